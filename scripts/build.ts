@@ -1,0 +1,36 @@
+// Builds the command (a launcher and one bundle) and the library (plain modules with types) into dist/.
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { type BuildOptions, buildSync } from "esbuild";
+
+/** Large and rarely needed, so they stay out of the bundle. Source must load them with `await import()`. */
+const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent"];
+const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
+
+function buildCommand(): void {
+  const { outputFiles } = buildSync({
+    ...common,
+    entryPoints: ["src/cli/main.ts"],
+    external: LOADED_ON_DEMAND,
+    minify: true,
+    write: false,
+  });
+  // A script compiled from V8's code cache cannot call import(), so the launcher lends it its own.
+  const code = (outputFiles?.[0]?.text ?? "").replace(/(?<![\w$.])import\(/g, "importModule(");
+  const bundle = `(function(module,exports,require,importModule){${code}\n})`;
+  writeFileSync("dist/bundle.js", bundle);
+  buildSync({
+    ...common,
+    entryPoints: ["src/cli/launcher.ts"],
+    outfile: "dist/minicoder.cjs",
+    define: { BUNDLE_HASH: JSON.stringify(createHash("sha256").update(bundle).digest("hex").slice(0, 16)) },
+  });
+  chmodSync("dist/minicoder.cjs", 0o755);
+}
+
+rmSync("dist", { recursive: true, force: true });
+mkdirSync("dist");
+buildCommand();
+// `npm run typecheck` checks the types; this only emits.
+execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });

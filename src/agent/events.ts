@@ -1,0 +1,57 @@
+// What the loop tells its front ends. All of it is plain JSON.
+import type { JsonObject, ModelEvent, Reply, Usage } from "../model/types.js";
+import type { ToolCall, ToolResult } from "./tool.js";
+
+export type StopReason =
+  | "done"
+  | "interrupted"
+  | "max_turns"
+  | "budget"
+  /** An extension or hook refused the prompt. */
+  | "blocked"
+  | "error";
+
+export interface Denial {
+  tool: string;
+  callId: string;
+  input: JsonObject;
+  reason: string;
+}
+
+export interface TurnResult {
+  stop: StopReason;
+  /** The model's last text. */
+  text: string;
+  /** Why it stopped and what to do next, unless `stop` is "done". */
+  error?: string;
+  /** Set when the API failed; `status` is absent when there was no answer. */
+  apiFailure?: { status?: number };
+  /** Replies from the model in this turn, not counting subagents and summaries. */
+  steps: number;
+  /** This turn's, subagents and summaries included. */
+  usage: Usage;
+  /** Absent when a price is unknown. */
+  costUsd?: number;
+  durationMs: number;
+  apiDurationMs: number;
+  denials: Denial[];
+  /** Lines from extensions on what the turn did: changed files, the last command. */
+  receipt: string[];
+}
+
+export type AgentEvent = (
+  | ModelEvent
+  | { type: "request_started"; purpose: "turn" | "summary" | "search" }
+  | { type: "reply"; model: string; reply: Reply }
+  /** Comes before any question about the call. `label` is its main argument: a path, a command. */
+  | { type: "tool_started"; call: ToolCall; label: string }
+  | { type: "tool_output"; callId: string; text: string }
+  | { type: "tool_finished"; call: ToolCall; label: string; result: ToolResult }
+  /** Text that the user typed during the turn has reached the model. */
+  | { type: "steered"; text: string }
+  | { type: "compacted"; trigger: "auto" | "manual"; tokensBefore: number; tokensAfter: number; text: string }
+  | { type: "notice"; level: "info" | "warning"; text: string }
+) & {
+  /** On a subagent's events: the id of the call that started it. */
+  parentCallId?: string;
+};

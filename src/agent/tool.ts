@@ -1,0 +1,46 @@
+import type * as z from "zod";
+import type { ImageBlock, JsonObject } from "../model/types.js";
+import type { Access } from "../policy/types.js";
+import type { ToolDetails } from "../session/records.js";
+import type { ToolContext } from "./context.js";
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  input: JsonObject;
+}
+
+export interface ToolResult {
+  text: string;
+  images?: ImageBlock[];
+  isError?: boolean;
+  details?: ToolDetails;
+  /** Ends the turn once this reply's calls are answered. */
+  endsTurn?: boolean;
+}
+
+export interface Tool<Input = JsonObject> {
+  name: string;
+  description: string;
+  /** Validates each call, and gives the model its schema. */
+  input: z.ZodType<Input>;
+  /** Sent in place of the schema made from `input`. */
+  jsonSchema?: JsonObject;
+  /** Neighbouring calls of such tools may overlap. */
+  concurrent?: boolean;
+  /** The cap on its output with a large context window. Default 10,000. */
+  maxCharacters?: number;
+  /** The call's main argument, for its line in the terminal. */
+  label?(input: Input): string;
+  /** What the call touches, for the policy to judge. Without it the call runs unless a rule names the tool. */
+  access?(input: Input, context: ToolContext): Access[] | Promise<Access[]>;
+  /** What to show with a question about the call. */
+  preview?(input: Input, context: ToolContext): Promise<{ diff: string } | { text: string }>;
+  /** What it throws goes to the model as an error result. */
+  run(input: Input, context: ToolContext): ToolResult | string | Promise<ToolResult | string>;
+}
+
+/** Infers the type of a tool's input from its schema. */
+export function defineTool<Input extends JsonObject>(tool: Tool<Input>): Tool {
+  return tool;
+}

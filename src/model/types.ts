@@ -1,0 +1,123 @@
+// The parts of the Messages API that minicoder stores and sends, and what it knows about a model.
+
+export type JsonObject = Record<string, unknown>;
+
+export interface TextBlock {
+  type: "text";
+  text: string;
+}
+export interface ImageBlock {
+  type: "image";
+  source: { type: "base64"; media_type: string; data: string };
+}
+export interface ToolUseBlock {
+  type: "tool_use";
+  id: string;
+  name: string;
+  input: JsonObject;
+}
+export interface ToolResultBlock {
+  type: "tool_result";
+  tool_use_id: string;
+  content: string | InputBlock[];
+  is_error?: boolean;
+}
+export type ThinkingBlock =
+  { type: "thinking"; thinking: string; signature: string } | { type: "redacted_thinking"; data: string };
+/** A block that the server made for its own tools. It is stored and sent back untouched. */
+export interface ServerBlock extends JsonObject {
+  type: "server_tool_use" | "web_search_tool_result";
+}
+
+export type InputBlock = TextBlock | ImageBlock;
+export type ReplyBlock = TextBlock | ThinkingBlock | ToolUseBlock | ServerBlock;
+export type Block = (InputBlock | ReplyBlock | ToolResultBlock) & { cache_control?: { type: "ephemeral" } };
+
+export interface Message {
+  role: "user" | "assistant";
+  content: Block[];
+}
+
+/** A tool as the API sees it: a name with a description and schema, or a server tool's own fields. */
+export interface ToolSchema extends JsonObject {
+  name: string;
+}
+
+/** What a request says, apart from the parameters. */
+export interface Prompt {
+  tools?: ToolSchema[];
+  system?: Block[];
+  messages: Message[];
+}
+
+/** The model, `max_tokens`, `stream`, and thinking and effort where they apply. */
+export interface RequestParams extends JsonObject {
+  model: string;
+  max_tokens: number;
+}
+
+export type RequestBody = RequestParams & Prompt;
+
+/** Tokens by kind. The prompt's size is `input + cacheRead + cacheWrite`. */
+export interface Usage {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+}
+
+export interface Reply {
+  id: string;
+  /** Safe to send back: no blank text, no cut call, no unsigned or trailing thinking. May be empty. */
+  content: ReplyBlock[];
+  /** The API's `stop_reason`, or "interrupted" when the signal ended it; then `content` holds no calls. */
+  stopReason: string;
+  /** The API's reason for a refusal. */
+  explanation?: string;
+  /** By id, why a call's input was not valid JSON. Such a call is in `content` with `{}` and must not run. */
+  invalidCalls?: Record<string, string>;
+  usage: Usage;
+}
+
+export type Effort = "low" | "medium" | "high" | "xhigh" | "max";
+
+/** USD per million tokens. */
+export type Prices = Usage;
+
+/** An entry of `models` in the user's settings. */
+export interface NamedModel {
+  model?: string;
+  baseUrl?: string;
+  apiKeyEnv?: string;
+  contextWindow?: number;
+  maxTokens?: number;
+  prices?: Pick<Prices, "input" | "output"> & Partial<Prices>;
+}
+
+/** A model at an endpoint, ready to call. It holds keys, so it is never stored or shown whole. */
+export interface Model {
+  /** As the user would name it: an id, or a name from settings. */
+  name: string;
+  id: string;
+  baseUrl: string;
+  /** Whether `baseUrl` is Anthropic's own API. */
+  official: boolean;
+  key?: string;
+  /** The variable that the key comes from, or should: for messages. */
+  keySource: string;
+  contextWindow: number;
+  /** True when nothing says what the window is, so the user should be told. */
+  windowAssumed: boolean;
+  maxTokens: number;
+  prices?: Prices;
+}
+
+export type ModelEvent =
+  | { type: "text"; text: string }
+  | { type: "thinking"; text: string }
+  /** A call is being written; `characters` is its size so far. */
+  | { type: "tool_input"; name: string; characters: number }
+  /** The API's own event, as it arrived. */
+  | { type: "stream"; event: JsonObject }
+  /** The attempt failed, and what it streamed is void. */
+  | { type: "retry"; attempt: number; maxAttempts: number; delayMs: number; reason: string; status?: number };

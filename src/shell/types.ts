@@ -1,0 +1,99 @@
+import type { Readable, Writable } from "node:stream";
+
+export interface SandboxStatus {
+  /** "off" is the user's choice; "none" means that no sandbox works here. */
+  tier: "bubblewrap" | "landlock" | "seatbelt" | "none" | "off";
+  /** For the start-up line: "bubblewrap", "Landlock (partial)". */
+  label: string;
+  /** Why a stronger tier is not in use, and the fix. */
+  problem?: string;
+}
+
+export interface ProcessOptions {
+  /** Default true. */
+  sandboxed?: boolean;
+  /** Added to the agent's environment, which never holds its keys. */
+  env?: Record<string, string>;
+  /** Default: the work dir. */
+  cwd?: string;
+}
+
+export interface RunOptions extends ProcessOptions {
+  timeoutMs: number;
+  signal?: AbortSignal;
+  /** How much of the output to keep, start and end. */
+  maxCharacters: number;
+  onOutput?: (text: string) => void;
+}
+
+export interface Ending {
+  /** Undefined when minicoder ended it. */
+  exitCode?: number;
+  timedOut: boolean;
+  interrupted: boolean;
+}
+
+export interface RunResult extends Ending {
+  /** Both streams in order, as plain text, cut to start and end. */
+  output: string;
+  /** Holds the whole output, when it was cut. */
+  spillPath?: string;
+  /** What the reader should know: a killed background process, a full spill file, the sandbox as a likely cause. */
+  remarks: string[];
+  durationMs: number;
+}
+
+export interface ExecOptions extends ProcessOptions {
+  timeoutMs: number;
+  signal?: AbortSignal;
+  input?: string | Buffer;
+  /** Per stream; past it the program is ended and `overflowed` is set. Default 16 MiB. */
+  maxBytes?: number;
+}
+
+export interface ExecResult extends Ending {
+  stdout: Buffer;
+  stderr: string;
+  overflowed: boolean;
+}
+
+/** A program that keeps running, such as an MCP server. */
+export interface Child {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  ended: Promise<Ending>;
+  /** Ends its whole process tree. */
+  stop(): Promise<void>;
+}
+
+export interface Job {
+  id: string;
+  command: string;
+  logPath: string;
+  startedAt: number;
+  /** Set once it has ended. */
+  ending?: Ending;
+  ended: Promise<Ending>;
+  stop(): Promise<void>;
+}
+
+/** Starts every process of one agent. None outlives `close`, or the agent's own death. */
+export interface Shell {
+  /** Probes on first use. */
+  sandbox(): Promise<SandboxStatus>;
+  /** Runs a bash command for the model or the user. */
+  run(command: string, options: RunOptions): Promise<RunResult>;
+  /** Runs a program to its end and keeps its exact output: git, ripgrep, a hook as `["bash", "-c", text]`. */
+  exec(argv: string[], options: ExecOptions): Promise<ExecResult>;
+  spawn(argv: string[], options: ProcessOptions): Promise<Child>;
+  startJob(command: string, options: ProcessOptions): Promise<Job>;
+  readonly jobs: readonly Job[];
+  /** Finds a helper program on PATH, never in a folder that commands can write to. */
+  findProgram(name: string): string | undefined;
+  /** Where a path that commands see (their /tmp) lies for the file tools. */
+  hostPath(path: string): string;
+  /** Adds variables to every later command, as a SessionStart hook may. */
+  addEnv(variables: Record<string, string>): void;
+  close(): Promise<void>;
+}

@@ -1,0 +1,27 @@
+/** Keeps the start and the end of a long text, and says how much was left out between them. */
+export function cutMiddle(text: string, maxCharacters: number): string {
+  if (text.length <= maxCharacters) return text;
+  const half = Math.floor(maxCharacters / 2);
+  const gap = `\n[${count(text.length - 2 * half, "character")} left out]\n`;
+  return (text.slice(0, half) + gap + text.slice(text.length - half)).toWellFormed();
+}
+
+/** One line of at most `maxCharacters`, for titles and labels. */
+export function oneLine(text: string, maxCharacters: number): string {
+  const line = text
+    .trimStart()
+    .slice(0, maxCharacters * 8)
+    .replace(/\s+/g, " ")
+    .trimEnd();
+  return (line.length > maxCharacters ? `${line.slice(0, maxCharacters - 1)}…` : line).toWellFormed();
+}
+
+/** "12,345". `toLocaleString` would load ICU data, which costs start-up time. */
+export function withCommas(amount: number): string {
+  return String(amount).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** "1 file", "2,000 lines". */
+export function count(amount: number, noun: string): string {
+  return `${withCommas(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+}
