@@ -1,0 +1,79 @@
+// What print mode writes. Stdout carries only the answer or JSON; everything for a person goes to stderr.
+import type { AgentEvent, TurnResult } from "../agent/events.js";
+import type { JsonObject } from "../model/types.js";
+import { formatCost } from "../session/spend.js";
+import type { Runtime } from "../setup/runtime.js";
+import { inert } from "../workspace/terminal-text.js";
+import { count, oneLine } from "../workspace/text.js";
+
+export interface Outcome extends TurnResult {
+  structuredOutput?: JsonObject;
+  /** The turn ended with no answer that fits --json-schema. */
+  schemaUnmet?: boolean;
+}
+
+/** One output format. */
+export interface Output {
+  turnStarted?(runtime: Runtime): Promise<void>;
+  event(event: AgentEvent): void;
+  /** There is no runtime when it could not be started. */
+  turnEnded(outcome: Outcome, runtime?: Runtime): void;
+  end?(): void;
+}
+
+export function tell(line: string): void {
+  process.stderr.write(`${inert(line)}\n`);
+}
+
+export function warn(text: string): void {
+  tell(`warning: ${text}`);
+}
+
+/** What a person should see whatever the format. */
+export function tellTrouble(event: AgentEvent): void {
+  if (event.type === "notice" && event.level === "warning") warn(event.text);
+  if (event.type === "retry") {
+    tell(`  ${event.reason}; retry ${event.attempt}/${event.maxAttempts} in ${Math.ceil(event.delayMs / 1000)}s`);
+  }
+}
+
+export function textOutput(): Output {
+  // A reply's text is held until it is clear whether it is the answer or a remark on the way.
+  let held = "";
+  const release = (): void => {
+    if (held.trim()) tell(held.trim());
+    held = "";
+  };
+  return {
+    event(event: AgentEvent): void {
+      if (event.type === "reply" && !event.parentCallId) {
+        release();
+        held = event.reply.content.map((block) => (block.type === "text" ? block.text : "")).join("");
+      } else if (event.type === "tool_started") release();
+      else if (event.type === "tool_finished") tell(toolLine(event));
+      else if (event.type === "compacted" || (event.type === "notice" && event.level === "info")) {
+        tell(`  ${event.text}`);
+      }
+    },
+    turnEnded(outcome: Outcome): void {
+      if (outcome.stop !== "done") release();
+      else if (outcome.text) process.stdout.write(inert(outcome.text).replace(/\n?$/, "\n"));
+      held = "";
+      for (const line of outcome.receipt) tell(`  ${line}`);
+      if (outcome.steps === 0) return;
+      tell(`  ${(outcome.durationMs / 1000).toFixed(1)}s · ${count(outcome.steps, "step")} · ${formatCost(outcome)}`);
+    },
+  };
+}
+
+function toolLine({ call, label, result, parentCallId }: Extract<AgentEvent, { type: "tool_finished" }>): string {
+  const indent = parentCallId ? "    " : "  ";
+  const start = `${indent}${call.name.toLowerCase()} ${oneLine(label, 200)}`.trimEnd();
+  const { summary, command } = result.details ?? {};
+  if (!result.isError && !command?.exitCode) return summary ? `${start}  ${summary}` : start;
+  // A command's cause of failure is at its end; any other error, a denial included, is short and says it all.
+  const cause = command ? result.text.trimEnd().split("\n").slice(-3) : [result.text];
+  return [`${start}  FAILED ${summary ?? ""}`.trimEnd(), ...cause.map((line) => oneLine(line, 400))].join(
+    `\n${indent}    `,
+  );
+}
