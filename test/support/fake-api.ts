@@ -1,0 +1,158 @@
+// A strict, scripted stand-in for the Messages API, for the tests, the demo and the benchmark.
+//
+// A reply is a string, `(body, request) => reply`, or an object with any of:
+//   thinking, redacted, text, calls: [[name, input, id?]]   the content, in that order; a string input is raw JSON
+//   blocks               raw content blocks instead
+//   stop, stopDetails    the stop reason; "max_tokens" and the like cut the last call's JSON unless `cut: false`
+//   usage                {input, output, cacheRead, cacheWrite}, in place of the simulated figures
+//   status               an HTTP error, with `message`, `errorCode`, `headers` or a raw `body`
+//   hang                 true: go silent before the last block ends; "headers": never answer
+//   wait                 a promise that holds the stream at that same place
+//   fault                at that place: "drop" the socket, "end" cleanly, an "error" event, "garbage" data;
+//                        instead of a stream: "reset", "html", "json", "no-events";
+//                        harmless oddities: "no-usage", "done", "unknown-events", "whole-blocks", "unsigned"
+//   events               raw events instead
+//   chunk, delayMs       characters per delta, and a pause before each event
+//   sticky               stay at the head of the queue
+import { createServer } from "node:http";
+import { createCache } from "./fake-api-prefix.js";
+import { checkRequest, modelRules, Rejection } from "./fake-api-rules.js";
+import { replyBlocks, sendReply } from "./fake-api-stream.js";
+
+const MAX_BODY_BYTES = 32 * 1024 * 1024;
+const ERROR_TYPES = {
+  400: "invalid_request_error",
+  401: "authentication_error",
+  402: "billing_error",
+  403: "permission_error",
+  404: "not_found_error",
+  413: "request_too_large",
+  429: "rate_limit_error",
+  529: "overloaded_error",
+};
+
+export const call = (name, input = {}) => ({ calls: [[name, input]] });
+export const bash = (command, extra = {}) => call("Bash", { command, ...extra });
+
+/**
+ * Options:
+ *   key            the only key accepted (default: any, or none)
+ *   contextWindow  in tokens, at 4 characters each (default: the model's); `overflowMessage` words the refusal
+ *   models         the only names served (default: the Claude models, and any name that is not "claude-…")
+ *   foreign        act as another vendor: x-api-key only; no betas, thinking, effort or cache; unsigned thinking
+ *   reject         `(body) => message | undefined`, one more reason for a 400
+ *   strict: false  check nothing, for other agents
+ *   retain: false  keep only the last body, for long runs
+ */
+export async function startFakeApi(replies = [], options = {}) {
+  const cache = createCache();
+  let served = 0;
+  const api = {
+    url: "",
+    /** The queue. When it is empty the answer is "done". */
+    replies: [...replies],
+    /** The bodies that were answered with status 200. */
+    requests: [],
+    /** The simulated usage of each of those, with `cacheable`: the tokens that an earlier request also began with. */
+    usages: [],
+    /** The messages of the errors that no script asked for. */
+    rejections: [],
+    /** The headers of every attempt, whatever the answer. */
+    headers: [],
+    connections: 0,
+    /** The tool results that a request (by default the last) ends with. */
+    results(body = api.requests.at(-1)) {
+      const { content = [] } = body?.messages.at(-1) ?? {};
+      return (Array.isArray(content) ? content : [])
+        .filter((block) => block.type === "tool_result")
+        .map((block) => ({ text: textOf(block.content), isError: block.is_error === true }));
+    },
+    /** Makes every thinking signature given so far invalid. */
+    forgetSignatures: cache.forgetSignatures,
+    close() {
+      server.closeAllConnections();
+      return new Promise((done) => server.close(() => done(undefined)));
+    },
+  };
+
+  function keep(list, item) {
+    if (options.retain === false) list.length = 0;
+    list.push(item);
+  }
+
+  async function nextReply(body, request) {
+    const entry = api.replies.shift() ?? "done";
+    const made = (typeof entry === "function" ? await entry(body, request) : entry) ?? "done";
+    if (made.sticky) api.replies.unshift(entry);
+    return typeof made === "string" ? { text: made } : made;
+  }
+
+  async function answer(request, response, bytes) {
+    const receivedAt = performance.now();
+    const { headers, method, url } = request;
+    keep(api.headers, headers);
+    if (method !== "POST" || url.split("?")[0] !== "/v1/messages") throw new Rejection("Not found", 404);
+    const keys = [headers["x-api-key"], options.foreign ? undefined : headers.authorization?.replace("Bearer ", "")];
+    if (options.key && !keys.includes(options.key)) throw new Rejection("invalid x-api-key", 401);
+    if (bytes.length > MAX_BODY_BYTES) throw new Rejection("Request exceeds the maximum size", 413);
+
+    const body = options.strict === false ? JSON.parse(bytes) : checkRequest(bytes.toString(), headers, options);
+    const rules = modelRules(body.model);
+    const prefix = cache.read(body);
+    if (options.strict !== false) {
+      if (!options.foreign) prefix.checkThinking();
+      const window = options.contextWindow ?? rules.window;
+      const tooLong = options.overflowMessage ?? `prompt is too long: ${prefix.tokens} tokens > ${window} maximum`;
+      if (prefix.tokens > window) throw new Rejection(tooLong);
+    }
+
+    // A function reply can look at `api.requests`, so the body is listed first and taken back if the script refuses it.
+    keep(api.requests, body);
+    const reply = await nextReply(body, { headers, bytes: bytes.length, receivedAt, response });
+    if (reply.status) {
+      if (api.requests.includes(body)) api.requests.splice(api.requests.lastIndexOf(body), 1);
+      return sendError(response, reply);
+    }
+    const unsigned = options.foreign || reply.fault === "unsigned";
+    const id = `${server.address()?.port}_${++served}`;
+    const blocks = replyBlocks(reply, id);
+    if (!unsigned) prefix.sign(blocks);
+    const simulated = prefix.charge(options.foreign ? Infinity : rules.minCached);
+    api.usages.push(simulated);
+    const usage = { output: Math.ceil(JSON.stringify(blocks).length / 4), ...(reply.usage ?? simulated) };
+    await sendReply(response, { ...reply, id, blocks, usage, request: body, foreign: options.foreign });
+  }
+
+  const server = createServer({ keepAliveTimeout: 60_000, noDelay: true }, (request, response) => {
+    const chunks = [];
+    request.on("data", (chunk) => chunks.push(chunk));
+    request.on("end", () =>
+      answer(request, response, Buffer.concat(chunks)).catch((error) => {
+        const message = error instanceof Rejection ? error.message : `fake API failed: ${error.stack}`;
+        api.rejections.push(message);
+        if (response.headersSent) response.destroy();
+        else sendError(response, { status: error.status ?? 400, message, errorCode: error.errorCode });
+      }),
+    );
+  });
+  server.on("connection", () => api.connections++);
+  await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
+  api.url = `http://127.0.0.1:${server.address().port}`;
+  return api;
+}
+
+function textOf(content = "") {
+  return typeof content === "string" ? content : content.map((block) => block.text ?? "").join("");
+}
+
+/** Unless a script gives headers, the client is told to retry at once, which keeps tests quick. */
+function sendError(response, { status, message, errorCode, body, headers = { "retry-after-ms": "1" } }) {
+  const type = ERROR_TYPES[status] ?? "api_error";
+  const error = {
+    type,
+    message: message ?? type.replaceAll("_", " "),
+    details: errorCode && { error_code: errorCode },
+  };
+  response.writeHead(status, { "content-type": "application/json", "request-id": "req_fake", ...headers });
+  response.end(body ?? JSON.stringify({ type: "error", error, request_id: "req_fake" }));
+}
