@@ -1,0 +1,117 @@
+// What a command line would run, as far as its text can tell.
+import { basename } from "node:path";
+import { type Command, forEachChild, parse, type SyntaxNode } from "unbash";
+
+export interface CommandLine {
+  /** Each simple command as written, for allow rules. Undefined when the line also does something that they hide. */
+  parts?: string[];
+  /** Every spelling of every command that might run, for deny and ask rules. */
+  suspects: string[];
+  /** Whether it may run a command that is not among the suspects. */
+  unknown: boolean;
+}
+
+const MAX_NESTING = 8;
+const MAX_SUSPECTS = 2_000;
+const MAX_WRAPPER_WORDS = 24;
+/** Syntax that can do nothing but run the commands inside it. Arithmetic, for one, can run text as code. */
+const PLAIN_SYNTAX = new Set(
+  `Script Statement AndOr Pipeline Command Subshell BraceGroup CompoundList Redirected If Elif While Time Negation
+  Word Literal Glob SingleQuoted DoubleQuoted AnsiCQuoted SimpleExpansion BraceExpansion CommandExpansion
+  FileDescriptor HereDoc HereDocDelimiter HereDocBody HereString`.split(/\s+/),
+);
+const WRAPPERS = new Set(
+  `builtin bunx busybox caffeinate chroot command doas env exec flock ionice nice nohup npx parallel setsid stdbuf
+  strace sudo taskset time timeout unbuffer unshare watch xargs`.split(/\s+/),
+);
+const SHELL = /^((ba|da|k|z|a)?sh|fish|su)$/;
+
+export function readCommandLine(source: string): CommandLine {
+  const line: CommandLine = { parts: [], suspects: [source.trim()], unknown: false };
+
+  function visit(node: SyntaxNode, nesting: number): void {
+    if (node.type === "Script" && node.errors?.length) line.unknown = true;
+    if (node.type === "Command") readCommand(node, nesting);
+    const isPrefix = node.type === "Assignment" && !node.index && node.value.type === "Word";
+    if (!isPrefix && !isPlain(node)) line.parts = undefined;
+    forEachChild(node, (child) => visit(child, nesting));
+  }
+
+  function readCommand(command: Command, nesting: number): void {
+    const words = command.name ? [command.name, ...command.args] : [];
+    const written = [...command.prefix.filter(({ type }) => type === "Assignment"), ...words]
+      .map((word) => ("text" in word ? word.text : ""))
+      .join(" ");
+    if (nesting === 0) line.parts?.push(written);
+    line.suspects.push(written);
+    const input = command.redirects.map((redirect) => {
+      if (redirect.type === "HereDoc") return redirect.body.text;
+      return redirect.type === "HereString" ? redirect.target?.value : undefined;
+    });
+    const values = words.map((word) => (word.type === "Word" ? word.value : word.text));
+    if (/[$`*?{]|.\[/.test(basename(values[0] ?? ""))) line.unknown = true;
+    suspect(values, input.findLast(Boolean), nesting);
+  }
+
+  function suspect([path = "", ...args]: string[], input: string | undefined, nesting: number, wrapped = false): void {
+    if (line.suspects.length > MAX_SUSPECTS) {
+      line.unknown = true;
+      return;
+    }
+    const name = basename(path);
+    line.suspects.push([path, ...args].join(" "), [name, ...withoutGlobalOptions(name, args)].join(" "));
+    if (name === "eval") readScript(args.join(" "), nesting);
+    else if (name === "trap") readScript(args[0] ?? "", nesting);
+    else if (SHELL.test(name)) {
+      const flag = args.findIndex((arg) => /^-[a-z]*c[a-z]*$/.test(arg));
+      const script = flag === -1 ? input : args.slice(flag + 1).find((arg) => !arg.startsWith("-"));
+      if (script !== undefined) readScript(script, nesting);
+      else if (args.every((arg) => /^-(?!-\w)/.test(arg))) line.unknown = true;
+    }
+    // Which words are a wrapper's own options differs for each, so any of them may start the command.
+    for (const [at, arg] of args.entries()) {
+      const followsExec = name === "find" && /^-(exec|ok)(dir)?$/.test(args[at - 1] ?? "");
+      const followsWrapper = !wrapped && WRAPPERS.has(name) && at < MAX_WRAPPER_WORDS;
+      if (followsExec || followsWrapper) suspect(args.slice(at), input, nesting, followsWrapper);
+      if (followsWrapper && /^(watch|env|flock|parallel)$/.test(name) && /^[\w/.-]+ /.test(arg))
+        readScript(arg, nesting);
+    }
+  }
+
+  function readScript(script: string, nesting: number): void {
+    if (nesting >= MAX_NESTING) line.unknown = true;
+    else visit(parse(script), nesting + 1);
+  }
+
+  try {
+    visit(parse(source), 0);
+  } catch {
+    // Nested too deeply for the stack.
+    line.unknown = true;
+  }
+  return line.unknown ? { ...line, parts: undefined } : line;
+}
+
+function isPlain(node: SyntaxNode): boolean {
+  if (node.type === "ParameterExpansion") return !node.operation && !node.index && !node.prefix;
+  if (node.type !== "Redirect") return PLAIN_SYNTAX.has(node.type);
+  const target = node.target?.text ?? "";
+  return target === "/dev/null" || (node.operator.endsWith("&") && /^[\d-]$/.test(target));
+}
+
+/** `git -C app push` is still `git push`. */
+function withoutGlobalOptions(name: string, args: string[]): string[] {
+  const takesValue = (arg = ""): boolean => /^(-[Cc]|--(git-dir|work-tree|namespace))$/.test(arg);
+  const start = name === "git" ? args.findIndex((arg, at) => !arg.startsWith("-") && !takesValue(args[at - 1])) : 0;
+  return args.slice(Math.max(start, 0));
+}
+
+/** The `sandbox.excludedCommands` entry to offer. Never a prefix that would run any code, such as `node *`. */
+export function suggestPattern(source: string, { parts }: CommandLine): string | undefined {
+  const [name = "", subcommand = ""] = parts?.length === 1 ? (parts[0]?.split(" ") ?? []) : [];
+  if (/^(gh|glab|docker|podman|kubectl|helm|aws|gcloud|az)$/.test(name)) return `${name} *`;
+  const hasSubcommands = /^(git|npm|pnpm|yarn|cargo|go|pip3?|uv|brew|terraform|systemctl)$/.test(name);
+  if (hasSubcommands && /^(?!(run|exec|dlx|x)$)[a-z][\w-]*$/.test(subcommand)) return `${name} ${subcommand} *`;
+  const command = source.trim();
+  return command.length <= 200 && !/[\n*]/.test(command) ? command : undefined;
+}

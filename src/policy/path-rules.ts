@@ -1,0 +1,128 @@
+// The paths that `Read(glob)` and `Edit(glob)` cover. Globs read as in .gitignore: a folder covers all inside it.
+import { type Dirent, readdirSync } from "node:fs";
+import { join, relative, resolve } from "node:path";
+import { isInside, realPath } from "../workspace/paths.js";
+import type { Places } from "../workspace/places.js";
+import type { Rule } from "./rules.js";
+
+export const MAX_SEARCHED_ENTRIES = 200_000;
+const UNSEARCHED = new Set([".git", "node_modules"]);
+const GLOB_PARTS = /\\.|\*\*\/|\*+|\?|\[!?[\w.-]+\]|\{[^{}]*,[^{}]*\}|[^\w/]/g;
+
+/** A glob, split where its wildcards start. */
+export interface PathPattern {
+  root: string;
+  /** Tests a path relative to `root`. Without it, `root` and all inside it match. */
+  rest?: RegExp;
+  /** How many folders deep a match can start. */
+  depth: number;
+}
+
+export function isPathRule(rule: Rule): boolean {
+  return rule.specifier !== undefined && /^(read|grep|glob|edit|write|multiedit|notebookedit)$/.test(rule.tool);
+}
+
+export function isWriteRule(rule: Rule): boolean {
+  return /edit|write/.test(rule.tool);
+}
+
+/** An allow rule is read in the narrowest way that it could be meant, any other in every way. */
+export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): PathPattern[] {
+  const glob = rule.specifier ?? "";
+  if (rule.exact) return [{ root: glob.slice(1), depth: 0 }];
+  const allows = rule.behavior === "allow";
+  const anyDepth = !/\/./.test(glob) && !/^(~|\.\.?)\/?$/.test(glob);
+  let patterns: PathPattern[];
+  if (glob.startsWith("//")) patterns = [split("/", glob)];
+  else if (/^~(\/|$)/.test(glob)) patterns = [split(userHome, glob.slice(1))];
+  else if (glob.startsWith("/")) patterns = (allows ? [rule.base] : [rule.base, "/"]).map((base) => split(base, glob));
+  else {
+    patterns = [...new Set(allows ? [cwd] : [cwd, rule.base])].map((base) => split(base, glob));
+    if (anyDepth) patterns.push(split(allows ? cwd : projectRoot, `**/${glob}`));
+  }
+  // A command can plant a link in the project, so an allow rule never follows one there.
+  return patterns.map((each) =>
+    allows && isInside(projectRoot, each.root) ? each : { ...each, root: real(each.root) },
+  );
+}
+
+/** `realPath`, but a loop of links leads nowhere else. */
+export function real(path: string): string {
+  try {
+    return realPath(path);
+  } catch {
+    return path;
+  }
+}
+
+function split(base: string, glob: string): PathPattern {
+  const segments = glob.split("/").filter(Boolean);
+  while (segments.at(-1) === "**") segments.pop();
+  const wild = segments.findIndex((segment) => /[*?[{\\]/.test(segment));
+  if (wild === -1) return { root: resolve(base, ...segments), depth: 0 };
+  const rest = segments.slice(wild);
+  return {
+    root: resolve(base, ...segments.slice(0, wild)),
+    rest: new RegExp(`^${toRegExp(rest.join("/"))}(/|$)`, process.platform === "darwin" ? "i" : ""),
+    depth: rest.includes("**") ? Number.POSITIVE_INFINITY : rest.length,
+  };
+}
+
+function toRegExp(glob: string): string {
+  return glob.replace(GLOB_PARTS, (part) => {
+    if (part === "**/") return "(?:[^/]+/)*";
+    if (part.startsWith("*")) return "[^/]*";
+    if (part === "?") return "[^/]";
+    if (/^\{./s.test(part)) return `(?:${part.slice(1, -1).split(",").map(toRegExp).join("|")})`;
+    // "[id]" is as likely a folder's name as a choice of letters.
+    if (/^\[./.test(part) && hasValidRanges(part)) return `(?:${part.replace("[!", "[^/")}|${literal(part)})`;
+    return literal(part.replace(/^\\(?=.)/, ""));
+  });
+}
+
+function hasValidRanges(set: string): boolean {
+  return [...set.matchAll(/(?=(.)-([^\]]))/g)].every(([, from = "", to = ""]) => from <= to && !"[!".includes(from));
+}
+
+function literal(text: string): string {
+  return text.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
+}
+
+export function covers({ root, rest }: PathPattern, path: string): boolean {
+  return isInside(root, path) && (!rest || rest.test(relative(root, path)));
+}
+
+/** The real paths that the patterns cover now, for a sandbox, which knows no globs. Nearer paths are found first. */
+export function expand(patterns: PathPattern[]): { paths: string[]; complete: boolean } {
+  const paths = patterns.filter(({ rest }) => !rest).map(({ root }) => root);
+  const globs = patterns.filter(({ rest }) => rest);
+  const queue = [...new Set(globs.map(({ root }) => root))].map((root) => ({
+    prefix: "",
+    root,
+    globs: globs.filter((glob) => glob.root === root),
+    depth: 1,
+  }));
+  let seen = 0;
+  for (const folder of queue) {
+    if (seen > MAX_SEARCHED_ENTRIES) return { paths, complete: false };
+    const goesDeeper = folder.globs.some(({ depth }) => depth > folder.depth);
+    for (const entry of entriesOf(join(folder.root, folder.prefix))) {
+      seen++;
+      const name = folder.prefix + entry.name;
+      if (folder.globs.some(({ rest }) => rest?.test(name))) paths.push(real(join(folder.root, name)));
+      else if (goesDeeper && entry.isDirectory() && !UNSEARCHED.has(entry.name)) {
+        queue.push({ ...folder, prefix: `${name}/`, depth: folder.depth + 1 });
+      }
+    }
+  }
+  return { paths, complete: true };
+}
+
+/** Empty when the folder is missing or cannot be listed. */
+export function entriesOf(dir: string): Dirent[] {
+  try {
+    return readdirSync(dir, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}
