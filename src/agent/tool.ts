@@ -28,6 +28,10 @@ export interface Tool<Input = JsonObject> {
   jsonSchema?: JsonObject;
   /** Neighbouring calls of such tools may overlap. */
   concurrent?: boolean;
+  /** Compaction never clears its output. */
+  keepOutput?: boolean;
+  /** Subagents are not offered it. */
+  mainAgentOnly?: boolean;
   /** The cap on its output with a large context window. Default 10,000. */
   maxCharacters?: number;
   /** The call's main argument, for its line in the terminal. */

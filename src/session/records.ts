@@ -34,7 +34,16 @@ export type Entry =
   /** An `aside` reply was paid for but is no part of the conversation. */
   | ({ type: "reply"; request: number; content: ReplyBlock[]; stopReason: string; aside?: boolean } & Spend)
   | { type: "failure"; request: number; message: string }
-  | { type: "result"; callId: string; content: InputBlock[]; isError: boolean; label: string; details?: ToolDetails }
+  | {
+      type: "result";
+      callId: string;
+      content: InputBlock[];
+      isError: boolean;
+      label: string;
+      details?: ToolDetails;
+      /** Compaction never clears it. */
+      keep?: boolean;
+    }
   /** Records before `keepFrom` lose their bulky parts or, with a `summary`, are replaced by it. */
   | { type: "compaction"; keepFrom: number; summary?: string }
   /** A request of the subagent whose own log is `sessionId`. */

@@ -1,0 +1,58 @@
+// The one way a request is made: checked against the budget, logged, sent, and paid for.
+import { requestReply } from "../model/client.js";
+import { costOf } from "../model/models.js";
+import type { Prompt, Reply } from "../model/types.js";
+import type { LogRecord } from "../session/records.js";
+import { requestBody } from "../session/request.js";
+import { formatDollars } from "../session/spend.js";
+import { messageOf } from "../workspace/errors.js";
+import { type Conversation, type Turn, TurnStop } from "./turn.js";
+
+/** The API says to discard what came with these. */
+const VOID_STOPS = ["refusal", "schema_enforcement_failed"];
+
+export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
+  const { conversation, signal } = turn;
+  const { session, model, params, env, idleTimeoutMs, emit } = conversation;
+  signal.throwIfAborted();
+  const stop = budgetStop(conversation);
+  if (stop) throw stop;
+
+  const request = session.append({ type: "request", params, purpose, own });
+  const body = requestBody(request, session.chain());
+  emit({ type: "request_started", purpose });
+  const startedAt = Date.now();
+  let reply: Reply;
+  try {
+    const onEvent: typeof emit = (event) => (purpose === "turn" || event.type === "retry" ? emit(event) : undefined);
+    reply = await requestReply({ model, body, env, signal, idleTimeoutMs, onEvent });
+  } catch (error) {
+    session.append({ type: "failure", request: request.id, message: messageOf(error) });
+    throw error;
+  } finally {
+    turn.apiDurationMs += Date.now() - startedAt;
+  }
+
+  const isVoid = VOID_STOPS.includes(reply.stopReason);
+  const spend = { model: model.id, usage: reply.usage, costUsd: costOf(model, reply.usage) };
+  const { content, stopReason } = reply;
+  const aside = purpose !== "turn" || isVoid || undefined;
+  session.append({ type: "reply", request: request.id, content, stopReason, aside, ...spend });
+  conversation.budget.spentUsd += spend.costUsd ?? 0;
+  conversation.onSpend?.(spend);
+  return isVoid ? { ...reply, content: [] } : reply;
+}
+
+export function budgetStop({ budget: { limitUsd, spentUsd }, model }: Conversation): TurnStop | undefined {
+  if (limitUsd === undefined) return undefined;
+  if (!model.prices) {
+    const advice = 'Give it "prices" under "models" in your settings, or drop --max-budget-usd.';
+    return new TurnStop("error", `The price of ${model.name} is unknown, so the budget cannot be kept. ${advice}`);
+  }
+  if (spentUsd < limitUsd) return undefined;
+  const advice = "Resume with a higher --max-budget-usd to go on.";
+  return new TurnStop(
+    "budget",
+    `Reached the budget of $${limitUsd}: this run has cost ${formatDollars(spentUsd)}. ${advice}`,
+  );
+}

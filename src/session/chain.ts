@@ -1,0 +1,52 @@
+// Questions about a list of records.
+import type { Block } from "../model/types.js";
+import { oneLine } from "../workspace/text.js";
+import type { Entry, LogRecord, SessionStatus } from "./records.js";
+import { totalSpend } from "./spend.js";
+
+/** The records that lead to `head`, oldest first. Where a parent was lost, the record before it stands in. */
+export function chainTo(records: readonly LogRecord[], head: number): LogRecord[] {
+  const chain: LogRecord[] = [];
+  let wanted = head;
+  for (let index = records.length - 1; index >= 0; index--) {
+    const record = records[index];
+    if (!record || record.id > wanted) continue;
+    chain.push(record);
+    wanted = record.parent;
+  }
+  return chain.reverse();
+}
+
+export function ofType<Type extends Entry["type"]>(records: readonly LogRecord[], type: Type): LogRecord<Type>[] {
+  return records.filter((record): record is LogRecord<Type> => record.type === type);
+}
+
+export function lastOfType<Type extends Entry["type"]>(
+  records: readonly LogRecord[],
+  type: Type,
+): LogRecord<Type> | undefined {
+  return records.findLast((record): record is LogRecord<Type> => record.type === type);
+}
+
+export function isPrompt(record: LogRecord): record is LogRecord<"user"> {
+  return record.type === "user" && record.kind === "prompt";
+}
+
+export function textOf(content: readonly Block[]): string {
+  return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n\n");
+}
+
+export function statusOf(records: readonly LogRecord[]): SessionStatus {
+  const last = lastOfType(records, "status");
+  const prompts = chainTo(records, Infinity).filter(isPrompt);
+  const first = prompts[0] ?? records.find(isPrompt);
+  return {
+    cwd: last?.cwd ?? lastOfType(records, "header")?.cwd ?? "",
+    title: oneLine(textOf(first?.content.slice(0, 1) ?? []), 80),
+    name: last?.name,
+    model: last?.model,
+    turns: prompts.length,
+    costUsd: totalSpend(records).costUsd,
+    unfinished: last?.unfinished ?? false,
+  };
+}

@@ -1,0 +1,68 @@
+// The ways in which a session begins.
+import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { join } from "node:path";
+import { UserError } from "../workspace/errors.js";
+import { count } from "../workspace/text.js";
+import { readLog } from "./log.js";
+import { FORMAT_VERSION, type LogRecord } from "./records.js";
+import { Session } from "./session.js";
+import { lockSession, type SessionInfo, sessionPath, subagentFolder } from "./store.js";
+
+export interface Store {
+  home: string;
+  cwd: string;
+  persist: boolean;
+  warn(text: string): void;
+}
+
+const IN_USE = "Close it there, or work on a copy with --fork-session.";
+
+export function newSession(store: Store, id = randomId()): Session {
+  const path = sessionPath(store.home, id);
+  if (existsSync(path)) throw new UserError(`Session ${id} exists already. Continue it with --resume ${id}.`);
+  const lock = store.persist ? lockSession(store.home, id, IN_USE) : undefined;
+  const session = new Session({ ...store, id, path, lock });
+  session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd });
+  return session;
+}
+
+export function resumeSession(store: Store, { id, path }: SessionInfo): Session {
+  const lock = store.persist ? lockSession(store.home, id, IN_USE) : undefined;
+  try {
+    const session = new Session({ ...store, id, path, lock, records: readRecords(store, path) });
+    if (session.head === 0) session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd });
+    return session;
+  } catch (error) {
+    lock?.release();
+    throw error;
+  }
+}
+
+export function forkSession(store: Store, { path }: SessionInfo, id?: string): Session {
+  const records = readRecords(store, path).filter((record) => record.id > 1);
+  const session = newSession(store, id);
+  session.adopt(records);
+  return session;
+}
+
+export function subagentSession(store: Store, parent: Session, subagent: { type: string; callId: string }): Session {
+  const id = randomId();
+  const session = new Session({ ...store, id, path: join(subagentFolder(parent.path), `${id}.jsonl`) });
+  session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd, subagent });
+  return session;
+}
+
+function readRecords(store: Store, path: string): LogRecord[] {
+  const { records, damagedLines } = readLog(path);
+  if (damagedLines > 0) store.warn(`Skipped ${count(damagedLines, "damaged line")} in ${path}; the rest has loaded.`);
+  return records;
+}
+
+/** A version 4 UUID. Loading node:crypto for this alone would slow every start. */
+function randomId(): string {
+  const bytes = Buffer.alloc(16);
+  const fd = openSync("/dev/urandom", "r");
+  readSync(fd, bytes);
+  closeSync(fd);
+  return bytes.toString("hex").replace(/(.{8})(.{4}).(.{3}).(.{3})/, "$1-$2-4$3-a$4-");
+}

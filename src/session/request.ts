@@ -1,0 +1,127 @@
+// Log -> request. A pure function of the chain, so that resume, the cache, signatures and `inspect` all agree.
+import type { Block, InputBlock, Message, Prompt, ReplyBlock, RequestBody, ToolResultBlock } from "../model/types.js";
+import { chainTo, lastOfType, ofType } from "./chain.js";
+import type { LogRecord } from "./records.js";
+
+const UNKNOWN_OUTCOME =
+  "minicoder was interrupted before this call's result was saved, so its outcome is unknown. " +
+  "Check what happened before you repeat it.";
+const CLEARED_OUTPUT = "[Old output, cleared to save space. Call the tool again if you need it.]";
+const DROPPED_IMAGE = "[An image was here. The API rejected it, so it was removed.]";
+/** Shorter outputs and arguments are not worth clearing. */
+const BULKY_CHARACTERS = 400;
+
+/** Records with a lower id than each of these have lost that part. */
+interface Cuts {
+  summary: number;
+  bulk: number;
+  thinking: number;
+  images: number;
+}
+
+export function requestBody(request: LogRecord<"request">, chain: readonly LogRecord[]): RequestBody {
+  return { ...request.params, ...(request.own ?? withCacheMarkers(buildPrompt(chain))) };
+}
+
+/** Every request that a log records, as it was sent. */
+export function* requestBodies(
+  records: readonly LogRecord[],
+): Generator<{ request: LogRecord<"request">; body: RequestBody }> {
+  for (const request of ofType(records, "request")) {
+    yield { request, body: requestBody(request, chainTo(records, request.parent)) };
+  }
+}
+
+export function buildPrompt(chain: readonly LogRecord[]): Prompt {
+  const prefix = lastOfType(chain, "prefix");
+  return {
+    ...(prefix?.tools.length ? { tools: prefix.tools } : {}),
+    ...(prefix?.system.trim() ? { system: [{ type: "text", text: prefix.system }] } : {}),
+    messages: buildMessages(chain),
+  };
+}
+
+function buildMessages(chain: readonly LogRecord[]): Message[] {
+  const compactions = ofType(chain, "compaction");
+  const summary = compactions.findLast((record) => record.summary !== undefined);
+  const cuts: Cuts = {
+    summary: summary?.keepFrom ?? 0,
+    bulk: Math.max(0, ...compactions.map((record) => record.keepFrom)),
+    thinking: Math.max(compactions.at(-1)?.id ?? 0, lastOfType(chain, "prefix")?.id ?? 0),
+    images: ofType(chain, "prefix").findLast((record) => record.dropImages)?.id ?? 0,
+  };
+
+  const messages: Message[] = [];
+  const add = (role: Message["role"], blocks: Block[]): void => {
+    const last = messages.at(-1);
+    if (last?.role === role) last.content.push(...blocks);
+    else if (blocks.length > 0) messages.push({ role, content: [...blocks] });
+  };
+  // Each call is answered as soon as it is added, and the real result takes that place when it comes.
+  let answers: ToolResultBlock[] = [];
+
+  for (const record of chain) if (record.type === "user" && record.kind === "context") add("user", record.content);
+  if (summary?.summary) add("user", [{ type: "text", text: summary.summary }]);
+  for (const record of chain) {
+    if (record.id < cuts.summary) continue;
+    if (record.type === "user" && record.kind !== "context") add("user", inputBlocks(record, cuts));
+    if (record.type === "reply" && !record.aside) {
+      const blocks = replyBlocks(record, cuts);
+      // Only damage can leave a reply with no message before it.
+      if (messages.length === 0) add("user", [{ type: "text", text: "[The start of this conversation was lost.]" }]);
+      add("assistant", blocks);
+      answers = blocks.flatMap((block) => (block.type === "tool_use" ? [unanswered(block.id)] : []));
+      add("user", answers);
+    }
+    if (record.type === "result") {
+      const answer = answers.find((block) => block.tool_use_id === record.callId);
+      if (answer) fillAnswer(answer, record, cuts);
+    }
+  }
+  return messages;
+}
+
+function unanswered(callId: string): ToolResultBlock {
+  return { type: "tool_result", tool_use_id: callId, content: UNKNOWN_OUTCOME, is_error: true };
+}
+
+function fillAnswer(answer: ToolResultBlock, record: LogRecord<"result">, cuts: Cuts): void {
+  const blocks = inputBlocks(record, cuts);
+  const content = blocks.length === 1 && blocks[0]?.type === "text" ? blocks[0].text : blocks;
+  const isBulky = typeof content !== "string" || content.length > BULKY_CHARACTERS;
+  answer.content = isBulky && record.id < cuts.bulk && !record.keep ? CLEARED_OUTPUT : content;
+  answer.is_error = record.isError;
+}
+
+function inputBlocks(record: LogRecord<"user" | "result">, cuts: Cuts): InputBlock[] {
+  if (record.id > cuts.images) return record.content;
+  return record.content.map((block) => (block.type === "image" ? { type: "text", text: DROPPED_IMAGE } : block));
+}
+
+function replyBlocks(record: LogRecord<"reply">, cuts: Cuts): ReplyBlock[] {
+  if (record.id > cuts.thinking) return record.content;
+  const blocks = record.content.filter((block) => block.type !== "thinking" && block.type !== "redacted_thinking");
+  return record.id < cuts.bulk ? blocks.map(withoutBulkyInput) : blocks;
+}
+
+function withoutBulkyInput(block: ReplyBlock): ReplyBlock {
+  if (block.type !== "tool_use") return block;
+  const cleared = (value: unknown): unknown =>
+    typeof value === "string" && value.length > BULKY_CHARACTERS
+      ? `[${value.length} characters, cleared to save space]`
+      : value;
+  return { ...block, input: Object.fromEntries(Object.entries(block.input).map(([key, v]) => [key, cleared(v)])) };
+}
+
+/**
+ * Marks the system prompt, the end, and the end of the request before. The API looks only 20 blocks back from a
+ * marker, so without the third a reply with many calls would miss.
+ */
+function withCacheMarkers(prompt: Prompt): Prompt {
+  const ends = prompt.messages.filter((message) => message.role === "user").slice(-2);
+  for (const blocks of [prompt.system ?? [], ...ends.map((message) => message.content)]) {
+    const last = blocks.pop();
+    if (last) blocks.push({ ...last, cache_control: { type: "ephemeral" } });
+  }
+  return prompt;
+}

@@ -1,0 +1,109 @@
+import type { Lock } from "../workspace/lock.js";
+import { chainTo, isPrompt, statusOf } from "./chain.js";
+import { LogWriter } from "./log.js";
+import type { Entry, LogRecord, SessionStatus } from "./records.js";
+
+export interface SessionParts {
+  id: string;
+  path: string;
+  /** What the file holds already. */
+  records?: LogRecord[];
+  /** False keeps it in memory only. */
+  persist: boolean;
+  lock?: Lock;
+  warn(text: string): void;
+}
+
+/** One conversation: its records in memory, each written to the log as it is added. */
+export class Session {
+  readonly id: string;
+  readonly path: string;
+  readonly persist: boolean;
+  #records: LogRecord[];
+  #chain: LogRecord[];
+  #writer: LogWriter | undefined;
+  #lock: Lock | undefined;
+  #saved: boolean;
+
+  constructor({ id, path, records = [], persist, lock, warn }: SessionParts) {
+    this.id = id;
+    this.path = path;
+    this.persist = persist;
+    this.#records = records;
+    this.#chain = chainTo(records, Infinity);
+    this.#writer = persist ? new LogWriter(path, warn) : undefined;
+    this.#lock = lock;
+    this.#saved = persist && records.length > 0;
+  }
+
+  /** All of them, what was undone too. */
+  get records(): readonly LogRecord[] {
+    return this.#records;
+  }
+
+  get head(): number {
+    return this.#records.at(-1)?.id ?? 0;
+  }
+
+  /** A session gets its file with its first prompt. */
+  get saved(): boolean {
+    return this.#saved;
+  }
+
+  /** The records from the start to the head. */
+  chain(): readonly LogRecord[] {
+    return this.#chain;
+  }
+
+  append<Added extends Entry>(entry: Added, parent = this.head): LogRecord<Added["type"]> {
+    // The type comes first, so that a list of sessions can find the last status without parsing.
+    const first = { type: entry.type, id: this.head + 1, parent, time: Date.now() };
+    const record = { ...first, ...entry } as unknown as LogRecord<Added["type"]>;
+    this.#writer?.add(record);
+    const extendsChain = parent === this.head;
+    this.#records.push(record);
+    if (extendsChain) this.#chain.push(record);
+    else this.#chain = chainTo(this.#records, record.id);
+    this.#saved ||= this.persist && isPrompt(record);
+    if (this.#saved) this.#writer?.flush();
+    return record;
+  }
+
+  /** Takes over the records of the session that this one is a fork of, ids and all. */
+  adopt(records: readonly LogRecord[]): void {
+    for (const record of records) {
+      this.#writer?.add(record);
+      this.#records.push(record);
+    }
+    this.#chain = chainTo(this.#records, Infinity);
+  }
+
+  moveHead(id: number): void {
+    this.append({ type: "head" }, id);
+    this.setStatus({ unfinished: false });
+  }
+
+  status(): SessionStatus {
+    return statusOf(this.#records);
+  }
+
+  setStatus(change: Partial<SessionStatus>): void {
+    this.append({ type: "status", ...this.status(), ...change });
+  }
+
+  rename(name: string): void {
+    this.setStatus({ name });
+  }
+
+  /** Waits for the disk. */
+  sync(): void {
+    if (this.#saved) this.#writer?.flush(true);
+  }
+
+  close(): void {
+    if (this.#saved) this.#writer?.flush();
+    this.#writer?.close();
+    this.#writer = undefined;
+    this.#lock?.release();
+  }
+}
