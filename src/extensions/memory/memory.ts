@@ -1,0 +1,76 @@
+// The agent's notes on a project: one file, which it keeps with its ordinary tools.
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import type { Extension } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import { messageOf, UserError } from "../../workspace/errors.js";
+import { MIB, readText } from "../../workspace/files.js";
+import { fingerprint } from "../../workspace/fingerprint.js";
+import { writeFileSafely } from "../../workspace/safe-write.js";
+import { cutMiddle, withCommas } from "../../workspace/text.js";
+
+const MAX_CHARACTERS = 20_000;
+const MAX_FILE_BYTES = 8 * MIB;
+
+export function createMemory(services: Services): Extension {
+  const { places } = services;
+  const folder = join(places.projectData, "memory");
+  const path = join(folder, "MEMORY.md");
+  services.policy.addRoot("write", folder);
+
+  // A command can write here too, so the file is never followed if it has become a link.
+  const load = async (): Promise<string> => (existsSync(path) ? ((await readText(path, MAX_FILE_BYTES)) ?? "") : "");
+
+  function render(notes: string): string {
+    const cap = Math.min(MAX_CHARACTERS, Math.floor(services.model.contextWindow / 8));
+    const limit = `over the limit of ${withCommas(cap)} characters`;
+    if (notes.length > cap) services.warn(`${path} is ${limit}, so its middle is left out. Shorten it.`);
+    const remark = notes.length > cap ? `\nThe file is ${limit}. Shorten it.` : "";
+    return `Your own notes from earlier sessions. They may be out of date, and the user's words outrank them.\n<memory>\n${cutMiddle(notes.trim(), cap)}\n</memory>${remark}`;
+  }
+
+  return {
+    name: "memory",
+
+    async onSessionStart(source, context) {
+      if (source === "compact") return;
+      let notes = "";
+      try {
+        // A sandbox can only open up a folder that exists.
+        mkdirSync(folder, { recursive: true, mode: 0o700 });
+        notes = await load();
+      } catch (error) {
+        services.warn(`Memory is not loaded: ${messageOf(error)} Fix or remove it, or set "memory" to false.`);
+        return;
+      }
+      const state = `${path} ${fingerprint(Buffer.from(notes))}`;
+      if (context.records("memory").at(-1) === state) return;
+      context.record("memory", state);
+      const where = `Memory: save lasting facts about this project, briefly, in ${path}`;
+      return notes.trim() ? `${where}\n${render(notes)}` : where;
+    },
+
+    commands: [
+      {
+        name: "remember",
+        description: "Add a line to this project's memory",
+        argumentHint: "TEXT",
+        async run(args, context) {
+          const fact = args.trim().replace(/\s*\n\s*/g, " ");
+          if (!fact) throw new UserError("Say what to remember, as in: /remember tests run with make check");
+          const notes = await load();
+          const text = `${notes}${notes === "" || notes.endsWith("\n") ? "" : "\n"}- ${fact}\n`;
+          mkdirSync(folder, { recursive: true, mode: 0o700 });
+          await writeFileSafely(path, Buffer.from(text), { backupDir: join(places.home, "backups") });
+          context.note(`The user added this to your memory: ${fact}`);
+          return "Remembered. /memory shows the file.";
+        },
+      },
+      {
+        name: "memory",
+        description: "Show what the agent remembers about this project",
+        run: async () => `${path}\n\n${(await load()).trimEnd() || "Nothing yet. /remember TEXT adds a line."}`,
+      },
+    ],
+  };
+}

@@ -1,0 +1,107 @@
+// What Write and Edit share: each only says what a file's new text is.
+import { join } from "node:path";
+import type { ToolContext } from "../agent/context.js";
+import type { Services } from "../agent/services.js";
+import type { Tool } from "../agent/tool.js";
+import type { JsonObject } from "../model/types.js";
+import { diffHunks } from "../workspace/diff.js";
+import { decodeText, EMPTY_FILE, encodeText, firstUnwritable, type TextFile } from "../workspace/encoding.js";
+import { ToolError } from "../workspace/errors.js";
+import { MIB, readBytes } from "../workspace/files.js";
+import { displayPath } from "../workspace/paths.js";
+import { writeFileSafely } from "../workspace/safe-write.js";
+import { withPlainEndings } from "../workspace/splice.js";
+import { count } from "../workspace/text.js";
+import { createFileTarget } from "./file-target.js";
+import { howMuchSeen, recordSeen } from "./seen.js";
+
+export const MAX_EDIT_BYTES = 64 * MIB;
+/** The diff of each change is stored in the session. */
+const MAX_STORED_DIFF_CHARACTERS = 20_000;
+
+/** A file before the change. One that does not exist has no `bytes` and is empty. */
+export interface OldFile extends TextFile {
+  path: string;
+  /** For messages. */
+  name: string;
+  bytes?: Buffer;
+  /** The text with "\n" line endings, as the model sees it. */
+  plain: string;
+  seen: ReturnType<typeof howMuchSeen>;
+}
+
+export interface Change {
+  text: string;
+  /** The part of `text` that the model wrote. */
+  added: string;
+  /** For the model. */
+  report: string;
+  /** The tool's own fields of `details.response`. */
+  response: JsonObject;
+}
+
+/** The members of a tool that changes one file in the way that `plan` says. What `plan` throws changes nothing. */
+export function changesFile<Input extends { file_path: string }>(
+  services: Services,
+  plan: (input: Input, old: OldFile, context: ToolContext) => Change,
+): Pick<Tool<Input>, "label" | "access" | "preview" | "run"> {
+  const target = createFileTarget("write", services);
+  return {
+    label: target.label,
+    access: target.access,
+
+    async preview(input, context) {
+      const path = target.locate(input, context);
+      try {
+        const old = await openOldFile(path, context);
+        const { diff } = await diffHunks(old.plain, withPlainEndings(plan(input, old, context).text));
+        return diff ? { diff } : { text: old.bytes ? "No line's text changes." : "An empty file." };
+      } catch (error) {
+        // The error goes to the model before anyone is asked, so it must not tell of a file that is off limits.
+        if (services.policy.canRead(path)) throw error;
+        return { text: JSON.stringify(input, null, 2) };
+      }
+    },
+
+    async run(input, context) {
+      const old = await openOldFile(await target.permitted(input, context), context);
+      const { path, name } = old;
+      const { text, added, report, response } = plan(input, old, context);
+      if (old.bytes && text === old.text) {
+        return { text: `${name} already has this content.`, details: { summary: "unchanged" } };
+      }
+      expectWritable(added, old);
+      const bytes = encodeText({ ...old, text });
+      await writeFileSafely(path, bytes, { backupDir: join(services.places.home, "backups") });
+      if (old.seen === "all") recordSeen(context, path, bytes);
+
+      const { diff, hunks, ...lines } = await diffHunks(old.plain, withPlainEndings(text), MAX_STORED_DIFF_CHARACTERS);
+      const summary = old.bytes ? `+${lines.added} -${lines.removed}` : `new, ${count(lines.added, "line")}`;
+      const shared = {
+        filePath: path,
+        originalFile: old.bytes ? old.plain : null,
+        structuredPatch: old.bytes ? hunks : [],
+      };
+      return { text: report, details: { summary, changed: path, diff, response: { ...response, ...shared } } };
+    },
+  };
+}
+
+async function openOldFile(path: string, context: ToolContext): Promise<OldFile> {
+  const name = displayPath(context.cwd, path);
+  const bytes = readBytes(path, MAX_EDIT_BYTES);
+  const file = bytes ? await decodeText(bytes) : EMPTY_FILE;
+  if (!file) throw new ToolError(`${name} is a binary file, so it was left alone. To replace it, delete it first.`);
+  const plain = withPlainEndings(file.text);
+  const seen = bytes && plain ? howMuchSeen(context, path, bytes, plain.length) : "all";
+  return { ...file, path, name, bytes, plain, seen };
+}
+
+function expectWritable(added: string, old: OldFile): void {
+  const character = firstUnwritable(added, old);
+  if (character === undefined) return;
+  const encoding = old.encoding.certain ? old.encoding.name : "an unknown encoding (not UTF-8)";
+  throw new ToolError(
+    `${old.name} is in ${encoding}, where "${character}" cannot be written. Nothing was changed. Use ASCII or an escape, or convert the file with iconv first.`,
+  );
+}

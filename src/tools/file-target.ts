@@ -1,0 +1,74 @@
+// Which file a call means: the same answer for the policy and for the tool.
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import * as z from "zod";
+import type { ToolContext } from "../agent/context.js";
+import type { Services } from "../agent/services.js";
+import type { Access } from "../policy/types.js";
+import { ToolError } from "../workspace/errors.js";
+import { displayPath, realPath } from "../workspace/paths.js";
+import { withPlainPunctuation } from "./near-miss.js";
+
+export const filePathSchema = z.string().min(1).max(4096);
+
+export interface FileTarget {
+  label(input: { file_path: string }): string;
+  access(input: { file_path: string }, context: ToolContext): Access[];
+  /** The real path, for a preview. It may not be permitted yet. */
+  locate(input: { file_path: string }, context: ToolContext): string;
+  /** The real path to act on. If a link has moved since the policy judged it, it is judged again. */
+  permitted(input: { file_path: string }, context: ToolContext): Promise<string>;
+}
+
+export function createFileTarget(kind: "read" | "write", services: Services): FileTarget {
+  const judged = new WeakMap<ToolContext, string>();
+  const locate: FileTarget["locate"] = ({ file_path }, context) => {
+    if (kind === "write" && file_path.endsWith("/")) throw new ToolError(`${file_path} names a folder. Name a file.`);
+    return existingSpelling(context.resolvePath(file_path), services);
+  };
+  return {
+    locate,
+    label: ({ file_path }) => displayPath(services.places.cwd, file_path),
+    access(input, context) {
+      const path = locate(input, context);
+      judged.set(context, path);
+      return [{ kind, path }];
+    },
+    async permitted(input, context) {
+      const path = locate(input, context);
+      if (path !== judged.get(context)) await context.permit({ kind, path });
+      return path;
+    },
+  };
+}
+
+/** An exact name wins; otherwise the single one that differs only in its kind of space, quote or accent. */
+export function existingSpelling(path: string, services: Services): string {
+  if (existsSync(path) || dirname(path) === path) return path;
+  const folder = existingSpelling(dirname(path), services);
+  const exact = join(folder, basename(path));
+  const wanted = withPlainPunctuation(basename(path));
+  // A name without such characters has no other spelling, which spares most new files a listing.
+  if (existsSync(exact) || !/[ '"-]|\P{ASCII}/u.test(wanted)) return realPath(exact);
+  const [twin, another] = namesIn(folder, services).filter((name) => withPlainPunctuation(name) === wanted);
+  return realPath(twin && !another ? join(folder, twin) : exact);
+}
+
+export function missingFile(path: string, services: Services): ToolError {
+  const { cwd } = services.places;
+  const stem = (name: string): string => withPlainPunctuation(name.toLowerCase()).replace(/(?<=.)\.\w+$/, "");
+  const similar = namesIn(dirname(path), services)
+    .filter((name) => stem(name) === stem(basename(path)))
+    .slice(0, 3)
+    .map((name) => displayPath(cwd, join(dirname(path), name)));
+  const hint = similar.length > 0 ? `Did you mean ${similar.join(" or ")}?` : `Relative paths start at ${cwd}.`;
+  return new ToolError(`${displayPath(cwd, path)} does not exist. ${hint}`);
+}
+
+function namesIn(folder: string, { policy }: Services): string[] {
+  try {
+    return policy.canRead(folder) ? readdirSync(folder) : [];
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,159 @@
+import { closeSync, read, readFileSync, readSync } from "node:fs";
+import { promisify } from "node:util";
+import * as z from "zod";
+import type { Context } from "../agent/context.js";
+import type { Services } from "../agent/services.js";
+import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
+import { countLines } from "../workspace/diff.js";
+import { decodeText, type Encoding } from "../workspace/encoding.js";
+import { ToolError } from "../workspace/errors.js";
+import { fileError, MIB, type OpenFile, openFile } from "../workspace/files.js";
+import { type ImageInfo, sniffImage } from "../workspace/image.js";
+import { withPlainEndings } from "../workspace/splice.js";
+import { count, withCommas } from "../workspace/text.js";
+import { createFileTarget, filePathSchema, missingFile } from "./file-target.js";
+import { type PageRequest, Pager } from "./pager.js";
+import { recordSeen } from "./seen.js";
+
+export const MAX_READ_LINES = 2000;
+export const MAX_READ_CHARACTERS = 50_000;
+/** A larger file is streamed. It never counts as seen, since that would take reading all of it. */
+export const MAX_WHOLE_BYTES = 8 * MIB;
+const MAX_IMAGE_BYTES = 5 * MIB;
+const MAX_IMAGE_SIDE = 8000;
+const CHUNK_BYTES = 64 * 1024;
+/** Kept free for the lines under a page, so that the way to continue is never cut off. */
+const FOOTER_CHARACTERS = 250;
+
+export function createReadTool(services: Services): Tool {
+  const target = createFileTarget("read", services);
+  return defineTool({
+    name: "Read",
+    description: "Read a text file or an image. Lines come as NUMBER→text, up to 2,000 at a time.",
+    input: z.object({
+      file_path: filePathSchema,
+      offset: z.int().min(0).optional().describe("First line, from 1"),
+      limit: z.int().min(1).optional().describe("Number of lines"),
+      char_offset: z.int().min(0).optional().describe("Characters to skip in the first line"),
+    }),
+    concurrent: true,
+    maxCharacters: MAX_READ_CHARACTERS,
+    label: (input) => target.label(input),
+    access: (input, context) => target.access(input, context),
+    async run(input, context) {
+      const request: PageRequest = {
+        offset: input.offset || 1,
+        limit: Math.min(input.limit ?? MAX_READ_LINES, MAX_READ_LINES),
+        charOffset: input.char_offset ?? 0,
+        maxCharacters: context.maxCharacters - FOOTER_CHARACTERS,
+      };
+      return readPage(await target.permitted(input, context), request, context, services);
+    },
+  });
+}
+
+/** `path` is a real path that may be read. */
+export async function readPage(
+  path: string,
+  request: PageRequest,
+  context: Context,
+  services: Services,
+): Promise<ToolResult> {
+  const file = openFile(path);
+  if (!file) throw missingFile(path, services);
+  try {
+    return await (file.size > MAX_WHOLE_BYTES ? readLarge : readWhole)(file, path, request, context);
+  } catch (error) {
+    throw fileError(error, "read", path);
+  } finally {
+    closeSync(file.descriptor);
+  }
+}
+
+async function readWhole(file: OpenFile, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
+  const bytes = readFileSync(file.descriptor);
+  const image = sniffImage(bytes);
+  if (image) return imageResult(bytes, image);
+  const decoded = await decodeText(bytes);
+  if (!decoded) return binaryResult(bytes.length);
+  const text = withPlainEndings(decoded.text);
+  const pager = new Pager(request);
+  pager.take(text);
+  const result = pageResult(pager, request, path, decoded.encoding, countLines(text));
+  const [from, to] = pager.range;
+  recordSeen(context, path, bytes, to - from === text.length ? undefined : pager.range);
+  return result;
+}
+
+async function readLarge(file: OpenFile, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
+  const chunk = Buffer.alloc(CHUNK_BYTES);
+  const sample = await decodeSample(chunk.subarray(0, readSync(file.descriptor, chunk, 0, CHUNK_BYTES, 0)));
+  if (!sample) return binaryResult(file.size);
+  const decoder = (await import("iconv-lite")).default.getDecoder(sample.encoding.name as "utf8");
+  const lineEnding = sample.text.includes("\r") && !sample.text.includes("\n") ? "\r" : "\r\n";
+  const pager = new Pager(request);
+  let held = "";
+  while (!pager.next) {
+    context.signal.throwIfAborted();
+    const { bytesRead } = await promisify(read)(file.descriptor, chunk, 0, CHUNK_BYTES, null);
+    const piece = held + (bytesRead > 0 ? decoder.write(chunk.subarray(0, bytesRead)) : (decoder.end() ?? ""));
+    // The other half of a CRLF may be in the next chunk.
+    held = bytesRead > 0 && piece.endsWith("\r") ? "\r" : "";
+    pager.take(piece.slice(0, piece.length - held.length).replaceAll(lineEnding, "\n"));
+    if (bytesRead === 0) break;
+  }
+  return pageResult(pager, request, path, sample.encoding, pager.next ? undefined : pager.lineCount);
+}
+
+/** The sample may end inside a character, so the cut is tried at each of the last few bytes. */
+async function decodeSample(sample: Buffer): ReturnType<typeof decodeText> {
+  const tries = await Promise.all([0, 1, 2, 3].map((cut) => decodeText(sample.subarray(0, sample.length - cut))));
+  return (
+    tries.find((text) => text && !text.encoding.remark) ?? tries.find((text) => text?.encoding.certain) ?? tries[0]
+  );
+}
+
+function pageResult(pager: Pager, request: PageRequest, path: string, encoding: Encoding, total?: number): ToolResult {
+  const { lines, next } = pager;
+  const { offset, charOffset } = request;
+  if (total && offset > total) throw new ToolError(`The file has only ${count(total, "line")}. Use a smaller offset.`);
+  const span = `${offset}-${offset + lines.length - 1}${total ? ` of ${withCommas(total)}` : ""}`;
+  const footer = [
+    total === 0 && "The file is empty.",
+    charOffset > 0 && lines[0] === "" && `Line ${offset} ends before char_offset.`,
+    encoding.remark,
+    next?.charOffset === 0 && `Lines ${span}. Continue with offset=${next.offset}.`,
+    next?.charOffset && `Line ${offset} goes on. Continue with offset=${offset}, char_offset=${next.charOffset}.`,
+  ].flatMap((remark) => (remark ? `[${remark}]` : []));
+  const content = lines.join("\n").toWellFormed();
+  const file = { filePath: path, content, numLines: lines.length, startLine: offset, totalLines: total };
+  return {
+    text: [pager.numbered(), ...footer].join("\n").trimStart(),
+    details: {
+      summary: lines.length === total ? count(total, "line") : `lines ${span}`,
+      response: { type: "text", file },
+    },
+  };
+}
+
+function imageResult(bytes: Buffer, { mediaType, width, height }: ImageInfo): ToolResult {
+  const summary = `${mediaType}, ${width}x${height}`;
+  const text = `${summary}, ${count(bytes.length, "byte")}`;
+  if (bytes.length > MAX_IMAGE_BYTES || Math.max(width, height) > MAX_IMAGE_SIDE) {
+    throw new ToolError(`The image (${text}) is over the limit of 5 MiB and 8,000 pixels a side. Read a smaller copy.`);
+  }
+  const data = bytes.toString("base64");
+  return {
+    text,
+    images: [{ type: "image", source: { type: "base64", media_type: mediaType, data } }],
+    details: {
+      summary,
+      response: { type: "image", file: { base64: data, type: mediaType, originalSize: bytes.length } },
+    },
+  };
+}
+
+function binaryResult(size: number): ToolResult {
+  const text = `A binary file of ${count(size, "byte")}: not text, nor a complete PNG, JPEG, GIF or WebP of at most 5 MiB.`;
+  return { text, details: { summary: `binary, ${count(size, "byte")}` } };
+}

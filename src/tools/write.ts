@@ -1,0 +1,40 @@
+import * as z from "zod";
+import type { Services } from "../agent/services.js";
+import { defineTool, type Tool } from "../agent/tool.js";
+import { countLines } from "../workspace/diff.js";
+import { ToolError } from "../workspace/errors.js";
+import { usualEnding } from "../workspace/splice.js";
+import { count } from "../workspace/text.js";
+import { type Change, changesFile, type OldFile } from "./change-file.js";
+import { filePathSchema } from "./file-target.js";
+
+const REFUSALS = {
+  nothing: "exists, and you have not read it. Read it first, or use Edit.",
+  part: "has parts that you have not read. Read the rest first, or use Edit.",
+  "an older version": "has changed since you last read it. Read it again first, or use Edit.",
+};
+
+export function createWriteTool(services: Services): Tool {
+  return defineTool({
+    name: "Write",
+    description: "Create a file and its folders, or replace a file that you have read in full.",
+    input: z.object({ file_path: filePathSchema, content: z.string() }),
+    ...changesFile(services, planWrite),
+  });
+}
+
+function planWrite(input: { file_path: string; content: string }, old: OldFile): Change {
+  const content = input.content.toWellFormed().replace(old.bom.length > 0 ? /^\uFEFF/ : "", "");
+  // Content with a CR in it has chosen its own line endings.
+  const ending = content.includes("\r") ? "\n" : usualEnding(old.text);
+  const text = ending === "\n" ? content : content.replaceAll("\n", ending);
+  if (old.seen !== "all" && text !== old.text)
+    throw new ToolError(`Nothing was written: ${old.name} ${REFUSALS[old.seen]}`);
+  const kept = ending === "\n" ? "" : `, keeping its ${ending === "\r" ? "CR" : "CRLF"} line endings`;
+  return {
+    text,
+    added: content,
+    report: `${old.bytes ? "Replaced" : "Created"} ${old.name} (${count(countLines(content), "line")})${kept}.`,
+    response: { type: old.bytes ? "update" : "create", content },
+  };
+}
