@@ -69,7 +69,7 @@ export function createCache() {
       tokens: last.tokens,
 
       checkThinking() {
-        let before;
+        let before = "";
         for (const { block, bound, message, index } of thoughts) {
           const [own, signedPrefix, earlier] = sealOf(block).split(".");
           const field = block.type === "thinking" ? "signature" : "data";

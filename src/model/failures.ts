@@ -1,0 +1,135 @@
+// Decides what a failed attempt means: whether to try again, and what to tell the user.
+import type { Env } from "../workspace/places.js";
+import { oneLine } from "../workspace/text.js";
+import { ModelError, type ModelFault } from "./errors.js";
+import { proxyFor } from "./http.js";
+import type { Model } from "./types.js";
+
+export interface Failure {
+  /** An error status or event; a network fault; the idle timeout; a stream that ended early. */
+  kind: "refused" | "broken" | "silent" | "ended";
+  /** The endpoint's or the system's own words. For "ended", how the answer began. */
+  text: string;
+  status?: number;
+  code?: string;
+  headers?: Record<string, string | undefined>;
+}
+
+/** A fault that may pass. `advice` is for when it does not. */
+export interface Setback {
+  reason: string;
+  advice: string;
+  unreachable?: boolean;
+}
+
+const OVERFLOW =
+  /prompt (is )?too long|maximum context length|context (size|length|window|limit).{0,40}exceed|(exceed\w*|greater than|longer than).{0,40}(context (size|length|window|limit)|token limit)|context_length_exceeded/i;
+const NAMED_WINDOW =
+  /> ?(\d+)(?: maximum|,)|(?:context (?:length is|size \(|length of(?: only)?|length \()|token limit:|n_ctx:) ?(\d+)/i;
+const BAD_THINKING = /invalid.{0,12}signature|`(redacted_)?thinking` block|thinking.{0,60}cannot be modified/i;
+const UNKNOWN_MODEL = /^model: |model.{0,80}(not (found|exist)|does not exist)|(unknown|invalid|valid|no such) model/i;
+const UNREACHABLE = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|EADDRNOTAVAIL|ETIMEDOUT)$/;
+const TRY_LATER = "Try again later; the conversation is kept.";
+
+/** A `ModelError` when trying again cannot help. */
+export function diagnose(failure: Failure, model: Model, env: Env): ModelError | Setback {
+  // Some endpoints quote the key back, and this text is shown and saved. A short dummy key would match ordinary words.
+  const hidden = model.key && model.key.length >= 8 ? failure.text.replaceAll(model.key, "[key]") : failure.text;
+  const text = /^\s*</.test(hidden) ? "a web page" : oneLine(hidden, 500).replace(/\.$/, "");
+  switch (failure.kind) {
+    case "refused":
+      return diagnoseRefusal({ ...failure, text }, model);
+    case "broken":
+      return diagnoseNetwork({ ...failure, text }, model, env);
+    case "silent":
+      return { reason: `${model.baseUrl} went silent`, advice: "If the model is just slow, raise --idle-timeout." };
+    case "ended":
+      if (text !== "a web page" && !/^(\{|data:)/.test(text))
+        return { reason: "the reply ended early", advice: TRY_LATER };
+      return wrongAddress(model, text === "a web page" ? text : "data in another format");
+  }
+}
+
+function wrongAddress({ baseUrl }: Model, answer: string, status?: number): ModelError {
+  const root = baseUrl.replace(/\/v1(\/messages|\/chat\/completions)?$/, "");
+  const advice =
+    root === baseUrl
+      ? "Check that the base URL is that of a server with Anthropic's Messages API."
+      : `minicoder adds /v1/messages itself, so set the base URL to ${root}.`;
+  return new ModelError(`${baseUrl}/v1/messages answered with ${answer}. ${advice}`, "other", status);
+}
+
+function diagnoseNetwork({ text, code = "" }: Failure, { baseUrl }: Model, env: Env): ModelError | Setback {
+  if (/CERT|SIGNATURE|SELF_SIGNED/.test(code)) {
+    const advice = "If your network has its own certificate authority, name its file in NODE_EXTRA_CA_CERTS.";
+    return new ModelError(`The certificate of ${baseUrl} is not trusted (${text}). ${advice}`, "other");
+  }
+  if (/^(EPROTO|ERR_SSL_WRONG_VERSION|ERR_SSL_PACKET|HPE_INVALID_CONSTANT)/.test(code)) {
+    return new ModelError(`${baseUrl} does not speak that protocol. Check its port, and http against https.`, "other");
+  }
+  if (!UNREACHABLE.test(code)) return { reason: `the connection broke (${text})`, advice: TRY_LATER };
+  const proxy = proxyFor(new URL(baseUrl), env);
+  return {
+    reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code})`,
+    advice: proxy
+      ? "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+      : "Check the network, the base URL (--base-url or ANTHROPIC_BASE_URL), and that the server is running.",
+    unreachable: true,
+  };
+}
+
+function diagnoseRefusal({ text, status, code = "", headers = {} }: Failure, model: Model): ModelError | Setback {
+  const { baseUrl, id } = model;
+  const said = status ? `${status}: ${text}` : text;
+  const fail = (message: string, fault: ModelFault = "other"): ModelError => new ModelError(message, fault, status);
+
+  if (status === 401 || code === "authentication_error") {
+    if (model.key)
+      return fail(`${baseUrl} refused the key in ${model.keySource} (${said}). Set a valid key there.`, "auth");
+    const step = model.keySource
+      ? `Set ${model.keySource}`
+      : `Add "apiKeyEnv" to the model "${model.name}" in settings`;
+    return fail(`${baseUrl} wants a key (${said}). ${step}.`, "auth");
+  }
+  if (status === 407) return fail("The proxy wants a login. Write its address as http://USER:PASSWORD@HOST:PORT.");
+  if (status === 402 || /spend_limit|billing/.test(code) || /credit balance/i.test(text)) {
+    return fail(`The account cannot pay for this request (${said}). Check its billing and spend limits.`);
+  }
+  if (status === 403) return fail(`${baseUrl} denied access (${said}). Check the key's rights, and any proxy.`, "auth");
+  if (status && status < 400) {
+    return wrongAddress(
+      model,
+      `a redirect to ${oneLine(headers.location ?? "nowhere", 200)}, where no key is sent`,
+      status,
+    );
+  }
+  if (status !== 429 && (status === 413 || OVERFLOW.test(text))) {
+    const [, limit, size] = NAMED_WINDOW.exec(text) ?? [];
+    const message = `The conversation is too long for ${id} (${said}). Use /compact or /new, or set --context-window.`;
+    return new ModelError(message, "overflow", status, Number(limit ?? size) || undefined);
+  }
+  if (UNKNOWN_MODEL.test(text)) {
+    const examples = model.official ? ", such as sonnet, opus or haiku" : " that it serves";
+    return fail(`${baseUrl} does not know the model "${id}" (${said}). Use --model or /model to name one${examples}.`);
+  }
+  if (status === 404 || status === 405) return wrongAddress(model, `status ${status}`, status);
+  if (BAD_THINKING.test(text)) return fail(`The model's earlier thinking was refused (${said}). Use /new.`, "thinking");
+  if (status !== 429 && /image|media_processing|multimodal/i.test(`${code} ${text}`)) {
+    return fail(`An image was refused (${said}). Go on without it, or choose another model.`, "image");
+  }
+  const passing = status ? [408, 409, 429].includes(status) || status >= 500 : code !== "invalid_request_error";
+  if (headers["x-should-retry"] === "true" || (passing && headers["x-should-retry"] !== "false")) {
+    return { reason: `the API answered ${status ? said : `"${text}"`}`, advice: TRY_LATER };
+  }
+  const advice = /max_tokens/.test(text)
+    ? 'Set "maxTokens" for it under "models" in settings.'
+    : "`minicoder inspect` shows what was sent.";
+  return fail(`${id} refused the request (${said}). ${advice}`);
+}
+
+/** How long the endpoint asked us to wait, if it did. */
+export function askedWaitMs({ headers = {} }: Failure): number | undefined {
+  const after = headers["retry-after"] ?? "";
+  const readings = [Number(headers["retry-after-ms"]), Number(after) * 1000, Date.parse(after) - Date.now()];
+  return readings.find((ms) => ms > 0);
+}

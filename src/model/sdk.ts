@@ -1,0 +1,122 @@
+// One attempt at a request, through the two parts of the SDK that minicoder needs. Loaded on first use.
+import type { IncomingMessage } from "node:http";
+import { BaseAnthropic } from "@anthropic-ai/sdk/client";
+import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
+import { type MessageCreateParamsStreaming, Messages } from "@anthropic-ai/sdk/resources/messages/messages";
+import { codeOf, messageOf, UserError } from "../workspace/errors.js";
+import type { Env } from "../workspace/places.js";
+import type { Failure } from "./failures.js";
+import { sendRequest } from "./http.js";
+import type { JsonObject, Model, RequestBody } from "./types.js";
+
+const MAX_STREAM_BYTES = 128 * 1024 * 1024;
+const MAX_ERROR_BYTES = 64 * 1024;
+/** Reading a stream to its end keeps the connection for the next request, but is not worth a long wait. */
+const END_OF_STREAM_MS = 100;
+
+export interface Attempt {
+  model: Model;
+  body: RequestBody;
+  env: Env;
+  signal: AbortSignal;
+  idleTimeoutMs: number;
+}
+
+/** A client that takes nothing from the process's environment or the SDK's profiles, and never logs or retries. */
+class Client extends BaseAnthropic {
+  constructor({ model, idleTimeoutMs }: Attempt, fetch: (url: unknown, init?: RequestInit) => Promise<Response>) {
+    super({
+      baseURL: model.baseUrl,
+      apiKey: model.key ?? "",
+      fetch,
+      maxRetries: 0,
+      timeout: Math.min(Math.ceil(idleTimeoutMs), 2 ** 31 - 1),
+      streamIdleTimeout: Math.min(idleTimeoutMs, 2 ** 31 - 1),
+      logLevel: "off",
+      openTelemetry: false,
+    });
+    // Other vendors differ in which header they read. Setting these afterwards also drops ANTHROPIC_CUSTOM_HEADERS.
+    this._options.defaultHeaders = model.key
+      ? { "x-api-key": model.official ? null : model.key }
+      : { authorization: null };
+  }
+}
+
+/** Passes on each event up to `message_stop`. Resolves with what went wrong, if the stream did not get that far. */
+export async function streamEvents(
+  attempt: Attempt,
+  onEvent: (event: JsonObject) => void,
+): Promise<Failure | undefined> {
+  const { body, env, signal } = attempt;
+  const received = { start: "" };
+  const client = new Client(attempt, async (url, init) => {
+    const headers = Object.fromEntries(init?.headers as Iterable<[string, string]>);
+    const request = { env, method: "POST", headers, body: init?.body as string, signal: init?.signal };
+    return asResponse(await sendRequest(new URL(String(url)), request), received);
+  });
+  let ending: NodeJS.Timeout | undefined;
+  let delivering = false;
+  try {
+    // The body goes in as an option, where the SDK does not print a warning about an old model on every request.
+    const params = { stream: true } as MessageCreateParamsStreaming;
+    const stream = await new Messages(client).create(params, { body, signal });
+    for await (const event of stream) {
+      if (ending || signal.aborted || typeof event?.type !== "string") continue;
+      delivering = true;
+      onEvent(event as unknown as JsonObject);
+      delivering = false;
+      if (event.type === "message_stop") ending = setTimeout(() => stream.controller.abort(), END_OF_STREAM_MS);
+    }
+    return ending ? undefined : { kind: "ended", text: received.start };
+  } catch (error) {
+    if (delivering) throw error;
+    return ending ? undefined : failureOf(error);
+  } finally {
+    clearTimeout(ending);
+  }
+}
+
+/** As much of a `Response` as the SDK reads; a real one would load Node's fetch. */
+function asResponse(answer: IncomingMessage, received: { start: string }): Response {
+  const status = answer.statusCode ?? 500;
+  async function* body(): AsyncGenerator<Buffer> {
+    let bytes = 0;
+    for await (const chunk of answer as AsyncIterable<Buffer>) {
+      if (bytes < 100) received.start += chunk.toString("utf8", 0, 100);
+      bytes += chunk.length;
+      if (bytes > MAX_STREAM_BYTES)
+        throw new UserError("The reply passed 128 MiB and was dropped. Check the endpoint.");
+      yield chunk;
+    }
+  }
+  async function text(): Promise<string> {
+    let all = "";
+    for await (const piece of answer.setEncoding("utf8")) {
+      all += piece;
+      if (all.length > MAX_ERROR_BYTES) break;
+    }
+    return all;
+  }
+  const headers = new Map(Object.entries(answer.headers));
+  return { status, ok: status >= 200 && status < 300, headers, body: body(), text } as unknown as Response;
+}
+
+function failureOf(error: unknown): Failure {
+  let cause = error;
+  while (cause instanceof Error && cause.cause && !codeOf(cause)) cause = cause.cause;
+  if (cause instanceof UserError) throw cause;
+  if (error instanceof APIConnectionTimeoutError) return { kind: "silent", text: "" };
+  if (error instanceof SyntaxError) return { kind: "broken", text: "the stream held data that is not JSON" };
+  if (!(cause instanceof APIError)) return { kind: "broken", text: messageOf(cause), code: codeOf(cause) };
+  // OpenRouter keeps the provider's own words apart.
+  const inner = (cause.error as { error?: { metadata?: { raw?: unknown } } } | undefined)?.error;
+  const words =
+    cause.apiMessage ?? (typeof inner === "string" ? inner : cause.message.replace(/^\d+ | \(.*path: .*\)$/g, ""));
+  return {
+    kind: "refused",
+    text: [words, inner?.metadata?.raw].filter((part) => typeof part === "string").join(": "),
+    status: cause.status,
+    code: cause.errorCode ?? cause.type ?? undefined,
+    headers: Object.fromEntries(cause.headers ?? []),
+  };
+}
