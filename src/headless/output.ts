@@ -5,6 +5,7 @@ import { formatCost } from "../session/spend.js";
 import type { Runtime } from "../setup/runtime.js";
 import { inert } from "../workspace/terminal-text.js";
 import { count, oneLine } from "../workspace/text.js";
+import type { UserPrompt } from "./inbox.js";
 
 export interface Outcome extends TurnResult {
   structuredOutput?: JsonObject;
@@ -14,15 +15,26 @@ export interface Outcome extends TurnResult {
 
 /** One output format. */
 export interface Output {
-  turnStarted?(runtime: Runtime): Promise<void>;
+  turnStarted?(runtime: Runtime, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
   event(event: AgentEvent): void;
   /** There is no runtime when it could not be started. */
   turnEnded(outcome: Outcome, runtime?: Runtime): void;
   end?(): void;
 }
 
+/** A prompt that a hook refused is no failure, as in Claude Code: the hook did its job. */
+export function isFailure({ stop }: Outcome): boolean {
+  return stop !== "done" && stop !== "blocked";
+}
+
 export function tell(line: string): void {
   process.stderr.write(`${inert(line)}\n`);
+}
+
+/** One line of JSON. What a terminal or a line splitter would act on is escaped, beyond what JSON requires. */
+export function writeJson(value: unknown): void {
+  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  process.stdout.write(`${JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escaped)}\n`);
 }
 
 export function warn(text: string): void {

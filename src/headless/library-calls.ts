@@ -1,0 +1,129 @@
+// Checks what callers of the library pass, and turns it into run options.
+import { resolve } from "node:path";
+import * as z from "zod";
+import type { AgentEvent, TurnResult } from "../agent/events.js";
+import type { Extension } from "../agent/extension.js";
+import type { Tool } from "../agent/tool.js";
+import { ruleTool, splitRules } from "../policy/rules.js";
+import { PERMISSION_MODES } from "../policy/types.js";
+import type { Host, RunOptions } from "../setup/options.js";
+import { startRuntime } from "../setup/runtime.js";
+import { describeIssues } from "../workspace/config-file.js";
+import { messageOf, UserError } from "../workspace/errors.js";
+import type {
+  Agent,
+  AgentOptions,
+  ConnectionOptions,
+  ConnectionResult,
+  InvokeOptions,
+  InvokeResult,
+} from "./library.js";
+import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
+import { emptyTurn } from "./turn.js";
+
+const name = z.string().min(1);
+const callback = z.custom((value) => typeof value === "function", "expected a function");
+const connection = z.object({
+  cwd: name,
+  model: name,
+  apiKey: z.string(),
+  baseUrl: name,
+  env: z.object({}).catchall(z.string().optional()),
+});
+const common = connection.extend({
+  maxTurns: z.int().positive(),
+  maxBudgetUsd: z.number().positive(),
+  permissionMode: z.enum(PERMISSION_MODES),
+  allowedTools: z.union([z.string(), z.array(z.string())], "expected a list or a comma-separated string"),
+  systemPrompt: z.string(),
+  resume: name,
+  addDirs: z.array(name),
+  trust: z.boolean(),
+  checkpoints: z.boolean(),
+  sandbox: z.boolean(),
+  onEvent: callback,
+});
+const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
+const agentSchema = common.extend({
+  tools: z.array(z.object({ name, description: z.string(), input: z.object({ safeParse: callback }), run: callback })),
+  extensions: z.array(z.object({ name })),
+  approve: callback,
+});
+
+/** A misspelt option is an error: it could be the one that was meant to limit the run. */
+function check(schema: z.ZodObject, options: unknown): void {
+  const { error } = schema.partial().strict().safeParse(options);
+  if (error) throw new UserError(`Invalid options: ${describeIssues(error)}.`);
+}
+
+function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: ConnectionOptions): RunOptions {
+  return { cwd: resolve(cwd), model, apiKey, baseUrl, env };
+}
+
+function runOptions(options: InvokeOptions): RunOptions {
+  const { maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox } = options;
+  const { permissionMode = "auto", checkpoints = false, allowedTools, addDirs = [] } = options;
+  const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
+  return {
+    ...connectionOptions(options),
+    ...{ maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox, permissionMode, checkpoints },
+    tools: rules?.map(ruleTool) ?? TASK_DEFAULTS.tools,
+    // In auto mode a rule for all of Bash would add one thing only: commands where no sandbox works.
+    allowedTools: rules?.filter((rule) => permissionMode !== "auto" || !/^bash$/i.test(rule)),
+    addDirs: addDirs.map((dir) => resolve(dir)),
+  };
+}
+
+function listenerOf(options: InvokeOptions): Host["onEvent"] {
+  // The async function turns a throw and a rejection alike into one that is dropped.
+  const deliver = async (event: AgentEvent): Promise<void> => options.onEvent?.(event);
+  return (event) => void deliver(event).catch(() => {});
+}
+
+export async function invoke(task: string, options: InvokeOptions): Promise<InvokeResult> {
+  try {
+    check(invokeSchema, options);
+    const { timeoutSeconds, signal } = options;
+    return await runTask(task, runOptions(options), { onEvent: listenerOf(options) }, { timeoutSeconds, signal });
+  } catch (error) {
+    return failedTask(messageOf(error));
+  }
+}
+
+export async function createAgent(options: AgentOptions): Promise<Agent> {
+  check(agentSchema, options);
+  const { approve, extensions = [] } = options;
+  const tools: Tool[] = [...(options.tools ?? [])];
+  const runtime = await startRuntime(runOptions(options), {
+    headless: true,
+    onEvent: listenerOf(options),
+    approve: approve && (async (request, signal) => approve(request, signal)),
+    extensions: (): Extension[] => [{ name: "host", tools }, ...extensions],
+  });
+  const closing = new AbortController();
+  let closed: Promise<void> | undefined;
+  return {
+    sessionId: runtime.services.session.id,
+    async send(prompt: string, { signal }: { signal?: AbortSignal } = {}): Promise<TurnResult> {
+      if (closed) return emptyTurn({ stop: "error", error: "The agent is closed. Create another, with `resume`." });
+      if (typeof prompt !== "string" || !prompt.trim())
+        return emptyTurn({ stop: "error", error: "The prompt is empty." });
+      return runtime.send(prompt, signal ? AbortSignal.any([signal, closing.signal]) : closing.signal);
+    },
+    close(): Promise<void> {
+      closing.abort();
+      closed ??= runtime.close();
+      return closed;
+    },
+  };
+}
+
+export async function testConnection(options: ConnectionOptions): Promise<ConnectionResult> {
+  try {
+    // It takes the options of `invoke` too, so that one object serves both.
+    check(invokeSchema, options);
+    return await probeModel(connectionOptions(options));
+  } catch (error) {
+    return { ok: false, model: "", latencyMs: 0, error: messageOf(error) };
+  }
+}
