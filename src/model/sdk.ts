@@ -9,6 +9,8 @@ import type { Failure } from "./failures.js";
 import { sendRequest } from "./http.js";
 import type { JsonObject, Model, RequestBody } from "./types.js";
 
+/** The SDK would add facts about this machine, and whatever ANTHROPIC_CUSTOM_HEADERS holds, for every endpoint. */
+const SENT_HEADERS = ["accept", "anthropic-version", "authorization", "content-type", "user-agent", "x-api-key"];
 const MAX_STREAM_BYTES = 128 * 1024 * 1024;
 const MAX_ERROR_BYTES = 64 * 1024;
 /** Reading a stream to its end keeps the connection for the next request, but is not worth a long wait. */
@@ -22,24 +24,19 @@ export interface Attempt {
   idleTimeoutMs: number;
 }
 
-/** A client that takes nothing from the process's environment or the SDK's profiles, and never logs or retries. */
-class Client extends BaseAnthropic {
-  constructor({ model, idleTimeoutMs }: Attempt, fetch: (url: unknown, init?: RequestInit) => Promise<Response>) {
-    super({
-      baseURL: model.baseUrl,
-      apiKey: model.key ?? "",
-      fetch,
-      maxRetries: 0,
-      timeout: Math.min(Math.ceil(idleTimeoutMs), 2 ** 31 - 1),
-      streamIdleTimeout: Math.min(idleTimeoutMs, 2 ** 31 - 1),
-      logLevel: "off",
-      openTelemetry: false,
-    });
-    // Other vendors differ in which header they read. Setting these afterwards also drops ANTHROPIC_CUSTOM_HEADERS.
-    this._options.defaultHeaders = model.key
-      ? { "x-api-key": model.official ? null : model.key }
-      : { authorization: null };
+/** A client that looks for no credentials of its own, and never logs, traces or retries. */
+function createMessages({ model, env, idleTimeoutMs }: Attempt, received: { start: string }): Messages {
+  const timeout = Math.min(Math.ceil(idleTimeoutMs), 2 ** 31 - 1);
+  async function fetch(url: unknown, init?: RequestInit): Promise<Response> {
+    const built = [...(init?.headers as Iterable<[string, string]>)];
+    const headers = Object.fromEntries(built.filter(([name]) => SENT_HEADERS.includes(name)));
+    const request = { env, method: "POST", headers, body: init?.body as string, signal: init?.signal };
+    return asResponse(await sendRequest(new URL(String(url)), request), received);
   }
+  const quiet = { maxRetries: 0, logLevel: "off", openTelemetry: false, apiKey: "" } as const;
+  return new Messages(
+    new BaseAnthropic({ ...quiet, baseURL: model.baseUrl, fetch, timeout, streamIdleTimeout: timeout }),
+  );
 }
 
 /** Passes on each event up to `message_stop`. Resolves with what went wrong, if the stream did not get that far. */
@@ -47,19 +44,17 @@ export async function streamEvents(
   attempt: Attempt,
   onEvent: (event: JsonObject) => void,
 ): Promise<Failure | undefined> {
-  const { body, env, signal } = attempt;
+  const { body, signal } = attempt;
+  const { key, official } = attempt.model;
   const received = { start: "" };
-  const client = new Client(attempt, async (url, init) => {
-    const headers = Object.fromEntries(init?.headers as Iterable<[string, string]>);
-    const request = { env, method: "POST", headers, body: init?.body as string, signal: init?.signal };
-    return asResponse(await sendRequest(new URL(String(url)), request), received);
-  });
+  // Other vendors differ in which of the two they read.
+  const headers = { authorization: key ? `Bearer ${key}` : null, "x-api-key": (!official && key) || null };
   let ending: NodeJS.Timeout | undefined;
   let delivering = false;
   try {
     // The body goes in as an option, where the SDK does not print a warning about an old model on every request.
     const params = { stream: true } as MessageCreateParamsStreaming;
-    const stream = await new Messages(client).create(params, { body, signal });
+    const stream = await createMessages(attempt, received).create(params, { body, headers, signal });
     for await (const event of stream) {
       if (ending || signal.aborted || typeof event?.type !== "string") continue;
       delivering = true;
