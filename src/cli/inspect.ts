@@ -1,0 +1,46 @@
+import { createWriteStream } from "node:fs";
+import { resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { bodyLines } from "../inspect/bodies.js";
+import { writeInspectPage } from "../inspect/page.js";
+import { findSession, listSessions } from "../session/store.js";
+import { codeOf, messageOf, UserError } from "../workspace/errors.js";
+import { realPath } from "../workspace/paths.js";
+import type { Places } from "../workspace/places.js";
+import { inert } from "../workspace/terminal-text.js";
+
+export interface InspectOptions {
+  places: Places;
+  /** Default: the latest in this folder. */
+  session?: string;
+  json?: boolean;
+  out?: string;
+}
+
+export async function runInspect({ places, session, json, out }: InspectOptions): Promise<number> {
+  const { path } = session ? findSession(places, session) : latestSession(places);
+  if (out !== undefined && realPath(resolve(out)) === realPath(path)) {
+    throw new UserError(`${out} is the session itself. Give --out another file.`);
+  }
+  if (json) await printBodies(path, out);
+  else process.stdout.write(`${inert(await writeInspectPage(path, places, out && resolve(out), process.env))}\n`);
+  return 0;
+}
+
+function latestSession({ home, cwd }: Places): { path: string } {
+  const [latest] = listSessions(home, cwd);
+  if (latest) return latest;
+  throw new UserError(`No session has been saved in ${cwd}. Run this in the project's folder, or give a session's id.`);
+}
+
+async function printBodies(logPath: string, out: string | undefined): Promise<void> {
+  const sink = out === undefined ? process.stdout : createWriteStream(out, { mode: 0o600 });
+  try {
+    await pipeline(bodyLines(logPath, process.env), sink, { end: out !== undefined });
+  } catch (error) {
+    if (codeOf(error) === "EPIPE") return;
+    throw codeOf(error)
+      ? new UserError(`Cannot write the requests (${messageOf(error)}). Give --out another file.`)
+      : error;
+  }
+}

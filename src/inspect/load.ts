@@ -1,0 +1,25 @@
+import { ofType } from "../session/chain.js";
+import { readLog } from "../session/log.js";
+import { subagentLogs } from "../session/store.js";
+import type { Env } from "../workspace/places.js";
+import type { PageData } from "./data.js";
+
+/** It takes no lock, so the session may be open elsewhere. */
+export function loadLogs(logPath: string): PageData {
+  const read = [logPath, ...subagentLogs(logPath)].map(readLog);
+  const [main = [], ...subagents] = read.map(({ records }) => records);
+  const started = subagents.filter((records) => ofType(records, "request").length > 0);
+  return {
+    logs: [main, ...started.sort((a, b) => (a[0]?.time ?? 0) - (b[0]?.time ?? 0))],
+    damagedLines: read.reduce((sum, { damagedLines }) => sum + damagedLines, 0),
+  };
+}
+
+/** Headers are never logged, but a key can be pasted into a request. This hides it in JSON text. */
+export function hideKeys(json: string, env: Env): string {
+  const keys = Object.entries(env).flatMap(([name, value = ""]) =>
+    /(KEY|TOKEN|SECRET)$/.test(name) && /^[\w.+=-]{16,}$/.test(value) ? [value] : [],
+  );
+  const hidden = keys.reduce((text, key) => text.replaceAll(key, "[hidden key]"), json);
+  return hidden.replace(/sk-ant-[\w-]{20,}/g, "[hidden key]");
+}

@@ -1,0 +1,55 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import type { LogRecord } from "../session/records.js";
+import { subagentFolder } from "../session/store.js";
+import { messageOf, UserError } from "../workspace/errors.js";
+import { realPath } from "../workspace/paths.js";
+import type { Env, Places } from "../workspace/places.js";
+import { writeFileSafely } from "../workspace/safe-write.js";
+import type { PageData } from "./data.js";
+import { hideKeys, loadLogs } from "./load.js";
+
+/** The build bundles ./viewer and puts it here. */
+declare const INSPECT_VIEWER: { script: string; style: string };
+
+/** Gives the page's path. By default it lies beside the session, and is deleted with it. */
+export async function writeInspectPage(logPath: string, places: Places, out?: string, env: Env = {}): Promise<string> {
+  if (!existsSync(logPath)) throw new UserError("This session has no saved requests yet. Send one first.");
+  const { logs, damagedLines } = loadLogs(logPath);
+  const html = renderPage({ logs: logs.map((records) => records.map(withoutUnsent)), damagedLines }, env);
+  const path = out === undefined ? join(subagentFolder(logPath), "inspect.html") : resolve(places.cwd, out);
+  try {
+    await writeFileSafely(realPath(path), Buffer.from(html), { backupDir: join(places.home, "backups"), mode: 0o600 });
+  } catch (error) {
+    throw new UserError(`${messageOf(error)} Choose another file with: minicoder inspect --out FILE`);
+  }
+  return path;
+}
+
+/** People share these pages, so what the model was never sent stays out. */
+function withoutUnsent(record: LogRecord): LogRecord {
+  if (record.type === "extension") return { ...record, data: null };
+  if (record.type === "result") return { ...record, details: { summary: record.details?.summary } };
+  if (record.type === "prefix") return { ...record, endpoint: record.endpoint.replace(/(?<=\/\/)[^/]*@|\?.*/g, "") };
+  return record;
+}
+
+function renderPage(data: PageData, env: Env): string {
+  const { script, style } = INSPECT_VIEWER;
+  const hash = createHash("sha256").update(script).digest("base64");
+  return `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-${hash}'; style-src 'unsafe-inline'; img-src data:">
+<title>minicoder inspect</title>
+<link rel="icon" href="data:,">
+<style>${style}</style>
+<body>
+<noscript>This page needs JavaScript. Without it, use: minicoder inspect --json</noscript>
+<script id="data" type="application/json">${hideKeys(JSON.stringify(data), env).replaceAll("<", "\\u003c")}</script>
+<script>${script}</script>
+</html>
+`;
+}
