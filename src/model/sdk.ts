@@ -27,10 +27,10 @@ export interface Attempt {
 /** A client that looks for no credentials of its own, and never logs, traces or retries. */
 function createMessages({ model, env, idleTimeoutMs }: Attempt, received: { start: string }): Messages {
   const timeout = Math.min(Math.ceil(idleTimeoutMs), 2 ** 31 - 1);
-  async function fetch(url: unknown, init?: RequestInit): Promise<Response> {
-    const built = [...(init?.headers as Iterable<[string, string]>)];
+  async function fetch(url: unknown, init: RequestInit = {}): Promise<Response> {
+    const built = [...(init.headers as Iterable<[string, string]>)];
     const headers = Object.fromEntries(built.filter(([name]) => SENT_HEADERS.includes(name)));
-    const request = { env, method: "POST", headers, body: init?.body as string, signal: init?.signal };
+    const request = { env, method: "POST", headers, body: init.body as string, signal: init.signal };
     return asResponse(await sendRequest(new URL(String(url)), request), received);
   }
   const quiet = { maxRetries: 0, logLevel: "off", openTelemetry: false, apiKey: "" } as const;
