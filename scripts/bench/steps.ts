@@ -1,0 +1,122 @@
+// The agent's own time in a step: from the model's reply to the next request.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import {
+  type Agent,
+  amount,
+  type Bench,
+  inTurn,
+  median,
+  minicoder,
+  newPlace,
+  type Place,
+  runTask,
+  spread,
+  type Task,
+  timeOfNode,
+  writeTree,
+} from "./harness.js";
+
+const STEPS = [0, 1, 2, 3, 4, 5, 6];
+const sourceLines = (count: number): string =>
+  Array.from({ length: count }, (_, n) => `export const value${String(n).padStart(4, "0")} = "abcdefghijklm";\n`).join(
+    "",
+  );
+let fileNumber = 0;
+/** Each step gets a new file, since an agent may skip a file that it has read, or refuse one that it has not. */
+const newFiles = ({ cwd }: Place): string[] => STEPS.map(() => join(cwd, `file-${fileNumber++}.js`));
+
+function stepTime({ steps }: Task, expected = ""): number {
+  const wrong = steps.find(({ results }) => !results[0]?.text.includes(expected));
+  if (wrong) throw new Error(`Expected "${expected}" in ${JSON.stringify(wrong.results).slice(0, 500)}`);
+  return median(steps.map(({ ms }) => ms));
+}
+
+export async function readStep(agent: Agent, place: Place): Promise<number> {
+  const paths = newFiles(place);
+  writeTree("/", Object.fromEntries(paths.map((path) => [path, sourceLines(200)])));
+  return stepTime(
+    await runTask(
+      agent,
+      place,
+      paths.map((path) => ({ calls: [agent.read(path)] })),
+    ),
+    "value0199",
+  );
+}
+
+export async function echoStep(agent: Agent, place: Place): Promise<number> {
+  return stepTime(
+    await runTask(
+      agent,
+      place,
+      STEPS.map((n) => ({ calls: [agent.bash(`echo hello ${n}`)] })),
+    ),
+    "hello",
+  );
+}
+
+export async function writeStep(agent: Agent, place: Place): Promise<number> {
+  const content = sourceLines(5000).slice(0, 200_000);
+  const paths = newFiles(place).slice(0, 3);
+  // Without a small usage figure the peers would stop to compact.
+  const replies = paths.map((path) => ({
+    calls: [agent.write(path, content)],
+    chunk: 24,
+    usage: { input: 1000, output: 100 },
+  }));
+  const task = await runTask(agent, place, replies);
+  if (paths.some((path) => readFileSync(path, "utf8") !== content))
+    throw new Error(`${agent.name} wrote other content.`);
+  return stepTime(task);
+}
+
+export async function floodStep(agent: Agent, place: Place): Promise<{ ms: number; megabytes: number }> {
+  const calls = [agent.bash("yes 'a line of output from a very talkative build tool' | head -c 300000000")];
+  const task = await runTask(agent, place, [{ calls }], { watchMemory: true });
+  return { ms: stepTime(task, "talkative"), megabytes: task.megabytes };
+}
+
+export async function steps(bench: Bench): Promise<void> {
+  const [agent, place] = [minicoder(), newPlace(bench)];
+  const [read, write] = await inTurn(bench.runs, [
+    () => readStep(agent, place),
+    () => writeStep(agent, newPlace(bench)),
+  ]);
+  bench.report({ name: "Step: Read of 200 lines", value: spread(read, "ms") });
+  bench.report({ name: "Step: 200 KB Write in 24-character deltas", value: spread(write, "ms") });
+}
+
+export async function sandbox(bench: Bench): Promise<void> {
+  const place = newPlace(bench);
+  const [node, inside, outside] = await inTurn(bench.runs, [
+    timeOfNode(place),
+    () => echoStep(minicoder(), place),
+    () => echoStep(minicoder("--no-sandbox"), place),
+  ]);
+  const extra = median(inside) - median(outside);
+  const share = extra / median(node);
+  bench.report({ name: "Step: echo, sandboxed", value: spread(inside, "ms") });
+  bench.report({ name: "Step: echo, --no-sandbox", value: spread(outside, "ms") });
+  const value = `${amount(extra)} ms, ${share.toFixed(2)}x node -e 0 (${amount(median(node))} ms)`;
+  bench.report({ name: "What the sandbox adds", value, target: "at most 0.25x", met: share <= 0.25 });
+}
+
+export async function flood(bench: Bench): Promise<void> {
+  const place = newPlace(bench);
+  const [floods] = await inTurn(Math.min(bench.runs, 5), [() => floodStep(minicoder(), place)]);
+  const memory = floods.map(({ megabytes }) => megabytes);
+  bench.report({
+    name: "Step: a command that prints 300 MB",
+    value: spread(
+      floods.map(({ ms }) => ms),
+      "ms",
+    ),
+  });
+  bench.report({
+    name: "Its peak memory",
+    value: spread(memory, "MB"),
+    target: "under 100 MB",
+    met: median(memory) < 100,
+  });
+}
