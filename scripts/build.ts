@@ -5,7 +5,7 @@ import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type BuildOptions, buildSync } from "esbuild";
 
 /** Large and rarely needed, so they stay out of the bundle. Source must load them with `await import()`. */
-const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent"];
+const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent", "@mdream/js"];
 const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
 
 function buildCommand(): void {

@@ -41,6 +41,8 @@ export interface SubagentOptions {
   systemPrompt?: string;
   /** Picks from the parent's tools by name. Default: all of them. */
   allowsTool?: (name: string) => boolean;
+  /** Glob and Grep, when the subagent should have them although the parent does not. They obey the same policy. */
+  extraTools?: string[];
   model?: string;
   maxTurns?: number;
 }

@@ -10,7 +10,7 @@ import { fire } from "./callbacks.js";
 import { relieveOverflow } from "./compaction.js";
 import type { TurnResult } from "./events.js";
 import { budgetStop } from "./model-call.js";
-import { appendUser, deliverNotes, nextReply, recordPrefix } from "./next-reply.js";
+import { appendUser, nextReply } from "./next-reply.js";
 import { type Turn, TurnStop } from "./turn.js";
 
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];
@@ -28,8 +28,6 @@ export async function runTurn(turn: Turn, prompt: InputBlock[]): Promise<TurnRes
   const [startedAt, firstRecord] = [Date.now(), session.records.length];
   let failure: unknown;
   try {
-    await recordPrefix(conversation);
-    deliverNotes(conversation);
     appendUser(session, "prompt", prompt);
     session.setStatus({ unfinished: true, cwd: turn.context.cwd, model: conversation.model.name });
     await takeSteps(turn);

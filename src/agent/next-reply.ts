@@ -2,10 +2,13 @@
 import * as z from "zod";
 import { ModelError } from "../model/errors.js";
 import type { InputBlock, Reply, ToolSchema } from "../model/types.js";
+import { MODE_SUMMARIES } from "../policy/modes.js";
 import { lastOfType } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import type { Session } from "../session/session.js";
+import { withGrace } from "./callbacks.js";
 import { relieveOverflow, relievePressure } from "./compaction.js";
+import type { Context } from "./context.js";
 import { callModel } from "./model-call.js";
 import type { Tool } from "./tool.js";
 import { watchForTruncation } from "./truncation.js";
@@ -18,8 +21,8 @@ const REPAIRS = {
 
 export async function nextReply(turn: Turn): Promise<Reply> {
   const { conversation } = turn;
-  await bringUpToDate(conversation);
-  if (await relievePressure(turn)) await bringUpToDate(conversation);
+  await bringUpToDate(turn);
+  if (await relievePressure(turn)) await bringUpToDate(turn);
 
   const faults: string[] = [];
   for (;;) {
@@ -41,18 +44,28 @@ export async function nextReply(turn: Turn): Promise<Reply> {
         );
         turn.context.notify(REPAIRS[fault], "warning");
       } else throw error;
-      await bringUpToDate(conversation);
+      await bringUpToDate(turn);
     }
   }
 }
 
-async function bringUpToDate(conversation: Conversation): Promise<void> {
-  await recordPrefix(conversation);
+async function bringUpToDate({ conversation, context, signal }: Turn): Promise<void> {
+  await withGrace(recordPrefix(conversation), signal, 0);
+  noteMode(context);
   deliverNotes(conversation);
   for (const text of conversation.steering.splice(0)) {
     appendUser(conversation.session, "steer", [{ type: "text", text }]);
     conversation.emit({ type: "steered", text });
   }
+}
+
+/** The model hears of each change of mode, and at the start only of plan mode, which changes what it should do. */
+function noteMode({ mode, note, record, records }: Context): void {
+  const known = records("mode").at(-1);
+  if (known === mode) return;
+  record("mode", mode);
+  if (mode === "plan") note("Plan mode is on: nothing can be changed. Explore, then present a plan and wait.");
+  else if (known !== undefined) note(`The permission mode is now ${mode}: ${MODE_SUMMARIES[mode]}.`);
 }
 
 export function deliverNotes({ session, notes }: Conversation): void {
@@ -69,11 +82,10 @@ export function appendUser(session: Session, kind: LogRecord<"user">["kind"], bl
 }
 
 /** Appends a prefix record when the one in force no longer holds, or when there is a `reason` to start afresh. */
-export async function recordPrefix(conversation: Conversation, reason?: string, dropImages?: boolean): Promise<void> {
+async function recordPrefix(conversation: Conversation, reason?: string, dropImages?: boolean): Promise<void> {
   const { session, model, systemPrompt: system } = conversation;
   const tools = (await conversation.tools()).map((tool) => toolSchema(tool, model.official));
-  // A base URL can hold a password.
-  const endpoint = model.baseUrl.replace(/\/\/[^/]*@/, "//");
+  const endpoint = model.baseUrl;
   const last = lastOfType(session.chain(), "prefix");
   if (!last) reason ??= "the session started";
   else if (last.endpoint !== endpoint) reason ??= "the endpoint changed";

@@ -30,7 +30,7 @@ export async function permit(
   if (hook.decision === "deny") throw refusal(hook.reason || "A hook denied this call.");
   const verdict = await policy.judge(tool.name, access, hook.decision);
   if (verdict.decision === "allow") return { allow: true };
-  if (verdict.decision === "deny") throw refusal(verdict.reason);
+  if (verdict.decision === "deny") throw refusal(`Denied: ${sentence(verdict.reason)}`);
   const reason = (hook.decision === "ask" && hook.reason) || verdict.reason;
   if (!approve) throw refusal(`Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
 
@@ -43,7 +43,7 @@ export async function permit(
     if (approval.interrupt) turn.stop(approval.message || "The call was denied, and the turn stopped.");
     throw refusal(approval.message || "The user denied this call.");
   }
-  if (approval.always && verdict.always) policy.grant(verdict.always);
+  if (approval.always && verdict.always) await policy.grant(verdict.always);
   return approval;
 }
 

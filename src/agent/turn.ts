@@ -63,9 +63,9 @@ export class TurnStop extends Error {
   }
 }
 
-export function newTurn(conversation: Conversation, outer: AbortSignal): Turn {
+export function newTurn(conversation: Conversation, ...signals: (AbortSignal | undefined)[]): Turn {
   const stopper = new AbortController();
-  const signal = AbortSignal.any([outer, stopper.signal]);
+  const signal = AbortSignal.any([stopper.signal, ...signals.filter((other) => other !== undefined)]);
   return {
     conversation,
     context: conversation.context(signal),

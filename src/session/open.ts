@@ -6,7 +6,7 @@ import { count } from "../workspace/text.js";
 import { readLog } from "./log.js";
 import { FORMAT_VERSION, type LogRecord } from "./records.js";
 import { Session } from "./session.js";
-import { lockSession, type SessionInfo, sessionPath, subagentFolder } from "./store.js";
+import { findSession, listSessions, lockSession, type SessionInfo, sessionPath, subagentFolder } from "./store.js";
 
 export interface Store {
   home: string;
@@ -16,6 +16,31 @@ export interface Store {
 }
 
 const IN_USE = "Close it there, or work on a copy with --fork-session.";
+
+export interface SessionChoice {
+  /** An id, the start of one, a name or a number from the list. */
+  resume?: string;
+  /** Takes the latest session of this folder, if there is one. */
+  continue?: boolean;
+  forkSession?: boolean;
+  sessionId?: string;
+  sessionName?: string;
+}
+
+export function openSession(
+  store: Store,
+  choice: SessionChoice,
+): { session: Session; source: "startup" | "resume" | "fork" } {
+  const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
+  const earlier = choice.resume ? findSession(store, choice.resume) : latest;
+  const opened = !earlier
+    ? { session: newSession(store, choice.sessionId), source: "startup" as const }
+    : choice.forkSession
+      ? { session: forkSession(store, earlier, choice.sessionId), source: "fork" as const }
+      : { session: resumeSession(store, earlier), source: "resume" as const };
+  if (choice.sessionName) opened.session.rename(choice.sessionName);
+  return opened;
+}
 
 export function newSession(store: Store, id = randomId()): Session {
   const path = sessionPath(store.home, id);
@@ -38,10 +63,11 @@ export function resumeSession(store: Store, { id, path }: SessionInfo): Session 
   }
 }
 
-export function forkSession(store: Store, { path }: SessionInfo, id?: string): Session {
+function forkSession(store: Store, { path }: SessionInfo, id?: string): Session {
   const records = readRecords(store, path).filter((record) => record.id > 1);
   const session = newSession(store, id);
   session.adopt(records);
+  session.setStatus({ name: undefined });
   return session;
 }
 

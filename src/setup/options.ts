@@ -4,10 +4,11 @@ import type { Extension } from "../agent/extension.js";
 import type { Services } from "../agent/services.js";
 import type { Effort, JsonObject } from "../model/types.js";
 import type { PermissionMode } from "../policy/types.js";
+import type { SessionChoice } from "../session/open.js";
 import type { Env } from "../workspace/places.js";
 
 /** What flags, the library's options and an SDK's `initialize` request all come down to. */
-export interface RunOptions {
+export interface RunOptions extends SessionChoice {
   cwd: string;
   /** Default: the process's. */
   env?: Env;
@@ -34,6 +35,8 @@ export interface RunOptions {
   disallowedTools?: string[];
   /** Names, "default" or "all". Empty offers none. */
   tools?: string[];
+  /** `tools` restricts MCP tools too, which Claude Code's flag does not. */
+  onlyNamedTools?: boolean;
   addDirs?: string[];
   sandbox?: boolean;
   network?: boolean;
@@ -51,12 +54,6 @@ export interface RunOptions {
   /** Only these skills are offered. */
   skills?: string[];
 
-  /** An id, the start of one, a name or a number from the list. */
-  resume?: string;
-  continue?: boolean;
-  forkSession?: boolean;
-  sessionId?: string;
-  sessionName?: string;
   persistSession?: boolean;
 }
 

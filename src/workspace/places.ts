@@ -48,7 +48,7 @@ export function ensureWorkDir(cwd: string): void {
 }
 
 /** A readable, stable name for a folder: its last part and a 64-bit FNV-1a hash of its path. */
-function folderKey(path: string): string {
+export function folderKey(path: string): string {
   let hash = 0xcbf29ce484222325n;
   for (const byte of Buffer.from(path)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   return `${basename(path)

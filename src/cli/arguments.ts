@@ -1,0 +1,172 @@
+// From the command line to what should run.
+import { existsSync, statSync } from "node:fs";
+import { resolve } from "node:path";
+import type { PrintOptions } from "../headless/run.js";
+import { parseMode } from "../policy/modes.js";
+import { splitRules } from "../policy/rules.js";
+import type { RunOptions } from "../setup/options.js";
+import { UserError } from "../workspace/errors.js";
+import { inert } from "../workspace/terminal-text.js";
+import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
+
+export type Invocation = { options: RunOptions } & (
+  | { kind: "repl" | "doctor" }
+  | { kind: "print"; print: PrintOptions }
+  | { kind: "mcp"; timeoutSeconds?: number }
+  | { kind: "inspect"; session?: string; json?: boolean; out?: string }
+);
+
+/** Exits after --help, --version or a flag that it does not know. */
+export async function readArguments(argv: string[]): Promise<Invocation> {
+  const program = defineProgram().configureOutput({ outputError: (text, write) => write(explain(text)) });
+  const words = program.parse(joinDashedPrompt(argv), { from: "user" }).args;
+  const flags = program.opts<Flags>();
+  const isHeadless = flags.print !== undefined || flags.inputFormat !== undefined || flags.outputFormat !== undefined;
+  const [first, second] = words;
+  const kind = isHeadless ? "print" : (["inspect", "doctor", "mcp"] as const).find((name) => name === first);
+
+  if (kind !== "inspect" && (flags.json || flags.out)) {
+    throw new UserError(
+      "--json and --out belong to `minicoder inspect`. For a result in JSON use --output-format json.",
+    );
+  }
+  if (kind === "print") {
+    if (flags.resume === true)
+      throw new UserError("With -p, --resume needs a session's id or name. -c takes the latest.");
+    const { dir, prompt } = dirAndPrompt(words, flags.print);
+    const speaksJson = flags.inputFormat === "stream-json" || flags.outputFormat === "stream-json";
+    const fallbackMode = speaksJson || flags.allowedTools ? "manual" : undefined;
+    return { kind, options: { ...(await runOptions(dir, flags)), fallbackMode }, print: printOptions(prompt, flags) };
+  }
+  if (!kind) return { kind: "repl", options: await runOptions(replDir(words, flags), flags) };
+  if (words.length > 2)
+    throw new UserError(`minicoder ${kind} takes one argument at most. minicoder --help shows how.`);
+  if (kind !== "inspect") return { kind, options: await runOptions(second, flags), timeoutSeconds: flags.timeout };
+  const isDir = isPathOfFolder(second);
+  const options = await runOptions(isDir ? second : undefined, flags);
+  return { kind, options, session: isDir ? undefined : second, json: flags.json, out: flags.out };
+}
+
+function explain(error: string): string {
+  const flag = /unknown option '([^'=]+)/.exec(error)?.[1];
+  const text = flag && UNSUPPORTED.includes(flag) ? `error: minicoder does not support Claude Code's ${flag}` : error;
+  return `${inert(text.trim().replace("\n", " "))}${flag ? "\nminicoder --help lists the flags." : ""}\n`;
+}
+
+/** A prompt such as "- fix this" would otherwise be read as a flag. */
+function joinDashedPrompt(argv: string[]): string[] {
+  const at = argv.findIndex((word, index) => /^(-p|--print)$/.test(word) && /^-[^=\s]*\s/.test(argv[index + 1] ?? ""));
+  return at === -1 ? argv : argv.toSpliced(at, 2, `--print=${argv[at + 1]}`);
+}
+
+function dirAndPrompt(words: string[], print: Flags["print"]): { dir?: string; prompt?: string } {
+  const all = typeof print === "string" ? [...words, print] : words;
+  const [first, second] = all;
+  if (all.length > 2)
+    throw new UserError('Too many arguments. Put the prompt in quotes: minicoder [dir] -p "the task".');
+  if (first === undefined) return {};
+  if (second === undefined) return words.length > 0 && isFolder(first) ? { dir: first } : { prompt: first };
+  // minicoder -p ./project "the task"
+  if (!existsSync(first) && !looksLikePath(first) && isFolder(second)) return { dir: second, prompt: first };
+  if (readsLikeSentence(first)) throw new UserError("There are two prompts. Join them in one pair of quotes.");
+  return { dir: first, prompt: second };
+}
+
+function replDir(words: string[], flags: Flags): string | undefined {
+  const text = words.join(" ");
+  if (words.length > 1 || readsLikeSentence(text)) {
+    throw new UserError(
+      `"${text}" is not a folder. To run it as a task: minicoder -p "${text}". To make that folder: minicoder "./${text}".`,
+    );
+  }
+  // minicoder -r ./project
+  if (words.length > 0 || typeof flags.resume !== "string" || !isPathOfFolder(flags.resume)) return words[0];
+  const dir = flags.resume;
+  flags.resume = true;
+  return dir;
+}
+
+function looksLikePath(text: string): boolean {
+  return /^(\.{0,2}\/|\.\.?$|[^\s/]+\/)/.test(text);
+}
+
+function readsLikeSentence(text: string): boolean {
+  return /\s/.test(text) && !looksLikePath(text) && !existsSync(text);
+}
+
+function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
+}
+
+function isPathOfFolder(text: string | undefined): boolean {
+  return text !== undefined && looksLikePath(text) && isFolder(text);
+}
+
+async function runOptions(dir: string | undefined, flags: Flags): Promise<RunOptions> {
+  const mode = flags.dangerouslySkipPermissions ? "bypassPermissions" : flags.permissionMode;
+  // A flag that was not given must leave the setting in force.
+  const unlessOn = (flag: boolean): false | undefined => (flag ? undefined : false);
+  const absolute = (paths: string[] | undefined): string[] | undefined => paths?.map((path) => resolve(path));
+  const jsonOrPath = (text: string): string => (text.trimStart().startsWith("{") ? text : resolve(text));
+  return {
+    cwd: dir ?? ".",
+    model: flags.model,
+    baseUrl: flags.baseUrl,
+    effort: flags.effort,
+    thinking: flags.thinking === undefined ? undefined : flags.thinking !== "disabled",
+    contextWindow: flags.contextWindow,
+    idleTimeoutSeconds: flags.idleTimeout,
+    maxTurns: flags.maxTurns,
+    maxBudgetUsd: flags.maxBudgetUsd,
+    systemPrompt: (await readPromptFile(flags.systemPromptFile)) ?? flags.systemPrompt,
+    appendSystemPrompt: (await readPromptFile(flags.appendSystemPromptFile)) ?? flags.appendSystemPrompt,
+    permissionMode: mode === undefined ? undefined : parseMode(mode),
+    allowedTools: flags.allowedTools?.flatMap(splitRules),
+    disallowedTools: flags.disallowedTools?.flatMap(splitRules),
+    tools: flags.tools?.flatMap(splitRules),
+    addDirs: absolute(flags.addDir),
+    sandbox: unlessOn(flags.sandbox),
+    network: unlessOn(flags.network),
+    checkpoints: unlessOn(flags.checkpoints),
+    trust: flags.trust,
+    settings: flags.settings ? jsonOrPath(flags.settings) : undefined,
+    settingSources: flags.settingSources,
+    mcpConfigs: flags.mcpConfig?.map(jsonOrPath),
+    strictMcpConfig: flags.strictMcpConfig,
+    pluginDirs: absolute(flags.pluginDir),
+    extensionFiles: absolute(flags.extension),
+    agents: flags.agents ? jsonOrPath(flags.agents) : undefined,
+    resume: flags.resume === true ? "" : flags.resume,
+    continue: flags.continue,
+    forkSession: flags.forkSession,
+    sessionId: flags.sessionId,
+    sessionName: flags.name,
+    persistSession: flags.sessionPersistence,
+  };
+}
+
+async function readPromptFile(path: string | undefined): Promise<string | undefined> {
+  if (path === undefined) return undefined;
+  const text = (await import("../workspace/config-file.js")).readConfigText(path);
+  if (text === undefined)
+    throw new UserError(`There is no file ${path} to take the system prompt from. Check the path.`);
+  return text;
+}
+
+function printOptions(prompt: string | undefined, flags: Flags): PrintOptions {
+  const bypasses = flags.permissionMode !== undefined && parseMode(flags.permissionMode) === "bypassPermissions";
+  return {
+    prompt,
+    inputFormat: flags.inputFormat ?? "text",
+    outputFormat: flags.outputFormat ?? "text",
+    verbose: flags.verbose ?? false,
+    partialMessages: flags.includePartialMessages ?? false,
+    replayUserMessages: flags.replayUserMessages ?? false,
+    jsonSchema: flags.jsonSchema,
+    timeoutSeconds: flags.timeout,
+    hostApproves:
+      flags.permissionPrompts !== "none" && (flags.permissionPromptTool ?? flags.permissionPrompts) !== undefined,
+    allowBypass: bypasses || Boolean(flags.dangerouslySkipPermissions || flags.allowDangerouslySkipPermissions),
+    awaitInitialize: flags.awaitInitialize ?? false,
+  };
+}

@@ -1,0 +1,177 @@
+// The flags. Where Claude Code has one, it has the same name here, so that its callers work unchanged.
+import { Command, InvalidArgumentError, Option } from "commander";
+import type { Effort } from "../model/types.js";
+import { PERMISSION_MODES } from "../policy/types.js";
+import { VERSION } from "../workspace/version.js";
+
+export interface Flags {
+  print?: string | true;
+  outputFormat?: "text" | "json" | "stream-json";
+  inputFormat?: "text" | "stream-json";
+  verbose?: boolean;
+  includePartialMessages?: boolean;
+  replayUserMessages?: boolean;
+  jsonSchema?: string;
+  permissionPromptTool?: "stdio";
+  permissionPrompts?: "host" | "none";
+  awaitInitialize?: boolean;
+  model?: string;
+  baseUrl?: string;
+  effort?: Effort;
+  thinking?: string;
+  contextWindow?: number;
+  systemPrompt?: string;
+  systemPromptFile?: string;
+  appendSystemPrompt?: string;
+  appendSystemPromptFile?: string;
+  maxTurns?: number;
+  maxBudgetUsd?: number;
+  timeout?: number;
+  idleTimeout?: number;
+  permissionMode?: string;
+  dangerouslySkipPermissions?: boolean;
+  allowDangerouslySkipPermissions?: boolean;
+  allowedTools?: string[];
+  disallowedTools?: string[];
+  tools?: string[];
+  addDir?: string[];
+  sandbox: boolean;
+  network: boolean;
+  checkpoints: boolean;
+  trust?: boolean;
+  continue?: boolean;
+  resume?: string | true;
+  forkSession?: boolean;
+  sessionId?: string;
+  name?: string;
+  sessionPersistence: boolean;
+  settings?: string;
+  settingSources?: ("user" | "project" | "local")[];
+  mcpConfig?: string[];
+  strictMcpConfig?: boolean;
+  pluginDir?: string[];
+  agents?: string;
+  extension?: string[];
+  json?: boolean;
+  out?: string;
+}
+
+/** Hosts pass these to Claude Code, and nothing that they rely on is lost without them. */
+const IGNORED =
+  `--debug [filter], --debug-file <path>, --betas <names...>, --fallback-model <name>, --thinking-display <mode>,
+  --max-thinking-tokens <n>, --task-budget <n>, --include-hook-events, --forward-subagent-text, --prompt-suggestions [on],
+  --exclude-dynamic-system-prompt-sections, --system-prompt-snapshot <value>, --autocompact <value>, --no-chrome,
+  --initialize-fields <names>`.split(/,\s+/);
+
+/** Claude Code's flags whose callers depend on an effect that minicoder does not have. */
+export const UNSUPPORTED =
+  `--agent --resume-session-at --resume-drops-turn --session-mirror --project-config-root --bare
+  --disable-slash-commands --safe-mode --restricted --managed-settings --cloud --bg --worktree --tmux --chrome --ide
+  --desktop --remote-control --teleport --from-pr --plugin-url --file`.split(/\s+/);
+
+const USAGE = `[dir] [flags]              work at a prompt; dir defaults to "."
+       minicoder [dir] -p [prompt]          do one task and exit
+       minicoder inspect [session]          see every request of a session
+       minicoder doctor                     check key, endpoint, model and sandbox
+       minicoder mcp [dir]                  offer the agent as a tool over MCP`;
+
+export function defineProgram(): Command {
+  const program = new Command("minicoder").usage(USAGE).argument("[words...]");
+  const choice = (flags: string, description: string, choices: readonly string[]): Option =>
+    new Option(flags, description).choices(choices);
+  program
+    .optionsGroup("Model:")
+    .option("--model <name>", "an id, opus, sonnet, haiku, or a name from your settings")
+    .option("--base-url <url>", "a compatible endpoint, without /v1")
+    .addOption(choice("--effort <level>", "how hard the model works", ["low", "medium", "high", "xhigh", "max"]))
+    .addOption(
+      choice("--thinking <mode>", "ask for thinking, or leave it to the endpoint", ["adaptive", "enabled", "disabled"]),
+    )
+    .option("--context-window <tokens>", "the model's window, such as 8192 or 32k", tokenCount)
+    .option("--system-prompt <text>", "replace the system prompt")
+    .option("--system-prompt-file <file>", "replace it with a file's text")
+    .option("--append-system-prompt <text>", "add to the system prompt")
+    .option("--append-system-prompt-file <file>", "add a file's text to it")
+    .optionsGroup("Sessions:")
+    .option("-c, --continue", "go on with the latest session in this folder")
+    .option("-r, --resume [session]", "go on with one by number, id or name; alone, list them")
+    .option("--fork-session", "work on a copy of the resumed session")
+    .option("--session-id <uuid>", "the id of the new session", uuid)
+    .option("-n, --name <name>", "name the session")
+    .option("--no-session-persistence", "do not save the session")
+    .option("--no-checkpoints", "take no snapshots for /undo")
+    .optionsGroup("Bounds:")
+    .option("--max-turns <n>", "stop after this many replies to one prompt", wholeNumber)
+    .option("--max-budget-usd <amount>", "stop once this run has cost this much", positiveNumber)
+    .option("--timeout <seconds>", "end a headless run after this long, with status 124", positiveNumber)
+    .option("--idle-timeout <seconds>", "retry a reply that is silent for this long", positiveNumber)
+    .optionsGroup("Permissions:")
+    .option("--permission-mode <mode>", PERMISSION_MODES.join(", "))
+    .option("--allowedTools, --allowed-tools <rules...>", 'approve in advance: "Bash(npm test)" Edit')
+    .option("--disallowedTools, --disallowed-tools <rules...>", 'deny: "Read(.env)" WebFetch')
+    .option("--tools <names...>", "the tools to offer: a list, all, or default plus names")
+    .option("--add-dir <dirs...>", "more folders to work in")
+    .option("--no-sandbox", "run commands unconfined")
+    .option("--no-network", "cut commands off from the network")
+    .option("--trust", "trust this project's hooks, servers, extensions and allow rules")
+    .option("--dangerously-skip-permissions", "the same as --permission-mode bypassPermissions")
+    .option("--allow-dangerously-skip-permissions", "let a host switch to that mode later")
+    .optionsGroup("Customising:")
+    .option("--settings <file-or-json>", "more settings, laid over the files")
+    .option("--setting-sources <list>", "which files to read: user, project, local", settingSources)
+    .option("--mcp-config <files-or-json...>", "MCP servers to start")
+    .option("--strict-mcp-config", "start only the servers of --mcp-config")
+    .option("--plugin-dir <dir>", "load a plugin; may be repeated", collect)
+    .option("--agents <json>", "define subagents")
+    .option("--extension <file>", "load a module that exports an Extension; may be repeated", collect)
+    .optionsGroup("For programs:")
+    .option("-p, --print [prompt]", "do one task and exit; piped input is added to the prompt")
+    .addOption(choice("--output-format <format>", "what goes to stdout", ["text", "json", "stream-json"]))
+    .addOption(choice("--input-format <format>", "what comes on stdin", ["text", "stream-json"]))
+    .option("--json-schema <json>", "make the answer an object that fits this schema")
+    .option("--verbose", "with json, print every message")
+    .option("--include-partial-messages", "with stream-json, pass on the API's events")
+    .option("--replay-user-messages", "with stream-json, echo each prompt")
+    .addOption(choice("--permission-prompt-tool <tool>", "ask the host for approvals", ["stdio"]))
+    .addOption(choice("--permission-prompts <who>", "who answers them", ["host", "none"]))
+    .option("--await-initialize", "run nothing before the host's initialize request")
+    .optionsGroup("For inspect:")
+    .option("--json", "print the request bodies, one a line")
+    .option("--out <file>", "where to write the page")
+    .optionsGroup("Other:")
+    .version(`minicoder ${VERSION}`, "-v, --version", "print the version")
+    .helpOption("-h, --help", "print this help");
+  for (const flags of IGNORED) program.addOption(new Option(flags).hideHelp());
+  return program;
+}
+
+function positiveNumber(text: string): number {
+  if (Number(text) > 0 && Number.isFinite(Number(text))) return Number(text);
+  throw new InvalidArgumentError("Give a number above 0.");
+}
+
+function wholeNumber(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError("Give a whole number above 0.");
+}
+
+function tokenCount(text: string): number {
+  const tokens = Number(text.replace(/[,_]/g, "").replace(/k$/i, "e3").replace(/m$/i, "e6"));
+  if (Number.isInteger(tokens) && tokens >= 1000) return tokens;
+  throw new InvalidArgumentError("Give a number of tokens, at least 1000.");
+}
+
+function uuid(text: string): string {
+  if (/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text)) return text;
+  throw new InvalidArgumentError("Give a UUID.");
+}
+
+function settingSources(text: string): string[] {
+  const sources = text.split(/[\s,]+/).filter(Boolean);
+  if (sources.every((source) => ["user", "project", "local"].includes(source))) return sources;
+  throw new InvalidArgumentError("Choose among user, project and local.");
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}

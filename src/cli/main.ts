@@ -1,0 +1,81 @@
+// The command: picks a front end, and owns the process's signals and exit.
+import { constants } from "node:os";
+import { messageOf, UserError } from "../workspace/errors.js";
+import { findPlaces } from "../workspace/places.js";
+import { inert } from "../workspace/terminal-text.js";
+import { readArguments } from "./arguments.js";
+
+/** After a signal, how long the front end gets to save and clean up. */
+const SHUTDOWN_MS = 15_000;
+
+const shutdown = new AbortController();
+let forcedStatus: number | undefined;
+
+function stopWith(status: number): void {
+  if (shutdown.signal.aborted && status !== 128 + constants.signals.SIGHUP) process.exit(forcedStatus);
+  forcedStatus ??= status;
+  shutdown.abort();
+  setTimeout(() => process.exit(forcedStatus), SHUTDOWN_MS);
+}
+
+function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
+  for (const signal of signals) process.on(signal, () => stopWith(128 + constants.signals[signal]));
+  return shutdown.signal;
+}
+
+function report(error: unknown): void {
+  const advice =
+    error instanceof UserError ? "" : " (an unexpected error; saved sessions are whole, and -c resumes the latest)";
+  process.stderr.write(`error: ${inert(messageOf(error))}${advice}\n`);
+}
+
+async function main(): Promise<number> {
+  if (process.platform === "win32")
+    throw new UserError("minicoder does not run on native Windows. Run it inside WSL2.");
+  const run = await readArguments(process.argv.slice(2));
+  const { options } = run;
+  switch (run.kind) {
+    case "repl":
+      // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
+      return (await import("../repl/repl.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
+    case "print":
+      return (await import("../headless/run.js")).runHeadless(
+        options,
+        run.print,
+        stopOn("SIGTERM", "SIGHUP", "SIGINT"),
+      );
+    case "mcp":
+      return (await import("../headless/mcp-server.js")).serveMcp(
+        options,
+        stopOn("SIGTERM", "SIGHUP", "SIGINT"),
+        run.timeoutSeconds,
+      );
+    case "inspect":
+      return (await import("./inspect.js")).runInspect({ ...run, places: findPlaces(options.cwd, process.env) });
+    case "doctor":
+      return (await import("./doctor.js")).runDoctor(options);
+  }
+}
+
+function flushed(stream: NodeJS.WriteStream): Promise<unknown> | undefined {
+  return stream.writableLength > 0 ? new Promise((resolve) => stream.write("", resolve)) : undefined;
+}
+
+// A reader that has left is no fault of ours.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+// A stray promise in an extension should not cost the user their conversation.
+process.on("unhandledRejection", report);
+process.on("uncaughtException", (error) => {
+  report(error);
+  stopWith(1);
+});
+
+main()
+  .catch((error: unknown) => {
+    report(error);
+    return 1;
+  })
+  .then(async (status) => {
+    await Promise.all([process.stdout, process.stderr].map(flushed));
+    process.exit(forcedStatus ?? status);
+  });

@@ -1,0 +1,114 @@
+// Makes the parts that every conversation of one agent shares, from flags, environment and settings.
+import type { Approval, ApprovalRequest, Question } from "../agent/context.js";
+import type { AgentEvent } from "../agent/events.js";
+import type { Services } from "../agent/services.js";
+import { resolveModel } from "../model/models.js";
+import type { Model } from "../model/types.js";
+import { Policy } from "../policy/policy.js";
+import type { RuleSource } from "../policy/rules.js";
+import type { Store } from "../session/open.js";
+import { createShell } from "../shell/shell.js";
+import type { Shell } from "../shell/types.js";
+import { type Env, ensureWorkDir, findPlaces, type Places } from "../workspace/places.js";
+import type { Host, RunOptions } from "./options.js";
+import { loadSettings, type Settings, saveExcludedCommands } from "./settings.js";
+import { createTrust } from "./trust.js";
+
+export interface Parts extends Pick<Services, "places" | "env" | "policy" | "shell" | "warn" | "trust"> {
+  options: RunOptions;
+  settings: Settings;
+  store: Store;
+  /** The variables that hold keys. No child process gets them. */
+  secretVariables: string[];
+  emit(event: AgentEvent): void;
+  approve?(request: ApprovalRequest, signal: AbortSignal): Promise<Approval>;
+  ask(question: Question, signal: AbortSignal): Promise<string | undefined>;
+  /** Without a name: the one from the flags, the environment, the resumed session or the settings, in that order. */
+  chooseModel(name?: string, sessionModel?: string): Model;
+}
+
+export async function makeParts(options: RunOptions, host: Host, closing: AbortSignal): Promise<Parts> {
+  const env = options.env ?? process.env;
+  const places = findPlaces(options.cwd, env);
+  const emit = (event: AgentEvent): void => {
+    try {
+      host.onEvent(event);
+    } catch {
+      // A listener's fault must not leave a step half recorded.
+    }
+  };
+  const warn = (text: string): void => emit({ type: "notice", level: "warning", text });
+
+  // Subagents run side by side, but a person answers one question at a time.
+  const oneAtATime = createQueue();
+  const ask: Parts["ask"] = (question, signal) =>
+    oneAtATime(async () => (signal.aborted ? undefined : host.ask?.(question, signal)));
+  const approve: Parts["approve"] =
+    host.approve &&
+    ((request, signal) =>
+      oneAtATime(async () => (!signal.aborted && host.approve?.(request, signal)) || { allow: false }));
+
+  // Only a host that can approve has a person behind it; a piped line must never answer a question of trust.
+  const askTrust = host.approve && host.ask && ((question: Question) => ask(question, closing));
+  const trust = createTrust({ places, trustAll: options.trust ?? false, ask: askTrust, warn });
+  const settings = await loadSettings(options, places, trust, warn);
+  ensureWorkDir(places.cwd);
+
+  const keyVariables = Object.values(settings.models).flatMap((model) => model.apiKeyEnv ?? []);
+  const secretVariables = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", ...keyVariables];
+  const { policy, shell } = confine({ options, settings, places, env, secretVariables, warn });
+  const { apiKey, baseUrl, contextWindow } = options;
+  return {
+    ...{ options, settings, places, env, secretVariables, policy, shell, emit, warn, approve, ask, trust },
+    store: { home: places.home, cwd: places.cwd, persist: options.persistSession ?? true, warn },
+    chooseModel(name, sessionModel) {
+      name ||= options.model || env.ANTHROPIC_MODEL || sessionModel || settings.model;
+      return resolveModel({ name, named: settings.models, env, apiKey, baseUrl, contextWindow });
+    },
+  };
+}
+
+interface Confinement {
+  options: RunOptions;
+  settings: Settings;
+  places: Places;
+  env: Env;
+  secretVariables: string[];
+  warn(text: string): void;
+}
+
+/** The policy asks the shell which sandbox works, and the shell asks the policy what to enforce. */
+function confine({ options, settings, places, env, secretVariables, warn }: Confinement): {
+  policy: Policy;
+  shell: Shell;
+} {
+  const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));
+  const { allowRead, allowWrite, excludedCommands } = settings.sandbox;
+  const policy = new Policy({
+    ...{ places, allowRead, allowWrite, excludedCommands, warn },
+    mode: options.permissionMode ?? settings.defaultMode ?? options.fallbackMode ?? "auto",
+    allow: [...settings.allow, ...fromFlags(options.allowedTools)],
+    ask: settings.ask,
+    deny: [...settings.deny, ...fromFlags(options.disallowedTools)],
+    addDirs: [...settings.additionalDirectories, ...(options.addDirs ?? [])],
+    saveExcluded: (patterns) => saveExcludedCommands(places, patterns),
+    async confinement() {
+      const { tier } = await shell.sandbox();
+      return tier === "off" || tier === "none" ? tier : "sandboxed";
+    },
+  });
+  const sandbox = options.sandbox ?? settings.sandbox.enabled;
+  const network = options.network ?? settings.sandbox.network;
+  const shell: Shell = createShell({ places, env, secretVariables, policy, sandbox, network, warn });
+  return { policy, shell };
+}
+
+/** Runs jobs one after another, in the order given. */
+export function createQueue(): <T>(job: () => Promise<T>) => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve();
+  return (job) => {
+    const result = last.then(job);
+    last = result.catch(() => {});
+    return result;
+  };
+}
