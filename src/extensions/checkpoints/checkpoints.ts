@@ -1,0 +1,86 @@
+// The receipt, /undo, /redo and /diff. This file is always loaded; the rest waits for the first call that can change a file.
+import type { Command, Extension } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import { oneLine } from "../../workspace/text.js";
+import type { Recorder } from "./recorder.js";
+
+interface LastCommand {
+  text: string;
+  exitCode?: number;
+  endedAt: number;
+}
+
+export interface CheckpointOptions {
+  enabled: boolean;
+  /** Takes the first snapshot while the model answers the first prompt, not when a tool waits for it. */
+  warm?: boolean;
+}
+
+export function createCheckpoints(services: Services, { enabled, warm }: CheckpointOptions): Extension {
+  let recorder: Promise<Recorder> | undefined;
+  let lastCommand: LastCommand | undefined;
+  let mayHaveChanged = false;
+
+  function load(): Promise<Recorder> {
+    recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(services, enabled));
+    return recorder;
+  }
+
+  function command(name: "undo" | "redo" | "diff", description: string, argumentHint?: string): Command {
+    return {
+      name,
+      description,
+      argumentHint,
+      async run(args, context) {
+        await (await load()).finishTurn();
+        return (await import("./commands.js"))[name](services, context, args.trim());
+      },
+    };
+  }
+
+  return {
+    name: "checkpoints",
+    commands: [
+      command("undo", "Take back the last turn: its files and its part of the conversation"),
+      command("redo", "Bring back the turn that /undo took"),
+      command("diff", "Show the latest turn's changes to files, or the whole session's", "[all]"),
+    ],
+    async onPrompt() {
+      lastCommand = undefined;
+      mayHaveChanged = false;
+      // A turn that was killed gets its last snapshot before anything else changes.
+      if (enabled && services.session.status().unfinished) await (await load()).finishTurn();
+      if (enabled && warm && !recorder) void load().then((loaded) => loaded.warmUp());
+    },
+    async onToolRun(call, context) {
+      if (!call.access.some(({ kind }) => kind === "write" || kind === "command" || kind === "external")) return;
+      mayHaveChanged = true;
+      await (await load()).begin(call, context);
+    },
+    async afterTool(call, { details }) {
+      if (details?.command && typeof call.input.command === "string") {
+        lastCommand = { text: call.input.command, exitCode: details.command.exitCode, endedAt: Date.now() };
+      }
+      await (await recorder)?.end(call.id);
+    },
+    async onCompact() {
+      await (await recorder)?.idle();
+      return (await import("./receipt.js")).changedByCommands(services);
+    },
+    async onTurnEnd() {
+      if (!mayHaveChanged) return [];
+      await (await load()).finishTurn();
+      const { lines, lastChangeAt } = await (await import("./receipt.js")).receipt(services);
+      return lastCommand ? [...lines, commandLine(lastCommand, lastChangeAt)] : lines;
+    },
+    async onClose(reason) {
+      if (reason === "exit") await (await recorder)?.close();
+    },
+  };
+}
+
+function commandLine({ text, exitCode, endedAt }: LastCommand, lastChangeAt: number | undefined): string {
+  const line = `last command: ${oneLine(text, 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
+  if (lastChangeAt === undefined) return line;
+  return `${line}, ${lastChangeAt >= endedAt ? "files changed after it" : "no file changed after it"}`;
+}

@@ -1,0 +1,212 @@
+// One walk over the disk. It never follows a link, and reads only what changed since the previous snapshot.
+import { closeSync, constants, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { setImmediate } from "node:timers/promises";
+import { codeOf } from "../../workspace/errors.js";
+import { withCommas } from "../../workspace/text.js";
+import { type IgnoreFiles, isGenerated, isIgnoredFolder, isSmallFolder, type Rules } from "./ignored.js";
+import { hashIn, hashOf, type Pack } from "./store.js";
+import { type Entry, knownListings, type Listing, listingOf } from "./tree.js";
+
+const MIB = 1024 * 1024;
+export const SCAN_LIMITS = {
+  entries: 200_000,
+  fileBytes: 8 * MIB,
+  /** For a file that a tool is about to write. */
+  namedFileBytes: 64 * MIB,
+  /** Past half of this, only small files are added. */
+  totalBytes: 512 * MIB,
+  smallFileBytes: 128 * 1024,
+  /** Files that are not read by then wait for the next snapshot. */
+  readingMs: 20_000,
+  totalMs: 30_000,
+};
+/** How long a scan may hold the event loop. */
+const SLICE_MS = 4;
+export const IGNORED = "it is a large ignored folder";
+
+export class TooLargeError extends Error {}
+
+export interface ScanOptions {
+  store: string;
+  /** Without one the scan only counts. */
+  pack?: Pack;
+  ignoreFiles: IgnoreFiles;
+  /** MINICODER_HOME, which may lie in the work dir. */
+  home: string;
+  limits: typeof SCAN_LIMITS;
+  signal: AbortSignal;
+}
+
+export function entryFor(stats: Stats, more?: Partial<Entry>): Entry {
+  const kind = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : stats.isSymbolicLink() ? "link" : "other";
+  const { size, mtimeMs: mtime, ctimeMs: ctime, ino: inode } = stats;
+  return { kind, mode: stats.mode & 0o7777, size, mtime, ctime, inode, ...more };
+}
+
+/** A file's bytes or a link's target. The flags hold even if a command has just swapped it for a link or a pipe. */
+export function bytesAt(path: string, stats: Stats): Buffer {
+  if (stats.isSymbolicLink()) return readlinkSync(path, "buffer");
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const bytes = Buffer.allocUnsafe(stats.size);
+    return bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, 0));
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export function statsAt(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch (error) {
+    if (codeOf(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+function isUntouched(entry: Entry | undefined, stats: Stats): entry is Entry {
+  if (!entry || entry.recheck || entry.ctime !== stats.ctimeMs || entry.mtime !== stats.mtimeMs) return false;
+  return entry.inode === stats.ino && (entry.kind === "folder" || entry.size === stats.size);
+}
+
+/** A second change within one tick of the file system's clock would leave the times as they are. */
+function recheckIfRecent({ ctimeMs }: Stats): true | undefined {
+  return Math.abs(Date.now() - ctimeMs) < (ctimeMs % 1000 === 0 ? 2500 : 25) || undefined;
+}
+
+/** An entry that stays the same for as long as the path exists. */
+function presence(kind: Entry["kind"], skipped: string): Entry {
+  return { kind, mode: 0, size: 0, mtime: 0, ctime: 0, inode: 0, skipped };
+}
+const REPOSITORY = presence("folder", "repositories are left alone");
+const BAD_NAME = presence("other", "its name is not UTF-8");
+
+export class Scan {
+  private readonly startedAt = Date.now();
+  private sliceEnd = this.startedAt + SLICE_MS;
+  private entries = 0;
+  private storedBytes = 0;
+
+  constructor(private readonly options: ScanOptions) {}
+
+  async run(path: string, previous: Entry | undefined, rules: Rules): Promise<Entry | undefined> {
+    const stats = statsAt(path);
+    if (!stats) return undefined;
+    this.storedBytes = previous?.size ?? 0;
+    if (!stats.isDirectory()) return this.leaf(path, stats, previous, this.options.limits.namedFileBytes);
+    return this.folder(path, stats, previous, rules, true);
+  }
+
+  private leaf(path: string, stats: Stats, previous: Entry | undefined, maxBytes: number): Entry {
+    const { pack, limits } = this.options;
+    if (!stats.isFile() && !stats.isSymbolicLink()) return presence("other", "it is not a regular file");
+    const room = stats.size > limits.smallFileBytes ? limits.totalBytes / 2 : limits.totalBytes;
+    const total = this.storedBytes + stats.size - (previous?.content ? previous.size : 0);
+    if (stats.size > maxBytes || total > room) return entryFor(stats, { skipped: "too large to snapshot" });
+    if (!pack || Date.now() - this.startedAt > limits.readingMs) {
+      return entryFor(stats, { skipped: "the snapshot ran out of time", recheck: true });
+    }
+    const recheck = recheckIfRecent(stats);
+    let bytes: Buffer;
+    try {
+      bytes = bytesAt(path, stats);
+    } catch (error) {
+      return entryFor(stats, { skipped: "it could not be read", recheck: codeOf(error) !== "EACCES" });
+    }
+    this.storedBytes = total;
+    return entryFor(stats, { content: this.keep(bytes, previous), recheck });
+  }
+
+  private keep(bytes: Buffer, previous: Entry | undefined): string | undefined {
+    const hash = hashOf(bytes);
+    const stored = previous?.content;
+    return stored && hashIn(stored) === hash ? stored : this.options.pack?.add(bytes, hash);
+  }
+
+  private async folder(
+    path: string,
+    stats: Stats,
+    previous: Entry | undefined,
+    rules: Rules,
+    top = false,
+  ): Promise<Entry> {
+    const untouched = isUntouched(previous, stats);
+    const recheck = recheckIfRecent(stats);
+    const older = this.readListing(previous);
+    const leftOut = (skipped: string): Entry =>
+      untouched && previous.skipped === skipped ? previous : entryFor(stats, { size: 0, skipped, recheck });
+    let names: string[];
+    try {
+      const ignored = !top && isIgnoredFolder(rules, path);
+      if (ignored && untouched && previous.skipped === IGNORED) return previous;
+      // A folder's own times move whenever a name in it comes or goes.
+      names = untouched && older ? [...older.keys()] : readdirSync(path);
+      if ((ignored || (!top && isGenerated(names))) && !isSmallFolder(path)) return leftOut(IGNORED);
+      // Fails for a folder that can be listed but not entered.
+      if (!untouched) lstatSync(`${path}/.`);
+    } catch {
+      return leftOut("it could not be read");
+    }
+    const inner = names.includes(".gitignore") ? this.options.ignoreFiles.extend(rules, path) : rules;
+    const changed = await this.children(path, names, older, inner);
+    if (older && changed.size === 0 && untouched) return previous;
+
+    const listing = new Map<string, Entry>();
+    let size = 0;
+    for (const name of names) {
+      const entry = changed.has(name) ? changed.get(name) : older?.get(name);
+      if (entry) listing.set(name, entry);
+      if (entry?.content) size += entry.size;
+    }
+    const content = this.options.pack && this.keep(Buffer.from(JSON.stringify([...listing])), previous);
+    const entry = entryFor(stats, { size, content, recheck });
+    knownListings.set(entry, listing);
+    return entry;
+  }
+
+  /** The entries that are not what they were. This loop runs once for every file, so it does little else. */
+  private async children(
+    folder: string,
+    names: string[],
+    older: Listing | undefined,
+    rules: Rules,
+  ): Promise<Map<string, Entry | undefined>> {
+    const { home, limits } = this.options;
+    const changed = new Map<string, Entry | undefined>();
+    this.entries += names.length;
+    if (this.entries > limits.entries) throw new TooLargeError(`it has over ${withCommas(limits.entries)} files`);
+    for (const name of names) {
+      if (Date.now() > this.sliceEnd) await this.pause();
+      const path = `${folder}/${name}`;
+      const previous = older?.get(name);
+      const stats = statsAt(path);
+      let entry: Entry | undefined;
+      if (!stats) entry = name.includes("\uFFFD") ? BAD_NAME : undefined;
+      else if (name === ".git") entry = previous ?? REPOSITORY;
+      else if (!stats.isDirectory()) {
+        entry = isUntouched(previous, stats) ? previous : this.leaf(path, stats, previous, limits.fileBytes);
+      } else if (path !== home) entry = await this.folder(path, stats, previous, rules);
+      if (entry !== previous) changed.set(name, entry);
+    }
+    return changed;
+  }
+
+  /** Undefined also when the store has lost it; then everything under the folder is read again. */
+  private readListing(entry: Entry | undefined): Listing | undefined {
+    try {
+      return entry?.kind === "folder" && entry.content ? listingOf(this.options.store, entry) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  private async pause(): Promise<void> {
+    const { limits, signal } = this.options;
+    await setImmediate();
+    signal.throwIfAborted();
+    if (Date.now() - this.startedAt > limits.totalMs) {
+      throw new TooLargeError(`listing its files takes over ${limits.totalMs / 1000} s`);
+    }
+    this.sliceEnd = Date.now() + SLICE_MS;
+  }
+}
