@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
-import { countLines } from "../workspace/diff.js";
 import { ToolError } from "../workspace/errors.js";
+import { countLines } from "../workspace/measure.js";
 import { usualEnding } from "../workspace/splice.js";
 import { count } from "../workspace/text.js";
 import { type Change, changesFile, type OldFile } from "./change-file.js";
