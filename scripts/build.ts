@@ -8,11 +8,19 @@ import { type BuildOptions, buildSync } from "esbuild";
 const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent", "@mdream/js"];
 const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
 
+/** The inspect page's script or style sheet, as text. */
+function viewerAsset(name: string): string {
+  const entryPoints = [`src/inspect/viewer/${name}`];
+  const { outputFiles } = buildSync({ entryPoints, bundle: true, minify: true, write: false, logLevel: "error" });
+  return outputFiles[0]?.text ?? "";
+}
+
 function buildCommand(): void {
   const { outputFiles } = buildSync({
     ...common,
     entryPoints: ["src/cli/main.ts"],
     external: LOADED_ON_DEMAND,
+    define: { INSPECT_VIEWER: JSON.stringify({ script: viewerAsset("main.ts"), style: viewerAsset("style.css") }) },
     minify: true,
     write: false,
   });
