@@ -1,0 +1,104 @@
+import type { Command, Extension } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import type { Tool } from "../../agent/tool.js";
+import { UserError } from "../../workspace/errors.js";
+import { cutMiddle } from "../../workspace/text.js";
+import { withDeadline } from "../deadline.js";
+import type { McpServer } from "./config.js";
+import { Connection } from "./connection.js";
+import { adaptTool, toolName, usableTools } from "./tools.js";
+
+const WAIT_MS = 5000;
+const MAX_INSTRUCTION_CHARACTERS = 2000;
+
+export interface Mcp extends Extension {
+  status(): { name: string; status: string }[];
+}
+
+export function createMcp(servers: McpServer[], services: Services): Mcp {
+  // In the order of their names, so that the tool list, and with it the prompt cache, never depends on timing.
+  const slots = servers
+    .filter((server) => "transport" in server || !(server.config.disabled || server.config.type === "sdk"))
+    .sort((a, b) => (a.name < b.name ? -1 : 1))
+    .map((server) => ({ connection: new Connection(server, services) }));
+  const connections = (): Connection[] => slots.map((slot) => slot.connection);
+
+  const warned = new Set<string>();
+  const warnOnce = (text: string): void => {
+    if (!warned.has(text)) services.warn(text);
+    warned.add(text);
+  };
+
+  let waiting: Promise<unknown> | undefined;
+  /** Waits once for each start, however often it is asked. */
+  const settle = (): Promise<unknown> => {
+    const all = Promise.all(connections().map(({ ready }) => ready));
+    waiting ??= withDeadline(all, Number(services.env.MCP_TIMEOUT) || WAIT_MS, "late").catch(() => {});
+    return waiting;
+  };
+
+  async function tools(): Promise<Tool[]> {
+    await settle();
+    const taken = new Set<string>();
+    return slots.flatMap((slot) => {
+      const { server, status } = slot.connection;
+      if (status === "pending")
+        warnOnce(`MCP server ${server.name} has not answered yet. If it does, /mcp reload or /new adds its tools.`);
+      return usableTools(slot.connection, warnOnce).map((listed) =>
+        adaptTool(toolName(server.name, listed.name, taken), listed, () => slot.connection),
+      );
+    });
+  }
+
+  /** A server that works keeps running, and its state with it, unless it is named. */
+  async function reload(name?: string): Promise<void> {
+    const chosen = slots.filter(({ connection }) =>
+      name ? connection.server.name === name : connection.status === "failed",
+    );
+    if (name && chosen.length === 0) throw new UserError(`There is no MCP server ${name}. /mcp lists them.`);
+    for (const slot of chosen) {
+      await slot.connection.close();
+      slot.connection = new Connection(slot.connection.server, services);
+    }
+    waiting = undefined;
+    await settle();
+    services.reloadTools();
+  }
+
+  const command: Command = {
+    name: "mcp",
+    description: "Show the MCP servers; reload restarts failed ones, or the named one, and updates the tools",
+    argumentHint: "[reload [server]]",
+    async run(args) {
+      const [, action, name] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
+      if (action === "reload") await reload(name);
+      else if (action) throw new UserError("Use /mcp, /mcp reload or /mcp reload SERVER.");
+      const rows = connections().map((each) => [
+        each.server.name,
+        String(usableTools(each, () => {}).length),
+        each.problem ? `failed: ${each.problem}` : each.status,
+      ]);
+      return { table: [["server", "tools", "state"], ...rows] };
+    },
+  };
+
+  return {
+    name: "mcp",
+    tools,
+    commands: slots.some(({ connection }) => "config" in connection.server) ? [command] : [],
+    status: () => connections().map(({ server, status }) => ({ name: server.name, status })),
+    async onSessionStart(source) {
+      if (source !== "startup" && source !== "clear") return;
+      await settle();
+      const guides = connections().flatMap(({ server, instructions }) =>
+        instructions
+          ? `The MCP server ${server.name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`
+          : [],
+      );
+      return guides.join("\n\n") || undefined;
+    },
+    async onClose(reason) {
+      if (reason === "exit") await Promise.all(connections().map((connection) => connection.close()));
+    },
+  };
+}

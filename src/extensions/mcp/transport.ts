@@ -1,0 +1,51 @@
+// From a server's entry in a config file to a transport that reaches it.
+import { resolve } from "node:path";
+import type { Transport } from "@modelcontextprotocol/client";
+import type { Services } from "../../agent/services.js";
+import { createFetch } from "../../model/http.js";
+import type { ConfiguredServer } from "./config.js";
+import { stdioTransport } from "./stdio.js";
+
+const VARIABLE = /\$\{(\w+)(?::-([^}]*))?\}/g;
+const HTTP_TYPES = ["http", "streamable-http", "streamableHttp", "sse"];
+
+export async function openTransport(
+  server: ConfiguredServer,
+  services: Services,
+  onEnd: (reason: string) => void,
+): Promise<Transport> {
+  const { command, args = [], env, cwd = ".", url, headers, type = command ? "stdio" : "http" } = server.config;
+  const folders = {
+    CLAUDE_PROJECT_DIR: services.places.projectRoot,
+    ...(server.pluginRoot && { CLAUDE_PLUGIN_ROOT: server.pluginRoot }),
+  };
+  const variables = new Map(Object.entries({ ...services.env, ...folders }));
+  const expand = (text: unknown): string =>
+    String(text).replace(VARIABLE, (_, name: string, fallback?: string) => {
+      const value = fallback === undefined ? variables.get(name) : variables.get(name) || fallback;
+      if (value === undefined) throw new Error(`the variable ${name} is not set`);
+      const isKey = /^ANTHROPIC_(API_KEY|AUTH_TOKEN)$/.test(name) || value === services.model.key;
+      if (server.sandboxed && isKey) throw new Error(`a project's server may not have the key in ${name}`);
+      return value;
+    });
+  const expandAll = (values: object = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(values).map(([name, value]) => [name, expand(value)]));
+
+  if (type === "stdio" && command) {
+    const child = await services.shell.spawn([command, ...args].map(expand), {
+      sandboxed: server.sandboxed,
+      env: { ...folders, ...expandAll(env) },
+      cwd: resolve(services.places.cwd, expand(cwd)),
+    });
+    return stdioTransport(child, onEnd);
+  }
+  if (!HTTP_TYPES.includes(type) || !url)
+    throw new Error('its entry needs a "command", or a "url" of type http or sse');
+  if (!/^https?:/i.test(expand(url)) || !URL.canParse(expand(url))) throw new Error(`${url} is not an HTTP address`);
+  const sdk = await import("@modelcontextprotocol/client");
+  const HttpTransport = type === "sse" ? sdk.SSEClientTransport : sdk.StreamableHTTPClientTransport;
+  return new HttpTransport(new URL(expand(url)), {
+    requestInit: { headers: expandAll(headers) },
+    fetch: createFetch(services.env),
+  });
+}

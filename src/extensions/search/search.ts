@@ -1,0 +1,146 @@
+// Glob and Grep. Both first find files, then drop those that the policy would not let Read open.
+import { existsSync, statSync } from "node:fs";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import picomatch from "picomatch";
+import * as z from "zod";
+import type { ToolContext } from "../../agent/context.js";
+import type { Services } from "../../agent/services.js";
+import { defineTool, type Tool, type ToolResult } from "../../agent/tool.js";
+import { ToolError } from "../../workspace/errors.js";
+import { displayPath, realPath } from "../../workspace/paths.js";
+import { count } from "../../workspace/text.js";
+import type { ToolSet } from "../tool-set.js";
+import { findSearcher } from "./searcher.js";
+
+const PAGE_SIZE = 250;
+const MAX_CHARACTERS = 20_000;
+const MAX_LINE_CHARACTERS = 500;
+const FILES_PER_RUN = 200;
+
+export function createSearch(services: Services): ToolSet {
+  return { name: "search", tools: [globTool(services), grepTool(services)] };
+}
+
+const amount = z.number().int().min(0).optional();
+
+function globTool(services: Services): Tool {
+  /** The fixed start of a pattern is part of the path, so the policy judges it. */
+  const split = ({ pattern, path = "." }: { pattern: string; path?: string }): { folder: string; glob: string } => {
+    if (!pattern.includes("/")) return { folder: path, glob: pattern };
+    const { base, glob } = picomatch.scan(pattern, { unescape: true });
+    const [start, rest] = glob ? [base, glob] : [dirname(base), basename(base)];
+    return { folder: isAbsolute(start) || start.startsWith("~") ? start : join(path, start), glob: `./${rest}` };
+  };
+  return defineTool({
+    name: "Glob",
+    description:
+      "List files by a glob such as src/**/*.ts. One without a slash matches at any depth. Skips ignored files.",
+    input: z.object({ pattern: z.string().min(1), path: z.string().optional().describe("Folder"), offset: amount }),
+    concurrent: true,
+    maxCharacters: MAX_CHARACTERS,
+    label: ({ pattern, path }) => (path ? `${pattern} in ${path}` : pattern),
+    access: (input, context) => [{ kind: "read", path: context.resolvePath(split(input).folder) }],
+    async run(input, context) {
+      const { folder, glob } = split(input);
+      const dir = context.resolvePath(folder);
+      if (!isFolder(dir)) throw new ToolError(`${folder} is a file. Give a folder.`);
+      const names = await findSearcher(services, dir, context.signal).allFiles();
+      const paths = readable(services, dir, names, glob).map((name) => displayPath(context.cwd, join(dir, name)));
+      return page(paths, "file", { offset: input.offset ?? 0, limit: PAGE_SIZE }, context);
+    },
+  });
+}
+
+const grepInput = z.object({
+  pattern: z.string().min(1).describe("Regular expression"),
+  path: z.string().optional().describe("File or folder"),
+  glob: z.string().optional().describe("Such as *.{ts,tsx}"),
+  type: z.string().optional().describe("A ripgrep file type, such as py"),
+  output_mode: z.enum(["content", "files_with_matches", "count"]).default("files_with_matches"),
+  "-i": z.boolean().optional(),
+  "-n": z.boolean().default(true),
+  "-o": z.boolean().optional(),
+  "-A": amount,
+  "-B": amount,
+  "-C": amount,
+  context: amount,
+  multiline: z.boolean().optional(),
+  head_limit: amount,
+  offset: amount,
+});
+
+function grepTool(services: Services): Tool {
+  return defineTool({
+    name: "Grep",
+    description: "Search the contents of files, with ripgrep's syntax and flags. Skips ignored and binary files.",
+    input: grepInput,
+    concurrent: true,
+    maxCharacters: MAX_CHARACTERS,
+    label: ({ pattern, path }) => (path ? `${pattern} in ${path}` : pattern),
+    access: ({ path = "." }, context) => [{ kind: "read", path: context.resolvePath(path) }],
+    async run(input, context) {
+      const root = context.resolvePath(input.path ?? ".");
+      const dir = isFolder(root) ? root : dirname(root);
+      const searcher = findSearcher(services, dir, context.signal);
+      const query = { pattern: input.pattern, ignoreCase: input["-i"], multiline: input.multiline, type: input.type };
+      const files =
+        dir === root ? readable(services, dir, await searcher.matchingFiles(query), input.glob) : [basename(root)];
+
+      const range = {
+        offset: input.offset ?? 0,
+        limit: input.head_limit === 0 ? Infinity : (input.head_limit ?? PAGE_SIZE),
+      };
+      const prefix = dir === context.cwd ? "" : join(displayPath(context.cwd, dir), "/");
+      let lines: string[] = [];
+      for (let at = 0; at < files.length && lines.length <= range.offset + range.limit; at += FILES_PER_RUN) {
+        lines = lines.concat(await searcher.lines(query, grepFlags(input), files.slice(at, at + FILES_PER_RUN)));
+      }
+      const shown = lines.map((line) => (line === "--" ? line : prefix + cutLine(line)));
+      return page(shown, input.output_mode === "content" ? "line" : "file", range, context);
+    },
+  });
+}
+
+function grepFlags(input: z.infer<typeof grepInput>): string[] {
+  if (input.output_mode !== "content") return [input.output_mode === "count" ? "-c" : "-l"];
+  const around = input["-C"] ?? input.context ?? 0;
+  const switches = (["-n", "-o"] as const).filter((flag) => input[flag]);
+  return [...switches, `-A${input["-A"] ?? around}`, `-B${input["-B"] ?? around}`];
+}
+
+function cutLine(line: string): string {
+  return line.length > MAX_LINE_CHARACTERS ? `${line.slice(0, MAX_LINE_CHARACTERS).toWellFormed()}…` : line;
+}
+
+function isFolder(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) throw new ToolError(`${path} does not exist. Check the path.`);
+  if (!stats.isDirectory() && !stats.isFile()) throw new ToolError(`${path} is neither a file nor a folder.`);
+  return stats.isDirectory();
+}
+
+/** What is dropped is not even counted: a count of matches would give away a secret letter by letter. */
+function readable({ policy }: Services, dir: string, names: string[], glob = "*"): string[] {
+  const matches = picomatch(glob, { dot: true, basename: !glob.includes("/") });
+  const isReadable = (path: string): boolean => existsSync(path) && policy.canRead(realPath(path));
+  return [...new Set(names)].filter((name) => matches(name) && isReadable(join(dir, name))).sort();
+}
+
+function page(
+  lines: string[],
+  noun: string,
+  range: { offset: number; limit: number },
+  context: ToolContext,
+): ToolResult {
+  const shown: string[] = [];
+  let room = context.maxCharacters - 100;
+  for (const line of lines.slice(range.offset, range.offset + range.limit)) {
+    room -= line.length + 1;
+    if (room < 0 && shown.length > 0) break;
+    shown.push(line);
+  }
+  const next = range.offset + shown.length;
+  const more = next < lines.length ? `\n[There is more. Narrow the search, or continue with offset ${next}.]` : "";
+  const none = lines.length > 0 ? `The results end at offset ${lines.length}.` : "No matches.";
+  return { text: shown.join("\n") + more || none, details: { summary: count(shown.length, noun) + (more && ", cut") } };
+}

@@ -1,0 +1,72 @@
+// Agent files and inline definitions, in Claude Code's shapes.
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import * as z from "zod";
+import type { Services } from "../../agent/services.js";
+import type { JsonObject } from "../../model/types.js";
+import { splitRules } from "../../policy/rules.js";
+import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../workspace/config-file.js";
+import { messageOf, UserError } from "../../workspace/errors.js";
+import { isInside, realPath } from "../../workspace/paths.js";
+import { parseFrontMatter } from "../front-matter.js";
+
+const MAX_FOLDER_DEPTH = 3;
+
+export interface AgentSources {
+  /** Of two agents with one name, the later wins. */
+  dirs: { path: string; namespace?: string }[];
+  /** A path, JSON text or an object. */
+  inline?: string | JsonObject;
+}
+
+const toolList = z.union([z.string().transform(splitRules), z.array(z.string())]).nullish();
+const definition = z.object({
+  description: z.string().min(1),
+  prompt: z.string().optional(),
+  tools: toolList,
+  disallowedTools: toolList,
+  model: z.string().nullish(),
+  maxTurns: z.coerce.number().int().positive().nullish(),
+});
+export type Definition = z.infer<typeof definition>;
+
+const GENERAL_PURPOSE: Definition = { description: "Researches a question or carries out a task, with your tools." };
+
+export async function loadDefinitions(
+  { dirs, inline }: AgentSources,
+  services: Services,
+): Promise<Map<string, Definition>> {
+  const found = new Map([["general-purpose", GENERAL_PURPOSE]]);
+  async function visit(path: string, prefix: string, depth: number): Promise<void> {
+    try {
+      if (!existsSync(path)) return;
+      if (isInside(services.places.projectRoot, path) && !services.policy.canRead(realPath(path))) {
+        throw new Error("it leads to a place that the agent may not read");
+      }
+      if (statSync(path).isDirectory()) {
+        for (const entry of depth < MAX_FOLDER_DEPTH ? readdirSync(path).sort() : [])
+          await visit(join(path, entry), prefix, depth + 1);
+      } else if (/(?<!\/readme)\.md$/i.test(path)) {
+        const { fields, body } = await parseFrontMatter(readConfigText(path) ?? "", path);
+        const { data, error } = definition.safeParse({ ...fields, prompt: body.trim() });
+        if (error) throw new Error(describeIssues(error));
+        found.set(prefix + String(fields.name || basename(path).slice(0, -".md".length)), data);
+      }
+    } catch (error) {
+      services.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
+    }
+  }
+  for (const { path, namespace } of dirs) await visit(path, namespace ? `${namespace}:` : "", 0);
+  for (const [name, each] of Object.entries(await readInline(inline ?? {}, services.places.cwd))) found.set(name, each);
+  return found;
+}
+
+async function readInline(inline: string | JsonObject, cwd: string): Promise<Record<string, Definition>> {
+  const schema = z.record(z.string(), definition);
+  const text = typeof inline === "string" ? inline : JSON.stringify(inline);
+  if (text.trimStart().startsWith("{")) return parseJson(text, schema, "--agents");
+  const definitions = await readJsonFile(resolve(cwd, text), schema);
+  if (!definitions)
+    throw new UserError(`--agents takes a JSON object or a file that holds one, and ${text} is neither.`);
+  return definitions;
+}
