@@ -1,7 +1,7 @@
 // Writes the text that stands in for the older part of a conversation.
 import { ModelError } from "../model/errors.js";
 import type { Block, Reply } from "../model/types.js";
-import { isPrompt, ofType, textOf } from "../session/chain.js";
+import { isPrompt, lastOfType, ofType, textOf } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import { CHARACTERS_PER_TOKEN } from "../session/size.js";
 import { displayPath } from "../workspace/paths.js";
@@ -87,5 +87,6 @@ function currentRequest(chain: readonly LogRecord[], keepFrom: number): string {
     .filter((record) => record.id < keepFrom && (record.kind === "prompt" || record.kind === "steer"))
     .map((record) => textOf(record.content));
   if (said.length === 0) return "";
-  return `The user's latest request, word for word. Go on with whatever is left of it:\n${said.join("\n\n")}`;
+  const state = lastOfType(chain, "status")?.unfinished ? "Go on with whatever is left of it" : "It has been answered";
+  return `The user's latest request, word for word. ${state}:\n${said.join("\n\n")}`;
 }

@@ -7,6 +7,7 @@ import { cutMiddle } from "../workspace/text.js";
 import { fire, withGrace } from "./callbacks.js";
 import type { ToolContext } from "./context.js";
 import type { CheckedCall, ToolDecision } from "./extension.js";
+import { hideKeys, refuseMarkers, withoutKeys } from "./hidden-keys.js";
 import { type Attempt, permit } from "./permit.js";
 import type { Tool, ToolCall, ToolResult } from "./tool.js";
 import type { Turn } from "./turn.js";
@@ -29,7 +30,7 @@ export function findTool(tools: Tool[], name: string): Tool | undefined {
 
 /** Always gives a result, whatever goes wrong. With a `refusal`, that is the result and nothing runs. */
 export async function runCall(turn: Turn, tools: Tool[], call: ToolCall, refusal?: string): Promise<Outcome> {
-  const { emit, model } = turn.conversation;
+  const { emit, model, keys } = turn.conversation;
   const tool = findTool(tools, call.name);
   const label = labelOf(tool, call.input);
   // Half as many characters as the window has tokens is about a seventh of it.
@@ -48,7 +49,8 @@ export async function runCall(turn: Turn, tools: Tool[], call: ToolCall, refusal
     const stopped = turn.signal.aborted && !(error instanceof ToolError);
     result = stopped ? { text: "Interrupted: this call was not run.", isError: true } : failure(turn, call, error);
   }
-  result = capped(result, maxCharacters + REMARK_CHARACTERS, model.key);
+  result = withoutKeys(result, keys);
+  result.text = cutMiddle(result.text, maxCharacters + REMARK_CHARACTERS).toWellFormed();
   emit({ type: "tool_finished", call, label, result });
   return { call, label, result, keep: tool?.keepOutput };
 }
@@ -64,12 +66,14 @@ async function admit(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: num
     },
     callId: asked.id,
     maxCharacters,
-    progress: (text) => conversation.emit({ type: "tool_output", callId: asked.id, text }),
+    progress: (text) =>
+      conversation.emit({ type: "tool_output", callId: asked.id, text: hideKeys(text, conversation.keys) }),
     permit: async (access) => void (await permit(turn, { ...attempt, access: [access] })),
   };
   const check = async (input: JsonObject): Promise<Attempt> => {
     const parsed = await tool.input.safeParseAsync(input);
     if (!parsed.success) throw new ToolError(`Invalid input for ${tool.name}: ${describeIssues(parsed.error)}`);
+    refuseMarkers(input, conversation.keys);
     const access = (await tool.access?.(parsed.data, context)) ?? [];
     return { tool, call: { ...asked, input: parsed.data }, label: labelOf(tool, input), access, context };
   };
@@ -132,10 +136,4 @@ function failure(turn: Turn, call: ToolCall, error: unknown): ToolResult {
   const isBug = [TypeError, RangeError, ReferenceError].some((kind) => error instanceof kind && !("code" in error));
   if (isBug) turn.context.notify(`The ${call.name} tool has a bug: ${messageOf(error)}`, "warning");
   return { text: messageOf(error), isError: true };
-}
-
-function capped(result: ToolResult, maxCharacters: number, key: string | undefined): ToolResult {
-  // A short key is a placeholder for a local server, and could be an ordinary word.
-  const text = key && key.length >= 16 ? result.text.replaceAll(key, "[minicoder's API key, hidden]") : result.text;
-  return { ...result, text: cutMiddle(text, maxCharacters).toWellFormed() };
 }

@@ -15,6 +15,8 @@ export interface Conversation {
   readonly policy: Policy;
   readonly env: Env;
   readonly model: Model;
+  /** The values of the API keys, which tools' results must not pass on. */
+  readonly keys: string[];
   readonly params: RequestParams;
   readonly systemPrompt: string;
   readonly maxSteps: number;

@@ -27,19 +27,23 @@ export interface SessionChoice {
   sessionName?: string;
 }
 
-export function openSession(
-  store: Store,
-  choice: SessionChoice,
-): { session: Session; source: "startup" | "resume" | "fork" } {
-  const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
-  const earlier = choice.resume ? findSession(store, choice.resume) : latest;
-  const opened = !earlier
-    ? { session: newSession(store, choice.sessionId), source: "startup" as const }
-    : choice.forkSession
-      ? { session: forkSession(store, earlier, choice.sessionId), source: "fork" as const }
-      : { session: resumeSession(store, earlier), source: "resume" as const };
+interface Opened {
+  session: Session;
+  source: "startup" | "resume" | "fork";
+}
+
+export function openSession(store: Store, choice: SessionChoice): Opened {
+  const opened = openChosen(store, choice);
   if (choice.sessionName) opened.session.rename(choice.sessionName);
   return opened;
+}
+
+function openChosen(store: Store, choice: SessionChoice): Opened {
+  const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
+  const earlier = choice.resume ? findSession(store, choice.resume) : latest;
+  if (!earlier) return { session: newSession(store, choice.sessionId), source: "startup" };
+  if (choice.forkSession) return { session: forkSession(store, earlier, choice.sessionId), source: "fork" };
+  return { session: resumeSession(store, earlier), source: "resume" };
 }
 
 export function newSession(store: Store, id = randomId()): Session {

@@ -1,6 +1,7 @@
 // Joins a session to the agent's parts, for the main agent and for each subagent.
 import type { Context, SubagentOptions } from "../agent/context.js";
 import type { TurnResult } from "../agent/events.js";
+import { realKeys } from "../agent/hidden-keys.js";
 import { runTurn } from "../agent/loop.js";
 import type { Tool } from "../agent/tool.js";
 import { type Conversation, newTurn, type Turn } from "../agent/turn.js";
@@ -56,6 +57,10 @@ export class MainConversation implements Conversation {
 
   get extensions(): Conversation["extensions"] {
     return this.toolbox.extensions;
+  }
+
+  get keys(): string[] {
+    return realKeys([this.model.key, ...this.parts.secretVariables.map((name) => this.env[name])]);
   }
 
   get params(): RequestParams {

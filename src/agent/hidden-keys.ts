@@ -1,0 +1,32 @@
+// A key that a tool comes across, in a .env file for instance, must reach neither the model nor the log.
+import type { JsonObject } from "../model/types.js";
+import { ToolError } from "../workspace/errors.js";
+import type { ToolResult } from "./tool.js";
+
+/** Anything shorter is a placeholder for a local server, and could be an ordinary word. */
+const MIN_KEY_CHARACTERS = 16;
+
+export function realKeys(values: (string | undefined)[]): string[] {
+  return values.flatMap((value) => (value && value.trim().length >= MIN_KEY_CHARACTERS ? [value.trim()] : []));
+}
+
+function markerOf(key: string): string {
+  return `[a key of ${key.length} characters, hidden by minicoder]`;
+}
+
+export function hideKeys(text: string, keys: string[]): string {
+  return keys.reduce((rest, key) => rest.replaceAll(key, markerOf(key)), text);
+}
+
+export function withoutKeys(result: ToolResult, keys: string[]): ToolResult {
+  const hide = (_: string, value: unknown): unknown => (typeof value === "string" ? hideKeys(value, keys) : value);
+  const details: ToolResult["details"] = result.details && JSON.parse(JSON.stringify(result.details, hide));
+  return { ...result, text: hideKeys(result.text, keys), details };
+}
+
+/** A file that is written back from what the model saw would lose the key. */
+export function refuseMarkers(input: JsonObject, keys: string[]): void {
+  const texts = Object.values(input).filter((value) => typeof value === "string");
+  const marker = keys.map(markerOf).find((marker) => texts.some((text) => text.includes(marker)));
+  if (marker) throw new ToolError(`Not run: ${marker} is not the real text. Use Edit on the text around it.`);
+}
