@@ -21,6 +21,7 @@ function buildCommand(): void {
     entryPoints: ["src/cli/main.ts"],
     external: LOADED_ON_DEMAND,
     define: { INSPECT_VIEWER: JSON.stringify({ script: viewerAsset("main.ts"), style: viewerAsset("style.css") }) },
+    inject: ["src/model/light-globals.ts"],
     minify: true,
     write: false,
   });

@@ -37,4 +37,7 @@ const cachedData = readCache();
 const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
 if (cacheDir && (!cachedData || script.cachedDataRejected)) process.once("exit", () => writeCache(cacheDir, script));
 const bundle = { exports: {} };
-script.runInThisContext()(bundle, bundle.exports, require, (name: string) => import(name));
+// Node's own modules come without starting its ES module loader.
+const importModule = async (name: string): Promise<unknown> =>
+  name.startsWith("node:") ? require(name) : import(name);
+script.runInThisContext()(bundle, bundle.exports, require, importModule);

@@ -7,6 +7,7 @@ import { readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
 const SHUTDOWN_MS = 15_000;
+const ALL_SIGNALS: NodeJS.Signals[] = ["SIGTERM", "SIGHUP", "SIGINT"];
 
 const shutdown = new AbortController();
 let forcedStatus: number | undefined;
@@ -21,6 +22,11 @@ function stopWith(status: number): void {
 function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
   for (const signal of signals) process.on(signal, () => stopWith(128 + constants.signals[signal]));
   return shutdown.signal;
+}
+
+/** The front end keeps the timeout. This is for what it cannot end, such as a reader of stdout that never reads. */
+function exitAfter(timeoutSeconds: number): void {
+  setTimeout(() => process.exit(124), Math.min(timeoutSeconds * 1000 + SHUTDOWN_MS, 2 ** 31 - 1));
 }
 
 function report(error: unknown): void {
@@ -39,17 +45,10 @@ async function main(): Promise<number> {
       // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
       return (await import("../repl/repl.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
     case "print":
-      return (await import("../headless/run.js")).runHeadless(
-        options,
-        run.print,
-        stopOn("SIGTERM", "SIGHUP", "SIGINT"),
-      );
+      if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
+      return (await import("../headless/run.js")).runHeadless(options, run.print, stopOn(...ALL_SIGNALS));
     case "mcp":
-      return (await import("../headless/mcp-server.js")).serveMcp(
-        options,
-        stopOn("SIGTERM", "SIGHUP", "SIGINT"),
-        run.timeoutSeconds,
-      );
+      return (await import("../headless/mcp-server.js")).serveMcp(options, stopOn(...ALL_SIGNALS), run.timeoutSeconds);
     case "inspect":
       return (await import("./inspect.js")).runInspect({ ...run, places: findPlaces(options.cwd, process.env) });
     case "doctor":

@@ -10,6 +10,8 @@ import type { Env } from "../workspace/places.js";
 /** What flags, the library's options and an SDK's `initialize` request all come down to. */
 export interface RunOptions extends SessionChoice {
   cwd: string;
+  /** In place of the repository's root. It holds `cwd`. */
+  projectRoot?: string;
   /** Default: the process's. */
   env?: Env;
 

@@ -30,6 +30,7 @@ export interface Parts extends Pick<Services, "places" | "env" | "policy" | "she
 export async function makeParts(options: RunOptions, host: Host, closing: AbortSignal): Promise<Parts> {
   const env = options.env ?? process.env;
   const places = findPlaces(options.cwd, env);
+  places.projectRoot = options.projectRoot ?? places.projectRoot;
   const emit = (event: AgentEvent): void => {
     try {
       host.onEvent(event);
