@@ -6,6 +6,7 @@ import { buildPrompt } from "../session/request.js";
 import { contextTokens, estimateTokens, recordTokens } from "../session/size.js";
 import { formatTokens } from "../session/spend.js";
 import { fire } from "./callbacks.js";
+import { deliverNotes } from "./notes.js";
 import { writeSummary } from "./summary.js";
 import type { Turn } from "./turn.js";
 
@@ -107,7 +108,9 @@ async function summarise(
   const summary = await writeSummary(turn, { keepFrom, focus, kept });
   if (summary === undefined) return false;
   apply(turn, { keepFrom, summary }, tokens, trigger);
-  await fire(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
+  const notes = await fire(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
+  notes.forEach(context.note);
+  deliverNotes(conversation);
   return true;
 }
 

@@ -50,7 +50,7 @@ export interface Extension {
   /** A function is called when the list is fixed: before a session's first request and after a compaction. */
   tools?: Tool[] | (() => Promise<Tool[]>);
   commands?: Command[];
-  /** Before the first prompt, and after a summary. In a new session the text joins the first message, for good. */
+  /** Before the first prompt, and after a summary. The text joins a new session's first message; else it is a note. */
   onSessionStart?(source: SessionSource, context: Context): Answer<string>;
   /** Before a prompt is recorded. `block` refuses it, with that reason. */
   onPrompt?(prompt: string, context: Context): Answer<{ block: string }>;

@@ -10,7 +10,8 @@ import { fire } from "./callbacks.js";
 import { relieveOverflow } from "./compaction.js";
 import type { TurnResult } from "./events.js";
 import { budgetStop } from "./model-call.js";
-import { appendUser, nextReply } from "./next-reply.js";
+import { nextReply } from "./next-reply.js";
+import { appendUser } from "./notes.js";
 import { type Turn, TurnStop } from "./turn.js";
 
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];

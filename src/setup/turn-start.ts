@@ -1,7 +1,7 @@
 // What happens between a prompt's arrival and the loop.
 import { fire } from "../agent/callbacks.js";
 import type { SessionSource } from "../agent/extension.js";
-import { appendUser, deliverNotes } from "../agent/next-reply.js";
+import { appendUser, deliverNotes } from "../agent/notes.js";
 import { type Turn, TurnStop } from "../agent/turn.js";
 import type { InputBlock } from "../model/types.js";
 import { ofType, textOf } from "../session/chain.js";
@@ -24,12 +24,9 @@ export async function startSession({ conversation, context, signal }: Turn, sour
   const told = isNew && source !== "clear" ? "startup" : source;
   const texts = await fire(extensions, context, (extension) => extension.onSessionStart?.(told, context));
   signal.throwIfAborted();
-  if (isNew)
-    appendUser(
-      session,
-      "context",
-      texts.map((text) => ({ type: "text", text: String(text) })),
-    );
+  const blocks = texts.map((text): InputBlock => ({ type: "text", text: String(text) }));
+  if (isNew) appendUser(session, "context", blocks);
+  else texts.forEach(context.note);
   const { cwd } = session.status();
   if (cwd !== context.cwd) context.note(`The work dir is now ${context.cwd}. Earlier messages speak of ${cwd}.`);
 }

@@ -1,7 +1,7 @@
 // /model, /cost, /context and /compact.
 import { compactNow } from "../agent/compaction.js";
 import type { Command, CommandOutput } from "../agent/extension.js";
-import { toolSchema } from "../agent/next-reply.js";
+import { toolSchema } from "../agent/tool-schema.js";
 import { type Conversation, newTurn } from "../agent/turn.js";
 import { modelNames } from "../model/models.js";
 import type { Block } from "../model/types.js";

@@ -1,0 +1,29 @@
+// What goes to the model on the user's side. Whatever changes is appended, so that earlier messages stay as sent.
+import type { InputBlock } from "../model/types.js";
+import { MODE_SUMMARIES } from "../policy/modes.js";
+import type { LogRecord } from "../session/records.js";
+import type { Session } from "../session/session.js";
+import type { Context } from "./context.js";
+import type { Conversation } from "./turn.js";
+
+/** The model hears of each change of mode, and at the start only of plan mode, which changes what it should do. */
+export function noteMode({ mode, note, record, records }: Context): void {
+  const known = records("mode").at(-1);
+  if (known === mode) return;
+  record("mode", mode);
+  if (mode === "plan") note("Plan mode is on: nothing can be changed. Explore, then present a plan and wait.");
+  else if (known !== undefined) note(`The permission mode is now ${mode}: ${MODE_SUMMARIES[mode]}.`);
+}
+
+export function deliverNotes({ session, notes }: Conversation): void {
+  const wrap = (note: string): InputBlock => ({ type: "text", text: `<system-reminder>\n${note}\n</system-reminder>` });
+  appendUser(session, "note", notes.splice(0).map(wrap));
+}
+
+/** The one door for user-side text, so that nothing blank or ill-formed enters the history. */
+export function appendUser(session: Session, kind: LogRecord<"user">["kind"], blocks: InputBlock[]): void {
+  const content = blocks
+    .filter((block) => block.type !== "text" || block.text.trim() !== "")
+    .map((block) => (block.type === "text" ? { type: block.type, text: block.text.toWellFormed() } : block));
+  if (content.length > 0) session.append({ type: "user", kind, content });
+}
