@@ -8,6 +8,7 @@ import type { JsonObject } from "../model/types.js";
 import type { Runtime } from "../setup/runtime.js";
 import { messageOf } from "../workspace/errors.js";
 import { type Channel, parse } from "./channel.js";
+import type { Initialize } from "./initialize.js";
 
 const object = z.looseObject({});
 const permissionUpdate = z.object({
@@ -30,12 +31,6 @@ const permissionAnswer = z.union(
     z.object({ allow: z.boolean(), input: object.optional(), reason: z.string().optional() }),
   ],
   'the answer needs a behavior of "allow" or "deny"',
-);
-export const hookMatchers = z.record(
-  z.string(),
-  z.array(
-    z.object({ matcher: z.string().nullish(), hookCallbackIds: z.array(z.string()), timeout: z.number().nullish() }),
-  ),
 );
 
 /** Puts approvals to the host. Whatever goes wrong is a denial. */
@@ -76,11 +71,11 @@ export function askHost(
 
 export async function hostExtensions(
   channel: Channel,
-  matchers: z.infer<typeof hookMatchers>,
+  matchers: Initialize["hooks"],
   serverNames: string[],
   services: Services,
 ): Promise<Extension[]> {
-  const hooks = Object.entries(matchers).flatMap(([event, groups]) =>
+  const hooks = Object.entries(matchers ?? {}).flatMap(([event, groups]) =>
     groups.flatMap(({ matcher, hookCallbackIds, timeout }) =>
       hookCallbackIds.map((callback_id) => ({
         event,

@@ -1,40 +1,20 @@
-// Answers the requests of a host program, such as an Agent SDK, and turns its `initialize` into run options.
-import { resolve } from "node:path";
+// Answers the requests of a host program, such as an Agent SDK.
 import * as z from "zod";
-import { modelNames } from "../model/models.js";
 import type { JsonObject } from "../model/types.js";
 import { parseMode } from "../policy/modes.js";
 import type { RunOptions } from "../setup/options.js";
 import type { Runtime } from "../setup/runtime.js";
+import { describeIssues } from "../workspace/config-file.js";
 import { UserError } from "../workspace/errors.js";
-import { askHost, hookMatchers, hostExtensions } from "./callbacks.js";
+import { askHost, hostExtensions } from "./callbacks.js";
 import { Channel, parse } from "./channel.js";
-import { headlessCommands } from "./commands.js";
 import type { Inbox, UserPrompt } from "./inbox.js";
-import { mcpStatus } from "./messages.js";
+import { type Initialize, initializeRequest, serversInHost, withInitialize } from "./initialize.js";
+import { initializeResponse, mcpStatus } from "./inventory.js";
 import { writeJson } from "./output.js";
 import type { PrintOptions, Setup } from "./run.js";
 
-/** The TypeScript SDK may put this between the parts of a system prompt. */
-const PROMPT_BOUNDARY = "__SYSTEM_PROMPT_DYNAMIC_BOUNDARY__";
-
-const object = z.looseObject({});
-const initializeRequest = z.object({
-  systemPrompt: z.union([z.string(), z.array(z.string())]).nullish(),
-  appendSystemPrompt: z.string().nullish(),
-  hooks: hookMatchers.nullish(),
-  sdkMcpServers: z.array(z.string()).nullish(),
-  mcpServers: object.nullish(),
-  settings: z.union([z.string(), object]).nullish(),
-  plugins: z.array(z.object({ type: z.literal("local"), path: z.string() })).nullish(),
-  agents: object.nullish(),
-  skills: z.array(z.string()).nullish(),
-  jsonSchema: object.nullish(),
-  title: z.string().nullish(),
-});
-type Initialize = z.infer<typeof initializeRequest>;
 const anyRequest = z.object({ subtype: z.string(), model: z.string().nullish(), mode: z.string().optional() });
-const mcpConfig = z.object({ mcpServers: z.record(z.string(), object) });
 
 /** Listens on stdin from now on, and resolves once it is known how to start the agent. */
 export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inbox): Promise<Setup> {
@@ -54,14 +34,11 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
   function begin(request: Initialize): void {
     if (begun) return;
     begun = true;
-    const { mcpServers, sdkMcpServers } = request;
-    const mcpConfigs = [...(options.mcpConfigs ?? []), ...(mcpServers ? [{ mcpServers }] : [])];
-    const inProcess = [...new Set([...(sdkMcpServers ?? []), ...serversInHost(mcpConfigs)])];
     setup.resolve({
-      options: { ...options, ...optionsFrom(request, options), mcpConfigs },
+      options: withInitialize(options, request),
       jsonSchema: request.jsonSchema ?? undefined,
       host: {
-        extensions: (services) => hostExtensions(channel, request.hooks ?? {}, inProcess, services),
+        extensions: (services) => hostExtensions(channel, request.hooks, serversInHost(options, request), services),
         approve: print.hostApproves ? askHost(channel, started.promise, setMode) : undefined,
         answersInApproval: print.hostApproves,
       },
@@ -74,11 +51,12 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
     const request = initializeRequest.safeParse(body);
     if (!request.success) {
       // Going on without the host's hooks or settings could allow what it meant to forbid.
-      setup.reject(new UserError(`Cannot use the initialize request. ${z.prettifyError(request.error)}`));
-      throw new UserError(z.prettifyError(request.error));
+      const fault = new UserError(`Cannot use the initialize request: ${describeIssues(request.error)}.`);
+      setup.reject(fault);
+      throw fault;
     }
     begin(request.data);
-    return describeAgent(await started.promise);
+    return initializeResponse(await started.promise);
   }
 
   async function onRequest(body: unknown): Promise<JsonObject> {
@@ -114,54 +92,6 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
   if (print.prompt) inbox.add(print.prompt);
   channel.listen(process.stdin, { onPrompt, onRequest }).then(() => end(), end);
   return setup.promise;
-}
-
-function optionsFrom(request: Initialize, flags: RunOptions): Partial<RunOptions> {
-  const parts = request.systemPrompt == null ? undefined : [request.systemPrompt].flat();
-  return {
-    systemPrompt: parts?.filter((part) => part !== PROMPT_BOUNDARY).join("\n\n") ?? flags.systemPrompt,
-    appendSystemPrompt: request.appendSystemPrompt ?? flags.appendSystemPrompt,
-    settings: request.settings ?? flags.settings,
-    agents: request.agents ?? flags.agents,
-    skills: request.skills ?? flags.skills,
-    sessionName: request.title ?? flags.sessionName,
-    pluginDirs: [...(flags.pluginDirs ?? []), ...(request.plugins ?? []).map(({ path }) => resolve(path))],
-  };
-}
-
-/** The Python SDKs list the servers that live in the host among the others, with the type "sdk". */
-function serversInHost(configs: (string | JsonObject)[]): string[] {
-  return configs.flatMap((config) => {
-    const servers = mcpConfig.safeParse(jsonOrText(config)).data?.mcpServers ?? {};
-    return Object.keys(servers).filter((name) => servers[name]?.type === "sdk");
-  });
-}
-
-function jsonOrText(config: string | JsonObject): unknown {
-  try {
-    return typeof config === "string" ? JSON.parse(config) : config;
-  } catch {
-    return config;
-  }
-}
-
-function describeAgent(runtime: Runtime): JsonObject {
-  return {
-    commands: headlessCommands(runtime).map(({ name, description, argumentHint = "" }) => ({
-      name,
-      description,
-      argumentHint,
-    })),
-    agents: [],
-    models: modelNames().map((name) => ({ value: name, displayName: name, description: "" })),
-    account: {},
-    output_style: "default",
-    available_output_styles: ["default"],
-    mcp_servers_applied: true,
-    settings_applied: true,
-    plugins_applied: true,
-    hooks_applied: true,
-  };
 }
 
 /** `Promise.withResolvers`, which Node 20 lacks. */

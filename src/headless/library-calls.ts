@@ -4,8 +4,8 @@ import * as z from "zod";
 import type { AgentEvent, TurnResult } from "../agent/events.js";
 import type { Extension } from "../agent/extension.js";
 import type { Tool } from "../agent/tool.js";
+import { parseMode } from "../policy/modes.js";
 import { ruleTool, splitRules } from "../policy/rules.js";
-import { PERMISSION_MODES } from "../policy/types.js";
 import type { Host, RunOptions } from "../setup/options.js";
 import { startRuntime } from "../setup/runtime.js";
 import { describeIssues } from "../workspace/config-file.js";
@@ -33,7 +33,7 @@ const connection = z.object({
 const common = connection.extend({
   maxTurns: z.int().positive(),
   maxBudgetUsd: z.number().positive(),
-  permissionMode: z.enum(PERMISSION_MODES),
+  permissionMode: z.string(),
   allowedTools: z.union([z.string(), z.array(z.string())], "expected a list or a comma-separated string"),
   systemPrompt: z.string(),
   resume: name,
@@ -62,12 +62,14 @@ function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: Connectio
 
 function runOptions(options: InvokeOptions): RunOptions {
   const { maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox } = options;
-  const { permissionMode = "auto", checkpoints = false, allowedTools, addDirs = [] } = options;
+  const { checkpoints = false, allowedTools, addDirs = [] } = options;
+  const permissionMode = parseMode(options.permissionMode ?? "auto");
   const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
   return {
     ...connectionOptions(options),
     ...{ maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox, permissionMode, checkpoints },
-    tools: rules?.map(ruleTool) ?? TASK_DEFAULTS.tools,
+    tools: rules?.map((rule) => ruleTool(rule).replace(/__\*$/, "")) ?? TASK_DEFAULTS.tools,
+    onlyNamedTools: true,
     // In auto mode a rule for all of Bash would add one thing only: commands where no sandbox works.
     allowedTools: rules?.filter((rule) => permissionMode !== "auto" || !/^bash$/i.test(rule)),
     addDirs: addDirs.map((dir) => resolve(dir)),

@@ -19,9 +19,12 @@ interface CommonOptions extends ConnectionOptions {
   /** Replies from the model per turn. Default: 20 for `invoke`, no limit for `createAgent`. */
   maxTurns?: number;
   maxBudgetUsd?: number;
-  /** Default "auto". */
-  permissionMode?: PermissionMode;
-  /** The built-in and MCP tools to offer and pre-approve. Default: Bash, Read, Write, Edit, Glob and Grep. */
+  /** Default "auto". "default" is Claude Code's name for "manual". */
+  permissionMode?: PermissionMode | "default";
+  /**
+   * The tools to offer, as names or rules such as "Bash(npm test)". What is named here is also approved in advance.
+   * Default: Bash, Read, Write, Edit, Glob and Grep, each as the mode allows.
+   */
   allowedTools?: string | readonly string[];
   /** Replaces minicoder's own. */
   systemPrompt?: string;

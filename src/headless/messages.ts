@@ -1,42 +1,19 @@
 // The loop's events and results in the shapes that Claude Code prints and the Agent SDKs parse.
 import type { AgentEvent } from "../agent/events.js";
+import { resolveModel } from "../model/models.js";
 import type { JsonObject, Usage } from "../model/types.js";
 import { spendByModel, totalSpend } from "../session/spend.js";
 import type { Runtime } from "../setup/runtime.js";
-import { VERSION } from "../workspace/version.js";
-import { headlessCommands } from "./commands.js";
 import { isFailure, type Outcome } from "./output.js";
 
 /** The Python SDKs fail on a line over 1 MiB. */
 const MAX_RESULT_BYTES = 1_000_000;
 
-export function mcpStatus({ extensions }: Runtime): JsonObject[] {
-  return extensions.flatMap((extension) =>
-    extension.name === "mcp" && "status" in extension && typeof extension.status === "function"
-      ? extension.status()
-      : [],
-  );
-}
-
-export function initMessage(runtime: Runtime, tools: string[]): JsonObject {
-  const { places, model, policy } = runtime.services;
-  const skills = runtime.extensions.find(({ name }) => name === "skills")?.commands ?? [];
-  return {
-    type: "system",
-    subtype: "init",
-    cwd: places.cwd,
-    model: model.id,
-    permissionMode: policy.mode === "manual" ? "default" : policy.mode,
-    tools,
-    mcp_servers: mcpStatus(runtime),
-    slash_commands: headlessCommands(runtime).map(({ name }) => name),
-    skills: skills.map(({ name }) => name),
-    agents: [],
-    plugins: [],
-    apiKeySource: model.key ? model.keySource : "none",
-    claude_code_version: VERSION,
-    output_style: "default",
-  };
+/** How far the main agent's turn got. */
+export interface Progress {
+  inTools: boolean;
+  /** Of its last whole reply. */
+  stopReason?: string;
 }
 
 export function eventMessage(event: AgentEvent): JsonObject | undefined {
@@ -94,21 +71,23 @@ export function apiErrorMessage({ apiFailure, error, usage }: Outcome): JsonObje
   };
 }
 
-export function resultMessage(outcome: Outcome, inTools: boolean, runtime?: Runtime): JsonObject {
+export function resultMessage(outcome: Outcome, { inTools, stopReason }: Progress, runtime?: Runtime): JsonObject {
   const records = runtime?.services.session.records ?? [];
-  const modelUsage = spendByModel(records).map(({ model, usage, costUsd }) => [
-    model,
-    {
+  const current = runtime?.services.model;
+  const modelUsage = spendByModel(records).map(({ model: name, usage, costUsd }) => {
+    const model = current?.id === name ? current : resolveModel({ name, named: {}, env: {} });
+    const figures = {
       inputTokens: usage.input,
       outputTokens: usage.output,
       cacheReadInputTokens: usage.cacheRead,
       cacheCreationInputTokens: usage.cacheWrite,
       webSearchRequests: 0,
       costUSD: costUsd ?? 0,
-      contextWindow: runtime?.services.model.contextWindow,
-      maxOutputTokens: runtime?.services.model.maxTokens,
-    },
-  ]);
+      contextWindow: model.contextWindow,
+      maxOutputTokens: model.maxTokens,
+    };
+    return [name, figures];
+  });
   return {
     type: "result",
     ...ending(outcome, inTools),
@@ -116,7 +95,7 @@ export function resultMessage(outcome: Outcome, inTools: boolean, runtime?: Runt
     num_turns: outcome.steps,
     duration_ms: Math.round(outcome.durationMs),
     duration_api_ms: Math.round(outcome.apiDurationMs),
-    stop_reason: outcome.stop === "done" ? "end_turn" : null,
+    stop_reason: stopReason ?? null,
     total_cost_usd: totalSpend(records).costUsd ?? 0,
     usage: apiUsage(outcome.usage),
     modelUsage: Object.fromEntries(modelUsage),

@@ -7,6 +7,9 @@ import { inert } from "../workspace/terminal-text.js";
 import { count, oneLine } from "../workspace/text.js";
 import type { UserPrompt } from "./inbox.js";
 
+/** A call that takes longer than this gets a line before it ends. */
+const SLOW_CALL_MS = 3000;
+
 export interface Outcome extends TurnResult {
   structuredOutput?: JsonObject;
   /** The turn ended with no answer that fits --json-schema. */
@@ -52,6 +55,7 @@ export function tellTrouble(event: AgentEvent): void {
 export function textOutput(): Output {
   // A reply's text is held until it is clear whether it is the answer or a remark on the way.
   let held = "";
+  const reminders = new Map<string, NodeJS.Timeout>();
   const release = (): void => {
     if (held.trim()) tell(held.trim());
     held = "";
@@ -61,9 +65,14 @@ export function textOutput(): Output {
       if (event.type === "reply" && !event.parentCallId) {
         release();
         held = event.reply.content.map((block) => (block.type === "text" ? block.text : "")).join("");
-      } else if (event.type === "tool_started") release();
-      else if (event.type === "tool_finished") tell(toolLine(event));
-      else if (event.type === "compacted" || (event.type === "notice" && event.level === "info")) {
+      } else if (event.type === "tool_started") {
+        release();
+        reminders.set(event.call.id, setTimeout(tell, SLOW_CALL_MS, `${callLine(event)}  running…`));
+      } else if (event.type === "tool_finished") {
+        clearTimeout(reminders.get(event.call.id));
+        reminders.delete(event.call.id);
+        tell(resultLines(event).join("\n"));
+      } else if (event.type === "compacted" || (event.type === "notice" && event.level === "info")) {
         tell(`  ${event.text}`);
       }
     },
@@ -78,14 +87,14 @@ export function textOutput(): Output {
   };
 }
 
-function toolLine({ call, label, result, parentCallId }: Extract<AgentEvent, { type: "tool_finished" }>): string {
-  const indent = parentCallId ? "    " : "  ";
-  const start = `${indent}${call.name.toLowerCase()} ${oneLine(label, 200)}`.trimEnd();
-  const { summary, command } = result.details ?? {};
-  if (!result.isError && !command?.exitCode) return summary ? `${start}  ${summary}` : start;
+function callLine({ call, label, parentCallId }: Extract<AgentEvent, { label: string }>): string {
+  return `${parentCallId ? "    " : "  "}${call.name.toLowerCase()} ${oneLine(label, 200)}`.trimEnd();
+}
+
+function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): string[] {
+  const { text, isError, details: { summary = "", command } = {} } = event.result;
+  if (!isError && !command?.exitCode) return [`${callLine(event)}  ${summary}`.trimEnd()];
   // A command's cause of failure is at its end; any other error, a denial included, is short and says it all.
-  const cause = command ? result.text.trimEnd().split("\n").slice(-3) : [result.text];
-  return [`${start}  FAILED ${summary ?? ""}`.trimEnd(), ...cause.map((line) => oneLine(line, 400))].join(
-    `\n${indent}    `,
-  );
+  const cause = command ? text.trimEnd().split("\n").slice(1).slice(-3) : [text];
+  return [`${callLine(event)}  FAILED ${summary}`.trimEnd(), ...cause.map((line) => `      ${oneLine(line, 400)}`)];
 }

@@ -72,14 +72,13 @@ export async function runHeadless(options: RunOptions, print: PrintOptions, shut
       schema === undefined ? undefined : await (await import("./structured-output.js")).structuredOutput(schema);
     runtime = await startUnlessAborted(setup.options, createHost(setup, output, inbox, structured), signal);
     setup.onStarted?.(runtime);
-    do {
-      const next = await inbox.next(signal);
-      if (!next) break;
+    for (let next = await inbox.next(signal); next; next = await inbox.next(signal)) {
       const turn = AbortSignal.any([signal, next.interruption.signal]);
       await output.turnStarted?.(runtime, next.prompt, turn);
       const result = await runPrompt(runtime, next.prompt, turn);
       report(structured?.conclude(result) ?? result);
-    } while (!signal.aborted);
+      if (signal.aborted && result.stop !== "done") break;
+    }
   } catch (error) {
     if (!shutdown.aborted)
       report(emptyTurn({ stop: signal.aborted ? "interrupted" : "error", error: messageOf(error) }));
