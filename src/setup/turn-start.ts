@@ -27,8 +27,6 @@ export async function startSession({ conversation, context, signal }: Turn, sour
   const blocks = texts.map((text): InputBlock => ({ type: "text", text: String(text) }));
   if (isNew) appendUser(session, "context", blocks);
   else texts.forEach(context.note);
-  const { cwd } = session.status();
-  if (cwd !== context.cwd) context.note(`The work dir is now ${context.cwd}. Earlier messages speak of ${cwd}.`);
 }
 
 /** Notes from before the prompt go ahead of it; those that it causes follow it, and are undone with it. */
