@@ -26,14 +26,16 @@ const CUT_NOTE =
 export async function runTurn(turn: Turn, prompt: InputBlock[]): Promise<TurnResult> {
   const { conversation } = turn;
   const { session } = conversation;
-  const [startedAt, firstRecord] = [Date.now(), session.records.length];
+  const [startedAt, firstRecord, headBefore] = [Date.now(), session.records.length, session.head];
   let failure: unknown;
   try {
-    appendUser(session, "prompt", prompt);
+    appendUser(conversation, "prompt", prompt);
     session.setStatus({ unfinished: true, cwd: turn.context.cwd, model: conversation.model.name });
     await takeSteps(turn);
   } catch (error) {
     failure = error;
+    // A prompt that cannot fit would fail every later request too.
+    if (error instanceof ModelError && error.fault === "overflow" && turn.steps === 0) session.moveHead(headBefore);
   }
   return {
     ...resultOf(turn, failure),

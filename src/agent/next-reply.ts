@@ -50,7 +50,7 @@ async function bringUpToDate({ conversation, context, signal }: Turn): Promise<v
   noteMode(context);
   deliverNotes(conversation);
   for (const text of conversation.steering.splice(0)) {
-    appendUser(conversation.session, "steer", [{ type: "text", text }]);
+    appendUser(conversation, "steer", [{ type: "text", text }]);
     conversation.emit({ type: "steered", text });
   }
 }

@@ -2,8 +2,8 @@
 import type { InputBlock } from "../model/types.js";
 import { MODE_SUMMARIES } from "../policy/modes.js";
 import type { LogRecord } from "../session/records.js";
-import type { Session } from "../session/session.js";
 import type { Context } from "./context.js";
+import { hideKeys } from "./hidden-keys.js";
 import type { Conversation } from "./turn.js";
 
 /** The model hears of each change of mode, and at the start only of plan mode, which changes what it should do. */
@@ -15,15 +15,21 @@ export function noteMode({ mode, note, record, records }: Context): void {
   else if (known !== undefined) note(`The permission mode is now ${mode}: ${MODE_SUMMARIES[mode]}.`);
 }
 
-export function deliverNotes({ session, notes }: Conversation): void {
+export function deliverNotes(conversation: Conversation): void {
   const wrap = (note: string): InputBlock => ({ type: "text", text: `<system-reminder>\n${note}\n</system-reminder>` });
-  appendUser(session, "note", notes.splice(0).map(wrap));
+  appendUser(conversation, "note", conversation.notes.splice(0).map(wrap));
 }
 
-/** The one door for user-side text, so that nothing blank or ill-formed enters the history. */
-export function appendUser(session: Session, kind: LogRecord<"user">["kind"], blocks: InputBlock[]): void {
+/** The one door for user-side text, so that no key and nothing blank or ill-formed enters the history. */
+export function appendUser(
+  { session, keys }: Conversation,
+  kind: LogRecord<"user">["kind"],
+  blocks: InputBlock[],
+): void {
   const content = blocks
     .filter((block) => block.type !== "text" || block.text.trim() !== "")
-    .map((block) => (block.type === "text" ? { type: block.type, text: block.text.toWellFormed() } : block));
+    .map((block) =>
+      block.type === "text" ? { type: block.type, text: hideKeys(block.text, keys).toWellFormed() } : block,
+    );
   if (content.length > 0) session.append({ type: "user", kind, content });
 }

@@ -25,7 +25,7 @@ export async function startSession({ conversation, context, signal }: Turn, sour
   const texts = await fire(extensions, context, (extension) => extension.onSessionStart?.(told, context));
   signal.throwIfAborted();
   const blocks = texts.map((text): InputBlock => ({ type: "text", text: String(text) }));
-  if (isNew) appendUser(session, "context", blocks);
+  if (isNew) appendUser(conversation, "context", blocks);
   else texts.forEach(context.note);
 }
 
