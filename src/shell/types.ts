@@ -1,4 +1,17 @@
 import type { Readable, Writable } from "node:stream";
+import type { Policy } from "../policy/policy.js";
+import type { Env, Places } from "../workspace/places.js";
+
+export interface ShellOptions {
+  places: Places;
+  env: Env;
+  /** The names of the variables that hold keys. */
+  secretVariables: string[];
+  policy: Pick<Policy, "walls" | "addRoot">;
+  sandbox: boolean;
+  network: boolean;
+  warn(text: string): void;
+}
 
 export interface SandboxStatus {
   /** "off" is the user's choice; "none" means that no sandbox works here. */
@@ -74,7 +87,8 @@ export interface Job {
   startedAt: number;
   /** Set once it has ended. */
   ending?: Ending;
-  ended: Promise<Ending>;
+  /** Its output is the start and the end of the log. */
+  ended: Promise<RunResult>;
   stop(): Promise<void>;
 }
 
@@ -93,6 +107,8 @@ export interface Shell {
   findProgram(name: string): string | undefined;
   /** Where a path that commands see (their /tmp) lies for the file tools. */
   hostPath(path: string): string;
+  /** The session's temp folder. Commands can write to it, at this same path. */
+  tempDir(): string;
   /** Adds variables to every later command, as a SessionStart hook may. */
   addEnv(variables: Record<string, string>): void;
   close(): Promise<void>;

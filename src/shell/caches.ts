@@ -1,0 +1,51 @@
+// Each project gets package caches of its own, because the user's hold code that later runs unconfined.
+import { existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { attempt } from "../workspace/attempt.js";
+import type { Env, Places } from "../workspace/places.js";
+
+const PRIVATE = {
+  XDG_CACHE_HOME: "xdg",
+  npm_config_cache: "npm",
+  npm_config_devdir: "node-gyp",
+  YARN_CACHE_FOLDER: "yarn",
+  YARN_GLOBAL_FOLDER: "yarn-global",
+  BUN_INSTALL_CACHE_DIR: "bun",
+  DENO_DIR: "deno",
+  PIP_CACHE_DIR: "pip",
+  UV_CACHE_DIR: "uv",
+  CARGO_HOME: "cargo",
+  GOPATH: "go",
+  GOMODCACHE: "go/pkg/mod",
+  GOCACHE: "go-build",
+  GRADLE_USER_HOME: "gradle",
+};
+
+/** What the user installed under ~/.cache stays in use, read-only. */
+const INSTALLED = {
+  PLAYWRIGHT_BROWSERS_PATH: "ms-playwright",
+  CYPRESS_CACHE_FOLDER: "Cypress",
+  POETRY_VIRTUALENVS_PATH: "pypoetry/virtualenvs",
+};
+
+/** Makes the cache folder if need be, and gives the variables that lead tools to it. */
+export function prepareCaches(cache: string, env: Env, { userHome }: Places): Env {
+  // Only in a new folder: in an old one a command may have laid links for us to follow.
+  if (mkdirSync(cache, { recursive: true, mode: 0o700 })) {
+    linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), ["config.toml", "credentials.toml"]);
+    linkSettings(env.GRADLE_USER_HOME ?? join(userHome, ".gradle"), join(cache, "gradle"), ["gradle.properties"]);
+  }
+  const userCache = env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+  const installed = Object.entries(INSTALLED).filter(([name, dir]) => !env[name] && existsSync(join(userCache, dir)));
+  return {
+    ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
+    ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
+    NPM_CONFIG_CACHE: undefined,
+    MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
+  };
+}
+
+function linkSettings(from: string, to: string, names: string[]): void {
+  mkdirSync(to);
+  for (const name of names) attempt(() => symlinkSync(join(from, name), join(to, name)));
+}

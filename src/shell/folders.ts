@@ -1,0 +1,88 @@
+// The folders that commands get from minicoder, each made on first use.
+import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { attempt } from "../workspace/attempt.js";
+import { ToolError } from "../workspace/errors.js";
+import { realPath } from "../workspace/paths.js";
+import type { ShellOptions } from "./types.js";
+
+const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;
+const OUTPUT_MAX_BYTES = 1024 ** 3;
+
+export class Folders {
+  private madeScratch?: string;
+  private madeData?: string;
+
+  constructor(private readonly options: ShellOptions) {
+    options.policy.addRoot("read", join(options.places.projectData, "output"));
+  }
+
+  /** Ours alone, and gone when the agent ends. */
+  get scratch(): string {
+    if (!this.madeScratch) {
+      const make = (parent?: string): string | undefined =>
+        parent ? attempt(() => realPath(mkdtempSync(join(parent, "minicoder-")))) : undefined;
+      const scratch = make(this.options.env.TMPDIR) ?? make("/tmp");
+      if (!scratch) throw new ToolError("Cannot make a temp folder. Set TMPDIR to a writable folder with free space.");
+      this.madeScratch = scratch;
+      this.options.policy.addRoot("write", join(scratch, "tmp"));
+    }
+    return this.madeScratch;
+  }
+
+  /** Made again if a cleaner removed it during a long session. */
+  get temp(): string {
+    return ensure(join(this.scratch, "tmp"));
+  }
+
+  get cache(): string {
+    return join(this.data, "cache");
+  }
+
+  /** Spill files and job logs. They outlast the agent, for a resumed session. */
+  get output(): string {
+    return join(this.data, "output");
+  }
+
+  private get data(): string {
+    if (!this.madeData) {
+      const { projectData } = this.options.places;
+      const usable = attempt(() => accessSync(ensure(projectData), constants.W_OK) ?? true);
+      this.madeData = usable ? projectData : this.scratch;
+      if (!usable) this.options.policy.addRoot("read", this.output);
+      ensure(this.output);
+    }
+    return this.madeData;
+  }
+
+  newOutputPath(): string {
+    pruneOutput(join(this.options.places.home, "projects"));
+    return join(ensure(this.output), `minicoder-${Math.random().toString(36).slice(2, 10)}.txt`);
+  }
+
+  remove(): void {
+    const scratch = this.madeScratch;
+    if (!scratch) return;
+    // A recursive removal loads more of Node, which a run without commands need not pay for.
+    const wasEmpty = attempt(() => rmdirSync(join(scratch, "tmp")) ?? rmdirSync(scratch) ?? true);
+    if (!wasEmpty) attempt(() => rmSync(scratch, { recursive: true, force: true }));
+  }
+}
+
+function ensure(dir: string): string {
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  return dir;
+}
+
+function pruneOutput(projects: string): void {
+  const list = (dir: string): string[] => (attempt(() => readdirSync(dir)) ?? []).map((name) => join(dir, name));
+  const newestFirst = list(projects)
+    .flatMap((project) => list(join(project, "output")))
+    .flatMap((path) => attempt(() => ({ path, stats: statSync(path) })) ?? [])
+    .sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs);
+  let bytes = 0;
+  for (const { path, stats } of newestFirst) {
+    bytes += stats.size;
+    if (bytes > OUTPUT_MAX_BYTES || Date.now() - stats.mtimeMs > OUTPUT_MAX_AGE_MS) attempt(() => rmSync(path));
+  }
+}

@@ -1,0 +1,68 @@
+// Tells the model when the sandbox is the likely cause of a failure, and what would help.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { displayPath, isInside } from "../workspace/paths.js";
+import type { Confinement } from "./sandbox.js";
+import type { RunResult, ShellOptions } from "./types.js";
+
+const READ_ONLY = /Read-only file system|EROFS/i;
+const PROTECTED = /Device or resource busy|EBUSY|(could not|unable to) (write|lock) .*config/i;
+const DENIED = /Permission denied|Operation not permitted|EACCES|EPERM/i;
+const MISSING = /No such file|ENOENT|not found|not exist/i;
+const OFFLINE = /resolve|name resolution|EAI_AGAIN|ENOTFOUND|unreachable|ENETUNREACH|connect|fetch failed|dial /i;
+const HOST_SERVICE =
+  /\.sock\b|\.s\.PGSQL|Docker daemon|publickey|Host key verification|authentication agent|could not read Username|gh auth login|locate credentials|failed to sign|no new privileges|^sudo: |connect to bus|open display/im;
+
+export function sandboxHint(
+  command: string,
+  result: Pick<RunResult, "output" | "exitCode">,
+  confinement: Confinement,
+  options: ShellOptions,
+): string | undefined {
+  const cause = likelyCause(command, result, confinement, options);
+  return (
+    cause &&
+    `The sandbox is the likely cause: ${cause} If the command is needed, ask the user to approve one run outside it by calling Bash again with dangerouslyDisableSandbox.`
+  );
+}
+
+function likelyCause(
+  command: string,
+  { output, exitCode }: Pick<RunResult, "output" | "exitCode">,
+  { tier, rules, walls, temp }: Confinement,
+  { places, network }: ShellOptions,
+): string | undefined {
+  // A pipe into `tail` hides the exit code, so the plainest signs count without it.
+  if (exitCode === 0 && !READ_ONLY.test(output) && !PROTECTED.test(output)) return undefined;
+  const text = `${command}\n${output}`;
+  const isNamed = (path: string): boolean =>
+    text.includes(displayPath(isInside(places.cwd, path) ? places.cwd : places.userHome, path));
+  const named = (right: string): string | undefined =>
+    rules.find((rule) => rule.right === right && rule.stats && isNamed(rule.path))?.path;
+  const refused = READ_ONLY.test(output) || (tier !== "bubblewrap" && DENIED.test(output));
+
+  if (HOST_SERVICE.test(output)) {
+    return "it hides credentials and the host's sockets. The user's setting sandbox.excludedCommands runs chosen commands outside it.";
+  }
+  const locked = named("read");
+  if (PROTECTED.test(output) || (refused && locked && walls.protected.includes(locked))) {
+    return "git's config and hooks, agent settings and the folders that hold them cannot be changed or moved. The user's setting sandbox.excludedCommands runs chosen commands outside it.";
+  }
+  const secret = named("none");
+  if (secret && secret !== places.home && (DENIED.test(output) || MISSING.test(output))) {
+    return `it hides ${secret}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it.`;
+  }
+  if (refused) {
+    return walls.writable.includes(places.cwd)
+      ? "commands can write only to the work dir and $TMPDIR. The user's setting sandbox.allowWrite adds a folder."
+      : "in plan mode the work dir is read-only, and only $TMPDIR can be written.";
+  }
+  if (!network && OFFLINE.test(output)) return "the network is cut (--no-network, or the setting sandbox.network).";
+  const unseen = (command.match(/(?<![\w.])\/tmp\/[\w.@+-]+/g) ?? []).find(
+    (path) => existsSync(path) && !existsSync(join(temp, path.slice("/tmp".length))),
+  );
+  if (tier === "bubblewrap" && unseen && MISSING.test(output)) {
+    return `commands have a /tmp of their own, without ${unseen}. The user's setting sandbox.allowRead shows it.`;
+  }
+  return undefined;
+}

@@ -1,0 +1,116 @@
+// The one place where a process starts: with a clean environment, in the sandbox, and under supervision.
+import type { ChildProcessWithoutNullStreams } from "node:child_process";
+import { existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import type { Options } from "execa";
+import { attempt } from "../workspace/attempt.js";
+import { messageOf, ToolError } from "../workspace/errors.js";
+import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
+import type { Folders } from "./folders.js";
+import { Keeper } from "./keeper.js";
+import { statsOf } from "./layout.js";
+import { INIT_SCRIPT, MARK_SCRIPT, type Supervised, supervise, within } from "./process-tree.js";
+import type { Confinement, Sandbox } from "./sandbox.js";
+import type { ProcessOptions, ShellOptions } from "./types.js";
+
+/** How long to go on reading after the end, in case a process that got away holds the output open. */
+const DRAIN_MS = 500;
+
+interface LaunchOptions extends ProcessOptions {
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  /** Takes both outputs in order, and leaves the process no input. Without it the caller uses `child`'s streams. */
+  onData?(chunk: Buffer): void;
+}
+
+export interface Launched extends Supervised {
+  child: ChildProcessWithoutNullStreams;
+  confinement?: Confinement;
+  /** Warns of what the sandbox could not protect and has changed since the last call. The lines are for the model. */
+  changes(): string[];
+}
+
+export class Launcher {
+  readonly #running = new Set<Launched>();
+  #keeper?: Keeper;
+  #closed = false;
+
+  constructor(
+    private readonly options: ShellOptions,
+    private readonly folders: Folders,
+    private readonly sandbox: Sandbox,
+  ) {}
+
+  async launch([program = "", ...args]: string[], options: LaunchOptions): Promise<Launched> {
+    const { sandboxed = true, cwd = this.options.places.cwd, onData, timeoutMs, signal } = options;
+    if (!statsOf(`${cwd}/`)?.isDirectory()) throw new ToolError(`Not run: the work dir ${cwd} no longer exists.`);
+    const keeper = this.#startKeeper();
+    const mark = keeper.newMark();
+    const env = { ...childEnv(this.options), ...options.env };
+    const [{ execa }, confinement] = await Promise.all([
+      import("execa"),
+      sandboxed ? this.sandbox.confine(cwd, env) : undefined,
+    ]);
+    const changes = confinement ? this.sandbox.watch(confinement) : () => [];
+    const hasNamespace = confinement?.tier === "bubblewrap";
+    const leftoverNote = join(this.folders.temp, `.left-${mark}`);
+    const wrapper = hasNamespace ? [INIT_SCRIPT, "bash", leftoverNote] : [MARK_SCRIPT, "bash", mark];
+    // -p keeps the wrapper from reading BASH_ENV.
+    const [file = "", ...words] = [...(confinement?.prefix ?? []), keeper.bash, "--norc", "-pc", ...wrapper];
+    words.push(program === "bash" ? keeper.bash : program, ...args);
+
+    const pipe = onData && (await keeper.openPipe());
+    const readers: Readable[] = [];
+    let subprocess: ReturnType<typeof execa<Options>>;
+    try {
+      if (this.#closed) throw new Error("the agent is closing");
+      const output = pipe?.fd ?? "pipe";
+      subprocess = execa<Options>(file, words, {
+        ...{ cwd, env: confinement?.env ?? env, extendEnv: false, detached: true, buffer: false, reject: false },
+        stdio: [onData ? "ignore" : "pipe", output, output] as Options["stdio"],
+      });
+    } catch (error) {
+      throw new ToolError(`Could not start ${program}: ${messageOf(error)}`);
+    } finally {
+      if (pipe) readers.push(pipe.read(onData));
+    }
+    if (subprocess.pid === undefined) {
+      throw new ToolError(`Could not start ${program}: ${(await subprocess).originalMessage}`);
+    }
+    const child = subprocess as unknown as ChildProcessWithoutNullStreams;
+    if (!pipe) readers.push(child.stdout, child.stderr);
+    if (!pipe && onData) for (const reader of readers) reader.on("data", onData);
+    const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
+
+    const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
+    keeper.guard(subprocess.pid, tree.ended);
+    const ended = tree.ended.then(async (ending) => {
+      await within(DRAIN_MS, drained);
+      for (const reader of readers) reader.destroy();
+      this.#running.delete(launched);
+      const noted = hasNamespace && existsSync(leftoverNote);
+      if (noted) attempt(() => rmSync(leftoverNote));
+      return { ...ending, leftovers: ending.exitCode !== undefined && (noted || ending.leftovers) };
+    });
+    const stop = async (): Promise<void> => void (await Promise.all([tree.stop(), ended]));
+    const launched: Launched = { child, confinement, changes, ended, stop };
+    this.#running.add(launched);
+    return launched;
+  }
+
+  #startKeeper(): Keeper {
+    if (this.#closed) throw new ToolError("Not run: the agent is closing.");
+    if (this.#keeper) return this.#keeper;
+    const bash = this.sandbox.findProgram("bash", SYSTEM_PATH);
+    if (!bash) throw new ToolError("Not run: bash is not installed. Install it with the system's package manager.");
+    this.#keeper = new Keeper(bash, this.folders.scratch, searchPath(this.options.env));
+    return this.#keeper;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all([...this.#running].map(({ stop }) => stop()));
+    await this.#keeper?.close();
+  }
+}

@@ -1,0 +1,118 @@
+// Takes any amount of a command's output in flat memory: the start, the end, and a capped file of the whole.
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { StringDecoder } from "node:string_decoder";
+import { attempt } from "../workspace/attempt.js";
+import { codeOf, messageOf } from "../workspace/errors.js";
+import { count } from "../workspace/text.js";
+import { KeyMask, plainText } from "./plain-text.js";
+import type { RunResult } from "./types.js";
+
+export const MAX_SPILL_BYTES = 64 * 1024 * 1024;
+/** Far more than is shown, because colours and progress bars shrink to almost nothing. */
+const KEPT_BYTES = 256 * 1024;
+const FLOOD_INTERVAL_MS = 100;
+const GAP_CHARACTERS = 50;
+
+export interface CaptureOptions {
+  keys: string[];
+  maxCharacters: number;
+  newPath(): string;
+  onOutput?: (text: string) => void;
+}
+
+export class Capture {
+  /** The first half keeps the start. The second is a ring that keeps the end. */
+  private readonly kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
+  private readonly decoder = new StringDecoder();
+  private readonly mask: KeyMask;
+  private total = 0;
+  private shownAt = 0;
+  private file?: { path?: string; fd?: number; bytes: number; fault?: string };
+
+  constructor(private readonly options: CaptureOptions) {
+    this.mask = new KeyMask(options.keys);
+  }
+
+  write(chunk: Buffer): void {
+    this.take(this.mask.apply(chunk));
+  }
+
+  /** From now on everything goes to a file too. Undefined if there can be none. */
+  spill(): string | undefined {
+    if (!this.file) {
+      this.file = { bytes: 0 };
+      try {
+        const path = this.options.newPath();
+        this.file = { path, fd: openSync(path, "wx", 0o600), bytes: 0 };
+      } catch (error) {
+        this.file.fault = codeOf(error) ?? messageOf(error);
+      }
+      this.append(this.kept.subarray(0, this.total));
+    }
+    return this.file.path;
+  }
+
+  finish(): Pick<RunResult, "output" | "spillPath" | "remarks"> {
+    this.take(this.mask.flush());
+    const { output, cut } = this.excerpt();
+    const spillPath = cut ? this.spill() : undefined;
+    const { fd, fault, bytes = 0 } = this.file ?? {};
+    if (fd !== undefined) attempt(() => closeSync(fd));
+    if (!cut) return { output, remarks: [] };
+    const size = count(this.total, "byte");
+    const remark = fault
+      ? `The whole output (${size}) could not be saved: ${fault}.`
+      : bytes < this.total
+        ? `The output had ${size}. Its first 64 MiB, the limit for a spill file, are in ${spillPath}`
+        : `The whole output (${size}) is in ${spillPath}`;
+    return { output, spillPath, remarks: [remark] };
+  }
+
+  private take(chunk: Buffer): void {
+    if (chunk.length === 0) return;
+    const flood = this.total + chunk.length > this.kept.length;
+    if (flood) this.spill();
+    this.append(chunk);
+    for (let done = 0; done < chunk.length; ) {
+      const copied = chunk.copy(this.kept, this.position, done);
+      done += copied;
+      this.total += copied;
+    }
+    // Nobody can read a flood, so a live view gets samples of it.
+    if (!this.options.onOutput || (flood && Date.now() - this.shownAt < FLOOD_INTERVAL_MS)) return;
+    this.shownAt = Date.now();
+    this.options.onOutput(this.decoder.write(chunk));
+  }
+
+  private get position(): number {
+    return this.total < KEPT_BYTES ? this.total : KEPT_BYTES + (this.total % KEPT_BYTES);
+  }
+
+  private append(chunk: Buffer): void {
+    const { file } = this;
+    if (file?.fd === undefined || file.fault || file.bytes === MAX_SPILL_BYTES) return;
+    const part = chunk.subarray(0, MAX_SPILL_BYTES - file.bytes);
+    try {
+      writeFileSync(file.fd, part);
+      file.bytes += part.length;
+    } catch (error) {
+      file.fault = codeOf(error) ?? messageOf(error);
+    }
+  }
+
+  private excerpt(): { output: string; cut: boolean } {
+    const { kept, total, position } = this;
+    const whole = total <= kept.length ? plainText(kept.toString("utf8", 0, total)) : undefined;
+    if (whole !== undefined && whole.length <= this.options.maxCharacters) return { output: whole, cut: false };
+    const half = Math.max(1, Math.floor((this.options.maxCharacters - GAP_CHARACTERS) / 2));
+    const ring = (): Buffer => Buffer.concat([kept.subarray(position), kept.subarray(KEPT_BYTES, position)]);
+    const start = (whole ?? plainText(kept.toString("utf8", 0, KEPT_BYTES))).slice(0, half);
+    const end = (whole ?? plainText(ring().toString())).slice(-half);
+    const gap = whole
+      ? count(whole.length - 2 * half, "character")
+      : count(total - Buffer.byteLength(start + end), "byte");
+    // A cut may fall inside a surrogate pair.
+    const output = `${start.replace(/[\ud800-\udbff]$/, "")}\n[${gap} left out]\n${end.replace(/^[\udc00-\udfff]/, "")}`;
+    return { output, cut: true };
+  }
+}

@@ -1,0 +1,138 @@
+// Ends a process together with everything that it started.
+import { type ChildProcess, execFile } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { constants } from "node:os";
+import { attempt } from "../workspace/attempt.js";
+import type { Env } from "../workspace/places.js";
+import { oneLine } from "../workspace/text.js";
+import type { Ending } from "./types.js";
+
+const GRACE_MS = 1000;
+/** For the likes of `tee` in `make > >(tee log)`, which end just after the command. */
+const STRAGGLER_MS = 100;
+export const PROBE_TIMEOUT_MS = 10_000;
+const MAX_SWEEPS = 20;
+/** In less time than this, process ids cannot have gone all the way round. */
+const BRIEF_MS = 1000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export interface Supervised {
+  /** Resolves once the whole tree has been killed. `leftovers` is whether anything outlived the first process. */
+  ended: Promise<Ending & { leftovers: boolean }>;
+  stop(): Promise<void>;
+}
+
+/**
+ * Runs before a process that has no pid namespace. Linux ignores the limit on file locks, but every descendant
+ * inherits it and /proc shows it. So it marks a tree in a way that survives setsid, `env -i` and a daemon's fork.
+ */
+export const MARK_SCRIPT = 'ulimit -S -x "$1" 2>/dev/null; shift; exec "$@"';
+
+/**
+ * Process 1 of a pid namespace: when it exits, the kernel kills the rest. It makes the file `$1` if there is any.
+ * Its own stderr is closed off, where bash would report each signal.
+ */
+export const INIT_SCRIPT = `exec 3>&2 2>/dev/null; (shift; exec "$@" 2>&3 3>&-); code=$?
+kill -0 -1 && sleep ${STRAGGLER_MS / 1000}; kill -0 -1 && : >"$1"; exit $code`;
+
+/** `child` must lead its own session. It has either a `mark` or a pid namespace, which ends with it. */
+export function supervise(
+  child: ChildProcess,
+  { mark, timeoutMs, signal }: { mark?: string; timeoutMs?: number; signal?: AbortSignal },
+): Supervised {
+  const startedAt = Date.now();
+  const { pid } = child;
+  let reason: "timedOut" | "interrupted" | undefined;
+  let exited = false;
+  let timer = timeoutMs ? setTimeout(() => end("timedOut"), Math.min(timeoutMs, MAX_TIMER_MS)) : undefined;
+
+  /** Whether there was anything to signal. */
+  function signalTree(name: NodeJS.Signals | 0): boolean {
+    if (pid === undefined) return false;
+    const send = (id: number): boolean => attempt(() => process.kill(id, name)) ?? false;
+    if (process.platform !== "linux") return send(-pid);
+    const found = members(pid, mark, Date.now() - startedAt < BRIEF_MS);
+    if (name === "SIGKILL") send(-pid);
+    // SIGTERM to bubblewrap itself would kill the command before its traps have run.
+    return found
+      .filter((id) => mark || id !== pid)
+      .map(send)
+      .includes(true);
+  }
+
+  function end(why: typeof reason): void {
+    if (reason || exited) return;
+    reason = why;
+    clearTimeout(timer);
+    signalTree("SIGTERM");
+    timer = setTimeout(() => signalTree("SIGKILL"), GRACE_MS);
+  }
+
+  const interrupt = (): void => end("interrupted");
+  signal?.addEventListener("abort", interrupt);
+  if (signal?.aborted) interrupt();
+
+  const ended: Supervised["ended"] = new Promise((resolve) => {
+    const finish = async (code: number | null, killedBy: NodeJS.Signals | null): Promise<void> => {
+      exited = true;
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", interrupt);
+      const outlived = mark !== undefined && signalTree(0);
+      if (outlived) await pause(STRAGGLER_MS);
+      let sweeps = 0;
+      // Again and again, because a process may fork between the search and the signal.
+      while (outlived && sweeps < MAX_SWEEPS && signalTree("SIGKILL")) await pause(++sweeps);
+      const exitCode = code ?? (killedBy ? 128 + constants.signals[killedBy] : 127);
+      const [timedOut, interrupted] = [reason === "timedOut", reason === "interrupted"];
+      resolve({ exitCode: reason ? undefined : exitCode, timedOut, interrupted, leftovers: sweeps > 0 });
+    };
+    child.once("exit", finish);
+  });
+  return {
+    ended,
+    async stop(): Promise<void> {
+      interrupt();
+      await ended;
+    },
+  };
+}
+
+/** Runs a short trial, and says what went wrong with it. */
+export function faultOf([file = "", ...args]: string[], env: Env): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    execFile(file, args, { cwd: "/", env, timeout: PROBE_TIMEOUT_MS, killSignal: "SIGKILL" }, (error, _, stderr) => {
+      const silence = error?.killed ? "it hangs" : `status ${error?.code ?? error?.signal}`;
+      resolve(error ? oneLine(stderr, 200) || silence : undefined);
+    });
+  });
+}
+
+function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** Waits for `promise`, but no longer than `ms`. */
+export async function within(ms: number, promise: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  // The extra turn lets pending input be read first, when the timer is late because we were busy.
+  await Promise.race([promise, new Promise((resolve) => (timer = setTimeout(() => setImmediate(resolve), ms)))]);
+  clearTimeout(timer);
+}
+
+/** The living processes in the leader's session, below it or with its mark. */
+function members(leader: number, mark: string | undefined, brief: boolean): number[] {
+  const read = (path: string): string => attempt(() => readFileSync(`/proc/${path}`, "latin1")) ?? "";
+  const lowest = brief && Number(read("loadavg").split(" ")[4]) >= leader ? leader : 1;
+  const marked = new RegExp(`^Max file locks +${mark} `, "m");
+  const found = new Set<number>();
+  const parents = new Map<number, number>();
+  for (const id of (attempt(() => readdirSync("/proc")) ?? []).map(Number).filter((id) => id >= lowest)) {
+    const stat = read(`${id}/stat`);
+    const [state, parent, , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    if (!state || state === "Z") continue;
+    parents.set(id, Number(parent));
+    if (Number(session) === leader || (mark && marked.test(read(`${id}/limits`)))) found.add(id);
+  }
+  for (const member of found) for (const [id, parent] of parents) if (parent === member) found.add(id);
+  return [...found];
+}

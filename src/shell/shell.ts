@@ -1,0 +1,163 @@
+// The ways to run something: a command, a background job, a program with exact output, a server.
+import { rmSync, writeFileSync } from "node:fs";
+import type { Readable } from "node:stream";
+import { attempt } from "../workspace/attempt.js";
+import { ToolError } from "../workspace/errors.js";
+import { keysOf } from "./environment.js";
+import { Folders } from "./folders.js";
+import { sandboxHint } from "./hints.js";
+import { type Launched, Launcher } from "./launch.js";
+import { Capture } from "./output.js";
+import { Sandbox } from "./sandbox.js";
+import type {
+  Child,
+  ExecOptions,
+  ExecResult,
+  Job,
+  ProcessOptions,
+  RunOptions,
+  RunResult,
+  SandboxStatus,
+  Shell,
+  ShellOptions,
+} from "./types.js";
+
+const MAX_RUNNING_JOBS = 16;
+const JOB_EXCERPT_CHARACTERS = 2000;
+const JOB_WATCH_MS = 2000;
+const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
+/** Linux refuses an argument of 128 KiB. */
+const MAX_ARGUMENT_BYTES = 100_000;
+const LEFTOVERS = "The processes that it left running were killed. To keep one running, use run_in_background.";
+
+export function createShell(options: ShellOptions): Shell {
+  return new ProcessShell(options);
+}
+
+class ProcessShell implements Shell {
+  readonly jobs: Job[] = [];
+  readonly #folders: Folders;
+  readonly #sandbox: Sandbox;
+  readonly #launcher: Launcher;
+  readonly #addedEnv: Record<string, string> = {};
+
+  constructor(private readonly options: ShellOptions) {
+    this.#folders = new Folders(options);
+    this.#sandbox = new Sandbox(options, this.#folders);
+    this.#launcher = new Launcher(options, this.#folders, this.#sandbox);
+  }
+
+  async run(command: string, options: RunOptions): Promise<RunResult> {
+    return (await this.#start(command, options, this.#capture(options))).result;
+  }
+
+  async startJob(command: string, options: ProcessOptions): Promise<Job> {
+    if (this.jobs.filter((job) => !job.ending).length >= MAX_RUNNING_JOBS) {
+      throw new ToolError(`${MAX_RUNNING_JOBS} background jobs are running, which is the limit. Stop one first.`);
+    }
+    const capture = this.#capture({ maxCharacters: JOB_EXCERPT_CHARACTERS });
+    const { launched, result } = await this.#start(command, options, capture);
+    const logPath = capture.spill();
+    if (!logPath) {
+      await launched.stop();
+      throw new ToolError(`The job was stopped: its log cannot be written in ${this.#folders.output}.`);
+    }
+    const watching = setInterval(launched.changes, JOB_WATCH_MS).unref();
+    const job: Job = {
+      ...{ id: `job${this.jobs.length + 1}`, command, logPath, startedAt: Date.now() },
+      ended: result.then((ending) => {
+        clearInterval(watching);
+        job.ending = ending;
+        return ending;
+      }),
+      stop: async () => void (await Promise.all([launched.stop(), job.ended])),
+    };
+    this.jobs.push(job);
+    return job;
+  }
+
+  #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {
+    const newPath = (): string => this.#folders.newOutputPath();
+    return new Capture({ keys: keysOf(this.options), maxCharacters, onOutput, newPath });
+  }
+
+  async #start(
+    command: string,
+    options: Partial<RunOptions>,
+    capture: Capture,
+  ): Promise<{ launched: Launched; result: Promise<RunResult> }> {
+    if (command.includes("\0")) throw new ToolError("A command cannot hold a NUL character. Use printf '\\0'.");
+    const startedAt = Date.now();
+    // Beside the spill files, where no other command can replace it.
+    const script = Buffer.byteLength(command) > MAX_ARGUMENT_BYTES ? this.#folders.newOutputPath() : undefined;
+    if (script) writeFileSync(script, command, { flag: "wx", mode: 0o600 });
+    const launched = await this.#launcher.launch(["bash", ...(script ? [script] : ["-c", command])], {
+      ...options,
+      env: { ...this.#addedEnv, ...options.env },
+      onData: (chunk) => capture.write(chunk),
+    });
+    const result = launched.ended.then(({ leftovers, ...ending }): RunResult => {
+      if (script) attempt(() => rmSync(script));
+      const { output, spillPath, remarks } = capture.finish();
+      const { confinement } = launched;
+      const hint = confinement && sandboxHint(command, { ...ending, output }, confinement, this.options);
+      remarks.push(...(leftovers ? [LEFTOVERS] : []), ...launched.changes(), ...(hint ? [hint] : []));
+      return { ...ending, output, spillPath, remarks, durationMs: Date.now() - startedAt };
+    });
+    return { launched, result };
+  }
+
+  async exec(argv: string[], { input, maxBytes = DEFAULT_MAX_BYTES, ...options }: ExecOptions): Promise<ExecResult> {
+    const launched = await this.#launcher.launch(argv, options);
+    let overflowed = false;
+    const collect = (stream: Readable): Buffer[] => {
+      const chunks: Buffer[] = [];
+      let room = maxBytes;
+      stream.on("data", (chunk: Buffer) => {
+        if (room > 0) chunks.push(chunk.subarray(0, room));
+        room -= chunk.length;
+        overflowed ||= room < 0;
+        if (overflowed) void launched.stop();
+      });
+      return chunks;
+    };
+    const { child } = launched;
+    const [stdout, stderr] = [collect(child.stdout), collect(child.stderr)];
+    child.stdin.end(input);
+    const { exitCode, timedOut, interrupted } = await launched.ended;
+    launched.changes();
+    const output = { stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() };
+    return { ...output, exitCode, timedOut, interrupted: interrupted && !overflowed, overflowed };
+  }
+
+  async spawn(argv: string[], options: ProcessOptions): Promise<Child> {
+    const { child, ended, stop } = await this.#launcher.launch(argv, options);
+    return { stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
+  }
+
+  sandbox(): Promise<SandboxStatus> {
+    return this.#sandbox.status();
+  }
+
+  findProgram(name: string): string | undefined {
+    return this.#sandbox.findProgram(name);
+  }
+
+  hostPath(path: string): string {
+    return this.#sandbox.hostPath(path);
+  }
+
+  tempDir(): string {
+    return this.#folders.temp;
+  }
+
+  addEnv(variables: Record<string, string>): void {
+    Object.assign(this.#addedEnv, variables);
+  }
+
+  async close(): Promise<void> {
+    await this.#launcher.close();
+    await this.#sandbox.close();
+    this.#folders.remove();
+  }
+}

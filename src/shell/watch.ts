@@ -1,0 +1,65 @@
+// Where a path that would later run unconfined cannot be protected, the user hears when it changes.
+import { readdirSync, readlinkSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { attempt } from "../workspace/attempt.js";
+import { smallText } from "../workspace/git-paths.js";
+import { displayPath } from "../workspace/paths.js";
+import { statsOf } from "./layout.js";
+import type { ShellOptions } from "./types.js";
+
+const MAX_FILES_PER_PATH = 2000;
+const MAX_NAMED = 5;
+/** What `git init`, `git clone` and `git worktree add` write, none of which runs anything. */
+const ROUTINE_GIT_LINE =
+  /^\s*(\[(core|remote "[\w-]+"|branch "[\w./-]+")\]|(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks) = \w+|bare = false|(fetch|merge) = \+?refs\/[\w.*:/-]+|remote = origin|\.\.\/\.\.)?$/;
+
+type Snapshot = Map<string, string>;
+
+/** Notes the state of `paths()`. Each call of the result reports what has changed since the one before. */
+export function watchPaths(before: string[], paths: () => string[], { places, warn }: ShellOptions): () => string[] {
+  let known = snapshot(before);
+  return () => {
+    const now = snapshot([...new Set([...before, ...paths()])]);
+    const changed = [...now.keys()].filter((path) => now.get(path) !== known.get(path));
+    known = now;
+    const names = changed.map((path) => displayPath(places.cwd, path) + (removeRedirect(path) ? " (removed)" : ""));
+    if (names.length === 0) return [];
+    const list = nameSome(names);
+    warn(`${list} appeared or changed while a command ran. Check it: it can run code outside the sandbox later.`);
+    return [`The user was told that ${list} changed, because such files can run code outside the sandbox.`];
+  };
+}
+
+export function nameSome(names: string[]): string {
+  return (
+    names.slice(0, MAX_NAMED).join(", ") + (names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "")
+  );
+}
+
+/** A `commondir` in a main repository has one use: to make git read another config than the protected one. */
+function removeRedirect(path: string): boolean {
+  if (basename(path) !== "commondir" || basename(dirname(path)) !== ".git") return false;
+  return statsOf(dirname(path))?.isDirectory() === true && attempt(() => rmSync(path) ?? true) === true;
+}
+
+function snapshot(roots: string[]): Snapshot {
+  const states: Snapshot = new Map();
+  for (const root of roots) {
+    const queue = [root];
+    for (const path of queue) {
+      const stats = statsOf(path);
+      if (stats?.isDirectory()) {
+        const names = (attempt(() => readdirSync(path)) ?? []).filter((name) => !name.endsWith(".sample"));
+        queue.push(...names.slice(0, MAX_FILES_PER_PATH - queue.length).map((name) => join(path, name)));
+      } else if (stats?.isSymbolicLink()) {
+        states.set(path, `link to ${attempt(() => readlinkSync(path))}`);
+      } else if (stats) {
+        const text = /\.git\/(.+\/)?(config|commondir)$/.test(path) ? smallText(path) : "";
+        const lines = text.split("\n").filter((line) => !ROUTINE_GIT_LINE.test(line));
+        const state = text ? lines.join("\n") : `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+        if (state || path.endsWith(".git/commondir")) states.set(path, state);
+      }
+    }
+  }
+  return states;
+}
