@@ -1,0 +1,122 @@
+// `minicoder doctor`: one line for each check, and the fix under each fault.
+import { accessSync, constants, mkdirSync, readFileSync } from "node:fs";
+import chalk from "chalk";
+import { checkConnection } from "../model/client.js";
+import { requireKey } from "../model/models.js";
+import type { Model } from "../model/types.js";
+import type { RunOptions } from "../setup/options.js";
+import { makeParts, type Parts } from "../setup/parts.js";
+import { describeRun } from "../tools/bash.js";
+import { attempt } from "../workspace/attempt.js";
+import { messageOf } from "../workspace/errors.js";
+import { inert } from "../workspace/terminal-text.js";
+import { VERSION } from "../workspace/version.js";
+
+const COMMAND_TIMEOUT_MS = 10_000;
+const COLOURS = { ok: chalk.green, warn: chalk.yellow, FAIL: chalk.red };
+const HELPERS = [
+  { program: "git", packageName: "git", without: "/undo and /diff do not work" },
+  { program: "rg", packageName: "ripgrep", without: "Glob and Grep use git, which is slower" },
+];
+
+const APPARMOR_FIX = `AppArmor keeps bubblewrap from making user namespaces, as on Ubuntu 24.04. To allow it:
+  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap`;
+const NAMESPACE_FIX = `bubblewrap needs user namespaces. To allow them:
+  sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
+Most containers forbid them. If the container is wall enough, pass --no-sandbox.`;
+
+type Report = (level: keyof typeof COLOURS, subject: string, text: string) => void;
+
+/** The status is 1 if minicoder could not do a task as things stand. */
+export async function runDoctor(options: RunOptions): Promise<number> {
+  let failed = false;
+  const report: Report = (level, subject, text) => {
+    failed ||= level === "FAIL";
+    const lines = inert(text).replaceAll("\n", `\n${" ".repeat(16)}`);
+    process.stdout.write(`${COLOURS[level](level.padEnd(6))}${subject.padEnd(10)}${lines}\n`);
+  };
+  const check = async <T>(subject: string, work: () => T | Promise<T>): Promise<T | undefined> => {
+    try {
+      return await work();
+    } catch (error) {
+      report("FAIL", subject, messageOf(error));
+      return undefined;
+    }
+  };
+
+  report("ok", "version", `minicoder ${VERSION}, Node ${process.versions.node}, ${process.platform} ${process.arch}`);
+  const notices: string[] = [];
+  const parts = await check("settings", () =>
+    makeParts(
+      options,
+      { headless: true, onEvent: (event) => event.type === "notice" && notices.push(event.text) },
+      new AbortController().signal,
+    ),
+  );
+  if (!parts) return 1;
+  report(notices.length > 0 ? "warn" : "ok", "settings", notices.join("\n") || "valid");
+  await check("data", () => checkData(parts, report));
+  const model = await check("endpoint", () => parts.chooseModel());
+  if (model) await check("key", () => checkModel(model, parts, report));
+  await check("sandbox", () => checkSandbox(parts, report));
+  for (const { program, packageName, without } of HELPERS) {
+    const path = parts.shell.findProgram(program);
+    report(path ? "ok" : "warn", packageName, path ?? `not found, so ${without}\n${install(packageName, parts)}`);
+  }
+  await parts.shell.close();
+  return failed ? 1 : 0;
+}
+
+function checkData({ places: { home } }: Parts, report: Report): void {
+  try {
+    mkdirSync(home, { recursive: true, mode: 0o700 });
+    accessSync(home, constants.W_OK);
+    report("ok", "data", home);
+  } catch (error) {
+    report("FAIL", "data", `Sessions cannot be saved (${messageOf(error)}).\nSet MINICODER_HOME to a writable folder.`);
+  }
+}
+
+async function checkModel(model: Model, { env }: Parts, report: Report): Promise<void> {
+  requireKey(model);
+  const { error, latencyMs } = await checkConnection(model, env);
+  const key = model.key ? `from ${model.keySource}` : "none";
+  if (error) return report("FAIL", "model", `${model.id} at ${model.baseUrl}, key ${key}\n${error}`);
+  report("ok", "key", model.key ? key : "none, and the endpoint needs none");
+  report("ok", "endpoint", model.baseUrl);
+  report("ok", "model", `${model.id} answered in ${latencyMs} ms`);
+}
+
+async function checkSandbox(parts: Parts, report: Report): Promise<void> {
+  const { tier, label, problem } = await parts.shell.sandbox();
+  if (problem)
+    report(tier === "none" ? "FAIL" : "warn", "sandbox", `${label}: ${problem}\n${sandboxFix(problem, parts)}`);
+  else if (tier === "off")
+    report("warn", "sandbox", "off (--no-sandbox or sandbox.enabled): commands are not confined");
+  else report("ok", "sandbox", label);
+  const result = await parts.shell.run('echo "$BASH_VERSION"', { timeoutMs: COMMAND_TIMEOUT_MS, maxCharacters: 500 });
+  if (result.exitCode === 0) report("ok", "bash", result.output.trim());
+  else report("FAIL", "bash", `A trial command failed: ${describeRun(result)}\nCheck BASH_ENV, or try --no-sandbox.`);
+}
+
+function sandboxFix(problem: string, parts: Parts): string {
+  if (process.platform === "darwin") return "Approve each command, or pass --no-sandbox to run them unconfined.";
+  if (!parts.shell.findProgram("bwrap")) return install("bubblewrap", parts);
+  const restricted = attempt(() => readFileSync("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "utf8"));
+  return restricted?.trim() === "1" || /uid map: Permission denied|RTM_NEWADDR/.test(problem)
+    ? APPARMOR_FIX
+    : NAMESPACE_FIX;
+}
+
+function install(packageName: string, { shell }: Parts): string {
+  const managers = [
+    ["apt", "sudo apt install"],
+    ["dnf", "sudo dnf install"],
+    ["pacman", "sudo pacman -S"],
+    ["apk", "sudo apk add"],
+    ["brew", "brew install"],
+  ] as const;
+  const command = managers.find(([name]) => shell.findProgram(name))?.[1];
+  return command ? `Install it: ${command} ${packageName}` : `Install ${packageName} with your package manager.`;
+}

@@ -1,0 +1,30 @@
+import * as z from "zod";
+import type { Services } from "../agent/services.js";
+import { defineTool, type Tool } from "../agent/tool.js";
+import type { Job, Shell } from "../shell/types.js";
+import { ToolError } from "../workspace/errors.js";
+import { describeEnding } from "./bash.js";
+
+export function createTaskStopTool({ shell }: Services): Tool {
+  return defineTool({
+    name: "TaskStop",
+    description: "Stop a background job.",
+    input: z.object({ task_id: z.string() }),
+    run: ({ task_id }) => stopJob(findJob(shell, task_id)),
+  });
+}
+
+/** By its id, or the number in it. */
+export function findJob({ jobs }: Shell, id: string): Job {
+  const job = jobs.find((job) => job.id === id || job.id === `job${id}`);
+  if (job) return job;
+  const running = jobs.filter(({ ending }) => !ending).map((job) => job.id);
+  const others = running.length > 0 ? `Running: ${running.join(", ")}.` : "None is running; jobs end with the agent.";
+  throw new ToolError(`There is no background job "${id}". ${others}`);
+}
+
+export async function stopJob(job: Job): Promise<string> {
+  if (job.ending) return `${job.id} had already ended (${describeEnding(job.ending)}).`;
+  await job.stop();
+  return `Stopped ${job.id}.`;
+}
