@@ -4,12 +4,12 @@ import { dirname, join } from "node:path";
 import type { Services } from "../agent/services.js";
 import { messageOf } from "../workspace/errors.js";
 import { MIB, readText } from "../workspace/files.js";
-import { absolutePath, displayPath, isInside, realPath } from "../workspace/paths.js";
+import { absolutePath, displayPath, realPath } from "../workspace/paths.js";
 import { cutMiddle, withCommas } from "../workspace/text.js";
 
 export interface Source {
   path: string;
-  /** The user's own file, which a command cannot have written. Any other must pass the read policy. */
+  /** The user named it, where no command can have written. Any other must pass the read policy. */
   isUsers: boolean;
 }
 
@@ -23,6 +23,7 @@ const NAMES = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
 const MAX_FILE_BYTES = 8 * MIB;
 const MAX_IMPORT_DEPTH = 5;
 const MAX_FILES = 100;
+const MAX_MENTIONS = 1000;
 const CODE = /^ *(```|~~~).*?(?:^ *\1|(?!.))|`[^`\n]*`/gms;
 const IMPORT = /(?<=^|\s)@((?:\\ |[^\s@])+)/g;
 
@@ -41,6 +42,9 @@ export async function loadInstructions(sources: Source[], services: Services): P
   const { places, policy } = services;
   const files: InstructionFile[] = [];
   const visited = new Set<string>();
+  const { roots } = policy;
+  const mayBePlanted = (path: string): boolean =>
+    roots.opens([places.projectRoot, ...roots.work, ...roots.scratch], path);
 
   async function load(source: Source, depth: number): Promise<void> {
     const path = realPath(source.path);
@@ -57,7 +61,8 @@ export async function loadInstructions(sources: Source[], services: Services): P
     const onlyImports = imports.length > 0 && text.replace(IMPORT, "").trim() === "";
     if (text && !onlyImports && !files.some((file) => file.text === text)) files.push({ path, text });
     for (const imported of imports) {
-      await tryLoad({ path: imported, isUsers: source.isUsers && !isInside(places.projectRoot, imported) }, depth + 1);
+      const isUsers = source.isUsers && !mayBePlanted(path) && !mayBePlanted(imported);
+      await tryLoad({ path: imported, isUsers }, depth + 1);
     }
   }
 
@@ -73,7 +78,7 @@ export async function loadInstructions(sources: Source[], services: Services): P
 /** An `@word` that names no file is just a word, such as a package scope or a person. */
 function importsOf(text: string, folder: string, userHome: string): string[] {
   const words = new Set(Array.from(text.replace(CODE, "").matchAll(IMPORT), ([, word = ""]) => word));
-  return [...words].flatMap((word) => {
+  return [...words].slice(0, MAX_MENTIONS).flatMap((word) => {
     const names = [word, word.replace(/[.,;:!?)]{1,3}$/, "")].map((name) => name.replaceAll("\\ ", " "));
     return names.map((name) => absolutePath(name, folder, userHome)).find(isFile) ?? [];
   });
@@ -81,11 +86,9 @@ function importsOf(text: string, folder: string, userHome: string): string[] {
 
 /** Small files stay whole; large ones share what is left, and keep their start and end. */
 export function renderInstructions(files: InstructionFile[], maxCharacters: number, services: Services): string {
+  const sizes = files.map(({ text }) => text.length).sort((a, b) => a - b);
   let [left, share] = [maxCharacters, maxCharacters];
-  for (const [index, size] of files
-    .map(({ text }) => text.length)
-    .sort((a, b) => a - b)
-    .entries()) {
+  for (const [index, size] of sizes.entries()) {
     share = Math.floor(left / (files.length - index));
     if (size > share) break;
     left -= size;
@@ -93,8 +96,8 @@ export function renderInstructions(files: InstructionFile[], maxCharacters: numb
   const render = ({ path, text }: InstructionFile): string => {
     const name = displayPath(services.places.cwd, path);
     if (text.length > share) {
-      const sizes = `${withCommas(share)} of its ${withCommas(text.length)} characters`;
-      services.warn(`${name} was cut: the model gets only ${sizes}, from the start and the end. Shorten it.`);
+      const kept = `${withCommas(share)} of its ${withCommas(text.length)} characters`;
+      services.warn(`${name} was cut: the model gets only ${kept}, from the start and the end. Shorten it.`);
     }
     const remark = text.length > share ? "\n[This file was cut to fit. Read it for the rest.]" : "";
     return `<instructions file=${JSON.stringify(name)}>\n${cutMiddle(text, share)}${remark}\n</instructions>`;

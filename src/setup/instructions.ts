@@ -5,6 +5,7 @@ import * as z from "zod";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
 import type { Services } from "../agent/services.js";
+import { sightings } from "../tools/seen.js";
 import { fingerprint } from "../workspace/fingerprint.js";
 import { displayPath, isInside, realPath } from "../workspace/paths.js";
 import { projectFolders } from "../workspace/places.js";
@@ -39,9 +40,24 @@ export function createInstructions(
     if (sources.length === 0) return "";
     const sent = new Map(sentFiles(context).map(({ path, hash }) => [path, hash]));
     const files = (await loadInstructions(sources, services)).filter((file) => sent.get(file.path) !== hashOf(file));
-    for (const file of files)
-      context.record("instructions", { path: file.path, hash: hashOf(file), late } satisfies Sent);
+    for (const file of files) recordSent(context, { path: file.path, hash: hashOf(file), late });
     return renderInstructions(files, late ? budget() / 2 : budget(), services);
+  }
+
+  /** Sends the instructions of the subfolders that hold `paths`, each once. */
+  async function noteFolders(paths: string[], context: Context): Promise<void> {
+    const { projectRoot, cwd } = places;
+    const folders = paths
+      .filter((path) => use.project && isInside(projectRoot, dirname(path)) && !path.includes("/node_modules/"))
+      .flatMap((path) => projectFolders({ cwd: dirname(path), projectRoot }));
+    const sources = sourcesIn([...new Set(folders)].filter((folder) => !isInside(folder, cwd)));
+    if (sources.length === 0) return;
+    const known = new Set([...paths, ...sentFiles(context).map(({ path }) => path)]);
+    const fresh = sources.filter(({ path }) => !known.has(realPath(path)));
+    // Calls may overlap, so the files are claimed before the first wait.
+    for (const { path } of fresh) recordSent(context, { path: realPath(path), hash: "", late: true });
+    const text = await unsent(fresh, true, context);
+    if (text) context.note(`Follow these instructions too, for files in their folders.\n${text}`);
   }
 
   return {
@@ -60,20 +76,16 @@ export function createInstructions(
       return `${late ? "These instructions are new or have changed." : "Follow these instructions; later ones win."}\n${text}`;
     },
 
+    // A file that is attached to the prompt has been read too.
+    onPrompt: (_prompt, context) =>
+      noteFolders(
+        sightings(context).map(({ path }) => path),
+        context,
+      ),
+
     async afterTool(call, result, context) {
-      const access = call.access[0];
-      if (!use.project || result.isError || !access || !("path" in access)) return;
-      if (!isInside(places.projectRoot, dirname(access.path)) || access.path.includes("/node_modules/")) return;
-      const folders = projectFolders({ cwd: dirname(access.path), projectRoot: places.projectRoot });
-      const sources = sourcesIn(folders.filter((folder) => !isInside(folder, places.cwd)));
-      if (sources.length === 0) return;
-      const sent = new Set(sentFiles(context).map(({ path }) => path));
-      const fresh = sources.filter(({ path }) => !sent.has(realPath(path)) && realPath(path) !== access.path);
-      // Calls may overlap, so the files are claimed before the first wait.
-      for (const { path } of fresh)
-        context.record("instructions", { path: realPath(path), hash: "", late: true } satisfies Sent);
-      const text = await unsent(fresh, true, context);
-      if (text) context.note(`Follow these instructions too, for files in their folders.\n${text}`);
+      const paths = call.access.flatMap((access) => ("path" in access ? [access.path] : []));
+      if (!result.isError) await noteFolders(paths, context);
     },
 
     async onCompact(_event, context) {
@@ -85,6 +97,10 @@ export function createInstructions(
       return renderInstructions(await loadInstructions(sources, services), budget() / 2, services) || undefined;
     },
   };
+}
+
+function recordSent(context: Context, sent: Sent): void {
+  context.record("instructions", sent);
 }
 
 function sentFiles(context: Context): Sent[] {
