@@ -18,6 +18,8 @@ import { howMuchSeen, recordSeen } from "./seen.js";
 export const MAX_EDIT_BYTES = 64 * MIB;
 /** The diff of each change is stored in the session. */
 const MAX_STORED_DIFF_CHARACTERS = 20_000;
+/** Hooks and SDK hosts get a file's old text up to this size. */
+const MAX_REPORTED_BYTES = MIB;
 
 /** A file before the change. One that does not exist has no `bytes` and is empty. */
 export interface OldFile extends TextFile {
@@ -79,7 +81,7 @@ export function changesFile<Input extends { file_path: string }>(
       const summary = old.bytes ? `+${lines.added} -${lines.removed}` : `new, ${count(lines.added, "line")}`;
       const shared = {
         filePath: path,
-        originalFile: old.bytes ? old.plain : null,
+        originalFile: old.bytes && old.bytes.length <= MAX_REPORTED_BYTES ? old.plain : null,
         structuredPatch: old.bytes ? hunks : [],
       };
       return { text: report, details: { summary, changed: path, diff, response: { ...response, ...shared } } };

@@ -9,6 +9,7 @@ import { ToolError } from "../workspace/errors.js";
 import { fileError, MIB, type OpenFile, openFile } from "../workspace/files.js";
 import { type ImageInfo, sniffImage } from "../workspace/image.js";
 import { countLines } from "../workspace/measure.js";
+import { displayPath } from "../workspace/paths.js";
 import { withPlainEndings } from "../workspace/splice.js";
 import { count, withCommas } from "../workspace/text.js";
 import { createFileTarget, filePathSchema, missingFile } from "./file-target.js";
@@ -47,9 +48,17 @@ export function createReadTool(services: Services): Tool {
         charOffset: input.char_offset ?? 0,
         maxCharacters: context.maxCharacters - FOOTER_CHARACTERS,
       };
-      return readPage(await target.permitted(input, context), request, context, services);
+      const path = await target.permitted(input, context);
+      const page = await readPage(path, request, context, services);
+      if (path === context.resolvePath(input.file_path)) return page;
+      const spelled = displayPath(context.cwd, path).replace(/[^ -~]/g, unicodeEscape);
+      return { ...page, text: `${page.text}\n[On disk the name is spelled ${spelled}]` };
     },
   });
+}
+
+function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
 
 /** `path` is a real path that may be read. */
@@ -62,7 +71,9 @@ export async function readPage(
   const file = openFile(path);
   if (!file) throw missingFile(path, services);
   try {
-    return await (file.size > MAX_WHOLE_BYTES ? readLarge : readWhole)(file, path, request, context);
+    // A file under /proc claims to be empty, however much it holds.
+    const isLarge = file.size > MAX_WHOLE_BYTES || path.startsWith("/proc/");
+    return await (isLarge ? readLarge : readWhole)(file, path, request, context);
   } catch (error) {
     throw fileError(error, "read", path);
   } finally {

@@ -28,8 +28,12 @@ function planWrite(input: { file_path: string; content: string }, old: OldFile):
   // Content with a CR in it has chosen its own line endings.
   const ending = content.includes("\r") ? "\n" : usualEnding(old.text);
   const text = ending === "\n" ? content : content.replaceAll("\n", ending);
-  if (old.seen !== "all" && text !== old.text)
+  if (old.seen !== "all" && text !== old.text) {
     throw new ToolError(`Nothing was written: ${old.name} ${REFUSALS[old.seen]}`);
+  }
+  if (content.includes("\uFFFD") && !old.text.isWellFormed()) {
+    throw new ToolError(`Nothing was written: it would lose the bytes of ${old.name} that show as \uFFFD. Use Edit.`);
+  }
   const kept = ending === "\n" ? "" : `, keeping its ${ending === "\r" ? "CR" : "CRLF"} line endings`;
   return {
     text,

@@ -1,3 +1,4 @@
+// General detectors need far more text than the odd comment in a source file, and then answer Latin-1.
 import type { Encoding } from "./encoding.js";
 
 const JAPANESE = /[ぁ-ヶー、。日本語表示世界設定名前]/g;
