@@ -18,7 +18,7 @@ export function loadLogs(logPath: string): PageData {
 /** Headers are never logged, but a key can be pasted into a request. This hides it in JSON text. */
 export function hideKeys(json: string, env: Env): string {
   const keys = Object.entries(env).flatMap(([name, value = ""]) =>
-    /(KEY|TOKEN|SECRET)$/.test(name) && /^[\w.+=-]{16,}$/.test(value) ? [value] : [],
+    /(KEY|TOKEN|SECRET|PASSWORD)(_|$)/i.test(name) && /^\w[\w./+=-]{15,}$/.test(value.trim()) ? [value.trim()] : [],
   );
   const hidden = keys.reduce((text, key) => text.replaceAll(key, "[hidden key]"), json);
   return hidden.replace(/sk-ant-[\w-]{20,}/g, "[hidden key]");

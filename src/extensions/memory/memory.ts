@@ -6,15 +6,17 @@ import type { Services } from "../../agent/services.js";
 import { messageOf, UserError } from "../../workspace/errors.js";
 import { MIB, readText } from "../../workspace/files.js";
 import { fingerprint } from "../../workspace/fingerprint.js";
+import { realPath } from "../../workspace/paths.js";
 import { writeFileSafely } from "../../workspace/safe-write.js";
 import { cutMiddle, withCommas } from "../../workspace/text.js";
 
 const MAX_CHARACTERS = 20_000;
 const MAX_FILE_BYTES = 8 * MIB;
+const PREAMBLE = "Your own notes from earlier sessions. They may be out of date, and the user's words outrank them.";
 
 export function createMemory(services: Services): Extension {
   const { places } = services;
-  const folder = join(places.projectData, "memory");
+  const folder = realPath(join(places.projectData, "memory"));
   const path = join(folder, "MEMORY.md");
   services.policy.addRoot("write", folder);
 
@@ -26,7 +28,9 @@ export function createMemory(services: Services): Extension {
     const limit = `over the limit of ${withCommas(cap)} characters`;
     if (notes.length > cap) services.warn(`${path} is ${limit}, so its middle is left out. Shorten it.`);
     const remark = notes.length > cap ? `\nThe file is ${limit}. Shorten it.` : "";
-    return `Your own notes from earlier sessions. They may be out of date, and the user's words outrank them.\n<memory>\n${cutMiddle(notes.trim(), cap)}\n</memory>${remark}`;
+    // The notes must not be able to end their own frame and go on in the user's voice.
+    const text = cutMiddle(notes.trim(), cap).replace(/<(?=\/(memory|system-reminder))/gi, "&lt;");
+    return `${PREAMBLE}\n<memory>\n${text}\n</memory>${remark}`;
   }
 
   return {

@@ -53,7 +53,7 @@ export function createChart(
   });
   const keys = [...TOKEN_KINDS, ["miss", "cache miss"]].map(([kind, label]) => el(`span.key.${kind}`, label));
   return {
-    element: el("section.chart.card", el("header", readout, el("p.legend", ...keys)), plots),
+    element: el("section.chart.card", el("header.chart-head", readout, el("p.legend", ...keys)), plots),
     show(step) {
       selected = step;
       over(cursor, step);
