@@ -1,0 +1,107 @@
+// Finds and runs a slash command, and shows what it gives back.
+import { existsSync } from "node:fs";
+import type { Command, CommandOutput } from "../agent/extension.js";
+import type { Runtime } from "../setup/runtime.js";
+import { UserError } from "../workspace/errors.js";
+import { inert } from "../workspace/terminal-text.js";
+import { oneLine } from "../workspace/text.js";
+import { type ReplCommandName, replCommandHelp } from "./command-help.js";
+import { helpText } from "./help.js";
+import { showOutput } from "./out.js";
+import { diffRows } from "./render/diff.js";
+import { tableRows } from "./render/table.js";
+import { SessionCommands } from "./session-commands.js";
+import { visible } from "./terminal/style.js";
+import type { Terminal } from "./terminal/terminal.js";
+import type { View } from "./view.js";
+
+type Output = CommandOutput | string | undefined;
+
+/** What people bring from other agents. */
+const ALIASES = new Map(Object.entries({ "": "help", "?": "help", clear: "new", sessions: "list" }));
+
+export class Commands {
+  readonly sessions: SessionCommands;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly terminal: Terminal,
+    private readonly view: View,
+  ) {
+    this.sessions = new SessionCommands(runtime, terminal, view);
+  }
+
+  get all(): Omit<Command, "run">[] {
+    const theirs = this.runtime.commands.filter(({ name }) => !replCommandHelp.some((own) => own.name === name));
+    return [...replCommandHelp, ...theirs];
+  }
+
+  /** A line that starts with a path, such as "/etc/hosts is wrong", is a request. */
+  isCommand(line: string): boolean {
+    const name = /^\/(\S*)/.exec(line)?.[1];
+    if (name === undefined) return false;
+    return this.find(name) !== undefined || !(name.includes("/") || (/\s/.test(line) && existsSync(`/${name}`)));
+  }
+
+  /** Gives the request that the command wants sent, if any. */
+  async run(line: string, signal: AbortSignal): Promise<string | undefined> {
+    const [, typed = "", args = ""] = /^\/(\S*)\s*(.*)$/s.exec(line) ?? [];
+    const name = this.find(typed);
+    if (name === undefined) throw new UserError(this.noSuchCommand(typed));
+    const own = replCommandHelp.find((command) => command.name === name);
+    const theirs = this.runtime.commands.find((command) => command.name === name);
+    const given = await (own ? this.runOwn(own.name, args) : theirs && this.runtime.runCommand(theirs, args, signal));
+    const { table, diff, text, draft, prompt }: CommandOutput =
+      typeof given === "string" ? { text: given } : (given ?? {});
+    if (table?.length) {
+      const cells = table.map((row) => row.map((cell) => visible(String(cell).replace(/\s+/g, " "))));
+      this.view.print(
+        tableRows(cells, this.terminal.width - 2)
+          .join("\n")
+          .replace(/^(?=.)/gm, "  "),
+      );
+    }
+    if (diff) this.view.print(diffRows(diff).join("\n"));
+    if (text) this.view.remark(text);
+    if (draft && this.terminal.rich) this.terminal.restore(draft);
+    return prompt;
+  }
+
+  private async runOwn(name: ReplCommandName, args: string): Promise<Output> {
+    const { session, places, env } = this.runtime.services;
+    if (name === "help") this.view.print(helpText(this.all, this.terminal));
+    else if (name === "out") await showOutput(args, this.view, this.runtime.services.shell);
+    else if (name === "exit") this.terminal.leave();
+    else if (name === "inspect") {
+      const { writeInspectPage } = await import("../inspect/page.js");
+      const { pathToFileURL } = await import("node:url");
+      const page = await writeInspectPage(session.path, places, args || undefined, env);
+      this.view.print(`  open ${inert(pathToFileURL(page).href)}`);
+    } else return this.sessions[name](args);
+    return undefined;
+  }
+
+  private find(typed: string): string | undefined {
+    const names = this.all.map(({ name }) => name);
+    const lower = typed.toLowerCase();
+    return [typed, lower].find((name) => names.includes(name)) ?? (lower === "quit" ? "exit" : ALIASES.get(lower));
+  }
+
+  private noSuchCommand(typed: string): string {
+    const word = oneLine(typed, 40).toLowerCase();
+    const [nearest] = this.all
+      .map(({ name }) => ({ name, distance: name.startsWith(word) ? 0.5 : editDistance(word, name) }))
+      .filter(({ distance }) => distance <= (word.length > 4 ? 2 : 1))
+      .sort((a, b) => a.distance - b.distance);
+    return `no command /${oneLine(typed, 40)}. ${nearest ? `Did you mean /${nearest.name}?` : "/help lists them."}`;
+  }
+}
+
+/** Letters added, dropped, changed or swapped with a neighbour, counted up to `limit` + 1. */
+function editDistance(a: string, b: string, limit = 2): number {
+  if (a === "" || b === "") return a.length + b.length;
+  if (a[0] === b[0]) return editDistance(a.slice(1), b.slice(1), limit);
+  if (limit === 0) return 1;
+  const after = (fromA: number, fromB: number): number => editDistance(a.slice(fromA), b.slice(fromB), limit - 1);
+  return 1 + Math.min(after(1, 0), after(0, 1), a[0] === b[1] && a[1] === b[0] ? after(2, 2) : after(1, 1));
+}

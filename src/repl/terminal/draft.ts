@@ -1,0 +1,173 @@
+// The text being typed, and the keys that edit it.
+import { type Message, PASTE_LABEL, pasteLabel } from "./message.js";
+import type { Frame } from "./screen.js";
+import { style, visible } from "./style.js";
+import { PROMPT } from "./terminal.js";
+import { graphemes, widthOf } from "./width.js";
+
+/** Enough code units to hold any one character as the user sees it. */
+const LOOK_AROUND = 64;
+const MAX_UNDO_STEPS = 100;
+
+export class Draft {
+  text = "";
+  cursor = 0;
+  private pastes: Record<string, string> = {};
+  private killed = "";
+  private readonly earlier: { text: string; cursor: number }[] = [];
+
+  get before(): string {
+    return this.text.slice(0, this.cursor);
+  }
+
+  get message(): Message {
+    const used = Object.entries(this.pastes).filter(([label]) => this.text.includes(label));
+    return used.length > 0 ? { typed: this.text, pastes: Object.fromEntries(used) } : { typed: this.text };
+  }
+
+  load({ typed, pastes }: Message): void {
+    this.replace(0, this.text.length, typed);
+    this.pastes = { ...this.pastes, ...pastes };
+  }
+
+  insert(text: string): void {
+    this.replace(this.cursor, this.cursor, text);
+  }
+
+  /** Inserts text from elsewhere, folded to a label if it is long. */
+  paste(text: string): void {
+    const label = pasteLabel(text, Object.keys(this.pastes).length + 1);
+    if (label) this.pastes[label] = text;
+    this.insert(label ?? text);
+  }
+
+  replace(start: number, end: number, text: string): void {
+    // Undo takes back a typed word at a time.
+    if (start !== end || !/^\S$/u.test(text) || this.earlier.length === 0) {
+      this.earlier.push({ text: this.text, cursor: this.cursor });
+      if (this.earlier.length > MAX_UNDO_STEPS) this.earlier.shift();
+    }
+    this.text = this.text.slice(0, start) + text + this.text.slice(end);
+    this.cursor = start + text.length;
+  }
+
+  /** Applies an editing key. Other keys do nothing. */
+  edit(key: string): void {
+    const target = this.target(MOVES[key] ?? DELETES[key]);
+    if (key in MOVES) this.cursor = target;
+    else if (key in DELETES && target !== this.cursor) {
+      const [start, end] = [Math.min(target, this.cursor), Math.max(target, this.cursor)];
+      if (DELETES[key] !== "left" && DELETES[key] !== "right") this.killed = this.text.slice(start, end);
+      this.replace(start, end, "");
+    } else if (key === "ctrl-y") this.insert(this.killed);
+    else if (key === "undo") Object.assign(this, this.earlier.pop());
+  }
+
+  /** Moves the cursor one row on screen. False if there is no such row. */
+  moveRow(step: 1 | -1, prompt: string, width: number): boolean {
+    const { cursorRow, beforeCursor, places } = this.layout(prompt, width);
+    const row = places.filter((place) => place.row === cursorRow + step);
+    const place = row.find(({ column }) => column >= widthOf(beforeCursor)) ?? row.at(-1);
+    this.cursor = place?.index ?? this.cursor;
+    return place !== undefined;
+  }
+
+  /** The rows on screen, and each place where the cursor can stand. */
+  layout(prompt: string, width: number): Frame & { places: { index: number; row: number; column: number }[] } {
+    const margin = " ".repeat(widthOf(prompt) < width / 4 ? widthOf(prompt) : 0);
+    const frame = { rows: [] as string[], cursorRow: 0, beforeCursor: "" };
+    const places = [];
+    let row = prompt;
+    let column = widthOf(prompt);
+    let index = 0;
+    const breakRow = (): void => {
+      frame.rows.push(row);
+      [row, column] = [margin, margin.length];
+    };
+    for (const word of [...this.text.split(/(?<=\s)/), ""]) {
+      const wordWidth = widthOf(word.trimEnd());
+      if (column + wordWidth >= width && margin.length + wordWidth < width / 2) breakRow();
+      const ending = index === this.text.length;
+      for (const character of ending ? [""] : graphemes(word)) {
+        const shown = character === "\n" ? "" : character === "\t" ? "    " : visible(character);
+        const cells = widthOf(shown);
+        // The last column stays free for the cursor, though a space may hang there.
+        if (column + Math.max(1, cells) > width - (character.trim() === "" ? 0 : 1)) breakRow();
+        if (index <= this.cursor) Object.assign(frame, { cursorRow: frame.rows.length, beforeCursor: row });
+        places.push({ index, row: frame.rows.length, column });
+        row += shown;
+        column += cells;
+        index += character.length;
+        if (character === "\n") breakRow();
+      }
+    }
+    const marked = (text: string): string => text.replace(PASTE_LABEL, (label) => style.cyan(label));
+    return { ...frame, rows: [...frame.rows, row].map(marked), beforeCursor: marked(frame.beforeCursor), places };
+  }
+
+  private target(motion: Motion | undefined): number {
+    const { before, cursor } = this;
+    const after = this.text.slice(cursor);
+    const back = (pattern: RegExp): number => cursor - (pattern.exec(before.slice(-2000))?.[0].length ?? 0);
+    const ahead = (pattern: RegExp): number => cursor + (pattern.exec(after)?.[0].length ?? 0);
+    const targets: Record<Motion, () => number> = {
+      left: () => cursor - (graphemes(before.slice(-LOOK_AROUND)).at(-1)?.length ?? 0),
+      right: () => cursor + (graphemes(after.slice(0, LOOK_AROUND))[0]?.length ?? 0),
+      wordLeft: () => back(/[\p{L}\p{M}\p{N}]*[^\p{L}\p{M}\p{N}]*$/u),
+      wordRight: () => ahead(/^[^\p{L}\p{M}\p{N}]*[\p{L}\p{M}\p{N}]*/u),
+      spaceLeft: () => back(/\S*\s*$/),
+      lineStart: () => before.lastIndexOf("\n") + 1,
+      lineEnd: () => ahead(/^[^\n]*/),
+      // At the edge of a line these two take the line break, so that repeating them clears the whole draft.
+      killStart: () => (before.endsWith("\n") ? cursor - 1 : targets.lineStart()),
+      killEnd: () => ahead(/^\n|^[^\n]*/),
+    };
+    const target = motion ? targets[motion]() : cursor;
+    // A paste's label is one character to the cursor.
+    for (const { 0: label, index } of this.text.matchAll(PASTE_LABEL)) {
+      if (label in this.pastes && target > index && target < index + label.length) {
+        return target < cursor ? index : index + label.length;
+      }
+    }
+    return target;
+  }
+}
+
+/** What the user entered, as it looked when they did. */
+export function userRows(typed: string, width: number, prompt = style.bold.cyan(PROMPT)): string {
+  if (width === Number.POSITIVE_INFINITY) return prompt + visible(typed);
+  const draft = new Draft();
+  draft.insert(typed);
+  return draft.layout(prompt, width).rows.join("\n").trimEnd();
+}
+
+type Motion =
+  "left" | "right" | "wordLeft" | "wordRight" | "spaceLeft" | "lineStart" | "lineEnd" | "killStart" | "killEnd";
+
+const MOVES: Record<string, Motion> = {
+  left: "left",
+  "ctrl-b": "left",
+  right: "right",
+  "ctrl-f": "right",
+  "alt-b": "wordLeft",
+  "alt-left": "wordLeft",
+  "ctrl-left": "wordLeft",
+  "alt-f": "wordRight",
+  "alt-right": "wordRight",
+  "ctrl-right": "wordRight",
+  home: "lineStart",
+  "ctrl-a": "lineStart",
+  end: "lineEnd",
+  "ctrl-e": "lineEnd",
+};
+
+const DELETES: Record<string, Motion> = {
+  backspace: "left",
+  delete: "right",
+  "ctrl-d": "right",
+  "alt-backspace": "wordLeft",
+  "ctrl-w": "spaceLeft",
+  "alt-d": "wordRight",
+  "ctrl-u": "killStart",
+  "ctrl-k": "killEnd",
+};

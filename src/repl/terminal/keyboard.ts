@@ -1,0 +1,99 @@
+// Splits what the terminal sends into pastes and keys. node:readline decodes the keys.
+import { EventEmitter } from "node:events";
+import { emitKeypressEvents, type Interface, type Key } from "node:readline";
+
+const PASTE_START = "\x1b[200~";
+const PASTE_END = "\x1b[201~";
+/** How long a lone Esc waits for the rest of a sequence. */
+const ESCAPE_MS = 50;
+/** A marked paste whose end is lost is taken as it is after this much silence. */
+const PASTE_SILENCE_MS = 3000;
+/** Where the terminal does not mark pastes, input that follows this closely is still part of one. */
+const BURST_GAP_MS = 50;
+export const MAX_PASTE_CHARACTERS = 10 * 1024 * 1024;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: text that holds other control keys was typed, not pasted
+const UNMARKED_PASTE = /^[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*$/;
+/** Shift-Enter and Ctrl-Enter, as terminals that tell them from Enter report them. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are key sequences
+const MODIFIED_ENTER = /\x1b\[(?:13;\d+u|27;\d+;13~)/g;
+
+export interface KeyboardListener {
+  /** `name` is like "ctrl-a", "alt-left" or "return"; `text` is set when the key types something. */
+  onKey(name: string, text?: string): void;
+  /** `cut` says that it was longer than the limit. */
+  onPaste(text: string, cut: boolean): void;
+}
+
+export class Keyboard {
+  private readonly decoder = new EventEmitter();
+  private paste: { text: string; tail: string; marked: boolean } | undefined;
+  /** The start of what may be a paste marker. */
+  private held = "";
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly listener: KeyboardListener) {
+    emitKeypressEvents(this.decoder as NodeJS.ReadableStream, { escapeCodeTimeout: 0 } as unknown as Interface);
+    this.decoder.on("keypress", (text: string | undefined, key: Key) => {
+      const modifier = key.name === "escape" ? "" : key.ctrl ? "ctrl-" : key.meta ? "alt-" : "";
+      const types = text !== undefined && modifier === "" && text >= " " && text !== "\x7f";
+      listener.onKey(modifier + (key.name ?? ""), types ? text : undefined);
+    });
+  }
+
+  feed(chunk: string): void {
+    clearTimeout(this.timer);
+    let rest = this.held + chunk;
+    this.held = "";
+    while (rest !== "") rest = this.paste ? this.continuePaste(this.paste, rest) : this.readKeys(rest);
+    const wait = this.paste ? (this.paste.marked ? PASTE_SILENCE_MS : BURST_GAP_MS) : ESCAPE_MS;
+    // By way of setImmediate, so that input which arrived while the process was busy is read first.
+    if (this.paste || this.held) this.timer = setTimeout(() => this.afterSilence(this.timer), wait).unref();
+  }
+
+  private afterSilence(timer: NodeJS.Timeout | undefined): void {
+    setImmediate(() => {
+      if (timer !== this.timer) return;
+      const held = this.held;
+      this.held = "";
+      if (held === "\x1b") this.listener.onKey("escape");
+      this.endPaste();
+    });
+  }
+
+  private readKeys(input: string): string {
+    const start = input.indexOf(PASTE_START);
+    if (start < 0 && /\r\n?[^\n]/.test(input) && UNMARKED_PASTE.test(input)) {
+      this.paste = { text: "", tail: "", marked: false };
+      return input;
+    }
+    let keys = start < 0 ? input : input.slice(0, start);
+    const lastEscape = keys.lastIndexOf("\x1b");
+    if (start < 0 && lastEscape >= 0 && PASTE_START.startsWith(keys.slice(lastEscape))) {
+      this.held = keys.slice(lastEscape);
+      keys = keys.slice(0, lastEscape);
+    }
+    if (keys !== "") this.decoder.emit("data", keys.replace(MODIFIED_ENTER, "\n"));
+    if (start < 0) return "";
+    this.paste = { text: "", tail: "", marked: true };
+    return input.slice(start + PASTE_START.length);
+  }
+
+  private continuePaste(paste: NonNullable<Keyboard["paste"]>, input: string): string {
+    const recent = paste.tail + input;
+    const end = recent.indexOf(PASTE_END);
+    const upTo = end >= 0 ? end : Math.max(0, recent.length - PASTE_END.length);
+    if (paste.text.length <= MAX_PASTE_CHARACTERS) paste.text += recent.slice(0, upTo);
+    paste.tail = end >= 0 ? "" : recent.slice(upTo);
+    if (end < 0) return "";
+    this.endPaste();
+    return recent.slice(end + PASTE_END.length);
+  }
+
+  private endPaste(): void {
+    if (!this.paste) return;
+    const text = this.paste.text + this.paste.tail;
+    this.paste = undefined;
+    const kept = text.slice(0, MAX_PASTE_CHARACTERS).toWellFormed();
+    this.listener.onPaste(kept.replace(/\r\n?/g, "\n"), text.length > MAX_PASTE_CHARACTERS);
+  }
+}

@@ -1,0 +1,107 @@
+// A pipe, or a terminal that cannot move its cursor: whole lines in, no escape sequences out.
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fullText, type Message } from "./message.js";
+import { visible } from "./style.js";
+import { PROMPT, Terminal } from "./terminal.js";
+
+/** Lines that reach a terminal this close together were pasted. */
+const PASTE_GAP_MS = 25;
+const GUARD_MS = 300;
+/** A pipe is not read further ahead than this. */
+const MAX_QUEUED_LINES = 1000;
+
+export class PlainTerminal extends Terminal {
+  readonly attended = process.stdin.isTTY === true;
+  readonly rich = false;
+  readonly width = process.stdout.columns || Number.POSITIVE_INFINITY;
+  private readonly lines = createInterface({ input: process.stdin, terminal: false, crlfDelay: Infinity });
+  private midLine = false;
+  /** Shown again after anything that is printed while it waits. */
+  private openPrompt = "";
+  private burst: string[] = [];
+  private burstTimer: NodeJS.Timeout | undefined;
+
+  constructor() {
+    super();
+    this.lines.on("line", (line) => this.onLine(line));
+    this.lines.on("close", () => {
+      this.endBurst();
+      this.endInput();
+    });
+    this.lines.on("error", () => this.endInput());
+  }
+
+  write(text: string): void {
+    if (text === "") return;
+    process.stdout.write(text);
+    this.midLine = !text.endsWith("\n");
+  }
+
+  print(text: string): void {
+    this.write(`${this.midLine ? "\n" : ""}${text}\n${this.openPrompt}`);
+  }
+
+  override read(): Promise<Message | undefined> {
+    return this.prompted(PROMPT, () => super.read());
+  }
+
+  async ask(prompt: string, signal: AbortSignal, choices?: string): Promise<string | undefined> {
+    const earlier = this.attended ? await this.setAsideTyping() : [];
+    if (choices) this.print(choices);
+    const answer = await this.prompted(prompt, () => this.readTyped(signal));
+    this.queue.unshift(...earlier);
+    return answer && fullText(answer);
+  }
+
+  restore(text: string): void {
+    this.print(`  not sent: ${visible(text)}`);
+  }
+
+  close(): void {
+    clearTimeout(this.burstTimer);
+    this.lines.close();
+    if (this.midLine) this.write("\n");
+  }
+
+  private async prompted(prompt: string, next: () => Promise<Message | undefined>): Promise<Message | undefined> {
+    const typedAhead = this.queue.length > 0;
+    if (this.queue.length === 0 && this.lines.listenerCount("line") > 0) process.stdin.resume();
+    this.write(`${this.midLine ? "\n" : ""}${prompt}`);
+    this.openPrompt = prompt;
+    const message = await next();
+    this.openPrompt = "";
+    const echoed = this.attended && process.stdout.isTTY && message && !typedAhead && !message.automatic;
+    if (echoed) this.midLine = false;
+    else this.write(`${visible(message?.typed ?? "")}\n`);
+    return message;
+  }
+
+  private onLine(line: string): void {
+    if (this.attended) {
+      this.burst.push(line);
+      clearTimeout(this.burstTimer);
+      this.burstTimer = setTimeout(() => this.endBurst(), PASTE_GAP_MS);
+      return;
+    }
+    this.enqueue({ typed: line.replace(/^\uFEFF/, "") });
+    if (this.queue.length > MAX_QUEUED_LINES) process.stdin.pause();
+  }
+
+  private endBurst(): void {
+    if (this.burst.length > 0) this.enqueue({ typed: this.burst.splice(0).join("\n") });
+  }
+
+  /** Takes the lines typed so far out of a question's way. A half-typed one is shown, since it cannot be handed back. */
+  private async setAsideTyping(): Promise<Message[]> {
+    // Raw mode makes the terminal give up the line that it is still collecting.
+    process.stdin.setRawMode(true);
+    await sleep(GUARD_MS);
+    process.stdin.setRawMode(false);
+    this.endBurst();
+    this.lines.write("\n");
+    const unfinished = this.burst.splice(0).join("");
+    if (unfinished) this.restore(unfinished);
+    return this.queue.splice(0);
+  }
+}

@@ -1,0 +1,266 @@
+// A real terminal: an editor that is always there, with the state of the running work above it.
+import { messageOf } from "../../workspace/errors.js";
+import { oneLine } from "../../workspace/text.js";
+import { userRows } from "./draft.js";
+import { Editor } from "./editor.js";
+import { Keyboard } from "./keyboard.js";
+import { fullText, type Message, shortened } from "./message.js";
+import { EMPTY_FRAME, type Frame, Screen } from "./screen.js";
+import { style, visible } from "./style.js";
+import { PROMPT, Terminal } from "./terminal.js";
+import { clip } from "./width.js";
+
+const MAX_LIVE_ROWS = 8;
+const FRAME_MS = 25;
+/** A question takes keys only after this much quiet: longer when the user is in the middle of a draft. */
+const GUARD_MS = { idle: 300, typing: 1200 };
+/** Ctrl-C this soon after a stop was meant for the stop, not to leave. */
+const STOP_GRACE_MS = 1000;
+
+export class RichTerminal extends Terminal {
+  readonly attended = true;
+  readonly rich = true;
+  private readonly screen = new Screen(process.stdout);
+  private editor = this.newEditor();
+  /** `editor` appears once the guard has passed. */
+  private question: { editor?: Editor; answer(text: string | undefined): void } | undefined;
+  private finished = "";
+  /** False while another program has the terminal, and after `close`. */
+  private active = false;
+  private reading = false;
+  private lastKeyAt = 0;
+  private stoppedAt = 0;
+  private paintedAt = 0;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor() {
+    super();
+    const keyboard = new Keyboard({
+      onKey: (key, text) => this.onKey(key, text),
+      onPaste: (text, cut) => {
+        this.focus.paste(text);
+        if (cut) this.print(style.yellow("warning: only the first 10 MiB of the paste were kept."));
+        this.refresh();
+      },
+    });
+    // Before raw mode, the terminal turned a typed Enter into a newline.
+    let typedEarly = true;
+    setImmediate(() => setImmediate(() => (typedEarly = false)));
+    process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
+      this.lastKeyAt = Date.now();
+      keyboard.feed(typedEarly ? chunk.replaceAll("\n", "\r") : chunk);
+    });
+    process.stdin.on("end", () => this.endInput()).on("error", () => this.endInput());
+    process.stdout.on("resize", () => this.paint());
+    process.on("exit", () => this.close());
+    this.open();
+  }
+
+  get width(): number {
+    return this.screen.width;
+  }
+
+  print(text: string): void {
+    this.write(`${text}\n`);
+  }
+
+  write(text: string): void {
+    this.finished += text;
+    this.refresh();
+  }
+
+  override refresh(): void {
+    this.timer ??= setTimeout(() => this.paint(), Math.max(0, this.paintedAt + FRAME_MS - Date.now()));
+  }
+
+  /** While an editor has the terminal, Ctrl-C is meant for that. */
+  override interrupt(): boolean {
+    return !this.active || super.interrupt();
+  }
+
+  override bell(): void {
+    this.write("\x07");
+  }
+
+  override async read(): Promise<Message | undefined> {
+    this.reading = true;
+    const message = await super.read();
+    this.reading = false;
+    if (message) this.print(userRows(message.automatic ? shortened(message.typed) : message.typed, this.width));
+    return message;
+  }
+
+  async ask(prompt: string, signal: AbortSignal, choices?: string): Promise<string | undefined> {
+    if (signal.aborted) return undefined;
+    const askedAt = Date.now();
+    const label = style.bold.yellow(prompt);
+    const guard = setInterval(() => {
+      const quiet = this.editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
+      const now = Date.now();
+      if (!this.active || !this.question || now - askedAt < GUARD_MS.idle || now - this.lastKeyAt < quiet) return;
+      clearInterval(guard);
+      this.question.editor = new Editor(label);
+      if (choices) this.print(choices);
+      this.refresh();
+    }, 50);
+    const dismiss = (): void => this.question?.answer(undefined);
+    signal.addEventListener("abort", dismiss);
+    this.refresh();
+    return new Promise((resolve) => {
+      this.question = {
+        answer: (text) => {
+          clearInterval(guard);
+          signal.removeEventListener("abort", dismiss);
+          if (this.question?.editor) this.print(userRows(this.question.editor.draft.text, this.width, label));
+          this.question = undefined;
+          resolve(text);
+        },
+      };
+    });
+  }
+
+  restore(text: string): void {
+    const { draft } = this.editor;
+    draft.cursor = 0;
+    draft.paste(text);
+    if (draft.cursor < draft.text.length) draft.insert("\n");
+    draft.cursor = draft.text.length;
+    this.refresh();
+  }
+
+  close(): void {
+    if (!this.active) return;
+    this.screen.paint(this.finished, EMPTY_FRAME);
+    this.screen.forget();
+    this.finished = "";
+    this.active = false;
+    process.stdout.write("\x1b[?2004l");
+    process.stdin.setRawMode(false).pause();
+  }
+
+  private open(): void {
+    this.active = true;
+    process.stdin.setRawMode(true).resume();
+    // Asks the terminal to mark pastes.
+    process.stdout.write("\x1b[?2004h");
+    this.paint();
+  }
+
+  private newEditor(): Editor {
+    return new Editor(style.bold.cyan(PROMPT), () => this.help);
+  }
+
+  private get focus(): Editor {
+    return this.question?.editor ?? this.editor;
+  }
+
+  private onKey(key: string, text: string | undefined): void {
+    const { focus } = this;
+    if (focus.searching || !this.control(key)) {
+      if (focus.press(key, text, this.width)) this.submit();
+    }
+    this.refresh();
+  }
+
+  /** The keys that are about more than the draft. False for any other. */
+  private control(key: string): boolean {
+    const empty = this.focus.draft.text === "";
+    if ((key === "escape" || key === "ctrl-c") && (this.activity || this.question)) {
+      this.stoppedAt = Date.now();
+      this.activity?.stop();
+      this.question?.answer(undefined);
+    } else if (key === "ctrl-c" && !empty) {
+      this.help?.history.add(this.editor.draft.message);
+      this.editor = this.newEditor();
+    } else if (key === "ctrl-c") {
+      if (Date.now() - this.stoppedAt > STOP_GRACE_MS) this.endInput();
+    } else if (key === "ctrl-d" && empty) {
+      if (this.question) this.question.answer(undefined);
+      else if (!this.activity) this.endInput();
+    } else if (key === "up" && empty && !this.question?.editor && this.waiting().length > 0) {
+      this.restore(this.takeBack().map(fullText).join("\n"));
+    } else if (key === "ctrl-l") {
+      process.stdout.write("\x1b[H\x1b[2J");
+      this.screen.forget();
+    } else if (key === "ctrl-z") this.suspend();
+    else if (key === "ctrl-g") void this.editElsewhere();
+    else if (key === "ctrl-o") this.help?.showLastOutput();
+    else return false;
+    return true;
+  }
+
+  private submit(): void {
+    const { message } = this.focus.draft;
+    if (message.typed.trim() === "") return;
+    if (this.question?.editor) {
+      this.question.answer(fullText(message));
+      return;
+    }
+    this.editor = this.newEditor();
+    this.help?.history.add(message);
+    if (this.activity?.accepts(message)) this.activity.steering.push(fullText(message));
+    else this.enqueue(message);
+  }
+
+  private suspend(): void {
+    this.close();
+    // The whole group, as the terminal itself would. The timer runs once the shell lets us go on.
+    process.kill(0, "SIGTSTP");
+    setTimeout(() => this.open(), 50);
+  }
+
+  private async editElsewhere(): Promise<void> {
+    if (!this.help) return;
+    const { draft } = this.focus;
+    this.close();
+    try {
+      const edited = await this.help.editElsewhere(fullText(draft.message));
+      draft.load({ typed: "" });
+      draft.paste(edited);
+    } catch (error) {
+      this.print(`${style.red("error:")} ${visible(messageOf(error))}`);
+    }
+    this.open();
+  }
+
+  private waiting(): string[] {
+    const queued = this.reading ? [] : this.queue.filter(({ automatic }) => !automatic);
+    return [...(this.activity?.steering ?? []), ...queued.map(({ typed }) => typed)];
+  }
+
+  private paint(): void {
+    if (this.active) {
+      // First the frame: making it may finish some lines.
+      const frame = this.frame();
+      this.screen.paint(this.finished, frame);
+      this.finished = "";
+      this.paintedAt = Date.now();
+    }
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+
+  private frame(): Frame {
+    const maxRows = Math.max(1, Math.min(MAX_LIVE_ROWS, this.screen.height - 1));
+    const status = this.question ? [] : (this.activity?.rows() ?? []);
+    if (this.question && !this.question.editor && this.editor.draft.text !== "") {
+      status.push(style.yellow("  a question waits until you stop typing"));
+    }
+    const waiting = this.waiting();
+    if (waiting.length > 0) status.push(this.queuedRow(waiting));
+    const hidden = this.question && !this.question.editor && this.editor.draft.text === "";
+    const input = hidden
+      ? EMPTY_FRAME
+      : this.focus.frame(this.width, Math.max(1, maxRows - Math.min(2, status.length)));
+    const above = status.slice(Math.max(0, status.length - (maxRows - input.rows.length)));
+    const rows = [...above.map((row) => clip(row, this.width)), ...input.rows];
+    return { rows, cursorRow: above.length + input.cursorRow, beforeCursor: input.beforeCursor };
+  }
+
+  private queuedRow(waiting: string[]): string {
+    const when = this.activity?.steering.length ? "sent after this step" : "runs next";
+    const hint = this.width < 60 ? "" : `  (${when}; Up edits)`;
+    const text = visible(oneLine(waiting.join(" · "), this.width));
+    return clip(`  ${style.cyan("queued:")} ${text}`, this.width - 1 - hint.length) + style.dim(hint);
+  }
+}

@@ -1,0 +1,67 @@
+// Finished lines are printed once and left to the terminal's scrollback. Only the few rows below them are repainted.
+import { isSimple, widthOf } from "./width.js";
+
+/** The live area. No row may be wider than the terminal. */
+export interface Frame {
+  rows: string[];
+  cursorRow: number;
+  /** The part of the cursor's row that lies left of it. */
+  beforeCursor: string;
+}
+
+export const EMPTY_FRAME: Frame = { rows: [""], cursorRow: 0, beforeCursor: "" };
+
+/** Erases downwards from the second column: from the top left corner, tmux would save the screen to its scrollback. */
+const ERASE_DOWN = "\r\x1b[K\x1b[C\x1b[J\r";
+// While a row is drawn the terminal must not fold it, even if it measures some character as wider than we do.
+const NO_FOLDING = "\x1b[?7l";
+const FOLDING = "\x1b[?7h";
+
+const up = (rows: number): string => (rows > 0 ? `\x1b[${rows}A` : "");
+
+export class Screen {
+  private shown: Frame | undefined;
+  private drawing = "";
+
+  constructor(private readonly output: NodeJS.WriteStream) {}
+
+  get width(): number {
+    return Math.max(10, this.output.columns || 80);
+  }
+
+  get height(): number {
+    return this.output.rows || 24;
+  }
+
+  /** Replaces the live area with `finished` and, below that, a new live area. */
+  paint(finished: string, frame: Frame): void {
+    const drawing = draw(frame);
+    if (finished === "" && drawing === this.drawing) return;
+    this.output.write(this.erase() + finished + drawing);
+    this.shown = frame;
+    this.drawing = drawing;
+  }
+
+  /** Something else has written to the terminal, or cleared it. */
+  forget(): void {
+    this.shown = undefined;
+    this.drawing = "";
+  }
+
+  private erase(): string {
+    if (!this.shown) return "";
+    // A terminal that got narrower has folded the rows since they were drawn.
+    const { rows, cursorRow, beforeCursor } = this.shown;
+    const height = (row: string): number => Math.max(1, Math.ceil(widthOf(row) / this.width));
+    const above = rows.slice(0, cursorRow).reduce((sum, row) => sum + height(row), 0);
+    return up(above + Math.floor(widthOf(beforeCursor) / this.width)) + ERASE_DOWN;
+  }
+}
+
+function draw({ rows, cursorRow, beforeCursor }: Frame): string {
+  const below = rows.length - 1 - cursorRow;
+  // Writing the start of the row again leaves the cursor in the right place, however the terminal measures it.
+  const across = isSimple(beforeCursor) && beforeCursor !== "" ? `\x1b[${beforeCursor.length}C` : beforeCursor;
+  const move = below === 0 && beforeCursor === rows[cursorRow] ? "" : `${up(below)}\r${across}`;
+  return NO_FOLDING + rows.join("\r\n") + move + FOLDING;
+}

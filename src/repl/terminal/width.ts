@@ -1,0 +1,71 @@
+// Measures text in terminal cells. The Unicode tables cost start-up time, so they load once the prompt is up.
+
+/** Text in which each code unit is one cell. */
+const SIMPLE = /^[\x20-\x7e·…─│•]*$/;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: it finds our own colour codes
+const COLOUR = /(\x1b\[[\d;]*m)/;
+/** Before a space, and between the letters of scripts that use none. */
+const BREAK = /(?<=\S)(?= )|(?<=[\u3001-\u9fff\uff0c])(?=[\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff])/;
+
+let unicode: { measure: (text: string) => number; segmenter: Intl.Segmenter } | undefined;
+
+export async function loadUnicode(): Promise<void> {
+  const { default: measure } = await import("string-width");
+  unicode ??= { measure, segmenter: new Intl.Segmenter() };
+}
+
+export function isSimple(text: string): boolean {
+  return SIMPLE.test(text);
+}
+
+/** What the user sees as single characters: a joined emoji, a letter with its accents. */
+export function graphemes(text: string): string[] {
+  if (!unicode || isSimple(text)) return [...text];
+  return Array.from(unicode.segmenter.segment(text), ({ segment }) => segment);
+}
+
+export function withoutColour(text: string): string {
+  return text.includes("\x1b") ? text.replace(new RegExp(COLOUR, "g"), "") : text;
+}
+
+export function widthOf(text: string): number {
+  const bare = withoutColour(text);
+  return unicode && !isSimple(bare) ? unicode.measure(bare) : bare.length;
+}
+
+export function padded(text: string, width: number): string {
+  return text + " ".repeat(Math.max(0, width - widthOf(text)));
+}
+
+/** One row of at most `width` cells, ending in "…" if it was cut. Colours are kept. */
+export function clip(text: string, width: number): string {
+  const row = text.slice(0, width * 40).replace(/\t|\n/g, "  ");
+  if (widthOf(row) <= width) return row;
+  let kept = "";
+  let room = width - 1;
+  for (const part of row.split(COLOUR)) {
+    for (const character of graphemes(COLOUR.test(part) || room < 0 ? "" : part)) {
+      room -= widthOf(character);
+      if (room < 0) return `${kept}…${row.includes("\x1b") ? "\x1b[0m" : ""}`;
+      kept += character;
+    }
+    if (COLOUR.test(part)) kept += part;
+  }
+  return kept;
+}
+
+/** Breaks a line at spaces; later rows start with `hang`. A word wider than a row is left for the terminal to fold. */
+export function wrap(line: string, width: number, hang = /^ */.exec(line)?.[0] ?? ""): string[] {
+  if (line.length <= width / 2) return [line];
+  const rows: string[] = [];
+  let [row, used] = ["", 0];
+  for (const word of line.split(BREAK)) {
+    const cells = widthOf(word);
+    if (row !== "" && used + cells > width) {
+      rows.push(row);
+      row = hang + word.trimStart();
+      used = widthOf(row);
+    } else [row, used] = [row + word, used + cells];
+  }
+  return [...rows, row];
+}
