@@ -29,13 +29,14 @@ const NAMED_WINDOW =
 const BAD_THINKING = /invalid.{0,12}signature|`(redacted_)?thinking` block|thinking.{0,60}cannot be modified/i;
 const UNKNOWN_MODEL = /^model: |model.{0,80}(not (found|exist)|does not exist)|(unknown|invalid|valid|no such) model/i;
 const UNREACHABLE = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|EADDRNOTAVAIL|ETIMEDOUT)$/;
+const WEB_PAGE = "a web page";
 const TRY_LATER = "Try again later; the conversation is kept.";
 
 /** A `ModelError` when trying again cannot help. */
 export function diagnose(failure: Failure, model: Model, env: Env): ModelError | Setback {
   // Some endpoints quote the key back, and this text is shown and saved. A short dummy key would match ordinary words.
   const hidden = model.key && model.key.length >= 8 ? failure.text.replaceAll(model.key, "[key]") : failure.text;
-  const text = /^\s*</.test(hidden) ? "a web page" : oneLine(hidden, 500).replace(/\.$/, "");
+  const text = /^\s*</.test(hidden) ? WEB_PAGE : oneLine(hidden, 500).replace(/\.$/, "");
   switch (failure.kind) {
     case "refused":
       return diagnoseRefusal({ ...failure, text }, model);
@@ -44,9 +45,11 @@ export function diagnose(failure: Failure, model: Model, env: Env): ModelError |
     case "silent":
       return { reason: `${model.baseUrl} went silent`, advice: "If the model is just slow, raise --idle-timeout." };
     case "ended":
-      if (text !== "a web page" && !/^(\{|data:)/.test(text))
-        return { reason: "the reply ended early", advice: TRY_LATER };
-      return wrongAddress(model, text === "a web page" ? text : "data in another format");
+      if (text === WEB_PAGE) return wrongAddress(model, text);
+      if (!/^(\{|data:)/.test(text)) return { reason: "the reply ended early", advice: TRY_LATER };
+      // Some gateways send their errors with status 200.
+      if (OVERFLOW.test(text)) return diagnoseRefusal({ ...failure, text }, model);
+      return wrongAddress(model, `data in another format (${oneLine(text, 150)})`);
   }
 }
 
@@ -105,7 +108,8 @@ function diagnoseRefusal({ text, status, code = "", headers = {} }: Failure, mod
   }
   if (status !== 429 && (status === 413 || OVERFLOW.test(text))) {
     const [, limit, size] = NAMED_WINDOW.exec(text) ?? [];
-    const message = `The conversation is too long for ${id} (${said}). Use /compact or /new, or set --context-window.`;
+    // The loop adds the next step, which depends on what compaction has tried.
+    const message = `The conversation is too long for ${id} (${said}).`;
     return new ModelError(message, "overflow", status, Number(limit ?? size) || undefined);
   }
   if (UNKNOWN_MODEL.test(text)) {

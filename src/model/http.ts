@@ -4,8 +4,11 @@ import { codeOf, UserError } from "../workspace/errors.js";
 import type { Env } from "../workspace/places.js";
 
 const CONNECT_TIMEOUT_MS = 20_000;
-/** An idle connection is closed before a router is likely to forget it. */
-const KEEP_ALIVE = { keepAlive: true, timeout: 30_000 };
+/**
+ * An idle connection is closed before a router is likely to forget it. Node gives each of a host's addresses only
+ * 250 ms, which fails on a slow link.
+ */
+const POOL_OPTIONS = { keepAlive: true, timeout: 30_000, autoSelectFamilyAttemptTimeout: 2000 };
 /** Connection pools, by protocol or tunnel. They hold no keys, so all agents in a process share them. */
 const pools = new Map<string, Agent>();
 
@@ -57,8 +60,8 @@ async function openRequest(url: URL, { env, method, headers }: HttpRequest): Pro
   const agent =
     pools.get(poolName) ??
     (tunnel
-      ? new (await import("https-proxy-agent")).HttpsProxyAgent(tunnel, KEEP_ALIVE)
-      : new client.Agent(KEEP_ALIVE));
+      ? new (await import("https-proxy-agent")).HttpsProxyAgent(tunnel, POOL_OPTIONS)
+      : new client.Agent(POOL_OPTIONS));
   pools.set(poolName, agent);
   if (first === url) return client.request(url, { method, headers, agent });
 
@@ -75,7 +78,8 @@ export function proxyFor(url: URL, env: Env): URL | undefined {
   if (!setting || /^(localhost|.+\.localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1\])$/.test(url.hostname)) return undefined;
   const exceptions = (env.no_proxy || env.NO_PROXY || "").toLowerCase().split(/[\s,]+/);
   if (exceptions.some((entry) => isExcepted(url, entry))) return undefined;
-  const address = setting.includes("://") ? setting : `http://${setting}`;
+  // A bare % in a password would fail to decode later.
+  const address = (setting.includes("://") ? setting : `http://${setting}`).replace(/%(?![\da-f]{2})/gi, "%25");
   if (/^https?:/i.test(address) && URL.canParse(address)) return new URL(address);
   throw new UserError(`${name} is not the address of an HTTP proxy. Write it as http://HOST:PORT, or unset it.`);
 }

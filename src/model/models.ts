@@ -54,7 +54,7 @@ export interface ModelChoice {
   contextWindow?: number;
 }
 
-/** A missing key is no error here, so that the REPL can start without one: see `requireKey`. */
+/** A missing key is no error here, so that `doctor` can report it among the rest: see `requireKey`. */
 export function resolveModel(choice: ModelChoice): Model {
   const { env } = choice;
   const asked = choice.name?.trim() || env.ANTHROPIC_MODEL?.trim() || DEFAULT_MODEL;
@@ -108,7 +108,9 @@ function findKey(
   // A named model at another provider must never be sent the user's Anthropic key.
   if (entry?.baseUrl && !official) return { keySource: "" };
   if (apiKey?.trim()) return { key: apiKey.trim(), keySource: "the apiKey option" };
-  const variables = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
+  // Where the environment names a gateway, the token is the gateway's.
+  const tokenIsForeign = entry?.baseUrl && env.ANTHROPIC_BASE_URL;
+  const variables = ["ANTHROPIC_API_KEY", ...(tokenIsForeign ? [] : ["ANTHROPIC_AUTH_TOKEN"])];
   const keySource = (official ? variables : variables.reverse()).find((name) => env[name]?.trim());
   return keySource ? { key: env[keySource]?.trim(), keySource } : { keySource: "ANTHROPIC_API_KEY" };
 }

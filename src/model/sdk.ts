@@ -13,6 +13,7 @@ import type { JsonObject, Model, RequestBody } from "./types.js";
 const SENT_HEADERS = ["accept", "anthropic-version", "authorization", "content-type", "user-agent", "x-api-key"];
 const MAX_STREAM_BYTES = 128 * 1024 * 1024;
 const MAX_ERROR_BYTES = 64 * 1024;
+const START_BYTES = 500;
 /** Reading a stream to its end keeps the connection for the next request, but is not worth a long wait. */
 const END_OF_STREAM_MS = 100;
 
@@ -24,14 +25,25 @@ export interface Attempt {
   idleTimeoutMs: number;
 }
 
+/** What the SDK does not pass on: how the answer began, and why none came. */
+interface Received {
+  start: string;
+  networkError?: unknown;
+}
+
 /** A client that looks for no credentials of its own, and never logs, traces or retries. */
-function createMessages({ model, env, idleTimeoutMs }: Attempt, received: { start: string }): Messages {
+function createMessages({ model, env, idleTimeoutMs }: Attempt, received: Received): Messages {
   const timeout = Math.min(Math.ceil(idleTimeoutMs), 2 ** 31 - 1);
   async function fetch(url: unknown, init: RequestInit = {}): Promise<Response> {
     const built = [...(init.headers as Iterable<[string, string]>)];
     const headers = Object.fromEntries(built.filter(([name]) => SENT_HEADERS.includes(name)));
     const request = { env, method: "POST", headers, body: init.body as string, signal: init.signal };
-    return asResponse(await sendRequest(new URL(String(url)), request), received);
+    try {
+      return asResponse(await sendRequest(new URL(String(url)), request), received);
+    } catch (error) {
+      if (!init.signal?.aborted) received.networkError = error;
+      throw error;
+    }
   }
   const quiet = { maxRetries: 0, logLevel: "off", openTelemetry: false, apiKey: "" } as const;
   return new Messages(
@@ -46,7 +58,7 @@ export async function streamEvents(
 ): Promise<Failure | undefined> {
   const { body, signal } = attempt;
   const { key, official } = attempt.model;
-  const received = { start: "" };
+  const received: Received = { start: "" };
   // Other vendors differ in which of the two they read.
   const headers = { authorization: key ? `Bearer ${key}` : null, "x-api-key": (!official && key) || null };
   let ending: NodeJS.Timeout | undefined;
@@ -65,19 +77,19 @@ export async function streamEvents(
     return ending ? undefined : { kind: "ended", text: received.start };
   } catch (error) {
     if (delivering) throw error;
-    return ending ? undefined : failureOf(error);
+    return ending ? undefined : failureOf(received.networkError ?? error);
   } finally {
     clearTimeout(ending);
   }
 }
 
 /** As much of a `Response` as the SDK reads; a real one would load Node's fetch. */
-function asResponse(answer: IncomingMessage, received: { start: string }): Response {
+function asResponse(answer: IncomingMessage, received: Received): Response {
   const status = answer.statusCode ?? 500;
   async function* body(): AsyncGenerator<Buffer> {
     let bytes = 0;
     for await (const chunk of answer as AsyncIterable<Buffer>) {
-      if (bytes < 100) received.start += chunk.toString("utf8", 0, 100);
+      if (bytes < START_BYTES) received.start += chunk.toString("utf8", 0, START_BYTES);
       bytes += chunk.length;
       if (bytes > MAX_STREAM_BYTES)
         throw new UserError("The reply passed 128 MiB and was dropped. Check the endpoint.");

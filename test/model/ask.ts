@@ -1,0 +1,34 @@
+import { requestReply } from "../../src/model/client.js";
+import { requestParams, resolveModel } from "../../src/model/models.js";
+import { startFakeApi } from "../support/fake-api.js";
+
+export const user = (text) => ({ role: "user", content: [{ type: "text", text }] });
+
+/** One `requestReply` to `baseUrl`: its reply or error, and the events on the way. */
+export async function askAt(baseUrl, { name, env = {}, messages = [user("hello")], onEvent, ...rest } = {}) {
+  const model = resolveModel({ name, named: {}, env, baseUrl });
+  const stop = new AbortController();
+  const events = [];
+  const outcome = await requestReply({
+    ...{ model, env, signal: stop.signal, idleTimeoutMs: 30_000, ...rest },
+    body: { ...requestParams(model), messages },
+    onEvent(event) {
+      events.push(event);
+      onEvent?.(event, stop);
+    },
+  }).then(
+    (reply) => ({ reply }),
+    (error) => ({ error }),
+  );
+  return { ...outcome, events, retries: events.filter(({ type }) => type === "retry") };
+}
+
+/** The same, to a fake API with these replies. */
+export async function ask(replies, { api: apiOptions, path = "", ...options } = {}) {
+  const api = await startFakeApi(replies, apiOptions);
+  try {
+    return { ...(await askAt(api.url + path, options)), api };
+  } finally {
+    await api.close();
+  }
+}
