@@ -21,3 +21,10 @@ export function parseMode(text: string): PermissionMode {
   if (!mode) throw new UserError(`There is no permission mode "${text}". Use one of ${PERMISSION_MODES.join(", ")}.`);
   return mode;
 }
+
+/** Whether `mode` runs nothing unasked that `other` would not. */
+export function isWithinMode(mode: PermissionMode, other: PermissionMode): boolean {
+  const ladder: PermissionMode[] = ["dontAsk", "manual", "acceptEdits", "auto", "bypassPermissions"];
+  // Plan mode is off the ladder: it runs commands as auto does, and refuses edits that a rule would allow elsewhere.
+  return mode === other || ladder.indexOf(mode === "plan" ? "auto" : mode) <= ladder.indexOf(other);
+}

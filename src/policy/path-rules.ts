@@ -1,8 +1,8 @@
 // The paths that `Read(glob)` and `Edit(glob)` cover. Globs read as in .gitignore: a folder covers all inside it.
-import { type Dirent, readdirSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { isInside, realPath } from "../workspace/paths.js";
+import { isInside } from "../workspace/paths.js";
 import type { Places } from "../workspace/places.js";
+import { entriesOf, real } from "./disk.js";
 import type { Rule } from "./rules.js";
 
 export const MAX_SEARCHED_ENTRIES = 200_000;
@@ -44,15 +44,6 @@ export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): 
   return patterns.map((each) =>
     allows && isInside(projectRoot, each.root) ? each : { ...each, root: real(each.root) },
   );
-}
-
-/** `realPath`, but a loop of links leads nowhere else. */
-export function real(path: string): string {
-  try {
-    return realPath(path);
-  } catch {
-    return path;
-  }
 }
 
 function split(base: string, glob: string): PathPattern {
@@ -116,13 +107,4 @@ export function expand(patterns: PathPattern[]): { paths: string[]; complete: bo
     }
   }
   return { paths, complete: true };
-}
-
-/** Empty when the folder is missing or cannot be listed. */
-export function entriesOf(dir: string): Dirent[] {
-  try {
-    return readdirSync(dir, { withFileTypes: true });
-  } catch {
-    return [];
-  }
 }

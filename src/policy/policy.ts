@@ -51,7 +51,7 @@ export class Policy {
   mode: PermissionMode;
   rules: readonly Rule[];
   readonly roots: Roots;
-  readonly excludedCommands: string[];
+  excludedCommands: string[];
   readonly #options: PolicyOptions;
   #searchWasCut = false;
 
@@ -68,7 +68,7 @@ export class Policy {
 
   /** `hook` is what the before-tool callbacks decided. */
   async judge(tool: string, access: Access[], hook?: "allow" | "ask"): Promise<Verdict> {
-    const findings = [objection(this.#rulesFor(tool).filter(coversWholeTool)) ?? ALLOW];
+    const findings: Finding[] = [objection(this.#rulesFor(tool).filter(coversWholeTool)) ?? ALLOW];
     if (hook === "ask") findings.push(firm("a hook asks for approval", "Change the hook to allow it."));
     for (const each of access) findings.push(await this.#judgeAccess(tool, each));
 
@@ -102,6 +102,21 @@ export class Policy {
     return () => {
       this.rules = this.rules.filter((rule) => !added.includes(rule));
     };
+  }
+
+  /** Takes away the rules and the excluded command that read exactly so. False if there is none. */
+  remove(text: string): boolean {
+    const before = this.rules.length + this.excludedCommands.length;
+    this.rules = this.rules.filter(({ rule }) => rule !== text);
+    this.excludedCommands = this.excludedCommands.filter((pattern) => pattern !== text);
+    return this.rules.length + this.excludedCommands.length < before;
+  }
+
+  /** Whether a rule could cover the call, read as widely as a deny rule is. */
+  async mayMatch(rule: string, tool: string, access: Access[]): Promise<boolean> {
+    const { places, confinement } = this.#options;
+    const alone = new Policy({ places, confinement, mode: "bypassPermissions", ask: [{ rule, base: places.cwd }] });
+    return (await alone.judge(tool, access)).decision === "ask";
   }
 
   /** "write" is for minicoder's own folders, which stay writable in plan mode; "work" acts as --add-dir does. */

@@ -3,7 +3,7 @@ import { dirname, join, relative } from "node:path";
 import { readConfigText } from "../workspace/config-file.js";
 import { absolutePath, isInside } from "../workspace/paths.js";
 import { type Places, projectFolders } from "../workspace/places.js";
-import { real } from "./path-rules.js";
+import { real } from "./disk.js";
 
 /** Under the home folder: keys and tokens, shell start-up and history files, agents' credentials and sessions. */
 const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credentials .pypirc .pgpass .vault-token

@@ -92,3 +92,8 @@ export function matchesWildcard(pattern: string, text: string): boolean {
   }
   return text.endsWith(last) && text.length - last.length >= at;
 }
+
+/** One word for a shell. */
+export function shellQuote(text: string): string {
+  return /^[\w/.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
