@@ -1,0 +1,95 @@
+// Front matter as people write it, which is often not valid YAML: `description: Use when: tests fail`.
+// Each field is read alone, so that one odd value costs no other. Plain text never loads the YAML parser.
+import { UserError } from "../workspace/errors.js";
+
+export interface FrontMatter {
+  /** Keys are in the file's spelling. A value is text, true, false, null, or what YAML makes of a list or a map. */
+  fields: Record<string, unknown>;
+  body: string;
+}
+
+const KEY = /^(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?:[ \t]+|$)/;
+const BLOCK = /^([|>])[+\d-]{0,2}\s*(#.*)?$/;
+const WORDS = new Map<string, unknown>([
+  ["true", true],
+  ["false", false],
+  ["null", null],
+  ["~", null],
+  ["", null],
+]);
+/** These are prose, even when they look like a list or a map: `argument-hint: [file]`. */
+const ALWAYS_TEXT = /^(name|description|argument-hint|when_to_use)$/i;
+
+/** `text` has "\n" line ends. With `only`, other keys are left out. `path` is for the message of a `UserError`. */
+export async function parseFrontMatter(text: string, path: string, only?: RegExp): Promise<FrontMatter> {
+  const opening = /^\s*---[ \t]*\n/.exec(text)?.[0];
+  if (!opening) return { fields: {}, body: text };
+  const rest = text.slice(opening.length);
+  const closing = /^(---|\.\.\.)[ \t]*$\n?/m.exec(rest);
+  if (!closing) {
+    const line = opening.split("\n").length - 1;
+    throw new UserError(`${path}:${line}: the front matter is never closed. End it with a line of ---.`);
+  }
+  const fields: [string, unknown][] = [];
+  for (const [key, lines] of splitFields(rest.slice(0, closing.index))) {
+    if (only?.test(key) === false) continue;
+    const value = plainValue(key, lines);
+    fields.push([key, value === undefined ? await yamlValue(key, lines) : value]);
+  }
+  return { fields: Object.fromEntries(fields), body: rest.slice(closing.index + closing[0].length) };
+}
+
+/** For each key, the rest of its line and the lines below it. */
+function splitFields(header: string): Map<string, string[]> {
+  const fields = new Map<string, string[]>();
+  const margin = /^[ \t]*(?=[^\s#])/m.exec(header)?.[0] ?? "";
+  let lines: string[] = [];
+  for (const whole of header.split("\n")) {
+    const line = whole.startsWith(margin) ? whole.slice(margin.length) : whole;
+    const match = KEY.exec(line);
+    if (match?.[2]) {
+      lines = [line.slice(match[0].length).trimEnd()];
+      fields.set(match[2], lines);
+    } else if (!line.startsWith("#")) lines.push(line);
+  }
+  return fields;
+}
+
+/** Undefined when it takes a YAML parser. */
+function plainValue(key: string, [first = "", ...more]: string[]): unknown {
+  const block = BLOCK.exec(first)?.[1];
+  if (block === ">") return fold(more);
+  if (block) {
+    const margin = more.find((line) => line.trim())?.search(/\S/) ?? 0;
+    return more
+      .map((line) => line.slice(Math.min(margin, line.search(/\S|$/))))
+      .join("\n")
+      .trim();
+  }
+  const text = fold([first, ...more]);
+  const quoted = /^"([^"\\]*)"$|^'([^']*)'$/.exec(text);
+  if (quoted) return quoted[1] ?? quoted[2];
+  if (/^["']/.test(text)) return undefined;
+  if (ALWAYS_TEXT.test(key)) return text || null;
+  if (/^[[{#]|\s#/.test(text) || (text && !first)) return undefined;
+  return WORDS.has(text.toLowerCase()) ? WORDS.get(text.toLowerCase()) : text;
+}
+
+async function yamlValue(key: string, lines: string[]): Promise<unknown> {
+  const { parse } = await import("yaml");
+  try {
+    const { value }: { value: unknown } = parse(`value: ${lines.join("\n").replace(/^\t+/gm, "  ")}`, {
+      logLevel: "error",
+    });
+    if (typeof value === "string" || !ALWAYS_TEXT.test(key)) return value;
+  } catch {
+    // Not YAML, so it means what it says.
+  }
+  return fold(lines);
+}
+
+/** Wrapped lines become one, and a blank line is a line break. */
+function fold(lines: string[]): string {
+  const text = lines.map((line) => line.trim()).join("\n");
+  return text.trim().replace(/\n+/g, (breaks) => breaks.slice(1) || " ");
+}

@@ -1,0 +1,66 @@
+// Hooks as settings files and plugins declare them, in Claude Code's shape.
+import * as z from "zod";
+
+const EVENTS = [
+  "SessionStart",
+  "UserPromptSubmit",
+  "PreToolUse",
+  "PostToolUse",
+  "PostToolUseFailure",
+  "Stop",
+  "SubagentStop",
+  "PreCompact",
+  "SessionEnd",
+] as const;
+export type HookEvent = (typeof EVENTS)[number];
+
+const handler = z
+  .object({
+    type: z.string().default("command").describe("Only `command` hooks are run"),
+    command: z.string().optional().describe("Run by bash, with the event as JSON on stdin"),
+    args: z.array(z.string()).optional().describe("With these, `command` is a program and no shell is used"),
+    timeout: z.coerce.number().positive().optional().describe("In seconds"),
+    if: z.string().optional().describe("A permission rule that the call must match"),
+    async: z.boolean().optional().describe("Nothing waits for it, and its output is ignored"),
+    once: z.boolean().optional().describe("Runs only the first time"),
+    onFailure: z.string().optional().describe("`block` makes a failure or a timeout count as exit code 2"),
+  })
+  .refine(({ type, command }) => type !== "command" || command?.trim(), "expected a command");
+
+export const hooksSchema = z.record(
+  z.string(),
+  z.array(z.object({ matcher: z.string().nullish().describe("Which tools or sources"), hooks: z.array(handler) })),
+);
+
+export type HookConfig = z.infer<typeof hooksSchema>;
+export type Handler = z.infer<typeof handler> & { event: string; matcher?: string };
+
+export interface HookSource {
+  file: string;
+  hooks: HookConfig;
+  /** True for a project's own hooks. */
+  sandboxed: boolean;
+  pluginRoot?: string;
+}
+
+/** Undefined for the events that minicoder does not have. Letter case is free, so that a slip disables no guard. */
+export function findEvent(name: string): HookEvent | undefined {
+  return EVENTS.find((event) => event.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ""));
+}
+
+export function handlersOf(config: HookConfig): Handler[] {
+  return Object.entries(config).flatMap(([event, groups]) =>
+    groups.flatMap(({ matcher, hooks }) => hooks.map((each) => ({ ...each, event, matcher: matcher || undefined }))),
+  );
+}
+
+export function commandOf({ command = "", args = [] }: Handler): string {
+  return [command, ...args].join(" ");
+}
+
+/** What would run, for the question whether to trust it. */
+export function describeHooks(config: HookConfig): string[] {
+  return handlersOf(config)
+    .filter(({ type, event }) => type === "command" && findEvent(event))
+    .map((each) => `run on ${each.event}${each.matcher ? ` (${each.matcher})` : ""}: ${commandOf(each)}`);
+}

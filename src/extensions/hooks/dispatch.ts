@@ -1,0 +1,144 @@
+// Runs the hooks that match an event, side by side, and reads what they answer.
+import * as z from "zod";
+import type { Context } from "../../agent/context.js";
+import type { CheckedCall } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import type { JsonObject } from "../../model/types.js";
+import { sameTool } from "../../policy/rules.js";
+import { attempt } from "../../workspace/attempt.js";
+import { describeIssues } from "../../workspace/config-file.js";
+import { messageOf } from "../../workspace/errors.js";
+import { cutMiddle, oneLine } from "../../workspace/text.js";
+import { findEvent, type HookEvent } from "./config.js";
+
+export const TIMEOUT_SECONDS = 600;
+export const MAX_TIMEOUT_SECONDS = 86_400;
+const MAX_TEXT_CHARACTERS = 20_000;
+
+/** A command from settings, or a callback in a host program. */
+export interface Hook {
+  event: string;
+  matcher?: string;
+  timeoutSeconds?: number;
+  /** Names it in messages. */
+  label?: string;
+  /** A permission rule that the call must match. */
+  rule?: string;
+  blocksOnFailure?: boolean;
+  /** A project's hook. Commands can change the scripts that it runs, so its word reaches no further than theirs. */
+  sandboxed?: boolean;
+  /** Resolves with the JSON that a command would print. */
+  run(input: JsonObject, signal: AbortSignal): Promise<unknown>;
+}
+
+const text = z
+  .string()
+  .transform((each) => cutMiddle(each, MAX_TEXT_CHARACTERS))
+  .nullish();
+const outputSchema = z.object({
+  continue: z.boolean().nullish(),
+  stopReason: text,
+  decision: z.enum(["block", "approve", "allow", "deny"]).nullish(),
+  reason: text,
+  systemMessage: text,
+  hookSpecificOutput: z
+    .object({
+      additionalContext: text,
+      permissionDecision: z.enum(["allow", "deny", "ask", "defer"]).nullish(),
+      permissionDecisionReason: text,
+      updatedInput: z.looseObject({}).nullish(),
+      updatedToolOutput: z.unknown().optional(),
+    })
+    .nullish(),
+});
+type Output = z.infer<typeof outputSchema>;
+
+export interface Answer extends NonNullable<Output["hookSpecificOutput"]> {
+  hook: Hook;
+  /** The reason, when it blocks. */
+  block?: string;
+  /** The reason, when it ends the turn. */
+  stop?: string;
+}
+
+export interface Occasion {
+  event: HookEvent;
+  /** What a matcher tests. Without it every hook of the event runs. */
+  subject?: string;
+  fields: JsonObject;
+  call?: CheckedCall;
+}
+
+export async function dispatch(
+  hooks: Hook[],
+  occasion: Occasion,
+  context: Context,
+  services: Services,
+): Promise<Answer[]> {
+  const { event, subject, fields, call } = occasion;
+  const input = {
+    session_id: context.sessionId,
+    transcript_path: context.logPath,
+    cwd: context.cwd,
+    hook_event_name: event,
+    permission_mode: event.startsWith("Session") ? undefined : context.mode.replace("manual", "default"),
+    agent_type: context.subagent,
+    ...fields,
+  };
+  const answers = hooks
+    .filter((hook) => findEvent(hook.event) === event && (subject === undefined || matches(hook.matcher, subject)))
+    .map(async (hook): Promise<Answer[]> => {
+      try {
+        if (hook.rule && !(call && (await services.policy.mayMatch(hook.rule, call.name, call.access)))) return [];
+        const { data, error } = outputSchema.safeParse((await runInTime(hook, input, context.signal)) ?? {});
+        if (error) throw new Error(`its output is not valid (${describeIssues(error)})`);
+        if (data.systemMessage) context.notify(data.systemMessage, "warning");
+        return [readOutput(hook, data)];
+      } catch (error) {
+        if (context.signal.aborted) return [];
+        const failure = `The ${event} hook ${hook.label ? `\`${oneLine(hook.label, 60)}\`` : "of the host"} failed: ${messageOf(error)}`;
+        context.notify(failure, "warning");
+        return hook.blocksOnFailure ? [{ hook, block: failure }] : [];
+      }
+    });
+  return (await Promise.all(answers)).flat();
+}
+
+/** Plain names match whole; anything else is a regular expression that may match anywhere. */
+export function matches(matcher: string | undefined, subject: string): boolean {
+  if (!matcher?.trim() || matcher.trim() === "*") return true;
+  if (/^[\w\s|,-]+$/.test(matcher)) return matcher.split(/[|,]/).some((name) => sameTool(name.trim(), subject));
+  return attempt(() => new RegExp(matcher).test(subject)) ?? false;
+}
+
+async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): Promise<unknown> {
+  stopped.throwIfAborted();
+  const seconds = Math.min(hook.timeoutSeconds ?? TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS);
+  const ending = new AbortController();
+  const end = (): void => ending.abort();
+  const timer = setTimeout(end, seconds * 1000);
+  stopped.addEventListener("abort", end);
+  try {
+    return await hook.run(input, ending.signal);
+  } catch (error) {
+    throw ending.signal.aborted ? new Error(`it timed out after ${seconds} s`) : error;
+  } finally {
+    clearTimeout(timer);
+    stopped.removeEventListener("abort", end);
+  }
+}
+
+function readOutput(hook: Hook, output: Output): Answer {
+  const { decision, reason, stopReason, hookSpecificOutput: specific } = output;
+  const approves = decision === "approve" || decision === "allow";
+  const blocks = decision === "block" || decision === "deny" || specific?.permissionDecision === "deny";
+  return {
+    ...specific,
+    hook,
+    permissionDecision: specific?.permissionDecision ?? (approves ? "allow" : undefined),
+    block: blocks
+      ? specific?.permissionDecisionReason || reason || `A ${hook.event} hook objected, without a reason.`
+      : undefined,
+    stop: output.continue === false ? stopReason || `A ${hook.event} hook stopped the turn.` : undefined,
+  };
+}

@@ -1,0 +1,131 @@
+// Turns the agent's callbacks into Claude Code's hook events, and the hooks' answers into what the agent does.
+import type { Context } from "../../agent/context.js";
+import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import type { JsonObject } from "../../model/types.js";
+import { ofType, textOf } from "../../session/chain.js";
+import type { HookEvent } from "./config.js";
+import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
+
+/** How long hooks get to hear that a call was interrupted. */
+const AFTER_INTERRUPT_MS = 1500;
+
+export function createHooks(hooks: Hook[], services: Services): Extension {
+  /** Does what every event of a running turn shares: added context becomes a note, and any hook can end the turn. */
+  async function fire(occasion: Occasion, context: Context): Promise<Answer[]> {
+    const answers = await dispatch(hooks, occasion, context, services);
+    for (const { additionalContext } of answers) if (additionalContext?.trim()) context.note(additionalContext);
+    const stop = joined(answers, "stop");
+    if (stop) services.stopTurn(stop);
+    return answers;
+  }
+
+  return {
+    name: "hooks",
+
+    async onSessionStart(source, context) {
+      const answers = await dispatch(
+        hooks,
+        { event: "SessionStart", subject: source, fields: { source } },
+        context,
+        services,
+      );
+      for (const { block } of answers) if (block) context.notify(block, "warning");
+      const stop = joined(answers, "stop");
+      if (stop) services.stopTurn(stop);
+      const text = joined(answers, "additionalContext");
+      if (!text) return;
+      if (source === "startup" || source === "clear") return `<system-reminder>\n${text}\n</system-reminder>`;
+      // The first message survives a resume and a summary, so what it holds need not be paid for twice.
+      const opening = ofType(services.session.chain(), "user").filter(({ kind }) => kind === "context");
+      if (!opening.some(({ content }) => textOf(content).includes(text))) context.note(text);
+    },
+
+    async onPrompt(prompt, context) {
+      const answers = await dispatch(hooks, { event: "UserPromptSubmit", fields: { prompt } }, context, services);
+      const block = joined(answers, "stop") || joined(answers, "block");
+      if (block) return { block };
+      const text = joined(answers, "additionalContext");
+      if (text) context.note(text);
+    },
+
+    async beforeTool(call, context) {
+      return decide(await fire(about("PreToolUse", call), context));
+    },
+
+    async afterTool(call, result, context) {
+      const interrupted = context.signal.aborted;
+      const occasion = result.isError
+        ? about("PostToolUseFailure", call, { error: result.text, is_interrupt: interrupted })
+        : about("PostToolUse", call, { tool_response: result.details?.response ?? result.text });
+      const answers = await fire(
+        occasion,
+        interrupted ? { ...context, signal: AbortSignal.timeout(AFTER_INTERRUPT_MS) } : context,
+      );
+      const objection = joined(answers, "block");
+      if (objection) context.note(`A ${occasion.event} hook says of your ${call.name} call:\n${objection}`);
+      const output = answers.findLast((answer) => answer.updatedToolOutput != null)?.updatedToolOutput;
+      if (output === undefined) return;
+      const details = { ...result.details, response: undefined };
+      return {
+        ...result,
+        details,
+        images: undefined,
+        text: typeof output === "string" ? output : JSON.stringify(output),
+      };
+    },
+
+    async onStop({ text, resumed }, context) {
+      const event = context.subagent ? "SubagentStop" : "Stop";
+      const fields = { stop_hook_active: resumed, last_assistant_message: text };
+      const answers = await fire({ event, subject: context.subagent, fields }, context);
+      const objection = joined(answers, "block");
+      if (objection && !joined(answers, "stop"))
+        return { resume: `A ${event} hook sends you back to work:\n${objection}` };
+    },
+
+    async onCompact({ trigger, focus }, context) {
+      await dispatch(
+        hooks,
+        { event: "PreCompact", subject: trigger, fields: { trigger, custom_instructions: focus } },
+        context,
+        services,
+      );
+    },
+
+    async onClose(why, context) {
+      const reason = why === "clear" ? "clear" : "other";
+      await dispatch(hooks, { event: "SessionEnd", subject: reason, fields: { reason } }, context, services);
+    },
+  };
+}
+
+function about(event: HookEvent, call: CheckedCall, more: JsonObject = {}): Occasion {
+  return {
+    event,
+    call,
+    subject: call.name,
+    fields: { tool_name: call.name, tool_input: call.input, tool_use_id: call.id, ...more },
+  };
+}
+
+function joined(answers: Answer[], field: "block" | "stop" | "additionalContext"): string {
+  return answers.flatMap((answer) => answer[field]?.trim() || []).join("\n\n");
+}
+
+/** The strictest answer wins. */
+function decide(answers: Answer[]): ToolDecision & { confined?: boolean } {
+  const block = joined(answers, "block");
+  if (block) return { decision: "deny", reason: block };
+  const rewrite = answers.findLast((answer) => answer.updatedInput);
+  const input = rewrite?.updatedInput ?? undefined;
+  const asking = answers.find((answer) => answer.permissionDecision === "ask");
+  if (asking) return { decision: "ask", reason: asking.permissionDecisionReason ?? undefined, input };
+  const allowing = answers.filter((answer) => answer.permissionDecision === "allow");
+  if (allowing.length === 0) return { input };
+  return {
+    decision: "allow",
+    input,
+    confined: rewrite?.hook.sandboxed || allowing.every(({ hook }) => hook.sandboxed),
+  };
+}

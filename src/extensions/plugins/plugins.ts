@@ -1,0 +1,120 @@
+// Reads a plugin folder in Claude Code's layout, and says where its skills, agents, hooks and servers are.
+import { statSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import * as z from "zod";
+import type { Extension } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import { isPresent } from "../../policy/disk.js";
+import { attempt } from "../../workspace/attempt.js";
+import { readJsonFile } from "../../workspace/config-file.js";
+import { messageOf, UserError } from "../../workspace/errors.js";
+import { isInside } from "../../workspace/paths.js";
+import { describeHooks, type HookSource, hooksSchema } from "../hooks/config.js";
+import { type ConfiguredServer, describeServer, mcpServerSchema } from "../mcp/config.js";
+import type { SkillFolder } from "../skills/find.js";
+
+export interface Plugin {
+  name: string;
+  path: string;
+  version?: string;
+  skills: SkillFolder[];
+  commands: SkillFolder[];
+  agents: SkillFolder[];
+  hooks: HookSource[];
+  servers: ConfiguredServer[];
+}
+
+/** A plugin's file may hold `{"hooks": X}` or just X. */
+function maybeUnder<T>(key: string, schema: z.ZodType<T>): z.ZodType<T> {
+  return z.preprocess(
+    (value) => (value && typeof value === "object" && key in value ? Reflect.get(value, key) : value),
+    schema,
+  );
+}
+function oneOrMore<T>(schema: z.ZodType<T>): z.ZodType<T[]> {
+  return z.preprocess((value) => (value == null ? [] : [value].flat()), z.array(schema)).default([]);
+}
+
+const hooksFile = maybeUnder("hooks", hooksSchema);
+const serversFile = maybeUnder("mcpServers", z.record(z.string(), mcpServerSchema));
+const manifestSchema = z.object({
+  name: z.string().optional(),
+  version: z.coerce.string().optional(),
+  skills: oneOrMore(z.string()),
+  commands: oneOrMore(z.string()),
+  agents: oneOrMore(z.string()),
+  hooks: oneOrMore(z.union([z.string(), hooksFile])),
+  mcpServers: oneOrMore(z.union([z.string(), serversFile])),
+});
+const MANIFEST = ".claude-plugin/plugin.json";
+
+/** Both lists hold real paths. A plugin that a flag `named` must load; a broken `configured` one is skipped. */
+export async function loadPlugins(configured: string[], named: string[], services: Services): Promise<Plugin[]> {
+  const plugins = new Map<string, Plugin>();
+  for (const path of new Set([...configured, ...named])) {
+    try {
+      const plugin = await loadPlugin(path, named.includes(path), services);
+      plugins.set(plugin.name, plugin);
+    } catch (error) {
+      if (named.includes(path)) throw error;
+      services.warn(`Skipped a plugin: ${messageOf(error)}`);
+    }
+  }
+  return [...plugins.values()];
+}
+
+async function loadPlugin(root: string, isNamed: boolean, { places, policy, trust }: Services): Promise<Plugin> {
+  if (!attempt(() => statSync(root).isDirectory()))
+    throw new UserError(`There is no plugin folder ${root}. Check the path.`);
+  if (![MANIFEST, "skills", "commands", "agents", "hooks", ".mcp.json"].some((name) => isPresent(join(root, name)))) {
+    throw new UserError(`${root} is not a plugin: it has no ${MANIFEST}. Name the folder that holds it.`);
+  }
+  const manifest = (await readJsonFile(join(root, MANIFEST), manifestSchema)) ?? manifestSchema.parse({});
+  const name = (manifest.name?.trim() || basename(root)).replace(/[^\w.-]+/g, "-");
+  const sandboxed = isInside(places.projectRoot, root) && !policy.roots.secretAround(root);
+
+  const paths = (usual: string, more: unknown[]): string[] => {
+    const given = more.filter((each) => typeof each === "string");
+    const all = [usual, ...given].map((path) => resolve(root, path.replace(/^\$\{CLAUDE_PLUGIN_ROOT\}/, ".")));
+    return [...new Set(all)].filter(isPresent);
+  };
+  const folders = (kind: "skills" | "commands" | "agents"): SkillFolder[] =>
+    paths(kind, manifest[kind]).map((path) => ({ path, namespace: name, pluginRoot: root, inProject: sandboxed }));
+  async function configs<T>(usual: string, more: (string | T)[], schema: z.ZodType<T>): Promise<T[]> {
+    const files = await Promise.all(paths(usual, more).map((path) => readJsonFile(path, schema)));
+    return [...files, ...more].filter((each): each is T => typeof each === "object");
+  }
+
+  const hooks = await configs("hooks/hooks.json", manifest.hooks, hooksFile);
+  const servers = (await configs(".mcp.json", manifest.mcpServers, serversFile)).flatMap((each) =>
+    Object.entries(each),
+  );
+  const risks = [...hooks.flatMap(describeHooks), ...servers.map(([server, config]) => describeServer(server, config))];
+  const runs = !sandboxed || isNamed || (await trust(root, risks));
+  policy.addRoot("read", root);
+  if (!sandboxed) policy.protect(root);
+  return {
+    ...{ name, path: root, version: manifest.version },
+    ...{ skills: folders("skills"), commands: folders("commands"), agents: folders("agents") },
+    hooks: runs ? hooks.map((each) => ({ file: root, hooks: each, sandboxed, pluginRoot: root })) : [],
+    servers: runs
+      ? servers.map(([server, config]) => ({ name: `plugin:${name}:${server}`, config, sandboxed, pluginRoot: root }))
+      : [],
+  };
+}
+
+export interface Plugins extends Extension {
+  plugins(): { name: string; path: string }[];
+}
+
+export function listPlugins(plugins: Plugin[]): Plugins {
+  const table = [
+    ["plugin", "version", "folder"],
+    ...plugins.map(({ name, version = "", path }) => [name, version, path]),
+  ];
+  return {
+    name: "plugins",
+    commands: [{ name: "plugins", description: "List the plugins", run: () => ({ table }) }],
+    plugins: () => plugins.map(({ name, path }) => ({ name, path })),
+  };
+}

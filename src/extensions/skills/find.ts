@@ -1,0 +1,131 @@
+// Finds skills (NAME/SKILL.md) and commands (NAME.md), and reads what the lists show of each.
+import { basename, dirname, join } from "node:path";
+import type { Services } from "../../agent/services.js";
+import { entriesOf, real } from "../../policy/disk.js";
+import { readConfigText } from "../../workspace/config-file.js";
+import { messageOf, UserError } from "../../workspace/errors.js";
+import { isInside } from "../../workspace/paths.js";
+import { oneLine } from "../../workspace/text.js";
+import { type FrontMatter, parseFrontMatter } from "../front-matter.js";
+
+const MAX_DEPTH = 3;
+const MAX_FOLDERS = 2000;
+const MAX_DESCRIPTION_CHARACTERS = 1536;
+const SKILL_FILE = /^skill\.md$/i;
+const LISTED_FIELDS = /^(description|when_to_use|argument-hint|disable-model-invocation|user-invocable)$/i;
+
+export interface SkillFolder {
+  path: string;
+  /** A project's files obey the read policy, and need trust to run anything. */
+  inProject: boolean;
+  /** A plugin's name. */
+  namespace?: string;
+  pluginRoot?: string;
+}
+
+export interface Skill extends SkillFolder {
+  name: string;
+  description: string;
+  argumentHint?: string;
+  forModel: boolean;
+  forUser: boolean;
+}
+
+/** Sorted by name. A skill wins over a command of its name, and a later folder over an earlier one. */
+export async function findSkills(skills: SkillFolder[], commands: SkillFolder[], services: Services): Promise<Skill[]> {
+  const found = new Map<string, Skill>();
+  const seen = new Set<string>();
+  for (const folder of [...commands, ...skills]) {
+    if (!folder.inProject) services.policy.addRoot("read", folder.path);
+    const files = commands.includes(folder) ? commandFiles(folder.path, services) : skillFiles(folder.path, services);
+    for (const { name, path } of files) {
+      const fullName = (folder.namespace ? `${folder.namespace}:${name}` : name).replace(/\s+/g, "-");
+      try {
+        found.set(fullName, await describe({ ...folder, path }, fullName, services));
+      } catch (error) {
+        // Installers link one skill into several of the folders.
+        if (!seen.has(real(path))) services.warn(`Skipped the skill ${fullName}: ${messageOf(error)}`);
+        seen.add(real(path));
+      }
+    }
+  }
+  return [...found.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+interface Found {
+  name: string;
+  path: string;
+}
+
+/** Visits folders nearest first. `visit` says whether to go deeper. */
+function walk(root: string, { warn }: Services, visit: (dir: string, files: string[]) => boolean): void {
+  const queue = [{ dir: root, depth: 0 }];
+  for (const [index, { dir, depth }] of queue.entries()) {
+    if (index > MAX_FOLDERS) {
+      warn(`${root} holds more than ${MAX_FOLDERS} folders; the rest were not searched.`);
+      return;
+    }
+    const entries = entriesOf(dir).filter(({ name }) => !name.startsWith(".") && name !== "node_modules");
+    const files = entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name);
+    if (!visit(dir, files) || depth === MAX_DEPTH) continue;
+    for (const entry of entries) if (!entry.isFile()) queue.push({ dir: `${dir}/${entry.name}`, depth: depth + 1 });
+  }
+}
+
+function skillFiles(root: string, services: Services): Found[] {
+  const found: Found[] = [];
+  walk(root, services, (dir, files) => {
+    const file = files.find((name) => SKILL_FILE.test(name));
+    if (file) found.push({ name: basename(dir), path: `${dir}/${file}` });
+    return !file || dir === root;
+  });
+  return found;
+}
+
+/** `git/commit.md` is `git:commit`. A plugin may name a single file. */
+function commandFiles(root: string, services: Services): Found[] {
+  if (root.endsWith(".md")) return [{ name: basename(root, ".md"), path: root }];
+  const paths: string[] = [];
+  walk(root, services, (dir, files) => {
+    paths.push(...files.filter((name) => /^(?!readme\.).*\.md$/i.test(name)).map((name) => join(dir, name)));
+    return true;
+  });
+  return paths.map((path) => ({ name: path.slice(root.length + 1, -".md".length).replaceAll("/", ":"), path }));
+}
+
+async function describe(file: SkillFolder, name: string, services: Services): Promise<Skill> {
+  const { fields, body } = await readSkill(file, services, LISTED_FIELDS);
+  const opening = (): string => /^[#\s]*(.*)/.exec(body)?.[1] ?? "";
+  const description = [fields.description ?? opening(), fields.when_to_use ?? ""].join(" ");
+  return {
+    ...file,
+    name,
+    description: oneLine(description, MAX_DESCRIPTION_CHARACTERS),
+    argumentHint: fields["argument-hint"] ? oneLine(String(fields["argument-hint"]), 80) : undefined,
+    forModel: !/^(true|yes|on)$/i.test(String(fields["disable-model-invocation"])),
+    forUser: !/^(false|no|off)$/i.test(String(fields["user-invocable"])),
+  };
+}
+
+/** Also opens the skill's folder for reading. The keys come in lower case. */
+export async function readSkill(
+  { path, inProject }: SkillFolder,
+  { policy }: Services,
+  only?: RegExp,
+): Promise<FrontMatter> {
+  const target = real(path);
+  const isSkillFile = SKILL_FILE.test(basename(target));
+  if (!policy.canRead(target)) {
+    // A project may link to a skill that lies elsewhere, but not pass off any other file as one.
+    const mayOpen = !inProject || (isSkillFile && !policy.roots.secretAround(target));
+    const folder = dirname(target);
+    if (mayOpen) policy.addRoot("read", isSkillFile && !isInside(folder, policy.roots.work[0] ?? "") ? folder : target);
+    if (inProject && !policy.canRead(target))
+      throw new UserError(`${path} leads to ${target}, which may not be read without asking.`);
+  }
+  const text = readConfigText(target);
+  if (text === undefined) throw new UserError(`${path} is missing, or is a link to nothing.`);
+  if (!text.trim()) throw new UserError(`${path} is empty.`);
+  const { fields, body } = await parseFrontMatter(text, path, only);
+  return { fields: Object.fromEntries(Object.entries(fields).map(([key, value]) => [key.toLowerCase(), value])), body };
+}

@@ -1,0 +1,105 @@
+// Makes the text that the model gets when a skill is used.
+import { statSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Context } from "../../agent/context.js";
+import type { Services } from "../../agent/services.js";
+import { real } from "../../policy/disk.js";
+import { isRule, splitRules } from "../../policy/rules.js";
+import { textOf } from "../../session/chain.js";
+import { attachFile } from "../../tools/attach.js";
+import { attempt } from "../../workspace/attempt.js";
+import { messageOf } from "../../workspace/errors.js";
+import { absolutePath } from "../../workspace/paths.js";
+import { Filler } from "./arguments.js";
+import { readSkill, type Skill } from "./find.js";
+
+const INLINE_COMMAND = /(?<=^|\s)!`([^`\n]+)`/;
+const MENTION = /(?<=^|\s)@([^\s@`]*[^\s@`.,;:!?)])/g;
+const MAX_ATTACHMENTS = 10;
+
+/** `allow` takes the skill's `allowed-tools`, before its commands run. */
+export async function loadSkill(
+  skill: Skill,
+  args: string,
+  allow: (rules: string[]) => void,
+  context: Context,
+  services: Services,
+): Promise<string> {
+  const { fields, body } = await readSkill(skill, services);
+  const folder = dirname(real(skill.path));
+  const filler = new Filler(args.trim(), {
+    CLAUDE_SKILL_DIR: folder,
+    CLAUDE_SESSION_ID: context.sessionId,
+    CLAUDE_PROJECT_DIR: services.places.projectRoot,
+    CLAUDE_PLUGIN_ROOT: skill.pluginRoot,
+  });
+  // Split before the arguments go in, so that they can never become a command. Commands are at the odd places.
+  const pieces = body.trim().split(INLINE_COMMAND);
+  const rules = [fields["allowed-tools"] ?? []]
+    .flat()
+    .flatMap((each) => splitRules(String(each)))
+    .filter(isRule);
+  const risks = [
+    ...rules.map((rule) => `allow ${rule}`),
+    ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),
+  ];
+  const trusted = !skill.inProject || (await services.trust(skill.path, risks));
+  if (trusted) allow(rules.map((rule) => filler.variables(rule)));
+
+  let text = "";
+  const mentions = new Set<string>();
+  for (const [at, piece] of pieces.entries()) {
+    if (at % 2)
+      text += trusted
+        ? await run(filler.command(piece), context, services)
+        : notRun(piece, "the user has not trusted this skill");
+    else {
+      const filled = filler.text(piece);
+      text += filled;
+      for (const [, path = ""] of filled.matchAll(MENTION)) mentions.add(path);
+    }
+  }
+  const rest = args.trim() && !filler.used ? [`ARGUMENTS: ${args.trim()}`] : [];
+  return [
+    `Base directory for this skill: ${folder}`,
+    text,
+    ...rest,
+    ...(await attach([...mentions], context, services)),
+  ].join("\n\n");
+}
+
+/** Judged as the model's own Bash call would be, since the model may have chosen the arguments. */
+async function run(command: string, context: Context, { policy }: Services): Promise<string> {
+  const verdict = await policy.judge("Bash", [{ kind: "command", command }]);
+  if (verdict.decision !== "allow") {
+    const question = { text: "run this command for the skill?", detail: command, confirm: true };
+    if (verdict.decision === "deny" || (await context.ask(question)) !== "y") {
+      context.notify(`The skill's command \`${command}\` was not run: ${verdict.reason}.`, "warning");
+      return notRun(command, verdict.reason);
+    }
+  }
+  const { output, exitCode, timedOut } = await context.run(command);
+  context.signal.throwIfAborted();
+  return (
+    output.trimEnd() +
+    (exitCode === 0 ? "" : `\n[\`${command}\` ${timedOut ? "timed out" : `failed with exit code ${exitCode}`}]`)
+  );
+}
+
+function notRun(command: string, reason: string): string {
+  return `[\`${command}\` was not run: ${reason}]`;
+}
+
+/** An `@word` that names no file is just a word. */
+function attach(mentions: string[], context: Context, services: Services): Promise<string[]> {
+  const { cwd, userHome } = services.places;
+  const paths = mentions.filter((path) => attempt(() => statSync(absolutePath(path, cwd, userHome)).isFile()));
+  return Promise.all(
+    paths.slice(0, MAX_ATTACHMENTS).map((path) =>
+      attachFile(path, context, services).then(
+        ({ blocks }) => textOf(blocks),
+        (error: unknown) => `[${messageOf(error)}]`,
+      ),
+    ),
+  );
+}

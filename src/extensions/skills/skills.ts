@@ -1,0 +1,119 @@
+// Skills and commands. The first message lists their names and descriptions; a body is loaded when it is used.
+import * as z from "zod";
+import type { Context } from "../../agent/context.js";
+import type { Command, Extension } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import { defineTool } from "../../agent/tool.js";
+import { ToolError } from "../../workspace/errors.js";
+import { displayPath } from "../../workspace/paths.js";
+import { count, cutMiddle, oneLine, withCommas } from "../../workspace/text.js";
+import { findSkills, type Skill, type SkillFolder } from "./find.js";
+
+const MAX_LIST_CHARACTERS = 60_000;
+const MAX_BODY_CHARACTERS = 100_000;
+
+export interface SkillOptions {
+  skills: SkillFolder[];
+  commands: SkillFolder[];
+  /** The model is offered only these. */
+  only?: string[];
+  /** Whether the flags and rules let the model have the Skill tool. */
+  offered: boolean;
+}
+
+export async function createSkills(
+  { skills, commands, only, offered }: SkillOptions,
+  services: Services,
+): Promise<Extension> {
+  const all = await findSkills(skills, commands, services);
+  const listed = all.filter(
+    (skill) => offered && skill.forModel && (only?.some((name) => isNamed(skill, name)) ?? true),
+  );
+  const find = (name: string): Skill | undefined =>
+    listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));
+
+  // A skill's `allowed-tools` hold until the turn ends.
+  const grants: (() => void)[] = [];
+  const allow = (rules: string[]): void => void grants.push(services.policy.addRules("allow", rules));
+  const revoke = (): void => {
+    for (const takeBack of grants.splice(0)) takeBack();
+  };
+  async function load(skill: Skill, args: string, context: Context): Promise<string> {
+    const text = await (await import("./load.js")).loadSkill(skill, args, allow, context, services);
+    context.record("skill", skill.name);
+    return text;
+  }
+
+  const tool = defineTool({
+    name: "Skill",
+    description: "Load a skill's instructions, then follow them. Do so first whenever a listed skill fits the task.",
+    input: z.object({ skill: z.string(), args: z.string().optional() }),
+    keepOutput: true,
+    maxCharacters: MAX_BODY_CHARACTERS,
+    label: ({ skill }) => skill,
+    access: ({ skill }) => [...new Set([find(skill)?.name ?? skill, skill])].map((name) => ({ kind: "named", name })),
+    run({ skill: name, args = "" }, context) {
+      const skill = find(name);
+      if (skill) return load(skill, args, context);
+      throw new ToolError(
+        `There is no skill "${name}" for you. The skills are: ${listed.map((each) => each.name).join(", ")}.`,
+      );
+    },
+  });
+
+  const toCommand = (skill: Skill): Command => ({
+    name: skill.name,
+    description: oneLine(skill.description, 100),
+    argumentHint: skill.argumentHint,
+    async run(args, context) {
+      const body = cutMiddle(await load(skill, args, context), MAX_BODY_CHARACTERS);
+      return { prompt: `Follow the skill ${skill.name}.\n\n${body}` };
+    },
+  });
+  const row = ({ name, description, path }: Skill): string[] => [
+    name,
+    oneLine(description, 60),
+    displayPath(services.places.cwd, path),
+  ];
+  const list: Command = {
+    name: "skills",
+    description: "List the skills",
+    run: () =>
+      all.length > 0 ? { table: [["skill", "description", "file"], ...all.map(row)] } : "No skills were found.",
+  };
+
+  return {
+    name: "skills",
+    tools: listed.length > 0 ? [tool] : [],
+    commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
+    onSessionStart: () => (listed.length > 0 ? listing(listed, services) : undefined),
+    onCompact(_, context) {
+      const used = new Set(context.records("skill"));
+      if (used.size > 0) return `Skills that were in use, to load again if they still apply: ${[...used].join(", ")}`;
+    },
+    onTurnEnd: revoke,
+    onClose: revoke,
+  };
+}
+
+/** A plugin's skill also answers to its bare name. */
+function isNamed({ name, namespace }: Skill, wanted: string): boolean {
+  const bare = wanted.trim().replace(/^\//, "");
+  return name === bare || name === `${namespace}:${bare}`;
+}
+
+/** Descriptions are shortened evenly when the list would crowd the context window. */
+function listing(skills: Skill[], { model, warn }: Services): string {
+  const cap = Math.min(MAX_LIST_CHARACTERS, Math.floor(model.contextWindow / 2));
+  let lines = skills.map(({ name, description }) => `- ${name}: ${description}`);
+  if (lines.join("\n").length > cap) {
+    const share = Math.floor(cap / skills.length);
+    lines = skills.map(({ name, description }) =>
+      oneLine(`- ${name}: ${description}`, Math.max(share - 1, name.length + 4)),
+    );
+    warn(
+      `The list of ${count(skills.length, "skill")} is over ${withCommas(cap)} characters, so their descriptions were shortened. Remove some.`,
+    );
+  }
+  return `Skills that the Skill tool can load:\n${cutMiddle(lines.join("\n"), cap)}`;
+}
