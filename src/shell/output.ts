@@ -5,9 +5,9 @@ import { attempt } from "../workspace/attempt.js";
 import { codeOf, messageOf } from "../workspace/errors.js";
 import { count } from "../workspace/text.js";
 import { KeyMask, plainText } from "./plain-text.js";
-import type { RunResult } from "./types.js";
+import type { Excerpt } from "./types.js";
 
-export const MAX_SPILL_BYTES = 64 * 1024 * 1024;
+const MAX_SPILL_BYTES = 64 * 1024 * 1024;
 /** Far more than is shown, because colours and progress bars shrink to almost nothing. */
 const KEPT_BYTES = 256 * 1024;
 const FLOOD_INTERVAL_MS = 100;
@@ -52,7 +52,7 @@ export class Capture {
     return this.file.path;
   }
 
-  finish(): Pick<RunResult, "output" | "spillPath" | "remarks"> {
+  finish(): Excerpt {
     this.take(this.mask.flush());
     const { output, cut } = this.excerpt();
     const spillPath = cut ? this.spill() : undefined;

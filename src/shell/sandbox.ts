@@ -56,7 +56,7 @@ export class Sandbox {
     this.#probing ??= this.#probe().then((status) => {
       const { places, warn } = this.options;
       const { label, problem } = status;
-      if (problem) warn(`The sandbox is ${label}, because ${problem}. \`minicoder doctor\` has the fix.`);
+      if (problem) warn(`Sandbox: ${label}, because ${problem}. \`minicoder doctor\` has the fix.`);
       if (isInside(places.cwd, places.userHome)) {
         warn(
           `The work dir ${places.cwd} holds all your files, and commands can change them. Start in a project folder.`,
@@ -158,7 +158,7 @@ export class Sandbox {
       }
       faults.push(fault);
     }
-    return { tier: "none", label: "missing (commands ask first)", problem: faults.join(", and ") };
+    return { tier: "none", label: "none (commands ask first)", problem: faults.join(", and ") };
   }
 
   #label(tier: Tier): string {

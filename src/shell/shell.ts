@@ -11,6 +11,7 @@ import { Capture } from "./output.js";
 import { Sandbox } from "./sandbox.js";
 import type {
   Child,
+  Excerpt,
   ExecOptions,
   ExecResult,
   Job,
@@ -74,6 +75,12 @@ class ProcessShell implements Shell {
     };
     this.jobs.push(job);
     return job;
+  }
+
+  cap(text: string, maxCharacters: number): Excerpt {
+    const capture = this.#capture({ maxCharacters });
+    capture.write(Buffer.from(text));
+    return capture.finish();
   }
 
   #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {

@@ -46,13 +46,16 @@ export interface Ending {
   interrupted: boolean;
 }
 
-export interface RunResult extends Ending {
-  /** Both streams in order, as plain text, cut to start and end. */
+export interface Excerpt {
+  /** Plain text, cut to start and end. A command's has both streams in order. */
   output: string;
   /** Holds the whole output, when it was cut. */
   spillPath?: string;
   /** What the reader should know: a killed background process, a full spill file, the sandbox as a likely cause. */
   remarks: string[];
+}
+
+export interface RunResult extends Ending, Excerpt {
   durationMs: number;
 }
 
@@ -103,6 +106,8 @@ export interface Shell {
   spawn(argv: string[], options: ProcessOptions): Promise<Child>;
   startJob(command: string, options: ProcessOptions): Promise<Job>;
   readonly jobs: readonly Job[];
+  /** Cuts and spills a text as a command's output is. */
+  cap(text: string, maxCharacters: number): Excerpt;
   /** Finds a helper program on PATH, never in a folder that commands can write to. */
   findProgram(name: string): string | undefined;
   /** Where a path that commands see (their /tmp) lies for the file tools. */
