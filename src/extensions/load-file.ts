@@ -8,6 +8,7 @@ import { codeOf, messageOf, UserError } from "../workspace/errors.js";
 import { withDeadline } from "./deadline.js";
 
 const LOAD_SECONDS = 30;
+const LATE = `it was not ready within ${LOAD_SECONDS} s`;
 
 const callback = z.custom((value) => typeof value === "function", "expected a function");
 const optional = callback.optional();
@@ -44,16 +45,31 @@ export async function loadExtensionFile(path: string): Promise<Extension> {
   const file = isFolder ? join(path, "index.mjs") : path;
   if (!existsSync(file)) throw new UserError(`The extension ${file} does not exist. Check the path.`);
 
-  const late = `it was not ready within ${LOAD_SECONDS} s`;
-  const extension = await withDeadline(instantiate(file), LOAD_SECONDS * 1000, late).catch((error: unknown) => {
+  const extension = await withDeadline(instantiate(file), LOAD_SECONDS * 1000, LATE).catch((error: unknown) => {
     throw new UserError(
       `Cannot load the extension ${file}${lineOf(error, file)}: ${messageOf(error)}. ${adviceFor(error)}`,
     );
   });
   const { error } = extensionSchema.safeParse(extension);
-  if (!error) return extension as Extension;
+  if (!error) return withCheckedTools(extension as Extension);
   const fault = extension === undefined ? "it has no default export" : describeIssues(error);
   throw new UserError(`${file} is not a valid extension: ${fault}. See docs/extensions.md for the shape.`);
+}
+
+/** One tool that the API refuses would fail every request, so a list that is made later is checked too. */
+function withCheckedTools(extension: Extension): Extension {
+  const { tools: makeTools } = extension;
+  if (typeof makeTools !== "function") return extension;
+  return {
+    ...extension,
+    async tools() {
+      const made = Promise.resolve(makeTools.call(extension));
+      const tools = await withDeadline(made, LOAD_SECONDS * 1000, LATE);
+      const { error } = z.array(tool).safeParse(tools);
+      if (error) throw new Error(describeIssues(error));
+      return tools;
+    },
+  };
 }
 
 async function instantiate(file: string): Promise<unknown> {

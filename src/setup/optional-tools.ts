@@ -32,13 +32,13 @@ const TOOL_SETS: { names: string[]; load(services: Services, host: Host): Promis
   },
 ];
 
-export const OPTIONAL_TOOLS: string[] = TOOL_SETS.flatMap(({ names }) => names);
-
 export function loadOptionalTools(
-  wanted: (name: string) => boolean,
+  named: (name: string) => boolean,
   services: Services,
   host: Host,
 ): Promise<Extension[]> {
+  const wanted = (name: string): boolean =>
+    named(name) || (name === "AskUserQuestion" && host.answersInApproval === true);
   return Promise.all(
     TOOL_SETS.filter(({ names }) => names.some((name) => wanted(name))).map(async ({ load }) => {
       const extension = await load(services, host);

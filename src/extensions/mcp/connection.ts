@@ -3,13 +3,15 @@ import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
 import type { Services } from "../../agent/services.js";
 import type { JsonObject } from "../../model/types.js";
-import { messageOf, ToolError } from "../../workspace/errors.js";
+import { codeOf, messageOf, ToolError } from "../../workspace/errors.js";
 import { oneLine } from "../../workspace/text.js";
 import { VERSION } from "../../workspace/version.js";
+import { withDeadline } from "../deadline.js";
 import type { McpServer } from "./config.js";
+import { type ListedTool, usableTools } from "./tools.js";
 import { openTransport } from "./transport.js";
 
-const START_TIMEOUT_MS = 60_000;
+const START_SECONDS = 60;
 const CALL_TIMEOUT_MS = 600_000;
 const MAX_PAGES = 64;
 /** Longer, and `mcp__name__` would leave no room in a tool's name. */
@@ -23,76 +25,92 @@ export class Connection {
   status: "pending" | "connected" | "failed" = "pending";
   problem = "";
   instructions?: string;
-  /** As the server sent them. */
-  tools: unknown[] = [];
+  tools: ListedTool[] = [];
   readonly ready: Promise<void>;
-  private client?: Client;
-  private transport?: Promise<Transport>;
+  #client?: Client;
+  #transport?: Promise<Transport>;
+  readonly #failed = new AbortController();
 
   constructor(
     readonly server: McpServer,
     private readonly services: Services,
   ) {
-    this.ready = this.connect().catch((error: unknown) => this.fail(messageOf(error)));
+    const failed = new Promise<void>((done) => this.#failed.signal.addEventListener("abort", () => done()));
+    const late = `it did not answer within ${START_SECONDS} s`;
+    this.ready = withDeadline(Promise.race([this.#start(), failed]), START_SECONDS * 1000, late).catch(
+      (error: unknown) => this.#fail(causeOf(error)),
+    );
   }
 
-  private async connect(): Promise<void> {
-    const { server, services } = this;
-    if (server.name.length > MAX_NAME_LENGTH) throw new Error(`its name is over ${MAX_NAME_LENGTH} characters`);
-    this.transport =
-      "transport" in server
-        ? Promise.resolve(server.transport)
-        : openTransport(server, services, (reason) => this.fail(reason));
-    const transport = await this.transport;
-    const { Client } = await import("@modelcontextprotocol/client");
-    if (this.status === "failed") return;
-
-    const client = new Client({ name: "minicoder", version: VERSION }, { logger: {} });
-    this.client = client;
-    // A failed handshake closes the client too, and its error says more.
-    client.onclose = () => this.status === "connected" && this.fail("the connection closed");
-    client.setNotificationHandler("notifications/tools/list_changed", () => this.listTools(client));
-    await client.connect(transport, { timeout: START_TIMEOUT_MS });
-    if (client.getServerCapabilities()?.tools) await this.listTools(client);
+  async #start(): Promise<void> {
+    if (this.server.name.length > MAX_NAME_LENGTH) throw new Error(`its name is over ${MAX_NAME_LENGTH} characters`);
+    // Some older servers exit on the probe for the newer protocol, so only one that refuses the older is probed.
+    const client = await this.#connect("legacy").catch((error: unknown) => {
+      if (!/unsupported protocol version/i.test(messageOf(error))) throw error;
+      return this.#connect("auto");
+    });
+    client.setNotificationHandler("notifications/tools/list_changed", () => this.#listTools(client));
+    if (client.getServerCapabilities()?.tools) await this.#listTools(client);
+    this.#failed.signal.throwIfAborted();
+    client.onclose = () => this.#fail("the connection closed");
+    this.#client = client;
     this.instructions = client.getInstructions();
-    if (this.status === "pending") this.status = "connected";
+    this.status = "connected";
   }
 
-  private async listTools(client: Client): Promise<void> {
-    let tools: unknown[] = [];
+  async #connect(mode: "legacy" | "auto"): Promise<Client> {
+    const { server, services } = this;
+    this.#failed.signal.throwIfAborted();
+    const onEnd = (reason: string): void => void (this.#transport === opening && this.#fail(reason));
+    const opening = "transport" in server ? Promise.resolve(server.transport) : openTransport(server, services, onEnd);
+    this.#transport = opening;
+    const transport = await opening;
+    const { Client } = await import("@modelcontextprotocol/client");
+    this.#failed.signal.throwIfAborted();
+    const client = new Client({ name: "minicoder", version: VERSION }, { logger: {}, versionNegotiation: { mode } });
+    await client.connect(transport, { signal: this.#failed.signal });
+    return client;
+  }
+
+  async #listTools(client: Client): Promise<void> {
+    let listed: unknown[] = [];
     let cursor: string | null | undefined;
     for (let page = 0; page === 0 || (cursor && page < MAX_PAGES); page++) {
-      const request = { method: "tools/list", params: cursor ? { cursor } : {} };
-      const result = await client.request(request, toolPage, { timeout: START_TIMEOUT_MS });
-      tools = tools.concat(result.tools);
+      const result = await client.request({ method: "tools/list", params: cursor ? { cursor } : {} }, toolPage);
+      listed = listed.concat(result.tools);
       cursor = result.nextCursor;
     }
-    this.tools = tools;
+    const isFirstList = this.status === "pending";
+    this.tools = usableTools(listed, (why) => {
+      if (isFirstList) this.services.warn(`MCP server ${this.server.name}: ${why}.`);
+    });
   }
 
-  async call(name: string, input: JsonObject, context: ToolContext): Promise<CallToolResult> {
+  async call(name: string, input: JsonObject, { signal, progress }: ToolContext): Promise<CallToolResult> {
     try {
-      if (!this.client || this.status !== "connected") throw new Error("it is not connected");
-      return await this.client.callTool(
+      if (!this.#client || this.status !== "connected") throw new Error("it is not connected");
+      return await this.#client.callTool(
         { name, arguments: input },
         {
-          signal: context.signal,
+          signal,
           timeout: Number(this.services.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS,
-          onprogress: ({ message }) => message && context.progress(`${message}\n`),
+          onprogress: ({ message }) => message && progress(`${message}\n`),
         },
       );
     } catch (error) {
-      context.signal.throwIfAborted();
-      const cause = this.problem ? `${this.problem}. The user can restart it with /mcp reload` : messageOf(error);
+      signal.throwIfAborted();
+      // The server is gone, or has forgotten the session. Only a new handshake helps.
+      if (codeOf(error) === "ECONNREFUSED" || statusOf(error) === 404) this.#fail(causeOf(error));
+      const cause = this.problem ? `${this.problem}. The user can restart it with /mcp reload` : causeOf(error);
       throw new ToolError(`The call to the MCP server ${this.server.name} failed: ${cause}.`);
     }
   }
 
-  private fail(reason: string): void {
+  #fail(reason: string): void {
     if (this.status === "failed") return;
     this.problem = oneLine(reason, 500).replace(/\.$/, "");
-    const sandbox = "sandboxed" in this.server && this.server.sandboxed && this.server.config.command;
-    const remark = sandbox ? " A project's servers run in the sandbox." : "";
+    const confined = "config" in this.server && this.server.sandboxed && reason.startsWith("it exited");
+    const remark = confined ? " A project's servers run in the sandbox; one in your own settings does not." : "";
     this.services.warn(`MCP server ${this.server.name} failed: ${this.problem}.${remark} /mcp reload tries again.`);
     void this.close();
   }
@@ -100,13 +118,24 @@ export class Connection {
   /** It never rejects. */
   async close(): Promise<void> {
     this.status = "failed";
+    this.#failed.abort();
     try {
-      const transport = await this.transport;
+      const transport = await this.#transport;
       await transport?.close();
-      // Ends the client's waits, also when the transport does not report that it closed.
-      transport?.onclose?.();
     } catch {
       // It never opened, or is gone already.
     }
   }
+}
+
+function statusOf(error: unknown): unknown {
+  return error instanceof Error && "status" in error ? error.status : undefined;
+}
+
+function causeOf(error: unknown): string {
+  const status = statusOf(error);
+  if (status === 401 || status === 403) return `HTTP ${status}; put a token in "headers", as there is no OAuth sign-in`;
+  if (codeOf(error) === "REQUEST_TIMEOUT") return "it did not answer in time";
+  const message = messageOf(error) || (codeOf(error) ?? "no reason given");
+  return status ? `HTTP ${status} (${oneLine(message, 200)})` : message;
 }

@@ -1,3 +1,4 @@
+import * as z from "zod";
 import type { Command, Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import type { Tool } from "../../agent/tool.js";
@@ -6,7 +7,8 @@ import { cutMiddle } from "../../workspace/text.js";
 import { withDeadline } from "../deadline.js";
 import type { McpServer } from "./config.js";
 import { Connection } from "./connection.js";
-import { adaptTool, toolName, usableTools } from "./tools.js";
+import { adaptResult } from "./result.js";
+import { type ListedTool, toolName } from "./tools.js";
 
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;
@@ -23,31 +25,26 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     .map((server) => ({ connection: new Connection(server, services) }));
   const connections = (): Connection[] => slots.map((slot) => slot.connection);
 
-  const warned = new Set<string>();
-  const warnOnce = (text: string): void => {
-    if (!warned.has(text)) services.warn(text);
-    warned.add(text);
-  };
-
   let waiting: Promise<unknown> | undefined;
   /** Waits once for each start, however often it is asked. */
   const settle = (): Promise<unknown> => {
     const all = Promise.all(connections().map(({ ready }) => ready));
-    waiting ??= withDeadline(all, Number(services.env.MCP_TIMEOUT) || WAIT_MS, "late").catch(() => {});
+    waiting ??= withDeadline(all, Number(services.env.MCP_TIMEOUT) || WAIT_MS, "late").catch(() => {
+      for (const { server } of connections().filter(({ status }) => status === "pending")) {
+        services.warn(`MCP server ${server.name} has not answered yet. Once it has, /mcp reload adds its tools.`);
+      }
+    });
     return waiting;
   };
 
   async function tools(): Promise<Tool[]> {
     await settle();
     const taken = new Set<string>();
-    return slots.flatMap((slot) => {
-      const { server, status } = slot.connection;
-      if (status === "pending")
-        warnOnce(`MCP server ${server.name} has not answered yet. If it does, /mcp reload or /new adds its tools.`);
-      return usableTools(slot.connection, warnOnce).map((listed) =>
-        adaptTool(toolName(server.name, listed.name, taken), listed, () => slot.connection),
-      );
-    });
+    return slots.flatMap((slot) =>
+      slot.connection.tools.map((listed) =>
+        adaptTool(toolName(slot.connection.server.name, listed.name, taken), listed, slot, services),
+      ),
+    );
   }
 
   /** A server that works keeps running, and its state with it, unless it is named. */
@@ -75,7 +72,7 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
       else if (action) throw new UserError("Use /mcp, /mcp reload or /mcp reload SERVER.");
       const rows = connections().map((each) => [
         each.server.name,
-        String(usableTools(each, () => {}).length),
+        String(each.tools.length),
         each.problem ? `failed: ${each.problem}` : each.status,
       ]);
       return { table: [["server", "tools", "state"], ...rows] };
@@ -100,5 +97,20 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     async onClose(reason) {
       if (reason === "exit") await Promise.all(connections().map((connection) => connection.close()));
     },
+  };
+}
+
+/** It calls through the slot, whose connection a reload replaces. */
+function adaptTool(name: string, listed: ListedTool, slot: { connection: Connection }, { shell }: Services): Tool {
+  return {
+    name,
+    description: listed.description || name,
+    input: z.looseObject({}),
+    jsonSchema: listed.inputSchema,
+    concurrent: listed.annotations?.readOnlyHint,
+    label: (input) => (Object.keys(input).length > 0 ? JSON.stringify(input) : ""),
+    access: () => [{ kind: "external" }],
+    run: async (input, context) =>
+      adaptResult(await slot.connection.call(listed.name, input, context), context.maxCharacters, shell),
   };
 }

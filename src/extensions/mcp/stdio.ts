@@ -4,11 +4,11 @@ import type { Transport } from "@modelcontextprotocol/client";
 import type { Child } from "../../shell/types.js";
 import { oneLine } from "../../workspace/text.js";
 
-const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
+export const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const KEPT_STDERR_CHARACTERS = 400;
 const EXIT_GRACE_MS = 300;
 
-/** `onEnd` hears why the server is gone, before the calls that wait for it fail. */
+/** `onEnd` hears why the server is of no more use, and should close the transport. */
 export async function stdioTransport(child: Child, onEnd: (reason: string) => void): Promise<Transport> {
   let stderr = "";
   child.stdin.on("error", () => {});
@@ -17,10 +17,6 @@ export async function stdioTransport(child: Child, onEnd: (reason: string) => vo
   });
   const { ReadBuffer } = await import("@modelcontextprotocol/client");
   const buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
-  const end = (reason: string): void => {
-    onEnd(reason);
-    transport.onclose?.();
-  };
   const deliver = (): void => {
     for (;;) {
       try {
@@ -38,13 +34,13 @@ export async function stdioTransport(child: Child, onEnd: (reason: string) => vo
         try {
           buffer.append(chunk);
         } catch {
-          return end("it sent a message of over 32 MiB");
+          return onEnd("it sent a message of over 32 MiB");
         }
         deliver();
       });
       void child.ended.then(({ exitCode }) => {
         const lastWords = oneLine(stderr, KEPT_STDERR_CHARACTERS);
-        end(
+        onEnd(
           `it ${exitCode === undefined ? "was ended" : `exited with code ${exitCode}`}${lastWords && `: ${lastWords}`}`,
         );
       });
@@ -53,6 +49,7 @@ export async function stdioTransport(child: Child, onEnd: (reason: string) => vo
       child.stdin.write(`${JSON.stringify(message)}\n`);
     },
     async close() {
+      transport.onclose?.();
       child.stdin.end();
       await Promise.race([child.ended, sleep(EXIT_GRACE_MS, undefined, { ref: false })]);
       await child.stop();

@@ -2,8 +2,8 @@
 import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
 import type { Services } from "../../agent/services.js";
-import { createFetch } from "../../model/http.js";
 import type { ConfiguredServer } from "./config.js";
+import { httpTransport } from "./http.js";
 import { stdioTransport } from "./stdio.js";
 
 const VARIABLE = /\$\{(\w+)(?::-([^}]*))?\}/g;
@@ -42,10 +42,9 @@ export async function openTransport(
   if (!HTTP_TYPES.includes(type) || !url)
     throw new Error('its entry needs a "command", or a "url" of type http or sse');
   if (!/^https?:/i.test(expand(url)) || !URL.canParse(expand(url))) throw new Error(`${url} is not an HTTP address`);
-  const sdk = await import("@modelcontextprotocol/client");
-  const HttpTransport = type === "sse" ? sdk.SSEClientTransport : sdk.StreamableHTTPClientTransport;
-  return new HttpTransport(new URL(expand(url)), {
-    requestInit: { headers: expandAll(headers) },
-    fetch: createFetch(services.env),
-  });
+  return httpTransport(
+    { url: new URL(expand(url)), headers: expandAll(headers), sse: type === "sse" },
+    services.env,
+    onEnd,
+  );
 }

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
+import { namesTool } from "../../policy/rules.js";
 import type { PermissionMode } from "../../policy/types.js";
 import type { ToolSet } from "../tool-set.js";
 
@@ -15,12 +16,17 @@ export function createPlan({ policy }: Services, fallback: PermissionMode): Tool
   };
   rememberMode();
 
+  const mayEnter = (): boolean =>
+    ALREADY_RUN_COMMANDS.includes(policy.mode) ||
+    policy.rules.some((rule) => rule.behavior === "allow" && namesTool(rule, "EnterPlanMode"));
+
   const enter = defineTool({
     name: "EnterPlanMode",
     description: "Switch to read-only plan mode, to explore and agree on an approach before a large or unclear change.",
     input: z.object({}),
+    mainAgentOnly: true,
     label: () => "",
-    access: () => (ALREADY_RUN_COMMANDS.includes(policy.mode) ? [] : [{ kind: "consent" }]),
+    access: () => (mayEnter() ? [] : [{ kind: "consent" }]),
     preview: async () => ({
       text: "In plan mode nothing in the work dir can change, and sandboxed commands run unasked.",
     }),
@@ -34,10 +40,12 @@ export function createPlan({ policy }: Services, fallback: PermissionMode): Tool
     name: "ExitPlanMode",
     description: "Show the user your finished plan. If they approve it, plan mode ends and you carry it out.",
     input: z.object({ plan: z.string().min(1).describe("The whole plan, in Markdown") }),
+    mainAgentOnly: true,
     label: () => `carry out the plan in ${workMode} mode`,
     access: () => [{ kind: "consent" }],
     preview: async ({ plan }) => ({ text: plan }),
-    run() {
+    run({ plan }, context) {
+      context.record("plan", plan);
       // A host may have picked a mode of its own while approving.
       if (policy.mode === "plan") policy.mode = workMode;
       return `The user approved the plan, and the mode is now ${policy.mode}. Carry it out.`;
@@ -47,6 +55,10 @@ export function createPlan({ policy }: Services, fallback: PermissionMode): Tool
     name: "plan",
     tools: [enter, exit],
     onPrompt: rememberMode,
+    onCompact(_, context) {
+      const plan = context.records("plan").at(-1);
+      return typeof plan === "string" ? `The plan that the user last approved:\n${plan}` : undefined;
+    },
     beforeTool: ({ name }) =>
       name === exit.name && policy.mode !== "plan"
         ? { decision: "deny", reason: "Plan mode is not on, so no approval is needed. Carry on." }

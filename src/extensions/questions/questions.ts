@@ -32,6 +32,8 @@ export function createQuestions({ answersInApproval }: { answersInApproval?: boo
       "Ask the user to decide something that you cannot find out yourself. They pick an option or write their own answer.",
     input: answered,
     jsonSchema,
+    mainAgentOnly: true,
+    keepOutput: true,
     label: ({ questions }) => questions.map((each) => each.header || each.question).join(", "),
     access: () => (answersInApproval ? [{ kind: "consent" }] : []),
     async run({ questions, answers = {} }, context) {

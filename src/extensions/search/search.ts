@@ -17,6 +17,11 @@ const MAX_CHARACTERS = 20_000;
 const MAX_LINE_CHARACTERS = 500;
 const FILES_PER_RUN = 200;
 
+interface Range {
+  offset: number;
+  limit: number;
+}
+
 export function createSearch(services: Services): ToolSet {
   return { name: "search", tools: [globTool(services), grepTool(services)] };
 }
@@ -27,7 +32,7 @@ function globTool(services: Services): Tool {
   /** The fixed start of a pattern is part of the path, so the policy judges it. */
   const split = ({ pattern, path = "." }: { pattern: string; path?: string }): { folder: string; glob: string } => {
     if (!pattern.includes("/")) return { folder: path, glob: pattern };
-    const { base, glob } = picomatch.scan(pattern, { unescape: true });
+    const { base, glob } = picomatch.scan(plainBrackets(pattern), { unescape: true });
     const [start, rest] = glob ? [base, glob] : [dirname(base), basename(base)];
     return { folder: isAbsolute(start) || start.startsWith("~") ? start : join(path, start), glob: `./${rest}` };
   };
@@ -44,9 +49,11 @@ function globTool(services: Services): Tool {
       const { folder, glob } = split(input);
       const dir = context.resolvePath(folder);
       if (!isFolder(dir)) throw new ToolError(`${folder} is a file. Give a folder.`);
-      const names = await findSearcher(services, dir, context.signal).allFiles();
-      const paths = readable(services, dir, names, glob).map((name) => displayPath(context.cwd, join(dir, name)));
-      return page(paths, "file", { offset: input.offset ?? 0, limit: PAGE_SIZE }, context);
+      const searcher = await findSearcher(services, dir, context.signal);
+      const range = { offset: input.offset ?? 0, limit: PAGE_SIZE };
+      const names = readable(services, dir, matching(await searcher.allFiles(), glob), range);
+      const paths = names.map((name) => displayPath(context.cwd, join(dir, name)));
+      return page(paths, "file", range, context);
     },
   });
 }
@@ -81,15 +88,13 @@ function grepTool(services: Services): Tool {
     async run(input, context) {
       const root = context.resolvePath(input.path ?? ".");
       const dir = isFolder(root) ? root : dirname(root);
-      const searcher = findSearcher(services, dir, context.signal);
+      const searcher = await findSearcher(services, dir, context.signal);
       const query = { pattern: input.pattern, ignoreCase: input["-i"], multiline: input.multiline, type: input.type };
-      const files =
-        dir === root ? readable(services, dir, await searcher.matchingFiles(query), input.glob) : [basename(root)];
+      const limit = input.head_limit === 0 ? Infinity : (input.head_limit ?? PAGE_SIZE);
+      const range = { offset: input.offset ?? 0, limit };
+      const found = dir === root ? matching(await searcher.matchingFiles(query), input.glob) : [basename(root)];
+      const files = readable(services, dir, found, range);
 
-      const range = {
-        offset: input.offset ?? 0,
-        limit: input.head_limit === 0 ? Infinity : (input.head_limit ?? PAGE_SIZE),
-      };
       const prefix = dir === context.cwd ? "" : join(displayPath(context.cwd, dir), "/");
       let lines: string[] = [];
       for (let at = 0; at < files.length && lines.length <= range.offset + range.limit; at += FILES_PER_RUN) {
@@ -119,19 +124,34 @@ function isFolder(path: string): boolean {
   return stats.isDirectory();
 }
 
-/** What is dropped is not even counted: a count of matches would give away a secret letter by letter. */
-function readable({ policy }: Services, dir: string, names: string[], glob = "*"): string[] {
-  const matches = picomatch(glob, { dot: true, basename: !glob.includes("/") });
-  const isReadable = (path: string): boolean => existsSync(path) && policy.canRead(realPath(path));
-  return [...new Set(names)].filter((name) => matches(name) && isReadable(join(dir, name))).sort();
+/** A folder such as `(auth)` is a name, not a group. */
+function plainBrackets(glob: string): string {
+  return glob.replace(/(?<![\\@?!+*])\(([^()|]*)\)/g, "\\($1\\)");
 }
 
-function page(
-  lines: string[],
-  noun: string,
-  range: { offset: number; limit: number },
-  context: ToolContext,
-): ToolResult {
+function matching(names: string[], glob = "*"): string[] {
+  const matches = picomatch(plainBrackets(glob || "*"), { dot: true, basename: !glob.includes("/") });
+  return [...new Set(names)].filter((name) => matches(name)).sort();
+}
+
+/** Enough names to fill the range. What is dropped is not even counted: that would give away a secret bit by bit. */
+function readable({ policy }: Services, dir: string, names: string[], { offset, limit }: Range): string[] {
+  // The call was permitted, so its folder is open. Deny rules and the secrets inside it still hold.
+  const close = policy.addRules("allow", [`Read(/${dir.replace(/[*?[{\\]/g, "\\$&")}/**)`]);
+  try {
+    const kept: string[] = [];
+    for (const name of names) {
+      if (kept.length > offset + limit) break;
+      const path = join(dir, name);
+      if (existsSync(path) && policy.canRead(realPath(path))) kept.push(name);
+    }
+    return kept;
+  } finally {
+    close();
+  }
+}
+
+function page(lines: string[], noun: string, range: Range, context: ToolContext): ToolResult {
   const shown: string[] = [];
   let room = context.maxCharacters - 100;
   for (const line of lines.slice(range.offset, range.offset + range.limit)) {

@@ -1,7 +1,7 @@
 // The program behind Glob and Grep: ripgrep, or else git.
 import type { Services } from "../../agent/services.js";
 import { ToolError } from "../../workspace/errors.js";
-import { findRepoRoot } from "../../workspace/paths.js";
+import { findRepoRoot, isInside } from "../../workspace/paths.js";
 import { oneLine } from "../../workspace/text.js";
 
 const TIMEOUT_SECONDS = 30;
@@ -24,9 +24,12 @@ export interface Searcher {
 
 type Run = (args: string[], separator: "\0" | "\n") => Promise<string[]>;
 
-export function findSearcher({ shell }: Services, dir: string, signal: AbortSignal): Searcher {
+export async function findSearcher({ shell, policy }: Services, dir: string, signal: AbortSignal): Promise<Searcher> {
+  // Where commands can write, they could swap a file for a link, or make git run a program through its config.
+  // Other folders that the user has approved may not be visible in the sandbox.
+  const sandboxed = [...policy.roots.work, ...policy.roots.scratch].some((root) => isInside(root, dir));
   const runner =
-    (command: string[], sandboxed: boolean): Run =>
+    (command: string[]): Run =>
     async (args, separator) => {
       const limits = { timeoutMs: TIMEOUT_SECONDS * 1000, maxBytes: MAX_OUTPUT_BYTES };
       const result = await shell.exec([...command, ...args], { cwd: dir, sandboxed, signal, ...limits });
@@ -34,13 +37,13 @@ export function findSearcher({ shell }: Services, dir: string, signal: AbortSign
       if (result.timedOut) throw new ToolError(`The search took over ${TIMEOUT_SECONDS} s. Give a narrower path.`);
       if (result.overflowed) throw new ToolError("The search gave over 64 MiB. Give a narrower path or pattern.");
       // An unreadable file is no reason to lose the other results.
-      if (result.exitCode !== 0 && result.stdout.length === 0 && result.stderr.trim()) {
+      if ((result.exitCode ?? 0) > 1 && result.stdout.length === 0 && result.stderr.trim()) {
         throw new ToolError(`The search failed: ${oneLine(result.stderr, 500)}`);
       }
       return result.stdout.toString().split(separator).filter(Boolean);
     };
   const rg = shell.findProgram("rg");
-  if (rg) return ripgrep(runner([rg, "--no-config", "--no-messages", "--no-require-git", "--hidden"], false));
+  if (rg) return ripgrep(runner([rg, "--no-config", "--no-messages", "--no-require-git", "--hidden"]));
   const git = shell.findProgram("git");
   if (!git) throw new ToolError("Glob and Grep need ripgrep (rg) or git, and neither is installed. Use Bash instead.");
   const settings = [
@@ -52,8 +55,7 @@ export function findSearcher({ shell }: Services, dir: string, signal: AbortSign
     "color.grep",
   ];
   const command = [git, "--literal-pathspecs", ...settings.flatMap((name) => ["-c", `${name}=false`])];
-  // A repository's own config can make git run programs, so git stays in the sandbox.
-  return gitGrep(runner(command, true), findRepoRoot(dir) !== undefined);
+  return gitGrep(runner(command), findRepoRoot(dir) !== undefined);
 }
 
 function ripgrep(run: Run): Searcher {

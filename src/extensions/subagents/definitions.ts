@@ -11,6 +11,7 @@ import { isInside, realPath } from "../../workspace/paths.js";
 import { parseFrontMatter } from "../front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
+export const ALIASES = ["sonnet", "opus", "haiku"] as const;
 
 export interface AgentSources {
   /** Of two agents with one name, the later wins. */
@@ -26,11 +27,16 @@ const definition = z.object({
   tools: toolList,
   disallowedTools: toolList,
   model: z.string().nullish(),
+  permissionMode: z.string().nullish(),
   maxTurns: z.coerce.number().int().positive().nullish(),
 });
 export type Definition = z.infer<typeof definition>;
 
 const GENERAL_PURPOSE: Definition = { description: "Researches a question or carries out a task, with your tools." };
+
+export function isClaude(model: string): boolean {
+  return model.startsWith("claude-") || ALIASES.some((alias) => alias === model);
+}
 
 export async function loadDefinitions(
   { dirs, inline }: AgentSources,
@@ -40,7 +46,8 @@ export async function loadDefinitions(
   async function visit(path: string, prefix: string, depth: number): Promise<void> {
     try {
       if (!existsSync(path)) return;
-      if (isInside(services.places.projectRoot, path) && !services.policy.canRead(realPath(path))) {
+      const inProject = isInside(services.places.projectRoot, path);
+      if (inProject && !services.policy.canRead(realPath(path))) {
         throw new Error("it leads to a place that the agent may not read");
       }
       if (statSync(path).isDirectory()) {
@@ -50,6 +57,8 @@ export async function loadDefinitions(
         const { fields, body } = await parseFrontMatter(readConfigText(path) ?? "", path);
         const { data, error } = definition.safeParse({ ...fields, prompt: body.trim() });
         if (error) throw new Error(describeIssues(error));
+        // Any other name could be one of the user's own models, and a project never chooses the endpoint.
+        if (inProject && !isClaude(data.model ?? "")) data.model = undefined;
         found.set(prefix + String(fields.name || basename(path).slice(0, -".md".length)), data);
       }
     } catch (error) {

@@ -5,13 +5,11 @@ import { defineTool } from "../../agent/tool.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
 import { ToolError } from "../../workspace/errors.js";
 import { count, oneLine } from "../../workspace/text.js";
-import { type AgentSources, type Definition, loadDefinitions } from "./definitions.js";
+import { type AgentSources, ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
 
 const MAX_RUNNING = 4;
-const MAX_TURNS = 100;
-const ALIASES = ["sonnet", "opus", "haiku"] as const;
-/** These talk to the user, or change the mode that all agents share. */
-const MAIN_AGENT_ONLY = ["AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "StructuredOutput"];
+/** What is left to an agent whose file asks for plan mode. The mode itself is shared, so it cannot have its own. */
+const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];
 
 export interface Subagents extends Extension {
   agents(): { name: string; description: string }[];
@@ -22,11 +20,9 @@ export async function createSubagents(sources: AgentSources, services: Services)
   const agents = [...definitions].map(([name, { description }]) => ({ name, description: oneLine(description, 1000) }));
   const inTurn = createLimiter(MAX_RUNNING);
 
-  /** An agent file that asks for "haiku" should also work where no Claude model is served. */
-  const modelFor = (name: string | null | undefined): string | undefined => {
-    const unserved = ALIASES.some((alias) => alias === name) && !services.model.id.includes("claude");
-    return !name || name === "inherit" || unserved ? undefined : name;
-  };
+  /** Work that is done with a local model must not go to Anthropic because an agent file says "haiku". */
+  const modelFor = (name: string | null | undefined): string | undefined =>
+    !name || name === "inherit" || (isClaude(name) && !isClaude(services.model.name)) ? undefined : name;
 
   const tool = defineTool({
     name: "Agent",
@@ -42,6 +38,7 @@ export async function createSubagents(sources: AgentSources, services: Services)
       model: z.enum(ALIASES).optional(),
     }),
     concurrent: true,
+    mainAgentOnly: true,
     maxCharacters: 30_000,
     label: (input) => `${input.subagent_type}: ${input.description || oneLine(input.prompt, 60)}`,
     access: (input) => [{ kind: "named", name: input.subagent_type }],
@@ -56,8 +53,9 @@ export async function createSubagents(sources: AgentSources, services: Services)
           prompt,
           systemPrompt: definition.prompt || undefined,
           allowsTool: (name) => allowsTool(definition, name),
+          extraTools: definition.tools?.map(ruleTool),
           model: modelFor(model ?? definition.model),
-          maxTurns: definition.maxTurns ?? MAX_TURNS,
+          maxTurns: definition.maxTurns ?? undefined,
         });
       });
       const details = { summary: count(result.steps, "step") };
@@ -75,14 +73,15 @@ export async function createSubagents(sources: AgentSources, services: Services)
   };
 }
 
-function allowsTool({ tools, disallowedTools }: Definition, name: string): boolean {
+function allowsTool({ tools, disallowedTools, permissionMode }: Definition, name: string): boolean {
   const namesIt = (rule: string): boolean => {
     const tool = ruleTool(rule);
     return (
       sameTool(tool, name) || matchesWildcard(tool, name) || (tool.startsWith("mcp__") && name.startsWith(`${tool}__`))
     );
   };
-  return !MAIN_AGENT_ONLY.includes(name) && !disallowedTools?.some(namesIt) && (tools?.some(namesIt) ?? true);
+  if (permissionMode === "plan" && !READ_ONLY.includes(name)) return false;
+  return !disallowedTools?.some(namesIt) && (tools?.some(namesIt) ?? true);
 }
 
 /** Runs at most `slots` jobs at once, and the others in the order they came. */

@@ -5,6 +5,8 @@ import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
 import { plainText } from "../../shell/plain-text.js";
 import type { Job } from "../../shell/types.js";
+import { describeEnding } from "../../tools/bash.js";
+import { findJob } from "../../tools/task-stop.js";
 import { ToolError } from "../../workspace/errors.js";
 import { openFile } from "../../workspace/files.js";
 import { cutMiddle } from "../../workspace/text.js";
@@ -29,11 +31,7 @@ export function createTaskOutput({ shell }: Services): ToolSet {
     }),
     label: ({ task_id, until }) => (until ? `${task_id} until ${until}` : task_id),
     async run({ task_id, until, block, timeout }, { signal, maxCharacters }) {
-      const job = shell.jobs.find(({ id }) => id === task_id);
-      if (!job) {
-        const ids = shell.jobs.map(({ id }) => id).join(", ") || "none; start one with run_in_background";
-        throw new ToolError(`There is no job ${task_id}. The jobs are: ${ids}.`);
-      }
+      const job = findJob(shell, task_id);
       const log = logs.get(job) ?? new LogReader(job.logPath);
       logs.set(job, log);
 
@@ -43,7 +41,7 @@ export function createTaskOutput({ shell }: Services): ToolSet {
         await sleep(POLL_MS, undefined, { signal });
         found = log.catchUp(until);
       }
-      const summary = stateOf(job);
+      const summary = job.ending ? describeEnding(job.ending) : "still running";
       const awaited = until ? `, ${found ? "printed" : "has not printed"} ${JSON.stringify(until)}` : "";
       const output = log.take();
       const whole = output.length > maxCharacters ? `\n[The whole output is in ${job.logPath}]` : "";
@@ -52,11 +50,6 @@ export function createTaskOutput({ shell }: Services): ToolSet {
     },
   });
   return { name: "task-output", tools: [tool] };
-}
-
-function stateOf({ ending }: Job): string {
-  if (!ending) return "still running";
-  return ending.exitCode === undefined ? "stopped" : `exit code ${ending.exitCode}`;
 }
 
 /** Follows a growing file in flat memory, keeping only the end of what has not been taken. */

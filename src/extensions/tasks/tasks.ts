@@ -54,7 +54,7 @@ function save(task: Task, verb: string, context: Context): ToolResult {
   const tasks = liveTasks(context);
   const done = tasks.filter((each) => each.status === "completed").length;
   const summary = `${done} of ${tasks.length} done`;
-  if (verb === "Updated" && !context.subagent) context.notify(formatList(context));
+  if (verb === "Updated") context.notify(formatList(context));
   return { text: `${verb} task ${task.id}: ${formatTask(task, tasks)}`, details: { summary } };
 }
 
@@ -112,7 +112,7 @@ export function createTasks(): ToolSet {
   });
   return {
     name: "tasks",
-    tools: [create, get, list, update],
+    tools: [create, get, list, update].map((tool) => ({ ...tool, mainAgentOnly: true, keepOutput: tool === create })),
     commands: [{ name: "tasks", description: "Show the to-do list", run: (_, context) => formatList(context) }],
     onCompact: (_, context) => (liveTasks(context).length > 0 ? `The to-do list:\n${formatList(context)}` : undefined),
   };

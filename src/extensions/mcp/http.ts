@@ -1,0 +1,68 @@
+// The client's HTTP transports, with the cap and the failure that they lack.
+import type { FetchLike, Transport } from "@modelcontextprotocol/client";
+import { createFetch } from "../../model/http.js";
+import type { Env } from "../../workspace/places.js";
+import { MAX_MESSAGE_BYTES } from "./stdio.js";
+
+const GOODBYE_MS = 500;
+const CONNECTION_CLOSED = -32000;
+
+export interface HttpTarget {
+  url: URL;
+  headers: Record<string, string>;
+  /** The older transport, with one event stream for everything. */
+  sse: boolean;
+}
+
+export async function httpTransport(
+  { url, headers, sse }: HttpTarget,
+  env: Env,
+  onEnd: (reason: string) => void,
+): Promise<Transport> {
+  const sdk = await import("@modelcontextprotocol/client");
+  const options = { requestInit: { headers }, fetch: cappedFetch(env, onEnd) };
+  if (sse) {
+    const transport = new sdk.SSEClientTransport(url, options);
+    // It would reconnect by itself, to a new session that has had no handshake and knows of no open call.
+    transport.onerror = (error) => error instanceof sdk.SseError && onEnd(error.message);
+    return transport;
+  }
+
+  const transport = new sdk.StreamableHTTPClientTransport(url, options);
+  const [send, close] = [transport.send.bind(transport), transport.close.bind(transport)];
+  // Left alone, a call whose stream breaks waits for its timeout. The client drops an answer that comes second.
+  transport.send = (message, sending) =>
+    send(message, {
+      ...sending,
+      onRequestStreamEnd() {
+        const error = { code: CONNECTION_CLOSED, message: "the connection closed before the answer came" };
+        if (sdk.isJSONRPCRequest(message)) transport.onmessage?.({ jsonrpc: "2.0", id: message.id, error });
+      },
+    });
+  transport.close = async () => {
+    const timer = setTimeout(close, GOODBYE_MS);
+    await transport.terminateSession().catch(() => {});
+    clearTimeout(timer);
+    await close();
+  };
+  return transport;
+}
+
+function cappedFetch(env: Env, onEnd: (reason: string) => void): FetchLike {
+  const fetch = createFetch(env);
+  return async (url, init) => {
+    const response = await fetch(url, init);
+    // A stream may last for hours, so there the cap is on each line.
+    const isStream = response.headers.get("content-type")?.includes("text/event-stream");
+    let bytes = 0;
+    const meter = new TransformStream<Uint8Array, Uint8Array>({
+      transform(chunk, controller) {
+        bytes = (isStream && chunk.includes(0x0a) ? 0 : bytes) + chunk.length;
+        if (bytes <= MAX_MESSAGE_BYTES) return controller.enqueue(chunk);
+        onEnd("it sent a message of over 32 MiB");
+        controller.terminate();
+      },
+    });
+    return new Response(response.body?.pipeThrough(meter), response);
+  };
+}

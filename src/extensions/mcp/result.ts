@@ -1,0 +1,54 @@
+// Turns what a server's tool returns into what the Messages API accepts.
+import { randomUUID } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { CallToolResult } from "@modelcontextprotocol/client";
+import type { ToolResult } from "../../agent/tool.js";
+import type { ImageBlock } from "../../model/types.js";
+import type { Shell } from "../../shell/types.js";
+import { messageOf } from "../../workspace/errors.js";
+import { sniffImage } from "../../workspace/image.js";
+import { count, cutMiddle } from "../../workspace/text.js";
+
+/** For all of one result's images together. */
+const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
+const MAX_IMAGES = 8;
+
+export function adaptResult(result: CallToolResult, maxCharacters: number, shell: Shell): ToolResult {
+  const { content = [], structuredContent, isError } = result;
+  const images: ImageBlock[] = [];
+  let room = MAX_IMAGE_BYTES;
+  const binary = (base64: string, type = "binary"): string => {
+    const bytes = Buffer.from(base64, "base64");
+    const image = images.length < MAX_IMAGES && bytes.length <= room && sniffImage(bytes);
+    if (!image) return `[${type}, ${count(bytes.length, "byte")}, left out]`;
+    room -= bytes.length;
+    const data = bytes.toString("base64");
+    images.push({ type: "image", source: { type: "base64", media_type: image.mediaType, data } });
+    return `[${image.mediaType}, ${image.width}x${image.height}]`;
+  };
+  const parts = content.map((block) => {
+    if (block.type === "text") return block.text;
+    if (block.type === "resource_link") return `[${block.name}](${block.uri})`;
+    if (block.type !== "resource") return binary(block.data, block.mimeType);
+    const { resource } = block;
+    return `${resource.uri}\n${"text" in resource ? resource.text : binary(resource.blob, resource.mimeType)}`;
+  });
+  const hasText = content.some((block) => block.type === "text");
+  if (structuredContent !== undefined && !hasText) parts.push(JSON.stringify(structuredContent));
+
+  const whole = parts.join("\n");
+  const text = whole.length > maxCharacters ? `${cutMiddle(whole, maxCharacters)}\n[${spill(whole, shell)}]` : whole;
+  return { text, images, isError };
+}
+
+/** A call may have had effects, so the model must be able to read the rest without making it again. */
+function spill(text: string, shell: Shell): string {
+  try {
+    const path = join(shell.tempDir(), `minicoder-${randomUUID().slice(0, 8)}.txt`);
+    writeFileSync(path, text, { flag: "wx", mode: 0o600 });
+    return `The whole output is in ${path}`;
+  } catch (error) {
+    return `The whole output could not be saved: ${messageOf(error)}`;
+  }
+}
