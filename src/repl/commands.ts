@@ -33,7 +33,10 @@ export class Commands {
 
   get all(): Omit<Command, "run">[] {
     const theirs = this.runtime.commands.filter(({ name }) => !replCommandHelp.some((own) => own.name === name));
-    return [...replCommandHelp, ...theirs];
+    return [...replCommandHelp, ...theirs].map((command) => ({
+      ...command,
+      description: command.description.replace(/^[A-Z](?=[a-z ])/, (letter) => letter.toLowerCase()),
+    }));
   }
 
   /** A line that starts with a path, such as "/etc/hosts is wrong", is a request. */
@@ -55,15 +58,21 @@ export class Commands {
       typeof given === "string" ? { text: given } : (given ?? {});
     if (table?.length) {
       const cells = table.map((row) => row.map((cell) => visible(String(cell).replace(/\s+/g, " "))));
+      const isNumeric = (at: number): boolean =>
+        cells.slice(1).every((row) => /^[*<$]*[\d,.]*[kM%]?$/.test(row[at] ?? ""));
       this.view.print(
-        tableRows(cells, this.terminal.width - 2)
+        tableRows(
+          cells,
+          this.terminal.width - 2,
+          cells[0]?.map((_, at) => isNumeric(at)),
+        )
           .join("\n")
           .replace(/^(?=.)/gm, "  "),
       );
     }
     if (diff) this.view.print(diffRows(diff).join("\n"));
     if (text) this.view.remark(text);
-    if (draft && this.terminal.rich) this.terminal.restore(draft);
+    if (draft) this.terminal.offer(draft);
     return prompt;
   }
 

@@ -3,7 +3,7 @@ import { oneLine } from "../workspace/text.js";
 import { NARROW } from "./render/call.js";
 import { style, visible } from "./terminal/style.js";
 import type { Terminal } from "./terminal/terminal.js";
-import { padded, widthOf, wrap } from "./terminal/width.js";
+import { padded, wrap } from "./terminal/width.js";
 
 type Entry = [name: string, meaning: string];
 
@@ -27,10 +27,9 @@ export function helpText(commands: Omit<Command, "run">[], { width, rich }: Term
     return [visible(oneLine(`/${name} ${argumentHint}`, 80)), visible(oneLine(description, 120))];
   });
   const rows = ([name, meaning]: Entry): string[] => {
-    const margin = " ".repeat(width < NARROW ? 6 : NAME_COLUMN + 2);
-    const text = wrap(meaning, width - margin.length, "").join(`\n${margin}`);
-    const beside = width >= NARROW && widthOf(name) < NAME_COLUMN;
-    return beside ? [`  ${padded(style.cyan(name), NAME_COLUMN)}${text}`] : [`  ${style.cyan(name)}`, margin + text];
+    const column = width < NARROW ? 4 : NAME_COLUMN;
+    const line = `  ${padded(`${style.cyan(name)}  `, column)}${meaning}`;
+    return wrap(line, width, " ".repeat(column + 2));
   };
   return [named, rich ? [...PREFIXES, ...KEYS] : PREFIXES].map((part) => part.flatMap(rows).join("\n")).join("\n\n");
 }

@@ -1,5 +1,6 @@
 // /out: all that a tool call gave back.
 import { closeSync, readSync } from "node:fs";
+import { plainText } from "../shell/plain-text.js";
 import type { Shell } from "../shell/types.js";
 import { UserError } from "../workspace/errors.js";
 import { MIB, openFile } from "../workspace/files.js";
@@ -30,7 +31,7 @@ function readSpill(path: string): string | undefined {
     const bytes = Buffer.alloc(Math.min(file.size, MAX_SHOWN_BYTES));
     readSync(file.descriptor, bytes, 0, bytes.length, file.size - bytes.length);
     const rest = file.size > bytes.length ? `\n[these are the last 4 MiB of ${path}]` : "";
-    return bytes.toString() + rest;
+    return plainText(bytes.toString()) + rest;
   } finally {
     closeSync(file.descriptor);
   }

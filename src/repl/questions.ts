@@ -31,7 +31,9 @@ export async function approve(
     view.remark(`this is ${count(countLines(shown), "line")} long; scroll up to read all of it`, style.yellow);
   }
   const choices = ["y once", always && `a always: ${visible(always)}`, "n no", "or type what to do instead"];
-  const keys = remark(choices.filter(Boolean).join(" · "), width).replace(/(?<=^ +|· )[yan](?= )/gm, style.bold);
+  const keys = remark(choices.filter(Boolean).join(" · "), width).replace(/(?<=^ +|· )[yan](?= )/gm, (key) =>
+    style.bold(key),
+  );
   terminal.bell();
   for (;;) {
     const answer = (await terminal.ask("allow> ", signal, keys))?.trim();

@@ -25,8 +25,10 @@ export function replay(session: Session, view: View, turns: number, maxSteps = N
   view.user(textOf(first.content.slice(0, 1)));
   if (steps.length > maxSteps) view.remark(`(${count(steps.length - maxSteps, "step")} hidden; /history)`, style.dim);
   for (const record of steps.slice(Math.max(0, steps.length - maxSteps))) {
-    if (record.type === "user") view.user(textOf(record.content.slice(0, 1)));
-    else if (record.type === "reply") view.speak("text", textOf(record.content));
+    if (record.type === "user") {
+      view.leaveGap();
+      view.user(textOf(record.content.slice(0, 1)));
+    } else if (record.type === "reply") view.speak("text", textOf(record.content));
     else if (record.type === "result") {
       const call = finishedCall(record, names);
       view.call(call, view.calls.findIndex(({ id }) => id === call.id) + 1 || view.calls.push(call));

@@ -40,13 +40,14 @@ export async function showStart({ services, extensions }: Runtime, view: View, w
 export function showTurnEnd(result: TurnResult, runtime: Runtime, view: View, width: number): void {
   const { stop, error = "", receipt, steps, durationMs } = result;
   view.settle();
+  view.leaveGap();
   if (stop === "interrupted")
     view.remark(/^Interrupted\.$|^The user said no/.test(error) ? "stopped" : error, style.yellow);
   else if (stop !== "done") view.trouble("error", error);
   for (const line of receipt) view.remark(line, (text) => colourReceipt(line, text));
   if (steps === 0) return;
   const { tokens, window } = runtime.contextUse();
-  const share = `${Math.round((tokens / window) * 100)}%`;
+  const share = `${Math.round((tokens / window) * 100) || "<1"}%`;
   const [turn, session] = [result, totalSpend(runtime.services.session.records)].map(formatCost);
   const context =
     width < NARROW ? `ctx ${share}` : `context ${formatTokens(tokens)}/${formatTokens(window)} (${share})`;
@@ -55,10 +56,10 @@ export function showTurnEnd(result: TurnResult, runtime: Runtime, view: View, wi
 }
 
 function colourReceipt(line: string, text: string): string {
-  if (!line.startsWith("changed:")) return text.replace(/exit [1-9]\d*/, style.red);
+  if (!line.startsWith("changed:")) return text.replace(/exit [1-9]\d*/, (exit) => style.red(exit));
   return text
     .replace(/(?<=: |· |^ +)[AMD](?= )/gm, (letter) => LETTER_COLOURS[letter]?.(letter) ?? letter)
-    .replace(/\/diff\s+\/undo$/, style.dim);
+    .replace(/\/diff\s+\/undo$/, (hint) => style.dim(hint));
 }
 
 export function showResumeCommand({ services: { session, places } }: Runtime, view: View): void {

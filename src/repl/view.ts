@@ -1,5 +1,6 @@
 // Shows the agent's events: finished lines for the scrollback, and rows for the live area.
 import type { AgentEvent } from "../agent/events.js";
+import { plainText } from "../shell/plain-text.js";
 import { createInertFilter, inert } from "../workspace/terminal-text.js";
 import { count, oneLine } from "../workspace/text.js";
 import { callLine, callRows, type FinishedCall, NARROW } from "./render/call.js";
@@ -38,6 +39,7 @@ export class View {
   readonly running = new Map<string, RunningCall>();
   inTurn = false;
   private speech: Speech | undefined;
+  private last: "text" | "thinking" | "call" | "other" = "other";
   private doing = "working";
   private retry: { text: string; at: number } | undefined;
 
@@ -46,6 +48,12 @@ export class View {
   print(text: string): void {
     this.endSpeech();
     this.terminal.print(text);
+    this.last = "other";
+  }
+
+  /** An empty line after the model's words or a tool's lines. */
+  leaveGap(): void {
+    if (this.last !== "other") this.print("");
   }
 
   remark(text: string, paint: (text: string) => string = String): void {
@@ -63,6 +71,7 @@ export class View {
   call(call: FinishedCall, number: number, { withDiff = true, indent = "" } = {}): void {
     const rows = callRows(call, number, this.terminal.width - indent.length, withDiff);
     this.print(rows.map((row) => indent + row).join("\n"));
+    this.last = "call";
   }
 
   onEvent(event: AgentEvent): void {
@@ -83,7 +92,9 @@ export class View {
 
   speak(kind: Speech["kind"], text: string): void {
     if (this.speech?.kind !== kind) {
+      this.leaveGap();
       this.endSpeech();
+      this.last = kind;
       const { terminal } = this;
       const print = (row: string): void => terminal.print(kind === "text" ? row : thought(row));
       const width = (): number => terminal.width - (kind === "text" ? 0 : 2);
@@ -129,7 +140,7 @@ export class View {
       const state = since(call.startedAt) + (call === last && (width >= NARROW || stopping) ? hint : "");
       return callLine(call.name, call.label, style.dim(state), width);
     });
-    const tail = inert(last.tail.toWellFormed()).trimEnd().split("\n").filter(Boolean).slice(-TAIL.rows);
+    const tail = inert(plainText(last.tail.toWellFormed())).trimEnd().split("\n").filter(Boolean).slice(-TAIL.rows);
     return [...lines, ...tail.map((line) => style.dim(clip(`      ${line}`, width)))];
   }
 
@@ -141,7 +152,7 @@ export class View {
   private onProgress(event: AgentEvent): void {
     if (event.type === "text" || event.type === "thinking") {
       this.doing = event.type === "text" ? "answering" : "thinking";
-      if (event.text !== "") this.speak(event.type, event.text);
+      if (this.speech || event.text.trim() !== "") this.speak(event.type, event.text);
       return;
     }
     this.endSpeech();

@@ -22,7 +22,7 @@ export function remark(text: string, width: number, indent = "  "): string {
 
 export function trouble(kind: "error" | "warning", text: string, width: number): string {
   const rows = `${kind}: ${inert(text)}`.split("\n").flatMap((line) => wrap(line, width, "  "));
-  return rows.join("\n").replace(`${kind}:`, (kind === "error" ? style.red : style.yellow).bold);
+  return rows.join("\n").replace(`${kind}:`, (kind === "error" ? style.red : style.yellow).bold(`${kind}:`));
 }
 
 /** "0.4s", "14s", "2m 05s". */

@@ -1,4 +1,5 @@
 // A draft with history, search and completion around it.
+import { oneLine } from "../../workspace/text.js";
 import { Draft } from "./draft.js";
 import { fullText, type Message } from "./message.js";
 import type { Frame } from "./screen.js";
@@ -8,6 +9,8 @@ import { clip, padded, widthOf } from "./width.js";
 
 export class Editor {
   readonly draft = new Draft();
+  /** Text that Tab would put into the empty draft. Typing leaves it aside, so that a command is never added to it. */
+  offer: string | undefined;
   /** While the user looks through history: how far back, and what they were typing before. */
   private recall: { back: number; typing: Message; query?: string; missed?: boolean } | undefined;
   /** What Tab found, and which of it the draft holds now. */
@@ -28,6 +31,7 @@ export class Editor {
     if (this.searching && this.search(key, text)) return false;
     if (key !== "tab") this.menu = undefined;
     if (text !== undefined) draft.insert(text);
+    else if (this.offer && draft.text === "" && ["tab", "right", "end"].includes(key)) draft.paste(this.offer);
     else if (key === "return" && !draft.before.endsWith("\\")) return true;
     else if (key === "return") draft.replace(draft.cursor - 1, draft.cursor, "\n");
     else if (key === "enter" || key === "alt-return" || key === "alt-enter") draft.insert("\n");
@@ -52,6 +56,11 @@ export class Editor {
     const { rows, cursorRow, beforeCursor } = this.draft.layout(prompt, width);
     const first = Math.max(0, Math.min(cursorRow - Math.floor(maxRows / 2), rows.length - maxRows));
     const shown = rows.slice(first, first + maxRows);
+    if (this.offer && this.draft.text === "" && !this.searching) {
+      const hint = "  (Tab edits)";
+      const text = clip(visible(oneLine(this.offer, width)), Math.max(1, width - 1 - widthOf(prompt + hint)));
+      return { rows: [prompt + style.dim(text + hint)], cursorRow, beforeCursor };
+    }
     const menu = this.menuRows(width, maxRows - shown.length);
     return { rows: [...shown, ...menu], cursorRow: cursorRow - first, beforeCursor };
   }

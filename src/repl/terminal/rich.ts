@@ -128,6 +128,10 @@ export class RichTerminal extends Terminal {
     this.refresh();
   }
 
+  override offer(text: string): void {
+    this.editor.offer = text;
+  }
+
   close(): void {
     if (!this.active) return;
     this.screen.paint(this.finished, EMPTY_FRAME);
@@ -197,6 +201,10 @@ export class RichTerminal extends Terminal {
       return;
     }
     this.editor = this.newEditor();
+    if (this.question && /^(y(es)?|no?|a(lways)?)$/i.test(message.typed.trim())) {
+      this.print(style.yellow("  too early to count; answer again"));
+      return;
+    }
     this.help?.history.add(message);
     if (this.activity?.accepts(message)) this.activity.steering.push(fullText(message));
     else this.enqueue(message);
@@ -245,6 +253,9 @@ export class RichTerminal extends Terminal {
     const status = this.question ? [] : (this.activity?.rows() ?? []);
     if (this.question && !this.question.editor && this.editor.draft.text !== "") {
       status.push(style.yellow("  a question waits until you stop typing"));
+    }
+    if (this.question?.editor && this.editor.draft.text !== "") {
+      status.push(style.dim(`  your draft is kept: ${visible(oneLine(this.editor.draft.text, this.width))}`));
     }
     const waiting = this.waiting();
     if (waiting.length > 0) status.push(this.queuedRow(waiting));

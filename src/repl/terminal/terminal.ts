@@ -60,6 +60,8 @@ export abstract class Terminal {
   /** The live area is out of date. */
   refresh(): void {}
   bell(): void {}
+  /** Shows text in the empty prompt, for the user to take or leave. */
+  offer(_text: string): void {}
 
   /** The next message, or undefined at the end of input. */
   async read(): Promise<Message | undefined> {

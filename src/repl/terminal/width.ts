@@ -61,7 +61,8 @@ export function wrap(line: string, width: number, hang = /^ */.exec(line)?.[0] ?
   let [row, used] = ["", 0];
   for (const word of line.split(BREAK)) {
     const cells = widthOf(word);
-    if (row !== "" && used + cells > width) {
+    const foldsAnyway = cells > width && used < width / 2;
+    if (row !== "" && used + cells > width && !foldsAnyway) {
       rows.push(row);
       row = hang + word.trimStart();
       used = widthOf(row);
