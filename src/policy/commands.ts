@@ -106,12 +106,12 @@ function withoutGlobalOptions(name: string, args: string[]): string[] {
   return args.slice(Math.max(start, 0));
 }
 
-/** The `sandbox.excludedCommands` entry to offer. Never a prefix that would run any code, such as `node *`. */
+/** The `sandbox.excludedCommands` entry to offer. A prefix only for clients that need the user's keys, never `node *`. */
 export function suggestPattern(source: string, { parts }: CommandLine): string | undefined {
   const [name = "", subcommand = ""] = parts?.length === 1 ? (parts[0]?.split(" ") ?? []) : [];
   if (/^(gh|glab|docker|podman|kubectl|helm|aws|gcloud|az)$/.test(name)) return `${name} *`;
-  const hasSubcommands = /^(git|npm|pnpm|yarn|cargo|go|pip3?|uv|brew|terraform|systemctl)$/.test(name);
-  if (hasSubcommands && /^(?!(run|exec|dlx|x)$)[a-z][\w-]*$/.test(subcommand)) return `${name} ${subcommand} *`;
+  const prefix = `${name} ${subcommand}`;
+  if (/^(git (push|pull|fetch|clone|ls-remote|remote)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix)) return `${prefix} *`;
   const command = source.trim();
   return command.length <= 200 && !/[\n*]/.test(command) ? command : undefined;
 }

@@ -29,14 +29,18 @@ export function isWriteRule(rule: Rule): boolean {
 /** An allow rule is read in the narrowest way that it could be meant, any other in every way. */
 export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): PathPattern[] {
   const glob = rule.specifier ?? "";
-  if (rule.exact) return [{ root: glob.slice(1), depth: 0 }];
+  // "Always" for an edit covers that one file; for a read it may have been shown a folder.
+  if (rule.exact) return [{ root: glob.slice(1), rest: isWriteRule(rule) ? /^$/ : undefined, depth: 0 }];
   const allows = rule.behavior === "allow";
   const anyDepth = !/\/./.test(glob) && !/^(~|\.\.?)\/?$/.test(glob);
   let patterns: PathPattern[];
   if (glob.startsWith("//")) patterns = [split("/", glob)];
   else if (/^~(\/|$)/.test(glob)) patterns = [split(userHome, glob.slice(1))];
-  else if (glob.startsWith("/")) patterns = (allows ? [rule.base] : [rule.base, "/"]).map((base) => split(base, glob));
-  else {
+  else if (glob.startsWith("/")) {
+    // `/home/me/keys` is often meant as an absolute path, but `/lib/**` must not hide the system's libraries.
+    const mayBeAbsolute = !allows && /^\/[^/*?]+\/[^/*]/.test(glob);
+    patterns = (mayBeAbsolute ? [rule.base, "/"] : [rule.base]).map((base) => split(base, glob));
+  } else {
     patterns = [...new Set(allows ? [cwd] : [cwd, rule.base])].map((base) => split(base, glob));
     if (anyDepth) patterns.push(split(allows ? cwd : projectRoot, `**/${glob}`));
   }
@@ -83,9 +87,18 @@ export function covers({ root, rest }: PathPattern, path: string): boolean {
   return isInside(root, path) && (!rest || rest.test(relative(root, path)));
 }
 
-/** The real paths that the patterns cover now, for a sandbox, which knows no globs. Nearer paths are found first. */
-export function expand(patterns: PathPattern[]): { paths: string[]; complete: boolean } {
-  const paths = patterns.filter(({ rest }) => !rest).map(({ root }) => root);
+/** A real path that a rule covers. */
+export interface Covered {
+  rule: Rule;
+  path: string;
+  /** The rule matched the name of a link to it. */
+  isLink?: boolean;
+}
+
+/** What the rules cover now, for a sandbox, which knows no globs. Nearer paths are found first. */
+export function findCovered(rules: Rule[], places: Places): { covered: Covered[]; complete: boolean } {
+  const patterns = rules.flatMap((rule) => patternsOf(rule, places).map((pattern) => ({ rule, ...pattern })));
+  const covered: Covered[] = patterns.filter(({ rest }) => !rest).map(({ rule, root }) => ({ rule, path: root }));
   const globs = patterns.filter(({ rest }) => rest);
   const queue = [...new Set(globs.map(({ root }) => root))].map((root) => ({
     prefix: "",
@@ -95,16 +108,16 @@ export function expand(patterns: PathPattern[]): { paths: string[]; complete: bo
   }));
   let seen = 0;
   for (const folder of queue) {
-    if (seen > MAX_SEARCHED_ENTRIES) return { paths, complete: false };
-    const goesDeeper = folder.globs.some(({ depth }) => depth > folder.depth);
+    if (seen > MAX_SEARCHED_ENTRIES) return { covered, complete: false };
     for (const entry of entriesOf(join(folder.root, folder.prefix))) {
       seen++;
       const name = folder.prefix + entry.name;
-      if (folder.globs.some(({ rest }) => rest?.test(name))) paths.push(real(join(folder.root, name)));
-      else if (goesDeeper && entry.isDirectory() && !UNSEARCHED.has(entry.name)) {
-        queue.push({ ...folder, prefix: `${name}/`, depth: folder.depth + 1 });
-      }
+      const matching = folder.globs.filter(({ rest }) => rest?.test(name));
+      for (const { rule } of matching) covered.push({ rule, path: real(join(folder.root, name)), isLink: entry.isSymbolicLink() });
+      if (!entry.isDirectory() || UNSEARCHED.has(entry.name)) continue;
+      const deeper = folder.globs.filter((glob) => glob.depth > folder.depth && !matching.includes(glob));
+      if (deeper.length > 0) queue.push({ ...folder, globs: deeper, prefix: `${name}/`, depth: folder.depth + 1 });
     }
   }
-  return { paths, complete: true };
+  return { covered, complete: true };
 }

@@ -1,9 +1,9 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
-import { dirname, join, relative } from "node:path";
-import { readConfigText } from "../workspace/config-file.js";
+import { join, relative } from "node:path";
+import { gitPaths } from "../workspace/git-paths.js";
 import { absolutePath, isInside } from "../workspace/paths.js";
 import { type Places, projectFolders } from "../workspace/places.js";
-import { real } from "./disk.js";
+import { real, realUnder } from "./disk.js";
 
 /** Under the home folder: keys and tokens, shell start-up and history files, agents' credentials and sessions. */
 const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credentials .pypirc .pgpass .vault-token
@@ -58,8 +58,8 @@ export class Roots {
   /** All that is protected apart from git's own files, whose mounts the sandbox works out. */
   protectedPaths(): string[] {
     const folders = new Set([...projectFolders(this.#places), ...this.work]);
-    const config = [...folders].flatMap((dir) => [...AGENT_CONFIG, ...SETTINGS_FILES].map((name) => join(dir, name)));
-    const paths = [...config.map(real), ...this.#underHome(RUN_FROM_HOME), ...this.guarded];
+    const config = [...folders].flatMap((dir) => [...AGENT_CONFIG, ...SETTINGS_FILES].map((name) => realUnder(dir, name)));
+    const paths = [...config, ...this.#underHome(RUN_FROM_HOME), ...this.guarded];
     // A work dir such as .claude/worktrees/fix is no configuration.
     return outermost(paths.filter((path) => !isInside(path, this.#places.cwd)));
   }
@@ -70,18 +70,11 @@ export class Roots {
     const segments = relative(root, path).split("/");
     const at = segments.findIndex((name) => [".git", ...AGENT_CONFIG].includes(name.toLowerCase()));
     if (at !== -1) return join(root, ...segments.slice(0, at + 1));
-    return innermost([...this.protectedPaths(), ...this.#gitHooks()], path);
-  }
-
-  #gitHooks(): string[] {
-    const git = join(this.#places.projectRoot, ".git");
-    const custom = /^\s*hookspath\s*=\s*"?([^"\n]*[^"\s])/im.exec(readConfigText(join(git, "config")) ?? "")?.[1];
-    const paths = [join(git, "hooks"), absolutePath(custom ?? git, dirname(git), this.#places.userHome)];
-    return paths.map(real).filter((path) => !isInside(path, this.#places.cwd));
+    return innermost([...this.protectedPaths(), ...gitPaths(this.#places).protected], path);
   }
 
   #underHome(names: string): string[] {
-    return names.split(/\s+/).map((name) => real(join(this.#places.userHome, name)));
+    return names.split(/\s+/).map((name) => realUnder(this.#places.userHome, name));
   }
 }
 

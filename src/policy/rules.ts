@@ -49,6 +49,15 @@ export function parseRule(source: RuleSource, behavior: Behavior): Rule {
   return { ...source, behavior, tool: canonical(tool), specifier: specifier?.trim() || undefined };
 }
 
+/** The rule for an answer of "always". Spaces at the ends of a path or command are part of it. */
+export function exactRule(rule: string): Rule {
+  return { ...parseRule({ rule, base: "/" }, "allow"), specifier: RULE.exec(rule)?.[2], exact: true };
+}
+
+export function coversWholeTool({ specifier, exact }: Rule): boolean {
+  return specifier === undefined || (specifier === "*" && !exact);
+}
+
 /** The tool's name, as the rule spells it. */
 export function ruleTool(rule: string): string {
   return rule.replace(/\(.*/s, "").trim();

@@ -23,6 +23,9 @@ export interface Grant {
   excludedCommands?: string[];
 }
 
+/** "allow" answers any question but an ask rule's or plan mode's. "confined" counts only as an allow rule for the tool. */
+export type HookDecision = "allow" | "confined" | "ask";
+
 export type Verdict =
   | { decision: "allow" }
   | { decision: "deny"; reason: string }

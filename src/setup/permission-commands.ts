@@ -15,7 +15,7 @@ export function permissionCommands({ policy }: Services): Command[] {
       name: "mode",
       description: "Show or change the permission mode",
       argumentHint: "[MODE]",
-      run(args, context) {
+      run(args) {
         if (!args.trim()) {
           const rows = PERMISSION_MODES.map((mode) => [
             mode === policy.mode ? `${mode} (now)` : mode,
@@ -23,11 +23,8 @@ export function permissionCommands({ policy }: Services): Command[] {
           ]);
           return { table: [["mode", "what it does"], ...rows] };
         }
-        const [before, mode] = [policy.mode, parseMode(args.trim())];
-        policy.mode = mode;
-        if (before === "plan" && mode !== "plan") context.note("Plan mode has ended: you may change files.");
-        if (before !== "plan" && mode === "plan") context.note("Plan mode is on: change nothing, and present a plan.");
-        return `${mode}: ${MODE_SUMMARIES[mode]}`;
+        policy.mode = parseMode(args.trim());
+        return `${policy.mode}: ${MODE_SUMMARIES[policy.mode]}`;
       },
     },
     {

@@ -1,0 +1,48 @@
+// What each part of the policy says about one thing that a call touches.
+import type { Places } from "../workspace/places.js";
+import type { Roots } from "./roots.js";
+import { coversWholeTool, namesTool, type Rule, shellQuote } from "./rules.js";
+import type { Grant, PermissionMode, Verdict } from "./types.js";
+
+/** All that a judgement depends on. */
+export interface Standing {
+  readonly places: Places;
+  readonly mode: PermissionMode;
+  readonly rules: readonly Rule[];
+  readonly roots: Roots;
+  readonly excludedCommands: readonly string[];
+  /** "off" is the user's choice; "none" means that no sandbox works here. */
+  confinement(): Promise<"sandboxed" | "off" | "none">;
+}
+
+/** `firm` marks a question that neither a hook nor `bypassPermissions` answers for the user. */
+export type Finding = Verdict & { firm?: boolean };
+
+export const ALLOW: Finding = { decision: "allow" };
+
+export function ask(reason: string, hint: string, always?: Grant): Finding {
+  return { decision: "ask", reason, hint, always };
+}
+
+export function firm(reason: string, hint: string, always?: Grant): Finding {
+  return { ...ask(reason, hint, always), firm: true };
+}
+
+/** Among matching rules, deny beats ask, which beats allow. */
+export function objection(rules: Rule[]): Finding | undefined {
+  const [denies, asks] = ["deny", "ask"].map((wanted) => rules.find(({ behavior }) => behavior === wanted));
+  if (denies) return { decision: "deny", reason: `the rule ${denies.rule} denies it` };
+  return asks && firm(`the rule ${asks.rule} asks first`, "Take that rule out of permissions.ask to allow it.");
+}
+
+export function rulesFor({ rules }: Standing, tool: string): Rule[] {
+  return rules.filter((rule) => namesTool(rule, tool));
+}
+
+export function allowsWholeTool(standing: Standing, tool: string): boolean {
+  return rulesFor(standing, tool).some((rule) => rule.behavior === "allow" && coversWholeTool(rule));
+}
+
+export function allowFlag(rule: string): string {
+  return `Allow it with --allowedTools ${shellQuote(rule)}`;
+}

@@ -1,0 +1,59 @@
+// The shell parser is loaded only when a rule needs it.
+import type { CommandLine } from "./commands.js";
+import { ALLOW, allowFlag, allowsWholeTool, ask, type Finding, firm, objection, rulesFor, type Standing } from "./findings.js";
+import { coversWholeTool, matchesWords } from "./rules.js";
+
+export async function judgeCommand(standing: Standing, tool: string, command: string, unsandboxed: boolean): Promise<Finding> {
+  const rules = rulesFor(standing, tool).filter((rule) => !coversWholeTool(rule));
+  const patterns = rules.flatMap((rule) => (rule.behavior === "allow" && !rule.exact ? (rule.specifier ?? []) : []));
+  const limits = rules.filter(({ behavior }) => behavior !== "allow");
+  const granted = rules.some(({ exact, specifier }) => exact && specifier === command);
+  const always = { description: "this exact command, for this run", rules: [`${tool}(${command})`] };
+
+  const line = limits.length > 0 ? await read(command) : undefined;
+  const objected = objection(limits.filter(({ specifier = "" }) => line?.suspects.some((text) => matchesWords(specifier, text))));
+  if (objected?.decision === "deny") return objected;
+  const confinement = await standing.confinement();
+  const excluded = await isExcluded(standing, command);
+  const leaves = confinement === "sandboxed" && (unsandboxed || excluded);
+  // Whatever else is asked, the user must hear that a yes also lifts the sandbox.
+  const telling = (reason: string): string => (leaves ? `${reason}, and it would run outside the sandbox` : reason);
+
+  if (objected?.decision === "ask") return { ...objected, reason: telling(objected.reason) };
+  if (line?.unknown && !granted && !patterns.includes(command.trim())) {
+    const reason = "its text does not show all that it runs, so the deny and ask rules cannot be checked";
+    return firm(telling(reason), "Write the command out plainly.", leaves ? undefined : always);
+  }
+  if (standing.mode === "plan") {
+    if (confinement === "sandboxed" && !unsandboxed) return ALLOW;
+    return firm("plan mode cannot keep an unsandboxed command from writing", "Choose another --permission-mode.");
+  }
+  if (leaves && !excluded) {
+    const pattern = (await import("./commands.js")).suggestPattern(command, line ?? (await read(command)));
+    const description = `\`${pattern}\` outside the sandbox, from now on`;
+    const hint = "Allow it with sandbox.excludedCommands in settings, or --no-sandbox";
+    return ask("it would run outside the sandbox", hint, pattern ? { ...always, description, excludedCommands: [pattern] } : undefined);
+  }
+
+  const isAuto = standing.mode === "auto";
+  if (granted || allowsWholeTool(standing, tool) || (isAuto && (confinement !== "none" || excluded))) return ALLOW;
+  if (patterns.length > 0 && coversCommand(patterns, command, line ?? (await read(command)))) return ALLOW;
+  const hint = allowFlag(command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
+  if (confinement === "none") return ask("no sandbox works here", isAuto ? `${hint} or --no-sandbox` : hint, always);
+  return ask(telling("no rule allows this command"), `${hint} or --permission-mode auto`, always);
+}
+
+/** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */
+export async function isExcluded({ excludedCommands, mode }: Standing, command: string): Promise<boolean> {
+  return excludedCommands.length > 0 && mode !== "plan" && coversCommand(excludedCommands, command, await read(command));
+}
+
+async function read(command: string): Promise<CommandLine> {
+  return (await import("./commands.js")).readCommandLine(command);
+}
+
+/** A wildcard never reaches across `&&` or into a redirection: a pattern spells out the line, or each part matches. */
+function coversCommand(patterns: readonly string[], command: string, { parts = [] }: CommandLine): boolean {
+  if (patterns.some((pattern) => pattern.replaceAll("\\*", "*") === command.trim())) return true;
+  return parts.length > 0 && parts.every((part) => patterns.some((pattern) => matchesWords(pattern, part)));
+}

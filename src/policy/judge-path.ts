@@ -1,0 +1,59 @@
+import { statSync } from "node:fs";
+import { dirname } from "node:path";
+import { attempt } from "../workspace/attempt.js";
+import { displayPath, isInside } from "../workspace/paths.js";
+import { ALLOW, allowFlag, allowsWholeTool, ask, type Finding, objection, type Standing } from "./findings.js";
+import { covers, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
+import { type Rule, shellQuote } from "./rules.js";
+import type { Grant } from "./types.js";
+
+/** `path` is a real path. */
+export function judgePath(standing: Standing, tool: string, writes: boolean, path: string): Finding {
+  const { places, roots, mode } = standing;
+  if (/^\/proc\/.*\/environ$/.test(path)) return { decision: "deny", reason: "a process's environment can hold keys" };
+  const matches = standing.rules
+    .filter((rule) => governs(rule, writes))
+    .flatMap((rule) => patternsOf(rule, places).flatMap((each) => (covers(each, path) ? { rule, root: each.root } : [])));
+  const objected = objection(matches.map(({ rule }) => rule));
+  if (objected?.decision === "deny") return objected;
+
+  const named = matches.filter(({ rule }) => rule.behavior === "allow").map(({ root }) => root);
+  const inScratch = roots.opens(roots.scratch, path);
+  if (writes && mode === "plan" && !inScratch && roots.opens([...roots.work, ...named], path)) {
+    return { decision: "deny", reason: "plan mode allows no edits. Present the plan; the user can then switch modes" };
+  }
+  if (objected) return objected;
+  const isOpen = roots.opens([...roots.work, ...roots.scratch, ...named, ...(writes ? [] : roots.readable)], path);
+  if (isOpen && !writes) return ALLOW;
+
+  const shown = displayPath(places.cwd, path);
+  const rule = `${writes ? "Edit" : "Read"}(/${path})`;
+  const protection = writes && !inScratch ? roots.protectionAround(path) : undefined;
+  const isProtected = protection !== undefined && !named.some((root) => isInside(protection, root));
+  const isFirm = writes && mode === "plan";
+  if (!isOpen && roots.secretAround(path)) return { ...ask(`${shown} may hold secrets`, allowFlag(rule)), firm: isFirm };
+  if (isProtected) {
+    return { ...ask(`${shown} is protected: what it holds can run outside the sandbox`, allowFlag(rule)), firm: isFirm };
+  }
+  if (!isOpen) {
+    const hint = `Allow it with --add-dir ${shellQuote(isFolder(path) ? path : dirname(path))}`;
+    return { ...ask(`${shown} is outside the work dir`, hint, isFirm ? undefined : grant(rule, writes, shown, path)), firm: isFirm };
+  }
+  if (named.length > 0 || allowsWholeTool(standing, tool) || /^(auto|acceptEdits|plan)$/.test(mode)) return ALLOW;
+  const hint = `Allow it with --permission-mode acceptEdits or --allowedTools ${tool}`;
+  return ask("no rule allows this edit", hint, grant(rule, writes, shown, path));
+}
+
+/** What may be changed may be read, and what may not be read may not be changed. */
+export function governs(rule: Rule, writes: boolean): boolean {
+  return isPathRule(rule) && (isWriteRule(rule) === writes || writes !== (rule.behavior === "allow"));
+}
+
+function grant(rule: string, writes: boolean, shown: string, path: string): Grant {
+  const what = writes ? `edits to ${shown}` : `reading ${isFolder(path) ? "all in " : ""}${shown}`;
+  return { description: `${what}, for this run`, rules: [rule] };
+}
+
+function isFolder(path: string): boolean {
+  return attempt(() => statSync(path).isDirectory()) ?? false;
+}
