@@ -1,11 +1,11 @@
 import { createWriteStream } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { bodyLines } from "../inspect/bodies.js";
 import { writeInspectPage } from "../inspect/page.js";
 import { findSession, listSessions } from "../session/store.js";
 import { codeOf, messageOf, UserError } from "../workspace/errors.js";
-import { realPath } from "../workspace/paths.js";
+import { isInside, realPath } from "../workspace/paths.js";
 import type { Places } from "../workspace/places.js";
 import { inert } from "../workspace/terminal-text.js";
 
@@ -19,8 +19,8 @@ export interface InspectOptions {
 
 export async function runInspect({ places, session, json, out }: InspectOptions): Promise<number> {
   const { path } = session ? findSession(places, session) : latestSession(places);
-  if (out !== undefined && realPath(resolve(out)) === realPath(path)) {
-    throw new UserError(`${out} is the session itself. Give --out another file.`);
+  if (out !== undefined && isInside(realPath(dirname(path)), realPath(resolve(out)))) {
+    throw new UserError(`${out} lies among the saved sessions. Give --out another file.`);
   }
   if (json) await printBodies(path, out);
   else process.stdout.write(`${inert(await writeInspectPage(path, places, out && resolve(out), process.env))}\n`);

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
 import type { LogRecord } from "../session/records.js";
 import { subagentFolder } from "../session/store.js";
 import { messageOf, UserError } from "../workspace/errors.js";
-import { realPath } from "../workspace/paths.js";
+import { absolutePath, realPath } from "../workspace/paths.js";
 import type { Env, Places } from "../workspace/places.js";
 import { writeFileSafely } from "../workspace/safe-write.js";
 import type { PageData } from "./data.js";
@@ -14,12 +14,14 @@ import { hideKeys, loadLogs } from "./load.js";
 declare const INSPECT_VIEWER: { script: string; style: string };
 
 /** Gives the page's path. By default it lies beside the session, and is deleted with it. */
-export async function writeInspectPage(logPath: string, places: Places, out?: string, env: Env = {}): Promise<string> {
+export async function writeInspectPage(logPath: string, places: Places, out: string | undefined, env: Env): Promise<string> {
   if (!existsSync(logPath)) throw new UserError("This session has no saved requests yet. Send one first.");
   const { logs, damagedLines } = loadLogs(logPath);
   const html = renderPage({ logs: logs.map((records) => records.map(withoutUnsent)), damagedLines }, env);
-  const path = out === undefined ? join(subagentFolder(logPath), "inspect.html") : resolve(places.cwd, out);
+  const path = out === undefined ? join(subagentFolder(logPath), "inspect.html") : absolutePath(out, places.cwd, places.userHome);
   try {
+    const old = statSync(path, { throwIfNoEntry: false });
+    if (old?.isFile() && old.size > 0 && !/\.html?$/i.test(path)) throw new Error(`${path} exists and is not a page.`);
     await writeFileSafely(realPath(path), Buffer.from(html), { backupDir: join(places.home, "backups"), mode: 0o600 });
   } catch (error) {
     throw new UserError(`${messageOf(error)} Choose another file with: minicoder inspect --out FILE`);
