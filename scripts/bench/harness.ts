@@ -1,10 +1,11 @@
-// What every part of the benchmark needs: folders, timed runs against the fake API, and a way to report.
+// What every part of the benchmark needs: timed runs against the fake API, and a way to report.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { startFakeApi } from "../../test/support/fake-api.js";
-import { builtCommand, childEnv } from "../command.js";
+import { readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { RequestBody } from "../../src/model/types.js";
+import { type Arrival, type FakeApi, startFakeApi } from "../../test/support/fake-api.js";
+import { builtCommand, childEnv, type Place } from "../command.js";
 
 const RUN_DEADLINE_MS = 15 * 60_000;
 
@@ -21,11 +22,6 @@ export interface Bench {
   /** Removed at the end. */
   temp: string;
   report(figure: Figure): void;
-}
-
-export interface Place {
-  cwd: string;
-  home: string;
 }
 
 /** minicoder or a peer: how to start it for one task, and how to call its tools. */
@@ -48,21 +44,6 @@ export const CLAUDE_TOOLS: Pick<Agent, "read" | "write" | "bash"> = {
 export function minicoder(...flags: string[]): Agent {
   const argv = [process.execPath, builtCommand(), "-p", "go", ...flags];
   return { name: "minicoder", strict: true, launch: () => ({ argv }), ...CLAUDE_TOOLS };
-}
-
-export function writeTree(dir: string, files: Record<string, string>): void {
-  for (const [name, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(dir, name)), { recursive: true });
-    writeFileSync(join(dir, name), content);
-  }
-}
-
-export function newPlace({ temp }: Bench, files: Record<string, string> = {}): Place {
-  const root = mkdtempSync(join(temp, "run-"));
-  const place = { cwd: join(root, "project"), home: join(root, "home") };
-  for (const dir of Object.values(place)) mkdirSync(dir);
-  writeTree(place.cwd, files);
-  return place;
 }
 
 export function procText(path: string): string {
@@ -123,20 +104,20 @@ export interface Task extends Run {
   steps: { ms: number; results: { text: string; isError: boolean }[] }[];
 }
 
-export const startApi = ({ strict }: Agent) => startFakeApi([], { strict, retain: false });
+export const startApi = ({ strict }: Agent): Promise<FakeApi> => startFakeApi([], { strict, retain: false });
 
 /** One headless run in which the model gives `replies` and then says "done". Pass `api` to keep one across runs. */
 export async function runTask(
   agent: Agent,
   place: Place,
   replies: object[] = [],
-  options: RunOptions & { api?: Awaited<ReturnType<typeof startApi>> } = {},
+  options: RunOptions & { api?: FakeApi } = {},
 ): Promise<Task> {
   const api = options.api ?? (await startApi(agent));
   const steps: Task["steps"] = [];
   let first: { bytes: number; receivedAt: number } | undefined;
   let sentAt = 0;
-  function answer(body, { bytes, receivedAt, response }): object {
+  function answer(body: RequestBody, { bytes, receivedAt, response }: Arrival): object {
     // A peer's side requests, such as for a title, offer no tools.
     if (!body.tools?.length) return { text: "done", sticky: true };
     if (first) steps.push({ ms: receivedAt - sentAt, results: api.results(body) });

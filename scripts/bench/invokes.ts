@@ -1,9 +1,10 @@
 // Fifty agents at once in one process, through the built library.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { bash, call, startFakeApi } from "../../test/support/fake-api.js";
-import { builtCommand, ROOT } from "../command.js";
-import { amount, type Bench, megabytesIn, newPlace, procText, runProgram } from "./harness.js";
+import type { RequestBody } from "../../src/model/types.js";
+import { type Arrival, bash, call, startFakeApi } from "../../test/support/fake-api.js";
+import { builtCommand, newPlace, ROOT } from "../command.js";
+import { amount, type Bench, megabytesIn, procText, runProgram } from "./harness.js";
 
 const AGENTS = 50;
 const HOST = `
@@ -30,9 +31,9 @@ function descendantsMegabytes(pid: number): number {
 export async function invokes(bench: Bench): Promise<void> {
   builtCommand();
   const names = Array.from({ length: AGENTS }, (_, n) => `agent-${n}`);
-  const place = newPlace(bench, Object.fromEntries(names.map((name) => [`${name}/README.md`, name])));
+  const place = newPlace(bench.temp, Object.fromEntries(names.map((name) => [`${name}/README.md`, name])));
   let crossed = 0;
-  function answer(body, { headers }): object {
+  function answer(body: RequestBody, { headers }: Arrival): object {
     const [name, ...others] = agentsNamedIn([headers, body]);
     crossed += others.length + Number(headers.authorization !== `Bearer key-of-${name}`);
     const script = [call("Write", { file_path: "own.txt", content: name }), bash("cat own.txt")];

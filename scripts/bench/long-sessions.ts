@@ -1,8 +1,8 @@
 // Long sessions: how well the cache is used, and how costs grow with the history.
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { builtCommand } from "../command.js";
-import { amount, type Bench, inTurn, median, minicoder, newPlace, runProgram, runTask, startApi } from "./harness.js";
+import { builtCommand, newPlace } from "../command.js";
+import { amount, type Bench, inTurn, median, minicoder, runProgram, runTask, startApi } from "./harness.js";
 
 const FILES = Object.fromEntries(
   Array.from({ length: 40 }, (_, n) => [`src/part-${n}.js`, `export const part = ${n};\n`.repeat(10)]),
@@ -19,7 +19,7 @@ function workingStep(n: number): object {
 }
 
 export async function cache(bench: Bench): Promise<void> {
-  const place = newPlace(bench, FILES);
+  const place = newPlace(bench.temp, FILES);
   const api = await startApi(minicoder());
   const script = Array.from({ length: 200 }, (_, n) => workingStep(n));
   try {
@@ -44,7 +44,7 @@ export async function cache(bench: Bench): Promise<void> {
 }
 
 async function measureSession(bench: Bench, length: number): Promise<[name: string, value: number, unit: string][]> {
-  const place = newPlace(bench, FILES);
+  const place = newPlace(bench.temp, FILES);
   const api = await startApi(minicoder());
   try {
     const script = Array.from({ length }, (_, n) => ({ text: "Reading on.", calls: [read(n)] }));

@@ -1,9 +1,10 @@
 // `npm run bench`: minicoder's own costs, against a fake API that answers at once. docs/benchmarks.md has the method.
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
-import { availableParallelism, cpus, loadavg, tmpdir } from "node:os";
+
+import { availableParallelism, cpus, loadavg } from "node:os";
 import { join, resolve } from "node:path";
-import { InvalidArgumentError, Option, program } from "commander";
+import { Option, program } from "commander";
 import { messageOf } from "../../src/workspace/errors.js";
+import { positiveInteger, startTable, tempFolder } from "../command.js";
 import type { Bench, Figure } from "./harness.js";
 import { invokes } from "./invokes.js";
 import { cache, growth } from "./long-sessions.js";
@@ -14,15 +15,10 @@ import { flood, sandbox, steps } from "./steps.js";
 
 const PARTS = { "one-shot": oneShot, prompt, skills, steps, sandbox, flood, cache, growth, snapshots, invokes };
 
-function positive(text: string): number {
-  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number from 1 up.");
-  return Number(text);
-}
-
 const options = program
   .name("npm run bench --")
   .addOption(new Option("--only <parts...>", "run only these parts").choices([...Object.keys(PARTS), "peers"]))
-  .option("--runs <n>", "repetitions of each timed run", positive, 11)
+  .option("--runs <n>", "repetitions of each timed run", positiveInteger, 11)
   .option("--peers", "also install Claude Code and pi, and compare with them")
   .option("--scratch <dir>", "keep the peers here, and use those that it already holds")
   .option("--install-only", "install the peers into --scratch and stop")
@@ -30,13 +26,6 @@ const options = program
   .parse()
   .opts();
 if (options.installOnly && !options.scratch) program.error("--install-only needs --scratch DIR.");
-
-const verdicts: boolean[] = [];
-function report({ name, value, target = "", met }: Figure): void {
-  if (met !== undefined) verdicts.push(met);
-  const verdict = met === undefined ? "" : met ? "met" : "MISSED";
-  console.log(`| ${name.padEnd(44)} | ${value.padEnd(56)} | ${target.padEnd(14)} | ${verdict.padEnd(6)} |`);
-}
 
 /** A part that cannot run fails the benchmark, but not the parts after it. */
 async function attempt(name: string, work: () => unknown): Promise<void> {
@@ -48,14 +37,9 @@ async function attempt(name: string, work: () => unknown): Promise<void> {
   }
 }
 
-const bench: Bench = {
-  runs: options.runs,
-  temp: realpathSync(mkdtempSync(join(tmpdir(), "minicoder-bench-"))),
-  report,
-};
-process.on("exit", () => rmSync(bench.temp, { recursive: true, force: true, maxRetries: 3 }));
+const temp = tempFolder("bench");
 process.on("SIGINT", () => process.exit(130));
-const scratch = resolve(process.env.INIT_CWD ?? ".", options.scratch ?? join(bench.temp, "peers"));
+const scratch = resolve(process.env.INIT_CWD ?? ".", options.scratch ?? join(temp, "peers"));
 const withPeers = options.peers || options.only?.includes("peers");
 if (withPeers || options.installOnly) await attempt("The peers", () => installPeers(scratch));
 if (options.installOnly || process.exitCode) process.exit();
@@ -63,13 +47,16 @@ if (options.installOnly || process.exitCode) process.exit();
 console.log(
   `Node ${process.version}, ${availableParallelism()} cores (${cpus()[0]?.model}), load ${loadavg()[0].toFixed(1)}.`,
 );
-console.log(`Medians of ${bench.runs} (lowest-highest), against a fake API. The cache is simulated.`);
-const parts = Object.entries(PARTS).filter(([name]) => options.only?.includes(name) ?? true);
-if (parts.length > 0) {
-  console.log();
-  report({ name: "Figure", value: "Measured", target: "Target" });
-  console.log(`|${[46, 58, 16, 8].map((width) => "-".repeat(width)).join("|")}|`);
+console.log(`Medians of ${options.runs} (lowest-highest), against a fake API. The cache is simulated.\n`);
+const verdicts: boolean[] = [];
+let printRow: ((cells: string[]) => void) | undefined;
+function report({ name, value, target = "", met }: Figure): void {
+  if (met !== undefined) verdicts.push(met);
+  printRow ??= startTable({ Figure: 44, Measured: 56, Target: 14, Result: 6 });
+  printRow([name, value, target, met === undefined ? "" : met ? "met" : "MISSED"]);
 }
+const bench: Bench = { runs: options.runs, temp, report };
+const parts = Object.entries(PARTS).filter(([name]) => options.only?.includes(name) ?? true);
 for (const [name, part] of parts) await attempt(name, () => part(bench));
 if (withPeers) await attempt("The peers", async () => verdicts.push(...(await comparePeers(bench, scratch))));
 console.log(`\n${verdicts.filter(Boolean).length} of ${verdicts.length} targets met.`);

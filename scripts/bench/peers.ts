@@ -2,19 +2,8 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import {
-  type Agent,
-  type Bench,
-  CLAUDE_TOOLS,
-  inTurn,
-  median,
-  minicoder,
-  newPlace,
-  type Place,
-  runTask,
-  spread,
-  writeTree,
-} from "./harness.js";
+import { newPlace, type Place, startTable, writeTree } from "../command.js";
+import { type Agent, type Bench, CLAUDE_TOOLS, inTurn, median, minicoder, runTask, spread } from "./harness.js";
 import { echoStep, floodStep, readStep, writeStep } from "./steps.js";
 
 const PACKAGES = { claude: "@anthropic-ai/claude-code", pi: "@earendil-works/pi-coding-agent" };
@@ -81,57 +70,46 @@ function findPeers(scratch: string): Agent[] {
 /** Prints a Markdown table, and returns whether each target was met. */
 export async function comparePeers(bench: Bench, scratch: string): Promise<boolean[]> {
   const agents = [minicoder("--model", MODEL), ...findPeers(scratch)];
-  const places = agents.map(() => newPlace(bench));
-  const measure = <T>(work: (agent: Agent, place: Place) => Promise<T>, runs = bench.runs): Promise<T[][]> =>
-    inTurn(
-      runs,
-      agents.map((agent, index) => () => work(agent, places[index])),
-    );
-  const pick = <T>(samples: T[][], of: (sample: T) => number): number[][] => samples.map((own) => own.map(of));
   const verdicts: boolean[] = [];
-
-  function row(
-    name: string,
-    unit: string,
-    samples: number[][],
-    target: string,
-    test: (ratios: number[]) => boolean,
-  ): void {
-    const ratios = samples.slice(1).map((theirs) => median(samples[0]) / median(theirs));
-    const cells = samples.map((own, at) => spread(own, unit) + (at > 0 ? `, ${ratios[at - 1].toFixed(2)}x` : ""));
-    verdicts.push(test(ratios));
-    console.log(`| ${[name, ...cells, target, verdicts.at(-1) ? "met" : "MISSED"].join(" | ")} |`);
-  }
-  const within = (limit: number) => (ratios: number[]) => Math.max(...ratios) <= limit;
-
   const piNode = execFileSync(nodeForPi(scratch), ["-v"], { encoding: "utf8", env: {} }).trim();
   console.log(`\nEach ratio is minicoder's median over the peer's. pi runs on Node ${piNode}.\n`);
-  console.log(`| Figure | ${agents.map(({ name }) => name).join(" | ")} | Target | |\n${"|---".repeat(6)}|`);
-  const times = await measure(async (agent, place) => (await runTask(agent, place)).ms);
-  row("One-shot `-p`, start to exit", "ms", times, "at most 0.5x", within(0.5));
+  const columns = Object.fromEntries(agents.map(({ name }) => [name, 30]));
+  const printRow = startTable({ Figure: 41, ...columns, Target: 22, Result: 6 });
+
+  function measure<T>(work: (agent: Agent, place: Place) => Promise<T>, runs = bench.runs): Promise<T[][]> {
+    const contenders = agents.map((agent) => work.bind(undefined, agent, newPlace(bench.temp)));
+    return inTurn(runs, contenders);
+  }
+  function row(name: string, unit: string, samples: number[][], [target, isMet]: Target): void {
+    const [ours, ...theirs] = samples.map(median);
+    const ratios = theirs.map((value) => ours / value);
+    const cells = samples.map((own, at) => spread(own, unit) + (at > 0 ? `, ${ratios[at - 1].toFixed(2)}x` : ""));
+    verdicts.push(isMet(ratios, ours));
+    printRow([name, ...cells, target, verdicts.at(-1) ? "met" : "MISSED"]);
+  }
+
+  const times = await measure((agent, place) => runTask(agent, place));
+  row("One-shot `-p`, start to exit", "ms", pick(times, "ms"), within(0.5));
   const tasks = await measure((agent, place) => runTask(agent, place, [], { watchMemory: true }));
-  row(
-    "Its peak memory",
-    "MB",
-    pick(tasks, (task) => task.megabytes),
-    "at most 0.6x",
-    within(0.6),
-  );
-  const bytes = pick(tasks, (task) => task.firstRequest.bytes);
-  row("Its first request", "B", bytes, "under 1x", (ratios) => Math.max(...ratios) < 1);
-  row("Step: Read of 200 lines", "ms", await measure(readStep), "at most 0.6x", within(0.6));
-  const echoes = await measure(echoStep);
-  row("Step: `echo`, only ours sandboxed", "ms", echoes, "at most 1x Claude Code", ([claude]) => claude <= 1);
-  row("Step: 200 KB Write in 24-character deltas", "ms", await measure(writeStep), "at most 1x", within(1));
+  row("Its peak memory", "MB", pick(tasks, "megabytes"), within(0.6));
+  const requests = pick(tasks, "firstRequest");
+  row("Its first request", "B", pick(requests, "bytes"), ["under 1x", (ratios) => Math.max(...ratios) < 1]);
+  row("Step: Read of 200 lines", "ms", await measure(readStep), within(0.6));
+  const echoTarget: Target = ["at most 1x Claude Code", ([claude]) => claude <= 1];
+  row("Step: `echo`, only ours sandboxed", "ms", await measure(echoStep), echoTarget);
+  row("Step: 200 KB Write in 24-character deltas", "ms", await measure(writeStep), within(1));
   const floods = await measure(floodStep, Math.min(bench.runs, 5));
-  row(
-    "Step: a command that prints 300 MB",
-    "ms",
-    pick(floods, ({ ms }) => ms),
-    "at most 1x",
-    within(1),
-  );
-  const memory = pick(floods, ({ megabytes }) => megabytes);
-  row("Its peak memory", "MB", memory, "under 100 MB", () => median(memory[0]) < 100);
+  row("Step: a command that prints 300 MB", "ms", pick(floods, "ms"), within(1));
+  row("Its peak memory", "MB", pick(floods, "megabytes"), ["under 100 MB", (_, ours) => ours < 100]);
   return verdicts;
+}
+
+type Target = [text: string, isMet: (ratios: number[], ours: number) => boolean];
+
+function within(limit: number): Target {
+  return [`at most ${limit}x`, (ratios) => Math.max(...ratios) <= limit];
+}
+
+function pick<T, K extends keyof T>(samples: T[][], field: K): T[K][][] {
+  return samples.map((own) => own.map((sample) => sample[field]));
 }

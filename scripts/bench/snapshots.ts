@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Snapshots } from "../../src/extensions/checkpoints/snapshots.js";
 import { findPlaces } from "../../src/workspace/places.js";
-import { amount, type Bench, inTurn, newPlace, ratioFigure, runProgram, writeTree } from "./harness.js";
+import { newPlace, writeTree } from "../command.js";
+import { amount, type Bench, inTurn, ratioFigure, runProgram } from "./harness.js";
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
   const startedAt = performance.now();
@@ -11,7 +12,7 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
 }
 
 async function measureTree(bench: Bench, size: number, limit?: number): Promise<void> {
-  const place = newPlace(bench);
+  const place = newPlace(bench.temp);
   for (let n = 0; n < size; n++) {
     const path = `package-${Math.floor(n / 1000)}/folder-${Math.floor(n / 25)}/file-${n}.js`;
     writeTree(place.cwd, { [path]: `export const value = ${n};\n`.repeat(20) });

@@ -1,14 +1,12 @@
 // How long it takes to start: for one task, to the prompt, and with many skills.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { builtCommand, childEnv } from "../command.js";
+import { builtCommand, childEnv, newPlace, type Place } from "../command.js";
 import {
   type Bench,
   inTurn,
   median,
   minicoder,
-  newPlace,
-  type Place,
   ratioFigure,
   runTask,
   spread,
@@ -17,7 +15,7 @@ import {
 } from "./harness.js";
 
 export async function oneShot(bench: Bench): Promise<void> {
-  const [agent, place] = [minicoder(), newPlace(bench)];
+  const [agent, place] = [minicoder(), newPlace(bench.temp)];
   const [node, times] = await inTurn(bench.runs, [timeOfNode(place), async () => (await runTask(agent, place)).ms]);
   bench.report(ratioFigure("One-shot -p, start to exit", times, node, "node -e 0", 3.5));
 
@@ -44,8 +42,8 @@ export async function skills(bench: Bench): Promise<void> {
     `---\nname: skill-${n}\ndescription: Use when the task is about topic ${n}, or when the user asks for it by name.\n---\n${"Follow this step.\n".repeat(100)}`,
   ];
   const places = [
-    newPlace(bench),
-    newPlace(bench, Object.fromEntries(Array.from({ length: 100 }, (_, n) => skill(n)))),
+    newPlace(bench.temp),
+    newPlace(bench.temp, Object.fromEntries(Array.from({ length: 100 }, (_, n) => skill(n)))),
   ];
   const [plain, skilled] = await inTurn(
     bench.runs,
@@ -58,7 +56,7 @@ export async function skills(bench: Bench): Promise<void> {
 }
 
 export async function prompt(bench: Bench): Promise<void> {
-  const place = newPlace(bench);
+  const place = newPlace(bench.temp);
   const api = await startApi(minicoder());
   const [node, times] = await inTurn(bench.runs, [
     () => timeInTerminal('"$NODE" -e 0; echo "you>"; read line', place, api.url),

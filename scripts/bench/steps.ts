@@ -1,6 +1,7 @@
 // The agent's own time in a step: from the model's reply to the next request.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { newPlace, type Place, writeTree } from "../command.js";
 import {
   type Agent,
   amount,
@@ -8,20 +9,15 @@ import {
   inTurn,
   median,
   minicoder,
-  newPlace,
-  type Place,
   runTask,
   spread,
   type Task,
   timeOfNode,
-  writeTree,
 } from "./harness.js";
 
 const STEPS = [0, 1, 2, 3, 4, 5, 6];
-const sourceLines = (count: number): string =>
-  Array.from({ length: count }, (_, n) => `export const value${String(n).padStart(4, "0")} = "abcdefghijklm";\n`).join(
-    "",
-  );
+const sourceLine = (n: number): string => `export const value${String(n).padStart(4, "0")} = "abcdefghijklm";\n`;
+const sourceLines = (count: number): string => Array.from({ length: count }, (_, n) => sourceLine(n)).join("");
 let fileNumber = 0;
 /** Each step gets a new file, since an agent may skip a file that it has read, or refuse one that it has not. */
 const newFiles = ({ cwd }: Place): string[] => STEPS.map(() => join(cwd, `file-${fileNumber++}.js`));
@@ -35,25 +31,13 @@ function stepTime({ steps }: Task, expected = ""): number {
 export async function readStep(agent: Agent, place: Place): Promise<number> {
   const paths = newFiles(place);
   writeTree("/", Object.fromEntries(paths.map((path) => [path, sourceLines(200)])));
-  return stepTime(
-    await runTask(
-      agent,
-      place,
-      paths.map((path) => ({ calls: [agent.read(path)] })),
-    ),
-    "value0199",
-  );
+  const replies = paths.map((path) => ({ calls: [agent.read(path)] }));
+  return stepTime(await runTask(agent, place, replies), "value0199");
 }
 
 export async function echoStep(agent: Agent, place: Place): Promise<number> {
-  return stepTime(
-    await runTask(
-      agent,
-      place,
-      STEPS.map((n) => ({ calls: [agent.bash(`echo hello ${n}`)] })),
-    ),
-    "hello",
-  );
+  const replies = STEPS.map((n) => ({ calls: [agent.bash(`echo hello ${n}`)] }));
+  return stepTime(await runTask(agent, place, replies), "hello");
 }
 
 export async function writeStep(agent: Agent, place: Place): Promise<number> {
@@ -78,17 +62,14 @@ export async function floodStep(agent: Agent, place: Place): Promise<{ ms: numbe
 }
 
 export async function steps(bench: Bench): Promise<void> {
-  const [agent, place] = [minicoder(), newPlace(bench)];
-  const [read, write] = await inTurn(bench.runs, [
-    () => readStep(agent, place),
-    () => writeStep(agent, newPlace(bench)),
-  ]);
+  const [agent, place] = [minicoder(), newPlace(bench.temp)];
+  const [read, write] = await inTurn(bench.runs, [() => readStep(agent, place), () => writeStep(agent, place)]);
   bench.report({ name: "Step: Read of 200 lines", value: spread(read, "ms") });
   bench.report({ name: "Step: 200 KB Write in 24-character deltas", value: spread(write, "ms") });
 }
 
 export async function sandbox(bench: Bench): Promise<void> {
-  const place = newPlace(bench);
+  const place = newPlace(bench.temp);
   const [node, inside, outside] = await inTurn(bench.runs, [
     timeOfNode(place),
     () => echoStep(minicoder(), place),
@@ -103,16 +84,11 @@ export async function sandbox(bench: Bench): Promise<void> {
 }
 
 export async function flood(bench: Bench): Promise<void> {
-  const place = newPlace(bench);
+  const place = newPlace(bench.temp);
   const [floods] = await inTurn(Math.min(bench.runs, 5), [() => floodStep(minicoder(), place)]);
   const memory = floods.map(({ megabytes }) => megabytes);
-  bench.report({
-    name: "Step: a command that prints 300 MB",
-    value: spread(
-      floods.map(({ ms }) => ms),
-      "ms",
-    ),
-  });
+  const times = floods.map(({ ms }) => ms);
+  bench.report({ name: "Step: a command that prints 300 MB", value: spread(times, "ms") });
   bench.report({
     name: "Its peak memory",
     value: spread(memory, "MB"),

@@ -1,18 +1,14 @@
 // `npm run demo`: the real agent and its real tools, with a script in the model's place. It needs no key or network.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import chalk from "chalk";
 import { startFakeApi } from "../../test/support/fake-api.js";
-import { builtCommand, childEnv } from "../command.js";
+import { builtCommand, childEnv, tempFolder } from "../command.js";
 import { DEMO_COMMAND, DEMO_FLAGS, DEMO_PROMPT, demoReplies } from "./script.js";
 
 const command = builtCommand();
-const [project, home] = ["demo", "demo-home"].map((name) =>
-  realpathSync(mkdtempSync(join(tmpdir(), `minicoder-${name}-`))),
-);
+const [project, home] = [tempFolder("demo", true), tempFolder("demo-home")];
 const api = await startFakeApi(demoReplies(process.stdout.isTTY ? 30 : 0));
 const env = childEnv(home, api.url);
 
@@ -20,7 +16,6 @@ console.log(chalk.bold("This is a scripted demo."));
 console.log(
   "The agent and its tools are real. A script on this machine stands in for the model, so nothing is paid.\n",
 );
-console.log(`${chalk.bold("you>")} ${DEMO_PROMPT}`);
 const agent = spawn(process.execPath, [command, project, ...DEMO_FLAGS], {
   env,
   stdio: ["pipe", "inherit", "inherit"],
@@ -30,7 +25,6 @@ agent.stdin.end(`${DEMO_PROMPT}\n`);
 process.on("SIGINT", () => {});
 const [status] = await once(agent, "close");
 await api.close();
-rmSync(home, { recursive: true, force: true });
 
 if (status === 0 && spawnSync(DEMO_COMMAND, { shell: true, cwd: project, env }).status === 0) {
   console.log(`\nPlay the game:         node ${join(project, "play.mjs")}`);

@@ -1,4 +1,5 @@
 // What the demo's stand-in for the model says and does. The picture in the README is a run of the same script.
+import type { RequestBody } from "../../src/model/types.js";
 import { bash, call } from "../../test/support/fake-api.js";
 
 export const DEMO_PROMPT = "build a tic-tac-toe game for the terminal, with tests";
@@ -60,14 +61,17 @@ check("the computer blocks", answer("XX..O...."), "XXO.O....");
 check("a rising diagonal wins", winner("XXO.O.O.X"), "O");
 `;
 
+type Step = (body: RequestBody) => object;
+
 /** The replies, in order. The words follow what the commands really returned. `delayMs` paces the stream. */
-export function demoReplies(delayMs = 0) {
-  const passed = (body): boolean => JSON.stringify(body.messages.at(-1)).includes("(exit code 0)");
-  const sawFailure = (body): boolean => JSON.stringify(body.messages.at(-1)).includes("FAIL  a rising diagonal");
+export function demoReplies(delayMs = 0): Step[] {
+  const passed = (body: RequestBody): boolean => JSON.stringify(body.messages.at(-1)).includes("(exit code 0)");
+  const sawFailure = (body: RequestBody): boolean =>
+    JSON.stringify(body.messages.at(-1)).includes("FAIL  a rising diagonal");
   const files = { "game.mjs": GAME, "play.mjs": PLAY, "game.test.mjs": TESTS };
   const fix = { file_path: "game.mjs", old_string: "  [0, 4, 8],\n", new_string: "  [0, 4, 8], [2, 4, 6],\n" };
   const lost = { text: "The tests did not do what this script expects, so the demo stops here." };
-  const steps = [
+  const steps: Step[] = [
     () => ({
       text: "I'll write the rules, a front end and the tests.",
       calls: Object.entries(files).map(([file_path, content]) => ["Write", { file_path, content }]),

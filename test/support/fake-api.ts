@@ -14,7 +14,7 @@
 //   events               raw events instead
 //   chunk, delayMs       characters per delta, and a pause before each event
 //   sticky               stay at the head of the queue
-import { createServer } from "node:http";
+import { createServer, type IncomingHttpHeaders, type ServerResponse } from "node:http";
 import { createCache } from "./fake-api-prefix.js";
 import { checkRequest, modelRules, Rejection } from "./fake-api-rules.js";
 import { replyBlocks, sendReply } from "./fake-api-stream.js";
@@ -30,6 +30,15 @@ const ERROR_TYPES = {
   429: "rate_limit_error",
   529: "overloaded_error",
 };
+
+/** What a function reply learns about its request, beside the body. */
+export interface Arrival {
+  headers: IncomingHttpHeaders;
+  bytes: number;
+  receivedAt: number;
+  response: ServerResponse;
+}
+export type FakeApi = Awaited<ReturnType<typeof startFakeApi>>;
 
 export const call = (name, input = {}) => ({ calls: [[name, input]] });
 export const bash = (command, extra = {}) => call("Bash", { command, ...extra });

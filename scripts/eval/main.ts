@@ -1,0 +1,94 @@
+// `npm run eval`: how a model does on ten small tasks, with and without memory. docs/models.md has the method.
+import { join } from "node:path";
+import { Option, program } from "commander";
+import * as z from "zod";
+import { formatDollars } from "../../src/session/spend.js";
+import { readJsonFile } from "../../src/workspace/config-file.js";
+import { messageOf } from "../../src/workspace/errors.js";
+import { findPlaces } from "../../src/workspace/places.js";
+import { inert } from "../../src/workspace/terminal-text.js";
+import { oneLine, withCommas } from "../../src/workspace/text.js";
+import { newPlace, positiveInteger, startTable, tempFolder } from "../command.js";
+import { type Attempt, attempt, judge, type Subject } from "./run.js";
+import { TASKS } from "./tasks.js";
+
+/** What it takes to reach the model. minicoder gets no other variable, apart from a named model's key. */
+const MODEL_VARIABLES = /^(ANTHROPIC_(API_KEY|AUTH_TOKEN|BASE_URL|MODEL)|(https?|no)_proxy|NODE_EXTRA_CA_CERTS)$/i;
+const COLUMNS = {
+  Task: 14,
+  Memory: 7,
+  Result: 8,
+  Steps: 5,
+  "Tokens in": 9,
+  "Tokens out": 10,
+  Cost: 7,
+  Seconds: 7,
+  Note: 4,
+};
+
+const options = program
+  .name("npm run eval --")
+  .usage("--model NAME [options] [more flags for minicoder, such as --base-url or --context-window]")
+  .requiredOption("--model <name>", "the model to try; a hosted one is paid for as usual")
+  .addOption(new Option("--only <tasks...>", "run only these").choices(TASKS.map(({ name }) => name)))
+  .addOption(new Option("--memory <which>", "runs to make").choices(["without", "with", "both"]).default("both"))
+  .option("--runs <n>", "attempts at each task", positiveInteger, 1)
+  .option("--max-turns <n>", "replies in one attempt", positiveInteger, 20)
+  .option("--timeout <seconds>", "time for one attempt", positiveInteger, 600)
+  .option("--keep", "keep the projects and sessions")
+  .allowUnknownOption()
+  .allowExcessArguments()
+  .parse()
+  .opts();
+
+/** Of the user's own set-up only the named models count, so that results compare across machines. */
+async function findSubject(): Promise<Subject> {
+  const Settings = z.object({ models: z.record(z.string(), z.looseObject({ apiKeyEnv: z.string().optional() })) });
+  const path = join(findPlaces(".", process.env).home, "settings.json");
+  const { models = {} } = (await readJsonFile(path, Settings.partial())) ?? {};
+  const wanted = (name: string): boolean => MODEL_VARIABLES.test(name) || name === models[options.model]?.apiKeyEnv;
+  const limits = ["--max-turns", `${options.maxTurns}`, "--timeout", `${options.timeout}`];
+  return {
+    flags: ["--model", options.model, ...limits, ...program.args],
+    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => wanted(name))),
+    settings: { models },
+  };
+}
+
+function figuresOf(attempts: Attempt[]): string[] {
+  const sum = (field: "steps" | "input" | "output" | "costUsd" | "seconds"): number =>
+    attempts.reduce((total, one) => total + one[field], 0);
+  const counts = [sum("steps"), sum("input"), sum("output")].map(withCommas);
+  const cost = sum("costUsd") > 0 ? formatDollars(sum("costUsd")) : "unknown";
+  return [...counts, cost, sum("seconds").toFixed(0)];
+}
+
+async function main(temp: string): Promise<void> {
+  const subject = await findSubject();
+  const tasks = TASKS.filter(({ name }) => options.only?.includes(name) ?? true);
+  const judgeFlags = program.args.filter((flag) => flag === "--no-sandbox");
+  const printRow = startTable(COLUMNS);
+  for (const memory of options.memory === "both" ? ["without", "with"] : [options.memory]) {
+    const attempts: Attempt[] = [];
+    let passed = 0;
+    for (const task of tasks.flatMap((one) => Array.from({ length: options.runs }, () => one))) {
+      const place = newPlace(temp, task.files, `${task.name}-${memory}`);
+      const made = await attempt(task, place, subject, memory === "with");
+      if (made.neverBegan) throw new Error(made.stopped);
+      const fault = await judge(task, place, judgeFlags);
+      attempts.push(made);
+      if (!fault) passed++;
+      const note = inert(oneLine(made.stopped ?? fault ?? "", 100));
+      printRow([task.name, memory, fault ? "failed" : "passed", ...figuresOf([made]), note]);
+    }
+    printRow(["**all**", memory, `${passed} of ${attempts.length}`, ...figuresOf(attempts), ""]);
+  }
+}
+
+const temp = tempFolder("eval", options.keep);
+if (options.keep) console.log(`The projects and sessions are kept in ${temp}.\n`);
+process.on("SIGINT", () => process.exit(130));
+await main(temp).catch((error: unknown) => {
+  console.error(`error: ${inert(messageOf(error))}`);
+  process.exitCode = 1;
+});
