@@ -76,11 +76,12 @@ export async function hostExtensions(
   services: Services,
 ): Promise<Extension[]> {
   const hooks = Object.entries(matchers ?? {}).flatMap(([event, groups]) =>
-    groups.flatMap(({ matcher, hookCallbackIds, timeout }) =>
+    groups.flatMap(({ matcher, hookCallbackIds, timeout, onFailure }) =>
       hookCallbackIds.map((callback_id) => ({
         event,
         matcher: matcher ?? undefined,
         timeoutSeconds: timeout ?? undefined,
+        blocksOnFailure: (onFailure ?? "continue") !== "continue",
         run: (input: JsonObject, signal: AbortSignal) =>
           channel.request({ subtype: "hook_callback", callback_id, input, tool_use_id: input.tool_use_id }, signal),
       })),

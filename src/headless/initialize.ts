@@ -14,6 +14,7 @@ const hookGroup = z.object({
   matcher: z.string().nullish(),
   hookCallbackIds: z.array(z.string()),
   timeout: z.number().nullish(),
+  onFailure: z.string().nullish(),
 });
 const plugin = z.object({
   type: z.literal("local"),

@@ -1,5 +1,6 @@
 // What the agent has loaded, as the `init` message and the answer to `initialize` list it.
 import type { Mcp } from "../extensions/mcp/mcp.js";
+import type { Plugins } from "../extensions/plugins/plugins.js";
 import type { Subagents } from "../extensions/subagents/subagents.js";
 import { modelNames } from "../model/models.js";
 import type { JsonObject } from "../model/types.js";
@@ -7,16 +8,12 @@ import type { Runtime } from "../setup/runtime.js";
 import { VERSION } from "../workspace/version.js";
 import { headlessCommands } from "./commands.js";
 
-interface Lists extends Pick<Mcp, "status">, Pick<Subagents, "agents"> {
-  plugins(): { name: string; path: string }[];
-}
-
 /** The extensions of this name, with the list that the built-in one keeps. */
-function named({ extensions }: Runtime, name: string): Partial<Lists & Runtime["extensions"][number]>[] {
+function named({ extensions }: Runtime, name: string): Partial<Mcp & Plugins & Subagents>[] {
   return extensions.filter((extension) => extension.name === name);
 }
 
-function agents(runtime: Runtime): ReturnType<Lists["agents"]> {
+function agents(runtime: Runtime): ReturnType<Subagents["agents"]> {
   return named(runtime, "subagents").at(-1)?.agents?.() ?? [];
 }
 
@@ -35,7 +32,9 @@ export function initMessage(runtime: Runtime, tools: string[]): JsonObject {
     tools,
     mcp_servers: mcpStatus(runtime),
     slash_commands: headlessCommands(runtime).map(({ name }) => name),
-    skills: named(runtime, "skills").flatMap(({ commands = [] }) => commands.map(({ name }) => name)),
+    skills: named(runtime, "skills").flatMap(({ commands = [] }) =>
+      commands.flatMap(({ name }) => (name === "skills" ? [] : name)),
+    ),
     agents: agents(runtime).map(({ name }) => name),
     plugins: named(runtime, "plugins").flatMap((extension) => extension.plugins?.() ?? []),
     apiKeySource: model.key ? model.keySource : "none",
@@ -61,5 +60,6 @@ export function initializeResponse(runtime: Runtime): JsonObject {
     settings_applied: true,
     plugins_applied: true,
     hooks_applied: true,
+    hook_on_failure_supported: true,
   };
 }

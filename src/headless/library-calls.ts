@@ -86,7 +86,7 @@ export async function invoke(task: string, options: InvokeOptions): Promise<Invo
   try {
     check(invokeSchema, options);
     const { timeoutSeconds, signal } = options;
-    return await runTask(task, runOptions(options), { onEvent: listenerOf(options) }, { timeoutSeconds, signal });
+    return await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal });
   } catch (error) {
     return failedTask(messageOf(error));
   }

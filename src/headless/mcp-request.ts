@@ -1,18 +1,20 @@
 // The arguments of `invoke_minicoder`. They come from another model, so they can only narrow the server's options.
-import { resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
 import * as z from "zod";
-import type { Extension } from "../agent/extension.js";
-import type { Services } from "../agent/services.js";
 import { isPathRule } from "../policy/path-rules.js";
 import { Roots } from "../policy/roots.js";
-import { type Behavior, parseRule, type RuleSource, ruleTool, sameTool, splitRules } from "../policy/rules.js";
+import { type Behavior, parseRule, ruleTool, sameTool, splitRules } from "../policy/rules.js";
 import { findSession } from "../session/store.js";
-import type { Host, RunOptions } from "../setup/options.js";
+import type { RunOptions } from "../setup/options.js";
 import { loadSettings } from "../setup/settings.js";
 import { UserError } from "../workspace/errors.js";
 import { isInside, realPath } from "../workspace/paths.js";
-import { findPlaces, type Places } from "../workspace/places.js";
+import { findPlaces, type Places, projectFolders } from "../workspace/places.js";
 import { TASK_DEFAULTS } from "./task.js";
+
+const DEFAULT_TOOLS = ["Read", "Write", "Edit", "Bash", "TaskStop"];
+const CONFIG_FILES = [".minicoder", ".claude", ".mcp.json"];
 
 export const taskRequest = z.strictObject({
   task: z.string().describe("What to do, with all the context it needs"),
@@ -24,41 +26,37 @@ export const taskRequest = z.strictObject({
 });
 export type TaskRequest = z.infer<typeof taskRequest>;
 
-export async function narrow(
-  server: RunOptions,
-  request: TaskRequest,
-): Promise<{ options: RunOptions; extensions: Host["extensions"] }> {
+export async function narrow(server: RunOptions, request: TaskRequest): Promise<RunOptions> {
   const places = findPlaces(server.cwd, server.env ?? process.env);
   const session = request.resume === undefined ? undefined : findSession(places, request.resume);
   if (session && !isInside(places.cwd, session.cwd)) {
     throw new UserError(`That session belongs to a folder outside ${places.cwd}. Leave out resume to start anew.`);
   }
   const cwd = folderWithin(places, request.working_directory || session?.cwd || ".");
-  // A subfolder may not see the settings of the server's folder, and would read relative rules from elsewhere.
-  const untrusted = async (): Promise<boolean> => false;
-  const settings = await loadSettings(server, places, untrusted, () => {});
-  const flagRules = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));
-  const offered = server.tools ?? [...TASK_DEFAULTS.tools, ...(server.allowedTools ?? []).map(ruleTool)];
+  if (server.trust) refuseOwnConfig(places, cwd);
+  const settings = await loadSettings(
+    server,
+    places,
+    async () => false,
+    () => {},
+  );
+  const offered = server.tools ??
+    settings.tools ?? [...TASK_DEFAULTS.tools, ...(server.allowedTools ?? []).map(ruleTool)];
   const wanted = request.allowed_tools === undefined ? undefined : [request.allowed_tools].flat().flatMap(splitRules);
   return {
-    options: {
-      ...server,
-      cwd,
-      resume: session?.id,
-      continue: false,
-      sessionId: undefined,
-      tools: wanted ? toolsAmong(wanted, offered) : offered,
-      allowedTools: anchored(flagRules(server.allowedTools), "allow", places),
-      permissionMode: server.permissionMode ?? settings.defaultMode,
-      network: settings.sandbox.network === false ? false : server.network,
-      maxTurns: Math.min(request.max_turns ?? Number.POSITIVE_INFINITY, server.maxTurns ?? TASK_DEFAULTS.maxTurns),
-      appendSystemPrompt: [server.appendSystemPrompt, request.system_prompt].filter(Boolean).join("\n\n") || undefined,
-    },
-    extensions({ policy }: Services): Extension[] {
-      policy.addRules("deny", anchored([...settings.deny, ...flagRules(server.disallowedTools)], "deny", places));
-      policy.addRules("ask", anchored(settings.ask, "ask", places));
-      return [];
-    },
+    ...server,
+    cwd,
+    // So that the rules and hooks of the server's folder hold in a subfolder, whatever repository that is in.
+    projectRoot: places.projectRoot,
+    allowedTools: anchored(server.allowedTools, "allow", places.cwd),
+    disallowedTools: anchored(server.disallowedTools, "deny", places.cwd),
+    resume: session?.id,
+    continue: false,
+    sessionId: undefined,
+    tools: wanted ? toolsAmong(wanted, offered) : offered,
+    onlyNamedTools: wanted !== undefined,
+    maxTurns: Math.min(request.max_turns ?? Number.POSITIVE_INFINITY, server.maxTurns ?? TASK_DEFAULTS.maxTurns),
+    appendSystemPrompt: [server.appendSystemPrompt, request.system_prompt].filter(Boolean).join("\n\n") || undefined,
   };
 }
 
@@ -70,24 +68,32 @@ function folderWithin(places: Places, path: string): string {
   throw new UserError(`Cannot work in ${path}. Name an ordinary folder inside ${places.cwd}.`);
 }
 
+/** An earlier task's command could have written a subfolder's settings, and --trust would take them unseen. */
+function refuseOwnConfig(places: Places, cwd: string): void {
+  const below = projectFolders({ cwd, projectRoot: places.cwd }).slice(1);
+  const found = below.flatMap((dir) => CONFIG_FILES.map((name) => join(dir, name))).find(existsSync);
+  if (found) throw new UserError(`The server's --trust does not cover ${found}. Work in ${places.cwd} instead.`);
+}
+
 function toolsAmong(wanted: string[], offered: string[]): string[] {
-  const names = offered.flatMap((name) => (name === "default" ? ["Read", "Write", "Edit", "Bash", "TaskStop"] : name));
+  const names = offered.flatMap((name) => (name === "default" ? DEFAULT_TOOLS : name));
+  // The server offers the tools of all its own MCP servers.
   const isOffered = (tool: string): boolean =>
-    /^[\w-]+$/.test(tool) && names.some((name) => name === "all" || sameTool(name, tool));
+    /^[\w-]+$/.test(tool) && (tool.startsWith("mcp__") || names.some((name) => name === "all" || sameTool(name, tool)));
   const extra = wanted.find((tool) => !isOffered(tool));
   if (extra) throw new UserError(`"${extra}" is not one of this server's tools. Choose among ${names.join(", ")}.`);
   return wanted;
 }
 
 /** The same rules with absolute paths, so that they cover the same files from any work dir. */
-function anchored(rules: RuleSource[], behavior: Behavior, { cwd }: Places): string[] {
-  return rules.flatMap((source) => {
-    const rule = parseRule(source, behavior);
+function anchored(rules: string[] | undefined, behavior: Behavior, base: string): string[] | undefined {
+  return rules?.flatMap((text) => {
+    const rule = parseRule({ rule: text, base }, behavior);
     const glob = rule.specifier ?? "";
-    if (!isPathRule(rule) || /^(\/\/|~)/.test(glob)) return source.rule;
-    const root = (glob.startsWith("/") ? source.base : cwd).replace(/[*?[\]{}\\]/g, "\\$&");
+    if (!isPathRule(rule) || /^(\/\/|~)/.test(glob)) return text;
+    const root = base.replace(/[*?[\]{}\\]/g, "\\$&");
     const anyDepth = !/\/./.test(glob) && !/^\.\.?\/?$/.test(glob);
-    const absolute = `${ruleTool(source.rule)}(/${resolve(root, anyDepth ? "**" : ".", `./${glob}`)})`;
-    return behavior === "allow" ? absolute : [source.rule, absolute];
+    const absolute = `${ruleTool(text)}(/${resolve(root, anyDepth ? "**" : ".", `./${glob}`)})`;
+    return behavior === "allow" ? absolute : [text, absolute];
   });
 }

@@ -35,10 +35,8 @@ export async function serveMcp(options: RunOptions, shutdown: AbortSignal, timeo
       if (event.type === "tool_started") progress(oneLine(`${event.call.name} ${event.label}`, 200));
     };
     try {
-      const narrowed = await narrow(options, request);
-      const host = { onEvent, extensions: narrowed.extensions };
       const signal = AbortSignal.any([stopping, context.mcpReq.signal]);
-      return await runTask(request.task, narrowed.options, host, { timeoutSeconds, signal });
+      return await runTask(request.task, await narrow(options, request), onEvent, { timeoutSeconds, signal });
     } catch (error) {
       return failedTask(messageOf(error));
     } finally {

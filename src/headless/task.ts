@@ -21,7 +21,7 @@ const SUMMARY_CHARACTERS = 2000;
 export async function runTask(
   task: string,
   options: RunOptions,
-  host: Pick<Host, "onEvent" | "extensions">,
+  onEvent: Host["onEvent"],
   { timeoutSeconds = TASK_DEFAULTS.timeoutSeconds, signal }: { timeoutSeconds?: number; signal?: AbortSignal },
 ): Promise<InvokeResult> {
   const deadline = startDeadline(timeoutSeconds, signal);
@@ -30,7 +30,7 @@ export async function runTask(
   try {
     if (typeof task !== "string" || !task.trim()) throw new UserError("The task is empty. Say what to do, as text.");
     const maxTurns = options.maxTurns ?? TASK_DEFAULTS.maxTurns;
-    runtime = await startUnlessAborted({ ...options, maxTurns }, { ...host, headless: true }, deadline.signal);
+    runtime = await startUnlessAborted({ ...options, maxTurns }, { onEvent, headless: true }, deadline.signal);
     turn = await runtime.send(task, deadline.signal);
   } catch (error) {
     turn = emptyTurn({ stop: "error", error: messageOf(error) });
