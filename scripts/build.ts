@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type BuildOptions, buildSync } from "esbuild";
+import { warmUp } from "./warm-up.js";
 
 /** Large and rarely needed, so they stay out of the bundle. Source must load them with `await import()`. */
 const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent", "@mdream/js"];
@@ -19,15 +20,20 @@ function buildCommand(): void {
   const { outputFiles } = buildSync({
     ...common,
     entryPoints: ["src/cli/main.ts"],
+    // The `main` of jsonc-parser hides its imports from a bundler.
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
     external: LOADED_ON_DEMAND,
     define: { INSPECT_VIEWER: JSON.stringify({ script: viewerAsset("main.ts"), style: viewerAsset("style.css") }) },
     inject: ["src/model/light-globals.ts"],
     minify: true,
     write: false,
   });
-  // A script compiled from V8's code cache cannot call import(), so the launcher lends it its own.
-  const code = (outputFiles?.[0]?.text ?? "").replace(/(?<![\w$.])import\(/g, "importModule(");
-  const bundle = `(function(module,exports,require,importModule){${code}\n})`;
+  const code = (outputFiles?.[0]?.text ?? "")
+    // A script compiled from V8's code cache cannot call import(), so the launcher lends it its own.
+    .replace(/(?<![\w$.])import\(/g, "importModule(")
+    // The launcher reads it as Latin-1, which is quicker, and esbuild leaves regular expressions unescaped.
+    .replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  const bundle = `(function(require,importModule){${code}\n})`;
   writeFileSync("dist/bundle.js", bundle);
   buildSync({
     ...common,
@@ -43,3 +49,4 @@ mkdirSync("dist");
 buildCommand();
 // `npm run typecheck` checks the types; this only emits.
 execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
+await warmUp().catch((error: unknown) => console.warn(`The first start will be slower: ${error}`));

@@ -34,6 +34,8 @@ export type SessionSource = "startup" | "clear" | "resume" | "fork" | "compact";
 export interface ToolDecision {
   /** "allow" skips the question; deny rules and plan mode still win. */
   decision?: "allow" | "ask" | "deny";
+  /** The "allow" counts only inside the work dir and the sandbox. */
+  confined?: boolean;
   reason?: string;
   /** Replaces the input, which is validated again. */
   input?: JsonObject;

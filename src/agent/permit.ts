@@ -28,7 +28,11 @@ export async function permit(
   };
 
   if (hook.decision === "deny") throw refusal(hook.reason || "A hook denied this call.");
-  const verdict = await policy.judge(tool.name, access, hook.decision);
+  const verdict = await policy.judge(
+    tool.name,
+    access,
+    hook.decision === "allow" && hook.confined ? "confined" : hook.decision,
+  );
   if (verdict.decision === "allow") return { allow: true };
   if (verdict.decision === "deny") throw refusal(`Denied: ${sentence(verdict.reason)}`);
   const reason = (hook.decision === "ask" && hook.reason) || verdict.reason;

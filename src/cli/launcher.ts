@@ -6,21 +6,30 @@ import { Script } from "node:vm";
 
 declare const BUNDLE_HASH: string;
 
-// Beside the sessions, where sandboxed commands cannot write.
+const filename = join(__dirname, "bundle.js");
+const source = readFileSync(filename, "latin1");
+const cacheName = `${BUNDLE_HASH}-${process.version}.cache`;
+// The build leaves a cache beside the bundle. Any other Node keeps its own where sandboxed commands cannot write.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
-const cacheDir = home && join(home, "code-cache");
-// One cache per front end: each holds the functions that its run compiled.
-const cacheName = `${BUNDLE_HASH}-${process.version}-${process.stdout.isTTY ? "terminal" : "pipe"}`;
+const ownCacheDir = home && join(home, "code-cache");
 
-function readCache(): Buffer | undefined {
+function fromCache(dir: string | undefined): Script | undefined {
   try {
-    return cacheDir ? readFileSync(join(cacheDir, cacheName)) : undefined;
+    const script = dir ? new Script(source, { filename, cachedData: readFileSync(join(dir, cacheName)) }) : undefined;
+    return script?.cachedDataRejected ? undefined : script;
   } catch {
     return undefined;
   }
 }
 
-function writeCache(dir: string, script: Script): void {
+function fromSource(): Script {
+  const script = new Script(source, { filename });
+  // At the end the cache also holds the functions that were compiled on their first call.
+  if (ownCacheDir) process.once("exit", () => saveCache(ownCacheDir, script));
+  return script;
+}
+
+function saveCache(dir: string, script: Script): void {
   try {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     for (const name of readdirSync(dir)) if (!name.startsWith(BUNDLE_HASH)) rmSync(join(dir, name));
@@ -32,12 +41,10 @@ function writeCache(dir: string, script: Script): void {
   }
 }
 
-const filename = join(__dirname, "bundle.js");
-const cachedData = readCache();
-const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
-if (cacheDir && (!cachedData || script.cachedDataRejected)) process.once("exit", () => writeCache(cacheDir, script));
-const bundle = { exports: {} };
-// Node's own modules come without starting its ES module loader.
-const importModule = async (name: string): Promise<unknown> =>
-  name.startsWith("node:") ? require(name) : import(name);
-script.runInThisContext()(bundle, bundle.exports, require, importModule);
+/** Node's own modules come without starting its ES module loader. */
+async function importModule(name: string): Promise<unknown> {
+  return name.startsWith("node:") ? require(name) : import(name);
+}
+
+const script = fromCache(__dirname) ?? fromCache(ownCacheDir) ?? fromSource();
+script.runInThisContext()(require, importModule);

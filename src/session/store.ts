@@ -1,5 +1,5 @@
 // The folder of saved sessions: finding, searching and deleting them without reading more than is needed.
-import { closeSync, createReadStream, existsSync, fstatSync, openSync, readdirSync, readSync, rmSync } from "node:fs";
+import { closeSync, createReadStream, fstatSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
 import { UserError } from "../workspace/errors.js";
@@ -35,7 +35,7 @@ export function subagentLogs(path: string): string[] {
 }
 
 function logsIn(dir: string): string[] {
-  const names = existsSync(dir) ? readdirSync(dir) : [];
+  const names = statSync(dir, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(dir) : [];
   return names.filter((name) => name.endsWith(SUFFIX)).map((name) => join(dir, name));
 }
 

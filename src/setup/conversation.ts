@@ -108,7 +108,7 @@ export class MainConversation implements Conversation {
   toolHelpers(turn: Turn, callId: string): ReturnType<Conversation["toolHelpers"]> {
     const { places, shell } = this.parts;
     return {
-      resolvePath: (path) => realPath(shell.hostPath(absolutePath(path, places.cwd, places.userHome))),
+      resolvePath: (path) => realPath(absolutePath(shell.hostPath(path), places.cwd, places.userHome)),
       spawn: (options) => this.#spawn(turn, callId, options),
     };
   }

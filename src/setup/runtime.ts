@@ -132,7 +132,10 @@ class WiredRuntime implements Runtime {
   }
 
   get commands(): readonly Command[] {
-    return [...this.#commands, ...this.extensions.flatMap((extension) => extension.commands ?? [])];
+    // Skills come last, and the first of a name wins, so that a project's skill cannot stand in for /undo.
+    const extensions = this.extensions.toSorted((a, b) => Number(a.name === "skills") - Number(b.name === "skills"));
+    const all = [...this.#commands, ...extensions.flatMap((extension) => extension.commands ?? [])];
+    return all.filter((command, index) => all.findIndex(({ name }) => name === command.name) === index);
   }
 
   get secretVariables(): readonly string[] {

@@ -56,7 +56,7 @@ export async function loadToolbox(
     createInstructions(services, { project: reads("project"), user: reads("user") }),
     ...(settings.memory ? [createMemory(services)] : []),
     ...(await loadOptionalTools((name) => isWanted(name) && offers(name), services, host)),
-    ...(await loadCustomisations(options, settings, services)),
+    ...(await loadCustomisations(options, settings, services, { isWanted, offers })),
     ...hostExtensions,
     // Last, so that it sees what the others' callbacks did to the files.
     createCheckpoints(services, { enabled: options.checkpoints ?? settings.checkpoints, warm: !host.headless }),

@@ -1,7 +1,7 @@
 // Reads the small files that people write by hand, however their editor saved them.
 import { isUtf8 } from "node:buffer";
 import { readFileSync, statSync } from "node:fs";
-import type { ParseError } from "jsonc-parser";
+import type { Node, ParseError } from "jsonc-parser";
 import type * as z from "zod";
 import { codeOf, messageOf, UserError } from "./errors.js";
 
@@ -48,12 +48,27 @@ export async function parseJson<T>(text: string, schema: z.ZodType<T>, source: s
     const cause = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
     throw fault(errors[0].offset, `not valid JSON (${cause.toLowerCase()})`);
   }
+  const tree = parseTree(text);
+  const repeated = tree && repeatedKey(tree);
+  if (repeated) throw fault(repeated.offset, `"${repeated.value}" occurs twice, which would hide the first`);
   const result = schema.safeParse(value ?? {});
   if (result.success) return result.data;
   const path = (result.error.issues[0]?.path ?? []).filter((key) => typeof key !== "symbol");
-  const tree = parseTree(text);
   const node = tree && (findNodeAtLocation(tree, path) ?? findNodeAtLocation(tree, path.slice(0, -1)));
   throw fault(node?.offset ?? 0, describeIssues(result.error));
+}
+
+/** A second "deny" would silently drop the first one's rules. Keys that people use as comments may repeat. */
+function repeatedKey({ type, children = [] }: Node): Node | undefined {
+  const seen = new Set<unknown>();
+  for (const child of children) {
+    const key = type === "object" ? child.children?.[0] : undefined;
+    if (key && seen.has(key.value) && !/^(\/\/|#|[_$]comment)/.test(key.value)) return key;
+    seen.add(key?.value);
+    const inner = repeatedKey(child);
+    if (inner) return inner;
+  }
+  return undefined;
 }
 
 /** What zod found, on one line. */
