@@ -16,7 +16,9 @@ console.log(chalk.bold("This is a scripted demo."));
 console.log(
   "The agent and its tools are real. A script on this machine stands in for the model, so nothing is paid.\n",
 );
-const agent = spawn(process.execPath, [command, project, ...DEMO_FLAGS], {
+// Under a real model's name the banner and the cost would mislead.
+const standIn = ["--model", "scripted-demo", "--context-window", "200k"];
+const agent = spawn(process.execPath, [command, project, ...standIn, ...DEMO_FLAGS], {
   env,
   stdio: ["pipe", "inherit", "inherit"],
 });
