@@ -1,14 +1,8 @@
-// The receipt, /undo, /redo and /diff. This file is always loaded; the rest waits for the first call that can change a file.
+// The receipt, /undo, /redo and /diff. Only this file is always loaded; the rest waits until a file may change.
 import type { Command, Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
-import { oneLine } from "../../workspace/text.js";
+import type { LastCommand } from "./receipt.js";
 import type { Recorder } from "./recorder.js";
-
-interface LastCommand {
-  text: string;
-  exitCode?: number;
-  endedAt: number;
-}
 
 export interface CheckpointOptions {
   enabled: boolean;
@@ -33,7 +27,7 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
       argumentHint,
       async run(args, context) {
         await (await load()).finishTurn();
-        return (await import("./commands.js"))[name](services, context, args.trim());
+        return (await import("./commands.js"))[name](services, args.trim(), context);
       },
     };
   }
@@ -43,14 +37,14 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
     commands: [
       command("undo", "Take back the last turn: its files and its part of the conversation"),
       command("redo", "Bring back the turn that /undo took"),
-      command("diff", "Show the latest turn's changes to files, or the whole session's", "[all]"),
+      command("diff", "Show the latest changes to files, or the whole session's", "[all]"),
     ],
-    async onPrompt() {
+    async onPrompt(_prompt, { signal }) {
       lastCommand = undefined;
       mayHaveChanged = false;
       // A turn that was killed gets its last snapshot before anything else changes.
       if (enabled && services.session.status().unfinished) await (await load()).finishTurn();
-      if (enabled && warm && !recorder) void load().then((loaded) => loaded.warmUp());
+      if (enabled && warm) (await load()).warmUp(signal);
     },
     async onToolRun(call, context) {
       if (!call.access.some(({ kind }) => kind === "write" || kind === "command" || kind === "external")) return;
@@ -61,7 +55,7 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
       if (details?.command && typeof call.input.command === "string") {
         lastCommand = { text: call.input.command, exitCode: details.command.exitCode, endedAt: Date.now() };
       }
-      await (await recorder)?.end(call.id);
+      await (await recorder)?.end(call);
     },
     async onCompact() {
       await (await recorder)?.idle();
@@ -70,17 +64,10 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
     async onTurnEnd() {
       if (!mayHaveChanged) return [];
       await (await load()).finishTurn();
-      const { lines, lastChangeAt } = await (await import("./receipt.js")).receipt(services);
-      return lastCommand ? [...lines, commandLine(lastCommand, lastChangeAt)] : lines;
+      return (await import("./receipt.js")).receipt(services, lastCommand);
     },
     async onClose(reason) {
       if (reason === "exit") await (await recorder)?.close();
     },
   };
-}
-
-function commandLine({ text, exitCode, endedAt }: LastCommand, lastChangeAt: number | undefined): string {
-  const line = `last command: ${oneLine(text, 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
-  if (lastChangeAt === undefined) return line;
-  return `${line}, ${lastChangeAt >= endedAt ? "files changed after it" : "no file changed after it"}`;
 }

@@ -1,92 +1,104 @@
+import { existsSync } from "node:fs";
 import * as z from "zod";
 import type { Context } from "../../agent/context.js";
 import type { CommandOutput } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
+import { chainTo, isPrompt, ofType, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { UserError } from "../../workspace/errors.js";
+import { isInside } from "../../workspace/paths.js";
 import type { Places } from "../../workspace/places.js";
 import { count, oneLine } from "../../workspace/text.js";
 import { firstOf, letterOf, shownPath, textDiff, unseenEdits, withoutParents } from "./receipt.js";
 import { planRestore, restore } from "./restore.js";
 import { IGNORED } from "./scan.js";
-import { storeFolder } from "./store.js";
 import { childPath, type Difference, type Entry, listingOf } from "./tree.js";
-import { type Changes, changesIn, lastTurn, recorded, turnsOf } from "./turns.js";
+import { type Changes, changesIn, lastTurn } from "./turns.js";
 
-/** Follows each undo, and names the head that /redo returns to. */
+/** Follows each undo, and holds the head that /redo returns to. */
 const UNDONE = "undone";
-const undoneSchema = z.object({ head: z.number() });
 const MAX_LEFT_LINES = 200;
 const MAX_DIFF_CHARACTERS = 1_000_000;
 
-export async function undo(services: Services, context: Context, args: string): Promise<CommandOutput> {
+export async function undo(services: Services, args: string, context: Context): Promise<CommandOutput> {
   if (args) throw new UserError("/undo takes back one turn and takes no argument. Run it again to go further back.");
   const { places, session } = services;
-  const turn = lastTurn(services);
-  const [prompt] = turn;
-  if (prompt?.type !== "user") return { text: "nothing to undo" };
-  const found = changesIn(services, turn);
+  const turn = lastTurn(session.chain());
+  const prompt = turn.find(isPrompt);
+  if (!prompt) return { text: "nothing to undo" };
+  const found = changesHere(places, turn);
   const { steps, left } = planRestore(places, found.changes);
-  const remaining = [...firstOf(left, MAX_LEFT_LINES), ...gaps(places, turn, found)];
-  const draft = prompt.content.find((block) => block.type === "text")?.text ?? "";
+  const draft = textOf(prompt.content.slice(0, 1));
   const files = withoutParents(steps).length;
+  const preview = [...actions(places, steps), ...firstOf(left, MAX_LEFT_LINES), ...gaps(services, turn, found)];
   const answer = await context.ask({
     text: files > 0 ? `undo ${count(files, "file")} and this turn?` : "undo this turn?",
-    detail: [`turn: ${oneLine(draft, 70)}`, ...actions(places, steps), ...remaining, ...caveats(places, found)].join(
-      "\n",
-    ),
+    detail: [`turn: ${oneLine(draft, 70)}`, ...preview].join("\n"),
     confirm: true,
   });
   if (answer !== "y") return { text: "nothing was undone" };
 
   // Files may have been saved while the question was up.
   const final = planRestore(places, steps);
-  const failures = await restore(places, final.steps);
-  if (failures.length > 0) return { text: unfinished("undo", failures) };
-  const head = session.head;
+  await carryOut("undo", places, final.steps);
+  const { head } = session;
   session.moveHead(prompt.parent);
-  session.append({ type: "extension", name: UNDONE, data: { head } });
-  return { text: [...final.left, "done; /redo reverses this"].join("\n"), draft };
+  context.record(UNDONE, head);
+  return { text: [...firstOf(final.left, MAX_LEFT_LINES), "done; /redo reverses this"].join("\n"), draft };
 }
 
-export async function redo(services: Services): Promise<CommandOutput> {
-  const { places, session } = services;
+export async function redo({ places, session }: Services, args: string): Promise<CommandOutput> {
+  if (args) throw new UserError("/redo brings back one turn and takes no argument. Run it again to go further.");
   const chain = session.chain();
-  const undone = recorded(turnsOf(chain).at(-1) ?? chain, UNDONE, undoneSchema).at(-1);
-  if (!undone) return { text: "nothing to redo" };
-  const head = session.head;
-  session.moveHead(undone.head);
-  const { changes, problems } = changesIn(services, lastTurn(services));
-  // The head moves for good only once the files have, so a redo that is cut short can be run again.
-  session.moveHead(head);
-  const forward = changes.map(({ path, before, after }) => ({ path, before: after, after: before }));
+  const undone = ofType(chain.slice(chain.findLastIndex(isPrompt) + 1), "extension").findLast(
+    ({ name }) => name === UNDONE,
+  );
+  const head = z.number().safeParse(undone?.data).data;
+  if (head === undefined) return { text: "nothing to redo" };
+  const { changes, problems } = changesHere(places, lastTurn(chainTo(session.records, head)));
+  const covered = changes.filter(({ before, after }) => !before?.skipped && !after?.skipped);
+  const forward = covered.map(({ path, before, after }) => ({ path, before: after, after: before }));
   const { steps, left } = planRestore(places, forward);
-  const failures = await restore(places, steps);
-  if (failures.length > 0) return { text: unfinished("redo", failures) };
-  session.moveHead(undone.head);
+  await carryOut("redo", places, steps);
+  session.moveHead(head);
   const lines = [...actions(places, steps), ...firstOf(left, MAX_LEFT_LINES), ...problems.map(notAll)];
   return { text: [...lines, "done; the turn is back"].join("\n") };
 }
 
-export async function diff(services: Services, _context: Context, args: string): Promise<CommandOutput> {
+export async function diff({ places, session }: Services, args: string): Promise<CommandOutput> {
   if (args && args !== "all") throw new UserError("Use /diff for the latest changes, or /diff all for the session's.");
-  const { places, session } = services;
-  const turns = turnsOf(session.chain());
-  for (const records of args ? [turns.flat()] : turns.reverse()) {
-    const { changes, problems } = changesIn(services, records);
+  for (let chain = session.chain(); chain.some(isPrompt); ) {
+    const records = args ? chain : lastTurn(chain);
+    chain = chain.slice(0, -records.length);
+    const { changes, problems } = changesIn(places, records);
     if (changes.length === 0 && problems.length === 0) continue;
     let patch = "";
     const notes = problems.map((problem) => `not every change was measured: ${problem}`);
-    for (const change of withoutParents(changes)) {
+    for (const change of withoutParents(changes.map((last) => ({ ...last, before: (last.earlier ?? last).before })))) {
       const name = shownPath(places, change);
       const hunks = patch.length < MAX_DIFF_CHARACTERS ? (await textDiff(places, change))?.diff : undefined;
       const [from, to] = [change.before ? `a/${name}` : "/dev/null", change.after ? `b/${name}` : "/dev/null"];
-      if (hunks) patch += `--- ${from}\n+++ ${to}\n${hunks.replace(/\n$/, "")}\n`;
+      if (hunks) patch += `--- ${from}\n+++ ${to}\n${hunks}\n`;
       if (!hunks || modeChange(change)) notes.push(`${letterOf(change)} ${name}${modeChange(change)}`);
     }
     return { diff: patch || undefined, text: notes.join("\n") || undefined };
   }
   return { text: "no file has changed in this session" };
+}
+
+/** A turn's paths are relative, so they follow a folder that has moved, but must not be applied to another one. */
+function changesHere(places: Places, turn: LogRecord[]): Changes {
+  const found = changesIn(places, turn);
+  const cwd = turn.find((record) => record.type === "status")?.cwd ?? places.cwd;
+  if (found.changes.length === 0 || cwd === places.cwd || !existsSync(cwd)) return found;
+  throw new UserError(`That turn changed files in ${cwd}. Resume this session there, and try again.`);
+}
+
+/** The head moves only once the files have, so a command that is cut short can be run again. */
+async function carryOut(command: string, places: Places, steps: Difference[]): Promise<void> {
+  const failures = await restore(places, steps);
+  const advice = `The other files are done and the conversation is unchanged. Fix the cause and run /${command} again.`;
+  if (failures.length > 0) throw new UserError([...firstOf(failures), advice].join("\n"));
 }
 
 function modeChange({ before, after }: Difference): string {
@@ -102,36 +114,34 @@ function actions(places: Places, steps: Difference[]): string[] {
 const notAll = (problem: string): string => `cannot restore every change: ${problem}`;
 
 /** What undo leaves, besides the paths in its plan. */
-function gaps(places: Places, turn: LogRecord[], { changes, late, problems, oldCommit }: Changes): string[] {
-  const unseen = problems.length > 0 ? unseenEdits(places, turn, changes) : [];
+function gaps({ places, policy }: Services, turn: LogRecord[], found: Changes): string[] {
+  const { changes, late, problems, oldCommit, tree } = found;
+  const lines = (paths: string[], line: (name: string) => string): string[] =>
+    firstOf(paths.map((path) => line(shownPath(places, { path }))));
+  const saved = changes.filter(({ earlier }) => earlier).map(({ path }) => path);
+  const added = policy.roots.work.filter((root) => !isInside(places.cwd, root));
+  const unwatched = tree ? [...ignoredFolders(places, ".", tree), ...added] : [];
   return [
-    ...changes
-      .filter(({ savedMeanwhile }) => savedMeanwhile)
-      .map((change) => `${shownPath(places, change)} goes back only to what you saved during the turn`),
-    ...firstOf(late.map((path) => `keep ${shownPath(places, { path })}: it changed while no command ran`)),
-    ...firstOf(unseen.map((edit) => `cannot restore ${shownPath(places, edit)}: there is no snapshot of it`)),
+    ...lines(saved, (name) => `${name} goes back only to what you saved during the turn`),
+    ...lines(late, (name) => `keep ${name}: it changed while no command ran`),
+    ...lines([...unseenEdits(places, turn, found).keys()], (name) => `cannot restore ${name}: there is no snapshot`),
     ...problems.map(notAll),
-    ...(oldCommit ? [`commits are not undone: HEAD was ${oldCommit} before this turn`] : []),
+    ...(oldCommit ? [`commits are not undone: HEAD moved from ${oldCommit}`] : []),
+    ...(unwatched.length > 0
+      ? [`not covered: what commands did in ${lines(unwatched, (name) => `${name}/`).join(" ")}`]
+      : []),
   ];
 }
 
-/** A change deep in a large ignored folder is not even seen, so each such folder is named. */
-function caveats(places: Places, { tree }: Changes): string[] {
-  function* ignoredIn(path: string, after: Entry | undefined): Generator<string> {
-    if (after?.skipped === IGNORED) yield shownPath(places, { path, after });
-    for (const [name, entry] of listingOf(storeFolder(places.projectData), after)) {
-      if (entry.kind === "folder") yield* ignoredIn(childPath(path, name), entry);
-    }
-  }
+/** A change deep in one of them is not even seen, so each is named. */
+function* ignoredFolders(places: Places, path: string, folder: Entry): Generator<string> {
+  if (folder.skipped === IGNORED) yield path;
   try {
-    const folders = [...ignoredIn(".", tree)];
-    return folders.length > 0 ? [`not covered, being large and ignored: ${firstOf(folders).join(" ")}`] : [];
+    for (const [name, entry] of listingOf(places, folder)) {
+      if (entry.kind === "folder") yield* ignoredFolders(places, childPath(path, name), entry);
+    }
   } catch {
-    return [];
+    // With its listing lost, the folder is named as a whole.
+    yield path;
   }
-}
-
-function unfinished(command: string, failures: string[]): string {
-  const advice = `the other files are done and the conversation is unchanged; fix the cause and run /${command} again`;
-  return [...firstOf(failures), advice].join("\n");
 }

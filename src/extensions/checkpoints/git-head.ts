@@ -1,26 +1,27 @@
-import { lstatSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { MIB } from "../../workspace/files.js";
+import { bytesAt, statsAt } from "./scan.js";
 
-const MAX_BYTES = 16 * 1024 * 1024;
-
-/** The commit that a repository's HEAD names. It is read from the files: git would cost a process for each command. */
-export function headCommit(root: string): string | undefined {
+/**
+ * The commit that a repository's HEAD names, or "" if there is none. It is read from the files, since git would cost
+ * two more processes for each command.
+ */
+export function headCommit(root: string): string {
   const gitDir = resolve(root, read(join(root, ".git"))?.replace(/^gitdir: /, "") ?? ".git");
   let value = read(join(gitDir, "HEAD"));
   if (value?.startsWith("ref: ")) {
     const ref = value.slice(5);
     const common = resolve(gitDir, read(join(gitDir, "commondir")) ?? ".");
-    value =
-      read(join(common, ref)) ??
-      `${read(join(common, "packed-refs"))}\n`.split(` ${ref}\n`, 2).at(-2)?.split("\n").at(-1);
+    const packed = (): string[] => read(join(common, "packed-refs"))?.split("\n") ?? [];
+    value = read(join(common, ref)) ?? packed().find((line) => line.endsWith(` ${ref}`));
   }
-  return value && /^[0-9a-f]{40,64}$/.test(value) ? value : undefined;
+  return /^[0-9a-f]{40}/.exec(value ?? "")?.[0].slice(0, 12) ?? "";
 }
 
 function read(path: string): string | undefined {
   try {
-    const stats = lstatSync(path, { throwIfNoEntry: false });
-    return stats?.isFile() && stats.size <= MAX_BYTES ? readFileSync(path, "utf8").trim() : undefined;
+    const stats = statsAt(path);
+    return stats?.isFile() && stats.size <= 16 * MIB ? bytesAt(path, stats).toString().trim() : undefined;
   } catch {
     return undefined;
   }

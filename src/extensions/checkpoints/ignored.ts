@@ -14,7 +14,7 @@ const MARKERS = ["CACHEDIR.TAG", "pyvenv.cfg"];
 export type Rules = readonly { folder: string; patterns: Ignore }[];
 
 export class IgnoreFiles {
-  private readonly parsed = new Map<string, { ctime: number; patterns: Ignore }>();
+  readonly #parsed = new Map<string, { ctime: number; patterns: Ignore }>();
 
   /** What applies to the work dir from above it. */
   inherited(places: Places): Rules {
@@ -29,10 +29,10 @@ export class IgnoreFiles {
     try {
       const stats = lstatSync(path);
       if (!stats.isFile() || stats.size > MAX_IGNORE_FILE_BYTES) return rules;
-      let file = this.parsed.get(path);
+      let file = this.#parsed.get(path);
       if (file?.ctime !== stats.ctimeMs) {
         file = { ctime: stats.ctimeMs, patterns: ignore({ ignoreCase: false }).add(readFileSync(path, "utf8")) };
-        this.parsed.set(path, file);
+        this.#parsed.set(path, file);
       }
       return [...rules, { folder, patterns: file.patterns }];
     } catch {

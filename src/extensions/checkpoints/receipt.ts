@@ -1,23 +1,32 @@
 // Puts changes into words.
 import { isUtf8 } from "node:buffer";
-import { join, relative } from "node:path";
+import { dirname, join, relative, resolve } from "node:path";
 import type { Services } from "../../agent/services.js";
+import { ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { diffHunks } from "../../workspace/diff.js";
+import { type Diff, diffHunks } from "../../workspace/diff.js";
+import { MIB } from "../../workspace/files.js";
 import { displayPath, isInside } from "../../workspace/paths.js";
 import type { Places } from "../../workspace/places.js";
-import { withCommas } from "../../workspace/text.js";
-import { readContent, storeFolder } from "./store.js";
+import { oneLine, withCommas } from "../../workspace/text.js";
+import { readContent } from "./store.js";
 import type { Difference, Entry } from "./tree.js";
-import { type Change, changesIn, lastTurn } from "./turns.js";
+import { type Changes, changesIn, lastTurn } from "./turns.js";
+
+export interface LastCommand {
+  text: string;
+  exitCode?: number;
+  endedAt: number;
+}
 
 const MAX_NAMED = 40;
 const MAX_NAMED_TO_MODEL = 200;
-const MAX_DIFFED_BYTES = 1024 * 1024;
+const MAX_COUNTING_MS = 1000;
+const MEMORY = "memory:";
 
-export function shownPath({ projectData }: Places, { path, before, after }: Difference): string {
-  const memory = join(projectData, "memory");
-  const name = isInside(memory, path) ? `memory:${relative(memory, path)}` : path;
+export function shownPath({ cwd, projectData }: Places, { path, before, after }: Difference): string {
+  const [memory, absolute] = [join(projectData, "memory"), resolve(cwd, path)];
+  const name = isInside(memory, absolute) ? MEMORY + relative(memory, absolute) : path;
   const shown = (after ?? before)?.kind === "folder" ? `${name}/` : name;
   return /\p{Cc}/u.test(shown) ? JSON.stringify(shown) : shown;
 }
@@ -26,7 +35,7 @@ export const letterOf = ({ before, after }: Difference): string => (!before ? "A
 
 /** Leaves out each folder that only comes or goes with what is in it. */
 export function withoutParents<T extends Difference>(changes: T[]): T[] {
-  const parents = new Set(changes.map(({ path }) => path.slice(0, Math.max(0, path.lastIndexOf("/")))));
+  const parents = new Set(changes.map(({ path }) => dirname(path)));
   return changes.filter((change) => letterOf(change) === "M" || !parents.has(change.path));
 }
 
@@ -35,72 +44,66 @@ export function firstOf(items: string[], max = MAX_NAMED, total = items.length):
 }
 
 /** Undefined unless both sides are text of a modest size. */
-export async function textDiff(
-  places: Places,
-  change: Difference,
-): Promise<Awaited<ReturnType<typeof diffHunks>> | undefined> {
-  const [before, after] = [change.before, change.after].map((entry) => textOf(places, entry));
+export async function textDiff(places: Places, change: Difference): Promise<Diff | undefined> {
+  const [before, after] = [change.before, change.after].map((entry) => (entry ? textOf(places, entry) : ""));
   return before === undefined || after === undefined ? undefined : diffHunks(before, after);
 }
 
-function textOf({ projectData }: Places, entry: Entry | undefined): string | undefined {
-  if (!entry) return "";
-  if (entry.kind === "folder" || !entry.content || entry.size > MAX_DIFFED_BYTES) return undefined;
+function textOf(places: Places, { kind, content, size }: Entry): string | undefined {
+  if (kind === "folder" || !content || size > MIB) return undefined;
   try {
-    const bytes = readContent(storeFolder(projectData), entry.content);
+    const bytes = readContent(places, content);
     return bytes.includes(0) ? undefined : bytes.toString(isUtf8(bytes) ? "utf8" : "latin1");
   } catch {
     return undefined;
   }
 }
 
-/** What the file tools reported and no snapshot saw. */
-export function unseenEdits(
-  { cwd }: Places,
-  records: LogRecord[],
-  changes: Change[],
-): { path: string; since: number }[] {
+/** What the file tools reported and no snapshot saw, each with its time. */
+export function unseenEdits({ cwd }: Places, turn: LogRecord[], { times, problems }: Changes): Map<string, number> {
   const edits = new Map<string, number>();
-  for (const record of records) {
-    if (record.type === "result" && record.details?.changed)
-      edits.set(displayPath(cwd, record.details.changed), record.time);
+  for (const { details, time } of problems.length > 0 ? ofType(turn, "result") : []) {
+    const path = details?.changed && displayPath(cwd, details.changed);
+    if (path && !times.has(path)) edits.set(path, time);
   }
-  for (const { path } of changes) edits.delete(path);
-  return [...edits].map(([path, since]) => ({ path, since }));
+  return edits;
 }
 
-async function describe(places: Places, change: Change): Promise<string> {
-  const lines = change.after && (await textDiff(places, change));
-  const counts = [lines?.added && `+${lines.added}`, lines?.removed && `-${lines.removed}`];
-  return [letterOf(change), shownPath(places, change), ...counts, change.by && `(${change.by})`]
-    .filter(Boolean)
-    .join(" ");
-}
-
-export async function receipt(services: Services): Promise<{ lines: string[]; lastChangeAt?: number }> {
-  const { places } = services;
-  const turn = lastTurn(services);
-  const { changes, oldCommit, problems } = changesIn(services, turn);
-  const named = withoutParents(changes);
-  const unseen = problems.length > 0 ? unseenEdits(places, turn, changes) : [];
+export async function receipt({ places, session }: Services, lastCommand?: LastCommand): Promise<string[]> {
+  const turn = lastTurn(session.chain());
+  const found = changesIn(places, turn);
+  const named = withoutParents(found.changes);
+  const items: string[] = [];
+  const deadline = Date.now() + MAX_COUNTING_MS;
+  for (const change of named.slice(0, MAX_NAMED)) {
+    const diff = change.after && Date.now() < deadline ? await textDiff(places, change) : undefined;
+    const notes = [diff?.added && `+${diff.added}`, diff?.removed && `-${diff.removed}`, change.by && `(${change.by})`];
+    items.push([letterOf(change), shownPath(places, change), ...notes.filter(Boolean)].join(" "));
+  }
+  const unseen = unseenEdits(places, turn, found);
   const lines: string[] = [];
-  if (named.length > 0) {
-    const items = await Promise.all(named.slice(0, MAX_NAMED).map((change) => describe(places, change)));
-    lines.push(`changed: ${firstOf(items, MAX_NAMED, named.length).join(" · ")}   /diff /undo`);
+  if (items.length > 0) lines.push(`changed: ${firstOf(items, MAX_NAMED, named.length).join(" · ")}   /diff /undo`);
+  if (unseen.size > 0) {
+    lines.push(`written: ${firstOf([...unseen.keys()].map((path) => shownPath(places, { path }))).join(" · ")}`);
   }
-  if (unseen.length > 0) lines.push(`written: ${firstOf(unseen.map((edit) => shownPath(places, edit))).join(" · ")}`);
-  lines.push(...problems.map((problem) => `not every change was measured: ${problem}`));
-  if (oldCommit) lines.push(`HEAD moved from ${oldCommit}; /undo leaves commits as they are`);
-  const latest = [...changes, ...unseen].reduce((time, { since }) => Math.max(time, since), 0);
-  return { lines, lastChangeAt: latest || undefined };
+  lines.push(...found.problems.map((problem) => `not every change was measured: ${problem}`));
+  if (found.oldCommit) lines.push(`HEAD moved from ${found.oldCommit}; /undo leaves commits as they are`);
+  if (lastCommand) lines.push(commandLine(places, lastCommand, [...found.times, ...unseen]));
+  return lines;
+}
+
+function commandLine(places: Places, { text, exitCode, endedAt }: LastCommand, times: [string, number][]): string {
+  const line = `last command: ${oneLine(text, 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
+  // A note in the memory does not put a test's result in doubt.
+  const files = times.filter(([path]) => !shownPath(places, { path }).startsWith(MEMORY));
+  if (files.length === 0) return line;
+  return `${line}, ${files.some(([, time]) => time >= endedAt) ? "files changed after it" : "no file changed after it"}`;
 }
 
 /** For the model, beside a summary. */
-export function changedByCommands(services: Services): string | undefined {
-  const changes = withoutParents(changesIn(services, services.session.chain()).changes).filter(({ by }) => by);
-  const lines = changes.map((change) => `${letterOf(change)} ${shownPath(services.places, change)}`);
-  if (lines.length === 0) return undefined;
-  return ["Files that commands added (A), modified (M) or deleted (D):", ...firstOf(lines, MAX_NAMED_TO_MODEL)].join(
-    "\n",
-  );
+export function changedByCommands({ places, session }: Services): string | undefined {
+  const changes = withoutParents(changesIn(places, session.chain()).changes).filter(({ by }) => by);
+  const lines = changes.map((change) => `${letterOf(change)} ${shownPath(places, change)}`);
+  const heading = "Files that commands added (A), modified (M) or deleted (D):";
+  return lines.length > 0 ? [heading, ...firstOf(lines, MAX_NAMED_TO_MODEL)].join("\n") : undefined;
 }

@@ -1,16 +1,17 @@
 // Takes paths from one side of a turn's changes to the other, and never over anything that changed since.
-import { chmodSync, mkdirSync, readdirSync, rmdirSync, type Stats, symlinkSync, unlinkSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, rmdirSync, symlinkSync, unlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { messageOf, ToolError } from "../../workspace/errors.js";
-import { realPath } from "../../workspace/paths.js";
+import { messageOf } from "../../workspace/errors.js";
+import { fileError } from "../../workspace/files.js";
+import { withPinnedPath } from "../../workspace/pinned-path.js";
 import type { Places } from "../../workspace/places.js";
 import { writeFileSafely } from "../../workspace/safe-write.js";
 import { shownPath } from "./receipt.js";
-import { bytesAt, entryFor, statsAt } from "./scan.js";
-import { hashIn, hashOf, readContent, storeFolder } from "./store.js";
+import { bytesAt, entryFor, IN_REPOSITORY, statsAt } from "./scan.js";
+import { hashIn, hashOf, readContent } from "./store.js";
 import { childPath, type Difference, type Entry } from "./tree.js";
 
-export interface Plan {
+interface Plan {
   /** Each path is as `after` has it, and goes to `before`. Folders come ahead of what is in them. */
   steps: Difference[];
   /** A line for each path that stays as it is, with the reason. */
@@ -18,56 +19,52 @@ export interface Plan {
 }
 
 export function planRestore(places: Places, changes: Difference[]): Plan {
-  const steps: Difference[] = [];
+  const planned = new Map<string, Difference>();
   const left: string[] = [];
-  const leaving = new Set<string>();
-  // Deepest first, since a folder can go only if everything in it does.
-  for (const change of changes.toReversed()) {
+  const leave = (change: Difference, verb: string, reason: string): void => {
+    left.push(`${verb} ${shownPath(places, change)}: ${reason}`);
+    planned.delete(change.path);
+  };
+  for (const change of changes) {
     const { before, after } = change;
     const path = resolve(places.cwd, change.path);
-    const name = shownPath(places, change);
     try {
-      const skipped = before?.skipped ?? after?.skipped;
+      const skipped = change.path.split("/").includes(".git") ? IN_REPOSITORY : (before?.skipped ?? after?.skipped);
       if (skipped) throw new Error(skipped);
       if (isAt(path, before)) continue;
-      if (!isAt(path, after)) left.push(`keep ${name}: you changed it afterwards`);
-      else if (
-        removesFolder(change) &&
-        !readdirSync(path).every((inner) => leaving.has(childPath(change.path, inner)))
-      ) {
-        left.push(`keep ${name}: it holds other files`);
-      } else {
-        if (before?.content && before.kind !== "folder") readContent(storeFolder(places.projectData), before.content);
-        steps.push(change);
-        if (!before) leaving.add(change.path);
+      if (!isAt(path, after)) leave(change, "keep", "you changed it afterwards");
+      else if (isCutOff(path) && !planned.has(dirname(change.path))) throw new Error("its folder has been replaced");
+      else {
+        if (before?.content && before.kind !== "folder") readContent(places, before.content);
+        planned.set(change.path, change);
       }
     } catch (error) {
-      left.push(`cannot ${before ? "restore" : "remove"} ${name}: ${messageOf(error)}`);
+      leave(change, before ? "cannot restore" : "cannot remove", messageOf(error));
     }
   }
-  return { steps: steps.reverse(), left: left.reverse() };
+  // Deepest first, since a folder can go only if everything in it does.
+  for (const folder of [...planned.values()].filter(removesFolder).reverse()) {
+    const names = readdirSync(resolve(places.cwd, folder.path));
+    const steps = names.map((name) => planned.get(childPath(folder.path, name)));
+    if (steps.some((step) => !step || step.before)) leave(folder, "keep", "it holds other files");
+  }
+  return { steps: [...planned.values()], left };
 }
 
 const removesFolder = ({ before, after }: Difference): boolean => after?.kind === "folder" && before?.kind !== "folder";
 
-/** A path behind a link is somewhere else, so it counts as missing and is never written. */
-const isDirect = (path: string): boolean => realPath(dirname(path)) === dirname(path);
+/** Whether a link or a file stands where one of its folders belongs. What lies behind a link is somewhere else. */
+function isCutOff(path: string): boolean {
+  const folder = dirname(path);
+  return folder !== path && (isCutOff(folder) || statsAt(folder)?.isDirectory() === false);
+}
 
 function isAt(path: string, entry: Entry | undefined): boolean {
-  const stats = directStats(path);
+  const stats = isCutOff(path) ? undefined : statsAt(path);
   if (!stats || !entry) return !stats && !entry;
   const { kind, mode, size } = entryFor(stats);
   if (kind !== entry.kind || mode !== entry.mode) return false;
   return kind === "folder" || (size === entry.size && hashOf(bytesAt(path, stats)) === hashIn(entry.content ?? ""));
-}
-
-function directStats(path: string): Stats | undefined {
-  try {
-    return isDirect(path) ? statsAt(path) : undefined;
-  } catch (error) {
-    if (error instanceof ToolError) return undefined; // A loop of links.
-    throw error;
-  }
 }
 
 /** Gives a line for each path that failed. If it is cut short, running it again finishes the work. */
@@ -78,37 +75,41 @@ export async function restore(places: Places, steps: Difference[]): Promise<stri
       try {
         await act(resolve(places.cwd, step.path), step);
       } catch (error) {
-        failures.set(step, `could not restore ${shownPath(places, step)}: ${messageOf(error)}`);
+        failures.set(step, messageOf(fileError(error, "restore", shownPath(places, step))));
       }
     }
   }
   const deepestFirst = steps.toReversed();
-  await each(steps, (path, { after }) => after?.kind === "folder" && chmodSync(path, after.mode | 0o700));
-  await each(deepestFirst, clear);
+  await each(steps, (path, { after }) => after?.kind === "folder" && setMode(path, after.mode | 0o700));
+  await each(deepestFirst, (path, step) => step.after && withPinnedPath(path, false, (pinned) => clear(pinned, step)));
   await each(steps, (path, { before }) => before && create(places, path, before));
-  await each(deepestFirst, (path, { before }) => before?.kind === "folder" && chmodSync(path, before.mode));
+  await each(deepestFirst, (path, { before }) => before?.kind === "folder" && setMode(path, before.mode));
   return [...failures.values()];
+}
+
+/** Through a descriptor, since a background job could have swapped the folder for a link. */
+function setMode(folder: string, mode: number): void {
+  withPinnedPath(join(folder, "any"), false, (pinned) => chmodSync(dirname(pinned), mode));
 }
 
 /** Removes what is there, unless it can be written over. */
 function clear(path: string, step: Difference): void {
   const { before, after } = step;
   if (removesFolder(step)) rmdirSync(path);
-  if (!after || after.kind === "folder") return;
+  if (after?.kind === "folder") return;
   const stats = statsAt(path);
-  // Writing through a hard link that the turn made would change the other name's file too.
-  const isNewLink = stats && stats.nlink > 1 && stats.ino !== before?.inode;
-  if (after.kind === "link" || before?.kind !== "file" || isNewLink) unlinkSync(path);
+  // Writing through a hard link that was made since would change the other name's file too.
+  const isNewLink = stats && stats.nlink > 1 && (stats.ino !== before?.inode || stats.nlink > (before.links ?? 1));
+  if (!stats?.isFile() || before?.kind !== "file" || isNewLink) unlinkSync(path);
+  else if (stats.nlink > 1) chmodSync(path, stats.mode | 0o200);
 }
 
-async function create({ projectData }: Places, path: string, { kind, mode, content = "" }: Entry): Promise<void> {
-  if (!isDirect(path)) throw new Error("a folder above it is now a link");
-  mkdirSync(kind === "folder" ? path : dirname(path), { recursive: true });
-  if (kind === "folder") return;
-  const bytes = readContent(storeFolder(projectData), content);
-  if (kind === "link") return symlinkSync(bytes, path);
-  const stats = statsAt(path);
-  if (stats && !(stats.mode & 0o200)) chmodSync(path, stats.mode | 0o200);
-  await writeFileSafely(path, bytes, { backupDir: join(projectData, "backups"), mode });
-  chmodSync(path, mode);
+async function create(places: Places, path: string, { kind, mode, content = "" }: Entry): Promise<void> {
+  if (kind === "file") {
+    await writeFileSafely(path, readContent(places, content), { backupDir: join(places.home, "backups"), mode });
+  } else {
+    withPinnedPath(path, true, (pinned) =>
+      kind === "link" ? symlinkSync(readContent(places, content), pinned) : mkdirSync(pinned, { recursive: true }),
+    );
+  }
 }

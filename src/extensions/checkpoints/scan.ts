@@ -1,13 +1,15 @@
 // One walk over the disk. It never follows a link, and reads only what changed since the previous snapshot.
-import { closeSync, constants, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
+import { closeSync, constants, lstatSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { codeOf } from "../../workspace/errors.js";
+import { MIB } from "../../workspace/files.js";
+import { openPinned } from "../../workspace/pinned-path.js";
+import type { Places } from "../../workspace/places.js";
 import { withCommas } from "../../workspace/text.js";
 import { type IgnoreFiles, isGenerated, isIgnoredFolder, isSmallFolder, type Rules } from "./ignored.js";
 import { hashIn, hashOf, type Pack } from "./store.js";
 import { type Entry, knownListings, type Listing, listingOf } from "./tree.js";
 
-const MIB = 1024 * 1024;
 export const SCAN_LIMITS = {
   entries: 200_000,
   fileBytes: 8 * MIB,
@@ -19,34 +21,36 @@ export const SCAN_LIMITS = {
   /** Files that are not read by then wait for the next snapshot. */
   readingMs: 20_000,
   totalMs: 30_000,
+  /** How much more than the project a generation of the store may hold. */
+  growthBytes: 256 * MIB,
 };
 /** How long a scan may hold the event loop. */
 const SLICE_MS = 4;
 export const IGNORED = "it is a large ignored folder";
+export const IN_REPOSITORY = "repositories are left alone";
 
 export class TooLargeError extends Error {}
 
-export interface ScanOptions {
-  store: string;
+interface ScanOptions {
+  places: Places;
   /** Without one the scan only counts. */
   pack?: Pack;
   ignoreFiles: IgnoreFiles;
-  /** MINICODER_HOME, which may lie in the work dir. */
-  home: string;
   limits: typeof SCAN_LIMITS;
-  signal: AbortSignal;
+  signal?: AbortSignal;
 }
 
 export function entryFor(stats: Stats, more?: Partial<Entry>): Entry {
   const kind = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : stats.isSymbolicLink() ? "link" : "other";
   const { size, mtimeMs: mtime, ctimeMs: ctime, ino: inode } = stats;
-  return { kind, mode: stats.mode & 0o7777, size, mtime, ctime, inode, ...more };
+  const links = kind === "file" && stats.nlink > 1 ? stats.nlink : undefined;
+  return { kind, mode: stats.mode & 0o7777, size, mtime, ctime, inode, links, ...more };
 }
 
-/** A file's bytes or a link's target. The flags hold even if a command has just swapped it for a link or a pipe. */
+/** A file's bytes or a link's target. */
 export function bytesAt(path: string, stats: Stats): Buffer {
   if (stats.isSymbolicLink()) return readlinkSync(path, "buffer");
-  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const descriptor = openPinned(path, constants.O_RDONLY);
   try {
     const bytes = Buffer.allocUnsafe(stats.size);
     return bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, 0));
@@ -78,32 +82,33 @@ function recheckIfRecent({ ctimeMs }: Stats): true | undefined {
 function presence(kind: Entry["kind"], skipped: string): Entry {
   return { kind, mode: 0, size: 0, mtime: 0, ctime: 0, inode: 0, skipped };
 }
-const REPOSITORY = presence("folder", "repositories are left alone");
+const REPOSITORY = presence("folder", IN_REPOSITORY);
 const BAD_NAME = presence("other", "its name is not UTF-8");
 
 export class Scan {
-  private readonly startedAt = Date.now();
-  private sliceEnd = this.startedAt + SLICE_MS;
-  private entries = 0;
-  private storedBytes = 0;
+  readonly #startedAt = Date.now();
+  #sliceEnd = this.#startedAt + SLICE_MS;
+  #entries = 0;
+  #storedBytes = 0;
 
   constructor(private readonly options: ScanOptions) {}
 
-  async run(path: string, previous: Entry | undefined, rules: Rules): Promise<Entry | undefined> {
+  async run(path: string, previous: Entry | undefined): Promise<Entry | undefined> {
+    const { places, ignoreFiles, limits } = this.options;
     const stats = statsAt(path);
     if (!stats) return undefined;
-    this.storedBytes = previous?.size ?? 0;
-    if (!stats.isDirectory()) return this.leaf(path, stats, previous, this.options.limits.namedFileBytes);
-    return this.folder(path, stats, previous, rules, true);
+    this.#storedBytes = previous?.size ?? 0;
+    if (!stats.isDirectory()) return this.#leaf(path, stats, previous, limits.namedFileBytes);
+    return this.#folder(path, stats, previous, path === places.cwd ? ignoreFiles.inherited(places) : [], true);
   }
 
-  private leaf(path: string, stats: Stats, previous: Entry | undefined, maxBytes: number): Entry {
+  #leaf(path: string, stats: Stats, previous: Entry | undefined, maxBytes: number): Entry {
     const { pack, limits } = this.options;
     if (!stats.isFile() && !stats.isSymbolicLink()) return presence("other", "it is not a regular file");
     const room = stats.size > limits.smallFileBytes ? limits.totalBytes / 2 : limits.totalBytes;
-    const total = this.storedBytes + stats.size - (previous?.content ? previous.size : 0);
+    const total = this.#storedBytes + stats.size - (previous?.content ? previous.size : 0);
     if (stats.size > maxBytes || total > room) return entryFor(stats, { skipped: "too large to snapshot" });
-    if (!pack || Date.now() - this.startedAt > limits.readingMs) {
+    if (!pack || Date.now() - this.#startedAt > limits.readingMs) {
       return entryFor(stats, { skipped: "the snapshot ran out of time", recheck: true });
     }
     const recheck = recheckIfRecent(stats);
@@ -113,26 +118,20 @@ export class Scan {
     } catch (error) {
       return entryFor(stats, { skipped: "it could not be read", recheck: codeOf(error) !== "EACCES" });
     }
-    this.storedBytes = total;
-    return entryFor(stats, { content: this.keep(bytes, previous), recheck });
+    this.#storedBytes = total;
+    return entryFor(stats, { content: this.#keep(bytes, previous), recheck });
   }
 
-  private keep(bytes: Buffer, previous: Entry | undefined): string | undefined {
+  #keep(bytes: Buffer, previous: Entry | undefined): string | undefined {
     const hash = hashOf(bytes);
     const stored = previous?.content;
     return stored && hashIn(stored) === hash ? stored : this.options.pack?.add(bytes, hash);
   }
 
-  private async folder(
-    path: string,
-    stats: Stats,
-    previous: Entry | undefined,
-    rules: Rules,
-    top = false,
-  ): Promise<Entry> {
+  async #folder(path: string, stats: Stats, previous: Entry | undefined, rules: Rules, top = false): Promise<Entry> {
     const untouched = isUntouched(previous, stats);
     const recheck = recheckIfRecent(stats);
-    const older = this.readListing(previous);
+    const older = this.#readListing(previous);
     const leftOut = (skipped: string): Entry =>
       untouched && previous.skipped === skipped ? previous : entryFor(stats, { size: 0, skipped, recheck });
     let names: string[];
@@ -148,7 +147,7 @@ export class Scan {
       return leftOut("it could not be read");
     }
     const inner = names.includes(".gitignore") ? this.options.ignoreFiles.extend(rules, path) : rules;
-    const changed = await this.children(path, names, older, inner);
+    const changed = await this.#children(path, names, older, inner);
     if (older && changed.size === 0 && untouched) return previous;
 
     const listing = new Map<string, Entry>();
@@ -158,25 +157,25 @@ export class Scan {
       if (entry) listing.set(name, entry);
       if (entry?.content) size += entry.size;
     }
-    const content = this.options.pack && this.keep(Buffer.from(JSON.stringify([...listing])), previous);
+    const content = this.options.pack && this.#keep(Buffer.from(JSON.stringify([...listing])), older && previous);
     const entry = entryFor(stats, { size, content, recheck });
     knownListings.set(entry, listing);
     return entry;
   }
 
   /** The entries that are not what they were. This loop runs once for every file, so it does little else. */
-  private async children(
+  async #children(
     folder: string,
     names: string[],
     older: Listing | undefined,
     rules: Rules,
   ): Promise<Map<string, Entry | undefined>> {
-    const { home, limits } = this.options;
+    const { places, limits } = this.options;
     const changed = new Map<string, Entry | undefined>();
-    this.entries += names.length;
-    if (this.entries > limits.entries) throw new TooLargeError(`it has over ${withCommas(limits.entries)} files`);
+    this.#entries += names.length;
+    if (this.#entries > limits.entries) throw new TooLargeError(`it has over ${withCommas(limits.entries)} files`);
     for (const name of names) {
-      if (Date.now() > this.sliceEnd) await this.pause();
+      if (Date.now() > this.#sliceEnd) await this.#pause();
       const path = `${folder}/${name}`;
       const previous = older?.get(name);
       const stats = statsAt(path);
@@ -184,29 +183,29 @@ export class Scan {
       if (!stats) entry = name.includes("\uFFFD") ? BAD_NAME : undefined;
       else if (name === ".git") entry = previous ?? REPOSITORY;
       else if (!stats.isDirectory()) {
-        entry = isUntouched(previous, stats) ? previous : this.leaf(path, stats, previous, limits.fileBytes);
-      } else if (path !== home) entry = await this.folder(path, stats, previous, rules);
+        entry = isUntouched(previous, stats) ? previous : this.#leaf(path, stats, previous, limits.fileBytes);
+      } else if (path !== places.home) entry = await this.#folder(path, stats, previous, rules);
       if (entry !== previous) changed.set(name, entry);
     }
     return changed;
   }
 
   /** Undefined also when the store has lost it; then everything under the folder is read again. */
-  private readListing(entry: Entry | undefined): Listing | undefined {
+  #readListing(entry: Entry | undefined): Listing | undefined {
     try {
-      return entry?.kind === "folder" && entry.content ? listingOf(this.options.store, entry) : undefined;
+      return entry?.kind === "folder" && entry.content ? listingOf(this.options.places, entry) : undefined;
     } catch {
       return undefined;
     }
   }
 
-  private async pause(): Promise<void> {
+  async #pause(): Promise<void> {
     const { limits, signal } = this.options;
     await setImmediate();
-    signal.throwIfAborted();
-    if (Date.now() - this.startedAt > limits.totalMs) {
+    signal?.throwIfAborted();
+    if (Date.now() - this.#startedAt > limits.totalMs) {
       throw new TooLargeError(`listing its files takes over ${limits.totalMs / 1000} s`);
     }
-    this.sliceEnd = Date.now() + SLICE_MS;
+    this.#sliceEnd = Date.now() + SLICE_MS;
   }
 }

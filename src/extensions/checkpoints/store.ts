@@ -5,7 +5,6 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import type { Places } from "../../workspace/places.js";
 
-const MAX_GROWTH_BYTES = 256 * 1024 * 1024;
 const MAX_PACKS = 1000;
 const MAX_IDLE_MS = 30 * 24 * 60 * 60 * 1000;
 const FLUSH_BYTES = 1024 * 1024;
@@ -13,21 +12,23 @@ const FLUSH_BYTES = 1024 * 1024;
 /** "generation/pack:offset:length:hash". */
 export const REFERENCE = /^\d+\/[0-9a-f]+:\d+:\d+:[\w-]+$/;
 
-export const storeFolder = (projectData: string): string => join(projectData, "checkpoints", "v1");
+const storeFolder = (projectData: string): string => join(projectData, "checkpoints", "v1");
 export const hashOf = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("base64url").slice(0, 22);
 export const hashIn = (reference: string): string => reference.slice(reference.lastIndexOf(":") + 1);
 
-export class MissingContentError extends Error {
-  constructor() {
-    super("its checkpoint has expired or is damaged");
-  }
-}
-
-export function readContent(store: string, reference: string): Buffer {
+/** Throws if the content is gone or does not match its hash. */
+export function readContent({ projectData }: Places, reference: string): Buffer {
   const [pack = "", offset, length, hash] = reference.split(":");
   let descriptor: number | undefined;
   try {
-    descriptor = fs.openSync(join(store, pack), "r");
+    const own = join(storeFolder(projectData), pack);
+    // After a project has moved, its packs are in the store of its old path.
+    const path = fs.existsSync(own)
+      ? own
+      : allStores(projectData)
+          .map((store) => join(store, pack))
+          .find(fs.existsSync);
+    descriptor = fs.openSync(path ?? own, "r");
     const bytes = Buffer.allocUnsafe(Math.min(Number(length), fs.fstatSync(descriptor).size));
     fs.readSync(descriptor, bytes, 0, bytes.length, Number(offset));
     if (hashOf(bytes) === hash) return bytes;
@@ -36,23 +37,23 @@ export function readContent(store: string, reference: string): Buffer {
   } finally {
     if (descriptor !== undefined) fs.closeSync(descriptor);
   }
-  throw new MissingContentError();
+  throw new Error("the checkpoint has expired or is damaged");
 }
 
 /** When the process that wrote a pack was last known to be alive. */
-export function lastBeat(store: string, pack: string): number | undefined {
-  return fs.statSync(join(store, pack), { throwIfNoEntry: false })?.mtimeMs;
+export function lastBeat({ projectData }: Places, pack: string): number | undefined {
+  return fs.statSync(join(storeFolder(projectData), pack), { throwIfNoEntry: false })?.mtimeMs;
 }
 
 export class Pack {
   /** "generation/pack". */
   readonly name: string;
-  private readonly folder: string;
-  private readonly descriptor: number;
-  private pending: Buffer[] = [];
-  private size = 0;
-  private written = 0;
-  private committed = 0;
+  readonly #folder: string;
+  readonly #descriptor: number;
+  #pending: Buffer[] = [];
+  #size = 0;
+  #written = 0;
+  #committed = 0;
 
   /** Joins the newest generation. With `after`, a full one, it starts the next and drops all that are older. */
   constructor({ projectData }: Places, after?: Pack) {
@@ -61,58 +62,59 @@ export class Pack {
     const existing = fs.readdirSync(store).filter((name) => /^\d+$/.test(name));
     const generation = Math.max(1, ...existing.map(Number), after ? Number.parseInt(after.name, 10) + 1 : 0);
     for (const old of existing.filter((name) => Number(name) < generation - 1)) remove(join(store, old));
-    this.folder = join(store, String(generation));
-    if (fs.mkdirSync(this.folder, { recursive: true, mode: 0o700 })) removeIdleStores(dirname(projectData));
+    this.#folder = join(store, String(generation));
+    if (fs.mkdirSync(this.#folder, { recursive: true, mode: 0o700 }))
+      allStores(projectData).filter(isIdle).forEach(remove);
     this.name = `${generation}/${randomBytes(6).toString("hex")}`;
-    this.descriptor = fs.openSync(join(store, this.name), "wx", 0o600);
+    this.#descriptor = fs.openSync(join(store, this.name), "wx", 0o600);
     fs.utimesSync(store, new Date(), new Date());
   }
 
   /** False once its generation has been dropped. */
   exists(): boolean {
-    return fs.fstatSync(this.descriptor).nlink > 0;
+    return fs.fstatSync(this.#descriptor).nlink > 0;
   }
 
-  isGenerationFull(projectBytes: number): boolean {
-    const names = fs.readdirSync(this.folder);
-    const sizes = names.map((name) => fs.statSync(join(this.folder, name), { throwIfNoEntry: false })?.size ?? 0);
-    return names.length > MAX_PACKS || sizes.reduce((sum, size) => sum + size, 0) > projectBytes + MAX_GROWTH_BYTES;
+  isGenerationFull(maxBytes: number): boolean {
+    const names = fs.readdirSync(this.#folder);
+    const sizes = names.map((name) => fs.statSync(join(this.#folder, name), { throwIfNoEntry: false })?.size ?? 0);
+    return names.length > MAX_PACKS || sizes.reduce((sum, size) => sum + size, 0) > maxBytes;
   }
 
   /** The reference holds once `commit` has returned. */
   add(bytes: Buffer, hash: string): string {
-    const reference = `${this.name}:${this.size}:${bytes.length}:${hash}`;
-    this.pending.push(bytes);
-    this.size += bytes.length;
-    if (this.size - this.written > FLUSH_BYTES) this.flush();
+    const reference = `${this.name}:${this.#size}:${bytes.length}:${hash}`;
+    this.#pending.push(bytes);
+    this.#size += bytes.length;
+    if (this.#size - this.#written > FLUSH_BYTES) this.#flush();
     return reference;
   }
 
   commit(): void {
-    this.flush();
-    this.committed = this.size;
+    this.#flush();
+    this.#committed = this.#size;
   }
 
   /** Gives back the space of a snapshot that failed. */
   rollBack(): void {
-    this.pending = [];
-    this.size = this.written = this.committed;
-    fs.ftruncateSync(this.descriptor, this.committed);
+    this.#pending = [];
+    this.#size = this.#written = this.#committed;
+    fs.ftruncateSync(this.#descriptor, this.#committed);
   }
 
-  private flush(): void {
-    const bytes = Buffer.concat(this.pending.splice(0));
+  #flush(): void {
+    const bytes = Buffer.concat(this.#pending.splice(0));
     // On a full disk a write can come up short without failing.
     for (let done = 0; done < bytes.length; ) {
-      done += fs.writeSync(this.descriptor, bytes, done, bytes.length - done, this.written + done);
+      done += fs.writeSync(this.#descriptor, bytes, done, bytes.length - done, this.#written + done);
     }
-    this.written = this.size;
+    this.#written = this.#size;
   }
 
   /** The generation's latest snapshot of the work dir, which spares the next process from reading every file. */
   readLatest(): unknown {
     try {
-      return JSON.parse(fs.readFileSync(join(this.folder, "latest.json"), "utf8"));
+      return JSON.parse(fs.readFileSync(join(this.#folder, "latest.json"), "utf8"));
     } catch {
       return undefined;
     }
@@ -121,7 +123,7 @@ export class Pack {
   /** Only a cache: a torn one fails to parse, and costs one full snapshot. */
   writeLatest(value: unknown): void {
     const flags = fs.constants.O_WRONLY | fs.constants.O_CREAT;
-    const descriptor = fs.openSync(join(this.folder, "latest.json"), flags, 0o600);
+    const descriptor = fs.openSync(join(this.#folder, "latest.json"), flags, 0o600);
     try {
       // One write of a fixed size. Truncating or renaming would make some file systems wait for the disk.
       fs.writeSync(descriptor, JSON.stringify(value).padEnd(512));
@@ -131,22 +133,27 @@ export class Pack {
   }
 
   beat(): void {
-    const now = new Date();
-    fs.futimesSync(this.descriptor, now, now);
+    try {
+      fs.futimesSync(this.#descriptor, new Date(), new Date());
+    } catch {
+      // It runs on a timer, and a disk that has turned read-only must not end the process.
+    }
   }
 
   close(): void {
-    fs.closeSync(this.descriptor);
+    fs.closeSync(this.#descriptor);
   }
 }
 
-function removeIdleStores(projects: string): void {
-  for (const entry of fs.readdirSync(projects, { withFileTypes: true }).filter((entry) => entry.isDirectory())) {
-    const store = storeFolder(join(projects, entry.name));
-    const usedAt = fs.statSync(store, { throwIfNoEntry: false })?.mtimeMs;
-    if (usedAt !== undefined && Date.now() - usedAt > MAX_IDLE_MS) remove(store);
-  }
+function allStores(projectData: string): string[] {
+  const projects = dirname(projectData);
+  return fs
+    .readdirSync(projects)
+    .map((name) => storeFolder(join(projects, name)))
+    .filter(fs.existsSync);
 }
+
+const isIdle = (store: string): boolean => Date.now() - fs.statSync(store).mtimeMs > MAX_IDLE_MS;
 
 function remove(folder: string): void {
   fs.rmSync(folder, { recursive: true, force: true, maxRetries: 2 });

@@ -1,5 +1,6 @@
 // A snapshot is a tree of entries. Folders that did not change are shared between snapshots.
 import * as z from "zod";
+import type { Places } from "../../workspace/places.js";
 import { hashIn, REFERENCE, readContent } from "./store.js";
 
 export const entrySchema = z.object({
@@ -10,6 +11,8 @@ export const entrySchema = z.object({
   mtime: z.number(),
   ctime: z.number(),
   inode: z.number(),
+  /** How many names a file has, if more than one. */
+  links: z.number().optional(),
   /** Where the store has a file's bytes, a link's target or a folder's listing. */
   content: z.string().regex(REFERENCE).optional(),
   /** Why there is no content. */
@@ -35,11 +38,11 @@ const EMPTY: Listing = new Map();
 /** Spares reading a listing from the store while its folder's entry is in use. */
 export const knownListings = new WeakMap<Entry, Listing>();
 
-export function listingOf(store: string, entry: Entry | undefined): Listing {
+export function listingOf(places: Places, entry: Entry | undefined): Listing {
   if (entry?.kind !== "folder" || !entry.content) return EMPTY;
   let listing = knownListings.get(entry);
   if (!listing) {
-    listing = new Map(listingSchema.parse(JSON.parse(readContent(store, entry.content).toString())));
+    listing = new Map(listingSchema.parse(JSON.parse(readContent(places, entry.content).toString())));
     knownListings.set(entry, listing);
   }
   return listing;
@@ -57,14 +60,14 @@ export function isSame(a: Entry | undefined, b: Entry | undefined): boolean {
 export const childPath = (path: string, name: string): string => (path === "." ? name : `${path}/${name}`);
 
 /** Every path that differs, each folder ahead of what is in it. */
-export function* differences(store: string, pair: Difference): Generator<Difference> {
+export function* differences(places: Places, pair: Difference): Generator<Difference> {
   const { path, before, after } = pair;
   if (!isSame(before, after)) yield pair;
   if (before?.content === after?.content) return;
   // What a skipped folder holds is unknown, so nothing in it may count as added or deleted.
   if ([before, after].some((entry) => entry?.kind === "folder" && entry.skipped)) return;
-  const [older, newer] = [listingOf(store, before), listingOf(store, after)];
+  const [older, newer] = [listingOf(places, before), listingOf(places, after)];
   for (const name of new Set([...older.keys(), ...newer.keys()])) {
-    yield* differences(store, { path: childPath(path, name), before: older.get(name), after: newer.get(name) });
+    yield* differences(places, { path: childPath(path, name), before: older.get(name), after: newer.get(name) });
   }
 }

@@ -1,16 +1,17 @@
 // Works out what each turn changed from the marks that the recorder left in the session.
 import * as z from "zod";
-import type { Services } from "../../agent/services.js";
+import { isPrompt, ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { messageOf } from "../../workspace/errors.js";
-import { storeFolder } from "./store.js";
+import type { Places } from "../../workspace/places.js";
 import { type Difference, differences, type Entry, entrySchema, isSame } from "./tree.js";
 
 export const MARK = "checkpoint";
 
 /** Recorded whenever a call that can change files starts or ends. */
-export const markSchema = z.object({
-  snapshot: z.record(z.string(), entrySchema.nullable()),
+const markSchema = z.object({
+  /** By path, "." being the work dir. Null: nothing is there. */
+  snapshot: z.array(z.tuple([z.string(), entrySchema.nullable()])),
   /** The paths that running calls may change until the next mark, each with the tool's name, or "" for a file tool. */
   watching: z.array(z.tuple([z.string(), z.string()])),
   /** When the calls ended. What changed later, before the snapshot reached it, is the user's doing. */
@@ -20,6 +21,7 @@ export const markSchema = z.object({
     .string()
     .regex(/^\d+\/\w+$/)
     .optional(),
+  /** The start of the commit that HEAD names, or "". */
   commit: z.string().optional(),
   /** Why some changes go unseen. */
   problem: z.string().optional(),
@@ -28,10 +30,8 @@ export type Mark = z.infer<typeof markSchema>;
 
 export interface Change extends Difference {
   by: string;
-  /** When the last call that changed it began. */
-  since: number;
-  /** The user saved it between two calls, and `before` is that version. */
-  savedMeanwhile?: boolean;
+  /** Set if the user saved it between two calls. `before` is then that version, and this is the first. */
+  earlier?: Difference;
 }
 
 export interface Changes {
@@ -39,6 +39,8 @@ export interface Changes {
   changes: Change[];
   /** Paths that changed just after the calls had ended, or after the process was killed. */
   late: string[];
+  /** For each path, when the last call that changed it began, also if that call changed it back. */
+  times: Map<string, number>;
   /** The work dir as the last command left it. */
   tree?: Entry;
   /** Set when HEAD moved. */
@@ -46,43 +48,37 @@ export interface Changes {
   problems: string[];
 }
 
-/** The records of each turn, its prompt first. */
-export function turnsOf(chain: readonly LogRecord[]): LogRecord[][] {
-  const turns: LogRecord[][] = [];
-  for (const record of chain) {
-    if (record.type === "user" && record.kind === "prompt") turns.push([]);
-    turns.at(-1)?.push(record);
-  }
-  return turns;
+/** The records from the last prompt on. */
+export function lastTurn(chain: readonly LogRecord[]): LogRecord[] {
+  const start = chain.findLastIndex(isPrompt);
+  return start === -1 ? [] : chain.slice(start);
 }
 
-export const lastTurn = ({ session }: Services): LogRecord[] => turnsOf(session.chain()).at(-1) ?? [];
-
-export function recorded<T>(
-  records: readonly LogRecord[],
-  name: string,
-  schema: z.ZodType<T>,
-): (T & { time: number })[] {
-  return records.flatMap((record) => {
-    const data = record.type === "extension" && record.name === name ? schema.safeParse(record.data).data : undefined;
-    return data ? [{ ...data, time: record.time }] : [];
+export function marksIn(records: readonly LogRecord[]): (Mark & { time: number })[] {
+  return ofType(records, "extension").flatMap(({ name, data, time }) => {
+    const mark = name === MARK ? markSchema.safeParse(data).data : undefined;
+    return mark ? [{ ...mark, time }] : [];
   });
 }
 
-export function changesIn({ places }: Services, records: readonly LogRecord[]): Changes {
-  const marks = recorded(records, MARK, markSchema);
+export function changesIn(places: Places, records: readonly LogRecord[]): Changes {
+  const marks = marksIn(records);
   const problems = new Set(marks.flatMap(({ problem }) => problem ?? []));
   const merged = new Map<string, Change>();
+  const times = new Map<string, number>();
   const late = new Set<string>();
-  for (const [index, end] of marks.entries()) {
-    const start = marks[index - 1];
-    if (!start) continue;
+  for (const [index, start] of marks.entries()) {
+    const end = marks[index + 1];
+    if (!end) break;
     try {
-      for (const change of between(storeFolder(places.projectData), start, end)) {
+      for (const change of between(places, start, end)) {
         // A time in the future only shows that the file system has another clock.
         const changedAt = change.after?.ctime ?? 0;
         if (changedAt > (end.endedAt ?? end.time) + 1 && changedAt <= end.time + 1) late.add(change.path);
-        else merged.set(change.path, merge(merged.get(change.path), change));
+        else {
+          merged.set(change.path, merge(merged.get(change.path), change));
+          times.set(change.path, start.time);
+        }
       }
     } catch (error) {
       problems.add(messageOf(error));
@@ -92,29 +88,31 @@ export function changesIn({ places }: Services, records: readonly LogRecord[]): 
   return {
     changes: [...merged.values()].filter(({ before, after }) => !isSame(before, after)).sort(byPath),
     late: [...late].filter((path) => !merged.has(path)),
-    tree: marks.findLast(({ snapshot }) => snapshot["."])?.snapshot["."] ?? undefined,
-    oldCommit: commits[0] === commits.at(-1) ? undefined : commits[0]?.slice(0, 12),
+    times,
+    tree: new Map(marks.flatMap(({ snapshot }) => snapshot)).get(".") ?? undefined,
+    oldCommit: commits[0] === commits.at(-1) ? undefined : commits[0] || "no commit",
     problems: [...problems],
   };
 }
 
-function between(store: string, start: Mark & { time: number }, end: Mark): Change[] {
+function between(places: Places, start: Mark, end: Mark): Iterable<Change> {
   const found = new Map<string, Change>();
+  const [older, newer] = [new Map(start.snapshot), new Map(end.snapshot)];
   for (const [path, by] of start.watching) {
-    if (!Object.hasOwn(start.snapshot, path) || !Object.hasOwn(end.snapshot, path)) continue;
-    const pair = { path, before: start.snapshot[path] ?? undefined, after: end.snapshot[path] ?? undefined };
-    for (const difference of differences(store, pair)) {
-      if (!found.has(difference.path)) found.set(difference.path, { ...difference, by, since: start.time });
+    if (!older.has(path) || !newer.has(path)) continue;
+    const pair = { path, before: older.get(path) ?? undefined, after: newer.get(path) ?? undefined };
+    for (const difference of differences(places, pair)) {
+      if (!found.has(difference.path)) found.set(difference.path, { ...difference, by });
     }
   }
-  return [...found.values()];
+  return found.values();
 }
 
-function merge(earlier: Change | undefined, later: Change): Change {
-  if (!earlier) return later;
-  if (!isSame(earlier.after, later.before) && later.before?.kind !== "folder")
-    return { ...later, savedMeanwhile: true };
-  return { ...earlier, after: later.after, since: later.since, by: later.by || earlier.by };
+function merge(first: Change | undefined, next: Change): Change {
+  if (!first) return next;
+  const bothFolders = first.after?.kind === "folder" && next.before?.kind === "folder";
+  if (!bothFolders && !isSame(first.after, next.before)) return { ...next, earlier: first.earlier ?? first };
+  return { ...first, after: next.after, by: next.by || first.by };
 }
 
 const byPath = (a: Change, b: Change): number => (a.path === "." || (b.path !== "." && a.path < b.path) ? -1 : 1);

@@ -1,0 +1,87 @@
+// The extension on real files and a real session, with the test in the place of the loop.
+import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createCheckpoints } from "../../../src/extensions/checkpoints/checkpoints.js";
+import { newSession } from "../../../src/session/open.js";
+import { findPlaces } from "../../../src/workspace/places.js";
+import { tempDir, writeFiles } from "../../support/world.js";
+
+/** Every path under a folder, with its kind, mode and bytes. */
+export function treeOf(root, folder = "") {
+  const entries = readdirSync(join(root, folder)).flatMap((name) => {
+    const path = join(folder, name);
+    const stats = lstatSync(join(root, path));
+    const mode = (stats.mode & 0o7777).toString(8);
+    if (stats.isDirectory()) return [[path, `folder ${mode}`], ...Object.entries(treeOf(root, path))];
+    if (stats.isSymbolicLink()) return [[path, `link ${readlinkSync(join(root, path))}`]];
+    return [[path, stats.isFile() ? `file ${mode} ${readFileSync(join(root, path), "latin1")}` : "other"]];
+  });
+  return Object.fromEntries(entries);
+}
+
+export function createRig(files = {}, { enabled = true, folder = "project" } = {}) {
+  const root = tempDir();
+  const cwd = join(root, folder);
+  mkdirSync(cwd, { recursive: true });
+  writeFiles(cwd, files);
+  const places = findPlaces(cwd, { HOME: join(root, "home") });
+  const warnings = [];
+  const warn = (text) => warnings.push(text);
+  const session = newSession({ ...places, persist: false, warn });
+  const services = { places, session, warn, shell: { jobs: [] }, policy: { roots: { work: [cwd] } } };
+  const extension = createCheckpoints(services, { enabled });
+  const context = {
+    signal: new AbortController().signal,
+    notify() {},
+    record: (name, data) => session.append({ type: "extension", name, data }),
+  };
+
+  async function runCall(call, work, details) {
+    await extension.onToolRun(call, context);
+    await work();
+    await extension.afterTool(call, { text: "", details }, context);
+    session.append({ type: "result", callId: "1", content: [], isError: false, label: "", details });
+  }
+
+  const rig = {
+    ...{ root, cwd, places, services, session, warnings, extension, context },
+    path: (name) => resolve(cwd, name),
+    tree: () => treeOf(cwd),
+    write: (more) => writeFiles(cwd, more),
+    /** `work` stands for what the command does. */
+    command: (work) =>
+      runCall({ name: "Bash", input: { command: "make" }, access: [{ kind: "command" }] }, work, {
+        command: { exitCode: 0 },
+      }),
+    tool(name, text) {
+      const path = resolve(cwd, name);
+      const call = { name: "Write", input: {}, access: [{ kind: "write", path }] };
+      return runCall(call, () => writeFiles(cwd, { [name]: text }), { changed: path });
+    },
+    /** What the user does while the model is answering. */
+    async user(work) {
+      await extension.onCompact();
+      await sleep(12);
+      work();
+    },
+    /** Gives the receipt. */
+    async turn(work) {
+      await extension.onPrompt("go", context);
+      session.append({ type: "user", kind: "prompt", content: [{ type: "text", text: "go" }] });
+      session.setStatus({ cwd: services.places.cwd });
+      await work();
+      return (await extension.onTurnEnd()).join("\n");
+    },
+    /** Gives the preview, the question and the output as one text. */
+    async slash(name, args = "", answer = () => "y") {
+      const shown = [];
+      const ask = async ({ detail, text }) => shown.push(detail, text) && answer();
+      const command = extension.commands.find((command) => command.name === name);
+      const { diff, text } = await command.run(args, { ...context, ask });
+      return [...shown, diff, text].filter(Boolean).join("\n");
+    },
+    close: () => extension.onClose("exit"),
+  };
+  return rig;
+}
