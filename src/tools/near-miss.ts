@@ -19,8 +19,9 @@ export function withPlainPunctuation(text: string): string {
 /** Ways to blur both texts that keep their lines, each with what a match after it would mean. */
 const BLURS: [blur: (text: string) => string, cause: string][] = [
   [(text) => text.replace(/^ *\d+→/gm, ""), "Leave out the line numbers that Read shows."],
-  [(text) => text.replace(/ +/g, " ").replace(/^ | $/gm, ""), "The number of spaces differs."],
-  [(text) => text.replace(/[ \t]+/g, ""), "The whitespace differs: one has tabs where the other has spaces."],
+  [(text) => text.replace(/ +/g, " ").replace(/ $/gm, ""), "The number of spaces differs."],
+  [(text) => text.replace(/[ \t]+/g, " "), "The whitespace differs: one has tabs where the other has spaces."],
+  [(text) => text.replace(/[ \t]+/g, ""), "The indentation or other whitespace differs."],
   [
     (text) => withPlainPunctuation(text).replace(/[ \t]+/g, ""),
     "Characters that look alike differ: curly quotes, dashes, special spaces or the form of an accent.",

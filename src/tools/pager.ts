@@ -21,7 +21,7 @@ export class Pager {
   private room: number;
 
   constructor(private readonly request: PageRequest) {
-    this.room = request.maxCharacters;
+    this.room = Math.max(2, request.maxCharacters);
   }
 
   /** The lines met so far. */
@@ -59,7 +59,8 @@ export class Pager {
     const before = this.lines[index] ?? "";
     const fresh = text.slice(skipped);
     if (index === 0 && before === "") this.range.fill(this.position + skipped);
-    if (this.column === 0) this.room -= String(this.line).length + 2;
+    // The first line's number is free, so that even the smallest page makes progress.
+    if (this.column === 0 && index > 0) this.room -= String(this.line).length + 2;
 
     if (index < limit && fresh.length <= this.room) {
       this.room -= fresh.length;
@@ -71,7 +72,7 @@ export class Pager {
       this.next = { offset: this.line, charOffset: 0 };
     } else {
       // One line fills the page. The cut must not part a surrogate pair.
-      const shown = (before + fresh.slice(0, Math.max(2, this.room))).replace(/[\ud800-\udbff]$/, "");
+      const shown = (before + fresh.slice(0, this.room)).replace(/[\ud800-\udbff]$/, "");
       this.lines[0] = shown;
       this.range[1] = this.range[0] + shown.length;
       this.next = { offset, charOffset: charOffset + shown.length };
