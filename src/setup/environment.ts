@@ -72,11 +72,11 @@ function firstMatch(path: string, pattern: RegExp): string | undefined {
   }
 }
 
-function changedFiles(context: Context, { policy }: Services): string[] {
-  const lastSeen = new Map(sightings(context).map(({ path, hash }) => [path, hash]));
+function changedFiles(context: Context, services: Services): string[] {
+  const lastSeen = new Map(sightings(context, services).map(({ path, hash }) => [path, hash]));
   const changed = [...lastSeen]
     .slice(-MAX_CHECKED_FILES)
-    .filter(([path, hash]) => policy.canRead(path) && currentHash(path) !== hash)
+    .filter(([path, hash]) => services.policy.canRead(path) && currentHash(path) !== hash)
     .map(([path]) => displayPath(context.cwd, path) + (existsSync(path) ? "" : " (gone)"));
   if (changed.length === 0) return [];
   const more = changed.length > MAX_LISTED_FILES ? ` and ${changed.length - MAX_LISTED_FILES} more` : "";

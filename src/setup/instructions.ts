@@ -5,6 +5,7 @@ import * as z from "zod";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
 import type { Services } from "../agent/services.js";
+import { forNextPrompt, standingRecords } from "../tools/prompt-records.js";
 import { sightings } from "../tools/seen.js";
 import { fingerprint } from "../workspace/fingerprint.js";
 import { displayPath, isInside, realPath } from "../workspace/paths.js";
@@ -38,7 +39,7 @@ export function createInstructions(
   /** The files among `sources` and their imports that the model does not have in this form. */
   async function unsent(sources: Source[], late: boolean, context: Context): Promise<string> {
     if (sources.length === 0) return "";
-    const sent = new Map(sentFiles(context).map(({ path, hash }) => [path, hash]));
+    const sent = new Map(sentFiles(context, services).map(({ path, hash }) => [path, hash]));
     const files = (await loadInstructions(sources, services)).filter((file) => sent.get(file.path) !== hashOf(file));
     for (const file of files) recordSent(context, { path: file.path, hash: hashOf(file), late });
     return renderInstructions(files, late ? budget() / 2 : budget(), services);
@@ -52,7 +53,7 @@ export function createInstructions(
       .flatMap((path) => projectFolders({ cwd: dirname(path), projectRoot }));
     const sources = sourcesIn([...new Set(folders)].filter((folder) => !isInside(folder, cwd)));
     if (sources.length === 0) return;
-    const known = new Set([...paths, ...sentFiles(context).map(({ path }) => path)]);
+    const known = new Set([...paths, ...sentFiles(context, services).map(({ path }) => path)]);
     const fresh = sources.filter(({ path }) => !known.has(realPath(path)));
     // Calls may overlap, so the files are claimed before the first wait.
     for (const { path } of fresh) recordSent(context, { path: realPath(path), hash: "", late: true });
@@ -77,11 +78,10 @@ export function createInstructions(
     },
 
     // A file that is attached to the prompt has been read too.
-    onPrompt: (_prompt, context) =>
-      noteFolders(
-        sightings(context).map(({ path }) => path),
-        context,
-      ),
+    onPrompt(_prompt, context) {
+      const paths = sightings(context, services).map(({ path }) => path);
+      return noteFolders(paths, forNextPrompt(context));
+    },
 
     async afterTool(call, result, context) {
       const paths = call.access.flatMap((access) => ("path" in access ? [access.path] : []));
@@ -89,7 +89,7 @@ export function createInstructions(
     },
 
     async onCompact(_event, context) {
-      const late = sentFiles(context).filter((sent) => sent.late && sent.hash);
+      const late = sentFiles(context, services).filter((sent) => sent.late && sent.hash);
       if (late.length === 0) return;
       // What may be loaded is decided again, since the log and the files can both have changed.
       const usersOwn = await loadInstructions(use.user ? usersSource(services) : [], services);
@@ -103,8 +103,8 @@ function recordSent(context: Context, sent: Sent): void {
   context.record("instructions", sent);
 }
 
-function sentFiles(context: Context): Sent[] {
-  const records = context.records("instructions");
+function sentFiles(context: Context, services: Services): Sent[] {
+  const records = standingRecords("instructions", context, services);
   if (records.length === 0) return [];
   const schema = z.object({ path: z.string(), hash: z.string(), late: z.boolean() });
   return records.flatMap((data) => schema.safeParse(data).data ?? []);

@@ -7,6 +7,7 @@ import { messageOf, UserError } from "../workspace/errors.js";
 import { absolutePath, displayPath, realPath } from "../workspace/paths.js";
 import { count, cutMiddle } from "../workspace/text.js";
 import { existingSpelling } from "./file-target.js";
+import { forNextPrompt } from "./prompt-records.js";
 import { MAX_READ_CHARACTERS, MAX_READ_LINES, readPage } from "./read.js";
 
 /** What `@path` in a request adds to it: a file as Read shows it, or a folder's names. It rejects with a `UserError`. */
@@ -23,7 +24,7 @@ export async function attachFile(
     const request = { offset: 1, limit: MAX_READ_LINES, charOffset: 0, maxCharacters };
     const result = statSync(real, { throwIfNoEntry: false })?.isDirectory()
       ? listFolder(real, maxCharacters)
-      : await readPage(real, request, context, services);
+      : await readPage(real, request, forNextPrompt(context), services);
     const text = `<attached path=${JSON.stringify(displayPath(cwd, real))}>\n${result.text}\n</attached>`;
     return { blocks: [{ type: "text", text }, ...(result.images ?? [])], summary: result.details?.summary ?? "" };
   } catch (error) {

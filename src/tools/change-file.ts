@@ -13,7 +13,7 @@ import { writeFileSafely } from "../workspace/safe-write.js";
 import { withPlainEndings } from "../workspace/splice.js";
 import { count } from "../workspace/text.js";
 import { createFileTarget } from "./file-target.js";
-import { howMuchSeen, recordSeen } from "./seen.js";
+import { howMuchSeen, recordSeen, sightings } from "./seen.js";
 
 export const MAX_EDIT_BYTES = 64 * MIB;
 /** The diff of each change is stored in the session. */
@@ -55,7 +55,7 @@ export function changesFile<Input extends { file_path: string }>(
     async preview(input, context) {
       const path = target.locate(input, context);
       try {
-        const old = await openOldFile(path, context);
+        const old = await openOldFile(path, context, services);
         const { diff } = await diffHunks(old.plain, withPlainEndings(plan(input, old, context).text));
         return diff ? { diff } : { text: old.bytes ? "No line's text changes." : "An empty file." };
       } catch (error) {
@@ -66,7 +66,7 @@ export function changesFile<Input extends { file_path: string }>(
     },
 
     async run(input, context) {
-      const old = await openOldFile(await target.permitted(input, context), context);
+      const old = await openOldFile(await target.permitted(input, context), context, services);
       const { path, name } = old;
       const { text, added, report, response } = plan(input, old, context);
       if (old.bytes && text === old.text) {
@@ -89,13 +89,13 @@ export function changesFile<Input extends { file_path: string }>(
   };
 }
 
-async function openOldFile(path: string, context: ToolContext): Promise<OldFile> {
+async function openOldFile(path: string, context: ToolContext, services: Services): Promise<OldFile> {
   const name = displayPath(context.cwd, path);
   const bytes = readBytes(path, MAX_EDIT_BYTES);
   const file = bytes ? await decodeText(bytes) : EMPTY_FILE;
   if (!file) throw new ToolError(`${name} is a binary file, so it was left alone. To replace it, delete it first.`);
   const plain = withPlainEndings(file.text);
-  const seen = bytes && plain ? howMuchSeen(context, path, bytes, plain.length) : "all";
+  const seen = bytes && plain ? howMuchSeen(sightings(context, services, path), bytes, plain.length) : "all";
   return { ...file, path, name, bytes, plain, seen };
 }
 

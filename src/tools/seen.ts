@@ -1,7 +1,9 @@
 // What the model has seen of each file. It lives in the session, so it holds after a resume and goes back with undo.
 import * as z from "zod";
 import type { Context } from "../agent/context.js";
+import type { Services } from "../agent/services.js";
 import { fingerprint } from "../workspace/fingerprint.js";
+import { standingRecords } from "./prompt-records.js";
 
 export interface Sighting {
   path: string;
@@ -16,22 +18,20 @@ export function recordSeen(context: Context, path: string, bytes: Buffer, range?
 }
 
 /** Oldest first; those of one file if `path` is given. */
-export function sightings(context: Context, path?: string): Sighting[] {
-  const records = context.records("seen").filter((data) => path === undefined || Object(data).path === path);
+export function sightings(context: Context, services: Services, path?: string): Sighting[] {
+  const records = standingRecords("seen", context, services).filter((data) => !path || Object(data).path === path);
   if (records.length === 0) return [];
   const range = z.tuple([z.number(), z.number()]).optional();
   const schema = z.object({ path: z.string(), hash: z.string(), range });
   return records.flatMap((data) => schema.safeParse(data).data ?? []);
 }
 
-/** How much the model has seen of a file that now holds `bytes`, which are `length` characters. */
+/** How much `all` the sightings of a file cover, now that it holds `bytes`, which are `length` characters. */
 export function howMuchSeen(
-  context: Context,
-  path: string,
+  all: Sighting[],
   bytes: Buffer,
   length: number,
 ): "all" | "part" | "an older version" | "nothing" {
-  const all = sightings(context, path);
   if (all.length === 0) return "nothing";
   const current = fingerprint(bytes);
   const ranges = all.filter(({ hash }) => hash === current).map(({ range }) => range ?? ([0, length] as const));
