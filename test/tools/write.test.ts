@@ -1,0 +1,101 @@
+import {
+  appendFileSync,
+  chmodSync,
+  linkSync,
+  lstatSync,
+  readdirSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+} from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { edit, ok, read, refused, runCalls, write } from "../support/calls.js";
+import { createWorld } from "../support/world.js";
+
+test("E11: mode, symbolic links and hard links survive, except links into a package store", async () => {
+  const files = { "run.sh": "a", target: "a", one: "a", frozen: "a", "../outside/store": "a", "node_modules/p/x": "" };
+  const world = await createWorld({ files });
+  chmodSync(world.path("run.sh"), 0o775);
+  chmodSync(world.path("frozen"), 0o444);
+  symlinkSync("target", world.path("link"));
+  symlinkSync("not/yet", world.path("dangling"));
+  linkSync(world.path("one"), world.path("two"));
+  linkSync(world.path("../outside/store"), world.path("node_modules/p/index.js"));
+  symlinkSync("node_modules/p", world.path("vendor"));
+
+  const changed = ["run.sh", "link", "one", "vendor/index.js"];
+  const calls = changed.flatMap((name) => [edit(name, "a", "a long text"), read(name), write(name, "c")]);
+  const results = await runCalls(world, [...calls, write("dangling", "c"), edit("frozen", "a", "b")]);
+
+  expect(results).toEqual([...calls.map(() => ok()), ok("Created not/yet"), refused("read-only")]);
+  for (const name of [...changed, "target", "two", "not/yet"]) expect(world.read(name), name).toBe("c");
+  expect(statSync(world.path("run.sh")).mode & 0o777).toBe(0o775);
+  expect(["link", "dangling"].map((name) => lstatSync(world.path(name)).isSymbolicLink())).toEqual([true, true]);
+  expect([world.read("../outside/store"), world.read("frozen")]).toEqual(["a", "a"]);
+  expect(readdirSync(world.cwd).filter((name) => name.startsWith("."))).toEqual([]);
+  expect(readdirSync(join(world.home, ".minicoder/backups"))).toEqual([]);
+});
+
+test("E12: only content that the model has seen is replaced, also after a resume", async () => {
+  const long = Array.from({ length: 30 }, (_, line) => `${line}\n`).join("");
+  const files = { grown: "a\n", touched: "a\n", edited: "a\n", unread: "a\n", empty: "", paged: long, half: long };
+  const world = await createWorld({ files });
+  await runCalls(world, [
+    ...["grown", "touched", "edited"].map((name) => read(name)),
+    edit("edited", "a", "b"),
+    read("paged", { offset: 11 }),
+    read("paged", { limit: 10 }),
+    read("half", { limit: 29 }),
+    write("mine", "a\n"),
+  ]);
+  appendFileSync(world.path("grown"), "the user's line\n");
+  utimesSync(world.path("touched"), 1, 1);
+
+  const names = [...Object.keys(files), "mine"];
+  const results = await runCalls(world, [...names.map((name) => write(name, "new\n")), write("unread", "a\n")], ["-c"]);
+  expect(results).toEqual([
+    refused("Read it again"),
+    ok("Replaced"),
+    ok("Replaced"),
+    refused("you have not read it"),
+    ok("Replaced"),
+    ok("Replaced"),
+    refused("Read the rest"),
+    ok("Replaced"),
+    ok("already has this content"),
+  ]);
+  expect(["grown", "unread", "half"].map(world.read)).toEqual(["a\nthe user's line\n", "a\n", long]);
+});
+
+test("Write makes folders, keeps a file's form, and says why it cannot write", async () => {
+  const damaged = Buffer.from("\xc3\xa9 \xff\n", "latin1");
+  const world = await createWorld({
+    files: { crlf: "\uFEFFa\r\n", wide: Buffer.from("\uFEFFa\n", "utf16le"), damaged, "dir/file": "a" },
+  });
+  const results = await runCalls(world, [
+    ...["crlf", "wide", "damaged"].map((name) => read(name)),
+    write("crlf", "x\ny\n"),
+    write("wide", "é\n"),
+    write("damaged", "é \uFFFD\nmore\n"),
+    write("a/b c/d.txt", ""),
+    write("dir", "x"),
+    write("new/", "x"),
+    write("dir/file/x", "x"),
+    write("nul\0", "x"),
+    write("n".repeat(300), "x"),
+  ]);
+  expect(results.slice(3)).toEqual([
+    ok("keeping its CRLF"),
+    ok("Replaced"),
+    refused("would lose the bytes"),
+    ok("Created a/b c/d.txt (0 lines)"),
+    refused("is a directory"),
+    refused("names a folder"),
+    refused("is a file, not a folder"),
+    refused("NUL"),
+    refused("name too long"),
+  ]);
+  expect([world.read("crlf"), world.read("a/b c/d.txt")]).toEqual(["\uFEFFx\r\ny\r\n", ""]);
+  expect([world.bytes("wide"), world.bytes("damaged")]).toEqual([Buffer.from("\uFEFFé\n", "utf16le"), damaged]);
+});
