@@ -12,6 +12,7 @@ export interface CommandLine {
 }
 
 const MAX_NESTING = 8;
+const MAX_SYNTAX_DEPTH = 100;
 const MAX_SUSPECTS = 2_000;
 const MAX_WRAPPER_WORDS = 24;
 /** Syntax that can do nothing but run the commands inside it. Arithmetic, for one, can run text as code. */
@@ -29,12 +30,13 @@ const SHELL = /^((ba|da|k|z|a)?sh|fish|su)$/;
 export function readCommandLine(source: string): CommandLine {
   const line: CommandLine = { parts: [], suspects: [source.trim()], unknown: false };
 
-  function visit(node: SyntaxNode, nesting: number): void {
+  function visit(node: SyntaxNode, nesting: number, depth = 0): void {
+    if (depth > MAX_SYNTAX_DEPTH) throw new RangeError("nested too deeply");
     if (node.type === "Script" && node.errors?.length) line.unknown = true;
     if (node.type === "Command") readCommand(node, nesting);
     const isPrefix = node.type === "Assignment" && !node.index && node.value.type === "Word";
     if (!isPrefix && !isPlain(node)) line.parts = undefined;
-    forEachChild(node, (child) => visit(child, nesting));
+    forEachChild(node, (child) => visit(child, nesting, depth + 1));
   }
 
   function readCommand(command: Command, nesting: number): void {
@@ -49,7 +51,9 @@ export function readCommandLine(source: string): CommandLine {
       return redirect.type === "HereString" ? redirect.target?.value : undefined;
     });
     const values = words.map((word) => (word.type === "Word" ? word.value : word.text));
-    if (/[$`*?{]|.\[/.test(basename(values[0] ?? ""))) line.unknown = true;
+    const [name = "", ...args] = values;
+    const wrapped = WRAPPERS.has(basename(name)) ? args.find((arg) => !/^(-|\d|\w+=)/.test(arg)) : undefined;
+    if ([name, wrapped ?? ""].some((word) => /[$`*?{]|.\[/.test(basename(word)))) line.unknown = true;
     suspect(values, input.findLast(Boolean), nesting);
   }
 
@@ -86,7 +90,7 @@ export function readCommandLine(source: string): CommandLine {
   try {
     visit(parse(source), 0);
   } catch {
-    // Nested too deeply for the stack.
+    // Nested too deeply, for us or for the parser.
     line.unknown = true;
   }
   return line.unknown ? { ...line, parts: undefined } : line;
@@ -111,7 +115,8 @@ export function suggestPattern(source: string, { parts }: CommandLine): string |
   const [name = "", subcommand = ""] = parts?.length === 1 ? (parts[0]?.split(" ") ?? []) : [];
   if (/^(gh|glab|docker|podman|kubectl|helm|aws|gcloud|az)$/.test(name)) return `${name} *`;
   const prefix = `${name} ${subcommand}`;
-  if (/^(git (push|pull|fetch|clone|ls-remote|remote)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix)) return `${prefix} *`;
+  if (/^(git (push|pull|fetch|clone|ls-remote|remote)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix))
+    return `${prefix} *`;
   const command = source.trim();
   return command.length <= 200 && !/[\n*]/.test(command) ? command : undefined;
 }

@@ -1,9 +1,24 @@
 // The shell parser is loaded only when a rule needs it.
 import type { CommandLine } from "./commands.js";
-import { ALLOW, allowFlag, allowsWholeTool, ask, type Finding, firm, objection, rulesFor, type Standing } from "./findings.js";
+import {
+  ALLOW,
+  allowFlag,
+  allowsWholeTool,
+  ask,
+  type Finding,
+  firm,
+  objection,
+  rulesFor,
+  type Standing,
+} from "./findings.js";
 import { coversWholeTool, matchesWords } from "./rules.js";
 
-export async function judgeCommand(standing: Standing, tool: string, command: string, unsandboxed: boolean): Promise<Finding> {
+export async function judgeCommand(
+  standing: Standing,
+  tool: string,
+  command: string,
+  unsandboxed: boolean,
+): Promise<Finding> {
   const rules = rulesFor(standing, tool).filter((rule) => !coversWholeTool(rule));
   const patterns = rules.flatMap((rule) => (rule.behavior === "allow" && !rule.exact ? (rule.specifier ?? []) : []));
   const limits = rules.filter(({ behavior }) => behavior !== "allow");
@@ -11,7 +26,9 @@ export async function judgeCommand(standing: Standing, tool: string, command: st
   const always = { description: "this exact command, for this run", rules: [`${tool}(${command})`] };
 
   const line = limits.length > 0 ? await read(command) : undefined;
-  const objected = objection(limits.filter(({ specifier = "" }) => line?.suspects.some((text) => matchesWords(specifier, text))));
+  const objected = objection(
+    limits.filter(({ specifier = "" }) => line?.suspects.some((text) => matchesWords(specifier, text))),
+  );
   if (objected?.decision === "deny") return objected;
   const confinement = await standing.confinement();
   const excluded = await isExcluded(standing, command);
@@ -32,7 +49,11 @@ export async function judgeCommand(standing: Standing, tool: string, command: st
     const pattern = (await import("./commands.js")).suggestPattern(command, line ?? (await read(command)));
     const description = `\`${pattern}\` outside the sandbox, from now on`;
     const hint = "Allow it with sandbox.excludedCommands in settings, or --no-sandbox";
-    return ask("it would run outside the sandbox", hint, pattern ? { ...always, description, excludedCommands: [pattern] } : undefined);
+    return ask(
+      "it would run outside the sandbox",
+      hint,
+      pattern ? { ...always, description, excludedCommands: [pattern] } : undefined,
+    );
   }
 
   const isAuto = standing.mode === "auto";
@@ -45,7 +66,9 @@ export async function judgeCommand(standing: Standing, tool: string, command: st
 
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */
 export async function isExcluded({ excludedCommands, mode }: Standing, command: string): Promise<boolean> {
-  return excludedCommands.length > 0 && mode !== "plan" && coversCommand(excludedCommands, command, await read(command));
+  return (
+    excludedCommands.length > 0 && mode !== "plan" && coversCommand(excludedCommands, command, await read(command))
+  );
 }
 
 async function read(command: string): Promise<CommandLine> {

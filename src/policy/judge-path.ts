@@ -13,7 +13,9 @@ export function judgePath(standing: Standing, tool: string, writes: boolean, pat
   if (/^\/proc\/.*\/environ$/.test(path)) return { decision: "deny", reason: "a process's environment can hold keys" };
   const matches = standing.rules
     .filter((rule) => governs(rule, writes))
-    .flatMap((rule) => patternsOf(rule, places).flatMap((each) => (covers(each, path) ? { rule, root: each.root } : [])));
+    .flatMap((rule) =>
+      patternsOf(rule, places).flatMap((each) => (covers(each, path) ? { rule, root: each.root } : [])),
+    );
   const objected = objection(matches.map(({ rule }) => rule));
   if (objected?.decision === "deny") return objected;
 
@@ -31,13 +33,20 @@ export function judgePath(standing: Standing, tool: string, writes: boolean, pat
   const protection = writes && !inScratch ? roots.protectionAround(path) : undefined;
   const isProtected = protection !== undefined && !named.some((root) => isInside(protection, root));
   const isFirm = writes && mode === "plan";
-  if (!isOpen && roots.secretAround(path)) return { ...ask(`${shown} may hold secrets`, allowFlag(rule)), firm: isFirm };
+  if (!isOpen && roots.secretAround(path))
+    return { ...ask(`${shown} may hold secrets`, allowFlag(rule)), firm: isFirm };
   if (isProtected) {
-    return { ...ask(`${shown} is protected: what it holds can run outside the sandbox`, allowFlag(rule)), firm: isFirm };
+    return {
+      ...ask(`${shown} is protected: what it holds can run outside the sandbox`, allowFlag(rule)),
+      firm: isFirm,
+    };
   }
   if (!isOpen) {
     const hint = `Allow it with --add-dir ${shellQuote(isFolder(path) ? path : dirname(path))}`;
-    return { ...ask(`${shown} is outside the work dir`, hint, isFirm ? undefined : grant(rule, writes, shown, path)), firm: isFirm };
+    return {
+      ...ask(`${shown} is outside the work dir`, hint, isFirm ? undefined : grant(rule, writes, shown, path)),
+      firm: isFirm,
+    };
   }
   if (named.length > 0 || allowsWholeTool(standing, tool) || /^(auto|acceptEdits|plan)$/.test(mode)) return ALLOW;
   const hint = `Allow it with --permission-mode acceptEdits or --allowedTools ${tool}`;

@@ -19,7 +19,8 @@ export async function judge(given: Standing, tool: string, access: Access[], hoo
   const first = questions.find((each) => each.firm) ?? questions[0];
   if (!first) return ALLOW;
   const reason = [...new Set(questions.map((each) => each.reason))].join("; ");
-  if (standing.mode === "dontAsk") return { decision: "deny", reason: `${reason}, and dontAsk mode never asks. ${first.hint}` };
+  if (standing.mode === "dontAsk")
+    return { decision: "deny", reason: `${reason}, and dontAsk mode never asks. ${first.hint}` };
   return { decision: "ask", reason, hint: first.hint, always: questions.length === 1 ? first.always : undefined };
 }
 

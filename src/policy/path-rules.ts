@@ -113,7 +113,8 @@ export function findCovered(rules: Rule[], places: Places): { covered: Covered[]
       seen++;
       const name = folder.prefix + entry.name;
       const matching = folder.globs.filter(({ rest }) => rest?.test(name));
-      for (const { rule } of matching) covered.push({ rule, path: real(join(folder.root, name)), isLink: entry.isSymbolicLink() });
+      for (const { rule } of matching)
+        covered.push({ rule, path: real(join(folder.root, name)), isLink: entry.isSymbolicLink() });
       if (!entry.isDirectory() || UNSEARCHED.has(entry.name)) continue;
       const deeper = folder.globs.filter((glob) => glob.depth > folder.depth && !matching.includes(glob));
       if (deeper.length > 0) queue.push({ ...folder, globs: deeper, prefix: `${name}/`, depth: folder.depth + 1 });

@@ -7,9 +7,17 @@ import { objection, rulesFor, type Standing } from "./findings.js";
 import { judge } from "./judge.js";
 import { isExcluded } from "./judge-command.js";
 import { governs, judgePath } from "./judge-path.js";
-import { type Covered, findCovered, isPathRule, MAX_SEARCHED_ENTRIES } from "./path-rules.js";
+import { type Covered, findCovered, isPathRule, isWriteRule, MAX_SEARCHED_ENTRIES } from "./path-rules.js";
 import { Roots } from "./roots.js";
-import { type Behavior, coversWholeTool, exactRule, parseRule, type Rule, type RuleSource } from "./rules.js";
+import {
+  type Behavior,
+  coversWholeTool,
+  exactRule,
+  namesTool,
+  parseRule,
+  type Rule,
+  type RuleSource,
+} from "./rules.js";
 import type { Access, Grant, HookDecision, PermissionMode, Verdict, Walls } from "./types.js";
 import { wallsOf } from "./walls.js";
 
@@ -52,7 +60,9 @@ export class Policy implements Standing {
 
   /** `hook` is what the before-tool callbacks decided. */
   async judge(tool: string, access: Access[], hook?: HookDecision): Promise<Verdict> {
-    const linked = access.flatMap((each) => ("path" in each ? this.#deniedByLink(each.kind === "write", each.path) : []));
+    const linked = access.flatMap((each) =>
+      "path" in each ? this.#deniedByLink(each.kind === "write", each.path) : [],
+    );
     return objection(linked) ?? judge(this, tool, access, hook);
   }
 
@@ -66,7 +76,8 @@ export class Policy implements Standing {
   /** Whether a rule could cover the call, read as widely as a deny rule is. */
   async mayMatch(rule: string, tool: string, access: Access[]): Promise<boolean> {
     const alone: Standing = { ...this, mode: "bypassPermissions", rules: this.#parse("ask", [rule]) };
-    return (await judge(alone, tool, access)).decision === "ask";
+    const isAbout = alone.rules.some((each) => namesTool(each, tool) || isWriteRule(each));
+    return isAbout && (await judge(alone, tool, access)).decision === "ask";
   }
 
   /** Whether a deny rule covers every call of the tool, so that it need not be offered. */
@@ -133,7 +144,9 @@ export class Policy implements Standing {
   /** Calls come with real paths, so a denied name that is a link is known only from a search. Each command renews it. */
   #deniedByLink(writes: boolean, path: string): Rule[] {
     const covered = this.#denied?.rules === this.rules ? this.#denied.covered : this.#searchDenied();
-    return covered.filter((each) => each.isLink && governs(each.rule, writes) && isInside(each.path, path)).map(({ rule }) => rule);
+    return covered
+      .filter((each) => each.isLink && governs(each.rule, writes) && isInside(each.path, path))
+      .map(({ rule }) => rule);
   }
 
   #searchDenied(): Covered[] {

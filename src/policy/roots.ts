@@ -58,7 +58,13 @@ export class Roots {
   /** All that is protected apart from git's own files, whose mounts the sandbox works out. */
   protectedPaths(): string[] {
     const folders = new Set([...projectFolders(this.#places), ...this.work]);
-    const config = [...folders].flatMap((dir) => [...AGENT_CONFIG, ...SETTINGS_FILES].map((name) => realUnder(dir, name)));
+    // Where one is a link, both the link and its target.
+    const config = [...folders].flatMap((dir) =>
+      [...AGENT_CONFIG, ...SETTINGS_FILES].flatMap((name) => [
+        `${dir === "/" ? "" : dir}/${name}`,
+        realUnder(dir, name),
+      ]),
+    );
     const paths = [...config, ...this.#underHome(RUN_FROM_HOME), ...this.guarded];
     // A work dir such as .claude/worktrees/fix is no configuration.
     return outermost(paths.filter((path) => !isInside(path, this.#places.cwd)));

@@ -21,7 +21,8 @@ export function wallsOf({ places, mode, roots, rules }: Standing, denied: Covere
   const writable = mode === "plan" ? scratch : [...roots.work, ...named, ...scratch];
   const open = new Set([...roots.work, ...roots.readable, ...roots.scratch, ...wholePaths(allowed)]);
   // A sandbox has a /tmp of its own.
-  const isCovered = (path: string): boolean => path.startsWith("/tmp/") || roots.secretAround(dirname(path)) !== undefined;
+  const isCovered = (path: string): boolean =>
+    path.startsWith("/tmp/") || roots.secretAround(dirname(path)) !== undefined;
   return {
     writable: writable.filter((path) => !isUnder(unreadable, path) && !isUnder(frozen, path)),
     hidden: [...new Set([...roots.secrets.filter((path) => !open.has(path)), ...unreadable])],

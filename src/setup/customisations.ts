@@ -11,18 +11,14 @@ import { messageOf } from "../workspace/errors.js";
 import { projectFolders } from "../workspace/places.js";
 import type { RunOptions } from "./options.js";
 import { flagSource, type Settings } from "./settings.js";
+import type { Toolbox } from "./toolbox.js";
 
-/** What the flags and settings say about a tool. */
-export interface ToolChoice {
-  isWanted(name: string): boolean;
-  offers(name: string): boolean;
-}
-
+/** `offers` says whether the flags and rules let a tool be offered. */
 export async function loadCustomisations(
   options: RunOptions,
   settings: Settings,
   services: Services,
-  { isWanted, offers }: ToolChoice = { isWanted: () => false, offers: () => true },
+  { offers }: Pick<Toolbox, "offers"> = { offers: () => true },
 ): Promise<Extension[]> {
   const { places, policy } = services;
   const extensions: Extension[] = [];
@@ -46,7 +42,7 @@ export async function loadCustomisations(
     ...plugins.flatMap((plugin) => plugin.agents),
     ...within("agents").filter(({ path }) => entriesOf(path).length > 0),
   ];
-  if (agents.length + plugins.length > 0 || options.agents || isWanted("Agent")) {
+  if (agents.length + plugins.length > 0 || options.agents) {
     const { createSubagents } = await import("../extensions/subagents/subagents.js");
     extensions.push(await createSubagents({ dirs: agents, inline: options.agents }, services));
   }

@@ -38,7 +38,7 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
       if (source === "startup" || source === "clear") return `<system-reminder>\n${text}\n</system-reminder>`;
       // The first message survives a resume and a summary, so what it holds need not be paid for twice.
       const opening = ofType(services.session.chain(), "user").filter(({ kind }) => kind === "context");
-      if (!opening.some(({ content }) => textOf(content).includes(text))) context.note(text);
+      if (!opening.some(({ content }) => textOf(content).includes(text))) return text;
     },
 
     async onPrompt(prompt, context) {
