@@ -1,14 +1,10 @@
 // Turns what a server's tool returns into what the Messages API accepts.
-import { randomUUID } from "node:crypto";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import type { ToolResult } from "../../agent/tool.js";
 import type { ImageBlock } from "../../model/types.js";
 import type { Shell } from "../../shell/types.js";
-import { messageOf } from "../../workspace/errors.js";
 import { sniffImage } from "../../workspace/image.js";
-import { count, cutMiddle } from "../../workspace/text.js";
+import { count } from "../../workspace/text.js";
 
 /** For all of one result's images together. */
 const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
@@ -37,18 +33,6 @@ export function adaptResult(result: CallToolResult, maxCharacters: number, shell
   const hasText = content.some((block) => block.type === "text");
   if (structuredContent !== undefined && !hasText) parts.push(JSON.stringify(structuredContent));
 
-  const whole = parts.join("\n");
-  const text = whole.length > maxCharacters ? `${cutMiddle(whole, maxCharacters)}\n[${spill(whole, shell)}]` : whole;
-  return { text, images, isError };
-}
-
-/** A call may have had effects, so the model must be able to read the rest without making it again. */
-function spill(text: string, shell: Shell): string {
-  try {
-    const path = join(shell.tempDir(), `minicoder-${randomUUID().slice(0, 8)}.txt`);
-    writeFileSync(path, text, { flag: "wx", mode: 0o600 });
-    return `The whole output is in ${path}`;
-  } catch (error) {
-    return `The whole output could not be saved: ${messageOf(error)}`;
-  }
+  const { output, remarks } = shell.cap(parts.join("\n"), maxCharacters);
+  return { text: [output, ...remarks].join("\n"), images, isError };
 }

@@ -83,7 +83,7 @@ function gitGrep(run: Run, inRepo: boolean): Searcher {
   };
   return {
     // Outside a repository git lists files only as those without a match, hence a pattern that never matches.
-    allFiles: () => run(inRepo ? ["ls-files", "-zco", "--exclude-standard"] : [...walk, "-LI", "-Pe", "(?!)"], "\0"),
+    allFiles: () => run(inRepo ? ["ls-files", "-zco", "--exclude-standard"] : [...walk, "-La", "-Pe", "(?!)"], "\0"),
     matchingFiles: (query) => run([...walk, "-l", ...matching(query)], "\0"),
     lines: (query, flags, files) => run(["grep", "--no-index", ...flags, ...matching(query), "--", ...files], "\n"),
   };

@@ -7,7 +7,7 @@ import type { JsonObject } from "../../model/types.js";
 import { splitRules } from "../../policy/rules.js";
 import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../workspace/config-file.js";
 import { messageOf, UserError } from "../../workspace/errors.js";
-import { isInside, realPath } from "../../workspace/paths.js";
+import { realPath } from "../../workspace/paths.js";
 import { parseFrontMatter } from "../front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
@@ -15,7 +15,7 @@ export const ALIASES = ["sonnet", "opus", "haiku"] as const;
 
 export interface AgentSources {
   /** Of two agents with one name, the later wins. */
-  dirs: { path: string; namespace?: string }[];
+  dirs: { path: string; namespace?: string; inProject?: boolean }[];
   /** A path, JSON text or an object. */
   inline?: string | JsonObject;
 }
@@ -43,29 +43,30 @@ export async function loadDefinitions(
   services: Services,
 ): Promise<Map<string, Definition>> {
   const found = new Map([["general-purpose", GENERAL_PURPOSE]]);
-  async function visit(path: string, prefix: string, depth: number): Promise<void> {
+  async function visit(path: string, dir: AgentSources["dirs"][number], depth: number): Promise<void> {
+    const { namespace, inProject } = dir;
     try {
       if (!existsSync(path)) return;
-      const inProject = isInside(services.places.projectRoot, path);
       if (inProject && !services.policy.canRead(realPath(path))) {
         throw new Error("it leads to a place that the agent may not read");
       }
       if (statSync(path).isDirectory()) {
         for (const entry of depth < MAX_FOLDER_DEPTH ? readdirSync(path).sort() : [])
-          await visit(join(path, entry), prefix, depth + 1);
+          await visit(join(path, entry), dir, depth + 1);
       } else if (/(?<!\/readme)\.md$/i.test(path)) {
         const { fields, body } = await parseFrontMatter(readConfigText(path) ?? "", path);
         const { data, error } = definition.safeParse({ ...fields, prompt: body.trim() });
         if (error) throw new Error(describeIssues(error));
         // Any other name could be one of the user's own models, and a project never chooses the endpoint.
         if (inProject && !isClaude(data.model ?? "")) data.model = undefined;
-        found.set(prefix + String(fields.name || basename(path).slice(0, -".md".length)), data);
+        const name = String(fields.name || basename(path).slice(0, -".md".length));
+        found.set(namespace ? `${namespace}:${name}` : name, data);
       }
     } catch (error) {
       services.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
     }
   }
-  for (const { path, namespace } of dirs) await visit(path, namespace ? `${namespace}:` : "", 0);
+  for (const dir of dirs) await visit(dir.path, dir, 0);
   for (const [name, each] of Object.entries(await readInline(inline ?? {}, services.places.cwd))) found.set(name, each);
   return found;
 }

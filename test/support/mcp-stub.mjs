@@ -1,0 +1,68 @@
+// A scripted MCP server on stdio. Its one argument is JSON:
+//   tools     what it lists, two to a page (default: echo). A tool's name picks its behaviour below; others echo.
+//   silent    never answer          gate      answer nothing until this file exists
+//   noisy     banners on stdout and 5 MB on stderr
+//   stubborn  outlive its input and ignore SIGTERM
+//   pidFile   where to write its own and its parent's process id      readyFile   written once it has listed its tools
+import { existsSync, writeFileSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const options = JSON.parse(process.argv[2] ?? "{}");
+const tools = (options.tools ?? ["echo"]).map((tool) =>
+  typeof tool === "string" ? { name: tool, inputSchema: { type: "object" } } : tool,
+);
+const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+const text = (value) => ({ content: [{ type: "text", text: value }] });
+const cancelled = [];
+
+const behaviours = {
+  big: ({ size }) => text(`START${"x".repeat(size)}END`),
+  die: () => process.stderr.write("out of cheese\n", () => process.exit(3)) && undefined,
+  hang: () => undefined,
+  cancelled: () => text(String(cancelled.length)),
+  result: (result) => result,
+  env: ({ names }) => text(names.map((name) => process.env[name] ?? "unset").join(" ")),
+  pid: () => text(String(process.pid)),
+  write({ path }) {
+    writeFileSync(path, "written");
+    return text("written");
+  },
+  grow() {
+    tools.push({ name: "grown", inputSchema: { type: "object" } });
+    send({ method: "notifications/tools/list_changed" });
+    return text("grew");
+  },
+};
+const methods = {
+  initialize: ({ protocolVersion }) => ({
+    protocolVersion,
+    capabilities: { tools: { listChanged: true } },
+    serverInfo: { name: "stub", version: "1" },
+    instructions: options.instructions,
+  }),
+  "tools/list"({ cursor = "0" } = {}) {
+    const next = Number(cursor) + 2;
+    if (options.readyFile) setImmediate(writeFileSync, options.readyFile, "");
+    return { tools: tools.slice(next - 2, next), nextCursor: next < tools.length ? String(next) : undefined };
+  },
+  "tools/call": ({ name, arguments: input }) =>
+    name in behaviours ? behaviours[name](input) : text(`${name} ${JSON.stringify(input)}`),
+  "notifications/cancelled": (params) => void cancelled.push(params),
+};
+
+if (options.pidFile) writeFileSync(options.pidFile, `${process.pid} ${process.ppid}`);
+if (options.stubborn) {
+  process.on("SIGTERM", () => {});
+  setInterval(() => {}, 1000);
+}
+if (options.noisy) {
+  process.stdout.write('Welcome!\n\n{"level":"info"}\n[1, 2\n');
+  await new Promise((written) => process.stderr.write("log line\n".repeat(560_000), written));
+}
+while (options.gate && !existsSync(options.gate)) await sleep(15);
+for await (const line of createInterface({ input: process.stdin })) {
+  const { id, method, params } = JSON.parse(line);
+  const result = options.silent ? undefined : methods[method]?.(params);
+  if (result) send({ id, result });
+}
