@@ -23,7 +23,7 @@ export async function approve(
   const { callId, tool, reason, always, preview } = request;
   const running = view.running.get(callId);
   const shown = subject(request);
-  view.print(`  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
+  view.print(`\n  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
   view.remark(visible(reason), style.dim);
   // Padding must not push a part out of sight unnoticed.
   const rows = shown.split("\n").reduce((sum, row) => sum + Math.max(1, Math.ceil(widthOf(row) / width)), 0);
@@ -78,7 +78,6 @@ export async function ask(
   }
   const how = `${multiple ? "numbers, with commas" : "a number"} · or your own words`;
   const keys = choices.length > 0 ? style.dim(remark(how, terminal.width)) : undefined;
-  view.endSpeech();
   if (view.inTurn) terminal.bell();
   for (;;) {
     const answer = (await terminal.ask(fits ? asked : confirm ? "(y/n) " : "answer> ", signal, keys))?.trim();

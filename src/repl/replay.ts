@@ -22,11 +22,12 @@ export function replay(session: Session, view: View, turns: number, maxSteps = N
   if (!first) return;
   const names = toolNames(chain);
   const steps = chain.slice(chain.indexOf(first) + 1).filter(isShown);
+  view.print("");
   view.user(textOf(first.content.slice(0, 1)));
   if (steps.length > maxSteps) view.remark(`(${count(steps.length - maxSteps, "step")} hidden; /history)`, style.dim);
   for (const record of steps.slice(Math.max(0, steps.length - maxSteps))) {
     if (record.type === "user") {
-      view.leaveGap();
+      if (record.kind === "prompt") view.print("");
       view.user(textOf(record.content.slice(0, 1)));
     } else if (record.type === "reply") view.speak("text", textOf(record.content));
     else if (record.type === "result") {

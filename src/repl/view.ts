@@ -46,9 +46,8 @@ export class View {
   constructor(private readonly terminal: Terminal) {}
 
   print(text: string): void {
-    this.endSpeech();
     this.terminal.print(text);
-    this.last = "other";
+    if (!this.speech) this.last = "other";
   }
 
   /** An empty line after the model's words or a tool's lines. */
@@ -92,8 +91,8 @@ export class View {
 
   speak(kind: Speech["kind"], text: string): void {
     if (this.speech?.kind !== kind) {
-      this.leaveGap();
       this.endSpeech();
+      this.leaveGap();
       this.last = kind;
       const { terminal } = this;
       const print = (row: string): void => terminal.print(kind === "text" ? row : thought(row));
@@ -165,7 +164,10 @@ export class View {
   }
 
   private onRetry({ reason, attempt, maxAttempts, delayMs, parentCallId }: AgentEvent & { type: "retry" }): void {
-    if (this.speech && !parentCallId) this.remark("(the reply broke off here and starts again)", style.yellow);
+    if (this.speech && !parentCallId) {
+      this.endSpeech();
+      this.remark("(the reply broke off here and starts again)", style.yellow);
+    }
     const text = `${oneLine(reason, 200)}; retry ${attempt}/${maxAttempts}`;
     if (this.terminal.rich) this.retry = { text, at: Date.now() + delayMs };
     else this.remark(`${text} in ${Math.ceil(delayMs / 1000)}s`);

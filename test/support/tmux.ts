@@ -1,6 +1,6 @@
 // Runs a program in a real terminal: a tmux server of its own, on a private socket.
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -26,7 +26,7 @@ export function openTerminal(argv, { cwd, env, columns = 80, rows = 24 }) {
   const script = [
     `trap : INT; until [ -e ${quote(`${dir}/go`)} ]; do sleep 0.01; done`,
     `sh -c 'echo $$ > "$0"; exec "$@"' ${[`${dir}/pid`, ...argv].map(quote).join(" ")}`,
-    'echo "[exit $?]"; exec cat',
+    `status=$?; : > ${quote(`${dir}/ended`)}; echo "[exit $status]"; exec cat`,
   ].join("\n");
   const size = ["-x", String(columns), "-y", String(rows)];
   const record = ["pipe-pane", `cat > ${quote(log)}`];
@@ -37,7 +37,10 @@ export function openTerminal(argv, { cwd, env, columns = 80, rows = 24 }) {
     show,
     pid: () => Number(readFileSync(`${dir}/pid`, "utf8")),
     /** The scrollback and the screen. Rows that the terminal folded are joined, unless `flags` leave out -J. */
-    text: (flags = ["-J"]) => tmux(["capture-pane", "-p", "-S", "-", ...flags]).replace(/ +$/gm, "").trimEnd(),
+    text: (flags = ["-J"]) =>
+      tmux(["capture-pane", "-p", "-S", "-", ...flags])
+        .replace(/ +$/gm, "")
+        .trimEnd(),
     /** Every byte that the program wrote. */
     output: () => readFileSync(log, "utf8"),
     cursor: () => show("#{cursor_x} #{cursor_y}").split(" ").map(Number),
@@ -57,8 +60,10 @@ export function openTerminal(argv, { cwd, env, columns = 80, rows = 24 }) {
       }
     },
     close() {
+      // After a hang-up it would still be saving while its folders are removed.
+      if (existsSync(`${dir}/pid`) && !existsSync(`${dir}/ended`)) spawnSync("sh", ["-c", `kill -9 ${terminal.pid()}`]);
       tmux(["kill-server"]);
-      rmSync(dir, { recursive: true, force: true });
+      rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
     },
   };
   return terminal;

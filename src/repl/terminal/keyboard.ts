@@ -10,7 +10,8 @@ const ESCAPE_MS = 50;
 const PASTE_SILENCE_MS = 3000;
 /** Where the terminal does not mark pastes, input that follows this closely is still part of one. */
 const BURST_GAP_MS = 50;
-export const MAX_PASTE_CHARACTERS = 10 * 1024 * 1024;
+const MAX_TYPED_AT_ONCE = 1000;
+const MAX_PASTE_CHARACTERS = 10 * 1024 * 1024;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: text that holds other control keys was typed, not pasted
 const UNMARKED_PASTE = /^[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*$/;
 /** Shift-Enter and Ctrl-Enter, as terminals that tell them from Enter report them. */
@@ -62,7 +63,8 @@ export class Keyboard {
 
   private readKeys(input: string): string {
     const start = input.indexOf(PASTE_START);
-    if (start < 0 && /\r\n?[^\n]/.test(input) && UNMARKED_PASTE.test(input)) {
+    const fasterThanTyping = /\r\n?[^\n]/.test(input) || input.length > MAX_TYPED_AT_ONCE;
+    if (start < 0 && fasterThanTyping && UNMARKED_PASTE.test(input)) {
       this.paste = { text: "", tail: "", marked: false };
       return input;
     }

@@ -25,8 +25,7 @@ export class RichTerminal extends Terminal {
   /** `editor` appears once the guard has passed. */
   private question: { editor?: Editor; answer(text: string | undefined): void } | undefined;
   private finished = "";
-  /** False while another program has the terminal, and after `close`. */
-  private active = false;
+  private giveBack: (() => void) | undefined;
   private reading = false;
   private lastKeyAt = 0;
   private stoppedAt = 0;
@@ -135,23 +134,25 @@ export class RichTerminal extends Terminal {
   close(): void {
     if (!this.active) return;
     this.screen.paint(this.finished, EMPTY_FRAME);
-    this.screen.forget();
     this.finished = "";
-    this.active = false;
-    process.stdout.write("\x1b[?2004l");
+    this.giveBack?.();
+    this.giveBack = undefined;
     process.stdin.setRawMode(false).pause();
   }
 
   private open(): void {
-    this.active = true;
     process.stdin.setRawMode(true).resume();
-    // Asks the terminal to mark pastes.
-    process.stdout.write("\x1b[?2004h");
+    this.giveBack = this.screen.take((text) => this.print(text));
     this.paint();
   }
 
   private newEditor(): Editor {
     return new Editor(style.bold.cyan(PROMPT), () => this.help);
+  }
+
+  /** False while another program has the terminal, and after `close`. */
+  private get active(): boolean {
+    return this.giveBack !== undefined;
   }
 
   private get focus(): Editor {
@@ -184,8 +185,7 @@ export class RichTerminal extends Terminal {
     } else if (key === "up" && empty && !this.question?.editor && this.waiting().length > 0) {
       this.restore(this.takeBack().map(fullText).join("\n"));
     } else if (key === "ctrl-l") {
-      process.stdout.write("\x1b[H\x1b[2J");
-      this.screen.forget();
+      this.screen.clear();
     } else if (key === "ctrl-z") this.suspend();
     else if (key === "ctrl-g") void this.editElsewhere();
     else if (key === "ctrl-o") this.help?.showLastOutput();

@@ -23,7 +23,11 @@ export class Screen {
   private shown: Frame | undefined;
   private drawing = "";
 
-  constructor(private readonly output: NodeJS.WriteStream) {}
+  private readonly send: (text: string) => void;
+
+  constructor(private readonly output: NodeJS.WriteStream) {
+    this.send = output.write.bind(output);
+  }
 
   get width(): number {
     return Math.max(10, this.output.columns || 80);
@@ -37,13 +41,38 @@ export class Screen {
   paint(finished: string, frame: Frame): void {
     const drawing = draw(frame);
     if (finished === "" && drawing === this.drawing) return;
-    this.output.write(this.erase() + finished + drawing);
+    this.send(this.erase() + finished + drawing);
     this.shown = frame;
     this.drawing = drawing;
   }
 
-  /** Something else has written to the terminal, or cleared it. */
-  forget(): void {
+  clear(): void {
+    this.send("\x1b[H\x1b[2J");
+    this.forget();
+  }
+
+  /**
+   * Takes the terminal, and has it mark pastes. What other code writes, such as an extension's console.log, would be
+   * erased with the live area, so it goes to `print`. The result gives the terminal back.
+   */
+  take(print: (text: string) => void): () => void {
+    const streams = [this.output, process.stderr].filter(({ isTTY }) => isTTY);
+    const divert = (chunk: string | Uint8Array, ...rest: unknown[]): boolean => {
+      if (chunk.length > 0) print(Buffer.from(chunk).toString().replace(/\n$/, ""));
+      const done = rest.at(-1);
+      if (typeof done === "function") done();
+      return true;
+    };
+    for (const stream of streams) stream.write = divert;
+    this.send("\x1b[?2004h");
+    return () => {
+      for (const stream of streams) Reflect.deleteProperty(stream, "write");
+      this.send("\x1b[?2004l");
+      this.forget();
+    };
+  }
+
+  private forget(): void {
     this.shown = undefined;
     this.drawing = "";
   }

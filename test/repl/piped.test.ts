@@ -1,0 +1,103 @@
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { expect, test } from "vitest";
+import { bash, call } from "../support/fake-api.js";
+import { createWorld, until } from "../support/world.js";
+
+const lastTexts = (body) => body.messages.at(-1).content.map((block) => block.text);
+const prompts = (api) => api.requests.map((body) => lastTexts(body).at(-1));
+
+test("each line is one request or command, in order, and no failure ends the run", async () => {
+  const world = await createWorld({ replies: ["**one** \x1b[2J", { status: 401 }, "three"] });
+  const lines = ["first", "", "/resum", "/cots", "/zzz", "second", "/out", "/etc/hosts is wrong", "quit", "never"];
+  const { code, stdout } = await world.repl(lines);
+  expect(code).toBe(0);
+  expect(prompts(world.api)).toEqual(["first", "/etc/hosts is wrong"]);
+  expect(stdout).toMatch(/^minicoder \S+ · claude-sonnet-5-6 · .*\nmode: auto · sandbox: /);
+  expect(stdout).toContain("you> first\n**one** ␛[2J\n");
+  expect(stdout).toContain("error: no command /resum. Did you mean /resume?\n");
+  expect(stdout).toContain("Did you mean /cost?\n");
+  expect(stdout).toContain("error: no command /zzz. /help lists them.\n");
+  expect(stdout).toMatch(/you> second\nerror: .*401[\s\S]*No tool has run[\s\S]*\nthree\n/);
+  expect(stdout).not.toContain("\x1b");
+});
+
+test("a turn shows its calls, the tail of a failure, the diff, the receipt and the cost", async () => {
+  const edit = call("Edit", { file_path: "a.txt", old_string: "two", new_string: "2" });
+  const usage = { input: 100_000, output: 1000, cacheRead: 0, cacheWrite: 0 };
+  const world = await createWorld({
+    files: { "a.txt": "one\ntwo\n" },
+    replies: [{ thinking: "Let me see.", ...edit }, bash("seq 20000; exit 3"), { text: "It fails.", usage }],
+  });
+  const { stdout } = await world.repl(["go", "/out 2", "/inspect", "/model local", "again"], ["--no-sandbox"]);
+  expect(stdout).toContain("warning: commands are not confined");
+  expect(stdout).toContain("  (thinking) Let me see.\n  edit  a.txt:2  +1 -1\n     one\n    -two\n    +2\n");
+  expect(stdout).toMatch(/ {2}bash {2}seq 20000; exit 3 {2}FAILED exit 3 .*\n( {6}.*\n){8} {6}\(.*\/out 2 shows all\)/);
+  expect(stdout).toContain("changed: M a.txt +1 -1");
+  expect(stdout).toMatch(/s · \$0\.\d\d turn · \$0\.\d\d session · context 101k\/1M \(10%\)/);
+  expect(stdout).toContain(Array.from({ length: 20_000 }, (_, at) => at + 1).join("\n"));
+  expect(readFileSync(fileURLToPath(/file:\S+/.exec(stdout)[0]), "utf8")).toContain("It fails.");
+  expect(stdout.split("you> again")[1]).toMatch(/ tokens turn · \S+ tokens session/);
+});
+
+test("a piped line approves nothing, and answers a question only with y or n", async () => {
+  const world = await createWorld({ replies: [bash("touch made")] });
+  const { stdout } = await world.repl(["go", "y", "/delete 1", "next"], ["--permission-mode", "manual"]);
+  expect(world.exists("made")).toBe(false);
+  expect(stdout).toMatch(/touch made {2}not run\n.*nobody to ask/);
+  expect(prompts(world.api).slice(-2)).toEqual(["y", "next"]);
+  expect(world.sessionFiles()).toHaveLength(1);
+});
+
+test("@path attaches, ! shares a command's output and !! does not", async () => {
+  const world = await createWorld({ files: { "my notes.txt": "NOTES", ".env": "SECRET" } });
+  const { stdout } = await world.repl(
+    [
+      "!echo SHA$((1))RED > ../outside/x; cat ../outside/x",
+      "!!echo PRIVATE",
+      "see @my\\ notes.txt, @types/node @no.js",
+      "and @.env",
+    ],
+    ["--disallowedTools", "Read(.env)"],
+  );
+  expect(world.api.requests).toHaveLength(1);
+  const sent = JSON.stringify(world.api.requests[0]);
+  expect(sent).toMatch(/SHA1RED.*NOTES/);
+  expect(sent).not.toMatch(/PRIVATE|SECRET/);
+  expect(stdout).toContain("attached my notes.txt (1 line)\n  there is no file no.js");
+  expect(stdout).toContain("error: Cannot attach .env");
+});
+
+test("sessions are listed, searched, named, resumed and deleted", async () => {
+  const world = await createWorld({ replies: ["far", "apple one", "apple two", "pear one"] });
+  await world.repl(["elsewhere"], [world.outside]);
+  const { stdout } = await world.repl([
+    ...["apples", "more apples", "/rename fruit", "/new", "pears", "/list", "/resume 2", "third", "/resume 1"],
+    ...["/list APPLE", "/list all", "/resume fruit", "/history", "/resume 9", "/list", "/delete 2", "y", "/list"],
+  ]);
+  const said = (command, nth = 1) => stdout.split(`you> ${command}\n`)[nth];
+  expect(said("/list")).toMatch(/\*1 +now +1 .* pears\n +2 +now +2 .* fruit\n {2}\/resume/);
+  expect(said("/resume 2")).toMatch(/^ {2}resumed "fruit" · 1 earlier turn hidden .*\n\nyou> more apples\napple two\n/);
+  // The turn in between made "fruit" the newest, but 1 still means what the list showed.
+  expect(said("/resume 1")).toMatch(/^ {2}resumed "pears"/);
+  expect(JSON.stringify(world.api.requests.at(-1))).toMatch(/^(?!.*pear).*apple one.*apple two.*third/);
+  expect(said("/list APPLE")).toMatch(/^.*\n.*\n.* fruit\n {2}\/resume/);
+  expect(said("/list all")).toMatch(/^(.*\n){4}.*outside +elsewhere\n/);
+  expect(said("/history")).toMatch(/^\nyou> apples\napple one\n\nyou> more apples\napple two\n\nyou> third\n/);
+  expect(said("/resume 9")).toMatch(/^error: The last list has no number 9/);
+  expect(said("/list", 3)).not.toContain("pears");
+  expect(world.sessionFiles()).toHaveLength(2);
+});
+
+test("A5 SIGINT ends the wait for a retry and keeps the session; when idle it leaves", async () => {
+  const world = await createWorld({ replies: [{ status: 429, headers: { "retry-after": "50" } }, "back"] });
+  const run = world.start([]);
+  run.child.stdin.write("first\n");
+  await until(() => /retry 1\/6 in \d+s/.test(run.stdout));
+  run.child.kill("SIGINT");
+  run.child.stdin.write("second\n");
+  await until(() => /stopped\n[\s\S]*back\n[\s\S]*you> $/.test(run.stdout));
+  expect(JSON.stringify(world.api.requests)).toMatch(/first.*second/);
+  run.child.kill("SIGINT");
+  expect((await run.done).code).toBe(130);
+});
