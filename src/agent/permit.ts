@@ -35,7 +35,8 @@ export async function permit(
   );
   if (verdict.decision === "allow") return { allow: true };
   if (verdict.decision === "deny") throw refusal(`Denied: ${sentence(verdict.reason)}`);
-  const reason = (hook.decision === "ask" && hook.reason) || verdict.reason;
+  const reason =
+    hook.decision === "ask" && hook.reason ? `${sentence(hook.reason)} (${verdict.reason})` : verdict.reason;
   if (!approve) throw refusal(`Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
 
   const preview = await tool.preview?.(call.input, context);

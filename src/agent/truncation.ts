@@ -1,6 +1,6 @@
 // Some servers, Ollama among them, drop the start of a prompt that does not fit and report no error.
 import type { Session } from "../session/session.js";
-import { recordTokens } from "../session/size.js";
+import { blockTokens, recordTokens } from "../session/size.js";
 import { formatTokens, promptTokens } from "../session/spend.js";
 import type { Conversation } from "./turn.js";
 
@@ -23,7 +23,9 @@ export function watchForTruncation({ session, model, emit }: Conversation): void
     if (record.type !== "reply") added += recordTokens(record);
     else if (record.aside) continue;
     else if (record.model !== model.id || promptTokens(record.usage) < reported) return;
-    else if (added > MIN_TOKENS) break;
+    // A server need not count thinking as input.
+    else added += blockTokens(record.content.filter((block) => block.type !== "thinking"));
+    if (record.type === "reply" && added > MIN_TOKENS) break;
   }
   warned.add(session);
   emit({

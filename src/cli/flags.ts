@@ -58,7 +58,7 @@ export interface Flags {
 
 /** Hosts pass these to Claude Code, and nothing that they rely on is lost without them. */
 const IGNORED =
-  `--debug [filter], --debug-file <path>, --betas <names...>, --fallback-model <name>, --thinking-display <mode>,
+  `--debug [filter], --debug-to-stderr, --debug-file <path>, --betas <names...>, --fallback-model <name>, --thinking-display <mode>,
   --max-thinking-tokens <n>, --task-budget <n>, --include-hook-events, --forward-subagent-text, --prompt-suggestions [on],
   --exclude-dynamic-system-prompt-sections, --system-prompt-snapshot <value>, --autocompact <value>, --no-chrome,
   --initialize-fields <names>`.split(/,\s+/);
