@@ -1,0 +1,112 @@
+// `npm run reference` writes docs/reference.md from the code. With --check it fails if that file is stale.
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Option } from "commander";
+import * as z from "zod";
+import type { Command } from "../src/agent/extension.js";
+import { defineProgram, UNSUPPORTED } from "../src/cli/flags.js";
+import { replCommandHelp } from "../src/repl/command-help.js";
+import { startRuntime } from "../src/setup/runtime.js";
+import { settingsSchema } from "../src/setup/settings-schema.js";
+import { ROOT } from "./command.js";
+
+type Schema = z.core.JSONSchema.JSONSchema;
+
+const PAGE = join(ROOT, "docs/reference.md");
+const VARIABLES = [
+  ["ANTHROPIC_API_KEY", "The key. It is never stored, and no child process gets it."],
+  ["ANTHROPIC_AUTH_TOKEN", "The same. When both are set, this one is used at a custom endpoint."],
+  ["ANTHROPIC_BASE_URL", "A compatible endpoint, as with --base-url"],
+  ["ANTHROPIC_MODEL", "The model, as with --model"],
+  ["MINICODER_HOME", "Where settings, sessions, memory and checkpoints live; default ~/.minicoder"],
+  ["HTTPS_PROXY, NO_PROXY", "A proxy for requests, and the hosts that bypass it"],
+  ["NO_COLOR", "Turns colour off"],
+];
+
+const code = (text: string): string => `\`${text}\``;
+
+function table(heading: string[], rows: string[][]): string {
+  const line = (cells: string[]): string => `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
+  return [line(heading), `|${"---|".repeat(heading.length)}`, ...rows.map(line)].join("\n");
+}
+
+function flags(): string[] {
+  const program = defineProgram();
+  const shown = program.options.filter((option) => !option.hidden);
+  const groups = [...new Set(shown.map((option) => option.helpGroupHeading ?? ""))];
+  const row = ({ flags, description, argChoices }: Option): string[] => [
+    code(flags),
+    argChoices ? `${description}: ${argChoices.join(", ")}` : description,
+  ];
+  const ignored = program.options.flatMap((option) => (option.hidden && option.long ? [option.long] : []));
+  return [
+    `\`\`\`\nminicoder ${program.usage().replace(/^ +/gm, "")}\n\`\`\``,
+    "The exit status is 0 when done, 1 on failure, 124 after `--timeout`, and 128 plus the number of a signal.",
+    "## Flags",
+    ...groups.map((group) =>
+      table([group.replace(":", ""), ""], shown.filter((option) => option.helpGroupHeading === group).map(row)),
+    ),
+    `Claude Code's flags that are accepted and ignored: ${ignored.map(code).join(", ")}.`,
+    `Those that are refused, because callers depend on their effect: ${UNSUPPORTED.map(code).join(", ")}.`,
+  ];
+}
+
+/** Asks an agent that has one of everything, since a feature brings its commands only when it is in use. */
+async function slashCommands(): Promise<string> {
+  const home = mkdtempSync(join(tmpdir(), "minicoder-reference-"));
+  mkdirSync(join(home, ".minicoder/commands"), { recursive: true });
+  writeFileSync(join(home, ".minicoder/commands/NAME.md"), "run the skill or custom command of that name");
+  const mcpConfigs = [{ mcpServers: { stub: { command: "true" } } }];
+  const options = { cwd: join(home, "project"), env: { HOME: home }, apiKey: "none", tools: ["all"], mcpConfigs };
+  const runtime = await startRuntime(options, { headless: false, onEvent() {} });
+  const commands: Omit<Command, "run">[] = [...replCommandHelp, ...runtime.commands];
+  await runtime.close();
+  rmSync(home, { recursive: true, force: true });
+  return table(
+    ["Command", "What it does"],
+    commands.map(({ name, argumentHint = "", description }) => [code(`/${name} ${argumentHint}`.trim()), description]),
+  );
+}
+
+function settingRows({ properties = {} }: Schema, prefix = ""): string[][] {
+  return Object.entries(properties).flatMap(([key, field]) => {
+    if (typeof field !== "object" || !field.description) return [];
+    const values = typeof field.additionalProperties === "object" ? field.additionalProperties : {};
+    return [
+      [code(prefix + key), field.enum?.join(", ") ?? typeName(field), field.description],
+      ...settingRows(field, `${prefix}${key}.`),
+      ...settingRows(values, `${prefix}${key}.NAME.`),
+    ];
+  });
+}
+
+function typeName({ type = "object" }: Schema): string {
+  return type === "array" ? "list" : String(type);
+}
+
+const page = `${[
+  "# Reference",
+  "`npm run reference` generates this page from the code.",
+  ...flags(),
+  "## Commands at the prompt",
+  await slashCommands(),
+  "## Settings",
+  "Flags come first, then the environment, then the project's `.minicoder/settings.json`, then " +
+    "`~/.minicoder/settings.json`. [customising.md](customising.md) has the details.",
+  table(
+    ["Key", "Type", "Meaning"],
+    settingRows(z.toJSONSchema(settingsSchema, { io: "input", unrepresentable: "any" })),
+  ),
+  "## Environment",
+  table(
+    ["Variable", "Meaning"],
+    VARIABLES.map(([name = "", meaning = ""]) => [code(name), meaning]),
+  ),
+].join("\n\n")}\n`;
+
+if (!process.argv.includes("--check")) writeFileSync(PAGE, page);
+else if (!existsSync(PAGE) || readFileSync(PAGE, "utf8") !== page) {
+  console.error("docs/reference.md is stale. Run `npm run reference` and commit the result.");
+  process.exitCode = 1;
+}
