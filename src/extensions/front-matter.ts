@@ -8,7 +8,7 @@ export interface FrontMatter {
   body: string;
 }
 
-const KEY = /^(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?:[ \t]+|$)/;
+const KEY = /^(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?!\/\/)[ \t]*/;
 const BLOCK = /^([|>])[+\d-]{0,2}\s*(#.*)?$/;
 const WORDS = new Map<string, unknown>([
   ["true", true],

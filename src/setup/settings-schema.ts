@@ -17,7 +17,12 @@ const tokens = z.number().int().positive();
 const price = z.number().nonnegative();
 const seconds = z.number().positive().max(86_400);
 /** A deny or ask rule that cannot be understood is an error, since skipping it would allow more. */
-const limits = listOf(z.string().refine(isRule, "expected Tool or Tool(pattern), as in Bash(npm test)"));
+const limits = listOf(
+  z
+    .string()
+    .refine(isRule, "expected Tool or Tool(pattern), as in Bash(npm test)")
+    .refine((rule) => !/^[^(]*\([^(]*\)[\s,]+\w+\(/.test(rule), "expected one rule in each string"),
+);
 
 const rules = z.looseObject({
   allow: listOf(z.string()).optional().describe("Rules for calls that run without a question"),

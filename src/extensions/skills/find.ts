@@ -1,4 +1,5 @@
 // Finds skills (NAME/SKILL.md) and commands (NAME.md), and reads what the lists show of each.
+import type { Dirent } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Services } from "../../agent/services.js";
 import { entriesOf, real } from "../../policy/disk.js";
@@ -60,6 +61,8 @@ interface Found {
 /** Visits folders nearest first. `visit` says whether to go deeper. */
 function walk(root: string, { warn }: Services, visit: (dir: string, files: string[]) => boolean): void {
   const queue = [{ dir: root, depth: 0 }];
+  const leadsBack = (dir: string, entry: Dirent): boolean =>
+    entry.isSymbolicLink() && isInside(real(`${dir}/${entry.name}`), real(dir));
   for (const [index, { dir, depth }] of queue.entries()) {
     if (index > MAX_FOLDERS) {
       warn(`${root} holds more than ${MAX_FOLDERS} folders; the rest were not searched.`);
@@ -68,7 +71,8 @@ function walk(root: string, { warn }: Services, visit: (dir: string, files: stri
     const entries = entriesOf(dir).filter(({ name }) => !name.startsWith(".") && name !== "node_modules");
     const files = entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name);
     if (!visit(dir, files) || depth === MAX_DEPTH) continue;
-    for (const entry of entries) if (!entry.isFile()) queue.push({ dir: `${dir}/${entry.name}`, depth: depth + 1 });
+    for (const entry of entries)
+      if (!entry.isFile() && !leadsBack(dir, entry)) queue.push({ dir: `${dir}/${entry.name}`, depth: depth + 1 });
   }
 }
 

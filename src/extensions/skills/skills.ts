@@ -4,6 +4,7 @@ import type { Context } from "../../agent/context.js";
 import type { Command, Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
+import type { Access } from "../../policy/types.js";
 import { ToolError } from "../../workspace/errors.js";
 import { displayPath } from "../../workspace/paths.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../workspace/text.js";
@@ -26,9 +27,12 @@ export async function createSkills(
   services: Services,
 ): Promise<Extension> {
   const all = await findSkills(skills, commands, services);
-  const listed = all.filter(
-    (skill) => offered && skill.forModel && (only?.some((name) => isNamed(skill, name)) ?? true),
-  );
+  const listed: Skill[] = [];
+  const hasRules = services.policy.rules.some(({ tool }) => tool === "skill");
+  for (const skill of all) {
+    if (!offered || !skill.forModel || only?.some((name) => isNamed(skill, name)) === false) continue;
+    if (!hasRules || (await services.policy.judge("Skill", accessTo(skill))).decision !== "deny") listed.push(skill);
+  }
   const find = (name: string): Skill | undefined =>
     listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));
 
@@ -51,7 +55,10 @@ export async function createSkills(
     keepOutput: true,
     maxCharacters: MAX_BODY_CHARACTERS,
     label: ({ skill }) => skill,
-    access: ({ skill }) => [...new Set([find(skill)?.name ?? skill, skill])].map((name) => ({ kind: "named", name })),
+    access({ skill: name }) {
+      const skill = find(name);
+      return skill ? accessTo(skill) : [];
+    },
     run({ skill: name, args = "" }, context) {
       const skill = find(name);
       if (skill) return load(skill, args, context);
@@ -94,6 +101,14 @@ export async function createSkills(
     onTurnEnd: revoke,
     onClose: revoke,
   };
+}
+
+/** A rule may name a plugin's skill either way too. */
+function accessTo({ name, namespace }: Skill): Access[] {
+  return [name, ...(namespace ? [name.slice(namespace.length + 1)] : [])].map((each) => ({
+    kind: "named",
+    name: each,
+  }));
 }
 
 /** A plugin's skill also answers to its bare name. */
