@@ -11,14 +11,13 @@ import { messageOf } from "../workspace/errors.js";
 import { projectFolders } from "../workspace/places.js";
 import type { RunOptions } from "./options.js";
 import { flagSource, type Settings } from "./settings.js";
-import type { Toolbox } from "./toolbox.js";
 
-/** `offers` says whether the flags and rules let a tool be offered. */
+/** `isWanted` says whether the user named a tool, and `offers` whether the flags and rules let it be offered. */
 export async function loadCustomisations(
   options: RunOptions,
   settings: Settings,
   services: Services,
-  { offers }: Pick<Toolbox, "offers"> = { offers: () => true },
+  { isWanted, offers }: Record<"isWanted" | "offers", (tool: string) => boolean>,
 ): Promise<Extension[]> {
   const { places, policy } = services;
   const extensions: Extension[] = [];
@@ -42,7 +41,7 @@ export async function loadCustomisations(
     ...plugins.flatMap((plugin) => plugin.agents),
     ...within("agents").filter(({ path }) => entriesOf(path).length > 0),
   ];
-  if (agents.length + plugins.length > 0 || options.agents) {
+  if (agents.length + plugins.length > 0 || options.agents || isWanted("Agent")) {
     const { createSubagents } = await import("../extensions/subagents/subagents.js");
     extensions.push(await createSubagents({ dirs: agents, inline: options.agents }, services));
   }

@@ -38,7 +38,14 @@ testWith("bwrap")("a plugin boots through its hook, and brings skills, commands,
       ".minicoder/plugins/broken/.claude-plugin/plugin.json": "{",
     },
   });
-  const { stdout, stderr } = await world.print("--plugin-dir", root, "--output-format", "stream-json");
+  const { stdout, stderr } = await world.print(
+    "--plugin-dir",
+    root,
+    "--output-format",
+    "stream-json",
+    "--permission-mode",
+    "auto",
+  );
   const init = stdout
     .trim()
     .split("\n")

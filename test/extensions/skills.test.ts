@@ -151,4 +151,7 @@ test("with no skill, or no Skill tool, nothing is sent; a long list is shortened
   expect(list.join("\n").length).toBeLessThanOrEqual(20_000);
   expect(stderr).toContain("descriptions were shortened");
   expect(world.api.results()[0].text).toContain("BODY");
+
+  await world.print("--no-sandbox", "--context-window", "40000", "-c");
+  expect(JSON.stringify(world.api.requests.at(-1)).match(/- s99:/g)).toHaveLength(1);
 });

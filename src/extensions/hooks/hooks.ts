@@ -3,7 +3,7 @@ import type { Context } from "../../agent/context.js";
 import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import type { JsonObject } from "../../model/types.js";
-import { ofType, textOf } from "../../session/chain.js";
+import { isInOpening } from "../opening.js";
 import type { HookEvent } from "./config.js";
 import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
 
@@ -33,12 +33,14 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
       for (const { block } of answers) if (block) context.notify(block, "warning");
       const stop = joined(answers, "stop");
       if (stop) services.stopTurn(stop);
-      const text = joined(answers, "additionalContext");
-      if (!text) return;
-      if (source === "startup" || source === "clear") return `<system-reminder>\n${text}\n</system-reminder>`;
-      // The first message survives a resume and a summary, so what it holds need not be paid for twice.
-      const opening = ofType(services.session.chain(), "user").filter(({ kind }) => kind === "context");
-      if (!opening.some(({ content }) => textOf(content).includes(text))) return text;
+      const news = answers.filter(
+        ({ additionalContext }) => !isInOpening(services.session, additionalContext?.trim() ?? ""),
+      );
+      const text = joined(news, "additionalContext");
+      // Later ones become notes, which come framed.
+      return text && (source === "startup" || source === "clear")
+        ? `<system-reminder>\n${text}\n</system-reminder>`
+        : text;
     },
 
     async onPrompt(prompt, context) {

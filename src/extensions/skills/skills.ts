@@ -8,6 +8,7 @@ import type { Access } from "../../policy/types.js";
 import { ToolError } from "../../workspace/errors.js";
 import { displayPath } from "../../workspace/paths.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../workspace/text.js";
+import { isInOpening } from "../opening.js";
 import { findSkills, type Skill, type SkillFolder } from "./find.js";
 
 const MAX_LIST_CHARACTERS = 60_000;
@@ -93,7 +94,10 @@ export async function createSkills(
     name: "skills",
     tools: listed.length > 0 ? [tool] : [],
     commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
-    onSessionStart: () => (listed.length > 0 ? listing(listed, services) : undefined),
+    onSessionStart() {
+      const text = listed.length > 0 && listing(listed, services);
+      if (text && !isInOpening(services.session, text)) return text;
+    },
     onCompact(_, context) {
       const used = new Set(context.records("skill"));
       if (used.size > 0) return `Skills that were in use, to load again if they still apply: ${[...used].join(", ")}`;
