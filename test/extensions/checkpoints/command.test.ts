@@ -104,7 +104,7 @@ test("the changes of subagents that run side by side, and to the memory, are in 
     return "done";
   };
   world.api.replies.push({ calls: [agent("one"), agent("two")] }, ...Array(5).fill(answer));
-  const { stdout } = await world.repl(["go", "/undo", "y", "/memory"], ["--tools", "default,Agent"]);
+  const { stdout } = await world.repl(["go", "/undo", "y", "/memory"], ["--tools", "default,Agent", "--no-sandbox"]);
   expect(stdout).toMatch(/changed: A memory:MEMORY.md \+1 \(bash\) · A one \+1( \(bash\))? · A two \+1 \(bash\)/);
   expect(stdout).toContain("Nothing yet");
   expect(treeOf(world.cwd)).toEqual({});
