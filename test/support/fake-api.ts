@@ -71,7 +71,7 @@ export async function startFakeApi(replies = [], options = {}) {
     connections: 0,
     /** The tool results that a request (by default the last) ends with. */
     results(body = api.requests.at(-1)) {
-      const { content = [] } = body?.messages.at(-1) ?? {};
+      const { content = [] } = body?.messages.findLast(({ role }) => role !== "system") ?? {};
       return (Array.isArray(content) ? content : [])
         .filter((block) => block.type === "tool_result")
         .map((block) => ({ text: textOf(block.content), isError: block.is_error === true }));
