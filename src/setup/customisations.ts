@@ -4,9 +4,9 @@ import type { Extension } from "../agent/extension.js";
 import type { Services } from "../agent/services.js";
 import type { HookSource } from "../extensions/hooks/config.js";
 import type { ConfiguredServer } from "../extensions/mcp/config.js";
-import type { Plugin } from "../extensions/plugins/plugins.js";
+import type { Plugin, PluginSource } from "../extensions/plugins/plugins.js";
 import type { SkillFolder } from "../extensions/skills/find.js";
-import { entriesOf, isPresent, real } from "../policy/disk.js";
+import { entriesOf, isPresent } from "../policy/disk.js";
 import { messageOf } from "../workspace/errors.js";
 import { projectFolders } from "../workspace/places.js";
 import type { RunOptions } from "./options.js";
@@ -91,10 +91,12 @@ async function findPlugins(options: RunOptions, settings: Settings, services: Se
   const installed = (reads(options, "user") && isPresent(folder) ? entriesOf(folder) : [])
     .filter((entry) => !entry.isFile() && !entry.name.startsWith("."))
     .map(({ name }) => join(folder, name));
-  const named = (options.pluginDirs ?? []).map((path) => real(resolve(cwd, path)));
-  const configured = [...installed.sort(), ...settings.plugins].map(real);
-  if (configured.length + named.length === 0) return [];
-  return (await import("../extensions/plugins/plugins.js")).loadPlugins(configured, named, services);
+  const sources: PluginSource[] = [
+    ...installed.sort().map((path) => ({ path, by: "user" as const })),
+    ...settings.plugins,
+    ...(options.pluginDirs ?? []).map((path) => ({ path: resolve(cwd, path), by: "flag" as const })),
+  ];
+  return sources.length > 0 ? (await import("../extensions/plugins/plugins.js")).loadPlugins(sources, services) : [];
 }
 
 /** Of two servers with one name, the later wins: settings, the project's .mcp.json, --mcp-config. */
@@ -111,7 +113,13 @@ async function findServers(
 
   async function read(source: { name: string; inline?: string }, sandboxed: boolean): Promise<void> {
     const { describeServer, mcpConfigSchema } = await import("../extensions/mcp/config.js");
-    const { mcpServers } = await (await import("./settings-file.js")).readSource(source, mcpConfigSchema);
+    const { mcpServers, ...others } = await (await import("./settings-file.js")).readSource(
+      source,
+      mcpConfigSchema.loose(),
+    );
+    if (Object.keys(mcpServers).length === 0 && Object.keys(others).length > 0) {
+      warn(`${source.name} names no server. Put them in {"mcpServers": {...}}.`);
+    }
     const found = Object.entries(mcpServers).map(([name, config]) => ({ name, config, sandboxed }));
     if (
       !sandboxed ||

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import type { Services } from "../agent/services.js";
 import { describeHooks } from "../extensions/hooks/config.js";
 import { describeServer } from "../extensions/mcp/config.js";
+import { real } from "../policy/disk.js";
 import { isWithinMode, MODE_SUMMARIES } from "../policy/modes.js";
 import type { RuleSource } from "../policy/rules.js";
 import { attempt } from "../workspace/attempt.js";
@@ -83,7 +84,9 @@ function policyChanges(
 ): Change[] {
   const { permissions = {}, sandbox = {} } = file;
   const rules = (texts: string[] = []): RuleSource[] => texts.map((rule) => ({ rule, base }));
-  const paths = (texts: string[] = []): string[] => texts.map((path) => absolutePath(path, base, places.userHome));
+  // Real paths, so that a link is shown as what it opens, and is asked about again when it changes.
+  const paths = (texts: string[] = []): string[] =>
+    texts.map((path) => real(absolutePath(path, base, places.userHome)));
   const mode = permissions.defaultMode;
   const loosens = mode && !isWithinMode(mode, settings.defaultMode ?? options.fallbackMode ?? "auto");
   return [
@@ -131,7 +134,11 @@ async function codeChanges(
       `turn all hooks ${file.disableAllHooks ? "off" : "on"}, yours too`,
     ),
     add(settings.mcpServers, servers, ({ name, config }) => describeServer(name, config)),
-    add(settings.plugins, paths(file.plugins), (path) => `load the plugin ${path}`),
+    add(
+      settings.plugins,
+      paths(file.plugins).map((path) => ({ path, by: sandboxed ? "project" : "user" })),
+      ({ path }) => `load the plugin ${real(path)}`,
+    ),
     {
       ...add(settings.extensions, extensions),
       risks: sandboxed ? await Promise.all(extensions.map(describeExtension)) : [],

@@ -3,6 +3,7 @@ import { join, resolve } from "node:path";
 import type { Services } from "../agent/services.js";
 import type { HookSource } from "../extensions/hooks/config.js";
 import type { ConfiguredServer } from "../extensions/mcp/config.js";
+import type { PluginSource } from "../extensions/plugins/plugins.js";
 import type { Effort, JsonObject, NamedModel } from "../model/types.js";
 import { isPresent, real } from "../policy/disk.js";
 import type { RuleSource } from "../policy/rules.js";
@@ -36,7 +37,7 @@ export interface Settings {
   hooks: HookSource[];
   disableAllHooks: boolean;
   mcpServers: ConfiguredServer[];
-  plugins: string[];
+  plugins: PluginSource[];
   extensions: string[];
 }
 

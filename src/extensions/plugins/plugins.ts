@@ -4,7 +4,7 @@ import { basename, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
-import { isPresent } from "../../policy/disk.js";
+import { isPresent, real } from "../../policy/disk.js";
 import { attempt } from "../../workspace/attempt.js";
 import { readJsonFile } from "../../workspace/config-file.js";
 import { messageOf, UserError } from "../../workspace/errors.js";
@@ -12,6 +12,12 @@ import { isInside } from "../../workspace/paths.js";
 import { describeHooks, type HookSource, hooksSchema } from "../hooks/config.js";
 import { type ConfiguredServer, describeServer, mcpServerSchema } from "../mcp/config.js";
 import type { SkillFolder } from "../skills/find.js";
+
+export interface PluginSource {
+  path: string;
+  /** Who named it. */
+  by: "user" | "project" | "flag";
+}
 
 export interface Plugin {
   name: string;
@@ -48,22 +54,23 @@ const manifestSchema = z.object({
 });
 const MANIFEST = ".claude-plugin/plugin.json";
 
-/** Both lists hold real paths. A plugin that a flag `named` must load; a broken `configured` one is skipped. */
-export async function loadPlugins(configured: string[], named: string[], services: Services): Promise<Plugin[]> {
+/** Of two with one name, the later wins. One that a flag names must load; any other broken one is skipped. */
+export async function loadPlugins(sources: PluginSource[], services: Services): Promise<Plugin[]> {
   const plugins = new Map<string, Plugin>();
-  for (const path of new Set([...configured, ...named])) {
+  for (const source of sources) {
     try {
-      const plugin = await loadPlugin(path, named.includes(path), services);
+      const plugin = await loadPlugin(source, services);
       plugins.set(plugin.name, plugin);
     } catch (error) {
-      if (named.includes(path)) throw error;
+      if (source.by === "flag") throw error;
       services.warn(`Skipped a plugin: ${messageOf(error)}`);
     }
   }
   return [...plugins.values()];
 }
 
-async function loadPlugin(root: string, isNamed: boolean, { places, policy, trust }: Services): Promise<Plugin> {
+async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }: Services): Promise<Plugin> {
+  const root = real(path);
   if (!attempt(() => statSync(root).isDirectory()))
     throw new UserError(`There is no plugin folder ${root}. Check the path.`);
   if (![MANIFEST, "skills", "commands", "agents", "hooks", ".mcp.json"].some((name) => isPresent(join(root, name)))) {
@@ -71,7 +78,9 @@ async function loadPlugin(root: string, isNamed: boolean, { places, policy, trus
   }
   const manifest = (await readJsonFile(join(root, MANIFEST), manifestSchema)) ?? manifestSchema.parse({});
   const name = (manifest.name?.trim() || basename(root)).replace(/[^\w.-]+/g, "-");
-  const sandboxed = isInside(places.projectRoot, root) && !policy.roots.secretAround(root);
+  // A command can change what lies in the project, and can turn a folder there into a link to anywhere.
+  const isExposed = (each: string): boolean => isInside(places.projectRoot, each) && !policy.roots.secretAround(each);
+  const sandboxed = by === "project" || [path, root].some(isExposed);
 
   const paths = (usual: string, more: unknown[]): string[] => {
     const given = more.filter((each) => typeof each === "string");
@@ -90,8 +99,8 @@ async function loadPlugin(root: string, isNamed: boolean, { places, policy, trus
     Object.entries(each),
   );
   const risks = [...hooks.flatMap(describeHooks), ...servers.map(([server, config]) => describeServer(server, config))];
-  const runs = !sandboxed || isNamed || (await trust(root, risks));
-  policy.addRoot("read", root);
+  const runs = !sandboxed || by === "flag" || (await trust(root, risks));
+  if (!sandboxed || !policy.roots.secretAround(root)) policy.addRoot("read", root);
   if (!sandboxed) policy.protect(root);
   return {
     ...{ name, path: root, version: manifest.version },

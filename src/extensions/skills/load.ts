@@ -26,7 +26,8 @@ export async function loadSkill(
   services: Services,
 ): Promise<string> {
   const { fields, body } = await readSkill(skill, services);
-  const folder = dirname(real(skill.path));
+  const file = real(skill.path);
+  const folder = dirname(file);
   const filler = new Filler(args.trim(), {
     CLAUDE_SKILL_DIR: folder,
     CLAUDE_SESSION_ID: context.sessionId,
@@ -43,7 +44,10 @@ export async function loadSkill(
     ...rules.map((rule) => `allow ${rule}`),
     ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),
   ];
-  const trusted = !skill.inProject || (await services.trust(skill.path, risks));
+  // The user's own skill may be a link into the project, where commands can change it.
+  const { roots } = services.policy;
+  const isExposed = skill.inProject || (roots.opens(roots.work, file) && !roots.protectionAround(file));
+  const trusted = !isExposed || (await services.trust(skill.path, risks));
   if (trusted) allow(rules.map((rule) => filler.variables(rule)));
 
   let text = "";

@@ -6,13 +6,15 @@ import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
 import type { Access } from "../../policy/types.js";
 import { ToolError } from "../../workspace/errors.js";
-import { displayPath } from "../../workspace/paths.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../workspace/text.js";
 import { isInOpening } from "../opening.js";
 import { findSkills, type Skill, type SkillFolder } from "./find.js";
 
 const MAX_LIST_CHARACTERS = 60_000;
 const MAX_BODY_CHARACTERS = 100_000;
+/** What two columns can take in a terminal of 80. */
+const TABLE_COLUMNS = 75;
+const MIN_DESCRIPTION_COLUMNS = 30;
 
 export interface SkillOptions {
   skills: SkillFolder[];
@@ -78,16 +80,12 @@ export async function createSkills(
       return { prompt: `Follow the skill ${skill.name}.\n\n${body}` };
     },
   });
-  const row = ({ name, description, path }: Skill): string[] => [
-    name,
-    oneLine(description, 60),
-    displayPath(services.places.cwd, path),
-  ];
+  const room = Math.max(MIN_DESCRIPTION_COLUMNS, TABLE_COLUMNS - Math.max(...all.map(({ name }) => name.length)));
+  const row = ({ name, description }: Skill): string[] => [name, oneLine(description, room)];
   const list: Command = {
     name: "skills",
     description: "List the skills",
-    run: () =>
-      all.length > 0 ? { table: [["skill", "description", "file"], ...all.map(row)] } : "No skills were found.",
+    run: () => (all.length > 0 ? { table: [["skill", "description"], ...all.map(row)] } : "No skills were found."),
   };
 
   return {
