@@ -12,7 +12,7 @@ export const TOKEN_KINDS: [kind: keyof Usage, label: string][] = [
   ["output", "output"],
 ];
 /** A short session does not stretch its columns over the whole width. */
-const MIN_COLUMNS = 16;
+const MIN_COLUMNS = 12;
 
 type Series = [className: string, amountOf: (step: Step) => number][];
 

@@ -10,6 +10,7 @@ import type { Step } from "./steps.js";
 
 const LAYERS = { tools: "Tools", system: "System prompt", context: "Injected context", messages: "Messages" };
 const MAX_OPEN_PARTS = 8;
+const MAX_LISTED_PARTS = 12;
 const EXCERPT_CHARACTERS = 160;
 
 export function renderDetail(step: Step, origins: Origins): Child[] {
@@ -17,7 +18,8 @@ export function renderDetail(step: Step, origins: Origins): Child[] {
   const parts = partsOf(body);
   const previous = step.previous ? partsOf(step.previous.body()) : [];
   const change = firstChange(previous, parts);
-  const fresh = new Set(parts.slice(change?.index ?? previous.length));
+  const moved = new Set(change && previous.slice(change.index).map(({ json }) => json));
+  const fresh = new Set(parts.slice(change?.index ?? previous.length).filter(({ json }) => !moved.has(json)));
   const layerOf = (part: Part): string => {
     if (part.role === "tools" || part.role === "system") return part.role;
     return injectedKind(part, origins) ? "context" : "messages";
@@ -74,7 +76,8 @@ function facts({ number, request, reply, undone }: Step): Child[] {
 function renderMiss(cause: string, change: Change | undefined): HTMLElement {
   const heading = el("p", el("b", "Cache miss: "), `${cause}.`);
   if (!change) return el("aside", heading, el("p", "All that the previous request said is here unchanged."));
-  const { before, after, offset } = change;
+  const { before, after } = change;
+  const offset = wordStart(before.json, change.offset);
   const excerpt = (tag: string, json: string): HTMLElement => {
     const [start, end] = [Math.max(0, offset - EXCERPT_CHARACTERS / 4), offset + EXCERPT_CHARACTERS];
     const differing = el(tag, json.slice(offset, end));
@@ -88,17 +91,28 @@ function renderMiss(cause: string, change: Change | undefined): HTMLElement {
   );
 }
 
+function wordStart(text: string, index: number): number {
+  return index - (/\w*$/.exec(text.slice(Math.max(0, index - 20), index))?.[0].length ?? 0);
+}
+
 /** What the previous request already had is folded away, so the eye lands on what is new. */
 function renderLayer(parts: Part[], fresh: Set<Part>, origins: Origins): Child[] {
-  const [old, added] = [parts.filter((part) => !fresh.has(part)), parts.filter((part) => fresh.has(part))];
+  const firstFresh = parts.findIndex((part) => fresh.has(part));
+  const old = firstFresh === -1 ? parts : parts.slice(0, Math.max(firstFresh, parts.length - MAX_LISTED_PARTS));
+  const changed = old.filter((part) => fresh.has(part)).length;
+  const rest = parts.slice(old.length);
+  const isOpen = (part: Part): boolean => rest.length <= MAX_OPEN_PARTS && fresh.has(part) && part.role !== "assistant";
   const closed = (): Child[] => old.map((part) => renderPart(part, origins, parts.length === 1));
   const heading = [
-    el("span.outline", `${count(old.length, "earlier block")}, unchanged`),
+    el(
+      "span.outline",
+      `${count(old.length, "earlier block")}, ${changed > 0 ? `${changed} new or changed` : "unchanged"}`,
+    ),
     el("span.size", formatBytes(sizeOf(old))),
   ];
   return [
-    ...(old.length > 2 && added.length > 0 ? [fold(".earlier", heading, closed)] : closed()),
-    ...added.map((part) => renderPart(part, origins, added.length <= MAX_OPEN_PARTS && part.role !== "assistant")),
+    ...(old.length > (rest.length > 0 ? 2 : MAX_OPEN_PARTS) ? [fold(".earlier", heading, closed)] : closed()),
+    ...rest.map((part) => renderPart(part, origins, isOpen(part))),
   ];
 }
 

@@ -45,7 +45,7 @@ export function outline({ request, reply, failure }: Step): string {
   if (!reply) return failure ? oneLine(failure.message, 80) : "No reply was saved";
   const [call, ...more] = reply.content.filter((block) => block.type === "tool_use");
   if (!call) return oneLine(textOf(reply.content), 80) || reply.stopReason;
-  return `${call.name}${more.length > 0 ? ` +${more.length}` : ""} ${mainArgument(call)}`;
+  return `${call.name} ${mainArgument(call)}${more.length > 0 ? ` and ${more.length} more` : ""}`;
 }
 
 export function mainArgument({ input }: ToolUseBlock): string {

@@ -1,5 +1,5 @@
 // The page of `minicoder inspect`. The address holds the place, as "#log/request", so links and Back work.
-import { ofType, statusOf } from "../../session/chain.js";
+import { lastOfType, ofType, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { formatCost, formatTokens, promptTokens, totalSpend } from "../../session/spend.js";
 import { count, withCommas } from "../../workspace/text.js";
@@ -18,7 +18,7 @@ interface View {
 }
 
 const { logs, damagedLines }: PageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
-const headers = logs.map((records) => ofType(records, "header")[0]);
+const headers = logs.map((records) => lastOfType(records, "header"));
 const subagents = new Map(
   headers.flatMap((header, log) => (header?.subagent ? [[header.subagent.callId, `#${log}/1`]] : [])),
 );
@@ -67,6 +67,7 @@ function openLog(log: number): View {
   const steps = stepsOf(records);
   const origins = originsOf(records, subagents);
   const [chart, list] = [createChart(steps, select), createList(steps, select)];
+  list.element.classList.toggle("delegated", log > 0);
   const detail = el("article.card");
   const keys = el(
     "footer.quiet",

@@ -47,9 +47,12 @@ export function stepsOf(records: LogRecord[]): Step[] {
     prompt = undefined;
     if (record.own) continue;
     step.previous = previous;
+    const [before, now] = [previous?.request.params.model, record.params.model];
+    // Each model has a cache of its own, so this cause outweighs any other.
+    if (before && before !== now) step.miss = `the model changed from ${before} to ${now}`;
     // Only a recorded upset can change the prefix, so the other requests need no comparing.
     if (previous && upsets.size > 0 && firstChange(partsOf(previous.body()), partsOf(body()))) {
-      step.miss = [...upsets].join(", and ");
+      step.miss ??= [...upsets].join(", and ");
     }
     [previous, upsets] = [step, new Set()];
   }
@@ -60,7 +63,6 @@ export function stepsOf(records: LogRecord[]): Step[] {
 function otherMiss({ request, reply, previous }: Step): string | undefined {
   if (!previous) return undefined;
   const [before, now] = [previous.request.params, request.params];
-  if (before.model !== now.model) return `the model changed from ${before.model} to ${now.model}`;
   const earlier = previous.reply?.usage;
   if (!reply || !earlier || promptTokens(reply.usage) === 0) return undefined;
   // Endpoints cache in blocks of their own size, so a small shortfall is no miss.
