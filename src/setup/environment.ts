@@ -6,9 +6,10 @@ import type { Extension } from "../agent/extension.js";
 import type { Services } from "../agent/services.js";
 import { MAX_WHOLE_BYTES } from "../tools/read.js";
 import { sightings } from "../tools/seen.js";
-import { readConfigText } from "../workspace/config-file.js";
+import { attempt } from "../workspace/attempt.js";
 import { readBytes } from "../workspace/files.js";
 import { fingerprint } from "../workspace/fingerprint.js";
+import { smallText } from "../workspace/git-paths.js";
 import { displayPath, findRepoRoot } from "../workspace/paths.js";
 
 const MAX_CHECKED_FILES = 200;
@@ -50,9 +51,10 @@ function gitState(cwd: string): string {
   const root = findRepoRoot(cwd);
   if (!root) return "not a repository";
   // In a linked worktree or a submodule, .git is a file that names the real folder.
-  const gitDir = resolve(root, firstMatch(join(root, ".git"), /^gitdir: (.+)/) ?? ".git");
-  const branch = firstMatch(join(gitDir, "HEAD"), /^ref: refs\/heads\/([^\s.]\S{0,200})/);
-  const commit = branch ? undefined : firstMatch(join(gitDir, "HEAD"), /^([0-9a-f]{7})[0-9a-f]{33}/);
+  const gitDir = resolve(root, /^gitdir: (.+)/.exec(smallText(join(root, ".git")))?.[1] ?? ".git");
+  const head = smallText(join(gitDir, "HEAD"));
+  const branch = /^ref: refs\/heads\/([^\s.]\S{0,200})/.exec(head)?.[1];
+  const commit = /^([0-9a-f]{7})[0-9a-f]{33}/.exec(head)?.[1];
   const unfinished = Object.entries(UNFINISHED).find(([name]) => existsSync(join(gitDir, name)))?.[1];
   return [
     root === cwd ? "a repository" : `a repository at ${root}`,
@@ -62,14 +64,6 @@ function gitState(cwd: string): string {
   ]
     .filter(Boolean)
     .join(", ");
-}
-
-function firstMatch(path: string, pattern: RegExp): string | undefined {
-  try {
-    return readConfigText(path)?.match(pattern)?.[1];
-  } catch {
-    return undefined;
-  }
 }
 
 function changedFiles(context: Context, services: Services): string[] {
@@ -84,10 +78,6 @@ function changedFiles(context: Context, services: Services): string[] {
 }
 
 function currentHash(path: string): string | undefined {
-  try {
-    const bytes = readBytes(path, MAX_WHOLE_BYTES);
-    return bytes && fingerprint(bytes);
-  } catch {
-    return undefined;
-  }
+  const bytes = attempt(() => readBytes(path, MAX_WHOLE_BYTES));
+  return bytes && fingerprint(bytes);
 }

@@ -2,6 +2,7 @@
 import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Services } from "../agent/services.js";
+import { attempt } from "../workspace/attempt.js";
 import { messageOf } from "../workspace/errors.js";
 import { MIB, readText } from "../workspace/files.js";
 import { absolutePath, displayPath, realPath } from "../workspace/paths.js";
@@ -106,9 +107,5 @@ export function renderInstructions(files: InstructionFile[], maxCharacters: numb
 }
 
 function isFile(path: string): boolean {
-  try {
-    return statSync(path, { throwIfNoEntry: false })?.isFile() ?? false;
-  } catch {
-    return false;
-  }
+  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 }

@@ -5,6 +5,7 @@ import * as z from "zod";
 import type { ToolContext } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
 import type { Access } from "../policy/types.js";
+import { attempt } from "../workspace/attempt.js";
 import { ToolError } from "../workspace/errors.js";
 import { displayPath, realPath } from "../workspace/paths.js";
 import { withPlainPunctuation } from "./near-miss.js";
@@ -66,9 +67,5 @@ export function missingFile(path: string, services: Services): ToolError {
 }
 
 function namesIn(folder: string, { policy }: Services): string[] {
-  try {
-    return policy.canRead(folder) ? readdirSync(folder) : [];
-  } catch {
-    return [];
-  }
+  return (policy.canRead(folder) && attempt(() => readdirSync(folder))) || [];
 }

@@ -21,7 +21,6 @@ const CONTEXT_LINES = 3;
 /** Past either bound, all from the first change to the last is shown as replaced. */
 const SEARCH_LIMITS = { maxEditLength: 2000, timeout: 500 };
 const MAX_SEARCH_CHARACTERS = 8_000_000;
-const MAX_SHOWN_LINES = 20_000;
 
 /** Time and size are bounded for any input. A diff that is cut to `maxCharacters` ends by saying so. */
 export async function diffHunks(before: string, after: string, maxCharacters = 1_000_000): Promise<Diff> {
@@ -33,7 +32,7 @@ export async function diffHunks(before: string, after: string, maxCharacters = 1
   const [from, to] = [before.slice(start, before.length - tail), after.slice(start, after.length - tail)];
 
   const found = await searchHunks(from, to);
-  const hunks = found ?? [wholeHunk(from, to)];
+  const hunks = found ?? [wholeHunk(from, to, maxCharacters)];
   const skipped = countLines(before.slice(0, start));
   for (const hunk of hunks) {
     hunk.oldStart += skipped - (hunk.oldLines === 0 ? 1 : 0);
@@ -44,9 +43,9 @@ export async function diffHunks(before: string, after: string, maxCharacters = 1
     ...hunk.lines,
   ]);
   const marked = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length;
-  const [added, removed] = found ? [marked("+"), marked("-")] : [countLines(to), countLines(from)];
+  const [added, removed] = found ? [marked("+"), marked("-")] : [hunks[0]?.newLines ?? 0, hunks[0]?.oldLines ?? 0];
   const whole = lines.join("\n");
-  const isCut = whole.length > maxCharacters || (!found && Math.max(added, removed) > MAX_SHOWN_LINES);
+  const isCut = whole.length > maxCharacters;
   const ending = isCut ? `\n\\ The diff is cut here. In all: ${count(added, "line")} added, ${removed} removed.` : "";
   return { diff: whole.slice(0, maxCharacters).toWellFormed() + ending, added, removed, hunks };
 }
@@ -57,10 +56,13 @@ async function searchHunks(from: string, to: string): Promise<Hunk[] | undefined
   return structuredPatch("", "", from, to, "", "", { context: CONTEXT_LINES, ...SEARCH_LIMITS })?.hunks;
 }
 
-function wholeHunk(from: string, to: string): Hunk {
+function wholeHunk(from: string, to: string, maxCharacters: number): Hunk {
   const [oldLines, newLines] = [countLines(from), countLines(to)];
   const side = (sign: string, text: string, total: number): string[] => [
-    ...text.split("\n", Math.min(total, MAX_SHOWN_LINES)).map((line) => sign + line),
+    ...text
+      .slice(0, maxCharacters)
+      .split("\n", total)
+      .map((line) => sign + line),
     ...(text === "" || text.endsWith("\n") ? [] : ["\\ No newline at end of file"]),
   ];
   const lines = [...side("-", from, oldLines), ...side("+", to, newLines)];

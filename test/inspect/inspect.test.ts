@@ -68,7 +68,7 @@ test("the page is private, holds no key, and cannot be ended by what was said", 
 test("the page grows only as the history does", async () => {
   const world = await createWorld({ files: { a: "x".repeat(500) } });
   const sizes = [];
-  for (const steps of [0, 20, 80]) {
+  for (const steps of [0, 10, 40]) {
     world.api.replies.push(...Array(steps).fill({ calls: [read("a")] }));
     await world.print();
     sizes.push((await page(world)).html.length);

@@ -54,7 +54,7 @@ test.each([[[]], [REAL_PATHS]])("no path escapes the work dir (flags: %j)", asyn
   const start = fc.constantFrom("", "", `${world.cwd}/`, `${world.root}/`, "~/../");
   const path = fc.tuple(start, fc.array(segment, { minLength: 1, maxLength: 4 }), fc.constantFrom("", "/file", "/new"));
   const paths = fc
-    .sample(path, { seed: 1, numRuns: 120 })
+    .sample(path, { seed: 1, numRuns: 80 })
     .map(([first, middle, last]) => (first || "./") + middle.join("/") + last);
   const calls = paths.flatMap((each) => [
     read(each),

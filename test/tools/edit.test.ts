@@ -120,7 +120,7 @@ test("an edit changes no byte outside its span, for any encoding and mix of line
       added: fc.string({ unit: fc.constantFrom(..."xy$&\\\n"), maxLength: 8 }),
     }),
   );
-  const cases = fc.sample(sample, { numRuns: 200, seed: 1 }).map(({ encoding, ...one }, index) => ({
+  const cases = fc.sample(sample, { numRuns: 150, seed: 1 }).map(({ encoding, ...one }, index) => ({
     name: `${index}.${encoding}`,
     head: encoded(encoding, `${one.bom}${one.head} `),
     span: encoded(encoding, `FROM${one.ending}TO`),

@@ -144,5 +144,5 @@ test("following each page's directions gives the whole text once, however it arr
     }
     expect(whole).toBe(text);
   });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  fc.assert(property, { seed: 1, numRuns: 200 });
 });

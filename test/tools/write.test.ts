@@ -1,3 +1,5 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import {
   appendFileSync,
   chmodSync,
@@ -11,7 +13,7 @@ import {
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { edit, ok, read, refused, runCalls, write } from "../support/calls.js";
-import { createWorld } from "../support/world.js";
+import { COMMAND, createWorld } from "../support/world.js";
 
 test("E11: mode, symbolic links and hard links survive, except links into a package store", async () => {
   const files = { "run.sh": "a", target: "a", one: "a", frozen: "a", "../outside/store": "a", "node_modules/p/x": "" };
@@ -98,4 +100,15 @@ test("Write makes folders, keeps a file's form, and says why it cannot write", a
   ]);
   expect([world.read("crlf"), world.read("a/b c/d.txt")]).toEqual(["\uFEFFx\r\ny\r\n", ""]);
   expect([world.bytes("wide"), world.bytes("damaged")]).toEqual([Buffer.from("\uFEFFé\n", "utf16le"), damaged]);
+});
+
+test("a write that runs out of room leaves the old content, and nothing beside it", async () => {
+  const old = "x".repeat(1000);
+  const calls = ["plain", "linked"].map((name) => edit(name, "x", "y".repeat(1000), true));
+  const world = await createWorld({ files: { plain: old, linked: old }, replies: [{ calls }] });
+  linkSync(world.path("linked"), world.path("twin"));
+  const limited = ["-c", 'ulimit -f 500 && exec "$@"', "sh", process.execPath, COMMAND, "-p", "go"];
+  await once(spawn("sh", limited, { cwd: world.cwd, env: world.env, stdio: "ignore" }), "close");
+  expect(world.api.results()).toEqual([refused("file too large"), refused("file too large")]);
+  expect(readdirSync(world.cwd).map(world.read)).toEqual([old, old, old]);
 });

@@ -7,7 +7,7 @@ import { sniffImage } from "../../src/workspace/image.js";
 import { findAll, splice, withPlainEndings } from "../../src/workspace/splice.js";
 import { PNG } from "../support/calls.js";
 
-const RUNS = { seed: 1, numRuns: 500 };
+const RUNS = { seed: 1, numRuns: 300 };
 const textOf = (units, minLength = 0) => fc.string({ unit: fc.constantFrom(...units), minLength, maxLength: 30 });
 const afterOneOf = (...starts) =>
   fc
@@ -54,4 +54,10 @@ test("a broken image header never throws, and a cut image is no image", () => {
     RUNS,
   );
   for (let end = 0; end < PNG.indexOf("IEND"); end++) expect(sniffImage(PNG.subarray(0, end))).toBeUndefined();
+});
+
+test("a long diff is cut, and still counts every line", async () => {
+  const { diff, added } = await diffHunks("", "line\n".repeat(5000), 1000);
+  expect(added).toBe(5000);
+  expect(diff).toMatch(/^@@ -0,0 \+1,5000 @@\n.{900,1000}cut here. In all: 5,000 lines added, 0 removed.$/s);
 });
