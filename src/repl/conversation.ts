@@ -71,7 +71,8 @@ class Conversation {
       if (terminal.rich) view.print("");
       const message = await terminal.read();
       if (!message) return;
-      if (message.typed.trim() !== "") await this.busyWith(message);
+      if (message.typed.trim() !== "")
+        await this.busyWith({ ...message, typed: commands.sessions.picked(message.typed) });
     }
   }
 

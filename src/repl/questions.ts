@@ -22,7 +22,7 @@ export async function approve(
   const { width } = terminal;
   const { callId, tool, reason, always, preview } = request;
   const running = view.running.get(callId);
-  const shown = subject(request);
+  const shown = subject(request, width);
   view.print(`\n  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
   view.remark(visible(reason), style.dim);
   // Padding must not push a part out of sight unnoticed.
@@ -50,17 +50,13 @@ export async function approve(
   }
 }
 
-/** All that the call would do, never cut or wrapped. */
-function subject({ label, input, preview }: ApprovalRequest): string {
-  const values = Object.values(input);
-  const isWhole =
-    typeof input.command === "string" ? input.command === label : values.every((value) => value === label);
-  const text = preview && "text" in preview ? preview.text : isWhole ? label : JSON.stringify(input, undefined, 2);
-  const rows =
-    preview && "diff" in preview
-      ? [style.bold(visible(label)), ...diffRows(preview.diff)]
-      : visible(text.includes(label) || !preview ? text : `${label}\n${text}`).split("\n");
-  return rows.map((row) => `    ${row}`).join("\n");
+/** All that the call would do. A command or a diff is never cut or wrapped. */
+function subject({ tool, label, input, preview }: ApprovalRequest, width: number): string {
+  const indented = (rows: string[]): string => rows.map((row) => `    ${row}`).join("\n");
+  if (preview && "diff" in preview) return indented([style.bold(visible(label)), ...diffRows(preview.diff)]);
+  if (preview) return remark(preview.text.includes(label) ? preview.text : `${label}\n${preview.text}`, width, "    ");
+  const labelSaysAll = tool === "Bash" || Object.values(input).every((value) => value === label);
+  return indented(visible(labelSaysAll ? label : JSON.stringify(input, undefined, 2)).split("\n"));
 }
 
 export async function ask(

@@ -18,6 +18,8 @@ export class SessionCommands {
   /** A number means what the last list showed, although later turns reorder the sessions. */
   private listed: { sessions: SessionInfo[]; shown: number; everywhere: boolean } | undefined;
 
+  private justListed = false;
+
   constructor(
     private readonly runtime: Runtime,
     private readonly terminal: Terminal,
@@ -91,6 +93,13 @@ export class SessionCommands {
     return undefined;
   }
 
+  /** Right after a list, a bare number picks from it. Every line entered must pass through here. */
+  picked(typed: string): string {
+    const picks = this.justListed && /^\d+$/.test(typed.trim());
+    this.justListed = false;
+    return picks ? `/resume ${typed.trim()}` : typed;
+  }
+
   completions(): Completions["items"] {
     const { home, cwd } = this.runtime.services.places;
     return (this.listed?.sessions ?? listSessions(home, cwd)).flatMap((session, at) =>
@@ -112,6 +121,7 @@ export class SessionCommands {
     const { attended, width } = this.terminal;
     const page = sessions.slice(shown, attended ? shown + PAGE_ROWS : undefined);
     if (page.length === 0) return "that was all";
+    this.justListed = attended;
     listed.shown += page.length;
     const wide = (...cells: string[]): string[] => (width < NARROW ? [] : cells);
     const folder = (cell: string): string[] => (everywhere ? wide(cell) : []);

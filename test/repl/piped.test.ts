@@ -89,6 +89,17 @@ test("sessions are listed, searched, named, resumed and deleted", async () => {
   expect(world.sessionFiles()).toHaveLength(2);
 });
 
+test("a line may hold 10 MiB, and a longer one ends the input", async () => {
+  const world = await createWorld();
+  const line = (size) => "/zzz".padEnd(size);
+  const { stdout } = await world.repl([line(10 * 1024 * 1024), line(10 * 1024 * 1024 + 1), "never"]);
+  expect(stdout.match(/error: (no command|a line is longer)/g).sort()).toEqual([
+    "error: a line is longer",
+    "error: no command",
+  ]);
+  expect(world.api.headers).toEqual([]);
+});
+
 test("A5 SIGINT ends the wait for a retry and keeps the session; when idle it leaves", async () => {
   const world = await createWorld({ replies: [{ status: 429, headers: { "retry-after": "50" } }, "back"] });
   const run = world.start([]);

@@ -141,6 +141,8 @@ test("T5 escape sequences are inert in replies, output and approvals, also on re
   const resumed = await open(world, { args: ["-c"] });
   resumed.enter("/list");
   expect(await resumed.sees("opens one")).toContain("say ␛[2J␛]0;owned");
+  resumed.enter("1");
+  await resumed.sees("in that session already");
   for (const sequence of ["\x1b[2J", "\x1b]", "\x1b[?1003h"]) {
     expect(terminal.output() + resumed.output()).not.toContain(sequence);
   }
@@ -185,6 +187,27 @@ test("P5 nothing typed earlier answers an approval, nor does Enter; a sentence s
   terminal.enter("a");
   await terminal.sees(/context .*\n+you> y$/);
   expect(world.read("new.txt")).toBe("shown first\n");
+});
+
+test("a question takes a number from its list, or the user's own words", async () => {
+  const options = ["SQLite", "Postgres"].map((label) => ({ label, description: "a database" }));
+  const questions = ["Which one?", "And for tests?"].map((question) => ({
+    question,
+    header: "DB",
+    options,
+    multiSelect: false,
+  }));
+  const world = await createWorld({ replies: [call("AskUserQuestion", { questions })] });
+  const terminal = await open(world, { args: ["--tools", "AskUserQuestion"] });
+  terminal.enter("go");
+  await terminal.sees(/2\. Postgres[\s\S]*answer>$/);
+  for (const answer of ["3", "2"]) {
+    terminal.enter(answer);
+    await terminal.sees(new RegExp(`answer> ${answer}\\n[^]*answer>$`));
+  }
+  terminal.enter("a mock");
+  await terminal.sees(IDLE);
+  expect(world.api.results()[0].text).toMatch(/Which one.*Postgres.*And for tests.*a mock/s);
 });
 
 test("P5 on a dumb terminal too", async () => {

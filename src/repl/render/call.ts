@@ -3,7 +3,7 @@ import type { ToolResult } from "../../agent/tool.js";
 import { inert } from "../../workspace/terminal-text.js";
 import { count, oneLine } from "../../workspace/text.js";
 import { style, visible } from "../terminal/style.js";
-import { clip, widthOf } from "../terminal/width.js";
+import { clip, widthOf, wrap } from "../terminal/width.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
 
@@ -42,7 +42,7 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     const outcome = exitCode === undefined ? "TIMED OUT" : `FAILED${width < NARROW ? "" : " exit"} ${exitCode}`;
     const lines = outputLines(call.text);
     const tail = lines.filter((text) => text.trim() !== "").slice(-MAX_TAIL_LINES);
-    const rows = tail.map((text) => `      ${clip(text, Math.min(MAX_LINE_CELLS, 2 * width - 6))}`);
+    const rows = tail.flatMap((text) => wrap(`      ${clip(text, Math.min(MAX_LINE_CELLS, 3 * width))}`, width));
     const isWhole = tail.length < MAX_TAIL_LINES && !rows.some((row) => row.endsWith("…"));
     const share = spillPath ? "the end" : `last ${tail.length} of ${count(lines.length, "line")}`;
     return [line(style.red(outcome) + time), ...rows, ...(isWhole ? [] : [more(share)])];

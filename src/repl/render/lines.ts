@@ -8,7 +8,8 @@ export function remark(text: string, width: number, indent = "  "): string {
   const rows = inert(text)
     .split("\n")
     .flatMap((line) => {
-      const hang = indent + (/^ */.exec(line)?.[0] ?? "") + (line.includes(" · ") ? "  " : "");
+      const hang =
+        indent + " ".repeat(/^ *(- |\d+\. )?/.exec(line)?.[0].length ?? 0) + (line.includes(" · ") ? "  " : "");
       const packed: string[] = [];
       for (const item of line.split(" · ")) {
         const joined = `${packed.at(-1)} · ${item}`;

@@ -1,6 +1,7 @@
 // Splits what the terminal sends into pastes and keys. node:readline decodes the keys.
 import { EventEmitter } from "node:events";
 import { emitKeypressEvents, type Interface, type Key } from "node:readline";
+import { MAX_MESSAGE_SIZE } from "./message.js";
 
 const PASTE_START = "\x1b[200~";
 const PASTE_END = "\x1b[201~";
@@ -11,7 +12,6 @@ const PASTE_SILENCE_MS = 3000;
 /** Where the terminal does not mark pastes, input that follows this closely is still part of one. */
 const BURST_GAP_MS = 50;
 const MAX_TYPED_AT_ONCE = 1000;
-const MAX_PASTE_CHARACTERS = 10 * 1024 * 1024;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: text that holds other control keys was typed, not pasted
 const UNMARKED_PASTE = /^[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*$/;
 /** Shift-Enter and Ctrl-Enter, as terminals that tell them from Enter report them. */
@@ -84,7 +84,7 @@ export class Keyboard {
     const recent = paste.tail + input;
     const end = recent.indexOf(PASTE_END);
     const upTo = end >= 0 ? end : Math.max(0, recent.length - PASTE_END.length);
-    if (paste.text.length <= MAX_PASTE_CHARACTERS) paste.text += recent.slice(0, upTo);
+    if (paste.text.length <= MAX_MESSAGE_SIZE) paste.text += recent.slice(0, upTo);
     paste.tail = end >= 0 ? "" : recent.slice(upTo);
     if (end < 0) return "";
     this.endPaste();
@@ -95,7 +95,7 @@ export class Keyboard {
     if (!this.paste) return;
     const text = this.paste.text + this.paste.tail;
     this.paste = undefined;
-    const kept = text.slice(0, MAX_PASTE_CHARACTERS).toWellFormed();
-    this.listener.onPaste(kept.replace(/\r\n?/g, "\n"), text.length > MAX_PASTE_CHARACTERS);
+    const kept = text.slice(0, MAX_MESSAGE_SIZE).toWellFormed();
+    this.listener.onPaste(kept.replace(/\r\n?/g, "\n"), text.length > MAX_MESSAGE_SIZE);
   }
 }

@@ -1,5 +1,6 @@
 import { count } from "../../workspace/text.js";
 
+export const MAX_MESSAGE_SIZE = 10 * 1024 * 1024;
 const MAX_UNFOLDED = { lines: 6, characters: 800 };
 
 /** What the user entered. A long paste stands in `typed` as a short label, which `pastes` maps to its text. */

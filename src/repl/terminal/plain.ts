@@ -1,7 +1,7 @@
 // A pipe, or a terminal that cannot move its cursor: whole lines in, no escape sequences out.
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fullText, type Message } from "./message.js";
+import { fullText, MAX_MESSAGE_SIZE, type Message } from "./message.js";
 import { visible } from "./style.js";
 import { PROMPT, Terminal } from "./terminal.js";
 
@@ -30,6 +30,13 @@ export class PlainTerminal extends Terminal {
       this.endInput();
     });
     this.lines.on("error", () => this.endInput());
+    // readline would collect a line without end for ever.
+    let lineBytes = 0;
+    process.stdin.prependListener("data", (chunk: Buffer) => {
+      const end = chunk.indexOf("\n");
+      if (lineBytes + (end < 0 ? chunk.length : end) > MAX_MESSAGE_SIZE) this.refuseLine();
+      lineBytes = end < 0 ? lineBytes + chunk.length : chunk.length - chunk.lastIndexOf("\n") - 1;
+    });
   }
 
   write(text: string): void {
@@ -66,7 +73,7 @@ export class PlainTerminal extends Terminal {
 
   private async prompted(prompt: string, next: () => Promise<Message | undefined>): Promise<Message | undefined> {
     const typedAhead = this.queue.length > 0;
-    if (this.queue.length === 0 && this.lines.listenerCount("line") > 0) process.stdin.resume();
+    if (!typedAhead && this.lines.listenerCount("line") > 0) process.stdin.resume();
     this.write(`${this.midLine ? "\n" : ""}${prompt}`);
     this.openPrompt = prompt;
     const message = await next();
@@ -86,6 +93,12 @@ export class PlainTerminal extends Terminal {
     }
     this.enqueue({ typed: line.replace(/^\uFEFF/, "") });
     if (this.queue.length > MAX_QUEUED_LINES) process.stdin.pause();
+  }
+
+  private refuseLine(): void {
+    this.print("error: a line is longer than 10 MiB, so the input ends before it. Put it in a file and name that.");
+    this.lines.close();
+    this.lines.removeAllListeners("line");
   }
 
   private endBurst(): void {
