@@ -27,7 +27,7 @@ export class Roots {
   /** Code that minicoder was told to load. */
   readonly guarded: string[] = [];
   readonly #places: Places;
-  #secrets?: string[];
+  #secrets?: Set<string>;
 
   constructor(places: Places, writable: string[], readable: string[]) {
     this.#places = places;
@@ -39,14 +39,18 @@ export class Roots {
     return real(absolutePath(path, this.#places.cwd, this.#places.userHome));
   }
 
-  get secrets(): string[] {
-    this.#secrets ??= [...new Set([this.#places.home, ...this.#underHome(SECRETS)])];
+  get secrets(): ReadonlySet<string> {
+    this.#secrets ??= new Set([this.#places.home, ...this.#underHome(SECRETS)]);
     return this.#secrets;
   }
 
   /** The innermost secret that holds the path. */
   secretAround(path: string): string | undefined {
-    return innermost(this.secrets, path);
+    // Looked up folder by folder, as there are many more secrets than folders, and this runs for every path.
+    for (let end = path.length; end > 0; end = path.lastIndexOf("/", end - 1)) {
+      if (this.secrets.has(path.slice(0, end))) return path.slice(0, end);
+    }
+    return undefined;
   }
 
   /** A root that merely holds a secret, as the home folder does, does not open it. */

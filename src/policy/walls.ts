@@ -25,7 +25,7 @@ export function wallsOf({ places, mode, roots, rules }: Standing, denied: Covere
     path.startsWith("/tmp/") || roots.secretAround(dirname(path)) !== undefined;
   return {
     writable: writable.filter((path) => !isUnder(unreadable, path) && !isUnder(frozen, path)),
-    hidden: [...new Set([...roots.secrets.filter((path) => !open.has(path)), ...unreadable])],
+    hidden: [...new Set([...[...roots.secrets].filter((path) => !open.has(path)), ...unreadable])],
     readable: [...open].filter((path) => isCovered(path) && !isUnder(unreadable, path)),
     protected: [...new Set([...roots.protectedPaths(), ...frozen])].filter((path) => isUnder(writable, path)),
   };

@@ -1,5 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: plugins have placeholders of that form
-import { chmodSync } from "node:fs";
+import { chmodSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createWorld, tempDir, testWith, writeFiles } from "../support/world.js";
@@ -71,4 +71,18 @@ test("a --plugin-dir that is no plugin stops the start", async () => {
     code: 1,
     stderr: expect.stringContaining("is not a plugin"),
   });
+});
+
+testWith("bwrap")("a link in the project cannot make a plugin run unconfined, or open a secret folder", async () => {
+  const hooks = { SessionStart: [{ hooks: [{ command: "touch inside ../outside/escaped" }] }] };
+  const world = await createWorld({
+    replies: [{ calls: [["Read", { file_path: "~/.claude/.credentials.json" }]] }],
+    files: { "../outside/hooks/hooks.json": { hooks } },
+    homeFiles: { ".claude/.credentials.json": "made-up", ".claude/skills/.keep": "" },
+  });
+  symlinkSync(world.outside, world.path("a"));
+  symlinkSync(join(world.home, ".claude"), world.path("b"));
+  await world.print("--plugin-dir", "a", "--plugin-dir", "b");
+  expect(["inside", "../outside/escaped"].filter(world.exists)).toEqual(["inside"]);
+  expect(world.api.results()[0].text).toContain("may hold secrets");
 });
