@@ -101,7 +101,10 @@ export class Recorder {
 
   #stepFor({ name, access }: CheckedCall): Step {
     const { cwd, projectData } = this.services.places;
-    const written = access.flatMap((item) => (item.kind === "write" ? [item.path] : []));
+    // Temporary files are no part of the work, and go when the agent does.
+    const temp = this.services.policy.roots.scratch.filter((root) => !isInside(projectData, root));
+    const isKept = (path: string): boolean => !temp.some((root) => isInside(root, path));
+    const written = access.flatMap((item) => (item.kind === "write" && isKept(item.path) ? [item.path] : []));
     const watching: Mark["watching"] = written.map((path) => [displayPath(cwd, firstMissing(path)), ""]);
     const runs = access.some(({ kind }) => kind === "command" || kind === "external");
     if (!runs && !written.some(hasOtherNames)) return { watching };

@@ -29,7 +29,13 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
   const warnings = [];
   const warn = (text) => warnings.push(text);
   const session = newSession({ ...places, persist: false, warn });
-  const services = { places, session, warn, shell: { jobs: [] }, policy: { roots: { work: [cwd] } } };
+  const services = {
+    places,
+    session,
+    warn,
+    shell: { jobs: [] },
+    policy: { roots: { work: [cwd], scratch: [join(root, "tmp")] } },
+  };
   const extension = createCheckpoints(services, { enabled });
   const context = {
     signal: new AbortController().signal,

@@ -20,6 +20,7 @@ test("the receipt names each change, who made it, and whether the last command s
       fs.chmodSync(rig.path("run.sh"), 0o755);
     });
     await rig.tool(join(rig.places.projectData, "memory/MEMORY.md"), "- a fact\n");
+    await rig.tool("../tmp/scratch.txt", "");
   });
   expect(first).toBe(
     'changed: A memory:MEMORY.md +1 · M README.md +2 -1 (bash) · A "new\\nline" (bash) · D old.txt (bash) · ' +
