@@ -56,6 +56,18 @@ test("T1 a paste is one message that never sends itself, and history keeps it ac
   expect(await sent(world, () => later.press("Enter"))).toBe(text);
 });
 
+test("what is typed before the program has loaded is kept", async () => {
+  const world = await createWorld();
+  const argv = ["sh", "-c", 'until [ -e go ]; do sleep 0.02; done; exec "$@"', "sh", process.execPath, COMMAND];
+  const terminal = openTerminal(argv, world);
+  onTestFinished(() => terminal.close());
+  terminal.type("typed early");
+  await terminal.sees("typed early");
+  world.write({ go: "" });
+  await terminal.sees(/^minicoder .*\nmode: [\s\S]*\nyou> typed early$/);
+  expect(await sent(world, () => terminal.press("Enter"))).toBe("typed early");
+});
+
 test("T2 each streamed line is printed once, through resizes", async () => {
   const lines = Array.from({ length: 300 }, (_, at) => `line ${at} of the reply`);
   const world = await createWorld({ replies: [{ text: lines.join("\n"), chunk: 23, delayMs: 4 }] });

@@ -78,7 +78,8 @@ export class Screen {
   }
 
   private erase(): string {
-    if (!this.shown) return "";
+    // The launcher's early prompt may be on this row.
+    if (!this.shown) return "\r\x1b[K";
     // A terminal that got narrower has folded the rows since they were drawn.
     const { rows, cursorRow, beforeCursor } = this.shown;
     const height = (row: string): number => Math.max(1, Math.ceil(widthOf(row) / this.width));
