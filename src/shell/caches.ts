@@ -2,12 +2,12 @@
 import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../workspace/attempt.js";
-import type { Env, Places } from "../workspace/places.js";
+import type { Env } from "../workspace/places.js";
+import { searchPath } from "./environment.js";
 
 const PRIVATE = {
   XDG_CACHE_HOME: "xdg",
   npm_config_cache: "npm",
-  npm_config_devdir: "node-gyp",
   YARN_CACHE_FOLDER: "yarn",
   YARN_GLOBAL_FOLDER: "yarn-global",
   BUN_INSTALL_CACHE_DIR: "bun",
@@ -28,8 +28,25 @@ const INSTALLED = {
   POETRY_VIRTUALENVS_PATH: "pypoetry/virtualenvs",
 };
 
+/**
+ * pnpm notes its store in node_modules and refuses to change packages with any other. So for the length of such a
+ * change this bash function, which runs inside the sandbox, has the note name the private store.
+ */
+const PNPM = `() { (
+  set +eu
+  [[ " $* " =~ " "(add|i|install|remove|rm|uninstall|update|up|dedupe|prune|rebuild|dlx|create)" " ]] || exec pnpm "$@"
+  own=$XDG_CACHE_HOME/pnpm-store usual=\${PNPM_HOME:-\${XDG_DATA_HOME:-~/.local/share}/pnpm}/store root=$PWD
+  until [[ ! $root || -e $root/pnpm-lock.yaml || -e $root/pnpm-workspace.yaml ]]; do root=\${root%/*}; done
+  note=\${root:-$PWD}/node_modules/.modules.yaml
+  [[ $(grep -s '^ *"*storeDir' "$note") =~ (/.*)/v[0-9]+ ]] && usual=\${BASH_REMATCH[1]}
+  swap() { [[ -w $note ]] && text=$(<"$note") && text=\${text/"$1/v"/"$2/v"} && echo "$text" >"$note"; }
+  trap 'swap "$own" "$usual"' EXIT
+  swap "$usual" "$own"
+  npm_config_store_dir=$own pnpm_config_store_dir=$own command pnpm "$@"
+) }`;
+
 /** Makes the cache folder if need be, and gives the variables that lead tools to it. */
-export function prepareCaches(cache: string, env: Env, { userHome }: Places): Env {
+export function prepareCaches(cache: string, env: Env, userHome: string): Env {
   // Only in a new folder: in an old one a command may have laid links for us to follow.
   if (mkdirSync(cache, { recursive: true, mode: 0o700 })) {
     linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), ["config.toml", "credentials.toml"]);
@@ -40,6 +57,7 @@ export function prepareCaches(cache: string, env: Env, { userHome }: Places): En
   return {
     ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
     ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
+    ...(searchPath(env).some((dir) => existsSync(join(dir, "pnpm"))) && { "BASH_FUNC_pnpm%%": PNPM }),
     NPM_CONFIG_CACHE: undefined,
     MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
   };

@@ -76,7 +76,7 @@ export class Sandbox {
       throw new ToolError("Not run: --no-network needs a sandbox, and there is none. Start without one of the two.");
     }
     const { cache, temp } = this.folders;
-    this.#caches ??= prepareCaches(cache, this.options.env, places);
+    this.#caches ??= prepareCaches(cache, this.options.env, places.userHome);
     return this.#wrap(this.#tier, cwd, { ...env, ...this.#caches }, temp, [cache]);
   }
 
