@@ -6,16 +6,19 @@ import { isInside } from "../workspace/paths.js";
 import type { Env } from "../workspace/places.js";
 import { searchPath } from "./environment.js";
 import { isSolid, type Layout, movableParents, type Rule, rightAt, statsOf } from "./layout.js";
+import { readProc } from "./process-tree.js";
 
 const CAP_SYS_ADMIN = 1n << 21n;
 /** What root needs to work on another user's files. None of them lifts a read-only mount. */
 const ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER"].flatMap((name) => ["--cap-add", `CAP_${name}`]);
 
+let privileged: boolean | undefined;
+
 /** Real root needs no user namespace, and in one could not write to a project that another user owns. */
 export function isPrivileged(): boolean {
   if (process.getuid?.() !== 0) return false;
-  const effective = /CapEff:\s*(\w+)/.exec(attempt(() => readFileSync("/proc/self/status", "latin1")) ?? "")?.[1];
-  return (BigInt(`0x${effective ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
+  privileged ??= (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
+  return privileged;
 }
 
 export function bubblewrapArgs(layout: Layout, env: Env): string[] {

@@ -49,7 +49,11 @@ const PNPM = `() { (
 export function prepareCaches(cache: string, env: Env, userHome: string): Env {
   // Only in a new folder: in an old one a command may have laid links for us to follow.
   if (mkdirSync(cache, { recursive: true, mode: 0o700 })) {
-    linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), ["config.toml", "credentials.toml"]);
+    linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), [
+      "config",
+      "config.toml",
+      "credentials.toml",
+    ]);
     linkSettings(env.GRADLE_USER_HOME ?? join(userHome, ".gradle"), join(cache, "gradle"), ["gradle.properties"]);
   }
   const userCache = env.XDG_CACHE_HOME ?? join(userHome, ".cache");

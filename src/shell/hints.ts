@@ -1,17 +1,20 @@
 // Tells the model when the sandbox is the likely cause of a failure, and what would help.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { displayPath, isInside } from "../workspace/paths.js";
+import { displayPath } from "../workspace/paths.js";
 import type { Confinement } from "./sandbox.js";
 import type { RunResult, ShellOptions } from "./types.js";
 
+/** A pipe into `tail` hides the exit code, so these count without one. */
+const UNMISTAKABLE = /: (Read-only file system|Device or resource busy|Permission denied)$|\b(EROFS|EACCES): /m;
+const NOT_EXECUTABLE = 126;
 const READ_ONLY = /Read-only file system|EROFS/i;
 const PROTECTED = /Device or resource busy|EBUSY|(could not|unable to) (write|lock) .*config/i;
 const DENIED = /Permission denied|Operation not permitted|EACCES|EPERM/i;
 const MISSING = /No such file|ENOENT|not found|not exist/i;
 const OFFLINE = /resolve|name resolution|EAI_AGAIN|ENOTFOUND|unreachable|ENETUNREACH|connect|fetch failed|dial /i;
 const HOST_SERVICE =
-  /\.sock\b|\.s\.PGSQL|Docker daemon|publickey|Host key verification|authentication agent|could not read Username|gh auth login|locate credentials|failed to sign|no new privileges|^sudo: |connect to bus|open display/im;
+  /\.sock\b|\.s\.PGSQL|Docker daemon|publickey|Bad owner or permissions|Host key verification|authentication agent|could not read Username|gh auth login|locate credentials|failed to sign|no new privileges|^sudo: |connect to bus|open display/im;
 
 export function sandboxHint(
   command: string,
@@ -32,23 +35,23 @@ function likelyCause(
   { tier, rules, walls, temp }: Confinement,
   { places, network }: ShellOptions,
 ): string | undefined {
-  // A pipe into `tail` hides the exit code, so the plainest signs count without it.
-  if (exitCode === 0 && !READ_ONLY.test(output) && !PROTECTED.test(output)) return undefined;
-  const text = `${command}\n${output}`;
-  const isNamed = (path: string): boolean =>
-    text.includes(displayPath(isInside(places.cwd, path) ? places.cwd : places.userHome, path));
+  if (exitCode === 0 && !UNMISTAKABLE.test(output)) return undefined;
+  const text = `${command}\n${output}`.replace(/(~|\$HOME|\$\{HOME\})(?=\/)/g, () => places.userHome);
+  const isNamed = (path: string): boolean => text.includes(displayPath(places.cwd, path));
   const named = (right: string): string | undefined =>
     rules.find((rule) => rule.right === right && rule.stats && isNamed(rule.path))?.path;
-  const refused = READ_ONLY.test(output) || (tier !== "bubblewrap" && DENIED.test(output));
+  const refused =
+    READ_ONLY.test(output) || (tier !== "bubblewrap" && exitCode !== NOT_EXECUTABLE && DENIED.test(output));
 
   if (HOST_SERVICE.test(output)) {
     return "it hides credentials and the host's sockets. The user's setting sandbox.excludedCommands runs chosen commands outside it.";
   }
   const locked = named("read");
   if (PROTECTED.test(output) || (refused && locked && walls.protected.includes(locked))) {
-    return "git's config and hooks, agent settings and the folders that hold them cannot be changed or moved. The user's setting sandbox.excludedCommands runs chosen commands outside it.";
+    return "git's config and hooks, agent settings and the folders that hold them cannot be changed or moved (`git -c NAME=VALUE` works). The user's setting sandbox.excludedCommands runs chosen commands outside it.";
   }
   const secret = named("none");
+  // Paths into the private caches pass through minicoder's own folder.
   if (secret && secret !== places.home && (DENIED.test(output) || MISSING.test(output))) {
     return `it hides ${secret}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it.`;
   }

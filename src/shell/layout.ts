@@ -1,5 +1,5 @@
 // Turns the policy's walls into one ordered list of rules, which each kind of sandbox enforces in its own way.
-import { lstatSync, realpathSync, type Stats } from "node:fs";
+import { existsSync, lstatSync, realpathSync, type Stats } from "node:fs";
 import type { Walls } from "../policy/types.js";
 import { attempt } from "../workspace/attempt.js";
 import { isInside } from "../workspace/paths.js";
@@ -33,10 +33,12 @@ export function rulesFor(walls: Walls): Rule[] {
     paths.map((path) => ({ path, right, over }));
   // A writable folder that has since become a link would open up wherever the link leads.
   const writable = walls.writable.filter((path) => attempt(() => realpathSync.native(path)) === path);
+  // Only macOS can hide what is missing, and most of the usual secrets are.
+  const hidden = process.platform === "darwin" ? walls.hidden : walls.hidden.filter((path) => existsSync(path));
   const ordered = [
     ...wishes([...new Set(writable)], "write", ["none", "read", "write"]),
     ...wishes(walls.protected, "read", ["write"]),
-    ...wishes(walls.hidden, "none", ["read", "write"]),
+    ...wishes(hidden, "none", ["read", "write"]),
     ...wishes(walls.readable, "read", ["none"]),
   ].sort((a, b) => a.path.length - b.path.length);
   const rules: Rule[] = [];

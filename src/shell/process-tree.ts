@@ -1,6 +1,6 @@
 // Ends a process together with everything that it started.
 import { type ChildProcess, execFile } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 import { constants } from "node:os";
 import { attempt } from "../workspace/attempt.js";
 import type { Env } from "../workspace/places.js";
@@ -15,6 +15,7 @@ const MAX_SWEEPS = 20;
 /** In less time than this, process ids cannot have gone all the way round. */
 const BRIEF_MS = 1000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
+const procBuffer = Buffer.allocUnsafe(4096);
 
 export interface Supervised {
   /** Resolves once the whole tree has been killed. `leftovers` is whether anything outlived the first process. */
@@ -119,19 +120,27 @@ export async function within(ms: number, promise: Promise<unknown>): Promise<voi
   clearTimeout(timer);
 }
 
+/** The start of a file in /proc, or nothing. `readFileSync` would allocate 64 KiB for each of hundreds. */
+export function readProc(name: string): string {
+  const fd = attempt(() => openSync(`/proc/${name}`, "r"));
+  if (fd === undefined) return "";
+  const length = attempt(() => readSync(fd, procBuffer)) ?? 0;
+  closeSync(fd);
+  return procBuffer.toString("latin1", 0, length);
+}
+
 /** The living processes in the leader's session, below it or with its mark. */
 function members(leader: number, mark: string | undefined, brief: boolean): number[] {
-  const read = (path: string): string => attempt(() => readFileSync(`/proc/${path}`, "latin1")) ?? "";
-  const lowest = brief && Number(read("loadavg").split(" ")[4]) >= leader ? leader : 1;
+  const lowest = brief && Number(readProc("loadavg").split(" ")[4]) >= leader ? leader : 1;
   const marked = new RegExp(`^Max file locks +${mark} `, "m");
   const found = new Set<number>();
   const parents = new Map<number, number>();
   for (const id of (attempt(() => readdirSync("/proc")) ?? []).map(Number).filter((id) => id >= lowest)) {
-    const stat = read(`${id}/stat`);
+    const stat = readProc(`${id}/stat`);
     const [state, parent, , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
     if (!state || state === "Z") continue;
     parents.set(id, Number(parent));
-    if (Number(session) === leader || (mark && marked.test(read(`${id}/limits`)))) found.add(id);
+    if (Number(session) === leader || (mark && marked.test(readProc(`${id}/limits`)))) found.add(id);
   }
   for (const member of found) for (const [id, parent] of parents) if (parent === member) found.add(id);
   return [...found];

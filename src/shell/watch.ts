@@ -9,18 +9,24 @@ import type { ShellOptions } from "./types.js";
 
 const MAX_FILES_PER_PATH = 2000;
 const MAX_NAMED = 5;
-/** What `git init`, `git clone` and `git worktree add` write, none of which runs anything. */
-const ROUTINE_GIT_LINE =
-  /^\s*(\[(core|remote "[\w-]+"|branch "[\w./-]+")\]|(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks) = \w+|bare = false|(fetch|merge) = \+?refs\/[\w.*:/-]+|remote = origin|\.\.\/\.\.)?$/;
+/** What `git init`, `clone` and `worktree add` write, and a name to commit under. None of it runs anything. */
+const ROUTINE_GIT_LINES = [
+  /^\s*(\[(core|user|remote "[\w-]+"|branch "[\w./-]+")\]|\.\.\/\.\.)?$/,
+  /^\s*(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks) = \w+$/,
+  /^\s*(bare = false|remote = origin|(fetch|merge) = \+?refs\/[\w.*:/-]+)$/,
+  /^\s*(url = (https:\/\/|git@)\w[\w.:/@-]+|(name|email) = [^\\\r]+)$/,
+];
 
 type Snapshot = Map<string, string>;
 
-/** Notes the state of `paths()`. Each call of the result reports what has changed since the one before. */
+/** Notes the state of `before`. Each call of the result reports what has changed there, or among `paths()`. */
 export function watchPaths(before: string[], paths: () => string[], { places, warn }: ShellOptions): () => string[] {
   let known = snapshot(before);
   return () => {
     const now = snapshot([...new Set([...before, ...paths()])]);
-    const changed = [...now.keys()].filter((path) => now.get(path) !== known.get(path));
+    // Settings that are gone take their deny rules along. A repository that is gone runs nothing.
+    const gone = [...known.keys()].filter((path) => !now.has(path) && !path.includes("/.git/"));
+    const changed = [...[...now.keys()].filter((path) => now.get(path) !== known.get(path)), ...gone];
     known = now;
     const names = changed.map((path) => displayPath(places.cwd, path) + (removeRedirect(path) ? " (removed)" : ""));
     if (names.length === 0) return [];
@@ -55,7 +61,7 @@ function snapshot(roots: string[]): Snapshot {
         states.set(path, `link to ${attempt(() => readlinkSync(path))}`);
       } else if (stats) {
         const text = /\.git\/(.+\/)?(config|commondir)$/.test(path) ? smallText(path) : "";
-        const lines = text.split("\n").filter((line) => !ROUTINE_GIT_LINE.test(line));
+        const lines = text.split("\n").filter((line) => !ROUTINE_GIT_LINES.some((routine) => routine.test(line)));
         const state = text ? lines.join("\n") : `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
         if (state || path.endsWith(".git/commondir")) states.set(path, state);
       }

@@ -1,0 +1,41 @@
+import { expect, test } from "vitest";
+import { FAILING_BWRAP, stubPrograms, testUnder } from "../support/sandbox.js";
+import { createWorld, KEY, testWith } from "../support/world.js";
+
+testUnder("bubblewrap", testWith("git"))("doctor passes a sound set-up, and never shows the key", async () => {
+  const world = await createWorld({ api: { key: KEY } });
+  const { code, stdout } = await world.run(["doctor"]);
+  for (const subject of ["settings", "key", "endpoint", "model", "sandbox", "bash", "git"]) {
+    expect(stdout).toMatch(new RegExp(`^ok +${subject} `, "m"));
+  }
+  expect(stdout).not.toContain(KEY);
+  expect([code, world.sessionFiles()]).toEqual([0, []]);
+});
+
+testUnder("Landlock")("doctor goes on after a wrong key, and has the AppArmor fix", async () => {
+  const world = await createWorld({ api: { key: "another" } });
+  stubPrograms(world, { bwrap: FAILING_BWRAP });
+  const { code, stdout } = await world.run(["doctor"]);
+  expect(stdout).toMatch(/^FAIL .*ANTHROPIC_API_KEY.*^warn +sandbox +Landlock \(partial\).*sudo apparmor_parser/ms);
+  expect(code).toBe(1);
+});
+
+test.runIf(process.platform === "linux")("doctor names what to set and what to install", async () => {
+  const world = await createWorld();
+  const env = { PATH: world.outside, ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "" };
+  const { code, stdout } = await world.run(["doctor"], { env });
+  expect(stdout).toMatch(/^FAIL +key .*export ANTHROPIC_API_KEY/ms);
+  expect(stdout).toMatch(/^FAIL +sandbox .*Install bubblewrap.*Install git.*Install ripgrep/ms);
+  expect(code).toBe(1);
+});
+
+test("doctor reports an unknown model, an endpoint that is down and broken settings", async () => {
+  const world = await createWorld();
+  expect((await world.run(["doctor", "--model", "claude-nope"])).stdout).toMatch(/^FAIL .*claude-nope.*--model/ms);
+  await world.api.close();
+  expect((await world.run(["doctor"])).stdout).toMatch(new RegExp(`^FAIL .*${world.api.url}`, "m"));
+  world.write({ "../home/.minicoder/settings.json": "{ broken" });
+  const { code, stdout } = await world.run(["doctor"]);
+  expect(stdout).toMatch(/^FAIL +settings .*settings\.json/m);
+  expect(code).toBe(1);
+});

@@ -1,0 +1,44 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { expect } from "vitest";
+import { bash } from "../support/fake-api.js";
+import { processesWith, runCommands, SANDBOXES, testUnder, uniqueSeconds, useTier } from "../support/sandbox.js";
+import { createWorld, testWith, until } from "../support/world.js";
+
+/** Five sleepers, each getting away in its own manner. */
+const tree = (tag) => `echo begun; S="sleep ${tag}"
+  $S & ($S &); (setsid env -i $(which sleep) ${tag} &); (trap '' TERM; exec $S) & set -m; $S &
+  trap 'echo tidied; exit' TERM; wait`;
+const sleepers = (tag) => processesWith(tag).filter((line) => /^\S+ +\S*sleep /.test(line));
+
+for (const tier of [...SANDBOXES, "--no-sandbox"]) {
+  const test = testUnder(tier, testWith("setsid"));
+
+  test(`B5 a timeout returns the output so far, lets traps run and leaves no process (${tier})`, async () => {
+    const [world, tag] = [await createWorld(), uniqueSeconds()];
+    const { result, left } = await runCommands(
+      world,
+      { result: { command: tree(tag), timeout: 1500 }, left: `ps -eo args | grep -c '[s]leep.${tag}'` },
+      useTier(world, tier),
+    );
+    expect(result).toMatch(/^\(timed out\)\nbegun\n.*tidied\nIt was killed at its limit of 1500 ms/s);
+    expect(left).toBe("(exit code 1)\n0");
+    expect(processesWith(tag)).toEqual([]);
+  });
+
+  const signals = tier === "bubblewrap" ? ["SIGINT", "SIGTERM", "SIGKILL"] : ["SIGHUP", "SIGKILL"];
+  for (const signal of signals) {
+    test(`B6 ${signal} to the agent ends its command and its job, and the session is saved (${tier})`, async () => {
+      const tag = uniqueSeconds();
+      const world = await createWorld({ replies: [bash(tree(tag), { run_in_background: true }), bash(tree(tag))] });
+      const agent = world.start(["-p", "go", ...useTier(world, tier)], { input: "" });
+      await until(() => sleepers(tag).length === 10);
+      agent.child.kill(signal);
+      await agent.done;
+      if (signal === "SIGKILL")
+        await until(() => processesWith(tag).length + readdirSync(world.env.TMPDIR).length === 0);
+      expect(processesWith(tag)).toEqual([]);
+      expect(readdirSync(world.env.TMPDIR)).toEqual([]);
+      expect(readFileSync(world.sessionFiles()[0], "utf8")).toContain(signal === "SIGKILL" ? tag : "(interrupted)");
+    });
+  }
+}
