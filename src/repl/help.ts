@@ -1,9 +1,8 @@
 import type { Command } from "../agent/extension.js";
 import { oneLine } from "../workspace/text.js";
-import { NARROW } from "./render/call.js";
 import { style, visible } from "./terminal/style.js";
 import type { Terminal } from "./terminal/terminal.js";
-import { padded, wrap } from "./terminal/width.js";
+import { NARROW, padded, wrap } from "./terminal/width.js";
 
 type Entry = [name: string, meaning: string];
 

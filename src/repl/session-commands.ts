@@ -5,11 +5,10 @@ import { deleteSession, findSession, listSessions, type SessionInfo, searchSessi
 import type { Runtime } from "../setup/runtime.js";
 import { UserError } from "../workspace/errors.js";
 import { count, oneLine } from "../workspace/text.js";
-import { NARROW } from "./render/call.js";
 import { age, homePath } from "./render/lines.js";
 import { replay, savedCalls, showResumed } from "./replay.js";
 import type { Completions, Terminal } from "./terminal/terminal.js";
-import { clip } from "./terminal/width.js";
+import { clip, NARROW } from "./terminal/width.js";
 import type { View } from "./view.js";
 
 const PAGE_ROWS = 15;

@@ -6,9 +6,9 @@ import { listSessions } from "../session/store.js";
 import type { Runtime } from "../setup/runtime.js";
 import { oneLine } from "../workspace/text.js";
 import { VERSION } from "../workspace/version.js";
-import { NARROW } from "./render/call.js";
 import { age, duration, homePath, remark } from "./render/lines.js";
 import { style, visible } from "./terminal/style.js";
+import { NARROW } from "./terminal/width.js";
 import type { View } from "./view.js";
 
 const LETTER_COLOURS: Record<string, (text: string) => string> = { A: style.green, M: style.yellow, D: style.red };

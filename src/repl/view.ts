@@ -3,14 +3,14 @@ import type { AgentEvent } from "../agent/events.js";
 import { plainText } from "../shell/plain-text.js";
 import { createInertFilter, inert } from "../workspace/terminal-text.js";
 import { count, oneLine } from "../workspace/text.js";
-import { callLine, callRows, type FinishedCall, NARROW } from "./render/call.js";
+import { callLine, callRows, type FinishedCall } from "./render/call.js";
 import { duration, remark, trouble } from "./render/lines.js";
 import { Markdown } from "./render/markdown.js";
 import { userRows } from "./terminal/draft.js";
 import { shortened } from "./terminal/message.js";
 import { style } from "./terminal/style.js";
 import type { Terminal } from "./terminal/terminal.js";
-import { clip, withoutColour } from "./terminal/width.js";
+import { clip, NARROW, withoutColour } from "./terminal/width.js";
 
 const TAIL = { rows: 5, characters: 4000 };
 const DOING = { turn: "waiting for the model", summary: "summarising", search: "searching" };

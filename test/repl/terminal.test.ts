@@ -201,6 +201,25 @@ test("P5 nothing typed earlier answers an approval, nor does Enter; a sentence s
   expect(world.read("new.txt")).toBe("shown first\n");
 });
 
+const STALL = `import { existsSync, writeFileSync } from "node:fs";
+export default { name: "stall", beforeTool() {
+  setTimeout(() => {
+    writeFileSync("stalled", "");
+    do Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400); while (!existsSync("typed"));
+  }, 100);
+} };`;
+
+test("P5 keys that wait unread while the process is busy do not answer either", async () => {
+  const world = await createWorld({ files: { "stall.mjs": STALL }, replies: [bash("touch one")] });
+  const terminal = await open(world, { args: [...MANUAL, "--extension", "stall.mjs"] });
+  terminal.enter("go");
+  await until(() => world.exists("stalled"));
+  terminal.enter("y");
+  world.write({ typed: "" });
+  await terminal.sees(/(too early to count|queued: y)[\s\S]*allow>$/);
+  expect(world.exists("one")).toBe(false);
+});
+
 test("a question takes a number from its list, or the user's own words", async () => {
   const options = ["SQLite", "Postgres"].map((label) => ({ label, description: "a database" }));
   const questions = ["Which one?", "And for tests?"].map((question) => ({

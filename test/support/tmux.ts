@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as afterInput, setTimeout as sleep } from "node:timers/promises";
 
 const DEADLINE_MS = 30_000;
 const quote = (word) => `'${word.replaceAll("'", "'\\''")}'`;
@@ -54,6 +54,8 @@ export function openTerminal(argv, { cwd, env, columns = 80, rows = 24 }) {
     /** Waits for a string or a pattern, and gives the text that holds it. */
     async sees(wanted) {
       for (const end = Date.now() + DEADLINE_MS; ; await sleep(30)) {
+        // Calls to tmux block, and several timers that are always due would starve the fake API.
+        await afterInput();
         const text = terminal.text();
         if (typeof wanted === "string" ? text.includes(wanted) : wanted.test(text)) return text;
         if (Date.now() > end) throw new Error(`The terminal never showed ${wanted}:\n${text}`);

@@ -3,14 +3,13 @@ import type { ToolResult } from "../../agent/tool.js";
 import { inert } from "../../workspace/terminal-text.js";
 import { count, oneLine } from "../../workspace/text.js";
 import { style, visible } from "../terminal/style.js";
-import { clip, widthOf, wrap } from "../terminal/width.js";
+import { clip, NARROW, widthOf, wrap } from "../terminal/width.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
 
 const MAX_TAIL_LINES = 8;
 const MAX_DIFF_LINES = 24;
 const MAX_LINE_CELLS = 400;
-export const NARROW = 60;
 
 export interface FinishedCall extends Pick<ToolResult, "text" | "isError" | "details"> {
   id: string;

@@ -1,16 +1,14 @@
 // A real terminal: an editor that is always there, with the state of the running work above it.
 import { messageOf } from "../../workspace/errors.js";
-import { oneLine } from "../../workspace/text.js";
 import { userRows } from "./draft.js";
 import { Editor } from "./editor.js";
 import { Keyboard } from "./keyboard.js";
+import { liveFrame } from "./live-area.js";
 import { fullText, type Message, shortened } from "./message.js";
-import { EMPTY_FRAME, type Frame, Screen } from "./screen.js";
+import { EMPTY_FRAME, Screen } from "./screen.js";
 import { style, visible } from "./style.js";
 import { PROMPT, Terminal } from "./terminal.js";
-import { clip } from "./width.js";
 
-const MAX_LIVE_ROWS = 8;
 const FRAME_MS = 25;
 /** A question takes keys only after this much quiet: longer when the user is in the middle of a draft. */
 const GUARD_MS = { idle: 300, typing: 1200 };
@@ -93,15 +91,18 @@ export class RichTerminal extends Terminal {
     if (signal.aborted) return undefined;
     const askedAt = Date.now();
     const label = style.bold.yellow(prompt);
+    let quietTicks = 0;
     const guard = setInterval(() => {
-      const quiet = this.editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
-      const now = Date.now();
-      if (!this.active || !this.question || now - askedAt < GUARD_MS.idle || now - this.lastKeyAt < quiet) return;
+      const needed = this.editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
+      const isQuiet = Date.now() >= Math.max(askedAt + GUARD_MS.idle, this.lastKeyAt + needed);
+      quietTicks = this.active && isQuiet ? quietTicks + 1 : 0;
+      // Twice: after a busy spell the timer fires before the keys that arrived meanwhile are read.
+      if (quietTicks < 2 || !this.question) return;
       clearInterval(guard);
       this.question.editor = new Editor(label);
       if (choices) this.print(choices);
       this.refresh();
-    }, 50);
+    }, FRAME_MS);
     const dismiss = (): void => this.question?.answer(undefined);
     signal.addEventListener("abort", dismiss);
     this.refresh();
@@ -170,10 +171,14 @@ export class RichTerminal extends Terminal {
   /** The keys that are about more than the draft. False for any other. */
   private control(key: string): boolean {
     const empty = this.focus.draft.text === "";
-    if ((key === "escape" || key === "ctrl-c") && (this.activity || this.question)) {
+    const stops = key === "escape" || key === "ctrl-c";
+    const takesBack = stops || (key === "up" && empty);
+    if (stops && (this.activity || this.question)) {
       this.stoppedAt = Date.now();
       this.activity?.stop();
       this.question?.answer(undefined);
+    } else if (takesBack && !this.question?.editor && this.waiting().length > 0) {
+      this.restore(this.takeBack().map(fullText).join("\n"));
     } else if (key === "ctrl-c" && !empty) {
       this.help?.history.add(this.editor.draft.message);
       this.editor = this.newEditor();
@@ -182,11 +187,8 @@ export class RichTerminal extends Terminal {
     } else if (key === "ctrl-d" && empty) {
       if (this.question) this.question.answer(undefined);
       else if (!this.activity) this.endInput();
-    } else if (key === "up" && empty && !this.question?.editor && this.waiting().length > 0) {
-      this.restore(this.takeBack().map(fullText).join("\n"));
-    } else if (key === "ctrl-l") {
-      this.screen.clear();
-    } else if (key === "ctrl-z") this.suspend();
+    } else if (key === "ctrl-l") this.screen.clear();
+    else if (key === "ctrl-z") this.suspend();
     else if (key === "ctrl-g") void this.editElsewhere();
     else if (key === "ctrl-o") this.help?.showLastOutput();
     else return false;
@@ -239,39 +241,13 @@ export class RichTerminal extends Terminal {
   private paint(): void {
     if (this.active) {
       // First the frame: making it may finish some lines.
-      const frame = this.frame();
-      this.screen.paint(this.finished, frame);
+      const { editor, question, activity, screen } = this;
+      const frame = liveFrame({ editor, question, activity, waiting: this.waiting() }, screen.width, screen.height);
+      screen.paint(this.finished, frame);
       this.finished = "";
       this.paintedAt = Date.now();
     }
     clearTimeout(this.timer);
     this.timer = undefined;
-  }
-
-  private frame(): Frame {
-    const maxRows = Math.max(1, Math.min(MAX_LIVE_ROWS, this.screen.height - 1));
-    const status = this.question ? [] : (this.activity?.rows() ?? []);
-    if (this.question && !this.question.editor && this.editor.draft.text !== "") {
-      status.push(style.yellow("  a question waits until you stop typing"));
-    }
-    if (this.question?.editor && this.editor.draft.text !== "") {
-      status.push(style.dim(`  your draft is kept: ${visible(oneLine(this.editor.draft.text, this.width))}`));
-    }
-    const waiting = this.waiting();
-    if (waiting.length > 0) status.push(this.queuedRow(waiting));
-    const hidden = this.question && !this.question.editor && this.editor.draft.text === "";
-    const input = hidden
-      ? EMPTY_FRAME
-      : this.focus.frame(this.width, Math.max(1, maxRows - Math.min(2, status.length)));
-    const above = status.slice(Math.max(0, status.length - (maxRows - input.rows.length)));
-    const rows = [...above.map((row) => clip(row, this.width)), ...input.rows];
-    return { rows, cursorRow: above.length + input.cursorRow, beforeCursor: input.beforeCursor };
-  }
-
-  private queuedRow(waiting: string[]): string {
-    const when = this.activity?.steering.length ? "sent after this step" : "runs next";
-    const hint = this.width < 60 ? "" : `  (${when}; Up edits)`;
-    const text = visible(oneLine(waiting.join(" · "), this.width));
-    return clip(`  ${style.cyan("queued:")} ${text}`, this.width - 1 - hint.length) + style.dim(hint);
   }
 }

@@ -1,5 +1,7 @@
 // Measures text in terminal cells. The Unicode tables cost start-up time, so they load once the prompt is up.
 
+/** Below this many columns, detail is dropped. */
+export const NARROW = 60;
 /** Text in which each code unit is one cell. */
 const SIMPLE = /^[\x20-\x7e·…─│•]*$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it finds our own colour codes
