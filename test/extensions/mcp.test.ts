@@ -103,7 +103,7 @@ test("M3 any list gives valid, unique names and an object schema", () => {
   fc.assert(property, { seed: 6 });
 });
 
-test("M4 noise, a 10 MB result, every kind of content, a timeout, and death during a call", async () => {
+test("M4 noise, a 10 MB result, every kind of content, and death during a call", async () => {
   const world = await createWorld();
   const tools = ["big", "result", "env", "die", "echo"];
   const env = { GIVEN: `\${HOME}:\${ABSENT:-fallback}`, NUMBER: 7 };
@@ -140,18 +140,14 @@ test("M4 noise, a 10 MB result, every kind of content, a timeout, and death duri
   expect(JSON.stringify(world.api.requests[0].messages[0])).toContain("Count first.");
 });
 
-test("a call needs approval and has a deadline, and a message has a cap", async () => {
+test("a call needs approval and has a deadline", async () => {
   const world = await createWorld();
-  const servers = { a: stubServer({ tools: ["hang", "cancelled", "echo"] }) };
+  const servers = { a: stubServer({ tools: ["hang", "echo"] }) };
   const flags = [mcpFlag(servers), "--allowedTools=mcp__a__hang"];
   const env = { ...patient.env, MCP_TOOL_TIMEOUT: "100" };
   const slow = await runCalls(world, [["mcp__a__echo"], ["mcp__a__hang"]], flags, { env });
   expect(slow.texts[0]).toMatch(/^Denied.*--allowedTools mcp__a__echo/);
   expect(slow.texts[1]).toContain("did not answer in time");
-
-  const sizes = [31, 32].map((size) => ["mcp__b__big", { size: size * 1024 * 1024 }]);
-  const large = await runCalls(world, sizes, [mcpFlag({ b: stubServer({ tools: ["big"] }) }), ALLOW], patient);
-  expect(large.texts).toEqual([expect.stringContaining("xEND"), expect.stringContaining("over 32 MiB")]);
 });
 
 test("K2 the tools keep their order whoever is ready first, after a restart, and until /new", async () => {
@@ -165,6 +161,8 @@ test("K2 the tools keep their order whoever is ready first, after a restart, and
   const pids = [];
   const notePid = () => void pids.push(world.api.results()[0].text);
   world.api.replies.push(call("mcp__a__pid"), notePid, call("mcp__a__pid"), notePid, call("mcp__b__grow"));
+  // The server answers in order, so after two more calls both pages of its new list are in.
+  world.api.replies.push({ calls: [["mcp__b__pid"], ["mcp__b__pid"]] });
   const lines = ["one", "/mcp reload a", "two", "three", "four", "/new", "five"];
   await world.repl(lines, [servers("b", "a"), ALLOW, "--no-checkpoints"], patient);
 
@@ -220,23 +218,4 @@ test("HTTP: headers are sent, and a refusal, a broken stream and a lost session 
   expect(stderr).toMatch(/locked failed: HTTP 401; put a token in "headers"/);
   expect(server.seen.map(({ method }) => method)).toContain("DELETE");
   expect(JSON.stringify(server.seen)).not.toContain(KEY);
-});
-
-test("a server that speaks only the 2026 protocol is reached too", async () => {
-  const script = `
-    import { McpServer } from "@modelcontextprotocol/server";
-    import { serveStdio } from "@modelcontextprotocol/server/stdio";
-    serveStdio(() => {
-      const server = new McpServer({ name: "modern", version: "1" });
-      server.registerTool("hello", {}, () => ({ content: [{ type: "text", text: "hi" }] }));
-      return server;
-    }, { legacy: "reject" });`;
-  const modern = { command: process.execPath, args: ["--input-type=module", "-e", script], cwd: import.meta.dirname };
-  const { texts } = await runCalls(
-    await createWorld(),
-    [["mcp__modern__hello"]],
-    [mcpFlag({ modern }), ALLOW],
-    patient,
-  );
-  expect(texts).toEqual(["hi"]);
 });

@@ -53,6 +53,8 @@ for (const [program, inRepo] of [
       ["Grep", { pattern: "--f\\w+", path: "src", "-B": 1, ...content }, "src/a.ts-3-three\nsrc/a.ts:4:needle --four"],
       ["Grep", { pattern: "e+d", path: "build/out.ts", "-o": true, "-n": false, ...content }, "build/out.ts:eed"],
       ["Grep", { pattern: "needle", offset: 1, head_limit: 1 }, expect.stringMatching(/^\.hidden\/h\.ts\n.*offset 2/)],
+      ["Grep", { pattern: "needle", glob: "*.py, h.ts" }, "-dash.py\n.hidden/h.ts"],
+      ["Grep", { pattern: "needle", glob: "src/*.ts", path: "src" }, "src/a.ts"],
       ["Grep", { pattern: "secret", ...content }, "No matches."],
       ["Grep", { pattern: "secret", path: ".env" }, expect.stringMatching(/^Denied/)],
       ["Grep", { pattern: "needle", path: "link.ts" }, expect.stringMatching(/^Denied/)],

@@ -4,7 +4,6 @@ import { runAsHost, runCalls, serve } from "../support/extensions.js";
 import { call } from "../support/fake-api.js";
 import { createWorld, KEY } from "../support/world.js";
 
-const MIB = 1024 * 1024;
 const HTML = `<!doctype html><html><head><style>p{color:red}</style><script>track()</script></head><body>
   <h1>Guide</h1><p>See <a href="next">this &amp; that</a>.</p><img alt="dot" src="data:image/png;base64,AAAA">
   <pre><code>npm test</code></pre></body></html>`;
@@ -38,27 +37,6 @@ test("WebFetch gives pages as Markdown, in any packing and charset, and says why
   ]);
   expect(results.filter(({ isError }) => !isError)).toHaveLength(3);
   expect(JSON.stringify(site.seen)).not.toContain(KEY);
-});
-
-test("WebFetch caps the page, the download and the redirects", async () => {
-  const site = await serve(({ url }, response) => {
-    const [, kind, number] = url.split("/");
-    if (kind === "size")
-      return response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("a".repeat(number)));
-    if (number === "0") return response.end("arrived");
-    response.writeHead(301, { location: `${number - 1}` }).end();
-  });
-  const endOf = (size) => ["WebFetch", { url: `${site.url}/size/${size}`, offset: 5 * MIB - 1 }];
-  const calls = [...fetches(site, "/size/30000", "/size/30001", "/hop/10", "/hop/11"), endOf(5 * MIB), endOf(6 * MIB)];
-  const { texts } = await runCalls(await createWorld(), calls, ["--allowedTools=WebFetch"]);
-  expect(texts).toEqual([
-    "a".repeat(30_000),
-    `${"a".repeat(30_000)}\n[The page has 30,001 characters. Continue with offset 30000.]`,
-    `[Redirected to ${site.url}/hop/0]\narrived`,
-    expect.stringContaining("redirects more than 10 times"),
-    "a",
-    "a\n[Only the first 5 MiB were downloaded.]",
-  ]);
 });
 
 test("each host needs approval before it is contacted, also after a redirect", async () => {

@@ -17,7 +17,7 @@ beforeAll(() => {
   dir = mkdtempSync(join(tmpdir(), "minicoder-mcp-"));
   install("npm", ["install", "--prefix", dir, "--ignore-scripts", "--no-audit", ...PACKAGES], { cwd: dir, home: dir });
 }, 600_000);
-afterAll(() => rmSync(dir, { recursive: true, force: true }));
+afterAll(() => rmSync(dir, { recursive: true, force: true }), 600_000);
 
 async function listening(transport, path) {
   const { host, close } = await serve(() => {});

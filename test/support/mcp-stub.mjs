@@ -14,13 +14,11 @@ const tools = (options.tools ?? ["echo"]).map((tool) =>
 );
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
 const text = (value) => ({ content: [{ type: "text", text: value }] });
-const cancelled = [];
 
 const behaviours = {
   big: ({ size }) => text(`START${"x".repeat(size)}END`),
   die: () => process.stderr.write("out of cheese\n", () => process.exit(3)) && undefined,
   hang: () => undefined,
-  cancelled: () => text(String(cancelled.length)),
   result: (result) => result,
   env: ({ names }) => text(names.map((name) => process.env[name] ?? "unset").join(" ")),
   pid: () => text(String(process.pid)),
@@ -48,7 +46,6 @@ const methods = {
   },
   "tools/call": ({ name, arguments: input }) =>
     name in behaviours ? behaviours[name](input) : text(`${name} ${JSON.stringify(input)}`),
-  "notifications/cancelled": (params) => void cancelled.push(params),
 };
 
 if (options.pidFile) writeFileSync(options.pidFile, `${process.pid} ${process.ppid}`);

@@ -40,6 +40,8 @@ export async function stdioTransport(child: Child, onEnd: (reason: string) => vo
       });
       void child.ended.then(({ exitCode }) => {
         const lastWords = oneLine(stderr, KEPT_STDERR_CHARACTERS);
+        const missing = exitCode === 127 && /exec: (.*): not found$/.exec(lastWords)?.[1];
+        if (missing) return onEnd(`the program ${missing} was not found. Install it, or give its whole path`);
         onEnd(
           `it ${exitCode === undefined ? "was ended" : `exited with code ${exitCode}`}${lastWords && `: ${lastWords}`}`,
         );

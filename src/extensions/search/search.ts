@@ -92,7 +92,7 @@ function grepTool(services: Services): Tool {
       const query = { pattern: input.pattern, ignoreCase: input["-i"], multiline: input.multiline, type: input.type };
       const limit = input.head_limit === 0 ? Infinity : (input.head_limit ?? PAGE_SIZE);
       const range = { offset: input.offset ?? 0, limit };
-      const found = dir === root ? matching(await searcher.matchingFiles(query), input.glob) : [basename(root)];
+      const found = dir === root ? matching(await searcher.matchingFiles(query), grepGlob(input)) : [basename(root)];
       const files = readable(services, dir, found, range);
 
       const prefix = dir === context.cwd ? "" : join(displayPath(context.cwd, dir), "/");
@@ -104,6 +104,14 @@ function grepTool(services: Services): Tool {
       return page(shown, input.output_mode === "content" ? "line" : "file", range, context);
     },
   });
+}
+
+/** Models also write `*.js,*.ts`, and a glob that starts with the searched folder. */
+function grepGlob({ glob, path }: z.infer<typeof grepInput>): string {
+  if (!glob) return "*";
+  if (glob.includes(",") && !glob.includes("{")) return `{${glob.replace(/, +/g, ",")}}`;
+  const folder = join(path ?? ".", "/");
+  return glob.startsWith(folder) ? `./${glob.slice(folder.length)}` : glob;
 }
 
 function grepFlags(input: z.infer<typeof grepInput>): string[] {
@@ -129,8 +137,8 @@ function plainBrackets(glob: string): string {
   return glob.replace(/(?<![\\@?!+*])\(([^()|]*)\)/g, "\\($1\\)");
 }
 
-function matching(names: string[], glob = "*"): string[] {
-  const matches = picomatch(plainBrackets(glob || "*"), { dot: true, basename: !glob.includes("/") });
+function matching(names: string[], glob: string): string[] {
+  const matches = picomatch(plainBrackets(glob), { dot: true, basename: !glob.includes("/") });
   return [...new Set(names)].filter((name) => matches(name)).sort();
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { pipeline, type Readable } from "node:stream";
+import { runInNewContext } from "node:vm";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
@@ -12,6 +13,7 @@ import { count, oneLine, withCommas } from "../../workspace/text.js";
 import { VERSION } from "../../workspace/version.js";
 
 const TIMEOUT_SECONDS = 30;
+const CONVERSION_SECONDS = 10;
 const MAX_REDIRECTS = 10;
 const MAX_BYTES = 5 * 1024 * 1024;
 const PAGE_CHARACTERS = 30_000;
@@ -119,10 +121,19 @@ async function textOf({ bytes, type }: Answer, url: URL): Promise<string | undef
   const isHtml = /html/i.test(type) || (type === "no type" && /^\s*<(!doctype )?html/i.test(start));
   const charset = /charset=["']?([\w-]+)/i.exec(isHtml ? `${type} ${start}` : type)?.[1];
   const text = (charset && !guessed.encoding.certain && (await decodeAs(charset, bytes))) || guessed.text;
-  if (!isHtml) return text;
+  return isHtml ? toMarkdown(text, url) : text;
+}
+
+async function toMarkdown(html: string, url: URL): Promise<string> {
   const { htmlToMarkdown } = await import("@mdream/js");
   // Images that are written into the page would fill the result with base64.
-  return htmlToMarkdown(text, { origin: url.href }).replace(/\(data:[^)\s]*/g, "(data:");
+  const convert = (): string => htmlToMarkdown(html, { origin: url.href }).replace(/\(data:[^)\s]*/g, "(data:");
+  try {
+    // Some markup takes the converter minutes. Only vm can put a deadline on code that never yields.
+    return runInNewContext("convert()", { convert }, { timeout: CONVERSION_SECONDS * 1000 });
+  } catch {
+    throw new ToolError(`${url} could not be made into Markdown within ${CONVERSION_SECONDS} s. Use a command.`);
+  }
 }
 
 async function decodeAs(charset: string, bytes: Buffer): Promise<string | undefined> {
