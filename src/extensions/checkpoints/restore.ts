@@ -32,11 +32,13 @@ export function planRestore(places: Places, changes: Difference[]): Plan {
       const skipped = change.path.split("/").includes(".git") ? IN_REPOSITORY : (before?.skipped ?? after?.skipped);
       if (skipped) throw new Error(skipped);
       if (isAt(path, before)) continue;
-      if (!isAt(path, after)) leave(change, "keep", "you changed it afterwards");
+      // A change of kind takes two moves, and an earlier try may have stopped between them.
+      const isCleared = before && before.kind !== after?.kind && isAt(path, undefined);
+      if (!isCleared && !isAt(path, after)) leave(change, "keep", "you changed it afterwards");
       else if (isCutOff(path) && !planned.has(dirname(change.path))) throw new Error("its folder has been replaced");
       else {
         if (before?.content && before.kind !== "folder") readContent(places, before.content);
-        planned.set(change.path, change);
+        planned.set(change.path, isCleared ? { ...change, after: undefined } : change);
       }
     } catch (error) {
       leave(change, before ? "cannot restore" : "cannot remove", messageOf(error));

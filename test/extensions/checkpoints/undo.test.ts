@@ -93,6 +93,21 @@ test("undo never writes through a link that the user put in a folder's place", a
   expect(fs.readdirSync(rig.path("../outside"))).toEqual(["kept"]);
 });
 
+test("an undo that was cut short is finished by the next", async () => {
+  const rig = createRig({ a: "old", b: "old", c: "old" });
+  const before = rig.tree();
+  await rig.turn(() =>
+    rig.command(() => {
+      fs.rmSync(rig.path("b"));
+      rig.write({ a: "new", "b/inner": "new", c: "new" });
+    }),
+  );
+  rig.write({ a: "old" });
+  fs.rmSync(rig.path("b"), { recursive: true });
+  expect(await rig.slash("undo")).toContain("\nrestore b · restore c\nundo 2 files");
+  expect(rig.tree()).toEqual(before);
+});
+
 test("hard links stay linked, and a write to one shows under each name", async () => {
   const rig = createRig({ a: "old" });
   fs.linkSync(rig.path("a"), rig.path("b"));
