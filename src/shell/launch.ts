@@ -56,8 +56,10 @@ export class Launcher {
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
     const wrapper = hasNamespace ? [INIT_SCRIPT, "bash", leftoverNote] : [MARK_SCRIPT, "bash", mark];
-    // -p keeps the wrapper from reading BASH_ENV.
-    const [file = "", ...words] = [...(confinement?.prefix ?? []), keeper.bash, "--norc", "-pc", ...wrapper];
+    // sh starts sooner, but may drop variables with odd names. -p keeps bash from reading BASH_ENV.
+    const shWillDo = hasNamespace && Object.keys(confinement.env).every((name) => /^[a-z_]\w*$/i.test(name));
+    const shell = shWillDo ? ["/bin/sh", "-c"] : [keeper.bash, "--norc", "-pc"];
+    const [file = "", ...words] = [...(confinement?.prefix ?? []), ...shell, ...wrapper];
     words.push(program === "bash" ? keeper.bash : program, ...args);
 
     const pipe = onData && (await keeper.openPipe());

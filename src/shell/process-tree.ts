@@ -31,7 +31,7 @@ export const MARK_SCRIPT = 'ulimit -S -x "$1" 2>/dev/null; shift; exec "$@"';
 
 /**
  * Process 1 of a pid namespace: when it exits, the kernel kills the rest. It makes the file `$1` if there is any.
- * Its own stderr is closed off, where bash would report each signal.
+ * Its own stderr is closed off, where the shell would report each signal.
  */
 export const INIT_SCRIPT = `exec 3>&2 2>/dev/null; (shift; exec "$@" 2>&3 3>&-); code=$?
 kill -0 -1 && sleep ${STRAGGLER_MS / 1000}; kill -0 -1 && : >"$1"; exit $code`;

@@ -15,7 +15,7 @@ import { Loopback } from "./loopback.js";
 import { faultOf } from "./process-tree.js";
 import { seatbeltArgs } from "./seatbelt.js";
 import type { SandboxStatus, ShellOptions } from "./types.js";
-import { nameSome, watchPaths } from "./watch.js";
+import { nameSome, Watcher } from "./watch.js";
 
 const TIERS = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -45,12 +45,15 @@ export class Sandbox {
   #shown: string[] = [];
   #caches?: Env;
   readonly #loopback = new Loopback();
+  readonly #watcher: Watcher;
   readonly #toldExposed = new Set<string>();
 
   constructor(
     private readonly options: ShellOptions,
     private readonly folders: Folders,
-  ) {}
+  ) {
+    this.#watcher = new Watcher(options);
+  }
 
   status(): Promise<SandboxStatus> {
     this.#probing ??= this.#probe().then((status) => {
@@ -119,7 +122,7 @@ export class Sandbox {
       const git = gitPaths(places);
       return writable([...git.protected, ...git.watched]);
     };
-    return watchPaths([...fixed, ...writable(nested)], now, this.options);
+    return this.#watcher.watch([...fixed, ...writable(nested)], now);
   }
 
   findProgram(name: string, more: string[] = []): string | undefined {

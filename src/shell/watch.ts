@@ -19,21 +19,35 @@ const ROUTINE_GIT_LINES = [
 
 type Snapshot = Map<string, string>;
 
-/** Notes the state of `before`. Each call of the result reports what has changed there, or among `paths()`. */
-export function watchPaths(before: string[], paths: () => string[], { places, warn }: ShellOptions): () => string[] {
-  let known = snapshot(before);
-  return () => {
-    const now = snapshot([...new Set([...before, ...paths()])]);
-    // Settings that are gone take their deny rules along. A repository that is gone runs nothing.
-    const gone = [...known.keys()].filter((path) => !now.has(path) && !path.includes("/.git/"));
-    const changed = [...[...now.keys()].filter((path) => now.get(path) !== known.get(path)), ...gone];
-    known = now;
-    const names = changed.map((path) => displayPath(places.cwd, path) + (removeRedirect(path) ? " (removed)" : ""));
-    if (names.length === 0) return [];
-    const list = nameSome(names);
-    warn(`${list} appeared or changed while a command ran. Check it: it can run code outside the sandbox later.`);
-    return [`The user was told that ${list} changed, because such files can run code outside the sandbox.`];
-  };
+export class Watcher {
+  /** So that a command and the jobs beside it do not each warn of the same change. */
+  readonly #told: Snapshot = new Map();
+
+  constructor(private readonly options: ShellOptions) {}
+
+  /** Notes the state of `before`. Each call of the result reports what has changed there, or among `paths()`. */
+  watch(before: string[], paths: () => string[]): () => string[] {
+    let known = snapshot(before);
+    return () => {
+      const now = snapshot([...new Set([...before, ...paths()])]);
+      // Settings that are gone take their deny rules along. A repository that is gone runs nothing.
+      for (const path of known.keys()) if (!now.has(path) && !path.includes("/.git/")) now.set(path, "gone");
+      const names: string[] = [];
+      for (const [path, state] of now) {
+        if (state === known.get(path)) continue;
+        const name = displayPath(this.options.places.cwd, path);
+        if (removeRedirect(path) && now.delete(path)) names.push(`${name} (removed)`);
+        else if (this.#told.get(path) !== state) names.push(name);
+        this.#told.set(path, state);
+      }
+      known = now;
+      if (names.length === 0) return [];
+      const list = nameSome(names);
+      const danger = "such files can run code outside the sandbox";
+      this.options.warn(`${list} appeared or changed while a command ran. Have a look: ${danger}.`);
+      return [`The user was told that ${list} changed, because ${danger}.`];
+    };
+  }
 }
 
 export function nameSome(names: string[]): string {

@@ -21,7 +21,7 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
     const world = await createWorld({ files: { ".env": "APP_DB=dev\n" } });
     stubPrograms(world, { forever: "sleep 600" });
     const blocking = { EDITOR: "forever", VISUAL: "forever", PAGER: "forever", GIT_PAGER: "forever" };
-    Object.assign(world.env, blocking, { COPY: `Bearer ${KEY}`, "odd:name": "kept" });
+    Object.assign(world.env, blocking, { COPY: `Bearer ${KEY}` });
     const tag = uniqueSeconds();
     const git = "git -c user.name=a -c user.email=a@b.c";
     const results = await runCommands(
@@ -57,7 +57,6 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
     expect(results.progress).toBe("(exit code 0)\n5000%\nend");
     expect(results.split).toBe("(exit code 0)\n€");
     expect(results.where).toBe(`(exit code 0)\n${world.cwd}`);
-    expect(results.env).toContain("odd:name=kept");
     expect(results.env).not.toContain("APP_DB");
     if (tier !== "--no-sandbox") expect(results.env).not.toMatch(/ANTHROPIC_API_KEY|COPY/);
     expect(readFileSync(world.sessionFiles()[0], "utf8")).not.toContain(KEY);
@@ -67,6 +66,13 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
     expect(readdirSync(world.env.TMPDIR)).toEqual([]);
   });
 }
+
+test("variables with odd names, as npm has for tokens, and those for the loader reach the command", async () => {
+  const world = await createWorld();
+  Object.assign(world.env, { "npm_config_//host/:_authToken": "kept", PERL5LIB: "kept" });
+  const { env } = await runCommands(world, { env: "env | grep -c =kept" }, ["--no-checkpoints"]);
+  expect(env).toBe("(exit code 0)\n2");
+});
 
 test("B11 the error says so when the work dir is gone", async () => {
   const world = await createWorld();

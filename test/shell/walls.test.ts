@@ -119,6 +119,7 @@ for (const tier of SANDBOXES) {
     const results = await runCommands(
       world,
       {
+        job: { command: "sleep 600", run_in_background: true },
         init: "git init -q && git config user.name A && git init -q nested && ls -A",
         settings: "mkdir .claude && echo {} >.claude/settings.json && echo {} >.mcp.json",
         redirect: "echo ../nested/.git >.git/commondir",
@@ -130,7 +131,7 @@ for (const tier of SANDBOXES) {
     expect(results.init).toBe("(exit code 0)\n.git\nnested");
     const hook = tier === "Landlock" ? [".git/hooks/pre-commit"] : [];
     for (const path of [".claude/settings.json", ".mcp.json", ".git/commondir", "nested/.git/config", ...hook]) {
-      expect(results.stderr).toMatch(new RegExp(`${path}.* appeared or changed while a command ran`));
+      expect(results.stderr.match(new RegExp(`${path}.* appeared or changed`, "g")), path).toHaveLength(1);
     }
     expect(world.exists(".git/commondir")).toBe(false);
   });

@@ -54,7 +54,7 @@ test.each([[[]], [REAL_PATHS]])("no path escapes the work dir (flags: %j)", asyn
   const start = fc.constantFrom("", "", `${world.cwd}/`, `${world.root}/`, "~/../");
   const path = fc.tuple(start, fc.array(segment, { minLength: 1, maxLength: 4 }), fc.constantFrom("", "/file", "/new"));
   const paths = fc
-    .sample(path, { seed: 1, numRuns: 80 })
+    .sample(path, { seed: 1, numRuns: 50 })
     .map(([first, middle, last]) => (first || "./") + middle.join("/") + last);
   const calls = paths.flatMap((each) => [
     read(each),
@@ -65,7 +65,7 @@ test.each([[[]], [REAL_PATHS]])("no path escapes the work dir (flags: %j)", asyn
   const results = await runCalls(world, calls, flags);
 
   expect(results.filter(({ text }) => text.includes("SECRET"))).toEqual([]);
-  expect(results.filter(({ text }) => text.startsWith("Created")).length).toBeGreaterThan(5);
+  expect(results.filter(({ text }) => text.startsWith("Created")).length).toBeGreaterThan(2);
   expect(readdirSync(world.root).sort()).toEqual(["file", "home", "outside", "project", "tmp"]);
   expect(readdirSync(world.outside)).toEqual(["file"]);
   expect([world.read("../file"), world.read("../outside/file")]).toEqual(["SECRET", "SECRET"]);

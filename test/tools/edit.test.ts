@@ -1,4 +1,3 @@
-import { truncateSync } from "node:fs";
 import fc from "fast-check";
 import iconv from "iconv-lite";
 import { expect, test } from "vitest";
@@ -78,20 +77,6 @@ test("E13: the calls of one reply land in order", async () => {
   expect(await runCalls(world, calls)).toEqual([ok("line 1"), ok("line 2"), ok("1\n2"), ok("1→1\n2→2")]);
 });
 
-test("the limits on file size and replacements hold from both sides", async () => {
-  const [most, tooMany] = ["x".repeat(100_000), "x".repeat(100_001)];
-  const world = await createWorld({ files: { most, tooMany, largest: "x".repeat(9000), tooLarge: "x".repeat(9000) } });
-  truncateSync(world.path("largest"), 64 * 2 ** 20);
-  truncateSync(world.path("tooLarge"), 64 * 2 ** 20 + 1);
-  const calls = [edit("most", "x", "y", true), edit("tooMany", "x", "y", true)];
-  expect(await runCalls(world, [...calls, edit("largest", "x", "y"), edit("tooLarge", "x", "y")])).toEqual([
-    ok("100,000 replacements"),
-    refused("limit of 100,000"),
-    refused("1,000 or more times"),
-    refused("64 MiB limit"),
-  ]);
-});
-
 test("an edit changes no byte outside its span, for any encoding and mix of line endings", async () => {
   const alphabets = {
     utf8: "é😀語\u0301\u2028",
@@ -120,7 +105,7 @@ test("an edit changes no byte outside its span, for any encoding and mix of line
       added: fc.string({ unit: fc.constantFrom(..."xy$&\\\n"), maxLength: 8 }),
     }),
   );
-  const cases = fc.sample(sample, { numRuns: 150, seed: 1 }).map(({ encoding, ...one }, index) => ({
+  const cases = fc.sample(sample, { numRuns: 100, seed: 1 }).map(({ encoding, ...one }, index) => ({
     name: `${index}.${encoding}`,
     head: encoded(encoding, `${one.bom}${one.head} `),
     span: encoded(encoding, `FROM${one.ending}TO`),

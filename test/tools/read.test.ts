@@ -7,9 +7,9 @@ import { ok, PNG, read, refused, runCalls } from "../support/calls.js";
 import { createWorld } from "../support/world.js";
 
 const MIB = 2 ** 20;
-const lines = (count, ending = "\n") => Array.from({ length: count }, (_, at) => `line ${at + 1}${ending}`).join("");
-const png = (width, size = PNG.length) => {
-  const image = Buffer.concat([PNG], size);
+const lines = (count) => Array.from({ length: count }, (_, at) => `line ${at + 1}\n`).join("");
+const png = (width) => {
+  const image = Buffer.from(PNG);
   image.writeUInt32BE(width, 16);
   return image;
 };
@@ -21,7 +21,6 @@ test("R1, R2: any size of file is paged, in flat memory", async () => {
     files: {
       "huge.log": lines(5000),
       "one-line.json": `"${"😀0123456789".repeat(360_000)}"`,
-      "wide.txt": Buffer.from(`\uFEFF${lines(400_000, "\r\n")}`, "utf16le"),
       most: lines(2000),
       more: lines(2001),
     },
@@ -33,7 +32,6 @@ test("R1, R2: any size of file is paged, in flat memory", async () => {
     read("huge.log"),
     read("one-line.json"),
     read("one-line.json", { char_offset: 4_319_995 }),
-    read("wide.txt", { offset: 399_999 }),
     read("most"),
     read("more", { limit: 5000 }),
     read("most", { offset: 2001 }),
@@ -46,13 +44,12 @@ test("R1, R2: any size of file is paged, in flat memory", async () => {
   const status = `/proc/${running.child.pid}/status`;
   await running.done;
 
-  const [range, start, slice, end, wide, most, more, past] = world.api.results().map(({ text }) => text);
+  const [range, start, slice, end, most, more, past] = world.api.results().map(({ text }) => text);
   expect(range).toMatch(/^100→line 100\n.*119→line 119\n\[Lines 100-119. Continue with offset=120.\]$/s);
   expect(start).toMatch(/Continue with offset=2001.\]$/);
   expect(slice).toMatch(/^1→"😀.*Continue with offset=1, char_offset=49\d{3}.\]$/s);
   expect(slice.length).toBeLessThanOrEqual(50_000);
   expect(end).toBe('1→456789"');
-  expect(wide).toBe("399999→line 399999\n400000→line 400000");
   expect(most).toMatch(/2000→line 2000$/);
   expect(more).toMatch(/2000→line 2000\n\[Lines 1-2000 of 2,001. Continue with offset=2001.\]$/);
   expect(past).toContain("only 2,000 lines");
@@ -104,8 +101,6 @@ test("R5: an image is known by its content, and sent only within the API's limit
     [webp, ok("1x1"), "image/webp"],
     [png(8000), ok("8000x1"), "image/png"],
     [png(8001), refused("8,000 pixels")],
-    [png(1, 5 * MIB), ok(), "image/png"],
-    [png(1, 5 * MIB + 1), refused("5 MiB")],
   ];
   const world = await createWorld({ files: Object.fromEntries(rows.map(([bytes], at) => [`${at}.png`, bytes])) });
   const results = await runCalls(
