@@ -14,11 +14,17 @@ import { hideKeys, loadLogs } from "./load.js";
 declare const INSPECT_VIEWER: { script: string; style: string };
 
 /** Gives the page's path. By default it lies beside the session, and is deleted with it. */
-export async function writeInspectPage(logPath: string, places: Places, out: string | undefined, env: Env): Promise<string> {
+export async function writeInspectPage(
+  logPath: string,
+  places: Places,
+  out: string | undefined,
+  env: Env,
+): Promise<string> {
   if (!existsSync(logPath)) throw new UserError("This session has no saved requests yet. Send one first.");
   const { logs, damagedLines } = loadLogs(logPath);
   const html = renderPage({ logs: logs.map((records) => records.map(withoutUnsent)), damagedLines }, env);
-  const path = out === undefined ? join(subagentFolder(logPath), "inspect.html") : absolutePath(out, places.cwd, places.userHome);
+  const path =
+    out === undefined ? join(subagentFolder(logPath), "inspect.html") : absolutePath(out, places.cwd, places.userHome);
   try {
     const old = statSync(path, { throwIfNoEntry: false });
     if (old?.isFile() && old.size > 0 && !/\.html?$/i.test(path)) throw new Error(`${path} exists and is not a page.`);
