@@ -2,8 +2,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { displayPath } from "../workspace/paths.js";
+import type { RunResult } from "./results.js";
 import type { Confinement } from "./sandbox.js";
-import type { RunResult, ShellOptions } from "./types.js";
+import type { ShellOptions } from "./types.js";
 
 /** A pipe into `tail` hides the exit code, so these count without one. */
 const UNMISTAKABLE = /: (Read-only file system|Device or resource busy|Permission denied)$|\b(EROFS|EACCES): /m;

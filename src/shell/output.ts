@@ -5,7 +5,7 @@ import { attempt } from "../workspace/attempt.js";
 import { codeOf, messageOf } from "../workspace/errors.js";
 import { count } from "../workspace/text.js";
 import { KeyMask, plainText } from "./plain-text.js";
-import type { Excerpt } from "./types.js";
+import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
 /** Far more than is shown, because colours and progress bars shrink to almost nothing. */

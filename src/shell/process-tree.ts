@@ -5,7 +5,7 @@ import { constants } from "node:os";
 import { attempt } from "../workspace/attempt.js";
 import type { Env } from "../workspace/places.js";
 import { oneLine } from "../workspace/text.js";
-import type { Ending } from "./types.js";
+import type { Ending } from "./results.js";
 
 const GRACE_MS = 1000;
 /** For the likes of `tee` in `make > >(tee log)`, which end just after the command. */

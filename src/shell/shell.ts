@@ -8,16 +8,15 @@ import { Folders } from "./folders.js";
 import { sandboxHint } from "./hints.js";
 import { type Launched, Launcher } from "./launch.js";
 import { Capture } from "./output.js";
+import type { Excerpt, RunResult } from "./results.js";
 import { Sandbox } from "./sandbox.js";
 import type {
   Child,
-  Excerpt,
   ExecOptions,
   ExecResult,
   Job,
   ProcessOptions,
   RunOptions,
-  RunResult,
   SandboxStatus,
   Shell,
   ShellOptions,

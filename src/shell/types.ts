@@ -1,6 +1,7 @@
 import type { Readable, Writable } from "node:stream";
 import type { Policy } from "../policy/policy.js";
 import type { Env, Places } from "../workspace/places.js";
+import type { Ending, Excerpt, RunResult } from "./results.js";
 
 export interface ShellOptions {
   places: Places;
@@ -37,26 +38,6 @@ export interface RunOptions extends ProcessOptions {
   /** How much of the output to keep, start and end. */
   maxCharacters: number;
   onOutput?: (text: string) => void;
-}
-
-export interface Ending {
-  /** Undefined when minicoder ended it. */
-  exitCode?: number;
-  timedOut: boolean;
-  interrupted: boolean;
-}
-
-export interface Excerpt {
-  /** Plain text, cut to start and end. A command's has both streams in order. */
-  output: string;
-  /** Holds the whole output, when it was cut. */
-  spillPath?: string;
-  /** What the reader should know: a killed background process, a full spill file, the sandbox as a likely cause. */
-  remarks: string[];
-}
-
-export interface RunResult extends Ending, Excerpt {
-  durationMs: number;
 }
 
 export interface ExecOptions extends ProcessOptions {
