@@ -1,52 +1,99 @@
-// Builds the command (a launcher and one bundle) and the library (plain modules with types) into dist/.
+// Builds the command (a launcher and its bundles) and the library (plain modules with types) into dist/.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { type BuildOptions, buildSync } from "esbuild";
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { type BuildOptions, build, type Plugin } from "esbuild";
+import * as z from "zod";
 import { warmUp } from "./warm-up.js";
 
-/** Large and rarely needed, so they stay out of the bundle. Source must load them with `await import()`. */
+/** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
 const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent", "@mdream/js"];
+/** Large, and not needed to show the prompt. Each gets a bundle of its own, with the names that the source imports. */
+const LIBRARIES: Record<string, Record<string, string>> = {
+  sdk: {
+    "@anthropic-ai/sdk/client": "{ BaseAnthropic }",
+    "@anthropic-ai/sdk/core/error": "{ APIConnectionTimeoutError, APIError }",
+    "@anthropic-ai/sdk/resources/messages/messages": "{ Messages }",
+  },
+  zod: { zod: `{ ${zodNamesInUse().join(", ")} }` },
+  execa: { execa: "{ execa }" },
+  unbash: { unbash: "*" },
+  yaml: { yaml: "{ parse }" },
+  diff: { diff: "{ structuredPatch }" },
+};
 const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
 
-/** The inspect page's script or style sheet, as text. */
-function viewerAsset(name: string): string {
-  const entryPoints = [`src/inspect/viewer/${name}`];
-  const { outputFiles } = buildSync({ entryPoints, bundle: true, minify: true, write: false, logLevel: "error" });
-  return outputFiles[0]?.text ?? "";
+/** commander needs it only to start subcommands that are separate programs, and loading it delays the prompt. */
+const commanderWithoutChildProcess: Plugin = {
+  name: "commander-without-child-process",
+  setup({ onResolve, onLoad }): void {
+    onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      importer.includes("/node_modules/commander/") ? { path, namespace: "empty" } : undefined,
+    );
+    onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "" }));
+  },
+};
+
+/** All of zod would be four times the size. */
+function zodNamesInUse(): string[] {
+  const files = readdirSync("src", { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".ts"));
+  const source = files.map((name) => readFileSync(`src/${name}`, "utf8")).join("\n");
+  const mentioned = new Set(Array.from(source.matchAll(/\bz\s*\.(\w+)/g), ([, name]) => name));
+  return Object.keys(z).filter((name) => mentioned.has(name));
 }
 
-function buildCommand(): void {
-  const { outputFiles } = buildSync({
-    ...common,
-    entryPoints: ["src/cli/main.ts"],
-    // The `main` of jsonc-parser hides its imports from a bundler.
-    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
-    external: LOADED_ON_DEMAND,
-    define: { INSPECT_VIEWER: JSON.stringify({ script: viewerAsset("main.ts"), style: viewerAsset("style.css") }) },
-    inject: ["src/model/light-globals.ts"],
-    minify: true,
-    write: false,
-  });
-  const code = (outputFiles?.[0]?.text ?? "")
+async function minified(options: BuildOptions): Promise<string> {
+  const { outputFiles } = await build({ bundle: true, logLevel: "error", ...options, minify: true, write: false });
+  return outputFiles[0].text;
+}
+
+/** Writes dist/NAME.js in the form that the launcher runs, and returns its text. */
+async function writeBundle(name: string, options: BuildOptions): Promise<string> {
+  const code = (await minified({ ...common, inject: ["src/model/light-globals.ts"], ...options }))
     // A script compiled from V8's code cache cannot call import(), so the launcher lends it its own.
     .replace(/(?<![\w$.])import\(/g, "importModule(")
     // The launcher reads it as Latin-1, which is quicker, and esbuild leaves regular expressions unescaped.
     .replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  const bundle = `(function(require,importModule){${code}\n})`;
-  writeFileSync("dist/bundle.js", bundle);
-  buildSync({
+  const bundle = `(function(module,require,importModule){${code}\n})`;
+  writeFileSync(`dist/${name}.js`, bundle);
+  return bundle;
+}
+
+/** Returns the hash that names the code caches. */
+async function buildCommand(): Promise<string> {
+  const [script, style] = await Promise.all(
+    ["main.ts", "style.css"].map((name) => minified({ entryPoints: [`src/inspect/viewer/${name}`] })),
+  );
+  const libraries = Object.entries(LIBRARIES);
+  const bundleOf = Object.fromEntries(libraries.flatMap(([name, parts]) => Object.keys(parts).map((id) => [id, name])));
+  const bundles = await Promise.all([
+    writeBundle("main", {
+      entryPoints: ["src/cli/main.ts"],
+      // The `main` of jsonc-parser hides its imports from a bundler.
+      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+      external: [...LOADED_ON_DEMAND, ...Object.keys(bundleOf)],
+      define: { INSPECT_VIEWER: JSON.stringify({ script, style }) },
+      plugins: [commanderWithoutChildProcess],
+    }),
+    ...libraries.map(([name, parts]) => {
+      const lines = Object.entries(parts).map(([id, names]) => `export ${names} from "${id}";`);
+      return writeBundle(name, { stdin: { contents: lines.join("\n"), resolveDir: "." } });
+    }),
+  ]);
+  const hash = createHash("sha256").update(bundles.join("")).digest("hex").slice(0, 16);
+  await build({
     ...common,
     entryPoints: ["src/cli/launcher.ts"],
     outfile: "dist/minicoder.cjs",
-    define: { BUNDLE_HASH: JSON.stringify(createHash("sha256").update(bundle).digest("hex").slice(0, 16)) },
+    define: { BUILD_HASH: JSON.stringify(hash), BUNDLES: JSON.stringify(bundleOf) },
   });
   chmodSync("dist/minicoder.cjs", 0o755);
+  return hash;
 }
 
 rmSync("dist", { recursive: true, force: true });
 mkdirSync("dist");
-buildCommand();
+const hash = await buildCommand();
 // `npm run typecheck` checks the types; this only emits.
 execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
-await warmUp().catch((error: unknown) => console.warn(`The first start will be slower: ${error}`));
+await warmUp(hash).catch((error: unknown) => console.warn(`The first start will be slower: ${error}`));

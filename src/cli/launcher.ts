@@ -1,38 +1,49 @@
 #!/usr/bin/env node
-// The installed command. It runs the bundle through V8's code cache, which saves about a third of the start-up time.
+// The installed command. It runs the bundles through V8's code cache, which saves about a third of the start-up time.
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Script } from "node:vm";
 
-declare const BUNDLE_HASH: string;
+/** From the build: a hash of all bundles, and for each import that has a bundle of its own, that bundle's name. */
+declare const BUILD_HASH: string;
+declare const BUNDLES: Record<string, string>;
 
-const filename = join(__dirname, "bundle.js");
-const source = readFileSync(filename, "latin1");
-const cacheName = `${BUNDLE_HASH}-${process.version}.cache`;
-// The build leaves a cache beside the bundle. Any other Node keeps its own where sandboxed commands cannot write.
+// The build leaves caches beside the bundles. Any other Node keeps its own where sandboxed commands cannot write.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
 const ownCacheDir = home && join(home, "code-cache");
+const loaded = new Map<string, { exports: unknown }>();
 
-function fromCache(dir: string | undefined): Script | undefined {
-  try {
-    const script = dir ? new Script(source, { filename, cachedData: readFileSync(join(dir, cacheName)) }) : undefined;
-    return script?.cachedDataRejected ? undefined : script;
-  } catch {
-    return undefined;
-  }
+function load(name: string): unknown {
+  const known = loaded.get(name);
+  if (known) return known.exports;
+  const module = { exports: {} };
+  loaded.set(name, module);
+  compile(name).runInThisContext()(module, requireModule, importModule);
+  return module.exports;
 }
 
-function fromSource(): Script {
+function compile(name: string): Script {
+  const filename = join(__dirname, `${name}.js`);
+  const source = readFileSync(filename, "latin1");
+  const cacheName = `${BUILD_HASH}-${name}-${process.version}.cache`;
+  for (const dir of ownCacheDir ? [__dirname, ownCacheDir] : [__dirname]) {
+    try {
+      const script = new Script(source, { filename, cachedData: readFileSync(join(dir, cacheName)) });
+      if (!script.cachedDataRejected) return script;
+    } catch {
+      // There is no cache in that folder.
+    }
+  }
   const script = new Script(source, { filename });
   // At the end the cache also holds the functions that were compiled on their first call.
-  if (ownCacheDir) process.once("exit", () => saveCache(ownCacheDir, script));
+  if (ownCacheDir) process.once("exit", () => saveCache(ownCacheDir, cacheName, script));
   return script;
 }
 
-function saveCache(dir: string, script: Script): void {
+function saveCache(dir: string, cacheName: string, script: Script): void {
   try {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
-    for (const name of readdirSync(dir)) if (!name.startsWith(BUNDLE_HASH)) rmSync(join(dir, name));
+    for (const name of readdirSync(dir)) if (!name.startsWith(BUILD_HASH)) rmSync(join(dir, name));
     const draft = join(dir, `draft-${process.pid}`);
     writeFileSync(draft, script.createCachedData(), { mode: 0o600 });
     renameSync(draft, join(dir, cacheName));
@@ -41,10 +52,13 @@ function saveCache(dir: string, script: Script): void {
   }
 }
 
-/** Node's own modules come without starting its ES module loader. */
-async function importModule(name: string): Promise<unknown> {
-  return name.startsWith("node:") ? require(name) : import(name);
+function requireModule(name: string): unknown {
+  return BUNDLES[name] ? load(BUNDLES[name]) : require(name);
 }
 
-const script = fromCache(__dirname) ?? fromCache(ownCacheDir) ?? fromSource();
-script.runInThisContext()(require, importModule);
+/** Bundles and Node's own modules come without starting its ES module loader. */
+async function importModule(name: string): Promise<unknown> {
+  return BUNDLES[name] || name.startsWith("node:") ? requireModule(name) : import(name);
+}
+
+load("main");

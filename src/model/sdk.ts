@@ -37,7 +37,7 @@ function createMessages({ model, env, idleTimeoutMs }: Attempt, received: Receiv
   async function fetch(url: unknown, init: RequestInit = {}): Promise<Response> {
     const built = [...(init.headers as Iterable<[string, string]>)];
     const headers = Object.fromEntries(built.filter(([name]) => SENT_HEADERS.includes(name)));
-    const request = { env, method: "POST", headers, body: init.body as string, signal: init.signal };
+    const request = { env, method: "POST", headers, body: Buffer.from(init.body as string), signal: init.signal };
     try {
       return asResponse(await sendRequest(new URL(String(url)), request), received);
     } catch (error) {

@@ -6,8 +6,6 @@ import { RichTerminal } from "./terminal/rich.js";
 import { style } from "./terminal/style.js";
 import { loadUnicode } from "./terminal/width.js";
 
-export { replCommandHelp } from "./command-help.js";
-
 const INTERRUPTED = 130;
 
 export async function runRepl(options: RunOptions, shutdown: AbortSignal): Promise<number> {

@@ -58,7 +58,8 @@ export class Session {
   append<Added extends Entry>(entry: Added, parent = this.head): LogRecord<Added["type"]> {
     // The type comes first, so that a list of sessions can find the last status without parsing.
     const first = { type: entry.type, id: this.head + 1, parent, time: Date.now() };
-    const record = { ...first, ...entry } as unknown as LogRecord<Added["type"]>;
+    // A spread would give each record a hidden class of its own, and make every walk over the log several times slower.
+    const record = Object.assign(first, entry) as unknown as LogRecord<Added["type"]>;
     this.#writer?.add(record);
     const extendsChain = parent === this.head;
     this.#records.push(record);

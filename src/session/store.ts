@@ -1,7 +1,6 @@
 // The folder of saved sessions: finding, searching and deleting them without reading more than is needed.
 import { closeSync, createReadStream, fstatSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { createInterface } from "node:readline";
 import { UserError } from "../workspace/errors.js";
 import { type Lock, tryLock } from "../workspace/lock.js";
 import type { Places } from "../workspace/places.js";
@@ -100,6 +99,7 @@ export async function searchSessions(sessions: SessionInfo[], word: string): Pro
 }
 
 async function mentions(path: string, word: string): Promise<boolean> {
+  const { createInterface } = await import("node:readline");
   const input = createReadStream(path, { highWaterMark: 1024 * 1024 });
   const escaped = JSON.stringify(word).slice(1, -1);
   try {

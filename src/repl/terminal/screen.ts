@@ -78,7 +78,7 @@ export class Screen {
   }
 
   private erase(): string {
-    // The launcher's early prompt may be on this row.
+    // What was typed during the start has been echoed on this row.
     if (!this.shown) return "\r\x1b[K";
     // A terminal that got narrower has folded the rows since they were drawn.
     const { rows, cursorRow, beforeCursor } = this.shown;
