@@ -3,13 +3,6 @@ import type { JsonObject } from "../model/types.js";
 import { ToolError } from "../workspace/errors.js";
 import type { ToolResult } from "./tool.js";
 
-/** Anything shorter is a placeholder for a local server, and could be an ordinary word. */
-const MIN_KEY_CHARACTERS = 16;
-
-export function realKeys(values: (string | undefined)[]): string[] {
-  return values.flatMap((value) => (value && value.trim().length >= MIN_KEY_CHARACTERS ? [value.trim()] : []));
-}
-
 function markerOf(key: string): string {
   return `[a key of ${key.length} characters, hidden by minicoder]`;
 }

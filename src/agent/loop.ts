@@ -1,5 +1,7 @@
 // The agent loop: ask, act, repeat. It prints nothing; front ends listen to its events.
+
 import { ModelError } from "../model/errors.js";
+import { CUT_STOPS } from "../model/reply.js";
 import type { InputBlock, Reply } from "../model/types.js";
 import { textOf } from "../session/chain.js";
 import { totalSpend } from "../session/spend.js";
@@ -15,7 +17,6 @@ import { appendUser } from "./notes.js";
 import { type Turn, TurnStop } from "./turn.js";
 
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];
-const CUT = ["max_tokens", "model_context_window_exceeded"];
 const MAX_CONTINUATIONS = 3;
 const MAX_RESUMES = 8;
 const CUT_NOTE =
@@ -94,7 +95,7 @@ async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply,
     const advice = "Rephrase the request, or try another model with /model.";
     throw new TurnStop("error", `The model refused this request${explanation ? ` (${explanation})` : ""}. ${advice}`);
   }
-  if (stopReason !== "pause_turn" && !CUT.includes(stopReason)) {
+  if (stopReason !== "pause_turn" && !CUT_STOPS.includes(stopReason)) {
     throw new TurnStop(
       "error",
       `The model stopped early (${stopReason}), and nothing in that reply was run. Ask again.`,

@@ -1,15 +1,14 @@
 // The one way a request is made: checked against the budget, logged, sent, and paid for.
+
 import { requestReply } from "../model/client.js";
 import { costOf } from "../model/models.js";
+import { VOID_STOPS } from "../model/reply.js";
 import type { Prompt, Reply } from "../model/types.js";
 import type { LogRecord } from "../session/records.js";
 import { requestBody } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
 import { messageOf } from "../workspace/errors.js";
 import { type Conversation, type Turn, TurnStop } from "./turn.js";
-
-/** The API says to discard what came with these. */
-const VOID_STOPS = ["refusal", "schema_enforcement_failed"];
 
 export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
   const { conversation, signal } = turn;
@@ -40,7 +39,7 @@ export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpo
   session.append({ type: "reply", request: request.id, content, stopReason, aside, ...spend });
   conversation.budget.spentUsd += spend.costUsd ?? 0;
   conversation.onSpend?.(spend);
-  return isVoid ? { ...reply, content: [] } : reply;
+  return reply;
 }
 
 export function budgetStop({ budget: { limitUsd, spentUsd }, model }: Conversation): TurnStop | undefined {

@@ -15,8 +15,8 @@ import { VERSION } from "../workspace/version.js";
 const COMMAND_TIMEOUT_MS = 10_000;
 const COLOURS = { ok: chalk.green, warn: chalk.yellow, FAIL: chalk.red };
 const HELPERS = [
-  { program: "git", packageName: "git", without: "/undo and /diff do not work" },
-  { program: "rg", packageName: "ripgrep", without: "Glob and Grep use git, which is slower" },
+  { program: "git", packageName: "git", without: "the agent cannot use it, and Glob and Grep need ripgrep" },
+  { program: "rg", packageName: "ripgrep", without: "Glob and Grep need git, which is slower" },
 ];
 
 const APPARMOR_FIX = `AppArmor keeps bubblewrap from making user namespaces, as on Ubuntu 24.04. To allow it:

@@ -1,8 +1,10 @@
 // The command: picks a front end, and owns the process's signals and exit.
+
 import { constants } from "node:os";
 import { messageOf, UserError } from "../workspace/errors.js";
 import { findPlaces } from "../workspace/places.js";
 import { inert } from "../workspace/terminal-text.js";
+import { timerDelay } from "../workspace/timing.js";
 import { readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
@@ -26,7 +28,7 @@ function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
 
 /** The front end keeps the timeout. This is for what it cannot end, such as a reader of stdout that never reads. */
 function exitAfter(timeoutSeconds: number): void {
-  setTimeout(() => process.exit(124), Math.min(timeoutSeconds * 1000 + SHUTDOWN_MS, 2 ** 31 - 1));
+  setTimeout(() => process.exit(124), timerDelay(timeoutSeconds * 1000 + SHUTDOWN_MS));
 }
 
 function report(error: unknown): void {

@@ -5,7 +5,7 @@ import * as z from "zod";
 import type { Extension } from "../agent/extension.js";
 import { describeIssues } from "../workspace/config-file.js";
 import { codeOf, messageOf, UserError } from "../workspace/errors.js";
-import { withDeadline } from "./deadline.js";
+import { withDeadline } from "../workspace/timing.js";
 
 const LOAD_SECONDS = 30;
 const LATE = `it was not ready within ${LOAD_SECONDS} s`;

@@ -1,10 +1,11 @@
 // What print mode writes. Stdout carries only the answer or JSON; everything for a person goes to stderr.
+
 import type { AgentEvent, TurnResult } from "../agent/events.js";
 import type { JsonObject } from "../model/types.js";
 import { formatCost } from "../session/spend.js";
 import type { Runtime } from "../setup/runtime.js";
 import { inert } from "../workspace/terminal-text.js";
-import { count, oneLine } from "../workspace/text.js";
+import { count, oneLine, unicodeEscape } from "../workspace/text.js";
 import type { UserPrompt } from "./inbox.js";
 
 /** A call that takes longer than this gets a line before it ends. */
@@ -36,8 +37,7 @@ export function tell(line: string): void {
 
 /** One line of JSON. What a terminal or a line splitter would act on is escaped, beyond what JSON requires. */
 export function writeJson(value: unknown): void {
-  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  process.stdout.write(`${JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, escaped)}\n`);
+  process.stdout.write(`${JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape)}\n`);
 }
 
 export function warn(text: string): void {

@@ -1,11 +1,10 @@
 // What every headless front end needs around a runtime: a deadline, and failures in the shape of a result.
+
 import type { TurnResult } from "../agent/events.js";
 import type { Host, RunOptions } from "../setup/options.js";
 import { type Runtime, startRuntime } from "../setup/runtime.js";
 import { UserError } from "../workspace/errors.js";
-
-/** A longer timer would fire at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+import { timerDelay } from "../workspace/timing.js";
 
 export interface Deadline {
   /** Fires when the time is up, or with the signal that the deadline was given. */
@@ -20,7 +19,7 @@ export function startDeadline(seconds: number | undefined, outer?: AbortSignal):
   const expire = (): void => {
     if (!signal.aborted) clock.abort();
   };
-  const timer = seconds === undefined ? undefined : setTimeout(expire, Math.min(seconds * 1000, MAX_TIMER_MS));
+  const timer = seconds === undefined ? undefined : setTimeout(expire, timerDelay(seconds * 1000));
   return {
     signal,
     get expired(): boolean {

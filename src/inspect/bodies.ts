@@ -1,6 +1,7 @@
 import { chainTo, ofType } from "../session/chain.js";
 import { requestBody } from "../session/request.js";
 import type { Env } from "../workspace/places.js";
+import { unicodeEscape } from "../workspace/text.js";
 import { hideKeys, loadLogs } from "./load.js";
 
 /** One line of JSON for each request that did not fail, subagents' included, in the order sent. */
@@ -17,6 +18,6 @@ export function* bodyLines(logPath: string, env: Env): Generator<string> {
   for (const { request, records } of sent.sort((a, b) => a.time - b.time)) {
     const json = JSON.stringify(requestBody(request, chainTo(records, request.parent)));
     // JSON allows these control characters as they are, but a terminal would obey them.
-    yield `${hideKeys(json, env).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`)}\n`;
+    yield `${hideKeys(json, env).replace(/[\x7f-\x9f]/g, unicodeEscape)}\n`;
   }
 }

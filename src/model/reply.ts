@@ -3,9 +3,9 @@ import { messageOf } from "../workspace/errors.js";
 import type { JsonObject, Message, ModelEvent, Reply, ReplyBlock, Usage } from "./types.js";
 
 /** After these the last block is incomplete, even when its JSON happens to parse. */
-const CUT = ["max_tokens", "model_context_window_exceeded"];
+export const CUT_STOPS = ["max_tokens", "model_context_window_exceeded"];
 /** After these nothing that was streamed may be used. */
-const VOID = ["refusal", "schema_enforcement_failed"];
+export const VOID_STOPS = ["refusal", "schema_enforcement_failed"];
 const USAGE_FIELDS = [
   ["input", "input_tokens"],
   ["output", "output_tokens"],
@@ -83,10 +83,10 @@ export class ReplyBuilder {
     const reply: Reply = { id: this.id, content: [], stopReason, usage: this.usage };
     const { category, explanation } = objectOf(this.stop.stop_details);
     if (category || explanation) reply.explanation = [category, explanation].map(textOf).filter(Boolean).join(": ");
-    if (VOID.includes(stopReason)) return reply;
+    if (VOID_STOPS.includes(stopReason)) return reply;
 
     for (const draft of this.drafts) {
-      const incomplete = interrupted || (CUT.includes(stopReason) && draft === this.drafts.at(-1));
+      const incomplete = interrupted || (CUT_STOPS.includes(stopReason) && draft === this.drafts.at(-1));
       const block = proseOf(draft, this.keepUnsigned) ?? (incomplete ? undefined : this.toolBlockOf(draft, reply));
       if (block) reply.content.push(block);
     }

@@ -1,10 +1,12 @@
 // One attempt at a request, through the two parts of the SDK that minicoder needs. Loaded on first use.
+
 import type { IncomingMessage } from "node:http";
 import { BaseAnthropic } from "@anthropic-ai/sdk/client";
 import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
 import { type MessageCreateParamsStreaming, Messages } from "@anthropic-ai/sdk/resources/messages/messages";
 import { codeOf, messageOf, UserError } from "../workspace/errors.js";
 import type { Env } from "../workspace/places.js";
+import { timerDelay } from "../workspace/timing.js";
 import type { Failure } from "./failures.js";
 import { sendRequest } from "./http.js";
 import type { JsonObject, Model, RequestBody } from "./types.js";
@@ -33,7 +35,7 @@ interface Received {
 
 /** A client that looks for no credentials of its own, and never logs, traces or retries. */
 function createMessages({ model, env, idleTimeoutMs }: Attempt, received: Received): Messages {
-  const timeout = Math.min(Math.ceil(idleTimeoutMs), 2 ** 31 - 1);
+  const timeout = timerDelay(idleTimeoutMs);
   async function fetch(url: unknown, init: RequestInit = {}): Promise<Response> {
     const built = [...(init.headers as Iterable<[string, string]>)];
     const headers = Object.fromEntries(built.filter(([name]) => SENT_HEADERS.includes(name)));

@@ -1,6 +1,8 @@
 // The lines that open a run, end a turn and end the run.
+
 import { relative } from "node:path";
 import type { TurnResult } from "../agent/events.js";
+import { shellQuote } from "../policy/rules.js";
 import { formatCost, formatTokens, totalSpend } from "../session/spend.js";
 import { listSessions } from "../session/store.js";
 import type { Runtime } from "../setup/runtime.js";
@@ -66,6 +68,6 @@ export function showResumeCommand({ services: { session, places } }: Runtime, vi
   if (!session.saved) return;
   const path = relative(process.cwd(), places.cwd);
   const dir = path.startsWith("..") ? places.cwd : path && `./${path}`;
-  const word = /^[\w./-]*$/.test(dir) ? dir : `'${dir.replaceAll("'", "'\\''")}'`;
+  const word = dir && shellQuote(dir);
   view.print(`${style.dim("resume with:")} ${visible(`minicoder ${word && `${word} `}-r ${session.id.slice(0, 8)}`)}`);
 }

@@ -1,7 +1,6 @@
 // Joins a session to the agent's parts, for the main agent and for each subagent.
 import type { Context, SubagentOptions } from "../agent/context.js";
 import type { TurnResult } from "../agent/events.js";
-import { realKeys } from "../agent/hidden-keys.js";
 import { runTurn } from "../agent/loop.js";
 import type { Tool } from "../agent/tool.js";
 import { type Conversation, newTurn, type Turn } from "../agent/turn.js";
@@ -60,7 +59,7 @@ export class MainConversation implements Conversation {
   }
 
   get keys(): string[] {
-    return realKeys([this.model.key, ...this.parts.secretVariables.map((name) => this.env[name])]);
+    return this.parts.keys.values;
   }
 
   get params(): RequestParams {

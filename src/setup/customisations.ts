@@ -9,7 +9,7 @@ import type { SkillFolder } from "../extensions/skills/find.js";
 import { entriesOf, isPresent } from "../policy/disk.js";
 import { messageOf } from "../workspace/errors.js";
 import { projectFolders } from "../workspace/places.js";
-import type { RunOptions } from "./options.js";
+import { type RunOptions, reads } from "./options.js";
 import { flagSource, type Settings } from "./settings.js";
 
 /** `isWanted` says whether the user named a tool, and `offers` whether the flags and rules let it be offered. */
@@ -65,10 +65,6 @@ export async function loadCustomisations(
     extensions.push(await (await import("../extensions/load-file.js")).loadExtensionFile(path));
   }
   return extensions;
-}
-
-function reads(options: RunOptions, source: "user" | "project"): boolean {
-  return options.settingSources?.includes(source) ?? true;
 }
 
 /** The folders that may hold skills, commands and agents. Of two with one name, the later wins. */

@@ -1,6 +1,6 @@
 // Where and when the session runs. Git is never started for this: it would cost time and run the project's config.
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
 import type { Services } from "../agent/services.js";
@@ -9,7 +9,7 @@ import { sightings } from "../tools/seen.js";
 import { attempt } from "../workspace/attempt.js";
 import { readBytes } from "../workspace/files.js";
 import { fingerprint } from "../workspace/fingerprint.js";
-import { smallText } from "../workspace/git-paths.js";
+import { gitDirOf, smallText } from "../workspace/git-paths.js";
 import { displayPath, findRepoRoot } from "../workspace/paths.js";
 
 const MAX_CHECKED_FILES = 200;
@@ -50,8 +50,7 @@ function today(): string {
 function gitState(cwd: string): string {
   const root = findRepoRoot(cwd);
   if (!root) return "not a repository";
-  // In a linked worktree or a submodule, .git is a file that names the real folder.
-  const gitDir = resolve(root, /^gitdir: (.+)/.exec(smallText(join(root, ".git")))?.[1] ?? ".git");
+  const gitDir = gitDirOf(root);
   const head = smallText(join(gitDir, "HEAD"));
   const branch = /^ref: refs\/heads\/([^\s.]\S{0,200})/.exec(head)?.[1];
   const commit = /^([0-9a-f]{7})[0-9a-f]{33}/.exec(head)?.[1];

@@ -11,7 +11,7 @@ const USAGE = "/jobs ID shows a job's log file; /jobs stop ID or /jobs stop all 
 export function jobsCommand({ shell }: Services): Command {
   return {
     name: "jobs",
-    argumentHint: "[id | stop id]",
+    argumentHint: "[stop] [ID]",
     description: "list the background jobs, or stop one",
     async run(args, context) {
       const [first, id, ...rest] = args.split(/\s+/).filter(Boolean);

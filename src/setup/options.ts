@@ -74,3 +74,8 @@ export interface Host {
   /** The host's own extensions. Their tools are always offered. */
   extensions?(services: Services): Extension[] | Promise<Extension[]>;
 }
+
+/** Whether --setting-sources lets files of this scope be read. */
+export function reads({ settingSources }: RunOptions, scope: string): boolean {
+  return settingSources?.some((source) => source === scope) ?? true;
+}

@@ -1,4 +1,5 @@
 // Makes the parts that every conversation of one agent shares, from flags, environment and settings.
+
 import type { Approval, ApprovalRequest, Question } from "../agent/context.js";
 import type { AgentEvent } from "../agent/events.js";
 import type { Services } from "../agent/services.js";
@@ -9,7 +10,9 @@ import type { RuleSource } from "../policy/rules.js";
 import type { Store } from "../session/open.js";
 import { createShell } from "../shell/shell.js";
 import type { Shell } from "../shell/types.js";
+import { findKeys, type Keys } from "../workspace/keys.js";
 import { type Env, ensureWorkDir, findPlaces, type Places } from "../workspace/places.js";
+import { createQueue } from "../workspace/timing.js";
 import type { Host, RunOptions } from "./options.js";
 import { loadSettings, type Settings, saveExcludedCommands } from "./settings.js";
 import { createTrust } from "./trust.js";
@@ -18,8 +21,7 @@ export interface Parts extends Pick<Services, "places" | "env" | "policy" | "she
   options: RunOptions;
   settings: Settings;
   store: Store;
-  /** The variables that hold keys. No child process gets them. */
-  secretVariables: string[];
+  keys: Keys;
   emit(event: AgentEvent): void;
   approve?(request: ApprovalRequest, signal: AbortSignal): Promise<Approval>;
   ask(question: Question, signal: AbortSignal): Promise<string | undefined>;
@@ -56,11 +58,11 @@ export async function makeParts(options: RunOptions, host: Host, closing: AbortS
   ensureWorkDir(places.cwd);
 
   const keyVariables = Object.values(settings.models).flatMap((model) => model.apiKeyEnv ?? []);
-  const secretVariables = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", ...keyVariables];
-  const { policy, shell } = confine({ options, settings, places, env, secretVariables, warn });
+  const keys = findKeys(env, keyVariables, options.apiKey);
+  const { policy, shell } = confine({ options, settings, places, env, keys, warn });
   const { apiKey, baseUrl, contextWindow } = options;
   return {
-    ...{ options, settings, places, env, secretVariables, policy, shell, emit, warn, approve, ask, trust },
+    ...{ options, settings, places, env, keys, policy, shell, emit, warn, approve, ask, trust },
     store: { home: places.home, cwd: places.cwd, persist: options.persistSession ?? true, warn },
     chooseModel(name, sessionModel) {
       name ||= options.model || env.ANTHROPIC_MODEL || sessionModel || settings.model;
@@ -74,12 +76,12 @@ interface Confinement {
   settings: Settings;
   places: Places;
   env: Env;
-  secretVariables: string[];
+  keys: Keys;
   warn(text: string): void;
 }
 
 /** The policy asks the shell which sandbox works, and the shell asks the policy what to enforce. */
-function confine({ options, settings, places, env, secretVariables, warn }: Confinement): {
+function confine({ options, settings, places, env, keys, warn }: Confinement): {
   policy: Policy;
   shell: Shell;
 } {
@@ -100,16 +102,6 @@ function confine({ options, settings, places, env, secretVariables, warn }: Conf
   });
   const sandbox = options.sandbox ?? settings.sandbox.enabled;
   const network = options.network ?? settings.sandbox.network;
-  const shell: Shell = createShell({ places, env, secretVariables, policy, sandbox, network, warn });
+  const shell: Shell = createShell({ places, env, keys, policy, sandbox, network, warn });
   return { policy, shell };
-}
-
-/** Runs jobs one after another, in the order given. */
-export function createQueue(): <T>(job: () => Promise<T>) => Promise<T> {
-  let last: Promise<unknown> = Promise.resolve();
-  return (job) => {
-    const result = last.then(job);
-    last = result.catch(() => {});
-    return result;
-  };
 }

@@ -13,7 +13,7 @@ export function permissionCommands({ policy }: Services): Command[] {
   return [
     {
       name: "mode",
-      description: "Show or change the permission mode",
+      description: "show or change the permission mode",
       argumentHint: "[MODE]",
       run(args) {
         if (!args.trim()) {
@@ -29,8 +29,8 @@ export function permissionCommands({ policy }: Services): Command[] {
     },
     {
       name: "permissions",
-      description: "Show the permission rules, or change them for this run",
-      argumentHint: "[allow|ask|deny|remove RULE]",
+      description: "show the permission rules, or change them for this run",
+      argumentHint: "[...]",
       run(args) {
         const [, action = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
         if (!action) return describe(policy);

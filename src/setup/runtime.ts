@@ -17,10 +17,11 @@ import { formatTokens } from "../session/spend.js";
 import { findSession } from "../session/store.js";
 import { messageOf, UserError } from "../workspace/errors.js";
 import { type Lock, waitForLock } from "../workspace/lock.js";
-import { folderKey } from "../workspace/places.js";
+import { type Env, folderKey } from "../workspace/places.js";
+import { createQueue } from "../workspace/timing.js";
 import { MainConversation } from "./conversation.js";
 import type { Host, RunOptions } from "./options.js";
-import { createQueue, makeParts, type Parts } from "./parts.js";
+import { makeParts, type Parts } from "./parts.js";
 import { loadToolbox } from "./toolbox.js";
 import { admitPrompt, requireSandbox, startSession } from "./turn-start.js";
 import { usageCommands } from "./usage-commands.js";
@@ -35,8 +36,8 @@ export interface Runtime {
   readonly extensions: readonly Extension[];
   /** Of the extensions, and /model /mode /permissions /cost /context /compact /jobs. */
   readonly commands: readonly Command[];
-  /** The variables that hold keys. No child process may get them. */
-  readonly secretVariables: readonly string[];
+  /** For child processes: the environment without keys. */
+  readonly safeEnv: Env;
   /** Runs one turn, after any that is running. It never rejects. */
   send(prompt: string | InputBlock[], signal?: AbortSignal): Promise<TurnResult>;
   /** Runs one of `commands`. It rejects with a `UserError`. */
@@ -138,8 +139,8 @@ class WiredRuntime implements Runtime {
     return all.filter((command, index) => all.findIndex(({ name }) => name === command.name) === index);
   }
 
-  get secretVariables(): readonly string[] {
-    return this.parts.secretVariables;
+  get safeEnv(): Env {
+    return this.parts.keys.safeEnv;
   }
 
   get steering(): string[] {

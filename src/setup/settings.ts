@@ -9,7 +9,7 @@ import { isPresent, real } from "../policy/disk.js";
 import type { RuleSource } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import { type Places, projectFolders } from "../workspace/places.js";
-import type { RunOptions } from "./options.js";
+import { type RunOptions, reads } from "./options.js";
 
 /** Lists add up across the files; of single values the last wins. Paths are absolute. */
 export interface Settings {
@@ -70,9 +70,7 @@ export async function loadSettings(
   trust: Services["trust"],
   warn: Services["warn"],
 ): Promise<Settings> {
-  const sources = findFiles(places).filter(
-    ({ scope }) => options.settingSources?.some((each) => each === scope) ?? true,
-  );
+  const sources = findFiles(places).filter(({ scope }) => reads(options, scope));
   if (options.settings)
     sources.push({ scope: "flag", base: places.cwd, ...flagSource("--settings", options.settings, places) });
   if (sources.length === 0) return defaults();

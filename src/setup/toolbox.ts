@@ -16,7 +16,7 @@ import { createEnvironment } from "./environment.js";
 import { createInstructions } from "./instructions.js";
 import { jobsCommand } from "./job-command.js";
 import { loadOptionalTools } from "./optional-tools.js";
-import type { Host, RunOptions } from "./options.js";
+import { type Host, type RunOptions, reads } from "./options.js";
 import { permissionCommands } from "./permission-commands.js";
 import type { Settings } from "./settings.js";
 
@@ -48,12 +48,11 @@ export async function loadToolbox(
     !services.policy.hides(name) &&
     (hasDefault || isListed(name) || (name.startsWith("mcp__") && !options.onlyNamedTools));
 
-  const reads = (source: "user" | "project"): boolean => options.settingSources?.includes(source) ?? true;
   const hostExtensions = (await host.extensions?.(services)) ?? [];
   const extensions = [
     core(settings, services),
     createEnvironment(services),
-    createInstructions(services, { project: reads("project"), user: reads("user") }),
+    createInstructions(services, { project: reads(options, "project"), user: reads(options, "user") }),
     ...(settings.memory ? [createMemory(services)] : []),
     ...(await loadOptionalTools((name) => isWanted(name) && offers(name), services, host)),
     ...(await loadCustomisations(options, settings, services, { isWanted, offers })),

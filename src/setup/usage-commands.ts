@@ -1,4 +1,5 @@
 // /model, /cost, /context and /compact.
+
 import { compactNow } from "../agent/compaction.js";
 import type { Command, CommandOutput } from "../agent/extension.js";
 import { toolSchema } from "../agent/tool-schema.js";
@@ -9,7 +10,7 @@ import { ofType } from "../session/chain.js";
 import { buildPrompt } from "../session/request.js";
 import { blockTokens, contextTokens, textTokens } from "../session/size.js";
 import { formatCost, formatDollars, formatTokens, promptTokens, spendByModel, totalSpend } from "../session/spend.js";
-import { withCommas } from "../workspace/text.js";
+import { percent, withCommas } from "../workspace/text.js";
 
 export function usageCommands(
   conversation: Conversation,
@@ -19,7 +20,7 @@ export function usageCommands(
   return [
     {
       name: "model",
-      argumentHint: "[name]",
+      argumentHint: "[NAME]",
       description: "show the model, or switch to another",
       run(name) {
         if (name) setModel(name);
@@ -34,7 +35,7 @@ export function usageCommands(
     { name: "context", description: "show what fills the context window", run: () => contextUse(conversation) },
     {
       name: "compact",
-      argumentHint: "[focus]",
+      argumentHint: "[FOCUS]",
       description: "replace the older messages by a summary; the log keeps them",
       async run(focus, { signal }) {
         const hasReplies = buildPrompt(conversation.session.chain()).messages.length > 1;
@@ -108,7 +109,3 @@ const PART_NAMES: Record<string, string> = {
   tool_use: "tool calls",
   tool_result: "tool results",
 };
-
-function percent(part: number, whole: number): string {
-  return `${whole === 0 ? 0 : Math.floor((part / whole) * 1000) / 10}%`;
-}

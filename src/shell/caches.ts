@@ -61,10 +61,15 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
   return {
     ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
     ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
-    ...(searchPath(env).some((dir) => existsSync(join(dir, "pnpm"))) && { "BASH_FUNC_pnpm%%": PNPM }),
     NPM_CONFIG_CACHE: undefined,
     MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
   };
+}
+
+/** Only where pnpm is in use, because the function costs each command a slower start. */
+export function pnpmFunction(argv: string[], projectRoot: string, env: Env): Env {
+  const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
+  return isUsed && searchPath(env).some((dir) => existsSync(join(dir, "pnpm"))) ? { "BASH_FUNC_pnpm%%": PNPM } : {};
 }
 
 function linkSettings(from: string, to: string, names: string[]): void {

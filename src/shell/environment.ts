@@ -6,9 +6,6 @@ import { isInside } from "../workspace/paths.js";
 import type { Env } from "../workspace/places.js";
 import type { ShellOptions } from "./types.js";
 
-const KEY_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
-/** A shorter key is a stand-in such as "ollama", which ordinary text may hold too. */
-const MIN_KEY_LENGTH = 12;
 export const SYSTEM_PATH = ["/usr/bin", "/bin"];
 
 /** Nobody is there to close an editor or a pager, and output should arrive as it is printed. */
@@ -32,18 +29,8 @@ const HOST_SERVICES =
 /** These make a program load other code, so they must not reach the programs that set the sandbox up. */
 const LOADERS = /^(LD_|DYLD_|PERL|GCONV_PATH$|LOCPATH$)/;
 
-export function keysOf({ env, secretVariables }: ShellOptions): string[] {
-  const values = [...KEY_VARIABLES, ...secretVariables].map((name) => env[name]?.trim() ?? "");
-  return [...new Set(values)].filter((key) => key.length >= MIN_KEY_LENGTH);
-}
-
-export function childEnv(options: ShellOptions): Env {
-  const names = [...KEY_VARIABLES, ...options.secretVariables];
-  const keys = keysOf(options);
-  const kept = Object.entries(options.env).filter(
-    ([name, value]) => !names.includes(name) && !keys.some((key) => value?.includes(key)),
-  );
-  return { ...Object.fromEntries(kept), ...UNATTENDED };
+export function childEnv({ keys }: ShellOptions): Env {
+  return { ...keys.safeEnv, ...UNATTENDED };
 }
 
 /** The environment for starting a sandbox, and a prefix that restores the rest of it once inside. */

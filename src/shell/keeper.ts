@@ -1,11 +1,12 @@
 // One small process beside each agent that runs commands. It makes pipes, and cleans up if the agent is killed.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, constants, existsSync, openSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
 import { attempt } from "../workspace/attempt.js";
+import { within } from "../workspace/timing.js";
 import { SYSTEM_PATH } from "./environment.js";
-import { within } from "./process-tree.js";
 
 const PIPE_WAIT_MS = 5000;
 const READ_BYTES = 64 * 1024;

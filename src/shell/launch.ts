@@ -1,4 +1,5 @@
 // The one place where a process starts: with a clean environment, in the sandbox, and under supervision.
+
 import type { ChildProcessWithoutNullStreams } from "node:child_process";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
@@ -6,11 +7,12 @@ import type { Readable } from "node:stream";
 import type { Options } from "execa";
 import { attempt } from "../workspace/attempt.js";
 import { messageOf, ToolError } from "../workspace/errors.js";
+import { within } from "../workspace/timing.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
 import type { Folders } from "./folders.js";
 import { Keeper } from "./keeper.js";
 import { statsOf } from "./layout.js";
-import { INIT_SCRIPT, MARK_SCRIPT, type Supervised, supervise, within } from "./process-tree.js";
+import { INIT_SCRIPT, MARK_SCRIPT, type Supervised, supervise } from "./process-tree.js";
 import type { Confinement, Sandbox } from "./sandbox.js";
 import type { ProcessOptions, ShellOptions } from "./types.js";
 
@@ -50,7 +52,7 @@ export class Launcher {
     const env = { ...childEnv(this.options), ...options.env };
     const [{ execa }, confinement] = await Promise.all([
       import("execa"),
-      sandboxed ? this.sandbox.confine(cwd, env) : undefined,
+      sandboxed ? this.sandbox.confine(args, cwd, env) : undefined,
     ]);
     const changes = confinement ? this.sandbox.watch(confinement) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";

@@ -1,8 +1,10 @@
 // With the network cut, each sandbox would have a loopback of its own, and no command could call a job's server.
+
 import { type ChildProcess, spawn } from "node:child_process";
 import type { Socket } from "node:net";
+import { within } from "../workspace/timing.js";
 import { isPrivileged } from "./bubblewrap.js";
-import { PROBE_TIMEOUT_MS, within } from "./process-tree.js";
+import { PROBE_TIMEOUT_MS } from "./process-tree.js";
 
 /** One network namespace for all of an agent's sandboxes. A process holds it open until its input ends. */
 export class Loopback {

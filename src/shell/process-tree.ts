@@ -1,10 +1,12 @@
 // Ends a process together with everything that it started.
+
 import { type ChildProcess, execFile } from "node:child_process";
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 import { constants } from "node:os";
 import { attempt } from "../workspace/attempt.js";
 import type { Env } from "../workspace/places.js";
 import { oneLine } from "../workspace/text.js";
+import { timerDelay } from "../workspace/timing.js";
 import type { Ending } from "./results.js";
 
 const GRACE_MS = 1000;
@@ -14,7 +16,6 @@ export const PROBE_TIMEOUT_MS = 10_000;
 const MAX_SWEEPS = 20;
 /** In less time than this, process ids cannot have gone all the way round. */
 const BRIEF_MS = 1000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const procBuffer = Buffer.allocUnsafe(4096);
 
 export interface Supervised {
@@ -45,7 +46,7 @@ export function supervise(
   const { pid } = child;
   let reason: "timedOut" | "interrupted" | undefined;
   let exited = false;
-  let timer = timeoutMs ? setTimeout(() => end("timedOut"), Math.min(timeoutMs, MAX_TIMER_MS)) : undefined;
+  let timer = timeoutMs ? setTimeout(() => end("timedOut"), timerDelay(timeoutMs)) : undefined;
 
   /** Whether there was anything to signal. */
   function signalTree(name: NodeJS.Signals | 0): boolean {
@@ -110,14 +111,6 @@ export function faultOf([file = "", ...args]: string[], env: Env): Promise<strin
 
 function pause(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
-}
-
-/** Waits for `promise`, but no longer than `ms`. */
-export async function within(ms: number, promise: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  // The extra turn lets pending input be read first, when the timer is late because we were busy.
-  await Promise.race([promise, new Promise((resolve) => (timer = setTimeout(() => setImmediate(resolve), ms)))]);
-  clearTimeout(timer);
 }
 
 /** The start of a file in /proc, or nothing. `readFileSync` would allocate 64 KiB for each of hundreds. */

@@ -6,7 +6,7 @@ import { gitPaths } from "../workspace/git-paths.js";
 import { displayPath, isInside } from "../workspace/paths.js";
 import type { Env } from "../workspace/places.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
-import { prepareCaches } from "./caches.js";
+import { pnpmFunction, prepareCaches } from "./caches.js";
 import { childEnv, findProgram, searchPath, splitEnv } from "./environment.js";
 import type { Folders } from "./folders.js";
 import { landlockArgs, landlockHolds } from "./landlock.js";
@@ -71,7 +71,7 @@ export class Sandbox {
   }
 
   /** Undefined where there is no sandbox. */
-  async confine(cwd: string, env: Env): Promise<Confinement | undefined> {
+  async confine(argv: string[], cwd: string, env: Env): Promise<Confinement | undefined> {
     await this.status();
     const { network, places } = this.options;
     if (!this.#tier) {
@@ -80,7 +80,8 @@ export class Sandbox {
     }
     const { cache, temp } = this.folders;
     this.#caches ??= prepareCaches(cache, this.options.env, places.userHome);
-    return this.#wrap(this.#tier, cwd, { ...env, ...this.#caches }, temp, [cache]);
+    const pnpm = pnpmFunction(argv, places.projectRoot, env);
+    return this.#wrap(this.#tier, cwd, { ...env, ...this.#caches, ...pnpm }, temp, [cache]);
   }
 
   async #wrap(tier: Tier, cwd: string, env: Env, temp: string, ours: string[]): Promise<Confinement> {

@@ -3,7 +3,6 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt } from "../workspace/attempt.js";
 import { ToolError } from "../workspace/errors.js";
-import { keysOf } from "./environment.js";
 import { Folders } from "./folders.js";
 import { sandboxHint } from "./hints.js";
 import { type Launched, Launcher } from "./launch.js";
@@ -84,7 +83,7 @@ class ProcessShell implements Shell {
 
   #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {
     const newPath = (): string => this.#folders.newOutputPath();
-    return new Capture({ keys: keysOf(this.options), maxCharacters, onOutput, newPath });
+    return new Capture({ keys: this.options.keys.values, maxCharacters, onOutput, newPath });
   }
 
   async #start(

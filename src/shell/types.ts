@@ -1,13 +1,13 @@
 import type { Readable, Writable } from "node:stream";
 import type { Policy } from "../policy/policy.js";
+import type { Keys } from "../workspace/keys.js";
 import type { Env, Places } from "../workspace/places.js";
 import type { Ending, Excerpt, RunResult } from "./results.js";
 
 export interface ShellOptions {
   places: Places;
   env: Env;
-  /** The names of the variables that hold keys. */
-  secretVariables: string[];
+  keys: Keys;
   policy: Pick<Policy, "walls" | "addRoot">;
   sandbox: boolean;
   network: boolean;

@@ -11,7 +11,7 @@ import { type ImageInfo, sniffImage } from "../workspace/image.js";
 import { countLines } from "../workspace/measure.js";
 import { displayPath } from "../workspace/paths.js";
 import { withPlainEndings } from "../workspace/splice.js";
-import { count, withCommas } from "../workspace/text.js";
+import { count, unicodeEscape, withCommas } from "../workspace/text.js";
 import { createFileTarget, filePathSchema, missingFile } from "./file-target.js";
 import { type PageRequest, Pager } from "./pager.js";
 import { recordSeen } from "./seen.js";
@@ -55,10 +55,6 @@ export function createReadTool(services: Services): Tool {
       return { ...page, text: `${page.text}\n[On disk the name is spelled ${spelled}]` };
     },
   });
-}
-
-function unicodeEscape(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
 
 /** `path` is a real path that may be read. */

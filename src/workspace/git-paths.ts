@@ -40,12 +40,17 @@ export function gitPaths({ cwd, projectRoot, userHome }: Places): GitPaths {
   };
 }
 
+/** In a linked worktree or a submodule, `.git` is a file that names the real folder. */
+export function gitDirOf(root: string): string {
+  return resolve(root, /^gitdir: (.+)/.exec(smallText(join(root, ".git")))?.[1] ?? ".git");
+}
+
 /** A command could have written a `.git` file, so the folder that it names counts only if it points back. */
 function locate(dotGit: string): { gitDir: string; store?: string } {
   const kind = kindOf(dotGit);
   if (kind !== "other") return { gitDir: dotGit, store: kind && dotGit };
   const root = dirname(dotGit);
-  const gitDir = withTarget(resolve(root, /^gitdir: (.+)/.exec(smallText(dotGit))?.[1] ?? ".git")).at(-1) ?? dotGit;
+  const gitDir = withTarget(gitDirOf(root)).at(-1) ?? dotGit;
   if (isInside(root, gitDir)) return { gitDir };
   const isWorktree = resolve(gitDir, smallText(join(gitDir, "gitdir")).trim()) === dotGit;
   if (isWorktree && basename(dirname(gitDir)) === "worktrees") return { gitDir, store: dirname(dirname(gitDir)) };

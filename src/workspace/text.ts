@@ -25,3 +25,13 @@ export function withCommas(amount: number): string {
 export function count(amount: number, noun: string): string {
   return `${withCommas(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
+
+/** One code unit as JSON would escape it: "\u00a0". */
+export function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+/** Rounds down, so that nearly all never reads as all. */
+export function percent(part: number, whole: number): string {
+  return `${whole > 0 ? Math.floor((part / whole) * 1000) / 10 : 0}%`;
+}

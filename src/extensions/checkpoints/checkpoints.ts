@@ -35,9 +35,9 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
   return {
     name: "checkpoints",
     commands: [
-      command("undo", "Take back the last turn: its files and its part of the conversation"),
-      command("redo", "Bring back the turn that /undo took"),
-      command("diff", "Show the latest changes to files, or the whole session's", "[all]"),
+      command("undo", "take back the last turn: its files and its part of the conversation"),
+      command("redo", "bring back the turn that /undo took"),
+      command("diff", "show the latest changes to files, or the whole session's", "[all]"),
     ],
     async onPrompt(_prompt, { signal }) {
       lastCommand = undefined;
@@ -53,7 +53,7 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
     },
     async afterTool(call, { details }) {
       if (details?.command && typeof call.input.command === "string") {
-        lastCommand = { text: call.input.command, exitCode: details.command.exitCode, endedAt: Date.now() };
+        lastCommand = { text: call.input.command, exitCode: details.command.exitCode, head: services.session.head };
       }
       await (await recorder)?.end(call);
     },

@@ -1,5 +1,6 @@
 import { join, resolve } from "node:path";
 import { MIB } from "../../workspace/files.js";
+import { gitDirOf } from "../../workspace/git-paths.js";
 import { bytesAt, statsAt } from "./scan.js";
 
 /**
@@ -7,7 +8,7 @@ import { bytesAt, statsAt } from "./scan.js";
  * two more processes for each command.
  */
 export function headCommit(root: string): string {
-  const gitDir = resolve(root, read(join(root, ".git"))?.replace(/^gitdir: /, "") ?? ".git");
+  const gitDir = gitDirOf(root);
   let value = read(join(gitDir, "HEAD"));
   if (value?.startsWith("ref: ")) {
     const ref = value.slice(5);

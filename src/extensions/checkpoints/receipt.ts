@@ -16,7 +16,8 @@ import { type Changes, changesIn, lastTurn } from "./turns.js";
 export interface LastCommand {
   text: string;
   exitCode?: number;
-  endedAt: number;
+  /** The session's head when it ended. Records have an order, where two times can be equal. */
+  head: number;
 }
 
 const MAX_NAMED = 40;
@@ -59,12 +60,16 @@ function textOf(places: Places, { kind, content, size }: Entry): string | undefi
   }
 }
 
-/** What the file tools reported and no snapshot saw, each with its time. */
-export function unseenEdits({ cwd }: Places, turn: LogRecord[], { times, problems }: Changes): Map<string, number> {
+/** What the file tools reported and no snapshot saw, each with the id of its record. */
+export function unseenEdits(
+  { cwd }: Places,
+  turn: LogRecord[],
+  { changedFrom, problems }: Changes,
+): Map<string, number> {
   const edits = new Map<string, number>();
-  for (const { details, time } of problems.length > 0 ? ofType(turn, "result") : []) {
+  for (const { details, id } of problems.length > 0 ? ofType(turn, "result") : []) {
     const path = details?.changed && displayPath(cwd, details.changed);
-    if (path && !times.has(path)) edits.set(path, time);
+    if (path && !changedFrom.has(path)) edits.set(path, id);
   }
   return edits;
 }
@@ -88,16 +93,16 @@ export async function receipt({ places, session }: Services, lastCommand?: LastC
   }
   lines.push(...found.problems.map((problem) => `not every change was measured: ${problem}`));
   if (found.oldCommit) lines.push(`HEAD moved from ${found.oldCommit}; /undo leaves commits as they are`);
-  if (lastCommand) lines.push(commandLine(places, lastCommand, [...found.times, ...unseen]));
+  if (lastCommand) lines.push(commandLine(places, lastCommand, [...found.changedFrom, ...unseen]));
   return lines;
 }
 
-function commandLine(places: Places, { text, exitCode, endedAt }: LastCommand, times: [string, number][]): string {
+function commandLine(places: Places, { text, exitCode, head }: LastCommand, changes: [string, number][]): string {
   const line = `last command: ${oneLine(text, 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
   // A note in the memory does not put a test's result in doubt.
-  const files = times.filter(([path]) => !shownPath(places, { path }).startsWith(MEMORY));
+  const files = changes.filter(([path]) => !shownPath(places, { path }).startsWith(MEMORY));
   if (files.length === 0) return line;
-  return `${line}, ${files.some(([, time]) => time >= endedAt) ? "files changed after it" : "no file changed after it"}`;
+  return `${line}, ${files.some(([, id]) => id > head) ? "files changed after it" : "no file changed after it"}`;
 }
 
 /** For the model, beside a summary. */

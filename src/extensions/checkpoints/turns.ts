@@ -39,8 +39,8 @@ export interface Changes {
   changes: Change[];
   /** Paths that changed just after the calls had ended, or after the process was killed. */
   late: string[];
-  /** For each path, when the last call that changed it began, also if that call changed it back. */
-  times: Map<string, number>;
+  /** For each path, the id of the mark that began the last call that changed it, also if that call changed it back. */
+  changedFrom: Map<string, number>;
   /** The work dir as the last command left it. */
   tree?: Entry;
   /** Set when HEAD moved. */
@@ -54,10 +54,10 @@ export function lastTurn(chain: readonly LogRecord[]): LogRecord[] {
   return start === -1 ? [] : chain.slice(start);
 }
 
-export function marksIn(records: readonly LogRecord[]): (Mark & { time: number })[] {
-  return ofType(records, "extension").flatMap(({ name, data, time }) => {
+export function marksIn(records: readonly LogRecord[]): (Mark & { id: number; time: number })[] {
+  return ofType(records, "extension").flatMap(({ name, data, id, time }) => {
     const mark = name === MARK ? markSchema.safeParse(data).data : undefined;
-    return mark ? [{ ...mark, time }] : [];
+    return mark ? [{ ...mark, id, time }] : [];
   });
 }
 
@@ -65,7 +65,7 @@ export function changesIn(places: Places, records: readonly LogRecord[]): Change
   const marks = marksIn(records);
   const problems = new Set(marks.flatMap(({ problem }) => problem ?? []));
   const merged = new Map<string, Change>();
-  const times = new Map<string, number>();
+  const changedFrom = new Map<string, number>();
   const late = new Set<string>();
   for (const [index, start] of marks.entries()) {
     const end = marks[index + 1];
@@ -77,7 +77,7 @@ export function changesIn(places: Places, records: readonly LogRecord[]): Change
         if (changedAt > (end.endedAt ?? end.time) + 1 && changedAt <= end.time + 1) late.add(change.path);
         else {
           merged.set(change.path, merge(merged.get(change.path), change));
-          times.set(change.path, start.time);
+          changedFrom.set(change.path, start.id);
         }
       }
     } catch (error) {
@@ -88,7 +88,7 @@ export function changesIn(places: Places, records: readonly LogRecord[]): Change
   return {
     changes: [...merged.values()].filter(({ before, after }) => !isSame(before, after)).sort(byPath),
     late: [...late].filter((path) => !merged.has(path)),
-    times,
+    changedFrom,
     tree: new Map(marks.flatMap(({ snapshot }) => snapshot)).get(".") ?? undefined,
     oldCommit: commits[0] === commits.at(-1) ? undefined : commits[0] || "no commit",
     problems: [...problems],

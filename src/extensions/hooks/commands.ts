@@ -36,7 +36,7 @@ export function createCommandHooks(sources: HookSource[], services: Services): E
       if (!fault && !hooks.has(key)) hooks.set(key, toHook(handler, source, services));
     }
   }
-  const commands = [{ name: "hooks", description: "List the hooks", run: () => ({ table }) }];
+  const commands = [{ name: "hooks", description: "list the hooks", run: () => ({ table }) }];
   return { ...createHooks([...hooks.values()], services), commands };
 }
 

@@ -4,7 +4,7 @@ import type { Services } from "../../agent/services.js";
 import type { Tool } from "../../agent/tool.js";
 import { UserError } from "../../workspace/errors.js";
 import { cutMiddle } from "../../workspace/text.js";
-import { withDeadline } from "../deadline.js";
+import { withDeadline } from "../../workspace/timing.js";
 import type { McpServer } from "./config.js";
 import { Connection } from "./connection.js";
 import { adaptResult } from "./result.js";
@@ -64,8 +64,8 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
 
   const command: Command = {
     name: "mcp",
-    description: "Show the MCP servers; reload restarts failed ones, or the named one, and updates the tools",
-    argumentHint: "[reload [server]]",
+    description: "show the MCP servers; reload restarts failed ones, or the named one, and updates the tools",
+    argumentHint: "[reload [NAME]]",
     async run(args) {
       const [, action, name] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
       if (action === "reload") await reload(name);

@@ -57,7 +57,7 @@ export function createMemory(services: Services): Extension {
     commands: [
       {
         name: "remember",
-        description: "Add a line to this project's memory",
+        description: "add a line to this project's memory",
         argumentHint: "TEXT",
         async run(args, context) {
           const fact = args.trim().replace(/\s*\n\s*/g, " ");
@@ -72,7 +72,7 @@ export function createMemory(services: Services): Extension {
       },
       {
         name: "memory",
-        description: "Show what the agent remembers about this project",
+        description: "show what the agent remembers about this project",
         run: async () => `${path}\n\n${(await load()).trimEnd() || "Nothing yet. /remember TEXT adds a line."}`,
       },
     ],

@@ -123,7 +123,7 @@ export function listPlugins(plugins: Plugin[]): Plugins {
   ];
   return {
     name: "plugins",
-    commands: [{ name: "plugins", description: "List the plugins", run: () => ({ table }) }],
+    commands: [{ name: "plugins", description: "list the plugins", run: () => ({ table }) }],
     plugins: () => plugins.map(({ name, path }) => ({ name, path })),
   };
 }

@@ -84,7 +84,7 @@ export async function createSkills(
   const row = ({ name, description }: Skill): string[] => [name, oneLine(description, room)];
   const list: Command = {
     name: "skills",
-    description: "List the skills",
+    description: "list the skills",
     run: () => (all.length > 0 ? { table: [["skill", "description"], ...all.map(row)] } : "No skills were found."),
   };
 

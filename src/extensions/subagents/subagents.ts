@@ -5,6 +5,7 @@ import { defineTool } from "../../agent/tool.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
 import { ToolError } from "../../workspace/errors.js";
 import { count, oneLine } from "../../workspace/text.js";
+import { createQueue } from "../../workspace/timing.js";
 import { type AgentSources, ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
 
 const MAX_RUNNING = 4;
@@ -18,7 +19,7 @@ export interface Subagents extends Extension {
 export async function createSubagents(sources: AgentSources, services: Services): Promise<Subagents> {
   const definitions = await loadDefinitions(sources, services);
   const agents = [...definitions].map(([name, { description }]) => ({ name, description: oneLine(description, 1000) }));
-  const inTurn = createLimiter(MAX_RUNNING);
+  const inTurn = createQueue(MAX_RUNNING);
 
   /** Work that is done with a local model must not go to Anthropic because an agent file says "haiku". */
   const modelFor = (name: string | null | undefined): string | undefined =>
@@ -68,7 +69,7 @@ export async function createSubagents(sources: AgentSources, services: Services)
   return {
     name: "subagents",
     tools: [tool],
-    commands: [{ name: "agents", description: "List the subagents", run: () => ({ table }) }],
+    commands: [{ name: "agents", description: "list the subagents", run: () => ({ table }) }],
     agents: () => agents,
   };
 }
@@ -82,21 +83,4 @@ function allowsTool({ tools, disallowedTools, permissionMode }: Definition, name
   };
   if (permissionMode === "plan" && !READ_ONLY.includes(name)) return false;
   return !disallowedTools?.some(namesIt) && (tools?.some(namesIt) ?? true);
-}
-
-/** Runs at most `slots` jobs at once, and the others in the order they came. */
-function createLimiter(slots: number): <T>(job: () => Promise<T>) => Promise<T> {
-  const queue: (() => void)[] = [];
-  let free = slots;
-  return async (job) => {
-    if (free > 0) free--;
-    else await new Promise<void>((wake) => queue.push(wake));
-    try {
-      return await job();
-    } finally {
-      const next = queue.shift();
-      if (next) next();
-      else free++;
-    }
-  };
 }

@@ -113,7 +113,7 @@ export function createTasks(): ToolSet {
   return {
     name: "tasks",
     tools: [create, get, list, update].map((tool) => ({ ...tool, mainAgentOnly: true, keepOutput: tool === create })),
-    commands: [{ name: "tasks", description: "Show the to-do list", run: (_, context) => formatList(context) }],
+    commands: [{ name: "tasks", description: "show the to-do list", run: (_, context) => formatList(context) }],
     onCompact: (_, context) => (liveTasks(context).length > 0 ? `The to-do list:\n${formatList(context)}` : undefined),
   };
 }

@@ -44,8 +44,3 @@ export function formatDuration(milliseconds: number): string {
 export function formatPrice(dollars: number): string {
   return `$${dollars >= 1 || dollars === 0 ? dollars.toFixed(2) : dollars.toPrecision(2)}`;
 }
-
-/** Rounds down, so that nearly all never reads as all. */
-export function formatShare(part: number, whole: number): string {
-  return `${whole > 0 ? Math.floor((part / whole) * 1000) / 10 : 0}%`;
-}

@@ -1,13 +1,14 @@
 // The page of `minicoder inspect`. The address holds the place, as "#log/request", so links and Back work.
+
 import { lastOfType, ofType, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { formatCost, formatTokens, promptTokens, totalSpend } from "../../session/spend.js";
-import { count, withCommas } from "../../workspace/text.js";
+import { count, percent, withCommas } from "../../workspace/text.js";
 import type { PageData } from "../data.js";
 import { originsOf } from "./blocks.js";
 import { createChart } from "./chart.js";
 import { renderDetail } from "./detail.js";
-import { type Child, el, formatPrice, formatShare } from "./dom.js";
+import { type Child, el, formatPrice } from "./dom.js";
 import { createList } from "./list.js";
 import { type Step, stepsOf } from "./steps.js";
 
@@ -42,7 +43,7 @@ function totals(records: LogRecord[], steps: Step[]): HTMLElement {
   const figures: [label: string, value: string][] = [
     ["requests", withCommas(steps.length)],
     spend.costUsd ? ["cost", formatPrice(spend.costUsd)] : ["price unknown", formatCost(spend)],
-    ["from cache", formatShare(spend.usage.cacheRead, promptTokens(spend.usage))],
+    ["from cache", percent(spend.usage.cacheRead, promptTokens(spend.usage))],
     ["cache misses", withCommas(steps.filter((step) => step.miss).length)],
     ["peak context", formatTokens(peak)],
   ];

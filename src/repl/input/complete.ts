@@ -1,6 +1,8 @@
 // What Tab offers: commands, their arguments, and paths.
-import { type Dirent, readdirSync, statSync } from "node:fs";
+
+import { type Dirent, statSync } from "node:fs";
 import { join } from "node:path";
+import { entriesOf } from "../../policy/disk.js";
 import { PERMISSION_MODES } from "../../policy/types.js";
 import { absolutePath } from "../../workspace/paths.js";
 import type { Places } from "../../workspace/places.js";
@@ -57,14 +59,6 @@ function pathsHolding(part: string, cwd: string): string[] {
     }
   }
   return found;
-}
-
-function entriesOf(dir: string): Dirent[] {
-  try {
-    return readdirSync(dir, { withFileTypes: true });
-  } catch {
-    return [];
-  }
 }
 
 function leadsToFolder(dir: string, entry: Dirent): boolean {

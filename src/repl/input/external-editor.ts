@@ -5,7 +5,7 @@ import type { Runtime } from "../../setup/runtime.js";
 import { readConfigText } from "../../workspace/config-file.js";
 import { UserError } from "../../workspace/errors.js";
 
-export async function editElsewhere(text: string, { services, secretVariables, context }: Runtime): Promise<string> {
+export async function editElsewhere(text: string, { services, safeEnv, context }: Runtime): Promise<string> {
   const { env, places, shell } = services;
   const editor = env.VISUAL || env.EDITOR || shell.findProgram("nano") || shell.findProgram("vi");
   if (!editor) throw new UserError("No editor was found. Set EDITOR and start again.");
@@ -18,7 +18,7 @@ export async function editElsewhere(text: string, { services, secretVariables, c
     const { execa } = await import("execa");
     const { failed } = await execa("/bin/sh", ["-c", `${editor} "$1"`, "sh", file], {
       cwd: dir,
-      env: Object.fromEntries(Object.entries(env).filter(([name]) => !secretVariables.includes(name))),
+      env: safeEnv,
       extendEnv: false,
       stdio: "inherit",
       reject: false,
