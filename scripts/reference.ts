@@ -21,6 +21,8 @@ const VARIABLES = [
   ["ANTHROPIC_MODEL", "The model, as with --model"],
   ["MINICODER_HOME", "Where settings, sessions, memory and checkpoints live; default ~/.minicoder"],
   ["HTTPS_PROXY, NO_PROXY", "A proxy for requests, and the hosts that bypass it"],
+  ["MCP_TIMEOUT, MCP_TOOL_TIMEOUT", "The first request's wait for MCP servers, and a call's deadline, in milliseconds"],
+  ["VISUAL, EDITOR", "The editor that Ctrl-G opens"],
   ["NO_COLOR", "Turns colour off"],
 ];
 
@@ -57,6 +59,8 @@ async function slashCommands(): Promise<string> {
   const home = mkdtempSync(join(tmpdir(), "minicoder-reference-"));
   mkdirSync(join(home, ".minicoder/commands"), { recursive: true });
   writeFileSync(join(home, ".minicoder/commands/NAME.md"), "run the skill or custom command of that name");
+  mkdirSync(join(home, ".minicoder/plugins/stub/hooks"), { recursive: true });
+  writeFileSync(join(home, ".minicoder/plugins/stub/hooks/hooks.json"), '{"Stop": [{"hooks": [{"command": "true"}]}]}');
   const mcpConfigs = [{ mcpServers: { stub: { command: "true" } } }];
   const options = { cwd: join(home, "project"), env: { HOME: home }, apiKey: "none", tools: ["all"], mcpConfigs };
   const runtime = await startRuntime(options, { headless: false, onEvent() {} });
@@ -93,7 +97,8 @@ const page = `${[
   await slashCommands(),
   "## Settings",
   "Flags come first, then the environment, then the project's `.minicoder/settings.json`, then " +
-    "`~/.minicoder/settings.json`. [customising.md](customising.md) has the details.",
+    "`~/.minicoder/settings.json`. [customising.md](customising.md) has the details, and " +
+    "[limits.md](limits.md) the default timeouts. `disableAllHooks` is off by default, and the other switches are on.",
   table(
     ["Key", "Type", "Meaning"],
     settingRows(z.toJSONSchema(settingsSchema, { io: "input", unrepresentable: "any" })),
