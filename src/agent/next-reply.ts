@@ -58,7 +58,7 @@ async function bringUpToDate({ conversation, context, signal }: Turn): Promise<v
 /** Appends a prefix record when the one in force no longer holds, or when there is a `reason` to start afresh. */
 async function recordPrefix(conversation: Conversation, reason?: string, dropImages?: boolean): Promise<void> {
   const { session, model, systemPrompt: system } = conversation;
-  const tools = (await conversation.tools()).map((tool) => toolSchema(tool, model.official));
+  const tools = (await conversation.tools()).map((tool) => toolSchema(tool, model));
   const endpoint = model.baseUrl;
   const last = lastOfType(session.chain(), "prefix");
   if (!last) reason ??= "the session started";

@@ -1,20 +1,28 @@
 // A tool as the API sees it.
+
 import * as z from "zod";
-import type { ToolSchema } from "../model/types.js";
+import { isOtherVendors } from "../model/models.js";
+import type { Model, ToolSchema } from "../model/types.js";
 import type { Tool } from "./tool.js";
 
 const inputSchemas = new WeakMap<Tool, object>();
 
-export function toolSchema(tool: Tool, streamsInput: boolean): ToolSchema {
-  const input_schema = tool.jsonSchema ?? inputSchemas.get(tool) ?? jsonSchemaOf(tool.input);
-  inputSchemas.set(tool, input_schema);
-  // Without eager streaming a long Write is silent until it is complete.
+export function toolSchema(tool: Tool, model: Model): ToolSchema {
+  const schema = tool.jsonSchema ?? inputSchemas.get(tool) ?? jsonSchemaOf(tool.input);
+  inputSchemas.set(tool, schema);
   return {
     name: tool.name,
     description: tool.description,
-    input_schema,
-    ...(streamsInput && { eager_input_streaming: true }),
+    input_schema: isOtherVendors(model) ? withoutPatterns(schema) : schema,
+    // Without eager streaming a long Write is silent until it is complete.
+    ...(model.official && { eager_input_streaming: true }),
   };
+}
+
+/** llama-server turns schemas into a grammar, and refuses the whole request over a pattern that it cannot turn. */
+function withoutPatterns(schema: object): object {
+  const isPattern = (key: string, value: unknown): boolean => key === "pattern" && typeof value === "string";
+  return JSON.parse(JSON.stringify(schema, (key, value) => (isPattern(key, value) ? undefined : value)));
 }
 
 function jsonSchemaOf(input: z.ZodType): object {

@@ -4,7 +4,7 @@ import type { Env } from "../workspace/places.js";
 import { count } from "../workspace/text.js";
 import { ModelError } from "./errors.js";
 import { askedWaitMs, diagnose } from "./failures.js";
-import { requireKey } from "./models.js";
+import { isOtherVendors, requireKey } from "./models.js";
 import { ReplyBuilder } from "./reply.js";
 import type { Attempt } from "./sdk.js";
 import type { Model, ModelEvent, Reply, RequestBody } from "./types.js";
@@ -31,7 +31,7 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
   }
   const { streamEvents } = await import("./sdk.js");
   for (let attempt = 1; ; attempt++) {
-    const builder = new ReplyBuilder(body.messages, !model.official && !model.id.startsWith("claude-"), onEvent);
+    const builder = new ReplyBuilder(body.messages, isOtherVendors(model), onEvent);
     const failure = await streamEvents(request, (event) => {
       onEvent({ type: "stream", event });
       builder.add(event);

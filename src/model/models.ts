@@ -82,6 +82,11 @@ export function resolveModel(choice: ModelChoice): Model {
   };
 }
 
+/** Neither Anthropic's API nor a gateway to Claude. */
+export function isOtherVendors({ official, id }: Model): boolean {
+  return !official && !id.startsWith("claude-");
+}
+
 function factsOf(id: string): Facts | undefined {
   return KNOWN.get(id.replace(/-\d{8}$/, ""));
 }

@@ -71,7 +71,7 @@ function cost({ session, budget }: Conversation): CommandOutput | string {
 async function contextUse(conversation: Conversation): Promise<CommandOutput> {
   const { session, model, systemPrompt, autoCompact } = conversation;
   const chain = session.chain();
-  const tools = (await conversation.tools()).map((tool) => toolSchema(tool, false));
+  const tools = (await conversation.tools()).map((tool) => toolSchema(tool, model));
   const parts = new Map([
     ["system prompt", textTokens(systemPrompt)],
     [`tools (${tools.length})`, textTokens(JSON.stringify(tools))],

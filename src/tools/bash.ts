@@ -21,7 +21,7 @@ export function createBashTool({ shell, policy }: Services, { timeoutSeconds, ma
       "running is killed: start servers with run_in_background. In the sandbox it can write only to the work dir " +
       "and $TMPDIR, which is deleted when the agent exits.",
     input: z.object({
-      command: z.string().regex(/\S/, "is empty"),
+      command: z.string().refine((text) => text.trim() !== "", "is empty"),
       timeout: z.number().optional().describe(`In ms. Default ${usualMs}, at most ${maxMs}`),
       description: z.string().optional(),
       run_in_background: z.boolean().optional(),

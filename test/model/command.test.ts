@@ -99,3 +99,19 @@ test("no key, a wrong key, an unknown model and an unreachable endpoint each get
     expect(stderr).toMatch(message);
   }
 });
+
+test("another vendor's model is sent no pattern, which llama-server refuses, and calls are still checked", async () => {
+  const extension = `export default ({ z }) => ({ name: "x", tools: [
+    { name: "Find", description: "d", input: z.object({ pattern: z.string().regex(/\\S/) }), run: () => "ran" },
+  ] });`;
+  const world = await createWorld({ replies: [call("Find", { pattern: " " })], files: { "x.mjs": extension } });
+  const sentWith = async (model) => {
+    await world.print("--tools", "all", "--extension", "x.mjs", "--model", model);
+    return world.api.requests.at(-1).tools;
+  };
+  const local = await sentWith("local");
+  expect(JSON.stringify(local)).not.toContain('"pattern":"');
+  expect(local.at(-1).input_schema.properties).toEqual({ pattern: { type: "string" } });
+  expect(world.api.results()[0].text).toMatch(/^Invalid input for Find/);
+  expect((await sentWith("sonnet")).at(-1).input_schema.properties.pattern.pattern).toBe("\\S");
+});
