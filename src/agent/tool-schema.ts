@@ -13,16 +13,20 @@ export function toolSchema(tool: Tool, model: Model): ToolSchema {
   return {
     name: tool.name,
     description: tool.description,
-    input_schema: isOtherVendors(model) ? withoutPatterns(schema) : schema,
+    input_schema: isOtherVendors(model) ? forGrammar(schema) : schema,
     // Without eager streaming a long Write is silent until it is complete.
     ...(model.official && { eager_input_streaming: true }),
   };
 }
 
-/** llama-server turns schemas into a grammar, and refuses the whole request over a pattern that it cannot turn. */
-function withoutPatterns(schema: object): object {
-  const isPattern = (key: string, value: unknown): boolean => key === "pattern" && typeof value === "string";
-  return JSON.parse(JSON.stringify(schema, (key, value) => (isPattern(key, value) ? undefined : value)));
+/**
+ * llama-server turns schemas into a grammar. It refuses the whole request over a pattern that it cannot turn, and
+ * silently goes without the grammar over a large bound. Each call is still checked against all of its schema.
+ */
+function forGrammar(schema: object): object {
+  const isDropped = (key: string, value: unknown): boolean =>
+    /^(pattern|maxLength|maxItems)$/.test(key) && typeof value !== "object";
+  return JSON.parse(JSON.stringify(schema, (key, value) => (isDropped(key, value) ? undefined : value)));
 }
 
 function jsonSchemaOf(input: z.ZodType): object {

@@ -100,7 +100,7 @@ test("no key, a wrong key, an unknown model and an unreachable endpoint each get
   }
 });
 
-test("another vendor's model is sent no pattern, which llama-server refuses, and calls are still checked", async () => {
+test("another vendor's model is sent no keyword that breaks llama-server, and calls are still checked", async () => {
   const extension = `export default ({ z }) => ({ name: "x", tools: [
     { name: "Find", description: "d", input: z.object({ pattern: z.string().regex(/\\S/) }), run: () => "ran" },
   ] });`;
@@ -110,7 +110,7 @@ test("another vendor's model is sent no pattern, which llama-server refuses, and
     return world.api.requests.at(-1).tools;
   };
   const local = await sentWith("local");
-  expect(JSON.stringify(local)).not.toContain('"pattern":"');
+  expect(JSON.stringify(local)).not.toMatch(/"pattern":"|"max(Length|Items)"/);
   expect(local.at(-1).input_schema.properties).toEqual({ pattern: { type: "string" } });
   expect(world.api.results()[0].text).toMatch(/^Invalid input for Find/);
   expect((await sentWith("sonnet")).at(-1).input_schema.properties.pattern.pattern).toBe("\\S");
