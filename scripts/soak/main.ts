@@ -1,4 +1,4 @@
-// `npm run soak`: runs the built command many times, each with a fault, and checks what is left. See docs/soak.md.
+// `npm run soak`: runs the built command many times, each with a fault, and checks what is left. See docs/benchmarks.md.
 import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
