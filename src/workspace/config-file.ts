@@ -6,6 +6,8 @@ import type * as z from "zod";
 import { codeOf, messageOf, UserError } from "./errors.js";
 
 const MAX_BYTES = 16 * 1024 * 1024;
+/** The parser takes many times as much memory as the text. */
+const MAX_JSON_CHARACTERS = 1024 * 1024;
 
 /** The text without its BOM and with "\n" line ends, or undefined if there is no such file. */
 export function readConfigText(path: string): string | undefined {
@@ -42,14 +44,22 @@ export async function parseJson<T>(text: string, schema: z.ZodType<T>, source: s
   const fault = (offset: number, cause: string): UserError =>
     new UserError(`${source}:${text.slice(0, offset).split("\n").length}: ${cause}. Fix it and try again.`);
 
+  if (text.length > MAX_JSON_CHARACTERS) throw fault(0, "it is larger than 1 MiB");
   const errors: ParseError[] = [];
-  const value: unknown = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  let value: unknown;
+  let tree: Node | undefined;
+  let repeated: Node | undefined;
+  try {
+    value = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+    tree = parseTree(text);
+    repeated = tree && repeatedKey(tree);
+  } catch {
+    throw fault(0, "it is nested too deeply");
+  }
   if (errors[0]) {
     const cause = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
     throw fault(errors[0].offset, `not valid JSON (${cause.toLowerCase()})`);
   }
-  const tree = parseTree(text);
-  const repeated = tree && repeatedKey(tree);
   if (repeated) throw fault(repeated.offset, `"${repeated.value}" occurs twice, which would hide the first`);
   const result = schema.safeParse(value ?? {});
   if (result.success) return result.data;
