@@ -10,6 +10,8 @@ import { duration, remark } from "./lines.js";
 const MAX_TAIL_LINES = 8;
 const MAX_DIFF_LINES = 24;
 const MAX_LINE_CELLS = 400;
+/** Node's own stack frames would push the error's message out of the tail. */
+const RUNTIME_FRAME = /^\s+at (.* \()?node:/;
 
 export interface FinishedCall extends Pick<ToolResult, "text" | "isError" | "details"> {
   id: string;
@@ -40,10 +42,15 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     if (call.text.startsWith("(interrupted)")) return [line(style.yellow("stopped") + time)];
     const outcome = exitCode === undefined ? "TIMED OUT" : `FAILED${width < NARROW ? "" : " exit"} ${exitCode}`;
     const lines = outputLines(call.text);
-    const tail = lines.filter((text) => text.trim() !== "").slice(-MAX_TAIL_LINES);
+    const filled = lines.filter((text) => text.trim() !== "");
+    const tail = filled.filter((text) => !RUNTIME_FRAME.test(text)).slice(-MAX_TAIL_LINES);
     const rows = tail.flatMap((text) => wrap(`      ${clip(text, Math.min(MAX_LINE_CELLS, 3 * width))}`, width));
-    const isWhole = tail.length < MAX_TAIL_LINES && !rows.some((row) => row.endsWith("…"));
-    const share = spillPath ? "the end" : `last ${tail.length} of ${count(lines.length, "line")}`;
+    const isWhole = tail.length === filled.length && !spillPath && !rows.some((row) => row.endsWith("…"));
+    const share = spillPath
+      ? "the end"
+      : tail.length < filled.length
+        ? `${tail.length} of ${count(lines.length, "line")}`
+        : "cut";
     return [line(style.red(outcome) + time), ...rows, ...(isWhole ? [] : [more(share)])];
   }
   if (call.isError) {
