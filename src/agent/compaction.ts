@@ -6,7 +6,7 @@ import { buildPrompt } from "../session/request.js";
 import { contextTokens, estimateTokens, recordTokens } from "../session/size.js";
 import { formatTokens } from "../session/spend.js";
 import { fire } from "./callbacks.js";
-import { deliverNotes } from "./notes.js";
+import { deliverNotes, repeatPlanMode } from "./notes.js";
 import { writeSummary } from "./summary.js";
 import type { Turn } from "./turn.js";
 
@@ -110,6 +110,7 @@ async function summarise(
   apply(turn, { keepFrom, summary }, tokens, trigger);
   const notes = await fire(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
   notes.forEach(context.note);
+  repeatPlanMode(context);
   deliverNotes(conversation);
   return true;
 }

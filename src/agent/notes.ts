@@ -6,13 +6,20 @@ import type { Context } from "./context.js";
 import { hideKeys } from "./hidden-keys.js";
 import type { Conversation } from "./turn.js";
 
+const PLAN_NOTE = "Plan mode is on: nothing can be changed. Explore, then present a plan and wait.";
+
 /** The model hears of each change of mode, and at the start only of plan mode, which changes what it should do. */
 export function noteMode({ mode, note, record, records }: Context): void {
   const known = records("mode").at(-1);
   if (known === mode) return;
   record("mode", mode);
-  if (mode === "plan") note("Plan mode is on: nothing can be changed. Explore, then present a plan and wait.");
+  if (mode === "plan") note(PLAN_NOTE);
   else if (known !== undefined) note(`The permission mode is now ${mode}: ${MODE_SUMMARIES[mode]}.`);
+}
+
+/** A summary replaces the note that said so. */
+export function repeatPlanMode({ mode, note, records }: Context): void {
+  if (mode === "plan" && records("mode").at(-1) === mode) note(PLAN_NOTE);
 }
 
 export function deliverNotes(conversation: Conversation): void {

@@ -2,13 +2,13 @@
 
 import * as z from "zod";
 import { isOtherVendors } from "../model/models.js";
-import type { Model, ToolSchema } from "../model/types.js";
+import type { JsonObject, Model, ToolSchema } from "../model/types.js";
 import type { Tool } from "./tool.js";
 
 const inputSchemas = new WeakMap<Tool, object>();
 
 export function toolSchema(tool: Tool, model: Model): ToolSchema {
-  const schema = tool.jsonSchema ?? inputSchemas.get(tool) ?? jsonSchemaOf(tool.input);
+  const schema = inputSchemas.get(tool) ?? acceptable(tool.jsonSchema ?? jsonSchemaOf(tool.input));
   inputSchemas.set(tool, schema);
   return {
     name: tool.name,
@@ -29,7 +29,19 @@ function forGrammar(schema: object): object {
   return JSON.parse(JSON.stringify(schema, (key, value) => (isDropped(key, value) ? undefined : value)));
 }
 
-function jsonSchemaOf(input: z.ZodType): object {
+/** The API refuses a union at the top, and odd names of fields. Those parts are put into words instead. */
+function acceptable(schema: JsonObject): JsonObject {
+  const { oneOf, anyOf, allOf, ...rest } = schema;
+  const branches = [oneOf, anyOf, allOf].flatMap((list) => (Array.isArray(list) ? list : []));
+  const fields = [...branches, rest].flatMap((part) => Object.entries(Object(part?.properties)));
+  const named = fields.filter(([name]) => /^[\w.-]{1,64}$/.test(name));
+  if (branches.length === 0 && named.length === fields.length) return { ...rest, type: "object" };
+  const hasOddNames = named.length < fields.length;
+  const description = `The input must also satisfy ${JSON.stringify(hasOddNames ? schema : { oneOf, anyOf, allOf })}`;
+  return { ...(hasOddNames ? {} : rest), type: "object", properties: Object.fromEntries(named), description };
+}
+
+function jsonSchemaOf(input: z.ZodType): JsonObject {
   const { $schema: _, ...schema } = z.toJSONSchema(input, {
     io: "input",
     unrepresentable: "any",

@@ -28,7 +28,7 @@ export interface Tool<Input = JsonObject> {
   jsonSchema?: JsonObject;
   /** Neighbouring calls of such tools may overlap. */
   concurrent?: boolean;
-  /** Compaction never clears its output. */
+  /** Compaction never clears its input or output. */
   keepOutput?: boolean;
   /** Subagents are not offered it. */
   mainAgentOnly?: boolean;

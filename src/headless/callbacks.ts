@@ -1,4 +1,5 @@
 // What the agent asks of a host program: approvals, hook callbacks and calls to the MCP servers that live in it.
+
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Approval, ApprovalRequest } from "../agent/context.js";
@@ -7,6 +8,7 @@ import type { Services } from "../agent/services.js";
 import type { JsonObject } from "../model/types.js";
 import type { Runtime } from "../setup/runtime.js";
 import { messageOf } from "../workspace/errors.js";
+import { withAbsolutePath } from "../workspace/paths.js";
 import { type Channel, parse } from "./channel.js";
 import type { Initialize } from "./initialize.js";
 
@@ -53,7 +55,9 @@ export function askHost(
 
   return async ({ tool, input, callId, reason }, signal) => {
     try {
-      const question = { tool_name: tool, input, tool_use_id: callId, decision_reason: reason };
+      const { cwd, userHome } = (await runtime).services.places;
+      const shown = tool.startsWith("mcp__") ? input : withAbsolutePath(input, cwd, userHome);
+      const question = { tool_name: tool, input: shown, tool_use_id: callId, decision_reason: reason };
       const answer = parse(permissionAnswer, await channel.request({ subtype: "can_use_tool", ...question }, signal));
       if ("allow" in answer) {
         return answer.allow ? { allow: true, input: answer.input } : { allow: false, message: answer.reason };

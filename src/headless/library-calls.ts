@@ -44,11 +44,33 @@ const common = connection.extend({
   onEvent: callback,
 });
 const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
+const tool = z.object({
+  name: z.string().regex(/^[\w-]{1,64}$/, "expected 1 to 64 letters, digits, _ or -"),
+  description: z.string(),
+  input: z.custom((value) => value instanceof z.ZodType, "expected a schema of zod 4"),
+  run: callback,
+});
 const agentSchema = common.extend({
-  tools: z.array(z.object({ name, description: z.string(), input: z.object({ safeParse: callback }), run: callback })),
-  extensions: z.array(z.object({ name })),
+  tools: z.array(tool),
+  extensions: z.array(
+    z.object({
+      name,
+      tools: z.preprocess((tools) => (typeof tools === "function" ? [] : tools), z.array(tool).optional()).optional(),
+    }),
+  ),
   approve: callback,
 });
+/** Messages name the command's flags. These have an option here. */
+const OPTIONS_OF_FLAGS = new Map([
+  ["--max-turns", "maxTurns"],
+  ["--max-budget-usd", "maxBudgetUsd"],
+  ["--model", "model"],
+  ["--base-url", "baseUrl"],
+]);
+
+function inOptionTerms<T extends { error?: string }>(result: T): T {
+  return { ...result, error: result.error?.replace(/--[\w-]+/g, (flag) => OPTIONS_OF_FLAGS.get(flag) ?? flag) };
+}
 
 /** A misspelt option is an error: it could be the one that was meant to limit the run. */
 function check(schema: z.ZodObject, options: unknown): void {
@@ -86,7 +108,7 @@ export async function invoke(task: string, options: InvokeOptions): Promise<Invo
   try {
     check(invokeSchema, options);
     const { timeoutSeconds, signal } = options;
-    return await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal });
+    return inOptionTerms(await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal }));
   } catch (error) {
     return failedTask(messageOf(error));
   }
@@ -110,7 +132,11 @@ export async function createAgent(options: AgentOptions): Promise<Agent> {
       if (closed) return emptyTurn({ stop: "error", error: "The agent is closed. Create another, with `resume`." });
       if (typeof prompt !== "string" || !prompt.trim())
         return emptyTurn({ stop: "error", error: "The prompt is empty." });
-      return runtime.send(prompt, signal ? AbortSignal.any([signal, closing.signal]) : closing.signal);
+      if (signal !== undefined && !(signal instanceof AbortSignal))
+        return emptyTurn({ stop: "error", error: "`signal` must be an AbortSignal." });
+      return inOptionTerms(
+        await runtime.send(prompt, signal ? AbortSignal.any([signal, closing.signal]) : closing.signal),
+      );
     },
     close(): Promise<void> {
       closing.abort();

@@ -80,6 +80,7 @@ function toolsAmong(wanted: string[], offered: string[]): string[] {
   // The server offers the tools of all its own MCP servers.
   const isOffered = (tool: string): boolean =>
     /^[\w-]+$/.test(tool) && (tool.startsWith("mcp__") || names.some((name) => name === "all" || sameTool(name, tool)));
+  if (wanted.length === 0) throw new UserError("allowed_tools is empty. Name some tools, or leave it out for all.");
   const extra = wanted.find((tool) => !isOffered(tool));
   if (extra) throw new UserError(`"${extra}" is not one of this server's tools. Choose among ${names.join(", ")}.`);
   return wanted;

@@ -40,7 +40,13 @@ export async function runTask(
   const session = runtime?.services.session;
   const result = { ...resultOf(turn), sessionId: session?.saved ? session.id : undefined };
   if (!deadline.expired || turn.stop === "done") return result;
-  return { ...result, status: "timeout", error: `Timed out after ${timeoutSeconds} s. Allow it more time.` };
+  const advice =
+    runtime && !runtime.services.session.status().unfinished ? "Another run may have held the folder." : "";
+  return {
+    ...result,
+    status: "timeout",
+    error: `Timed out after ${timeoutSeconds} s. ${advice && `${advice} `}Allow it more time.`,
+  };
 }
 
 export function failedTask(error: string): InvokeResult {

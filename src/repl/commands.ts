@@ -20,6 +20,20 @@ type Output = CommandOutput | string | undefined;
 /** What people bring from other agents. */
 const ALIASES = new Map(Object.entries({ "": "help", "?": "help", clear: "new", sessions: "list" }));
 
+/** These come with a feature, and so are missing until it is set up. */
+const WHEN_UNUSED = new Map(
+  Object.entries({
+    skills:
+      "No skills were found. One is skills/NAME/SKILL.md under .minicoder, .agents or .claude, here or in your home folder.",
+    agents:
+      "No subagents were found. One is agents/NAME.md under .minicoder, .agents or .claude; --tools default,Agent adds a general one.",
+    hooks: 'No hooks are loaded. They go under "hooks" in settings.',
+    plugins: "No plugins are loaded. Pass --plugin-dir, or put one in ~/.minicoder/plugins.",
+    mcp: "No MCP servers are loaded. They go in .mcp.json, in settings or after --mcp-config.",
+    tasks: "The to-do list is off. --tools default,TaskCreate,TaskUpdate turns it on.",
+  }),
+);
+
 export class Commands {
   readonly sessions: SessionCommands;
 
@@ -50,6 +64,8 @@ export class Commands {
   async run(line: string, signal: AbortSignal): Promise<string | undefined> {
     const [, typed = "", args = ""] = /^\/(\S*)\s*(.*)$/s.exec(line) ?? [];
     const name = this.find(typed);
+    const unused = name === undefined && WHEN_UNUSED.get(typed.toLowerCase());
+    if (unused) return void this.view.remark(unused);
     if (name === undefined) throw new UserError(this.noSuchCommand(typed));
     const own = replCommandHelp.find((command) => command.name === name);
     const theirs = this.runtime.commands.find((command) => command.name === name);

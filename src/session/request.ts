@@ -1,6 +1,7 @@
 // Log -> request. A pure function of the chain, so that resume, the cache, signatures and `inspect` all agree.
+
 import type { Block, InputBlock, Message, Prompt, ReplyBlock, RequestBody, ToolResultBlock } from "../model/types.js";
-import { chainTo, lastOfType, ofType } from "./chain.js";
+import { chainTo, isPrompt, lastOfType, ofType } from "./chain.js";
 import type { LogRecord } from "./records.js";
 
 const UNKNOWN_OUTCOME =
@@ -11,12 +12,17 @@ const DROPPED_IMAGE = "[An image was here. The API rejected it, so it was remove
 /** Shorter outputs and arguments are not worth clearing. */
 const BULKY_CHARACTERS = 400;
 
+/** What stands for a long input in an old call. */
+export const CLEARED_INPUT = /^\[\d+ characters, cleared to save space\]$/;
+
 /** Records with a lower id than each of these have lost that part. */
 interface Cuts {
   summary: number;
   bulk: number;
   thinking: number;
   images: number;
+  /** The calls whose input and output stay whole. */
+  kept: Set<string>;
 }
 
 export function requestBody(request: LogRecord<"request">, chain: readonly LogRecord[]): RequestBody {
@@ -49,6 +55,7 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
     bulk: Math.max(0, ...compactions.map((record) => record.keepFrom)),
     thinking: Math.max(compactions.at(-1)?.id ?? 0, lastOfType(chain, "prefix")?.id ?? 0),
     images: ofType(chain, "prefix").findLast((record) => record.dropImages)?.id ?? 0,
+    kept: new Set(ofType(chain, "result").flatMap(({ keep, callId }) => (keep ? [callId] : []))),
   };
 
   const messages: Message[] = [];
@@ -61,7 +68,7 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
   let answers: ToolResultBlock[] = [];
 
   for (const record of chain) if (record.type === "user" && record.kind === "context") add("user", record.content);
-  if (summary?.summary) add("user", [{ type: "text", text: summary.summary }]);
+  if (summary?.summary) add("user", [{ type: "text", text: summary.summary }, ...keptImages(chain, summary, cuts)]);
   for (const record of chain) {
     if (record.id < cuts.summary) continue;
     if (record.type === "user" && record.kind !== "context") add("user", inputBlocks(record, cuts));
@@ -79,6 +86,12 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
     }
   }
   return messages;
+}
+
+/** A summary repeats the words of the request that was current, and its images follow them. */
+function keptImages(chain: readonly LogRecord[], summary: LogRecord, cuts: Cuts): InputBlock[] {
+  const prompt = chain.filter(isPrompt).findLast(({ id }) => id < summary.id);
+  return prompt && prompt.id < cuts.summary ? inputBlocks(prompt, cuts).filter(({ type }) => type === "image") : [];
 }
 
 function unanswered(callId: string): ToolResultBlock {
@@ -101,11 +114,11 @@ function inputBlocks(record: LogRecord<"user" | "result">, cuts: Cuts): InputBlo
 function replyBlocks(record: LogRecord<"reply">, cuts: Cuts): ReplyBlock[] {
   if (record.id > cuts.thinking) return record.content;
   const blocks = record.content.filter((block) => block.type !== "thinking" && block.type !== "redacted_thinking");
-  return record.id < cuts.bulk ? blocks.map(withoutBulkyInput) : blocks;
+  return record.id < cuts.bulk ? blocks.map((block) => withoutBulkyInput(block, cuts)) : blocks;
 }
 
-function withoutBulkyInput(block: ReplyBlock): ReplyBlock {
-  if (block.type !== "tool_use") return block;
+function withoutBulkyInput(block: ReplyBlock, { kept }: Cuts): ReplyBlock {
+  if (block.type !== "tool_use" || kept.has(block.id)) return block;
   const cleared = (value: unknown): unknown =>
     typeof value === "string" && value.length > BULKY_CHARACTERS
       ? `[${value.length} characters, cleared to save space]`

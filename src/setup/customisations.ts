@@ -128,7 +128,9 @@ async function findServers(
   }
 
   for (const name of files.filter((file) => !flags.some((flag) => flag.name === file))) {
-    await read({ name }, true).catch((error: unknown) => warn(`Its MCP servers were skipped: ${messageOf(error)}`));
+    await read({ name }, true).catch((error: unknown) =>
+      warn(`The MCP servers of a file were skipped: ${messageOf(error)}`),
+    );
   }
   for (const source of flags) {
     if (!source.inline) policy.protect(source.name);

@@ -29,6 +29,12 @@ export function jobsCommand({ shell }: Services): Command {
   };
 }
 
+/** For the model, beside a summary. */
+export function runningJobs({ shell }: Services): string {
+  const running = shell.jobs.filter(({ ending }) => !ending);
+  return running.map((job) => `Still running: ${job.id} (${oneLine(job.command, 200)}), log ${job.logPath}`).join("\n");
+}
+
 function stateOf({ ending, startedAt }: Job): string {
   if (ending) return ending.interrupted ? "stopped" : describeEnding(ending);
   const seconds = Math.round((Date.now() - startedAt) / 1000);

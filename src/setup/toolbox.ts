@@ -14,7 +14,7 @@ import { messageOf } from "../workspace/errors.js";
 import { loadCustomisations } from "./customisations.js";
 import { createEnvironment } from "./environment.js";
 import { createInstructions } from "./instructions.js";
-import { jobsCommand } from "./job-command.js";
+import { jobsCommand, runningJobs } from "./job-command.js";
 import { loadOptionalTools } from "./optional-tools.js";
 import { type Host, type RunOptions, reads } from "./options.js";
 import { permissionCommands } from "./permission-commands.js";
@@ -108,5 +108,6 @@ function core(settings: Settings, services: Services): Extension {
       createTaskStopTool(services),
     ],
     commands: [...permissionCommands(services), jobsCommand(services)],
+    onCompact: () => runningJobs(services),
   };
 }

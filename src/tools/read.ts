@@ -7,7 +7,7 @@ import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import { decodeText, type Encoding } from "../workspace/encoding.js";
 import { ToolError } from "../workspace/errors.js";
 import { fileError, MIB, type OpenFile, openFile } from "../workspace/files.js";
-import { type ImageInfo, sniffImage } from "../workspace/image.js";
+import { type ImageInfo, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../workspace/image.js";
 import { countLines } from "../workspace/measure.js";
 import { displayPath } from "../workspace/paths.js";
 import { withPlainEndings } from "../workspace/splice.js";
@@ -20,8 +20,6 @@ export const MAX_READ_LINES = 2000;
 export const MAX_READ_CHARACTERS = 50_000;
 /** A larger file is streamed. It never counts as seen, since that would take reading all of it. */
 export const MAX_WHOLE_BYTES = 8 * MIB;
-const MAX_IMAGE_BYTES = 5 * MIB;
-const MAX_IMAGE_SIDE = 8000;
 const CHUNK_BYTES = 64 * 1024;
 /** Kept free for the lines under a page, so that the way to continue is never cut off. */
 const FOOTER_CHARACTERS = 250;

@@ -1,3 +1,7 @@
+/** The API refuses more. */
+export const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
+export const MAX_IMAGE_SIDE = 8000;
+
 export interface ImageInfo {
   mediaType: string;
   width: number;

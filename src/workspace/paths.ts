@@ -47,3 +47,9 @@ export function findRepoRoot(dir: string): string | undefined {
   if (existsSync(join(dir, ".git"))) return dir;
   return dirname(dir) === dir ? undefined : findRepoRoot(dirname(dir));
 }
+
+/** A call's input as Claude Code shows it to hooks and hosts, whose guards expect an absolute `file_path`. */
+export function withAbsolutePath(input: Record<string, unknown>, cwd: string, userHome: string): typeof input {
+  const { file_path } = input;
+  return typeof file_path === "string" ? { ...input, file_path: absolutePath(file_path, cwd, userHome) } : input;
+}

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
+import { PNG } from "../support/calls.js";
 import { call } from "../support/fake-api.js";
 import { isSummaryRequest, textIn } from "../support/requests.js";
 import { createWorld } from "../support/world.js";
@@ -138,4 +139,40 @@ test("reported input that stops growing gets one warning, and input that grows g
 
   for (const world of worlds) expect((await world.print()).stderr.match(/--context-window 4096/g)).toHaveLength(1);
   expect((await honest.print()).stderr).not.toContain("truncating");
+});
+
+const lastSent = (world) => JSON.stringify(world.api.requests.at(-1).messages);
+
+test("a summary keeps a loaded skill, plan mode, a running job and the request's image", async () => {
+  const job = call("Bash", { command: "sleep 50", run_in_background: true });
+  const world = await scripted([call("Skill", { skill: "style" }), job, ...times(9, chatter)]);
+  world.write({ ".claude/skills/style/SKILL.md": "---\ndescription: d\n---\nName things in Latin.", "m.png": PNG });
+  await world.repl(["build @m.png"], ["--permission-mode", "plan", "--context-window", "8k"]);
+  expect(world.api.rejections).toEqual([]);
+  expect(lastSent(world)).not.toContain('"name":"Skill"');
+  for (const kept of [SUMMARY, "Name things in Latin.", "Plan mode is on", "Still running: job1", '"type":"image"']) {
+    expect(lastSent(world)).toContain(kept);
+  }
+});
+
+test("a summary keeps what memory holds now", async () => {
+  const world = await scripted(times(3, chatter));
+  await world.repl(["hello", "/remember NEWFACT", "one", "two", "/compact", "three"]);
+  expect(lastSent(world)).toMatch(/Task X is done.*<memory>\\n- NEWFACT/);
+});
+
+test("clearing spares a call whose tool asks for it, and its placeholder is never written", async () => {
+  const keeper = `export default ({ z }) => ({ name: "x", tools: [
+    { name: "Plan", description: "d", input: z.object({ plan: z.string() }), keepOutput: true, run: () => "ok" },
+  ] });`;
+  const placeholder = "[1000 characters, cleared to save space]";
+  const writeOf = (content) => call("Write", { file_path: "o.txt", content });
+  const steps = [call("Plan", { plan: "p".repeat(1000) }), writeOf("o".repeat(1000)), ...times(16, () => read)];
+  const world = await scripted([...steps, writeOf(placeholder)]);
+  world.write({ "x.mjs": keeper });
+  await world.print("--extension", "x.mjs", "--context-window", "20k");
+  expect(lastSent(world)).toContain("p".repeat(1000));
+  expect(lastSent(world)).not.toContain("o".repeat(1000));
+  expect(world.api.results()[0].text).toContain("Give the real text");
+  expect(world.read("o.txt")).toBe("o".repeat(1000));
 });

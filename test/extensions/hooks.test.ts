@@ -194,3 +194,11 @@ test("a matcher is a list of names, or else a regular expression", () => {
   expect(matching("Edit$")).toEqual(["Edit", "NotebookEdit"]);
   expect(matching("mcp__my-db__.*")).toEqual(["mcp__my-db__get"]);
 });
+
+test("a guard on an absolute path also stops a call with a relative one", async () => {
+  const guard = on('! grep -qF "$CLAUDE_PROJECT_DIR/locked/" || exit 2', "Write");
+  const calls = ["locked/a", "free/a"].map((file_path) => ["Write", { file_path, content: "x" }]);
+  const world = await withHooks({ PreToolUse: [guard] }, [{ calls }]);
+  await world.print();
+  expect([world.exists("locked/a"), world.exists("free/a")]).toEqual([false, true]);
+});

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { text as readBody } from "node:stream/consumers";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { toolSchema } from "../../src/agent/tool-schema.js";
 import { toolName, usableTools } from "../../src/extensions/mcp/tools.js";
 import { MCP_STUB, mcpFlag, runCalls, serve, stubServer, toolNames } from "../support/extensions.js";
 import { call } from "../support/fake-api.js";
@@ -23,7 +24,7 @@ test("M1 silent and broken servers are named and block nothing; a late one joins
     unset: { command: "node", args: [`\${NO_SUCH_VARIABLE}`] },
     odd: { type: "pigeon" },
     off: { ...stubServer(), disabled: true },
-    late: stubServer({ gate, readyFile }),
+    late: stubServer({ gate, readyFile, instructions: "Echo gently." }),
   };
   const repl = world.start([mcpFlag(servers), ALLOW, "--no-checkpoints"], { env: { MCP_TIMEOUT: "50" } });
   const output = () => repl.stdout + repl.stderr;
@@ -37,6 +38,7 @@ test("M1 silent and broken servers are named and block nothing; a late one joins
   repl.child.stdin.end("/mcp reload\nagain\n");
   await repl.done;
   expect(world.api.results()).toEqual([{ text: 'echo {"a":1}', isError: false }]);
+  expect(JSON.stringify(world.api.requests.at(-1)).match(/Echo gently/g)).toHaveLength(1);
   expect(output()).toContain("MCP server silent has not answered yet");
   expect(output()).toMatch(/MCP server missing failed: .*no-such-program.*not found/);
   expect(output()).toContain("MCP server unset failed: the variable NO_SUCH_VARIABLE is not set");
@@ -78,11 +80,11 @@ test("M3 odd names and schemas are adapted, or that tool alone is skipped", asyn
   const { stderr } = await world.run(["-p", "go", mcpFlag({ "my.server": stubServer({ tools }) }), ALLOW], patient);
   expect(world.api.rejections).toEqual([]);
   const reached = world.api.results().map(({ text }) => text.split(" ")[0]);
-  expect(reached).toEqual(["a.b", "a_b", "draft3", `${long}1`, `${long}2`, "union"]);
+  expect(reached).toEqual(["a.b", "a_b", "bad_field", "draft3", `${long}1`, `${long}2`, "union"]);
   const schema = (name) => world.api.requests[0].tools.find((tool) => tool.name.endsWith(name)).input_schema;
   expect(Object.keys(schema("mcp__my_server__union").properties)).toEqual(["x", "y"]);
   expect(schema("draft3")).toEqual({ type: "object", properties: { n: {} } });
-  expect(stderr.match(/(?<=skipped the tool )\w+/g)).toEqual(["bad_field", "not_object", "without"]);
+  expect(stderr.match(/(?<=skipped the tool )\w+/g)).toEqual(["not_object", "without"]);
 });
 
 test("M3 any list gives valid, unique names and an object schema", () => {
@@ -92,7 +94,8 @@ test("M3 any list gives valid, unique names and an object schema", () => {
   const property = fc.property(fc.array(fc.oneof(tool, fc.jsonValue())), (listed) => {
     const taken = new Set();
     const tools = usableTools(listed, () => {});
-    for (const { name, inputSchema } of tools) {
+    for (const { name, inputSchema: jsonSchema } of tools) {
+      const inputSchema = toolSchema({ jsonSchema }, { official: true }).input_schema;
       expect(toolName("s", name, taken)).toMatch(/^mcp__s__[\w-]{1,56}$/);
       expect(inputSchema.type).toBe("object");
       expect(inputSchema.oneOf ?? inputSchema.anyOf ?? inputSchema.allOf).toBeUndefined();

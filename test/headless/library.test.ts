@@ -153,3 +153,17 @@ test("the scheduled job resumes its session and logs each run's cost", async () 
   expect(second).toMatchObject({ summary: "tuesday", sessionId: first.sessionId, costUsd: expect.any(Number) });
   expect(JSON.stringify(world.api.requests[1])).toContain("monday");
 });
+
+test("a tool that the API would refuse is adapted, or refused at the start", async () => {
+  const world = await createWorld();
+  const tool = (name, input) => defineTool({ name, description: "d", input, run: () => "ran" });
+  const kinds = ["a", "b"].map((kind) => z.object({ kind: z.literal(kind) }));
+  const tools = [tool("Union", z.discriminatedUnion("kind", kinds)), tool("Odd", z.object({ "a name": z.string() }))];
+  const agent = await createAgent({ ...place(world), tools });
+  expect((await agent.send("go")).stop).toBe("done");
+  expect((await agent.send("go", { signal: new AbortController() })).error).toContain("AbortSignal");
+  await agent.close();
+  expect(JSON.stringify(world.api.requests[0].tools.at(-1))).toContain("a name");
+  await expect(createAgent({ tools: [tool("two words", z.object({}))] })).rejects.toThrow("tools.0.name");
+  await expect(createAgent({ tools: [tool("Old", { safeParse() {} })] })).rejects.toThrow("zod 4");
+});

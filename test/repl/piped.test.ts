@@ -112,3 +112,10 @@ test("A5 SIGINT ends the wait for a retry and keeps the session; when idle it le
   run.child.kill("SIGINT");
   expect((await run.done).code).toBe(130);
 });
+
+test("the command of a feature that is not set up says how to set it up", async () => {
+  const world = await createWorld();
+  const { stdout } = await world.repl(["/skills", "/mcp"]);
+  expect(stdout).toMatch(/No skills were found.*No MCP servers are loaded/s);
+  expect(world.api.requests).toEqual([]);
+});

@@ -1,8 +1,10 @@
 // Turns the agent's callbacks into Claude Code's hook events, and the hooks' answers into what the agent does.
+
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import type { JsonObject } from "../../model/types.js";
+import { withAbsolutePath } from "../../workspace/paths.js";
 import { isInOpening } from "../opening.js";
 import type { HookEvent } from "./config.js";
 import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
@@ -18,6 +20,20 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
     const stop = joined(answers, "stop");
     if (stop) services.stopTurn(stop);
     return answers;
+  }
+
+  function about(event: HookEvent, call: CheckedCall, more: JsonObject = {}): Occasion {
+    const { cwd, userHome } = services.places;
+    // An MCP tool's paths are its server's business.
+    const tool_input = call.access.some((each) => "path" in each)
+      ? withAbsolutePath(call.input, cwd, userHome)
+      : call.input;
+    return {
+      event,
+      call,
+      subject: call.name,
+      fields: { tool_name: call.name, tool_input, tool_use_id: call.id, ...more },
+    };
   }
 
   return {
@@ -99,15 +115,6 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
       const reason = why === "clear" ? "clear" : "other";
       await dispatch(hooks, { event: "SessionEnd", subject: reason, fields: { reason } }, context, services);
     },
-  };
-}
-
-function about(event: HookEvent, call: CheckedCall, more: JsonObject = {}): Occasion {
-  return {
-    event,
-    call,
-    subject: call.name,
-    fields: { tool_name: call.name, tool_input: call.input, tool_use_id: call.id, ...more },
   };
 }
 

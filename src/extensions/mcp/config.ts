@@ -1,4 +1,4 @@
-// The shape of `.mcp.json`. It is lenient: an entry that cannot be used fails alone, when it is started.
+// The shape of `.mcp.json`. It is lenient: an entry of the right types that cannot be used fails alone, when it is started.
 import type { Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 

@@ -137,5 +137,5 @@ function causeOf(error: unknown): string {
   if (status === 401 || status === 403) return `HTTP ${status}; put a token in "headers", as there is no OAuth sign-in`;
   if (codeOf(error) === "REQUEST_TIMEOUT") return "it did not answer in time";
   const message = messageOf(error) || (codeOf(error) ?? "no reason given");
-  return status ? `HTTP ${status} (${oneLine(message, 200)})` : message;
+  return status ? `HTTP ${status} (${oneLine(message, 200)})` : oneLine(message, 500);
 }

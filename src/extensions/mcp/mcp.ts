@@ -1,10 +1,12 @@
 import * as z from "zod";
+import type { Context } from "../../agent/context.js";
 import type { Command, Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import type { Tool } from "../../agent/tool.js";
 import { UserError } from "../../workspace/errors.js";
 import { cutMiddle } from "../../workspace/text.js";
 import { withDeadline } from "../../workspace/timing.js";
+import { isInOpening } from "../opening.js";
 import type { McpServer } from "./config.js";
 import { Connection } from "./connection.js";
 import { adaptResult } from "./result.js";
@@ -62,14 +64,30 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     services.reloadTools();
   }
 
+  /** What the servers say of their tools, as far as the model does not have it. A summary takes earlier notes away. */
+  function untoldInstructions(context: Context, afterSummary = false): string {
+    const told = afterSummary ? [] : context.records("mcp");
+    const guides = connections()
+      .filter(({ instructions }) => instructions)
+      .map(
+        ({ server, instructions = "" }) =>
+          `The MCP server ${server.name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`,
+      )
+      .filter((guide) => !told.includes(guide) && !isInOpening(services.session, guide));
+    for (const guide of guides) context.record("mcp", guide);
+    return guides.join("\n\n");
+  }
+
   const command: Command = {
     name: "mcp",
     description: "show the MCP servers; reload restarts failed ones, or the named one, and updates the tools",
     argumentHint: "[reload [NAME]]",
-    async run(args) {
+    async run(args, context) {
       const [, action, name] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
       if (action === "reload") await reload(name);
       else if (action) throw new UserError("Use /mcp, /mcp reload or /mcp reload SERVER.");
+      const guides = action && untoldInstructions(context);
+      if (guides) context.note(guides);
       const rows = connections().map((each) => [
         each.server.name,
         String(each.tools.length),
@@ -84,15 +102,9 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     tools,
     commands: slots.some(({ connection }) => "config" in connection.server) ? [command] : [],
     status: () => connections().map(({ server, status }) => ({ name: server.name, status })),
-    async onSessionStart(source) {
-      if (source !== "startup" && source !== "clear") return;
+    async onSessionStart(source, context) {
       await settle();
-      const guides = connections().flatMap(({ server, instructions }) =>
-        instructions
-          ? `The MCP server ${server.name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`
-          : [],
-      );
-      return guides.join("\n\n") || undefined;
+      return untoldInstructions(context, source === "compact");
     },
     async onClose(reason) {
       if (reason === "exit") await Promise.all(connections().map((connection) => connection.close()));

@@ -1,23 +1,24 @@
 // Turns what a server's tool returns into what the Messages API accepts.
+
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import type { ToolResult } from "../../agent/tool.js";
 import type { ImageBlock } from "../../model/types.js";
 import type { Shell } from "../../shell/types.js";
-import { sniffImage } from "../../workspace/image.js";
+import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../../workspace/image.js";
 import { count } from "../../workspace/text.js";
 
-/** For all of one result's images together. */
-const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
 const MAX_IMAGES = 8;
 
 export function adaptResult(result: CallToolResult, maxCharacters: number, shell: Shell): ToolResult {
   const { content = [], structuredContent, isError } = result;
   const images: ImageBlock[] = [];
+  // For all of the images together.
   let room = MAX_IMAGE_BYTES;
   const binary = (base64: string, type = "binary"): string => {
     const bytes = Buffer.from(base64, "base64");
     const image = images.length < MAX_IMAGES && bytes.length <= room && sniffImage(bytes);
-    if (!image) return `[${type}, ${count(bytes.length, "byte")}, left out]`;
+    if (!image || Math.max(image.width, image.height) > MAX_IMAGE_SIDE)
+      return `[${type}, ${count(bytes.length, "byte")}, left out]`;
     room -= bytes.length;
     const data = bytes.toString("base64");
     images.push({ type: "image", source: { type: "base64", media_type: image.mediaType, data } });

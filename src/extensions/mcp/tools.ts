@@ -27,19 +27,9 @@ const keywords = {
   $defs: keyword(z.record(z.string(), subschema)),
 };
 
-/** The API refuses a union at the top, so its branches' fields are merged. */
 const inputSchema = z
   .looseObject({ ...keywords, type: z.literal("object").optional() })
-  .transform(({ $schema: _, oneOf, anyOf, allOf, ...schema }) => {
-    const branches = [oneOf ?? [], anyOf ?? [], allOf ?? []].flat();
-    const properties: JsonObject = Object.assign({}, ...[...branches, schema].map((part) => part.properties));
-    const rules = `The input must also satisfy ${JSON.stringify({ oneOf, anyOf, allOf })}`;
-    return { ...schema, type: "object", properties, ...(branches.length > 0 && { description: rules }) };
-  })
-  .refine(
-    ({ properties }) => Object.keys(properties).every((name) => /^[\w.-]{1,64}$/.test(name)),
-    "the API refuses the name of a field",
-  );
+  .transform(({ $schema: _, properties = {}, ...schema }) => ({ ...schema, type: "object", properties }));
 
 const listedTool = z.object({
   name: z.string().min(1),

@@ -1,4 +1,5 @@
 // The agent's notes on a project: one file, which it keeps with its ordinary tools.
+
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Extension } from "../../agent/extension.js";
@@ -9,6 +10,7 @@ import { fingerprint } from "../../workspace/fingerprint.js";
 import { realPath } from "../../workspace/paths.js";
 import { writeFileSafely } from "../../workspace/safe-write.js";
 import { cutMiddle, withCommas } from "../../workspace/text.js";
+import { isInOpening } from "../opening.js";
 
 const MAX_CHARACTERS = 20_000;
 const MAX_FILE_BYTES = 8 * MIB;
@@ -54,6 +56,11 @@ export function createMemory(services: Services): Extension {
       return notes.trim() ? `${where}\n${render(notes)}` : where;
     },
 
+    async onCompact() {
+      const notes = await load();
+      const text = notes.trim() && render(notes);
+      return isInOpening(services.session, text) ? undefined : text;
+    },
     commands: [
       {
         name: "remember",

@@ -41,6 +41,7 @@ export function createPlan({ policy }: Services, fallback: PermissionMode): Tool
     description: "Show the user your finished plan. If they approve it, plan mode ends and you carry it out.",
     input: z.object({ plan: z.string().min(1).describe("The whole plan, in Markdown") }),
     mainAgentOnly: true,
+    keepOutput: true,
     label: () => `carry out the plan in ${workMode} mode`,
     access: () => [{ kind: "consent" }],
     preview: async ({ plan }) => ({ text: plan }),

@@ -47,7 +47,7 @@ export async function createSkills(
   };
   async function load(skill: Skill, args: string, context: Context): Promise<string> {
     const text = await (await import("./load.js")).loadSkill(skill, args, allow, context, services);
-    context.record("skill", skill.name);
+    context.record("skill", { name: skill.name, text: cutMiddle(text, MAX_BODY_CHARACTERS) });
     return text;
   }
 
@@ -96,13 +96,25 @@ export async function createSkills(
       const text = listed.length > 0 && listing(listed, services);
       if (text && !isInOpening(services.session, text)) return text;
     },
-    onCompact(_, context) {
-      const used = new Set(context.records("skill"));
-      if (used.size > 0) return `Skills that were in use, to load again if they still apply: ${[...used].join(", ")}`;
-    },
+    onCompact: (_, context) => loadedSkills(context, services),
     onTurnEnd: revoke,
     onClose: revoke,
   };
+}
+
+/** The skills that were loaded, word for word and the latest first, as far as they leave the window room. */
+function loadedSkills(context: Context, { model }: Services): string {
+  const schema = z.object({ name: z.string(), text: z.string() });
+  const loads = context.records("skill").flatMap((data) => schema.safeParse(data).data ?? []);
+  const latest = new Map(loads.map(({ name, text }) => [name, text]));
+  let room = Math.min(MAX_BODY_CHARACTERS, model.contextWindow / 2);
+  const parts = [...new Set(loads.map(({ name }) => name).reverse())].map((name) => {
+    const text = latest.get(name) ?? "";
+    if (text.length > room) return `The skill ${name} was in use. Load it again if it still applies.`;
+    room -= text.length;
+    return `The skill ${name}, as it was loaded:\n${text}`;
+  });
+  return parts.join("\n\n");
 }
 
 /** A rule may name a plugin's skill either way too. */

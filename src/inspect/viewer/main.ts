@@ -3,7 +3,7 @@
 import { lastOfType, ofType, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { formatCost, formatTokens, promptTokens, totalSpend } from "../../session/spend.js";
-import { count, percent, withCommas } from "../../workspace/text.js";
+import { count, oneLine, percent, withCommas } from "../../workspace/text.js";
 import type { PageData } from "../data.js";
 import { originsOf } from "./blocks.js";
 import { createChart } from "./chart.js";
@@ -41,7 +41,7 @@ function totals(records: LogRecord[], steps: Step[]): HTMLElement {
   const spend = totalSpend(records);
   const peak = steps.reduce((most, { reply }) => Math.max(most, reply ? promptTokens(reply.usage) : 0), 0);
   const figures: [label: string, value: string][] = [
-    ["requests", withCommas(steps.length)],
+    ["requests", withCommas(steps.length + ofType(records, "spend").length)],
     spend.costUsd ? ["cost", formatPrice(spend.costUsd)] : ["price unknown", formatCost(spend)],
     ["from cache", percent(spend.usage.cacheRead, promptTokens(spend.usage))],
     ["cache misses", withCommas(steps.filter((step) => step.miss).length)],
@@ -52,7 +52,10 @@ function totals(records: LogRecord[], steps: Step[]): HTMLElement {
 
 function agentTabs(current: number): Child {
   const tabs = logs.map((records, log) => {
-    const name = log === 0 ? "Main agent" : (headers[log]?.subagent?.type ?? "Subagent");
+    const name =
+      log === 0
+        ? "Main agent"
+        : `${headers[log]?.subagent?.type ?? "Subagent"}: ${oneLine(statusOf(records).title, 24)}`;
     const tab = el("a", name, el("span.size", String(ofType(records, "request").length)));
     return Object.assign(tab, {
       href: `#${log}/1`,
