@@ -3,7 +3,7 @@
 import { ModelError } from "../model/errors.js";
 import { CUT_STOPS } from "../model/reply.js";
 import type { InputBlock, Reply } from "../model/types.js";
-import { textOf } from "../session/chain.js";
+import { lastOfType, textOf } from "../session/chain.js";
 import { totalSpend } from "../session/spend.js";
 import { messageOf, UserError } from "../workspace/errors.js";
 import { count } from "../workspace/text.js";
@@ -35,8 +35,10 @@ export async function runTurn(turn: Turn, prompt: InputBlock[]): Promise<TurnRes
     await takeSteps(turn);
   } catch (error) {
     failure = error;
-    // A prompt that cannot fit would fail every later request too.
-    if (error instanceof ModelError && error.fault === "overflow" && turn.steps === 0) session.moveHead(headBefore);
+    // A prompt that cannot fit, or that is refused outright, would fail every later request too.
+    const cannotFit = error instanceof ModelError && error.fault === "overflow" && turn.steps === 0;
+    const isRefused = turn.steps === 1 && lastOfType(session.chain(), "reply")?.stopReason === "refusal";
+    if (cannotFit || isRefused) session.moveHead(headBefore);
   }
   return {
     ...resultOf(turn, failure),
@@ -73,7 +75,10 @@ async function takeSteps(turn: Turn): Promise<void> {
 
     const event = { text: turn.text, resumed: resumes > 0 };
     const objections = await fire(conversation.extensions, context, (extension) => extension.onStop?.(event, context));
-    if (objections.length === 0) return;
+    if (objections.length === 0) {
+      if (!turn.text.trim() && !context.subagent) context.notify("The model ended its turn without an answer.");
+      return;
+    }
     if (++resumes > MAX_RESUMES) {
       return context.notify(
         `A Stop hook sent the agent back to work ${MAX_RESUMES} times; the turn ends here.`,
@@ -92,7 +97,7 @@ async function takeSteps(turn: Turn): Promise<void> {
 /** For a reply that did not end by itself: makes the next request fit to go on, or ends the turn with the reason. */
 async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply, times: number): Promise<void> {
   if (stopReason === "refusal") {
-    const advice = "Rephrase the request, or try another model with /model.";
+    const advice = `${turn.steps > 1 ? "/undo takes the turn back. " : ""}Rephrase the request, or try another model with /model.`;
     throw new TurnStop("error", `The model refused this request${explanation ? ` (${explanation})` : ""}. ${advice}`);
   }
   if (stopReason !== "pause_turn" && !CUT_STOPS.includes(stopReason)) {

@@ -79,6 +79,7 @@ function replDir(words: string[], flags: Flags): string | undefined {
       `"${text}" is not a folder. To run it as a task: minicoder -p "${text}". To make that folder: minicoder "./${text}".`,
     );
   }
+  if (/^(help|version)$/.test(text) && !existsSync(text)) throw new UserError(`Use minicoder --${text}.`);
   // minicoder -r ./project
   if (words.length > 0 || typeof flags.resume !== "string" || !isPathOfFolder(flags.resume)) return words[0];
   const dir = flags.resume;

@@ -50,7 +50,10 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   const parts = await check("settings", () =>
     makeParts(
       options,
-      { headless: true, onEvent: (event) => event.type === "notice" && notices.push(event.text) },
+      {
+        headless: true,
+        onEvent: (event) => event.type === "notice" && event.level === "warning" && notices.push(event.text),
+      },
       new AbortController().signal,
     ),
   );

@@ -69,7 +69,8 @@ const OPTIONS_OF_FLAGS = new Map([
 ]);
 
 function inOptionTerms<T extends { error?: string }>(result: T): T {
-  return { ...result, error: result.error?.replace(/--[\w-]+/g, (flag) => OPTIONS_OF_FLAGS.get(flag) ?? flag) };
+  if (!result.error) return result;
+  return { ...result, error: result.error.replace(/--[\w-]+/g, (flag) => OPTIONS_OF_FLAGS.get(flag) ?? flag) };
 }
 
 /** A misspelt option is an error: it could be the one that was meant to limit the run. */

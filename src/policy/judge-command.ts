@@ -1,4 +1,6 @@
 // The shell parser is loaded only when a rule needs it.
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
 import type { CommandLine } from "./commands.js";
 import {
   ALLOW,
@@ -48,7 +50,9 @@ export async function judgeCommand(
   if (leaves && !excluded) {
     const pattern = (await import("./commands.js")).suggestPattern(command, line ?? (await read(command)));
     const description = `\`${pattern}\` outside the sandbox, from now on`;
-    const hint = "Allow it with sandbox.excludedCommands in settings, or --no-sandbox";
+    const hint =
+      (await partlyExcluded(standing, command)) ??
+      "Allow it with sandbox.excludedCommands in settings, or --no-sandbox";
     return ask(
       "it would run outside the sandbox",
       hint,
@@ -57,9 +61,12 @@ export async function judgeCommand(
   }
 
   const isAuto = standing.mode === "auto";
-  if (granted || allowsWholeTool(standing, tool) || (isAuto && (confinement !== "none" || excluded))) return ALLOW;
+  const removesGit = isAuto && confinement === "sandboxed" && (await removesRepository(standing, command));
+  if (granted || allowsWholeTool(standing, tool)) return ALLOW;
+  if (isAuto && !removesGit && (confinement !== "none" || excluded)) return ALLOW;
   if (patterns.length > 0 && coversCommand(patterns, command, line ?? (await read(command)))) return ALLOW;
   const hint = allowFlag(command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
+  if (removesGit) return ask("it would delete the repository, which /undo cannot bring back", hint, always);
   if (confinement === "none") return ask("no sandbox works here", isAuto ? `${hint} or --no-sandbox` : hint, always);
   return ask(telling("no rule allows this command"), `${hint} or --permission-mode auto`, always);
 }
@@ -69,6 +76,25 @@ export async function isExcluded({ excludedCommands, mode }: Standing, command: 
   return (
     excludedCommands.length > 0 && mode !== "plan" && coversCommand(excludedCommands, command, await read(command))
   );
+}
+
+/** For a command that is not excluded as a whole: what to do instead, if a part of it is. */
+export async function partlyExcluded(
+  { excludedCommands, mode }: Standing,
+  command: string,
+): Promise<string | undefined> {
+  if (excludedCommands.length === 0 || mode === "plan") return undefined;
+  const { suspects } = await read(command);
+  const pattern = excludedCommands.find((each) => suspects.some((text) => matchesWords(each, text)));
+  return pattern && `\`${pattern}\` runs outside the sandbox only on its own: with no pipe, cd, redirection or $(…).`;
+}
+
+/** Commits need `.git` to be writable, so the sandbox cannot guard it. This catches only the plain mistake. */
+async function removesRepository({ places }: Standing, command: string): Promise<boolean> {
+  if (!/\brm\b.*\.git\b/s.test(command) || !existsSync(join(places.projectRoot, ".git"))) return false;
+  const targets = (await read(command)).suspects.flatMap((text) => (text.startsWith("rm ") ? text.split(" ") : []));
+  const vital = ["", "*", "objects", "refs"].map((name) => join(places.projectRoot, ".git", name));
+  return targets.some((target) => vital.includes(resolve(places.cwd, target)));
 }
 
 async function read(command: string): Promise<CommandLine> {

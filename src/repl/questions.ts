@@ -44,7 +44,9 @@ export async function approve(
     }
     if (NO.test(answer)) return { allow: false, message: "The user said no to this call. Do not work around that." };
     // A slip of the finger, or a command, is no instruction for the model.
-    if (/^[ -~]?$|^\/\w+$/.test(answer) || ALWAYS.test(answer)) continue;
+    const isCommand = /^\/[a-z]+( \S+)?$|^(exit|quit)$/i.test(answer);
+    if (isCommand) view.remark("answer first, or stop the turn with Esc", style.yellow);
+    if (isCommand || /^[ -~]?$/.test(answer) || ALWAYS.test(answer)) continue;
     view.remark("your message was passed on", style.dim);
     return { allow: false, message: `The user said no to this call, and wrote: ${answer}` };
   }

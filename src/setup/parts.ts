@@ -55,7 +55,7 @@ export async function makeParts(options: RunOptions, host: Host, closing: AbortS
   const askTrust = host.approve && host.ask && ((question: Question) => ask(question, closing));
   const trust = createTrust({ places, trustAll: options.trust ?? false, ask: askTrust, warn });
   const settings = await loadSettings(options, places, trust, warn);
-  ensureWorkDir(places.cwd);
+  if (ensureWorkDir(places.cwd)) emit({ type: "notice", level: "info", text: `created the folder ${places.cwd}` });
 
   const keyVariables = Object.values(settings.models).flatMap((model) => model.apiKeyEnv ?? []);
   const keys = findKeys(env, keyVariables, options.apiKey);

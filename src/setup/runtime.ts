@@ -62,6 +62,9 @@ export async function startRuntime(options: RunOptions, host: Host): Promise<Run
   const closing = new AbortController();
   const parts = await makeParts(options, host, closing.signal);
   const { session, source } = openSession(parts.store, options);
+  if (options.continue && source === "startup") {
+    parts.emit({ type: "notice", level: "info", text: "There is no session to continue here, so this is a new one." });
+  }
   try {
     const runtime = new WiredRuntime(parts, host, closing, session, source);
     // The probe runs in another process while the rest loads.

@@ -8,6 +8,7 @@ import type { ShellOptions } from "./types.js";
 
 /** A pipe into `tail` hides the exit code, so these count without one. */
 const UNMISTAKABLE = /: (Read-only file system|Device or resource busy|Permission denied)$|\b(EROFS|EACCES): /m;
+const HIDDEN_FROM_GIT = /^error: .*: (can only add regular files|unsupported file type)/m;
 const NOT_EXECUTABLE = 126;
 const READ_ONLY = /Read-only file system|EROFS/i;
 const PROTECTED = /Device or resource busy|EBUSY|(could not|unable to) (write|lock) .*config/i;
@@ -23,6 +24,10 @@ export function sandboxHint(
   confinement: Confinement,
   options: ShellOptions,
 ): string | undefined {
+  // A run outside the sandbox would expose the file that a rule hides.
+  if (HIDDEN_FROM_GIT.test(result.output)) {
+    return "A Read deny rule hides that file, so git cannot add it and shows it as changed. Stage the other files by name.";
+  }
   const cause = likelyCause(command, result, confinement, options);
   return (
     cause &&

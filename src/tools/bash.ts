@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { ToolContext } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
+import { partlyExcluded } from "../policy/judge-command.js";
 import type { Ending, RunResult } from "../shell/results.js";
 import type { Job } from "../shell/types.js";
 import { oneLine } from "../workspace/text.js";
@@ -41,6 +42,9 @@ export function createBashTool({ shell, policy }: Services, { timeoutSeconds, ma
         const next = timeoutMs < maxMs ? `Give a longer timeout (in ms, at most ${maxMs}), or use` : "Use";
         result.remarks.push(`It was killed at its limit of ${timeoutMs} ms. ${next} run_in_background.`);
       }
+      const isConfined = sandboxed && !/off|none/.test((await shell.sandbox()).tier);
+      const advice = isConfined && (await partlyExcluded(policy, command));
+      if (advice) result.remarks.push(`This ran in the sandbox. ${advice}`);
       const { exitCode, durationMs, spillPath, output, interrupted } = result;
       return {
         text: describeRun(result),

@@ -1,4 +1,5 @@
 // What Write and Edit share: each only says what a file's new text is.
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { ToolContext } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
@@ -66,6 +67,8 @@ export function changesFile<Input extends { file_path: string }>(
     },
 
     async run(input, context) {
+      // Making it again would leave the user with two projects.
+      if (!existsSync(context.cwd)) throw new ToolError(`Not run: the work dir ${context.cwd} no longer exists.`);
       const old = await openOldFile(await target.permitted(input, context), context, services);
       const { path, name } = old;
       const { text, added, report, response } = plan(input, old, context);

@@ -33,12 +33,13 @@ export function projectFolders({ cwd, projectRoot }: Pick<Places, "cwd" | "proje
   return cwd === projectRoot ? [cwd] : [...projectFolders({ cwd: dirname(cwd), projectRoot }), cwd];
 }
 
-export function ensureWorkDir(cwd: string): void {
+/** True if it had to be made. */
+export function ensureWorkDir(cwd: string): boolean {
   try {
     if (statSync(cwd, { throwIfNoEntry: false })?.isDirectory() === false) {
       throw new UserError(`${cwd} is a file, not a folder. Name the project's folder, such as ${dirname(cwd)}.`);
     }
-    mkdirSync(cwd, { recursive: true });
+    return mkdirSync(cwd, { recursive: true }) !== undefined;
   } catch (error) {
     if (error instanceof UserError) throw error;
     throw new UserError(

@@ -109,3 +109,10 @@ test("a key that a tool comes across is hidden, and a file cannot be rewritten w
   const everything = [stdout, stderr, JSON.stringify(world.api.requests), readFileSync(world.sessionFiles()[0])];
   expect(everything.filter((text) => text.includes(KEY))).toEqual([]);
 });
+
+test("a refused prompt is not sent again, and an empty answer is said to be one", async () => {
+  const world = await createWorld({ replies: [{ stop: "refusal" }, { text: "" }] });
+  const { stdout } = await world.repl(["the refused words", "other words"]);
+  expect(JSON.stringify(world.api.requests[1])).not.toContain("refused words");
+  expect(stdout).toContain("ended its turn without an answer");
+});

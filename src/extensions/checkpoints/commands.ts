@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import * as z from "zod";
 import type { Context } from "../../agent/context.js";
 import type { CommandOutput } from "../../agent/extension.js";
@@ -9,7 +10,8 @@ import { UserError } from "../../workspace/errors.js";
 import { isInside } from "../../workspace/paths.js";
 import type { Places } from "../../workspace/places.js";
 import { count, oneLine } from "../../workspace/text.js";
-import { firstOf, letterOf, shownPath, textDiff, unseenEdits, withoutParents } from "./receipt.js";
+import { lastCopies } from "./last-copies.js";
+import { firstOf, headGone, letterOf, shownPath, textDiff, unseenEdits, withoutParents } from "./receipt.js";
 import { planRestore, restore } from "./restore.js";
 import { IGNORED } from "./scan.js";
 import { childPath, type Difference, type Entry, listingOf } from "./tree.js";
@@ -22,15 +24,21 @@ const MAX_DIFF_CHARACTERS = 1_000_000;
 
 export async function undo(services: Services, args: string, context: Context): Promise<CommandOutput> {
   if (args) throw new UserError("/undo takes back one turn and takes no argument. Run it again to go further back.");
-  const { places, session } = services;
+  const { places, session, shell } = services;
   const turn = lastTurn(session.chain());
   const prompt = turn.find(isPrompt);
   if (!prompt) return { text: "nothing to undo" };
   const found = changesHere(places, turn);
-  const { steps, left } = planRestore(places, found.changes);
+  const { steps, left } = planUndo(places, found, prompt.time);
+  const jobs = shell.jobs.filter(({ ending, startedAt }) => !ending && startedAt >= prompt.time);
   const draft = textOf(prompt.content.slice(0, 1));
   const files = withoutParents(steps).length;
-  const preview = [...actions(places, steps), ...firstOf(left, MAX_LEFT_LINES), ...gaps(services, turn, found)];
+  const preview = [
+    ...actions(places, steps),
+    ...jobs.map(({ id, command }) => `stop ${id}: ${oneLine(command, 60)}`),
+    ...firstOf(left, MAX_LEFT_LINES),
+    ...gaps(services, turn, found),
+  ];
   const answer = await context.ask({
     text: files > 0 ? `undo ${count(files, "file")} and this turn?` : "undo this turn?",
     detail: [`turn: ${oneLine(draft, 70)}`, ...preview].join("\n"),
@@ -38,6 +46,7 @@ export async function undo(services: Services, args: string, context: Context): 
   });
   if (answer !== "y") return { text: "nothing was undone" };
 
+  await Promise.all(jobs.map((job) => job.stop()));
   // Files may have been saved while the question was up.
   const final = planRestore(places, steps);
   await carryOut("undo", places, final.steps);
@@ -86,6 +95,20 @@ export async function diff({ places, session }: Services, args: string): Promise
   return { text: "no file has changed in this session" };
 }
 
+function planUndo(places: Places, found: Changes, startedAt: number): ReturnType<typeof planRestore> {
+  const last = lastCopies(places, found, startedAt);
+  const copies = new Set(last?.changes);
+  const plan = planRestore(
+    places,
+    found.changes.filter((change) => !copies.has(change)),
+  );
+  if (!last) return plan;
+  const paths = new Set(last.changes.map(({ path }) => path));
+  const names = last.changes.filter(({ path }) => !paths.has(dirname(path))).map((change) => shownPath(places, change));
+  const kept = `keep ${firstOf(names).join(", ")}: ${last.reason}`;
+  return { ...plan, left: [kept, ...plan.left] };
+}
+
 /** A turn's paths are relative, so they follow a folder that has moved, but must not be applied to another one. */
 function changesHere(places: Places, turn: LogRecord[]): Changes {
   const found = changesIn(places, turn);
@@ -126,7 +149,9 @@ function gaps({ places, policy }: Services, turn: LogRecord[], found: Changes): 
     ...lines(late, (name) => `keep ${name}: it changed while no command ran`),
     ...lines([...unseenEdits(places, turn, found).keys()], (name) => `cannot restore ${name}: there is no snapshot`),
     ...problems.map(notAll),
-    ...(oldCommit ? [`commits are not undone: HEAD moved from ${oldCommit}`] : []),
+    ...(oldCommit
+      ? [found.headIsGone ? headGone(oldCommit) : `commits are not undone: HEAD moved from ${oldCommit}`]
+      : []),
     ...(unwatched.length > 0
       ? [`not covered: what commands did in ${lines(unwatched, (name) => `${name}/`).join(" ")}`]
       : []),

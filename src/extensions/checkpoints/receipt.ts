@@ -78,6 +78,8 @@ export async function receipt({ places, session }: Services, lastCommand?: LastC
   const turn = lastTurn(session.chain());
   const found = changesIn(places, turn);
   const named = withoutParents(found.changes);
+  // Where not all fit, deletions are what the user most needs to see.
+  if (named.length > MAX_NAMED) named.sort((a, b) => Number(Boolean(a.after)) - Number(Boolean(b.after)));
   const items: string[] = [];
   const deadline = Date.now() + MAX_COUNTING_MS;
   for (const change of named.slice(0, MAX_NAMED)) {
@@ -92,13 +94,18 @@ export async function receipt({ places, session }: Services, lastCommand?: LastC
     lines.push(`written: ${firstOf([...unseen.keys()].map((path) => shownPath(places, { path }))).join(" · ")}`);
   }
   lines.push(...found.problems.map((problem) => `not every change was measured: ${problem}`));
-  if (found.oldCommit) lines.push(`HEAD moved from ${found.oldCommit}; /undo leaves commits as they are`);
+  if (found.oldCommit && found.headIsGone) lines.push(headGone(found.oldCommit));
+  else if (found.oldCommit) lines.push(`HEAD moved from ${found.oldCommit}; /undo leaves commits as they are`);
   if (lastCommand) lines.push(commandLine(places, lastCommand, [...found.changedFrom, ...unseen]));
   return lines;
 }
 
+export function headGone(oldCommit: string): string {
+  return `HEAD moved from ${oldCommit} to no commit: if .git was deleted or damaged, /undo cannot repair it`;
+}
+
 function commandLine(places: Places, { text, exitCode, head }: LastCommand, changes: [string, number][]): string {
-  const line = `last command: ${oneLine(text, 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
+  const line = `last command: ${oneLine(text.trim().replaceAll("\n", " ⏎ "), 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
   // A note in the memory does not put a test's result in doubt.
   const files = changes.filter(([path]) => !shownPath(places, { path }).startsWith(MEMORY));
   if (files.length === 0) return line;

@@ -30,6 +30,8 @@ export type Mark = z.infer<typeof markSchema>;
 
 export interface Change extends Difference {
   by: string;
+  /** The id of the mark that began the first call that changed it. */
+  firstMark: number;
   /** Set if the user saved it between two calls. `before` is then that version, and this is the first. */
   earlier?: Difference;
 }
@@ -45,6 +47,8 @@ export interface Changes {
   tree?: Entry;
   /** Set when HEAD moved. */
   oldCommit?: string;
+  /** HEAD named a commit before, and names none now. */
+  headIsGone: boolean;
   problems: string[];
 }
 
@@ -91,18 +95,19 @@ export function changesIn(places: Places, records: readonly LogRecord[]): Change
     changedFrom,
     tree: new Map(marks.flatMap(({ snapshot }) => snapshot)).get(".") ?? undefined,
     oldCommit: commits[0] === commits.at(-1) ? undefined : commits[0] || "no commit",
+    headIsGone: Boolean(commits[0]) && !commits.at(-1),
     problems: [...problems],
   };
 }
 
-function between(places: Places, start: Mark, end: Mark): Iterable<Change> {
+function between(places: Places, start: Mark & { id: number }, end: Mark): Iterable<Change> {
   const found = new Map<string, Change>();
   const [older, newer] = [new Map(start.snapshot), new Map(end.snapshot)];
   for (const [path, by] of start.watching) {
     if (!older.has(path) || !newer.has(path)) continue;
     const pair = { path, before: older.get(path) ?? undefined, after: newer.get(path) ?? undefined };
     for (const difference of differences(places, pair)) {
-      if (!found.has(difference.path)) found.set(difference.path, { ...difference, by });
+      if (!found.has(difference.path)) found.set(difference.path, { ...difference, by, firstMark: start.id });
     }
   }
   return found.values();

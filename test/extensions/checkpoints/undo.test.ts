@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { findPlaces } from "../../../src/workspace/places.js";
 import { testWith } from "../../support/world.js";
@@ -241,4 +242,28 @@ test("a stop during the first snapshot ends it, and the next turn is covered", a
     "and 1,460 more",
   );
   expect(rig.warnings).toEqual([]);
+});
+
+test("undo keeps what may be the only copy of something that no snapshot holds", async () => {
+  const files = { ".gitignore": "data/\n", "dump.sql": "x".repeat(9 * MIB), small: "s", ...many("data", 250) };
+  const rig = createRig(files);
+  const move = (from, to) => fs.renameSync(rig.path(from), rig.path(to));
+  async function undone(...commands) {
+    await rig.turn(async () => {
+      for (const command of commands) await rig.command(command);
+    });
+    return rig.slash("undo");
+  }
+  await sleep(100);
+
+  const shown = await undone(() => [move("data/0", "taken"), move("small", "renamed")]);
+  expect(shown).toContain("keep taken: it was moved here");
+  expect([read(rig, "taken"), read(rig, "small"), fs.existsSync(rig.path("renamed"))]).toEqual(["x", "s", false]);
+
+  const pack = [() => rig.write({ "dump.gz": "z".repeat(9000) }), () => fs.rmSync(rig.path("dump.sql"))];
+  expect(await undone(...pack, () => rig.write({ later: "l" }))).toContain("keep dump.gz: it may hold the only copy");
+  expect([fs.existsSync(rig.path("dump.gz")), fs.existsSync(rig.path("later"))]).toEqual([true, false]);
+
+  expect(await undone(() => move("data", "dataset"))).toContain("keep dataset/: it may hold the only copy of data/");
+  expect(fs.readdirSync(rig.path("dataset"))).toHaveLength(249);
 });

@@ -1,0 +1,44 @@
+// Where the sandbox or the policy is in the way, the model hears what would help.
+import { renameSync } from "node:fs";
+import { expect, test } from "vitest";
+import { bash, call } from "../support/fake-api.js";
+import { runCommands, testUnder } from "../support/sandbox.js";
+import { createWorld, testWith } from "../support/world.js";
+
+const sandboxed = testUnder("bubblewrap", testWith("git"));
+
+sandboxed("removing the repository asks, a hidden file and a piped exclusion are explained", async () => {
+  const homeFiles = { ".minicoder/settings.json": { sandbox: { excludedCommands: ["true *"] } } };
+  const world = await createWorld({ files: { ".env": "A=1", "clone/.git/HEAD": "" }, homeFiles });
+  const commands = {
+    add: "git init -q && git add .env",
+    own: "rm -rf ./.git/",
+    other: "rm -rf clone/.git",
+    piped: "true x | cat",
+  };
+  const { add, own, other, piped } = await runCommands(world, commands, ["--disallowedTools", "Read(.env)"]);
+  expect(add).toContain("Stage the other files by name");
+  expect(add).not.toContain("dangerouslyDisableSandbox");
+  expect(own).toMatch(/^Denied: it would delete the repository/);
+  expect(other).toBe("(exit code 0)");
+  expect(piped).toContain("`true *` runs outside the sandbox only on its own");
+});
+
+test("Write does not make a work dir again that has moved", async () => {
+  const world = await createWorld();
+  world.api.replies.push(() => {
+    renameSync(world.cwd, `${world.cwd}-moved`);
+    return call("Write", { file_path: "a", content: "a" });
+  });
+  await world.run([world.cwd, "-p", "go"], { cwd: world.root });
+  expect([world.api.results()[0].text, world.exists(".")]).toEqual([
+    expect.stringContaining("no longer exists"),
+    false,
+  ]);
+});
+
+test("/undo stops the jobs that the turn started", async () => {
+  const world = await createWorld({ replies: [bash("sleep 50", { run_in_background: true })] });
+  const { stdout } = await world.repl(["go", "/undo", "y", "/jobs"], ["--no-sandbox"]);
+  expect(stdout).toMatch(/stop job1: sleep 50.*job1 +stopped/s);
+});
