@@ -72,7 +72,7 @@ export class Launcher {
       const output = pipe?.fd ?? "pipe";
       subprocess = execa<Options>(file, words, {
         ...{ cwd, env: confinement?.env ?? env, extendEnv: false, detached: true, buffer: false, reject: false },
-        stdio: [onData ? "ignore" : "pipe", output, output] as Options["stdio"],
+        stdio: [onData ? "ignore" : "pipe", output, output, "pipe"] as Options["stdio"],
       });
     } catch (error) {
       throw new ToolError(`Could not start ${program}: ${messageOf(error)}`);

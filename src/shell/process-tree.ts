@@ -25,16 +25,22 @@ export interface Supervised {
 }
 
 /**
+ * A process is tied to the agent's life only some moments after its start, and a kill could fall in between. Once it
+ * is tied, it writes to descriptor 3, which fails if the agent is gone.
+ */
+const IF_AGENT_LIVES = "echo >&3 || exit";
+
+/**
  * Runs before a process that has no pid namespace. Linux ignores the limit on file locks, but every descendant
  * inherits it and /proc shows it. So it marks a tree in a way that survives setsid, `env -i` and a daemon's fork.
  */
-export const MARK_SCRIPT = 'ulimit -S -x "$1" 2>/dev/null; shift; exec "$@"';
+export const MARK_SCRIPT = `ulimit -S -x "$1" 2>/dev/null; ${IF_AGENT_LIVES}; shift; exec "$@" 3>&-`;
 
 /**
  * Process 1 of a pid namespace: when it exits, the kernel kills the rest. It makes the file `$1` if there is any.
  * Its own stderr is closed off, where the shell would report each signal.
  */
-export const INIT_SCRIPT = `exec 3>&2 2>/dev/null; (shift; exec "$@" 2>&3 3>&-); code=$?
+export const INIT_SCRIPT = `${IF_AGENT_LIVES}; exec 3>&2 2>/dev/null; (shift; exec "$@" 2>&3 3>&-); code=$?
 kill -0 -1 && sleep ${STRAGGLER_MS / 1000}; kill -0 -1 && : >"$1"; exit $code`;
 
 /** `child` must lead its own session. It has either a `mark` or a pid namespace, which ends with it. */

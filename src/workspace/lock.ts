@@ -67,7 +67,7 @@ function liveClaims(home: string, key: string): string[] {
 }
 
 /** Tells a process from a later one with the same id. Undefined when it is dead, "0" where there is no /proc. */
-function startTime(pid: number): string | undefined {
+export function startTime(pid: number): string | undefined {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");

@@ -1,11 +1,12 @@
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { uniqueName, withDraft } from "./drafts.js";
 import { codeOf, messageOf, ToolError } from "./errors.js";
 import { expectRegularFile, fileError } from "./files.js";
 import { openPinned, withPinnedPath } from "./pinned-path.js";
 
 export interface WriteOptions {
-  /** Holds the old content during a write that cannot be atomic. */
+  /** Holds a note of the temporary file, or the old content during a write that cannot be atomic. */
   backupDir: string;
   /** The permissions to end with; a read-only file is then replaced too. Default: those it had. */
   mode?: number;
@@ -21,14 +22,16 @@ const CANNOT_REPLACE = ["EBUSY", "EXDEV", "EPERM", "EACCES", "EROFS", "EINVAL"];
 export async function writeFileSafely(path: string, bytes: Uint8Array, options: WriteOptions): Promise<void> {
   try {
     withPinnedPath(path, true, (pinned) => {
+      const replaceWith = (mode?: number, old?: fs.Stats): void =>
+        withDraft(dirname(path), options.backupDir, (draft) => replace(pinned, draft, bytes, mode, old));
       const old = fs.lstatSync(pinned, { throwIfNoEntry: false });
-      if (!old) return replace(pinned, bytes, options.mode);
+      if (!old) return replaceWith(options.mode);
       expectRegularFile(old, path);
       if (options.mode === undefined) expectWritable(pinned, old, path);
       // Under node_modules a file's other names belong to a package store, which other projects share.
       if (old.nlink > 1 && !path.includes("/node_modules/")) return overwrite(pinned, bytes, options);
       try {
-        replace(pinned, bytes, options.mode ?? old.mode & 0o7777, old);
+        replaceWith(options.mode ?? old.mode & 0o7777, old);
       } catch (error) {
         if (old.nlink > 1 || !CANNOT_REPLACE.includes(codeOf(error) ?? "")) throw error;
         overwrite(pinned, bytes, options);
@@ -46,8 +49,8 @@ function expectWritable(pinned: string, stats: fs.Stats, path: string): void {
   fs.accessSync(pinned, fs.constants.W_OK);
 }
 
-function replace(pinned: string, bytes: Uint8Array, mode?: number, old?: fs.Stats): void {
-  const temporary = join(dirname(pinned), `.minicoder-${uniqueName()}.tmp`);
+function replace(pinned: string, draft: string, bytes: Uint8Array, mode?: number, old?: fs.Stats): void {
+  const temporary = join(dirname(pinned), draft);
   const descriptor = fs.openSync(temporary, "wx", mode === undefined ? 0o666 : 0o600);
   try {
     fs.writeFileSync(descriptor, bytes);
@@ -100,8 +103,4 @@ function fill(descriptor: number, bytes: Uint8Array): void {
   for (let done = 0; done < bytes.length; ) done += fs.writeSync(descriptor, bytes, done, bytes.length - done, done);
   fs.ftruncateSync(descriptor, bytes.length);
   fs.fsyncSync(descriptor);
-}
-
-function uniqueName(): string {
-  return `${process.pid}-${Math.random().toString(36).slice(2)}`;
 }

@@ -25,6 +25,23 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
     expect(processesWith(tag)).toEqual([]);
   });
 
+  test(`a command that starts as the agent is killed does not outlive it (${tier})`, async () => {
+    const tag = uniqueSeconds();
+    // The sandbox's program waits until the agent is dead, so that the kill always falls into the gap.
+    const killer = `const { prototype } = require("node:child_process").ChildProcess, { spawn } = prototype;
+      prototype.spawn = function (options) {
+        if (!options.args.includes("sleep ${tag}")) return spawn.call(this, options);
+        const late = ["sh", "-c", 'sleep 0.3; "$@"; : >~/ended', "sh", options.file, ...options.args.slice(1)];
+        spawn.call(this, { ...options, file: "/bin/sh", args: late });
+        process.kill(process.pid, "SIGKILL");
+      };`;
+    const world = await createWorld({ replies: [bash(`sleep ${tag}`)], homeFiles: { "kill.cjs": killer } });
+    const env = { NODE_OPTIONS: `--require ${world.home}/kill.cjs` };
+    expect((await world.run(["-p", "go", ...useTier(world, tier)], { env })).signal).toBe("SIGKILL");
+    await until(() => world.exists("../home/ended"));
+    expect(sleepers(tag)).toEqual([]);
+  });
+
   const signals = tier === "bubblewrap" ? ["SIGINT", "SIGTERM", "SIGKILL"] : ["SIGHUP", "SIGKILL"];
   for (const signal of signals) {
     test(`B6 ${signal} to the agent ends its command and its job, and the session is saved (${tier})`, async () => {

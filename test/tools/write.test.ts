@@ -112,3 +112,13 @@ test("a write that runs out of room leaves the old content, and nothing beside i
   expect(world.api.results()).toEqual([refused("file too large"), refused("file too large")]);
   expect(readdirSync(world.cwd).map(world.read)).toEqual([old, old, old]);
 });
+
+test("the temporary file that a kill leaves is removed at the next start", async () => {
+  const killer = `require("node:fs").fsyncSync = () => process.kill(process.pid, "SIGKILL");`;
+  const world = await createWorld({ files: { a: "old" }, homeFiles: { "kill.cjs": killer } });
+  world.api.replies.push({ calls: [["Edit", { file_path: "a", old_string: "old", new_string: "new" }]] });
+  await world.run(["-p", "go"], { env: { NODE_OPTIONS: `--require ${world.home}/kill.cjs` } });
+  expect(readdirSync(world.cwd)).toEqual([expect.stringMatching(/\.tmp$/), "a"]);
+  await world.print();
+  expect([readdirSync(world.cwd), world.read("a")]).toEqual([["a"], "old"]);
+});
