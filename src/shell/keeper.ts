@@ -11,7 +11,10 @@ import { SYSTEM_PATH } from "./environment.js";
 const PIPE_WAIT_MS = 5000;
 const READ_BYTES = 64 * 1024;
 
-/** Its input ends only when the agent has died. */
+/**
+ * Its input ends only when the agent has died. A tree has its mark in a limit or, with a pid namespace, in the name of
+ * its first process's note: bubblewrap's own tie to the agent misses a death that comes while it sets up.
+ */
 const SCRIPT = `
 trap '' PIPE
 while read -r verb rest; do
@@ -19,7 +22,7 @@ while read -r verb rest; do
 done
 for group in $groups; do kill -KILL -- "-$group"; done
 for pass in 1 2 3 4 5; do
-  marked=$(grep -l "^Max file locks  *$2[0-9]" /proc/[0-9]*/limits | cut -d/ -f3)
+  marked=$(grep -l -e "^Max file locks  *$2[0-9]" -e "/[.]left-$2[0-9]" /proc/[0-9]*/limits /proc/[0-9]*/cmdline | cut -d/ -f3)
   [ -n "$marked" ] && kill -KILL $marked || break
 done
 rm -rf "$1"`;
