@@ -31,15 +31,14 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
     const killer = `const { prototype } = require("node:child_process").ChildProcess, { spawn } = prototype;
       prototype.spawn = function (options) {
         if (!options.args.includes("sleep ${tag}")) return spawn.call(this, options);
-        const late = ["sh", "-c", 'sleep 0.3; "$@"; : >~/ended', "sh", options.file, ...options.args.slice(1)];
+        const late = ["sh", "-c", 'sleep 0.3; exec "$@"', "sh", options.file, ...options.args.slice(1)];
         spawn.call(this, { ...options, file: "/bin/sh", args: late });
         process.kill(process.pid, "SIGKILL");
       };`;
     const world = await createWorld({ replies: [bash(`sleep ${tag}`)], homeFiles: { "kill.cjs": killer } });
     const env = { NODE_OPTIONS: `--require ${world.home}/kill.cjs` };
     expect((await world.run(["-p", "go", ...useTier(world, tier)], { env })).signal).toBe("SIGKILL");
-    await until(() => world.exists("../home/ended"));
-    expect(sleepers(tag)).toEqual([]);
+    await until(() => processesWith(tag).length === 0);
   });
 
   const signals = tier === "bubblewrap" ? ["SIGINT", "SIGTERM", "SIGKILL"] : ["SIGHUP", "SIGKILL"];
