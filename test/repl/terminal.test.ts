@@ -74,12 +74,18 @@ test("T2 each streamed line is printed once, through resizes", async () => {
   const terminal = await open(world);
   terminal.type("go\r");
   await terminal.sees("line 40 ");
-  terminal.type("a draft that is wider than the narrower terminal will be");
-  await terminal.sees("will be");
+  terminal.type("a draft");
+  await terminal.sees("a draft");
   terminal.resize(40);
   await terminal.sees("line 200 ");
   terminal.resize(100, 30);
-  const text = await terminal.sees(/line 299 [\s\S]* (session|total) · /);
+  await terminal.sees(/line 299 [\s\S]* (session|total) · /);
+  // A row that the terminal folds is drawn again. Only at rest: a repaint could fall between a resize and its signal.
+  terminal.type(" that is wider than the narrower terminal will be");
+  await terminal.sees("will be");
+  terminal.resize(40);
+  const text = await terminal.sees(/\nyou> a draft that is wider than the\n +narrower terminal will be$/);
+  expect(text.match(/a draft/g)).toHaveLength(1);
   expect(text.match(/^line .*/gm)).toEqual(lines);
   for (const clearing of ["[2J", "[3J", "[?1049h", "[?47h", "[H", "c"]) {
     expect(terminal.output()).not.toContain(`\x1b${clearing}`);

@@ -59,7 +59,8 @@ test("a log cut at any byte gives a request that the API accepts, and damage any
     { seed: 1, numRuns: 200, examples: lineEnds.map((end) => [end]) },
   );
 
-  const damage = fc.array(fc.tuple(place, fc.nat(400), fc.constantFrom("", "\n", "\0", '"', "}", "1", "\ufffd")));
+  // Each breaks the line that it falls in. A change that leaves a valid record cannot be told from the truth.
+  const damage = fc.array(fc.tuple(place, fc.nat(400), fc.constantFrom("\n", "\0")));
   await fc.assert(
     fc.asyncProperty(damage, async (edits) => {
       const splice = (bytes, [at, length, text]) =>
