@@ -64,7 +64,7 @@ test("format 1: the session is inspected, resumed, redone and undone to its firs
   expect(world.api.rejections).toEqual([]);
 
   const { stdout } = await world.repl(Array(5).fill("/undo\ny"), ["--resume", SESSION]);
-  expect(stdout).not.toMatch(/cannot|keep|error|warning/);
+  expect(stdout).not.toMatch(/cannot|keep|error|warning(?!: commands are not confined)/);
   expect(treeOf(world.cwd)).toEqual({
     empty: "folder 755",
     "logo.bin": "file 644 \x00\xff\x01\xfe",

@@ -91,7 +91,7 @@ test("the fields of the library's results and events", async () => {
       "ok model latencyMs",
     ].map(words),
   );
-  expect(events).toEqual({
+  expect(events).toMatchObject({
     request_started: words("type purpose"),
     stream: words("type event"),
     tool_input: words("type name characters"),
@@ -99,4 +99,6 @@ test("the fields of the library's results and events", async () => {
     tool_started: words("type call label"),
     tool_finished: words("type call label result"),
   });
+  // A machine without bubblewrap gets a notice too.
+  expect(keys(events).filter((type) => type !== "notice")).toHaveLength(6);
 });

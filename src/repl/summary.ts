@@ -32,10 +32,7 @@ export async function showStart({ services, extensions }: Runtime, view: View, w
   view.print(style.bold(name) + style.dim(rest.join("")));
   if (sandbox.tier === "off") view.trouble("warning", "commands are not confined: the sandbox is off.");
   if (sandbox.tier === "none") {
-    view.trouble(
-      "warning",
-      `no sandbox works here, so commands are not confined and ask first. ${sandbox.problem ?? ""}`,
-    );
+    view.trouble("warning", "no sandbox works here, so commands are not confined and ask first.");
   }
 }
 

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { PNG } from "../support/calls.js";
 import { call } from "../support/fake-api.js";
 import { isSummaryRequest, textIn } from "../support/requests.js";
-import { createWorld } from "../support/world.js";
+import { createWorld, testConfined } from "../support/world.js";
 
 const SUMMARY = "Task X is done.";
 const files = { "big.txt": "a line of filler\n".repeat(200), "AGENTS.md": "Always use tabs." };
@@ -143,7 +143,7 @@ test("reported input that stops growing gets one warning, and input that grows g
 
 const lastSent = (world) => JSON.stringify(world.api.requests.at(-1).messages);
 
-test("a summary keeps a loaded skill, plan mode, a running job and the request's image", async () => {
+testConfined("a summary keeps a loaded skill, plan mode, a running job and the request's image", async () => {
   const job = call("Bash", { command: "sleep 50", run_in_background: true });
   const world = await scripted([call("Skill", { skill: "style" }), job, ...times(9, chatter)]);
   world.write({ ".claude/skills/style/SKILL.md": "---\ndescription: d\n---\nName things in Latin.", "m.png": PNG });

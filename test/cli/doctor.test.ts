@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { FAILING_BWRAP, stubPrograms, testUnder } from "../support/sandbox.js";
-import { createWorld, KEY, testWith } from "../support/world.js";
+import { createWorld, KEY, testWith, UNCONFINED } from "../support/world.js";
 
 testUnder("bubblewrap", testWith("git"))("doctor passes a sound set-up, and never shows the key", async () => {
   const world = await createWorld({ api: { key: KEY } });
@@ -20,7 +20,7 @@ testUnder("Landlock")("doctor goes on after a wrong key, and has the AppArmor fi
   expect(code).toBe(1);
 });
 
-test.runIf(process.platform === "linux")("doctor names what to set and what to install", async () => {
+test.runIf(process.platform === "linux" && !UNCONFINED)("doctor names what to set and what to install", async () => {
   const world = await createWorld();
   const env = { PATH: world.outside, ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "" };
   const { code, stdout } = await world.run(["doctor"], { env });

@@ -48,22 +48,24 @@ test("M1 silent and broken servers are named and block nothing; a late one joins
   expect(output()).not.toMatch(/^\s*off /m);
 });
 
-test.for(["exit", "SIGKILL"])("M2 a stubborn server and its wrapper end with the agent: %s", async (ending) => {
-  const world = await createWorld({
-    replies: [ending === "exit" ? "done" : { text: "wait", hang: true }],
-    files: { "wrapper.sh": 'trap "" TERM\n"$@"\necho never' },
+for (const ending of ["exit", "SIGKILL"]) {
+  testWith("ps")(`M2 a stubborn server and its wrapper end with the agent: ${ending}`, async () => {
+    const world = await createWorld({
+      replies: [ending === "exit" ? "done" : { text: "wait", hang: true }],
+      files: { "wrapper.sh": 'trap "" TERM\n"$@"\necho never' },
+    });
+    const pidFile = join(world.outside, "pids");
+    const args = ["wrapper.sh", process.execPath, MCP_STUB, JSON.stringify({ stubborn: true, pidFile })];
+    const running = world.start(["-p", "go", mcpFlag({ s: { command: "sh", args } })], { input: "", ...patient });
+    await until(() => world.api.requests.length > 0);
+    expect(mcpNames(world.api.requests[0])).toEqual(["mcp__s__echo"]);
+    if (ending !== "exit") running.child.kill(ending);
+    await running.done;
+    const pids = readFileSync(pidFile, "utf8").split(" ");
+    expect(pids).toHaveLength(2);
+    await until(() => !pids.some(isAlive));
   });
-  const pidFile = join(world.outside, "pids");
-  const args = ["wrapper.sh", process.execPath, MCP_STUB, JSON.stringify({ stubborn: true, pidFile })];
-  const running = world.start(["-p", "go", mcpFlag({ s: { command: "sh", args } })], { input: "", ...patient });
-  await until(() => world.api.requests.length > 0);
-  expect(mcpNames(world.api.requests[0])).toEqual(["mcp__s__echo"]);
-  if (ending !== "exit") running.child.kill(ending);
-  await running.done;
-  const pids = readFileSync(pidFile, "utf8").split(" ");
-  expect(pids).toHaveLength(2);
-  await until(() => !pids.some(isAlive));
-});
+}
 
 test("M3 odd names and schemas are adapted, or that tool alone is skipped", async () => {
   const long = "l".repeat(150);

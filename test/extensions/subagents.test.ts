@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { toolNames } from "../support/extensions.js";
 import { bash, call } from "../support/fake-api.js";
-import { createWorld, isAlive, until } from "../support/world.js";
+import { createWorld, isAlive, testWith, until } from "../support/world.js";
 
 const AGENT = "--tools=default,Agent";
 const agent = (prompt, input = {}) => ["Agent", { description: "a job", prompt, ...input }];
@@ -127,27 +127,30 @@ test("subagents count in the cost and stop at the budget", async () => {
   expect([world.api.requests.length, requestsOf("a").length, world.exists("made")]).toEqual([2, 1, false]);
 });
 
-test("a stop ends the running subagents and their commands, starts no waiting one, and can be resumed", async () => {
-  const world = await createWorld();
-  const hang = () => [{ text: "thinking", hang: true }];
-  const calls = ["a", "b", "c", "d", "e"].map((name) => agent(`job:${name}`));
-  const requestsOf = script(world, calls, {
-    a: [bash("echo $$ > pid; exec sleep 300")],
-    b: hang(),
-    c: hang(),
-    d: hang(),
-  });
-  const running = world.start(["-p", "go", AGENT, "--no-sandbox"], { input: "" });
-  await until(() => world.api.requests.length === 5 && world.exists("pid") && world.read("pid"));
-  running.child.kill("SIGINT");
-  expect((await running.done).code).toBe(130);
-  expect(isAlive(world.read("pid").trim())).toBe(false);
-  expect(requestsOf("e")).toEqual([]);
+testWith("ps")(
+  "a stop ends the running subagents and their commands, starts no waiting one, and can be resumed",
+  async () => {
+    const world = await createWorld();
+    const hang = () => [{ text: "thinking", hang: true }];
+    const calls = ["a", "b", "c", "d", "e"].map((name) => agent(`job:${name}`));
+    const requestsOf = script(world, calls, {
+      a: [bash("echo $$ > pid; exec sleep 300")],
+      b: hang(),
+      c: hang(),
+      d: hang(),
+    });
+    const running = world.start(["-p", "go", AGENT, "--no-sandbox"], { input: "" });
+    await until(() => world.api.requests.length === 5 && world.exists("pid") && world.read("pid"));
+    running.child.kill("SIGINT");
+    expect((await running.done).code).toBe(130);
+    expect(isAlive(world.read("pid").trim())).toBe(false);
+    expect(requestsOf("e")).toEqual([]);
 
-  await world.print(AGENT, "--continue");
-  expect(world.api.rejections).toEqual([]);
-  expect(world.api.results().map(({ isError }) => isError)).toEqual(calls.map(() => true));
-});
+    await world.print(AGENT, "--continue");
+    expect(world.api.rejections).toEqual([]);
+    expect(world.api.results().map(({ isError }) => isError)).toEqual(calls.map(() => true));
+  },
+);
 
 test("work with a model at another endpoint stays there, whatever model is asked for", async () => {
   const world = await createWorld();

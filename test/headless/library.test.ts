@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
 import { createAgent, defineTool, invoke, testConnection } from "../../src/index.js";
 import { bash, call } from "../support/fake-api.js";
-import { createWorld, KEY, until } from "../support/world.js";
+import { createWorld, KEY, testWith, until } from "../support/world.js";
 
 const CHECKOUT = resolve(import.meta.dirname, "../..");
 const place = ({ cwd, env }) => ({ cwd, env });
@@ -64,7 +64,7 @@ test.each([
   expect(result).toMatchObject({ status: "error", error: expect.stringContaining(cause) });
 });
 
-test("after an abort or a timeout no process is left, and the session resumes", async () => {
+testWith("ps")("after an abort or a timeout no process is left, and the session resumes", async () => {
   const sleeper = `sleep 300.${process.pid}`;
   const world = await createWorld({ replies: [bash(`${sleeper} & touch started; wait`), { hang: "headers" }] });
   const stop = new AbortController();

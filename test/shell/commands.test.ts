@@ -12,7 +12,7 @@ import {
   uniqueSeconds,
   useTier,
 } from "../support/sandbox.js";
-import { createWorld, KEY, testWith, writeFiles } from "../support/world.js";
+import { createWorld, KEY, testConfined, testWith, writeFiles } from "../support/world.js";
 
 const spillPathIn = (text) => /\/\S+\/minicoder-\w+\.txt/.exec(text)[0];
 
@@ -80,31 +80,34 @@ test("B11 the error says so when the work dir is gone", async () => {
   expect(after).toBe(`Not run: the work dir ${world.cwd} no longer exists.`);
 });
 
-test("output is cut past 10,000 characters, and Read and Bash both open the whole, without the key", async () => {
-  const world = await createWorld({ files: { key: KEY } });
-  const print = (count) => ["Bash", { command: `head -c ${count} /dev/zero | tr '\\0' x` }];
-  const seen = {};
-  world.api.replies.push(
-    { calls: [print(10_000), print(10_001), ["Bash", { command: "seq 9000; cat key" }]] },
-    () => {
-      seen.first = world.api.results();
-      seen.path = spillPathIn(seen.first[2].text);
-      return call("Read", { file_path: seen.path, offset: 4500, limit: 1 });
-    },
-    () => {
-      seen.read = world.api.results()[0].text;
-      return bash(`sed -n 4501p ${seen.path}; echo forged >${seen.path}; rm -f ${seen.path}`);
-    },
-  );
-  await world.print("--no-checkpoints");
-  expect(seen.first[0].text).toBe(`(exit code 0)\n${"x".repeat(10_000)}`);
-  expect(seen.first[1].text).toMatch(
-    /^\(exit code 0\)\nx{4975}\n\[51 characters left out\]\nx{4975}\nThe whole output/,
-  );
-  expect(seen.read).toContain("4500");
-  expect(world.api.results()[0].text).toContain("\n4501\n");
-  expect(readFileSync(seen.path, "utf8")).toMatch(/^1\n2\n.*\n9000\n\*+$/s);
-});
+testConfined(
+  "output is cut past 10,000 characters, and Read and Bash both open the whole, without the key",
+  async () => {
+    const world = await createWorld({ files: { key: KEY } });
+    const print = (count) => ["Bash", { command: `head -c ${count} /dev/zero | tr '\\0' x` }];
+    const seen = {};
+    world.api.replies.push(
+      { calls: [print(10_000), print(10_001), ["Bash", { command: "seq 9000; cat key" }]] },
+      () => {
+        seen.first = world.api.results();
+        seen.path = spillPathIn(seen.first[2].text);
+        return call("Read", { file_path: seen.path, offset: 4500, limit: 1 });
+      },
+      () => {
+        seen.read = world.api.results()[0].text;
+        return bash(`sed -n 4501p ${seen.path}; echo forged >${seen.path}; rm -f ${seen.path}`);
+      },
+    );
+    await world.print("--no-checkpoints");
+    expect(seen.first[0].text).toBe(`(exit code 0)\n${"x".repeat(10_000)}`);
+    expect(seen.first[1].text).toMatch(
+      /^\(exit code 0\)\nx{4975}\n\[51 characters left out\]\nx{4975}\nThe whole output/,
+    );
+    expect(seen.read).toContain("4500");
+    expect(world.api.results()[0].text).toContain("\n4501\n");
+    expect(readFileSync(seen.path, "utf8")).toMatch(/^1\n2\n.*\n9000\n\*+$/s);
+  },
+);
 
 test("B7, B8 a flood takes flat memory and a capped, private file, and old files go", async () => {
   const world = await createWorld();

@@ -5,10 +5,9 @@ import { expect, test } from "vitest";
 import { seatbeltArgs } from "../../src/shell/seatbelt.js";
 import { bash } from "../support/fake-api.js";
 import { FAILED, FAILING_BWRAP, runCommands, SUCCEEDED, stubPrograms, testUnder } from "../support/sandbox.js";
-import { createWorld } from "../support/world.js";
+import { createWorld, testConfined, UNCONFINED } from "../support/world.js";
 
 const ESCAPE = { escape: "echo x >../outside/new" };
-const linuxTest = test.runIf(process.platform === "linux");
 
 /** Leaves only these programs on the world's PATH. */
 function keepPrograms(world, ...names) {
@@ -34,18 +33,21 @@ testUnder("Landlock")("a bubblewrap that fails is passed over, with its own word
   expect(stderr).toContain("Landlock (partial), because bubblewrap fails here (bwrap: setting up uid map");
 });
 
-linuxTest("H4 with no sandbox a headless run fails before its first request, or runs what a rule allows", async () => {
-  const world = await createWorld();
-  keepPrograms(world, "touch");
-  const refused = await world.print();
-  expect([refused.code, refused.stdout, world.api.requests]).toEqual([1, "", []]);
-  expect(refused.stderr).toMatch(/No sandbox works here.*--no-sandbox/);
+test.runIf(process.platform === "linux" && !UNCONFINED)(
+  "H4 with no sandbox a headless run fails before its first request, or runs what a rule allows",
+  async () => {
+    const world = await createWorld();
+    keepPrograms(world, "touch");
+    const refused = await world.print();
+    expect([refused.code, refused.stdout, world.api.requests]).toEqual([1, "", []]);
+    expect(refused.stderr).toMatch(/No sandbox works here.*--no-sandbox/);
 
-  const flags = ["--no-checkpoints", "--permission-mode", "auto", "--allowedTools", "Bash(touch *)"];
-  const results = await runCommands(world, { allowed: "touch a", ...ESCAPE }, flags);
-  expect(results.allowed).toMatch(SUCCEEDED);
-  expect(results.escape).toMatch(/^Denied: no sandbox works here/);
-});
+    const flags = ["--no-checkpoints", "--permission-mode", "auto", "--allowedTools", "Bash(touch *)"];
+    const results = await runCommands(world, { allowed: "touch a", ...ESCAPE }, flags);
+    expect(results.allowed).toMatch(SUCCEEDED);
+    expect(results.escape).toMatch(/^Denied: no sandbox works here/);
+  },
+);
 
 test("sandbox.enabled lifts the sandbox, and --no-network then refuses rather than pretends", async () => {
   const world = await createWorld({ homeFiles: { ".minicoder/settings.json": { sandbox: { enabled: false } } } });
@@ -54,18 +56,21 @@ test("sandbox.enabled lifts the sandbox, and --no-network then refuses rather th
   expect(cut.escape).toContain("--no-network needs a sandbox");
 });
 
-test("helper programs are never taken from the project, and BASH_ENV runs only inside the sandbox", async () => {
-  const world = await createWorld();
-  const planted = `#!/bin/sh\necho x >${world.outside}/ran\n`;
-  const names = ["bwrap", "perl", "bash", "mkfifo", "sandbox-exec"];
-  for (const name of names) {
-    world.write({ [`bin/${name}`]: planted });
-    chmodSync(world.path(`bin/${name}`), 0o755);
-  }
-  Object.assign(world.env, { PATH: `${world.path("bin")}:bin:${world.env.PATH}`, BASH_ENV: world.path("bin/bash") });
-  expect((await runCommands(world, { echo: "echo hi" }, ["--no-checkpoints"])).echo).toContain("\nhi");
-  expect(world.exists("../outside/ran")).toBe(false);
-});
+testConfined(
+  "helper programs are never taken from the project, and BASH_ENV runs only inside the sandbox",
+  async () => {
+    const world = await createWorld();
+    const planted = `#!/bin/sh\necho x >${world.outside}/ran\n`;
+    const names = ["bwrap", "perl", "bash", "mkfifo", "sandbox-exec"];
+    for (const name of names) {
+      world.write({ [`bin/${name}`]: planted });
+      chmodSync(world.path(`bin/${name}`), 0o755);
+    }
+    Object.assign(world.env, { PATH: `${world.path("bin")}:bin:${world.env.PATH}`, BASH_ENV: world.path("bin/bash") });
+    expect((await runCommands(world, { echo: "echo hi" }, ["--no-checkpoints"])).echo).toContain("\nhi");
+    expect(world.exists("../outside/ran")).toBe(false);
+  },
+);
 
 testUnder("bubblewrap")("starting in the home folder gets a warning, and its secrets stay hidden", async () => {
   const world = await createWorld({ replies: [bash("cat .ssh/id; echo x >.bashrc; touch new")] });

@@ -2,49 +2,52 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { bash, call } from "../support/fake-api.js";
 import { processesWith, runCommands, uniqueSeconds } from "../support/sandbox.js";
-import { createWorld, until } from "../support/world.js";
+import { createWorld, testWith, until } from "../support/world.js";
 
 const job = (command) => bash(command, { run_in_background: true });
 
-test("a job has a log that Read opens, TaskStop stops it, and the model hears when another ends", async () => {
-  const [world, tag] = [await createWorld(), uniqueSeconds()];
-  const lastResult = () => world.api.results()[0].text;
-  const seen = {};
-  world.api.replies.push(
-    job(`echo serving; sleep ${tag}`),
-    async () => {
-      const [, file_path] = /job job1\. Its output goes to (\S+)/.exec(lastResult());
-      await until(() => readFileSync(file_path, "utf8"));
-      return call("Read", { file_path });
-    },
-    () => {
-      seen.log = lastResult();
-      return { calls: ["job1", "job1", "job7"].map((task_id) => ["TaskStop", { task_id }]) };
-    },
-    () => {
-      seen.stops = world.api.results().map(({ text }) => text);
-      seen.left = processesWith(tag);
-      return job("echo broke; exit 4");
-    },
-    async () => {
-      await until(() => agent.stderr.includes("job2 has ended, exit code 4"));
-      return job(`sleep ${tag}`);
-    },
-  );
-  const agent = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
-  expect((await agent.done).code).toBe(0);
-  expect(seen.log).toContain("serving");
-  expect(seen.stops).toEqual([
-    "Stopped job1.",
-    "job1 had already ended (interrupted).",
-    'There is no background job "job7". None is running; jobs end with the agent.',
-  ]);
-  expect(seen.left).toEqual([]);
-  const sent = JSON.stringify(world.api.requests.at(-1).messages);
-  expect(sent).toContain("job2 (echo broke; exit 4) has ended: (exit code 4)\\nbroke");
-  expect(sent).not.toMatch(/job1 \(/);
-  expect(processesWith(tag)).toEqual([]);
-});
+testWith("ps")(
+  "a job has a log that Read opens, TaskStop stops it, and the model hears when another ends",
+  async () => {
+    const [world, tag] = [await createWorld(), uniqueSeconds()];
+    const lastResult = () => world.api.results()[0].text;
+    const seen = {};
+    world.api.replies.push(
+      job(`echo serving; sleep ${tag}`),
+      async () => {
+        const [, file_path] = /job job1\. Its output goes to (\S+)/.exec(lastResult());
+        await until(() => readFileSync(file_path, "utf8"));
+        return call("Read", { file_path });
+      },
+      () => {
+        seen.log = lastResult();
+        return { calls: ["job1", "job1", "job7"].map((task_id) => ["TaskStop", { task_id }]) };
+      },
+      () => {
+        seen.stops = world.api.results().map(({ text }) => text);
+        seen.left = processesWith(tag);
+        return job("echo broke; exit 4");
+      },
+      async () => {
+        await until(() => agent.stderr.includes("job2 has ended, exit code 4"));
+        return job(`sleep ${tag}`);
+      },
+    );
+    const agent = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
+    expect((await agent.done).code).toBe(0);
+    expect(seen.log).toContain("serving");
+    expect(seen.stops).toEqual([
+      "Stopped job1.",
+      "job1 had already ended (interrupted).",
+      'There is no background job "job7". None is running; jobs end with the agent.',
+    ]);
+    expect(seen.left).toEqual([]);
+    const sent = JSON.stringify(world.api.requests.at(-1).messages);
+    expect(sent).toContain("job2 (echo broke; exit 4) has ended: (exit code 4)\\nbroke");
+    expect(sent).not.toMatch(/job1 \(/);
+    expect(processesWith(tag)).toEqual([]);
+  },
+);
 
 test("/jobs lists jobs and stops them, and the model is told", async () => {
   const world = await createWorld({ replies: [job("sleep 600")] });

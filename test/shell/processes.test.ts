@@ -11,7 +11,7 @@ const tree = (tag) => `echo begun; S="sleep ${tag}"
 const sleepers = (tag) => processesWith(tag).filter((line) => /^\S+ +\S*sleep /.test(line));
 
 for (const tier of [...SANDBOXES, "--no-sandbox"]) {
-  const test = testUnder(tier, testWith("setsid"));
+  const test = testUnder(tier, testWith("setsid", "ps"));
 
   test(`B5 a timeout returns the output so far, lets traps run and leaves no process (${tier})`, async () => {
     const [world, tag] = [await createWorld(), uniqueSeconds()];

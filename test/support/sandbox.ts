@@ -3,19 +3,13 @@ import { spawnSync } from "node:child_process";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { writeFiles } from "./world.js";
+import { sandboxWorks, writeFiles } from "./world.js";
 
-const TRIALS = {
-  bubblewrap: ["bwrap", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "true"],
-  Landlock: ["perl", "-e", "exit(syscall(444, 0, 0, 1) < 2)"],
-  "--no-sandbox": ["true"],
-};
 export const SANDBOXES = ["bubblewrap", "Landlock"];
 
 /** `test` where that sandbox works, and always in CI. */
 export function testUnder(tier, runner = test) {
-  const [program, ...args] = TRIALS[tier];
-  if (process.env.CI || spawnSync(program, args).status === 0) return runner;
+  if (sandboxWorks(tier)) return runner;
   return (name, run) => test.skip(`${name} (needs a working ${tier})`, run);
 }
 

@@ -39,6 +39,19 @@ export function testWith(...programs) {
   return (name, run) => test.skip(`${name} (needs ${missing.join(", ")})`, run);
 }
 
+const TRIALS = {
+  bubblewrap: ["bwrap", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "true"],
+  Landlock: ["perl", "-e", "exit(syscall(444, 0, 0, 1) < 2)"],
+  "--no-sandbox": ["true"],
+};
+export const sandboxWorks = (tier) =>
+  Boolean(process.env.CI) || spawnSync(TRIALS[tier][0], TRIALS[tier].slice(1)).status === 0;
+/** Where no sandbox works, worlds run without one, and the tests of its effects skip. */
+export const UNCONFINED = !sandboxWorks("bubblewrap") && !sandboxWorks("Landlock");
+export const testConfined = UNCONFINED ? (name, run) => test.skip(`${name} (needs a sandbox)`, run) : test;
+
+const FALLBACK_WARNING = sandboxWorks("bubblewrap") ? "" : /^warning: Sandbox: Landlock \(partial\), because .*\n/m;
+
 export const until = (check) => vi.waitUntil(check, { timeout: 30_000, interval: 15 });
 
 export function isAlive(pid) {
@@ -52,6 +65,7 @@ export async function createWorld({ replies = [], files = {}, homeFiles = {}, ap
   const [home, cwd, outside, tmp] = ["home", "project", "outside", "tmp"].map((name) => join(root, name));
   for (const dir of [home, cwd, outside, tmp]) mkdirSync(dir);
   writeFiles(cwd, files);
+  if (UNCONFINED) writeFiles(home, { ".minicoder/settings.json": { sandbox: { enabled: false } } });
   writeFiles(home, homeFiles);
   const api = await startFakeApi(replies, apiOptions);
   onTestFinished(() => api.close());
@@ -66,14 +80,19 @@ export async function createWorld({ replies = [], files = {}, homeFiles = {}, ap
 
   /** Starts the command in the project. Stdin stays open unless `input` is given. */
   function start(args, { input, env: extraEnv, cwd: dir = cwd } = {}) {
-    const child = spawn(process.execPath, [COMMAND, ...args], { cwd: dir, env: { ...env, ...extraEnv } });
+    const flags = UNCONFINED ? ["--no-sandbox"] : [];
+    const child = spawn(process.execPath, [COMMAND, ...flags, ...args], { cwd: dir, env: { ...env, ...extraEnv } });
     const running = { child, stdout: "", stderr: "", done: undefined };
     for (const name of ["stdout", "stderr"])
       child[name].setEncoding("utf8").on("data", (text) => (running[name] += text));
     child.stdin.on("error", () => {});
     if (input !== undefined) child.stdin.end(input);
     running.done = new Promise((done) => {
-      child.on("close", (code, signal) => done({ code, signal, stdout: running.stdout, stderr: running.stderr }));
+      // A machine without bubblewrap is warned at each start. Only the tests that set a PATH of their own are about that.
+      const seen = (text) => (env.PATH === process.env.PATH ? text.replace(FALLBACK_WARNING, "") : text);
+      child.on("close", (code, signal) =>
+        done({ code, signal, stdout: seen(running.stdout), stderr: seen(running.stderr) }),
+      );
     });
     onTestFinished(async () => {
       child.kill("SIGKILL");
