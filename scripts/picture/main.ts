@@ -1,6 +1,6 @@
 // `npm run picture`: runs the scripted demo in tmux and draws what the terminal showed as docs/demo.svg.
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startFakeApi } from "../../test/support/fake-api.js";
@@ -18,6 +18,7 @@ if (spawnSync("tmux", ["-V"]).error) {
 }
 const argv = [process.execPath, builtCommand(), "game", ...DEMO_FLAGS];
 const home = realpathSync(mkdtempSync(join(tmpdir(), "minicoder-picture-")));
+mkdirSync(join(home, "game"));
 const api = await startFakeApi(demoReplies(30));
 const terminal = openTerminal(argv, { cwd: home, env: childEnv(home, api.url), columns: COLUMNS });
 try {
