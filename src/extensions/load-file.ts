@@ -3,6 +3,7 @@ import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import * as z from "zod";
 import type { Extension } from "../agent/extension.js";
+import { callback, extensionTools, toolList } from "../agent/tool-shape.js";
 import { describeIssues } from "../workspace/config-file.js";
 import { codeOf, messageOf, UserError } from "../workspace/errors.js";
 import { withDeadline } from "../workspace/timing.js";
@@ -10,14 +11,8 @@ import { withDeadline } from "../workspace/timing.js";
 const LOAD_SECONDS = 30;
 const LATE = `it was not ready within ${LOAD_SECONDS} s`;
 
-const callback = z.custom((value) => typeof value === "function", "expected a function");
 const optional = callback.optional();
-const tool = z.looseObject({
-  name: z.string().regex(/^[\w-]{1,64}$/, "expected 1 to 64 letters, digits, _ or -"),
-  description: z.string(),
-  input: z.custom((value) => value instanceof z.ZodObject, "expected a z.object() of zod 4"),
-  run: callback,
-});
+const validTools = toolList(z.custom((value) => value instanceof z.ZodObject, "expected a z.object() of zod 4"));
 const command = z.looseObject({
   name: z.string().regex(/^[\w:-]+$/, "expected one word, without the slash"),
   description: z.string(),
@@ -26,7 +21,7 @@ const command = z.looseObject({
 // Strict, because a misspelt `beforeTool` would be a guard that silently never runs.
 const extensionSchema = z.strictObject({
   name: z.string().min(1),
-  tools: z.preprocess((tools) => (typeof tools === "function" ? [] : tools), z.array(tool).optional()).optional(),
+  tools: extensionTools(validTools),
   commands: z.array(command).optional(),
   onSessionStart: optional,
   onPrompt: optional,
@@ -56,7 +51,7 @@ export async function loadExtensionFile(path: string): Promise<Extension> {
   throw new UserError(`${file} is not a valid extension: ${fault}. See docs/extensions.md for the shape.`);
 }
 
-/** One tool that the API refuses would fail every request, so a list that is made later is checked too. */
+/** A list that is made later is checked too. */
 function withCheckedTools(extension: Extension): Extension {
   const { tools: makeTools } = extension;
   if (typeof makeTools !== "function") return extension;
@@ -65,7 +60,7 @@ function withCheckedTools(extension: Extension): Extension {
     async tools() {
       const made = Promise.resolve(makeTools.call(extension));
       const tools = await withDeadline(made, LOAD_SECONDS * 1000, LATE);
-      const { error } = z.array(tool).safeParse(tools);
+      const { error } = validTools.safeParse(tools);
       if (error) throw new Error(describeIssues(error));
       return tools;
     },

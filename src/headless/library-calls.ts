@@ -1,9 +1,11 @@
 // Checks what callers of the library pass, and turns it into run options.
+
 import { resolve } from "node:path";
 import * as z from "zod";
 import type { AgentEvent, TurnResult } from "../agent/events.js";
 import type { Extension } from "../agent/extension.js";
 import type { Tool } from "../agent/tool.js";
+import { callback, extensionTools, toolList } from "../agent/tool-shape.js";
 import { parseMode } from "../policy/modes.js";
 import { ruleTool, splitRules } from "../policy/rules.js";
 import type { Host, RunOptions } from "../setup/options.js";
@@ -22,7 +24,6 @@ import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
 import { emptyTurn } from "./turn.js";
 
 const name = z.string().min(1);
-const callback = z.custom((value) => typeof value === "function", "expected a function");
 const connection = z.object({
   cwd: name,
   model: name,
@@ -44,18 +45,13 @@ const common = connection.extend({
   onEvent: callback,
 });
 const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
-const tool = z.object({
-  name: z.string().regex(/^[\w-]{1,64}$/, "expected 1 to 64 letters, digits, _ or -"),
-  description: z.string(),
-  input: z.custom((value) => value instanceof z.ZodType, "expected a schema of zod 4"),
-  run: callback,
-});
+const validTools = toolList(z.custom((value) => value instanceof z.ZodType, "expected a schema of zod 4"));
 const agentSchema = common.extend({
-  tools: z.array(tool),
+  tools: validTools,
   extensions: z.array(
     z.object({
       name,
-      tools: z.preprocess((tools) => (typeof tools === "function" ? [] : tools), z.array(tool).optional()).optional(),
+      tools: extensionTools(validTools),
     }),
   ),
   approve: callback,

@@ -6,6 +6,7 @@ import { subagentFolder } from "../session/store.js";
 import { messageOf, UserError } from "../workspace/errors.js";
 import { absolutePath, realPath } from "../workspace/paths.js";
 import type { Env, Places } from "../workspace/places.js";
+import { backupFolder } from "../workspace/places.js";
 import { writeFileSafely } from "../workspace/safe-write.js";
 import type { PageData } from "./data.js";
 import { hideKeys, loadLogs } from "./load.js";
@@ -28,7 +29,7 @@ export async function writeInspectPage(
   try {
     const old = statSync(path, { throwIfNoEntry: false });
     if (old?.isFile() && old.size > 0 && !/\.html?$/i.test(path)) throw new Error(`${path} exists and is not a page.`);
-    await writeFileSafely(realPath(path), Buffer.from(html), { backupDir: join(places.home, "backups"), mode: 0o600 });
+    await writeFileSafely(realPath(path), Buffer.from(html), { backupDir: backupFolder(places), mode: 0o600 });
   } catch (error) {
     throw new UserError(`${messageOf(error)} Choose another file with: minicoder inspect --out FILE`);
   }

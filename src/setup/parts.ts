@@ -1,6 +1,5 @@
 // Makes the parts that every conversation of one agent shares, from flags, environment and settings.
 
-import { join } from "node:path";
 import type { Approval, ApprovalRequest, Question } from "../agent/context.js";
 import type { AgentEvent } from "../agent/events.js";
 import type { Services } from "../agent/services.js";
@@ -13,7 +12,7 @@ import { createShell } from "../shell/shell.js";
 import type { Shell } from "../shell/types.js";
 import { removeDeadDrafts } from "../workspace/drafts.js";
 import { findKeys, type Keys } from "../workspace/keys.js";
-import { type Env, ensureWorkDir, findPlaces, type Places } from "../workspace/places.js";
+import { backupFolder, type Env, ensureWorkDir, findPlaces, type Places } from "../workspace/places.js";
 import { createQueue } from "../workspace/timing.js";
 import type { Host, RunOptions } from "./options.js";
 import { loadSettings, type Settings, saveExcludedCommands } from "./settings.js";
@@ -59,7 +58,7 @@ export async function makeParts(options: RunOptions, host: Host, closing: AbortS
   const settings = await loadSettings(options, places, trust, warn);
   if (ensureWorkDir(places.cwd)) emit({ type: "notice", level: "info", text: `created the folder ${places.cwd}` });
 
-  removeDeadDrafts(join(places.home, "backups"));
+  removeDeadDrafts(backupFolder(places));
   const keyVariables = Object.values(settings.models).flatMap((model) => model.apiKeyEnv ?? []);
   const keys = findKeys(env, keyVariables, options.apiKey);
   const { policy, shell } = confine({ options, settings, places, env, keys, warn });

@@ -1,4 +1,5 @@
 // Reads and writes one settings file.
+
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type * as z from "zod";
@@ -8,6 +9,7 @@ import { isRule } from "../policy/rules.js";
 import { parseJson, readConfigText, readJsonFile } from "../workspace/config-file.js";
 import { UserError } from "../workspace/errors.js";
 import type { Places } from "../workspace/places.js";
+import { backupFolder } from "../workspace/places.js";
 import { writeFileSafely } from "../workspace/safe-write.js";
 import { oneLine } from "../workspace/text.js";
 import type { SettingsSource } from "./settings.js";
@@ -63,7 +65,8 @@ function unknownKeys(value: object | undefined, { shape }: z.ZodObject, prefix: 
 }
 
 /** Changes that one list in the user's file, and keeps its comments. */
-export async function addExcludedCommands({ home }: Places, patterns: string[]): Promise<void> {
+export async function addExcludedCommands(places: Places, patterns: string[]): Promise<void> {
+  const { home } = places;
   const { applyEdits, modify } = await import("jsonc-parser");
   const path = real(join(home, "settings.json"));
   const text = readConfigText(path) ?? "{}\n";
@@ -73,5 +76,5 @@ export async function addExcludedCommands({ home }: Places, patterns: string[]):
     formattingOptions,
   });
   mkdirSync(home, { recursive: true, mode: 0o700 });
-  await writeFileSafely(path, Buffer.from(applyEdits(text, edits)), { backupDir: join(home, "backups") });
+  await writeFileSafely(path, Buffer.from(applyEdits(text, edits)), { backupDir: backupFolder(places) });
 }

@@ -3,6 +3,7 @@
 import { type ChildProcess, execFile } from "node:child_process";
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../workspace/attempt.js";
 import type { Env } from "../workspace/places.js";
 import { oneLine } from "../workspace/text.js";
@@ -86,10 +87,10 @@ export function supervise(
       clearTimeout(timer);
       signal?.removeEventListener("abort", interrupt);
       const outlived = mark !== undefined && signalTree(0);
-      if (outlived) await pause(STRAGGLER_MS);
+      if (outlived) await sleep(STRAGGLER_MS);
       let sweeps = 0;
       // Again and again, because a process may fork between the search and the signal.
-      while (outlived && sweeps < MAX_SWEEPS && signalTree("SIGKILL")) await pause(++sweeps);
+      while (outlived && sweeps < MAX_SWEEPS && signalTree("SIGKILL")) await sleep(++sweeps);
       const exitCode = code ?? (killedBy ? 128 + constants.signals[killedBy] : 127);
       const [timedOut, interrupted] = [reason === "timedOut", reason === "interrupted"];
       resolve({ exitCode: reason ? undefined : exitCode, timedOut, interrupted, leftovers: sweeps > 0 });
@@ -113,10 +114,6 @@ export function faultOf([file = "", ...args]: string[], env: Env): Promise<strin
       resolve(error ? oneLine(stderr, 200) || silence : undefined);
     });
   });
-}
-
-function pause(ms: number): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
 /** The start of a file in /proc, or nothing. `readFileSync` would allocate 64 KiB for each of hundreds. */

@@ -42,7 +42,7 @@ export function createBashTool({ shell, policy }: Services, { timeoutSeconds, ma
         const next = timeoutMs < maxMs ? `Give a longer timeout (in ms, at most ${maxMs}), or use` : "Use";
         result.remarks.push(`It was killed at its limit of ${timeoutMs} ms. ${next} run_in_background.`);
       }
-      const isConfined = sandboxed && !/off|none/.test((await shell.sandbox()).tier);
+      const isConfined = sandboxed && (await policy.confinement()) === "sandboxed";
       const advice = isConfined && (await partlyExcluded(policy, command));
       if (advice) result.remarks.push(`This ran in the sandbox. ${advice}`);
       const { exitCode, durationMs, spillPath, output, interrupted } = result;

@@ -1,6 +1,6 @@
 // What Write and Edit share: each only says what a file's new text is.
+
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import type { ToolContext } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
 import type { Tool } from "../agent/tool.js";
@@ -10,6 +10,7 @@ import { decodeText, EMPTY_FILE, encodeText, firstUnwritable, type TextFile } fr
 import { ToolError } from "../workspace/errors.js";
 import { MIB, readBytes } from "../workspace/files.js";
 import { displayPath } from "../workspace/paths.js";
+import { backupFolder } from "../workspace/places.js";
 import { writeFileSafely } from "../workspace/safe-write.js";
 import { withPlainEndings } from "../workspace/splice.js";
 import { count } from "../workspace/text.js";
@@ -77,7 +78,7 @@ export function changesFile<Input extends { file_path: string }>(
       }
       expectWritable(added, old);
       const bytes = encodeText({ ...old, text });
-      await writeFileSafely(path, bytes, { backupDir: join(services.places.home, "backups") });
+      await writeFileSafely(path, bytes, { backupDir: backupFolder(services.places) });
       if (old.seen === "all") recordSeen(context, path, bytes);
 
       const { diff, hunks, ...lines } = await diffHunks(old.plain, withPlainEndings(text), MAX_STORED_DIFF_CHARACTERS);

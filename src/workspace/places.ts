@@ -28,6 +28,11 @@ export function findPlaces(dir: string, env: Env): Places {
   return { cwd, projectRoot, userHome, home, projectData: join(home, "projects", folderKey(cwd)) };
 }
 
+/** Where safe writes keep their notes and backups. */
+export function backupFolder({ home }: Places): string {
+  return join(home, "backups");
+}
+
 /** The folders from the project's root down to the work dir. */
 export function projectFolders({ cwd, projectRoot }: Pick<Places, "cwd" | "projectRoot">): string[] {
   return cwd === projectRoot ? [cwd] : [...projectFolders({ cwd: dirname(cwd), projectRoot }), cwd];

@@ -1,10 +1,12 @@
 // Takes paths from one side of a turn's changes to the other, and never over anything that changed since.
+
 import { chmodSync, mkdirSync, readdirSync, rmdirSync, symlinkSync, unlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { messageOf } from "../../workspace/errors.js";
 import { fileError } from "../../workspace/files.js";
 import { withPinnedPath } from "../../workspace/pinned-path.js";
 import type { Places } from "../../workspace/places.js";
+import { backupFolder } from "../../workspace/places.js";
 import { writeFileSafely } from "../../workspace/safe-write.js";
 import { shownPath } from "./receipt.js";
 import { bytesAt, entryFor, IN_REPOSITORY, statsAt } from "./scan.js";
@@ -108,7 +110,7 @@ function clear(path: string, step: Difference): void {
 
 async function create(places: Places, path: string, { kind, mode, content = "" }: Entry): Promise<void> {
   if (kind === "file") {
-    await writeFileSafely(path, readContent(places, content), { backupDir: join(places.home, "backups"), mode });
+    await writeFileSafely(path, readContent(places, content), { backupDir: backupFolder(places), mode });
   } else {
     withPinnedPath(path, true, (pinned) =>
       kind === "link" ? symlinkSync(readContent(places, content), pinned) : mkdirSync(pinned, { recursive: true }),

@@ -8,6 +8,7 @@ import { messageOf, UserError } from "../../workspace/errors.js";
 import { MIB, readText } from "../../workspace/files.js";
 import { fingerprint } from "../../workspace/fingerprint.js";
 import { realPath } from "../../workspace/paths.js";
+import { backupFolder } from "../../workspace/places.js";
 import { writeFileSafely } from "../../workspace/safe-write.js";
 import { cutMiddle, withCommas } from "../../workspace/text.js";
 import { isInOpening } from "../opening.js";
@@ -72,7 +73,7 @@ export function createMemory(services: Services): Extension {
           const notes = await load();
           const text = `${notes}${notes === "" || notes.endsWith("\n") ? "" : "\n"}- ${fact}\n`;
           mkdirSync(folder, { recursive: true, mode: 0o700 });
-          await writeFileSafely(path, Buffer.from(text), { backupDir: join(places.home, "backups") });
+          await writeFileSafely(path, Buffer.from(text), { backupDir: backupFolder(places) });
           context.note(`The user added this to your memory: ${fact}`);
           return "Remembered. /memory shows the file.";
         },
