@@ -10,7 +10,15 @@ export default defineConfig({
     projects: [
       { extends: true, test: { name: "quick", include: ["test/**/*.test.ts"], exclude: ["test/{slow,compat}/**"] } },
       { extends: true, test: { name: "slow", include: ["test/slow/**/*.test.ts"], testTimeout: 600_000 } },
-      { extends: true, test: { name: "compat", include: ["test/compat/**/*.test.ts"], testTimeout: 600_000 } },
+      {
+        extends: true,
+        test: {
+          name: "compat",
+          include: ["test/compat/**/*.test.ts"],
+          globalSetup: "test/compat/clients.ts",
+          testTimeout: 600_000,
+        },
+      },
     ],
   },
 });

@@ -1,9 +1,8 @@
 import { expect, test } from "vitest";
 import { bash, call } from "../support/fake-api.js";
 import { COMMAND, createWorld } from "../support/world.js";
-import { nodeClients } from "./clients.js";
+import { load } from "./clients.js";
 
-const load = nodeClients();
 const { query, tool, createSdkMcpServer } = await load("@anthropic-ai/claude-agent-sdk");
 const { z } = await load("zod");
 

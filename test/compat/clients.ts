@@ -1,4 +1,4 @@
-// Installs other people's clients into .scratch/, once per list of versions. They are no dependencies of the package.
+// Other people's clients, in .scratch/. They are no dependencies of the package.
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
@@ -6,33 +6,33 @@ import { install } from "../support/installer.js";
 
 const NPM = ["@anthropic-ai/claude-agent-sdk@0.3.358", "@modelcontextprotocol/sdk@1.32.3", "zod@4"];
 const PYPI = ["claude-agent-sdk==0.2.205", "claude-code-sdk==0.0.25", "google-adk==2.17.1", "anthropic"];
+const NODE_DIR = resolve(import.meta.dirname, "../../.scratch/compat/node");
+const PYTHON_DIR = resolve(import.meta.dirname, "../../.scratch/compat/python");
 
-function installOnce(name, packages, run) {
-  const dir = resolve(import.meta.dirname, "../../.scratch/compat", name);
-  const stamp = join(dir, packages.join("+").replaceAll("/", "_"));
-  if (existsSync(stamp)) return dir;
-  rmSync(dir, { recursive: true, force: true });
-  mkdirSync(dir, { recursive: true });
-  run({ cwd: dir, home: dir });
-  writeFileSync(stamp, "");
-  return dir;
-}
+/** An interpreter that has the Python packages. */
+export const python = join(PYTHON_DIR, "venv/bin/python");
 
-/** Returns a function that imports one of the packages. */
-export function nodeClients() {
-  const dir = installOnce("node", NPM, (place) => {
+/** Imports one of the npm packages. */
+export const load = (name) => import(createRequire(join(NODE_DIR, "index.js")).resolve(name));
+
+/** The global set-up. Test files run side by side and share these folders, so none of them may install. */
+export default function installClients() {
+  installOnce(NODE_DIR, NPM, (place) => {
     writeFileSync(join(place.cwd, "package.json"), "{}");
     // The optional packages are Claude Code itself.
     install("npm", ["install", "--ignore-scripts", "--omit=optional", ...NPM], place);
   });
-  return (name) => import(createRequire(join(dir, "index.js")).resolve(name));
-}
-
-/** Returns the path of an interpreter that has the packages. */
-export function pythonClients() {
-  const dir = installOnce("python", PYPI, (place) => {
+  installOnce(PYTHON_DIR, PYPI, (place) => {
     install("python3", ["-m", "venv", "venv"], place);
     install("venv/bin/pip", ["install", "--quiet", "--no-cache-dir", ...PYPI], place);
   });
-  return join(dir, "venv/bin/python");
+}
+
+function installOnce(dir, packages, run) {
+  const stamp = join(dir, packages.join("+").replaceAll("/", "_"));
+  if (existsSync(stamp)) return;
+  rmSync(dir, { recursive: true, force: true });
+  mkdirSync(dir, { recursive: true });
+  run({ cwd: dir, home: dir });
+  writeFileSync(stamp, "");
 }

@@ -1,10 +1,9 @@
 import { expect, onTestFinished, test } from "vitest";
 import { bash } from "../support/fake-api.js";
 import { COMMAND, createWorld } from "../support/world.js";
-import { nodeClients } from "./clients.js";
+import { load } from "./clients.js";
 
 // The quick tests use version 2 of the official client. Most hosts still have version 1.
-const load = nodeClients();
 const { Client } = await load("@modelcontextprotocol/sdk/client/index.js");
 const { StdioClientTransport } = await load("@modelcontextprotocol/sdk/client/stdio.js");
 

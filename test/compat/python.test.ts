@@ -5,9 +5,7 @@ import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { bash, call } from "../support/fake-api.js";
 import { COMMAND, createWorld } from "../support/world.js";
-import { pythonClients } from "./clients.js";
-
-const python = pythonClients();
+import { python } from "./clients.js";
 
 /** Runs Python in the project, with the command on PATH as `minicoder` and as `claude`. */
 async function pythonWorld(replies) {
