@@ -14,6 +14,7 @@ const LIBRARIES: Record<string, Record<string, string>> = {
     "@anthropic-ai/sdk/client": "{ BaseAnthropic }",
     "@anthropic-ai/sdk/core/error": "{ APIConnectionTimeoutError, APIError }",
     "@anthropic-ai/sdk/resources/messages/messages": "{ Messages }",
+    "eventsource-parser": "{ createParser }",
   },
   zod: { zod: `{ ${zodNamesInUse().join(", ")} }` },
   execa: { execa: "{ execa }" },
