@@ -15,6 +15,8 @@ import {
 } from "./findings.js";
 import { coversWholeTool, matchesWords } from "./rules.js";
 
+type Reader = () => Promise<CommandLine>;
+
 export async function judgeCommand(
   standing: Standing,
   tool: string,
@@ -27,13 +29,14 @@ export async function judgeCommand(
   const granted = rules.some(({ exact, specifier }) => exact && specifier === command);
   const always = { description: "this exact command, for this run", rules: [`${tool}(${command})`] };
 
-  const line = limits.length > 0 ? await read(command) : undefined;
+  const read = reader(command);
+  const line = limits.length > 0 ? await read() : undefined;
   const objected = objection(
     limits.filter(({ specifier = "" }) => line?.suspects.some((text) => matchesWords(specifier, text))),
   );
   if (objected?.decision === "deny") return objected;
   const confinement = await standing.confinement();
-  const excluded = await isExcluded(standing, command);
+  const excluded = await isExcluded(standing, command, read);
   const leaves = confinement === "sandboxed" && (unsandboxed || excluded);
   // Whatever else is asked, the user must hear that a yes also lifts the sandbox.
   const telling = (reason: string): string => (leaves ? `${reason}, and it would run outside the sandbox` : reason);
@@ -48,10 +51,10 @@ export async function judgeCommand(
     return firm("plan mode cannot keep an unsandboxed command from writing", "Choose another --permission-mode.");
   }
   if (leaves && !excluded) {
-    const pattern = (await import("./commands.js")).suggestPattern(command, line ?? (await read(command)));
+    const pattern = (await import("./commands.js")).suggestPattern(command, await read());
     const description = `\`${pattern}\` outside the sandbox, from now on`;
     const hint =
-      (await partlyExcluded(standing, command)) ??
+      (await partlyExcluded(standing, command, read)) ??
       "Allow it with sandbox.excludedCommands in settings, or --no-sandbox";
     return ask(
       "it would run outside the sandbox",
@@ -61,10 +64,10 @@ export async function judgeCommand(
   }
 
   const isAuto = standing.mode === "auto";
-  const removesGit = isAuto && confinement === "sandboxed" && (await removesRepository(standing, command));
+  const removesGit = isAuto && confinement === "sandboxed" && (await removesRepository(standing, command, read));
   if (granted || allowsWholeTool(standing, tool)) return ALLOW;
   if (isAuto && !removesGit && (confinement !== "none" || excluded)) return ALLOW;
-  if (patterns.length > 0 && coversCommand(patterns, command, line ?? (await read(command)))) return ALLOW;
+  if (patterns.length > 0 && coversCommand(patterns, command, await read())) return ALLOW;
   const hint = allowFlag(command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
   if (removesGit) return ask("it would delete the repository, which /undo cannot bring back", hint, always);
   if (confinement === "none") return ask("no sandbox works here", isAuto ? `${hint} or --no-sandbox` : hint, always);
@@ -72,33 +75,38 @@ export async function judgeCommand(
 }
 
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */
-export async function isExcluded({ excludedCommands, mode }: Standing, command: string): Promise<boolean> {
-  return (
-    excludedCommands.length > 0 && mode !== "plan" && coversCommand(excludedCommands, command, await read(command))
-  );
+export async function isExcluded(
+  { excludedCommands, mode }: Standing,
+  command: string,
+  read: Reader = reader(command),
+): Promise<boolean> {
+  return excludedCommands.length > 0 && mode !== "plan" && coversCommand(excludedCommands, command, await read());
 }
 
 /** For a command that is not excluded as a whole: what to do instead, if a part of it is. */
 export async function partlyExcluded(
   { excludedCommands, mode }: Standing,
   command: string,
+  read: Reader = reader(command),
 ): Promise<string | undefined> {
   if (excludedCommands.length === 0 || mode === "plan") return undefined;
-  const { suspects } = await read(command);
+  const { suspects } = await read();
   const pattern = excludedCommands.find((each) => suspects.some((text) => matchesWords(each, text)));
   return pattern && `\`${pattern}\` runs outside the sandbox only on its own: with no pipe, cd, redirection or $(…).`;
 }
 
 /** Commits need `.git` to be writable, so the sandbox cannot guard it. This catches only the plain mistake. */
-async function removesRepository({ places }: Standing, command: string): Promise<boolean> {
+async function removesRepository({ places }: Standing, command: string, read: Reader): Promise<boolean> {
   if (!/\brm\b.*\.git\b/s.test(command) || !existsSync(join(places.projectRoot, ".git"))) return false;
-  const targets = (await read(command)).suspects.flatMap((text) => (text.startsWith("rm ") ? text.split(" ") : []));
+  const targets = (await read()).suspects.flatMap((text) => (text.startsWith("rm ") ? text.split(" ") : []));
   const vital = ["", "*", "objects", "refs"].map((name) => join(places.projectRoot, ".git", name));
   return targets.some((target) => vital.includes(resolve(places.cwd, target)));
 }
 
-async function read(command: string): Promise<CommandLine> {
-  return (await import("./commands.js")).readCommandLine(command);
+/** Parses the command when first asked, and only then. */
+function reader(command: string): Reader {
+  let line: Promise<CommandLine> | undefined;
+  return () => (line ??= import("./commands.js").then(({ readCommandLine }) => readCommandLine(command)));
 }
 
 /** A wildcard never reaches across `&&` or into a redirection: a pattern spells out the line, or each part matches. */
