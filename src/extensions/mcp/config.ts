@@ -1,6 +1,7 @@
-// The shape of `.mcp.json`. It is lenient: an entry of the right types that cannot be used fails alone, when it is started.
+// The shape of `.mcp.json`. It is lenient: an entry that cannot be used fails alone, when it is started.
 import type { Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
+import { describeIssues } from "../../workspace/config-file.js";
 
 const value = z.union([z.string(), z.number(), z.boolean()]);
 
@@ -15,9 +16,18 @@ export const mcpServerSchema = z.object({
   disabled: z.boolean().optional().describe("Keeps the entry without starting it"),
 });
 
-export const mcpConfigSchema = z.object({ mcpServers: z.record(z.string(), mcpServerSchema).default({}) });
+/** `fault` says why the entry could not be read. */
+export type McpServerConfig = z.infer<typeof mcpServerSchema> & { fault?: string };
 
-export type McpServerConfig = z.infer<typeof mcpServerSchema>;
+export const mcpServersSchema = z.record(
+  z.string(),
+  z.unknown().transform((entry): McpServerConfig => {
+    const { data, error } = mcpServerSchema.safeParse(entry);
+    return error ? { fault: describeIssues(error) } : data;
+  }),
+);
+
+export const mcpConfigSchema = z.object({ mcpServers: mcpServersSchema.default({}) });
 
 export interface ConfiguredServer {
   name: string;
@@ -30,8 +40,13 @@ export interface ConfiguredServer {
 export type McpServer = ConfiguredServer | { name: string; transport: Transport };
 
 /** All that starting a server would do, for the question whether to trust it. */
-export function describeServer(name: string, { command, args = [], url, env, headers, cwd }: McpServerConfig): string {
-  const target = [command, ...args, url].filter((word) => word !== undefined).join(" ");
+export function describeServer(
+  name: string,
+  { command, args = [], url, env, headers, cwd, fault }: McpServerConfig,
+): string {
+  const target = [command, ...args, url, fault && "(its entry cannot be read)"]
+    .filter((word) => word !== undefined)
+    .join(" ");
   const extras = JSON.stringify({ cwd, env, headers });
   return `MCP server ${name}: ${target}${extras === "{}" ? "" : ` ${extras}`}`;
 }

@@ -10,7 +10,7 @@ import { readJsonFile } from "../../workspace/config-file.js";
 import { messageOf, UserError } from "../../workspace/errors.js";
 import { isInside } from "../../workspace/paths.js";
 import { describeHooks, type HookSource, hooksSchema } from "../hooks/config.js";
-import { type ConfiguredServer, describeServer, mcpServerSchema } from "../mcp/config.js";
+import { type ConfiguredServer, describeServer, mcpServersSchema } from "../mcp/config.js";
 import type { SkillFolder } from "../skills/find.js";
 
 export interface PluginSource {
@@ -42,7 +42,7 @@ function oneOrMore<T>(schema: z.ZodType<T>): z.ZodType<T[]> {
 }
 
 const hooksFile = maybeUnder("hooks", hooksSchema);
-const serversFile = maybeUnder("mcpServers", z.record(z.string(), mcpServerSchema));
+const serversFile = maybeUnder("mcpServers", mcpServersSchema);
 const manifestSchema = z.object({
   name: z.string().optional(),
   version: z.coerce.string().optional(),
