@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import * as z from "zod";
-import type { AgentEvent, TurnResult } from "../agent/events.js";
+import type { AgentEvent, Denial, TurnResult } from "../agent/events.js";
 import type { Extension } from "../agent/extension.js";
 import type { Tool } from "../agent/tool.js";
 import { callback, extensionTools, toolList } from "../agent/tool-shape.js";
@@ -20,6 +20,7 @@ import type {
   InvokeOptions,
   InvokeResult,
 } from "./library.js";
+import { withOptionNames } from "./option-names.js";
 import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
 import { emptyTurn } from "./turn.js";
 
@@ -34,10 +35,13 @@ const connection = z.object({
 const common = connection.extend({
   maxTurns: z.int().positive(),
   maxBudgetUsd: z.number().positive(),
+  contextWindow: z.int().min(1000),
+  idleTimeoutSeconds: z.number().positive(),
   permissionMode: z.string(),
   allowedTools: z.union([z.string(), z.array(z.string())], "expected a list or a comma-separated string"),
   systemPrompt: z.string(),
   resume: name,
+  forkSession: z.boolean(),
   addDirs: z.array(name),
   trust: z.boolean(),
   checkpoints: z.boolean(),
@@ -56,17 +60,14 @@ const agentSchema = common.extend({
   ),
   approve: callback,
 });
-/** Messages name the command's flags. These have an option here. */
-const OPTIONS_OF_FLAGS = new Map([
-  ["--max-turns", "maxTurns"],
-  ["--max-budget-usd", "maxBudgetUsd"],
-  ["--model", "model"],
-  ["--base-url", "baseUrl"],
-]);
 
-function inOptionTerms<T extends { error?: string }>(result: T): T {
-  if (!result.error) return result;
-  return { ...result, error: result.error.replace(/--[\w-]+/g, (flag) => OPTIONS_OF_FLAGS.get(flag) ?? flag) };
+function inOptionTerms<T extends { error?: string; denials?: Denial[] }>(result: T): T {
+  const { error, denials } = result;
+  return {
+    ...result,
+    ...(error && { error: withOptionNames(error) }),
+    ...(denials && { denials: denials.map((denial) => ({ ...denial, reason: withOptionNames(denial.reason) })) }),
+  };
 }
 
 /** A misspelt option is an error: it could be the one that was meant to limit the run. */
@@ -81,12 +82,14 @@ function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: Connectio
 
 function runOptions(options: InvokeOptions): RunOptions {
   const { maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox } = options;
+  const { contextWindow, idleTimeoutSeconds, forkSession } = options;
   const { checkpoints = false, allowedTools, addDirs = [] } = options;
   const permissionMode = parseMode(options.permissionMode ?? "auto");
   const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
   return {
     ...connectionOptions(options),
     ...{ maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox, permissionMode, checkpoints },
+    ...{ contextWindow, idleTimeoutSeconds, forkSession },
     tools: rules?.map((rule) => ruleTool(rule).replace(/__\*$/, "")) ?? TASK_DEFAULTS.tools,
     onlyNamedTools: true,
     // In auto mode a rule for all of Bash would add one thing only: commands where no sandbox works.
@@ -97,7 +100,8 @@ function runOptions(options: InvokeOptions): RunOptions {
 
 function listenerOf(options: InvokeOptions): Host["onEvent"] {
   // The async function turns a throw and a rejection alike into one that is dropped.
-  const deliver = async (event: AgentEvent): Promise<void> => options.onEvent?.(event);
+  const deliver = async (event: AgentEvent): Promise<void> =>
+    options.onEvent?.(event.type === "notice" ? { ...event, text: withOptionNames(event.text) } : event);
   return (event) => void deliver(event).catch(() => {});
 }
 
@@ -120,6 +124,8 @@ export async function createAgent(options: AgentOptions): Promise<Agent> {
     onEvent: listenerOf(options),
     approve: approve && (async (request, signal) => approve(request, signal)),
     extensions: (): Extension[] => [{ name: "host", tools }, ...extensions],
+  }).catch((error: unknown) => {
+    throw error instanceof UserError ? new UserError(withOptionNames(error.message)) : error;
   });
   const closing = new AbortController();
   let closed: Promise<void> | undefined;
@@ -147,7 +153,7 @@ export async function testConnection(options: ConnectionOptions): Promise<Connec
   try {
     // It takes the options of `invoke` too, so that one object serves both.
     check(invokeSchema, options);
-    return await probeModel(connectionOptions(options));
+    return inOptionTerms(await probeModel(connectionOptions(options)));
   } catch (error) {
     return { ok: false, model: "", latencyMs: 0, error: messageOf(error) };
   }

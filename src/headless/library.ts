@@ -19,6 +19,10 @@ interface CommonOptions extends ConnectionOptions {
   /** Replies from the model per turn. Default: 20 for `invoke`, no limit for `createAgent`. */
   maxTurns?: number;
   maxBudgetUsd?: number;
+  /** In tokens, for a model that minicoder does not know. */
+  contextWindow?: number;
+  /** How long a reply may stay silent before it is asked for again. Default 300. */
+  idleTimeoutSeconds?: number;
   /** Default "auto". "default" is Claude Code's name for "manual". */
   permissionMode?: PermissionMode | "default";
   /**
@@ -30,6 +34,8 @@ interface CommonOptions extends ConnectionOptions {
   systemPrompt?: string;
   /** The id of a session to continue. */
   resume?: string;
+  /** With `resume`, continues a copy of the session. */
+  forkSession?: boolean;
   /** More folders that the agent may change. */
   addDirs?: readonly string[];
   /** Runs the project's hooks, MCP servers and extensions. Default false. */

@@ -13,7 +13,7 @@ export async function requireSandbox({ policy, shell }: Parts): Promise<void> {
   if (policy.mode !== "auto" || policy.allowsSomeCommand() || (await shell.sandbox()).tier !== "none") return;
   throw new UserError(
     "No sandbox works here, so no command could run. Install bubblewrap (`minicoder doctor` has the fix), " +
-      "or pass --no-sandbox (`sandbox: false` in the library) to run commands unconfined.",
+      "or pass --no-sandbox to run commands unconfined.",
   );
 }
 

@@ -1,9 +1,10 @@
 import { execFile } from "node:child_process";
-import { symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
+import { OPTION_OF_FLAG } from "../../src/headless/option-names.js";
 import { createAgent, defineTool, invoke, testConnection } from "../../src/index.js";
 import { bash, call } from "../support/fake-api.js";
 import { createWorld, KEY, testWith, until } from "../support/world.js";
@@ -117,6 +118,41 @@ test("createAgent holds a conversation with the caller's tools, extensions and a
   expect([second.denials.length, world.exists("a"), world.exists("b")]).toEqual([1, false, true]);
   expect((await agent.send("more")).error).toContain("closed");
   await expect(createAgent({ tools: [{ name: "Half" }] })).rejects.toThrow("tools.0.description");
+});
+
+test("errors, denials and notices name options, not flags, and leave quoted text as it is", async () => {
+  const world = await createWorld({ replies: [bash("tool --model --trust")] });
+  const notices = [];
+  const onEvent = (event) => event.type === "notice" && notices.push(event.text);
+  const options = { ...place(world), permissionMode: "manual", maxTurns: 1, onEvent };
+  const { error, denials } = await invoke("go", options);
+  expect(error).toContain("(maxTurns)");
+  expect(denials[0].reason).toContain("Allow it with allowedTools 'Bash(tool --model --trust)'");
+  await invoke("go", { ...options, model: "local" });
+  expect(notices).toContainEqual(expect.stringContaining("; contextWindow sets it"));
+  expect((await testConnection({ ...place(world), model: "claude-none" })).error).toContain("Use model or");
+});
+
+test("each flag that a message of the core advises has an option", () => {
+  const folders = ["agent", "model", "policy", "session"].map((name) => join(CHECKOUT, "src", name));
+  const source = folders.flatMap((dir) => readdirSync(dir).map((name) => readFileSync(join(dir, name), "utf8")));
+  const advised = new Set(source.join("").match(/(?<=[ (])--[a-z][\w-]+/g));
+  expect([...advised].filter((flag) => !(flag in OPTION_OF_FLAG))).toEqual([]);
+  expect(advised.size).toBeGreaterThan(5);
+});
+
+test("contextWindow, idleTimeoutSeconds and forkSession do what their flags do", async () => {
+  const world = await createWorld({ replies: ["first", { hang: true }, { text: "again", sticky: true }] });
+  const agent = await createAgent(place(world));
+  onTestFinished(() => agent.close());
+  await agent.send("remember this");
+  const again = { ...place(world), resume: agent.sessionId };
+  await expect(createAgent(again)).rejects.toThrow("a copy with forkSession");
+  const result = await invoke("go", { ...again, forkSession: true, contextWindow: 8000, idleTimeoutSeconds: 1 });
+  expect(result).toMatchObject({ status: "success", text: "again" });
+  expect(result.sessionId).not.toBe(agent.sessionId);
+  expect(world.api.requests.at(-1).max_tokens).toBe(2000);
+  expect(JSON.stringify(world.api.requests.at(-1))).toContain("remember this");
 });
 
 test("testConnection says whether the model answers", async () => {
