@@ -1,8 +1,10 @@
 // Finds and runs a slash command, and shows what it gives back.
+
 import { existsSync } from "node:fs";
 import type { Command, CommandOutput } from "../agent/extension.js";
 import type { Runtime } from "../setup/runtime.js";
 import { UserError } from "../workspace/errors.js";
+import { likelyMeant } from "../workspace/spelling.js";
 import { inert } from "../workspace/terminal-text.js";
 import { oneLine } from "../workspace/text.js";
 import { type ReplCommandName, replCommandHelp } from "./command-help.js";
@@ -113,20 +115,9 @@ export class Commands {
   }
 
   private noSuchCommand(typed: string): string {
-    const word = oneLine(typed, 40).toLowerCase();
-    const [nearest] = this.all
-      .map(({ name }) => ({ name, distance: name.startsWith(word) ? 0.5 : editDistance(word, name) }))
-      .filter(({ distance }) => distance <= (word.length > 4 ? 2 : 1))
-      .sort((a, b) => a.distance - b.distance);
-    return `no command /${oneLine(typed, 40)}. ${nearest ? `Did you mean /${nearest.name}?` : "/help lists them."}`;
+    const word = oneLine(typed, 40);
+    const names = this.all.map(({ name }) => name);
+    const meant = likelyMeant(word, names, { prefixes: true });
+    return `no command /${word}. ${meant ? `Did you mean /${meant}?` : "/help lists them."}`;
   }
-}
-
-/** Letters added, dropped, changed or swapped with a neighbour, counted up to `limit` + 1. */
-function editDistance(a: string, b: string, limit = 2): number {
-  if (a === "" || b === "") return a.length + b.length;
-  if (a[0] === b[0]) return editDistance(a.slice(1), b.slice(1), limit);
-  if (limit === 0) return 1;
-  const after = (fromA: number, fromB: number): number => editDistance(a.slice(fromA), b.slice(fromB), limit - 1);
-  return 1 + Math.min(after(1, 0), after(0, 1), a[0] === b[1] && a[1] === b[0] ? after(2, 2) : after(1, 1));
 }

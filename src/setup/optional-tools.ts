@@ -32,6 +32,8 @@ const TOOL_SETS: { names: string[]; load(services: Services, host: Host): Promis
   },
 ];
 
+export const OPTIONAL_TOOLS = TOOL_SETS.flatMap(({ names }) => names);
+
 export function loadOptionalTools(
   named: (name: string) => boolean,
   services: Services,

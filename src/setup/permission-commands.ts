@@ -5,11 +5,12 @@ import type { Policy } from "../policy/policy.js";
 import { type Behavior, splitRules } from "../policy/rules.js";
 import { PERMISSION_MODES } from "../policy/types.js";
 import { UserError } from "../workspace/errors.js";
+import type { RuleCheck } from "./rule-check.js";
 
 const USAGE =
   "/permissions allow|ask|deny|remove RULE changes the rules for this run; settings.json keeps them for good.";
 
-export function permissionCommands({ policy }: Services): Command[] {
+export function permissionCommands({ policy }: Services, ruleCheck: RuleCheck): Command[] {
   return [
     {
       name: "mode",
@@ -37,6 +38,7 @@ export function permissionCommands({ policy }: Services): Command[] {
         if (!/^(allow|ask|deny|remove)$/.test(action) || !rest) throw new UserError(USAGE);
         if (action !== "remove") policy.addRules(action as Behavior, splitRules(rest));
         else if (!policy.remove(rest)) throw new UserError(`There is no rule ${rest}. /permissions lists them.`);
+        ruleCheck.warnOfNewRules();
         return `${action === "remove" ? "Removed" : `Added ${action}`} ${rest} for this run.`;
       },
     },

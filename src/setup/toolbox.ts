@@ -18,6 +18,7 @@ import { jobsCommand, runningJobs } from "./job-command.js";
 import { loadOptionalTools } from "./optional-tools.js";
 import { type Host, type RunOptions, reads } from "./options.js";
 import { permissionCommands } from "./permission-commands.js";
+import { RuleCheck } from "./rule-check.js";
 import type { Settings } from "./settings.js";
 
 const SEARCH_TOOLS = ["Glob", "Grep"];
@@ -48,9 +49,10 @@ export async function loadToolbox(
     !services.policy.hides(name) &&
     (hasDefault || isListed(name) || (name.startsWith("mcp__") && !options.onlyNamedTools));
 
+  const ruleCheck = new RuleCheck(services);
   const hostExtensions = (await host.extensions?.(services)) ?? [];
   const extensions = [
-    core(settings, services),
+    core(settings, services, ruleCheck),
     createEnvironment(services),
     createInstructions(services, { project: reads(options, "project"), user: reads(options, "user") }),
     ...(settings.memory ? [createMemory(services)] : []),
@@ -60,10 +62,12 @@ export async function loadToolbox(
     // Last, so that it sees what the others' callbacks did to the files.
     createCheckpoints(services, { enabled: options.checkpoints ?? settings.checkpoints, warm: !host.headless }),
   ];
+  for (const { tools } of extensions) if (Array.isArray(tools)) ruleCheck.knowOf(tools);
 
   async function toolsOf(extension: Extension): Promise<Tool[]> {
     try {
       const tools = typeof extension.tools === "function" ? await extension.tools() : (extension.tools ?? []);
+      ruleCheck.knowOf(tools);
       return tools.filter(({ name }) =>
         hostExtensions.includes(extension) ? !services.policy.hides(name) : offers(name),
       );
@@ -83,6 +87,7 @@ export async function loadToolbox(
       const known = ["default", "all", ...tools.map((tool) => tool.name)];
       const unknown = list.filter((name) => !among(known, name) && !name.startsWith("mcp__") && offers(name));
       if (unknown.length > 0) services.warn(`No tool is named ${unknown.join(" or ")}; docs/tools.md lists them.`);
+      ruleCheck.warnOfNewRules();
       return tools;
     },
     async searchTools(names) {
@@ -93,7 +98,7 @@ export async function loadToolbox(
   };
 }
 
-function core(settings: Settings, services: Services): Extension {
+function core(settings: Settings, services: Services, ruleCheck: RuleCheck): Extension {
   const timeouts = {
     timeoutSeconds: settings.commandTimeoutSeconds,
     maxTimeoutSeconds: settings.maxCommandTimeoutSeconds,
@@ -107,7 +112,7 @@ function core(settings: Settings, services: Services): Extension {
       createBashTool(services, timeouts),
       createTaskStopTool(services),
     ],
-    commands: [...permissionCommands(services), jobsCommand(services)],
+    commands: [...permissionCommands(services, ruleCheck), jobsCommand(services)],
     onCompact: () => runningJobs(services),
   };
 }

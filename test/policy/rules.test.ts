@@ -211,3 +211,17 @@ testWith("bwrap")("deny rules bind commands too, and a bare name hides the tool"
   expect(world.read("lock.json")).toBe("{}");
   expect(world.api.requests[0].tools.map(({ name }) => name)).not.toContain("Write");
 });
+
+test("a deny or ask rule whose tool is misspelt or left out gets one warning, and a sound one none", async () => {
+  const sound = ["Bash(rm *)", "write_file", "WebFetch", "Task", "Skill(a)", "Web*", "mcp__db", "NotebookEdit", "LS"];
+  const permissions = { deny: [...sound, "Bsah(curl *)", ".env"], ask: ["WebFech"], allow: ["Raed"] };
+  const world = await createWorld();
+  const input = "go\n/permissions deny Edti(*.lock)\n/new\nagain\n";
+  const { stdout, stderr } = await world.run([`--settings=${JSON.stringify({ permissions })}`], { input });
+  expect((stdout + stderr).match(/The \w+ rule .*/g)).toEqual([
+    "The deny rule Bsah(curl *) names no tool, so it has no effect. Did you mean Bash?",
+    "The deny rule .env names no tool, so it has no effect. Write Tool(pattern), as in Bash(rm *) or Read(.env).",
+    "The ask rule WebFech names no tool, so it has no effect. Did you mean WebFetch?",
+    "The deny rule Edti(*.lock) names no tool, so it has no effect. Did you mean Edit?",
+  ]);
+});
