@@ -1,6 +1,6 @@
 // Runs a program in a real terminal: a tmux server of its own, on a private socket.
 import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as afterInput, setTimeout as sleep } from "node:timers/promises";
@@ -62,8 +62,9 @@ export function openTerminal(argv, { cwd, env, columns = 80, rows = 24 }) {
       }
     },
     close() {
-      // After a hang-up it would still be saving while its folders are removed.
-      if (existsSync(`${dir}/pid`) && !existsSync(`${dir}/ended`)) spawnSync("sh", ["-c", `kill -9 ${terminal.pid()}`]);
+      // After a hang-up it would still be saving while its folders are removed, and its shell writes here last of all.
+      const end = "[ -e ended ] || { kill -9 $(cat pid) && until [ -e ended ]; do sleep 0.01; done; }";
+      spawnSync("sh", ["-c", end], { cwd: dir, timeout: DEADLINE_MS });
       tmux(["kill-server"]);
       rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
     },
