@@ -192,12 +192,18 @@ testWith("bwrap")("a project's server runs in the sandbox, and cannot ask for th
 
 test("an entry of the wrong shape in .mcp.json fails alone, and the warning names the field", async () => {
   const good = { command: process.execPath, args: ["stub.mjs", "{}"] };
-  const mcpServers = { good, words: { command: "node", args: "a b" }, bare: "node server.js" };
+  const mcpServers = {
+    good,
+    words: { command: "node", args: "a b" },
+    bare: "node server.js",
+    off: { args: 1, disabled: true },
+  };
   const world = await createWorld({ files: { "stub.mjs": readFileSync(MCP_STUB), ".mcp.json": { mcpServers } } });
   const { stderr } = await runCalls(world, [["mcp__good__echo", { a: 1 }]], ["--trust", ALLOW], patient);
   expect(world.api.results()[0].isError).toBe(false);
-  expect(stderr).toMatch(/words failed: its entry needs fixing \(args: .*expected array/);
-  expect(stderr).toMatch(/bare failed: its entry needs fixing \(.*expected object/);
+  expect(stderr).toMatch(/words failed: its entry .* \(args: .*expected array.*Fix it and start again/);
+  expect(stderr).toMatch(/bare failed: its entry .* \(.*expected object/);
+  expect(stderr).not.toContain("off failed");
 });
 
 test("HTTP: headers are sent, and a refusal, a broken stream and a lost session are errors at once", async () => {

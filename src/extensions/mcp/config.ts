@@ -23,7 +23,7 @@ export const mcpServersSchema = z.record(
   z.string(),
   z.unknown().transform((entry): McpServerConfig => {
     const { data, error } = mcpServerSchema.safeParse(entry);
-    return error ? { fault: describeIssues(error) } : data;
+    return error ? { fault: describeIssues(error), disabled: Object(entry).disabled === true } : data;
   }),
 );
 

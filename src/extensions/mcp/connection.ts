@@ -111,7 +111,9 @@ export class Connection {
     this.problem = oneLine(reason, 500).replace(/\.$/, "");
     const confined = "config" in this.server && this.server.sandboxed && reason.startsWith("it exited");
     const remark = confined ? " A project's servers run in the sandbox; one in your own settings does not." : "";
-    this.services.warn(`MCP server ${this.server.name} failed: ${this.problem}.${remark} /mcp reload tries again.`);
+    const step =
+      "config" in this.server && this.server.config.fault ? "Fix it and start again." : "/mcp reload tries again.";
+    this.services.warn(`MCP server ${this.server.name} failed: ${this.problem}.${remark} ${step}`);
     void this.close();
   }
 

@@ -14,7 +14,7 @@ export async function openTransport(
   services: Services,
   onEnd: (reason: string) => void,
 ): Promise<Transport> {
-  if (server.config.fault) throw new Error(`its entry needs fixing (${server.config.fault})`);
+  if (server.config.fault) throw new Error(`its entry under "mcpServers" cannot be read (${server.config.fault})`);
   const { command, args = [], env, cwd = ".", url, headers, type = command ? "stdio" : "http" } = server.config;
   const folders = {
     CLAUDE_PROJECT_DIR: services.places.projectRoot,
