@@ -24,6 +24,8 @@ const ALIASES = new Map([
   ["write_file", "write"],
   ["edit_file", "edit"],
   ["task", "agent"],
+  ["bashoutput", "taskoutput"],
+  ["killshell", "taskstop"],
 ]);
 
 /** Splits a flag's value on commas and spaces outside parentheses. */

@@ -62,7 +62,7 @@ export async function loadToolbox(
     // Last, so that it sees what the others' callbacks did to the files.
     createCheckpoints(services, { enabled: options.checkpoints ?? settings.checkpoints, warm: !host.headless }),
   ];
-  for (const { tools } of extensions) if (Array.isArray(tools)) ruleCheck.knowOf(tools);
+  ruleCheck.start(extensions);
 
   async function toolsOf(extension: Extension): Promise<Tool[]> {
     try {
@@ -87,7 +87,7 @@ export async function loadToolbox(
       const known = ["default", "all", ...tools.map((tool) => tool.name)];
       const unknown = list.filter((name) => !among(known, name) && !name.startsWith("mcp__") && offers(name));
       if (unknown.length > 0) services.warn(`No tool is named ${unknown.join(" or ")}; docs/tools.md lists them.`);
-      ruleCheck.warnOfNewRules();
+      ruleCheck.finish();
       return tools;
     },
     async searchTools(names) {

@@ -213,7 +213,17 @@ testWith("bwrap")("deny rules bind commands too, and a bare name hides the tool"
 });
 
 test("a deny or ask rule whose tool is misspelt or left out gets one warning, and a sound one none", async () => {
-  const sound = ["Bash(rm *)", "write_file", "WebFetch", "Task", "Skill(a)", "Web*", "mcp__db", "NotebookEdit", "LS"];
+  const sound = [
+    "Bash(rm *)",
+    "write_file",
+    "WebFetch",
+    "Task",
+    "Skill(a)",
+    "*__drop",
+    "mcp__db",
+    "NotebookEdit",
+    "BashOutput",
+  ];
   const permissions = { deny: [...sound, "Bsah(curl *)", ".env"], ask: ["WebFech"], allow: ["Raed"] };
   const world = await createWorld();
   const input = "go\n/permissions deny Edti(*.lock)\n/new\nagain\n";
@@ -223,5 +233,19 @@ test("a deny or ask rule whose tool is misspelt or left out gets one warning, an
     "The deny rule .env names no tool, so it has no effect. Write Tool(pattern), as in Bash(rm *) or Read(.env).",
     "The ask rule WebFech names no tool, so it has no effect. Did you mean WebFetch?",
     "The deny rule Edti(*.lock) names no tool, so it has no effect. Did you mean Edit?",
+  ]);
+});
+
+test("the warning comes before any prompt, or once an extension has named its tools", async () => {
+  const late = `export default ({ z }) => ({ name: "late", tools: () =>
+    [{ name: "deploy", description: "Deploys", input: z.object({}), run: () => "" }] });`;
+  const world = await createWorld({ files: { "late.mjs": late } });
+  const warned = async (input, ...flags) => {
+    const { stdout, stderr } = await world.run(["--disallowedTools=deploy,Bsah", ...flags], { input });
+    return (stdout + stderr).match(/(?<=The deny rule )\w+/g);
+  };
+  expect(await warned("")).toEqual(["deploy", "Bsah"]);
+  expect(await warned("/permissions deny deploy\ngo\n", `--extension=${join(world.cwd, "late.mjs")}`)).toEqual([
+    "Bsah",
   ]);
 });
