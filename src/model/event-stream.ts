@@ -14,7 +14,7 @@ export async function readEventStream(
   idleTimeoutMs: number,
   onEvent: (name: string, data: string) => void,
 ): Promise<string> {
-  const parser = createParser({ onEvent: ({ event, data }) => event && data && onEvent(event, data) });
+  const parser = createParser({ onEvent: ({ event, data }) => event && onEvent(event, data) });
   const idle = setTimeout(() => answer.destroy(new SilenceError()), idleTimeoutMs);
   let start = "";
   let last = "";

@@ -30,7 +30,8 @@ export async function sendRequest(url: URL, request: HttpRequest): Promise<Incom
       // Rejected here as well, because a request that still waits for its tunnel reports nothing.
       const fail = (error: Error): void => {
         reject(error);
-        outgoing.destroy(error);
+        // An error given here would be thrown on a socket that has no listener once the whole answer is in.
+        outgoing.destroy();
       };
       const abort = (): void => fail(Object.assign(new Error("The request was stopped."), { name: "AbortError" }));
       const late = (): void => fail(Object.assign(new Error("the connection timed out"), { code: "ETIMEDOUT" }));

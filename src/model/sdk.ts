@@ -73,7 +73,7 @@ export async function streamEvents(
     const start = await readEventStream(answer, timerDelay(request.idleTimeoutMs), (name, data) => {
       if (ending || signal.aborted || name === "ping") return;
       if (name === "error") throw errorInStream(data, response);
-      const event: JsonObject | null = JSON.parse(data);
+      const event: JsonObject | null = JSON.parse(data || "null");
       if (typeof event?.type !== "string") return;
       delivering = true;
       onEvent(event);
