@@ -90,7 +90,7 @@ async function takeSteps(turn: Turn): Promise<void> {
   const limit = count(conversation.maxSteps, "turn");
   throw new TurnStop(
     "max_turns",
-    `Reached the limit of ${limit} (--max-turns). Raise it, or resume the session to go on.`,
+    `Reached the limit of ${limit} (${conversation.names.maxTurns}). Raise it, or resume the session to go on.`,
   );
 }
 

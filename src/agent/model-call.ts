@@ -12,7 +12,7 @@ import { type Conversation, type Turn, TurnStop } from "./turn.js";
 
 export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
   const { conversation, signal } = turn;
-  const { session, model, params, env, idleTimeoutMs, emit } = conversation;
+  const { session, model, params, env, names, idleTimeoutMs, emit } = conversation;
   signal.throwIfAborted();
   const stop = budgetStop(conversation);
   if (stop) throw stop;
@@ -24,7 +24,7 @@ export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpo
   let reply: Reply;
   try {
     const onEvent: typeof emit = (event) => (purpose === "turn" || event.type === "retry" ? emit(event) : undefined);
-    reply = await requestReply({ model, body, env, signal, idleTimeoutMs, onEvent });
+    reply = await requestReply({ model, body, env, names, signal, idleTimeoutMs, onEvent });
   } catch (error) {
     session.append({ type: "failure", request: request.id, message: messageOf(error) });
     throw error;
@@ -42,14 +42,14 @@ export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpo
   return reply;
 }
 
-export function budgetStop({ budget: { limitUsd, spentUsd }, model }: Conversation): TurnStop | undefined {
+export function budgetStop({ budget: { limitUsd, spentUsd }, model, names }: Conversation): TurnStop | undefined {
   if (limitUsd === undefined) return undefined;
   if (!model.prices) {
-    const advice = 'Give it "prices" under "models" in your settings, or drop --max-budget-usd.';
+    const advice = `Give it "prices" under "models" in your settings, or drop ${names.maxBudgetUsd}.`;
     return new TurnStop("error", `The price of ${model.name} is unknown, so the budget cannot be kept. ${advice}`);
   }
   if (spentUsd < limitUsd) return undefined;
-  const advice = "Resume with a higher --max-budget-usd to go on.";
+  const advice = `Resume with a higher ${names.maxBudgetUsd} to go on.`;
   return new TurnStop(
     "budget",
     `Reached the budget of $${limitUsd}: this run has cost ${formatDollars(spentUsd)}. ${advice}`,

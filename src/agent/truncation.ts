@@ -9,7 +9,7 @@ const MIN_TOKENS = 1000;
 
 const warned = new WeakSet<Session>();
 
-export function watchForTruncation({ session, model, emit }: Conversation): void {
+export function watchForTruncation({ session, model, names, emit }: Conversation): void {
   if (model.official || warned.has(session)) return;
   const chain = session.chain();
   const last = chain.at(-1);
@@ -33,6 +33,6 @@ export function watchForTruncation({ session, model, emit }: Conversation): void
     level: "warning",
     text:
       `The reported input has stopped growing at ${formatTokens(reported)} tokens while the conversation grows, so the ` +
-      `server may be truncating it silently. Raise its context length, or start with --context-window ${reported}.`,
+      `server may be truncating it silently. Raise its context length, or start with ${names.contextWindow} ${reported}.`,
   });
 }

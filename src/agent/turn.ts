@@ -2,6 +2,7 @@ import type { Model, RequestParams } from "../model/types.js";
 import type { Policy } from "../policy/policy.js";
 import type { Spend } from "../session/records.js";
 import type { Session } from "../session/session.js";
+import type { OptionNames } from "../workspace/option-names.js";
 import type { Env } from "../workspace/places.js";
 import type { Approval, ApprovalRequest, Context, ToolContext } from "./context.js";
 import type { AgentEvent, Denial, StopReason } from "./events.js";
@@ -14,6 +15,7 @@ export interface Conversation {
   readonly extensions: readonly Extension[];
   readonly policy: Policy;
   readonly env: Env;
+  readonly names: OptionNames;
   readonly model: Model;
   /** The values of the API keys, which tools' results must not pass on. */
   readonly keys: string[];

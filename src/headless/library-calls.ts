@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import * as z from "zod";
-import type { AgentEvent, Denial, TurnResult } from "../agent/events.js";
+import type { AgentEvent, TurnResult } from "../agent/events.js";
 import type { Extension } from "../agent/extension.js";
 import type { Tool } from "../agent/tool.js";
 import { callback, extensionTools, toolList } from "../agent/tool-shape.js";
@@ -12,6 +12,7 @@ import type { Host, RunOptions } from "../setup/options.js";
 import { startRuntime } from "../setup/runtime.js";
 import { describeIssues } from "../workspace/config-file.js";
 import { messageOf, UserError } from "../workspace/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
 import type {
   Agent,
   AgentOptions,
@@ -20,7 +21,6 @@ import type {
   InvokeOptions,
   InvokeResult,
 } from "./library.js";
-import { withOptionNames } from "./option-names.js";
 import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
 import { emptyTurn } from "./turn.js";
 
@@ -61,14 +61,11 @@ const agentSchema = common.extend({
   approve: callback,
 });
 
-function inOptionTerms<T extends { error?: string; denials?: Denial[] }>(result: T): T {
-  const { error, denials } = result;
-  return {
-    ...result,
-    ...(error && { error: withOptionNames(error) }),
-    ...(denials && { denials: denials.map((denial) => ({ ...denial, reason: withOptionNames(denial.reason) })) }),
-  };
-}
+const OPTION_NAMES: OptionNames = {
+  ...(Object.fromEntries(Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``])) as OptionNames),
+  sandbox: "`sandbox: false`",
+  trust: "`trust: true`",
+};
 
 /** A misspelt option is an error: it could be the one that was meant to limit the run. */
 function check(schema: z.ZodObject, options: unknown): void {
@@ -77,7 +74,7 @@ function check(schema: z.ZodObject, options: unknown): void {
 }
 
 function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: ConnectionOptions): RunOptions {
-  return { cwd: resolve(cwd), model, apiKey, baseUrl, env };
+  return { cwd: resolve(cwd), model, apiKey, baseUrl, env, names: OPTION_NAMES };
 }
 
 function runOptions(options: InvokeOptions): RunOptions {
@@ -100,8 +97,7 @@ function runOptions(options: InvokeOptions): RunOptions {
 
 function listenerOf(options: InvokeOptions): Host["onEvent"] {
   // The async function turns a throw and a rejection alike into one that is dropped.
-  const deliver = async (event: AgentEvent): Promise<void> =>
-    options.onEvent?.(event.type === "notice" ? { ...event, text: withOptionNames(event.text) } : event);
+  const deliver = async (event: AgentEvent): Promise<void> => options.onEvent?.(event);
   return (event) => void deliver(event).catch(() => {});
 }
 
@@ -109,7 +105,7 @@ export async function invoke(task: string, options: InvokeOptions): Promise<Invo
   try {
     check(invokeSchema, options);
     const { timeoutSeconds, signal } = options;
-    return inOptionTerms(await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal }));
+    return await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal });
   } catch (error) {
     return failedTask(messageOf(error));
   }
@@ -124,8 +120,6 @@ export async function createAgent(options: AgentOptions): Promise<Agent> {
     onEvent: listenerOf(options),
     approve: approve && (async (request, signal) => approve(request, signal)),
     extensions: (): Extension[] => [{ name: "host", tools }, ...extensions],
-  }).catch((error: unknown) => {
-    throw error instanceof UserError ? new UserError(withOptionNames(error.message)) : error;
   });
   const closing = new AbortController();
   let closed: Promise<void> | undefined;
@@ -137,9 +131,7 @@ export async function createAgent(options: AgentOptions): Promise<Agent> {
         return emptyTurn({ stop: "error", error: "The prompt is empty." });
       if (signal !== undefined && !(signal instanceof AbortSignal))
         return emptyTurn({ stop: "error", error: "`signal` must be an AbortSignal." });
-      return inOptionTerms(
-        await runtime.send(prompt, signal ? AbortSignal.any([signal, closing.signal]) : closing.signal),
-      );
+      return runtime.send(prompt, signal ? AbortSignal.any([signal, closing.signal]) : closing.signal);
     },
     close(): Promise<void> {
       closing.abort();
@@ -153,7 +145,7 @@ export async function testConnection(options: ConnectionOptions): Promise<Connec
   try {
     // It takes the options of `invoke` too, so that one object serves both.
     check(invokeSchema, options);
-    return inOptionTerms(await probeModel(connectionOptions(options)));
+    return await probeModel(connectionOptions(options));
   } catch (error) {
     return { ok: false, model: "", latencyMs: 0, error: messageOf(error) };
   }

@@ -68,7 +68,7 @@ export async function probeModel(options: RunOptions): Promise<ConnectionResult>
     const model = resolveModel({ name, named: settings.models, env, apiKey, baseUrl });
     name = model.id;
     requireKey(model);
-    return await checkConnection(model, env);
+    return await checkConnection(model, env, options.names);
   } catch (error) {
     return { ok: false, model: name, latencyMs: 0, error: messageOf(error) };
   }

@@ -1,5 +1,7 @@
 // Asks a model for a reply, trying again where that can help.
+
 import { messageOf } from "../workspace/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
 import type { Env } from "../workspace/places.js";
 import { count } from "../workspace/text.js";
 import { ModelError } from "./errors.js";
@@ -19,11 +21,12 @@ const CHECK_TIMEOUT_MS = 30_000;
 export interface ReplyRequest extends Attempt {
   onEvent(event: ModelEvent): void;
   maxRetries?: number;
+  names?: OptionNames;
 }
 
 /** Rejects with a `ModelError`. When the signal fires it resolves, with the text so far. */
 export async function requestReply(request: ReplyRequest): Promise<Reply> {
-  const { model, body, env, signal, onEvent } = request;
+  const { model, body, env, signal, onEvent, names = FLAG_NAMES } = request;
   try {
     requireKey(model);
   } catch (error) {
@@ -38,7 +41,7 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
     });
     if (!failure || signal.aborted) return builder.finish(signal.aborted);
 
-    const setback = diagnose(failure, model, env);
+    const setback = diagnose(failure, { model, env, names });
     if (setback instanceof ModelError) throw setback;
     const { reason, advice } = setback;
     const { status } = failure;
@@ -67,13 +70,13 @@ export interface ConnectionCheck {
 }
 
 /** One tiny request, without retries. It never rejects. */
-export async function checkConnection(model: Model, env: Env): Promise<ConnectionCheck> {
+export async function checkConnection(model: Model, env: Env, names?: OptionNames): Promise<ConnectionCheck> {
   await import("./sdk.js");
   const started = Date.now();
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
   const messages: RequestBody["messages"] = [{ role: "user", content: [{ type: "text", text: "Say OK." }] }];
   const body = { model: model.id, max_tokens: 16, stream: true, messages };
-  const request = { model, body, env, signal, idleTimeoutMs: 2 * CHECK_TIMEOUT_MS, maxRetries: 0, onEvent() {} };
+  const request = { model, body, env, names, signal, idleTimeoutMs: 2 * CHECK_TIMEOUT_MS, maxRetries: 0, onEvent() {} };
   const error = await requestReply(request).then(
     () =>
       signal.aborted ? `${model.baseUrl} gave no reply in 30 seconds. Check that the model is loaded.` : undefined,

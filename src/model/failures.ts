@@ -1,4 +1,5 @@
 // Decides what a failed attempt means: whether to try again, and what to tell the user.
+import type { OptionNames } from "../workspace/option-names.js";
 import type { Env } from "../workspace/places.js";
 import { oneLine } from "../workspace/text.js";
 import { ModelError, type ModelFault } from "./errors.js";
@@ -22,6 +23,12 @@ export interface Setback {
   unreachable?: boolean;
 }
 
+interface Setting {
+  model: Model;
+  env: Env;
+  names: OptionNames;
+}
+
 const OVERFLOW =
   /prompt (is )?too long|maximum context length|context (size|length|window|limit).{0,40}exceed|(exceed\w*|greater than|longer than).{0,40}(context (size|length|window|limit)|token limit)|context_length_exceeded/i;
 const NAMED_WINDOW =
@@ -33,22 +40,26 @@ const WEB_PAGE = "a web page";
 const TRY_LATER = "Try again later; the conversation is kept.";
 
 /** A `ModelError` when trying again cannot help. */
-export function diagnose(failure: Failure, model: Model, env: Env): ModelError | Setback {
+export function diagnose(failure: Failure, setting: Setting): ModelError | Setback {
+  const { model, names } = setting;
   // Some endpoints quote the key back, and this text is shown and saved. A short dummy key would match ordinary words.
   const hidden = model.key && model.key.length >= 8 ? failure.text.replaceAll(model.key, "[key]") : failure.text;
   const text = /^\s*</.test(hidden) ? WEB_PAGE : oneLine(hidden, 500).replace(/\.$/, "");
   switch (failure.kind) {
     case "refused":
-      return diagnoseRefusal({ ...failure, text }, model);
+      return diagnoseRefusal({ ...failure, text }, setting);
     case "broken":
-      return diagnoseNetwork({ ...failure, text }, model, env);
+      return diagnoseNetwork({ ...failure, text }, setting);
     case "silent":
-      return { reason: `${model.baseUrl} went silent`, advice: "If the model is just slow, raise --idle-timeout." };
+      return {
+        reason: `${model.baseUrl} went silent`,
+        advice: `If the model is just slow, raise ${names.idleTimeoutSeconds}.`,
+      };
     case "ended":
       if (text === WEB_PAGE) return wrongAddress(model, text);
       if (!/^(\{|data:)/.test(text)) return { reason: "the reply ended early", advice: TRY_LATER };
       // Some gateways send their errors with status 200.
-      if (OVERFLOW.test(text)) return diagnoseRefusal({ ...failure, text }, model);
+      if (OVERFLOW.test(text)) return diagnoseRefusal({ ...failure, text }, setting);
       return wrongAddress(model, `data in another format (${oneLine(text, 150)})`);
   }
 }
@@ -62,7 +73,10 @@ function wrongAddress({ baseUrl }: Model, answer: string, status?: number): Mode
   return new ModelError(`${baseUrl}/v1/messages answered with ${answer}. ${advice}`, "other", status);
 }
 
-function diagnoseNetwork({ text, code = "" }: Failure, { baseUrl }: Model, env: Env): ModelError | Setback {
+function diagnoseNetwork(
+  { text, code = "" }: Failure,
+  { model: { baseUrl }, env, names }: Setting,
+): ModelError | Setback {
   if (/CERT|SIGNATURE|SELF_SIGNED/.test(code)) {
     const advice = "If your network has its own certificate authority, name its file in NODE_EXTRA_CA_CERTS.";
     return new ModelError(`The certificate of ${baseUrl} is not trusted (${text}). ${advice}`, "other");
@@ -76,12 +90,15 @@ function diagnoseNetwork({ text, code = "" }: Failure, { baseUrl }: Model, env: 
     reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code})`,
     advice: proxy
       ? "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-      : "Check the network, the base URL (--base-url or ANTHROPIC_BASE_URL), and that the server is running.",
+      : `Check the network, the base URL (${names.baseUrl} or ANTHROPIC_BASE_URL), and that the server is running.`,
     unreachable: true,
   };
 }
 
-function diagnoseRefusal({ text, status, code = "", headers = {} }: Failure, model: Model): ModelError | Setback {
+function diagnoseRefusal(
+  { text, status, code = "", headers = {} }: Failure,
+  { model, names }: Setting,
+): ModelError | Setback {
   const { baseUrl, id } = model;
   const said = status ? `${status}: ${text}` : text;
   const fail = (message: string, fault: ModelFault = "other"): ModelError => new ModelError(message, fault, status);
@@ -114,7 +131,7 @@ function diagnoseRefusal({ text, status, code = "", headers = {} }: Failure, mod
   }
   if (UNKNOWN_MODEL.test(text)) {
     const examples = model.official ? ", such as sonnet, opus or haiku" : " that it serves";
-    return fail(`${baseUrl} does not know the model "${id}" (${said}). Use --model or /model to name one${examples}.`);
+    return fail(`${baseUrl} does not know the model "${id}" (${said}). Use ${names.model} to name one${examples}.`);
   }
   if (status === 404 || status === 405) return wrongAddress(model, `status ${status}`, status);
   if (BAD_THINKING.test(text)) return fail(`The model's earlier thinking was refused (${said}). Use /new.`, "thinking");

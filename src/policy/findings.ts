@@ -1,4 +1,5 @@
 // What each part of the policy says about one thing that a call touches.
+import type { OptionNames } from "../workspace/option-names.js";
 import type { Places } from "../workspace/places.js";
 import type { Roots } from "./roots.js";
 import { coversWholeTool, namesTool, type Rule, shellQuote } from "./rules.js";
@@ -7,6 +8,7 @@ import type { Grant, PermissionMode, Verdict } from "./types.js";
 /** All that a judgement depends on. */
 export interface Standing {
   readonly places: Places;
+  readonly names: OptionNames;
   readonly mode: PermissionMode;
   readonly rules: readonly Rule[];
   readonly roots: Roots;
@@ -43,6 +45,6 @@ export function allowsWholeTool(standing: Standing, tool: string): boolean {
   return rulesFor(standing, tool).some((rule) => rule.behavior === "allow" && coversWholeTool(rule));
 }
 
-export function allowFlag(rule: string): string {
-  return `Allow it with --allowedTools ${shellQuote(rule)}`;
+export function allowHint({ names }: Standing, rule: string): string {
+  return `Allow it with ${names.allowedTools} ${shellQuote(rule)}`;
 }

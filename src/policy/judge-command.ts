@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import type { CommandLine } from "./commands.js";
 import {
   ALLOW,
-  allowFlag,
+  allowHint,
   allowsWholeTool,
   ask,
   type Finding,
@@ -23,6 +23,7 @@ export async function judgeCommand(
   command: string,
   unsandboxed: boolean,
 ): Promise<Finding> {
+  const { names } = standing;
   const rules = rulesFor(standing, tool).filter((rule) => !coversWholeTool(rule));
   const patterns = rules.flatMap((rule) => (rule.behavior === "allow" && !rule.exact ? (rule.specifier ?? []) : []));
   const limits = rules.filter(({ behavior }) => behavior !== "allow");
@@ -48,14 +49,14 @@ export async function judgeCommand(
   }
   if (standing.mode === "plan") {
     if (confinement === "sandboxed" && !unsandboxed) return ALLOW;
-    return firm("plan mode cannot keep an unsandboxed command from writing", "Choose another --permission-mode.");
+    return firm("plan mode cannot keep an unsandboxed command from writing", `Choose another ${names.permissionMode}.`);
   }
   if (leaves && !excluded) {
     const pattern = (await import("./commands.js")).suggestPattern(command, await read());
     const description = `\`${pattern}\` outside the sandbox, from now on`;
     const hint =
       (await partlyExcluded(standing, command, read)) ??
-      "Allow it with sandbox.excludedCommands in settings, or --no-sandbox";
+      `Allow it with sandbox.excludedCommands in settings, or ${names.sandbox}`;
     return ask(
       "it would run outside the sandbox",
       hint,
@@ -68,10 +69,11 @@ export async function judgeCommand(
   if (granted || allowsWholeTool(standing, tool)) return ALLOW;
   if (isAuto && !removesGit && (confinement !== "none" || excluded)) return ALLOW;
   if (patterns.length > 0 && coversCommand(patterns, command, await read())) return ALLOW;
-  const hint = allowFlag(command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
+  const hint = allowHint(standing, command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
   if (removesGit) return ask("it would delete the repository, which /undo cannot bring back", hint, always);
-  if (confinement === "none") return ask("no sandbox works here", isAuto ? `${hint} or --no-sandbox` : hint, always);
-  return ask(telling("no rule allows this command"), `${hint} or --permission-mode auto`, always);
+  if (confinement === "none")
+    return ask("no sandbox works here", isAuto ? `${hint} or ${names.sandbox}` : hint, always);
+  return ask(telling("no rule allows this command"), `${hint} or ${names.permissionMode} auto`, always);
 }
 
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */

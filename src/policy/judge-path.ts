@@ -2,14 +2,14 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { attempt } from "../workspace/attempt.js";
 import { displayPath, isInside } from "../workspace/paths.js";
-import { ALLOW, allowFlag, allowsWholeTool, ask, type Finding, objection, type Standing } from "./findings.js";
+import { ALLOW, allowHint, allowsWholeTool, ask, type Finding, objection, type Standing } from "./findings.js";
 import { covers, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import { type Rule, shellQuote } from "./rules.js";
 import type { Grant } from "./types.js";
 
 /** `path` is a real path. */
 export function judgePath(standing: Standing, tool: string, writes: boolean, path: string): Finding {
-  const { places, roots, mode } = standing;
+  const { places, roots, mode, names } = standing;
   if (/^\/proc\/.*\/environ$/.test(path)) return { decision: "deny", reason: "a process's environment can hold keys" };
   const matches = standing.rules
     .filter((rule) => governs(rule, writes))
@@ -34,22 +34,22 @@ export function judgePath(standing: Standing, tool: string, writes: boolean, pat
   const isProtected = protection !== undefined && !named.some((root) => isInside(protection, root));
   const isFirm = writes && mode === "plan";
   if (!isOpen && roots.secretAround(path))
-    return { ...ask(`${shown} may hold secrets`, allowFlag(rule)), firm: isFirm };
+    return { ...ask(`${shown} may hold secrets`, allowHint(standing, rule)), firm: isFirm };
   if (isProtected) {
     return {
-      ...ask(`${shown} is protected: what it holds can run outside the sandbox`, allowFlag(rule)),
+      ...ask(`${shown} is protected: what it holds can run outside the sandbox`, allowHint(standing, rule)),
       firm: isFirm,
     };
   }
   if (!isOpen) {
-    const hint = `Allow it with --add-dir ${shellQuote(isFolder(path) ? path : dirname(path))}`;
+    const hint = `Allow it with ${names.addDirs} ${shellQuote(isFolder(path) ? path : dirname(path))}`;
     return {
       ...ask(`${shown} is outside the work dir`, hint, isFirm ? undefined : grant(rule, writes, shown, path)),
       firm: isFirm,
     };
   }
   if (named.length > 0 || allowsWholeTool(standing, tool) || /^(auto|acceptEdits|plan)$/.test(mode)) return ALLOW;
-  const hint = `Allow it with --permission-mode acceptEdits or --allowedTools ${tool}`;
+  const hint = `Allow it with ${names.permissionMode} acceptEdits or ${names.allowedTools} ${tool}`;
   return ask("no rule allows this edit", hint, grant(rule, writes, shown, path));
 }
 

@@ -1,5 +1,5 @@
 // Decides whether a call runs, asks or is denied.
-import { ALLOW, allowFlag, ask, type Finding, firm, objection, rulesFor, type Standing } from "./findings.js";
+import { ALLOW, allowHint, ask, type Finding, firm, objection, rulesFor, type Standing } from "./findings.js";
 import { judgeCommand } from "./judge-command.js";
 import { judgePath } from "./judge-path.js";
 import { coversWholeTool, matchesWildcard, matchesWords, parseRule, type Rule } from "./rules.js";
@@ -43,19 +43,19 @@ async function judgeAccess(standing: Standing, tool: string, access: Access): Pr
         const domain = specifier.toLowerCase().replace(/^domain:\s*/, "");
         return exact ? domain === host : names.some((name) => matchesWildcard(domain, name));
       });
-      return unlessAllowed(found, `it contacts ${host}`, `${tool}(domain:${host})`, host);
+      return unlessAllowed(standing, found, `it contacts ${host}`, `${tool}(domain:${host})`, host);
     }
     case "external": {
       // Nothing here can check a specifier, so one never allows and always objects.
       const found = rules.filter((rule) => rule.behavior !== "allow" || coversWholeTool(rule));
-      return unlessAllowed(found, `${tool} acts outside the sandbox`, tool, `every call of ${tool}`);
+      return unlessAllowed(standing, found, `${tool} acts outside the sandbox`, tool, `every call of ${tool}`);
     }
     case "consent":
       return firm("it is a question for the user", "It needs a person or a host to answer.");
   }
 }
 
-function unlessAllowed(matching: Rule[], reason: string, rule: string, what: string): Finding {
+function unlessAllowed(standing: Standing, matching: Rule[], reason: string, rule: string, what: string): Finding {
   if (matching.length > 0) return objection(matching) ?? ALLOW;
-  return ask(reason, allowFlag(rule), { description: `${what}, for this run`, rules: [rule] });
+  return ask(reason, allowHint(standing, rule), { description: `${what}, for this run`, rules: [rule] });
 }

@@ -1,5 +1,7 @@
 // One agent's mode, rules and folders, and the questions that the rest of the program asks about them.
+
 import { messageOf } from "../workspace/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
 import { isInside } from "../workspace/paths.js";
 import type { Places } from "../workspace/places.js";
 import { withCommas } from "../workspace/text.js";
@@ -22,6 +24,7 @@ import type { Access, Grant, HookDecision, PermissionMode, Verdict, Walls } from
 import { wallsOf } from "./walls.js";
 
 export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confinement"> {
+  names?: OptionNames;
   allow?: RuleSource[];
   ask?: RuleSource[];
   deny?: RuleSource[];
@@ -38,6 +41,7 @@ export class Policy implements Standing {
   rules: readonly Rule[];
   excludedCommands: readonly string[];
   readonly places: Places;
+  readonly names: OptionNames;
   readonly roots: Roots;
   readonly confinement: Standing["confinement"];
   readonly #options: PolicyOptions;
@@ -49,6 +53,7 @@ export class Policy implements Standing {
     const { places, addDirs = [], allowWrite = [], allowRead = [] } = options;
     this.#options = options;
     this.places = places;
+    this.names = options.names ?? FLAG_NAMES;
     this.mode = options.mode;
     this.confinement = options.confinement;
     this.rules = (["deny", "ask", "allow"] as const).flatMap((behavior) =>

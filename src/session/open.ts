@@ -1,7 +1,10 @@
 // The ways in which a session begins.
+
 import { closeSync, existsSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../workspace/errors.js";
+import type { Lock } from "../workspace/lock.js";
+import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
 import { count } from "../workspace/text.js";
 import { readLog } from "./log.js";
 import { FORMAT_VERSION, type LogRecord } from "./records.js";
@@ -12,10 +15,9 @@ export interface Store {
   home: string;
   cwd: string;
   persist: boolean;
+  names?: OptionNames;
   warn(text: string): void;
 }
-
-const IN_USE = "Close it there, or work on a copy with --fork-session.";
 
 export interface SessionChoice {
   /** An id, the start of one, a name or a number from the list. */
@@ -49,14 +51,14 @@ function openChosen(store: Store, choice: SessionChoice): Opened {
 export function newSession(store: Store, id = randomId()): Session {
   const path = sessionPath(store.home, id);
   if (existsSync(path)) throw new UserError(`Session ${id} exists already. Continue it with --resume ${id}.`);
-  const lock = store.persist ? lockSession(store.home, id, IN_USE) : undefined;
+  const lock = lockIfKept(store, id);
   const session = new Session({ ...store, id, path, lock });
   session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd });
   return session;
 }
 
 export function resumeSession(store: Store, { id, path }: SessionInfo): Session {
-  const lock = store.persist ? lockSession(store.home, id, IN_USE) : undefined;
+  const lock = lockIfKept(store, id);
   try {
     const session = new Session({ ...store, id, path, lock, records: readRecords(store, path) });
     if (session.head === 0) session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd });
@@ -65,6 +67,10 @@ export function resumeSession(store: Store, { id, path }: SessionInfo): Session 
     lock?.release();
     throw error;
   }
+}
+
+function lockIfKept({ home, persist, names = FLAG_NAMES }: Store, id: string): Lock | undefined {
+  return persist ? lockSession(home, id, `Close it there, or work on a copy with ${names.forkSession}.`) : undefined;
 }
 
 function forkSession(store: Store, { path }: SessionInfo, id?: string): Session {

@@ -26,6 +26,7 @@ export class MainConversation implements Conversation {
   readonly steering: string[] = [];
   readonly policy: Conversation["policy"];
   readonly env: Conversation["env"];
+  readonly names: Conversation["names"];
   readonly approve: Conversation["approve"];
   readonly autoCompact: boolean;
   readonly idleTimeoutMs: number;
@@ -46,6 +47,7 @@ export class MainConversation implements Conversation {
     const { options, settings } = parts;
     this.policy = parts.policy;
     this.env = parts.env;
+    this.names = parts.names;
     this.approve = parts.approve;
     this.emit = parts.emit;
     this.autoCompact = settings.autoCompact;

@@ -52,7 +52,9 @@ export async function loadInstructions(sources: Source[], services: Services): P
     if (visited.has(path)) return;
     visited.add(path);
     if (!source.isUsers && !policy.canRead(path)) {
-      throw new Error(`${path} may not be read without asking. To allow it, use --add-dir or a Read rule.`);
+      throw new Error(
+        `${path} may not be read without asking. To allow it, use ${policy.names.addDirs} or a Read rule.`,
+      );
     }
     if (depth > MAX_IMPORT_DEPTH || visited.size > MAX_FILES) {
       throw new Error(`the limit is ${MAX_FILES} files, and imports ${MAX_IMPORT_DEPTH} deep.`);

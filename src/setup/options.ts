@@ -5,6 +5,7 @@ import type { Services } from "../agent/services.js";
 import type { Effort, JsonObject } from "../model/types.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
+import type { OptionNames } from "../workspace/option-names.js";
 import type { Env } from "../workspace/places.js";
 
 /** What flags, the library's options and an SDK's `initialize` request all come down to. */
@@ -14,6 +15,8 @@ export interface RunOptions extends SessionChoice {
   projectRoot?: string;
   /** Default: the process's. */
   env?: Env;
+  /** Default: the flags. */
+  names?: OptionNames;
 
   model?: string;
   apiKey?: string;

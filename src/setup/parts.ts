@@ -12,6 +12,7 @@ import { createShell } from "../shell/shell.js";
 import type { Shell } from "../shell/types.js";
 import { removeDeadDrafts } from "../workspace/drafts.js";
 import { findKeys, type Keys } from "../workspace/keys.js";
+import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
 import { backupFolder, type Env, ensureWorkDir, findPlaces, type Places } from "../workspace/places.js";
 import { createQueue } from "../workspace/timing.js";
 import type { Host, RunOptions } from "./options.js";
@@ -22,6 +23,7 @@ export interface Parts extends Pick<Services, "places" | "env" | "policy" | "she
   options: RunOptions;
   settings: Settings;
   store: Store;
+  names: OptionNames;
   keys: Keys;
   emit(event: AgentEvent): void;
   approve?(request: ApprovalRequest, signal: AbortSignal): Promise<Approval>;
@@ -31,7 +33,7 @@ export interface Parts extends Pick<Services, "places" | "env" | "policy" | "she
 }
 
 export async function makeParts(options: RunOptions, host: Host, closing: AbortSignal): Promise<Parts> {
-  const env = options.env ?? process.env;
+  const { env = process.env, names = FLAG_NAMES } = options;
   const places = findPlaces(options.cwd, env);
   places.projectRoot = options.projectRoot ?? places.projectRoot;
   const emit = (event: AgentEvent): void => {
@@ -54,7 +56,7 @@ export async function makeParts(options: RunOptions, host: Host, closing: AbortS
 
   // Only a host that can approve has a person behind it; a piped line must never answer a question of trust.
   const askTrust = host.approve && host.ask && ((question: Question) => ask(question, closing));
-  const trust = createTrust({ places, trustAll: options.trust ?? false, ask: askTrust, warn });
+  const trust = createTrust({ places, names, trustAll: options.trust ?? false, ask: askTrust, warn });
   const settings = await loadSettings(options, places, trust, warn);
   if (ensureWorkDir(places.cwd)) emit({ type: "notice", level: "info", text: `created the folder ${places.cwd}` });
 
@@ -64,8 +66,8 @@ export async function makeParts(options: RunOptions, host: Host, closing: AbortS
   const { policy, shell } = confine({ options, settings, places, env, keys, warn });
   const { apiKey, baseUrl, contextWindow } = options;
   return {
-    ...{ options, settings, places, env, keys, policy, shell, emit, warn, approve, ask, trust },
-    store: { home: places.home, cwd: places.cwd, persist: options.persistSession ?? true, warn },
+    ...{ options, settings, places, env, names, keys, policy, shell, emit, warn, approve, ask, trust },
+    store: { home: places.home, cwd: places.cwd, persist: options.persistSession ?? true, names, warn },
     chooseModel(name, sessionModel) {
       name ||= options.model || env.ANTHROPIC_MODEL || sessionModel || settings.model;
       return resolveModel({ name, named: settings.models, env, apiKey, baseUrl, contextWindow });
@@ -91,6 +93,7 @@ function confine({ options, settings, places, env, keys, warn }: Confinement): {
   const { allowRead, allowWrite, excludedCommands } = settings.sandbox;
   const policy = new Policy({
     ...{ places, allowRead, allowWrite, excludedCommands, warn },
+    names: options.names,
     mode: options.permissionMode ?? settings.defaultMode ?? options.fallbackMode ?? "auto",
     allow: [...settings.allow, ...fromFlags(options.allowedTools)],
     ask: settings.ask,

@@ -224,7 +224,7 @@ class WiredRuntime implements Runtime {
   #checked(model: Model): Model {
     requireKey(model);
     if (model.windowAssumed) {
-      const text = `Assuming a context window of ${formatTokens(model.contextWindow)} tokens for ${model.name}; --context-window sets it.`;
+      const text = `Assuming a context window of ${formatTokens(model.contextWindow)} tokens for ${model.name}; ${this.parts.names.contextWindow} sets it.`;
       this.parts.emit({ type: "notice", level: "info", text });
     }
     return model;

@@ -1,21 +1,24 @@
 // Asks once whether a project's file may run code or loosen the policy, and keeps the answer until that changes.
+
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Question } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
 import { attempt } from "../workspace/attempt.js";
 import { messageOf } from "../workspace/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
 import { displayPath } from "../workspace/paths.js";
 import { oneLine } from "../workspace/text.js";
 
 export interface TrustOptions extends Pick<Services, "places" | "warn"> {
   /** --trust: for this run, and nothing is saved. */
   trustAll: boolean;
+  names?: OptionNames;
   /** Absent when no person can answer. */
   ask?(question: Question): Promise<string | undefined>;
 }
 
-export function createTrust({ places, trustAll, ask, warn }: TrustOptions): Services["trust"] {
+export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }: TrustOptions): Services["trust"] {
   const answers = new Map<string, Promise<boolean>>();
 
   async function decide(file: string, lines: string[], content: string): Promise<boolean> {
@@ -31,7 +34,7 @@ export function createTrust({ places, trustAll, ask, warn }: TrustOptions): Serv
     if (answer === "y") return true;
 
     const skipped = oneLine(lines[0] ?? "", 80) + (lines.length > 1 ? `, and ${lines.length - 1} more` : "");
-    const advice = isAnswer ? `Delete ${record} to be asked again.` : "Check the file, then pass --trust.";
+    const advice = isAnswer ? `Delete ${record} to be asked again.` : `Check the file, then pass ${names.trust}.`;
     warn(`${name} is not trusted, so this was skipped: ${skipped}. ${advice}`);
     return false;
   }

@@ -9,11 +9,11 @@ import { UserError } from "../workspace/errors.js";
 import type { Parts } from "./parts.js";
 
 /** With nobody to ask, an `auto` run without a sandbox would have every command denied. Better to say so at once. */
-export async function requireSandbox({ policy, shell }: Parts): Promise<void> {
+export async function requireSandbox({ policy, shell, names }: Parts): Promise<void> {
   if (policy.mode !== "auto" || policy.allowsSomeCommand() || (await shell.sandbox()).tier !== "none") return;
   throw new UserError(
     "No sandbox works here, so no command could run. Install bubblewrap (`minicoder doctor` has the fix), " +
-      "or pass --no-sandbox to run commands unconfined.",
+      `or pass ${names.sandbox} to run commands unconfined.`,
   );
 }
 

@@ -1,11 +1,13 @@
 import { execFile } from "node:child_process";
-import { readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { symlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import * as z from "zod";
-import { OPTION_OF_FLAG } from "../../src/headless/option-names.js";
+import { defineProgram } from "../../src/cli/flags.js";
 import { createAgent, defineTool, invoke, testConnection } from "../../src/index.js";
+import { FLAG_NAMES } from "../../src/workspace/option-names.js";
+import { serve } from "../support/extensions.js";
 import { bash, call } from "../support/fake-api.js";
 import { createWorld, KEY, testWith, until } from "../support/world.js";
 
@@ -120,25 +122,46 @@ test("createAgent holds a conversation with the caller's tools, extensions and a
   await expect(createAgent({ tools: [{ name: "Half" }] })).rejects.toThrow("tools.0.description");
 });
 
-test("errors, denials and notices name options, not flags, and leave quoted text as it is", async () => {
-  const world = await createWorld({ replies: [bash("tool --model --trust")] });
+test("advice names options, not flags, and other people's words stay as they are", async () => {
+  const refusal = { status: 400, message: "restart me with --model" };
+  const world = await createWorld({ replies: [bash("tool --trust"), refusal] });
   const notices = [];
   const onEvent = (event) => event.type === "notice" && notices.push(event.text);
   const options = { ...place(world), permissionMode: "manual", maxTurns: 1, onEvent };
   const { error, denials } = await invoke("go", options);
-  expect(error).toContain("(maxTurns)");
-  expect(denials[0].reason).toContain("Allow it with allowedTools 'Bash(tool --model --trust)'");
+  expect(error).toContain("(`maxTurns`)");
+  expect(denials[0].reason).toContain("`allowedTools` 'Bash(tool --trust)' or `permissionMode` auto");
+  expect((await invoke("go", options)).error).toContain(refusal.message);
   await invoke("go", { ...options, model: "local" });
-  expect(notices).toContainEqual(expect.stringContaining("; contextWindow sets it"));
-  expect((await testConnection({ ...place(world), model: "claude-none" })).error).toContain("Use model or");
+  expect(notices).toContainEqual(expect.stringContaining("; `contextWindow` sets it"));
+  expect((await testConnection({ ...place(world), model: "claude-none" })).error).toContain("Use `model` to");
 });
 
-test("each flag that a message of the core advises has an option", () => {
-  const folders = ["agent", "model", "policy", "session"].map((name) => join(CHECKOUT, "src", name));
-  const source = folders.flatMap((dir) => readdirSync(dir).map((name) => readFileSync(join(dir, name), "utf8")));
-  const advised = new Set(source.join("").match(/(?<=[ (])--[a-z][\w-]+/g));
-  expect([...advised].filter((flag) => !(flag in OPTION_OF_FLAG))).toEqual([]);
-  expect(advised.size).toBeGreaterThan(5);
+test("each name in that advice is an option of the library, and a flag of the command", async () => {
+  const flags = defineProgram().options.flatMap(({ short, long }) => [short, long]);
+  for (const [option, flag] of Object.entries(FLAG_NAMES)) {
+    expect((await invoke("go", { [option]: null })).error).toContain(`Invalid options: ${option}: `);
+    expect(flags).toContain(flag.split(" ")[0]);
+  }
+});
+
+test("an abort from onEvent, when the whole reply has already arrived, does not crash the caller", async () => {
+  const events = [
+    { type: "content_block_start", content_block: { type: "text", text: "hi" } },
+    { type: "message_stop" },
+  ];
+  const whole = events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join("");
+  const { host } = await serve((request, response) => request.resume().on("end", () => response.end(whole)));
+  const world = await createWorld();
+  const program = `import { invoke } from "minicoder";
+    const stop = new AbortController();
+    const onEvent = ({ type }) => type === "text" && stop.abort();
+    const options = { cwd: process.argv[1], baseUrl: "http://${host}", signal: stop.signal, onEvent };
+    console.log((await invoke("go", options)).error);`;
+  expect(await node(world, "--input-type=module", "-e", program, world.cwd)).toEqual({
+    stdout: "Interrupted.\n",
+    stderr: "",
+  });
 });
 
 test("contextWindow, idleTimeoutSeconds and forkSession do what their flags do", async () => {
@@ -147,7 +170,7 @@ test("contextWindow, idleTimeoutSeconds and forkSession do what their flags do",
   onTestFinished(() => agent.close());
   await agent.send("remember this");
   const again = { ...place(world), resume: agent.sessionId };
-  await expect(createAgent(again)).rejects.toThrow("a copy with forkSession");
+  await expect(createAgent(again)).rejects.toThrow("a copy with `forkSession`");
   const result = await invoke("go", { ...again, forkSession: true, contextWindow: 8000, idleTimeoutSeconds: 1 });
   expect(result).toMatchObject({ status: "success", text: "again" });
   expect(result.sessionId).not.toBe(agent.sessionId);
