@@ -28,10 +28,12 @@ export async function findSearcher({ shell, policy }: Services, dir: string, sig
   // Where commands can write, they could swap a file for a link, or make git run a program through its config.
   // Other folders that the user has approved may not be visible in the sandbox.
   const sandboxed = [...policy.roots.work, ...policy.roots.scratch].some((root) => isInside(root, dir));
+  // One search may run the program many times, and they share the time.
+  const deadline = performance.now() + TIMEOUT_SECONDS * 1000;
   const runner =
     (command: string[]): Run =>
     async (args, separator) => {
-      const limits = { timeoutMs: TIMEOUT_SECONDS * 1000, maxBytes: MAX_OUTPUT_BYTES };
+      const limits = { timeoutMs: Math.max(1, deadline - performance.now()), maxBytes: MAX_OUTPUT_BYTES };
       const result = await shell.exec([...command, ...args], { cwd: dir, sandboxed, signal, ...limits });
       signal.throwIfAborted();
       if (result.timedOut) throw new ToolError(`The search took over ${TIMEOUT_SECONDS} s. Give a narrower path.`);

@@ -69,22 +69,25 @@ function parseUrl(text: string, base?: URL): URL {
   return url;
 }
 
-/** Each new host is judged before it is contacted. */
+/** Each new host is judged before it is contacted. The requests share one deadline, which stands still for an approval. */
 async function follow(first: URL, env: Env, context: ToolContext): Promise<{ url: URL; answer: Answer }> {
   const approved = new Set([first.host]);
   let url = first;
+  let leftMs = TIMEOUT_SECONDS * 1000;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     if (!approved.has(url.host)) await context.permit({ kind: "host", host: url.host });
     approved.add(url.host);
-    const answer = await get(url, env, context.signal);
+    const started = performance.now();
+    const answer = await get(url, env, context.signal, leftMs);
+    leftMs -= performance.now() - started;
     if (answer.location === undefined) return { url, answer };
     url = parseUrl(answer.location, url);
   }
   throw new ToolError(`${first} redirects more than ${MAX_REDIRECTS} times.`);
 }
 
-async function get(url: URL, env: Env, stop: AbortSignal): Promise<Answer> {
-  const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
+async function get(url: URL, env: Env, stop: AbortSignal, leftMs: number): Promise<Answer> {
+  const timeout = leftMs > 0 ? AbortSignal.timeout(Math.ceil(leftMs)) : AbortSignal.abort();
   try {
     const response = await sendRequest(url, { env, headers: HEADERS, signal: AbortSignal.any([stop, timeout]) });
     const { statusCode: status = 0, headers } = response;
