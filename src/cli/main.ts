@@ -18,7 +18,10 @@ function stopWith(status: number): void {
   if (shutdown.signal.aborted && status !== 128 + constants.signals.SIGHUP) process.exit(forcedStatus);
   forcedStatus ??= status;
   shutdown.abort();
-  setTimeout(() => process.exit(forcedStatus), SHUTDOWN_MS);
+  setTimeout(() => {
+    report(new UserError(`Cleaning up took over ${SHUTDOWN_MS / 1000} s, so the output may be incomplete.`));
+    process.exit(forcedStatus);
+  }, SHUTDOWN_MS);
 }
 
 function stopOn(...signals: NodeJS.Signals[]): AbortSignal {

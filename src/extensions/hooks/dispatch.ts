@@ -13,6 +13,8 @@ import { findEvent, type HookEvent } from "./config.js";
 
 export const TIMEOUT_SECONDS = 600;
 export const MAX_TIMEOUT_SECONDS = 86_400;
+/** The runtime gives all extensions this long to close. */
+const SESSION_END_SECONDS = 10;
 const MAX_TEXT_CHARACTERS = 20_000;
 
 /** A command from settings, or a callback in a host program. */
@@ -95,7 +97,8 @@ export async function dispatch(
         if (data.systemMessage) context.notify(data.systemMessage, "warning");
         return [readOutput(hook, data)];
       } catch (error) {
-        if (context.signal.aborted) return [];
+        // At a session's end the signal is a deadline, not the user's stop.
+        if (context.signal.aborted && event !== "SessionEnd") return [];
         const failure = `The ${event} hook ${hook.label ? `\`${oneLine(hook.label, 60)}\`` : "of the host"} failed: ${messageOf(error)}`;
         context.notify(failure, "warning");
         return hook.blocksOnFailure ? [{ hook, block: failure }] : [];
@@ -113,7 +116,8 @@ export function matches(matcher: string | undefined, subject: string): boolean {
 
 async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): Promise<unknown> {
   stopped.throwIfAborted();
-  const seconds = Math.min(hook.timeoutSeconds ?? TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS);
+  const most = input.hook_event_name === "SessionEnd" ? SESSION_END_SECONDS : MAX_TIMEOUT_SECONDS;
+  const seconds = Math.min(hook.timeoutSeconds ?? TIMEOUT_SECONDS, most);
   const ending = new AbortController();
   const end = (): void => ending.abort();
   const timer = setTimeout(end, seconds * 1000);
