@@ -39,7 +39,7 @@ test("M1 silent and broken servers are named and block nothing; a late one joins
   await repl.done;
   expect(world.api.results()).toEqual([{ text: 'echo {"a":1}', isError: false }]);
   expect(JSON.stringify(world.api.requests.at(-1)).match(/Echo gently/g)).toHaveLength(1);
-  expect(output()).toContain("MCP server silent has not answered yet");
+  expect(output()).toMatch(/MCP server silent has not answered in [\d.]+ s/);
   expect(output()).toMatch(/MCP server missing failed: .*no-such-program.*not found/);
   expect(output()).toContain("MCP server unset failed: the variable NO_SUCH_VARIABLE is not set");
   expect(output()).toContain('MCP server odd failed: its entry needs a "command"');
@@ -152,7 +152,7 @@ test("a call needs approval and has a deadline", async () => {
   const env = { ...patient.env, MCP_TOOL_TIMEOUT: "100" };
   const slow = await runCalls(world, [["mcp__a__echo"], ["mcp__a__hang"]], flags, { env });
   expect(slow.texts[0]).toMatch(/^Denied.*--allowedTools mcp__a__echo/);
-  expect(slow.texts[1]).toContain("did not answer in time");
+  expect(slow.texts[1]).toContain("did not answer within 0.1 s");
 });
 
 test("K2 the tools keep their order whoever is ready first, after a restart, and until /new", async () => {

@@ -80,7 +80,7 @@ test("TaskOutput waits for a line or for the end, and gives each piece of output
   ];
   const { texts } = await runCalls(await createWorld(), calls, ["--tools=default,TaskOutput"]);
   expect(texts[1]).toBe('(still running, printed "listening")\nlistening');
-  expect(texts[2]).toBe('(still running, has not printed "never")\nNo new output.');
+  expect(texts[2]).toBe('(still running after a wait of 0.001 s, has not printed "never")\nNo new output.');
   expect(texts[4]).toMatch(/^\(exit code 4\)\n.*\n400000\n\[.*whole output is in \S+\]$/s);
   expect(texts[4].length).toBeLessThan(10_500);
   expect(texts.slice(5)).toEqual([

@@ -11,7 +11,7 @@ import type { McpServer } from "./config.js";
 import { type ListedTool, usableTools } from "./tools.js";
 import { openTransport } from "./transport.js";
 
-const START_SECONDS = 60;
+const START_TIMEOUT_MS = 60_000;
 const CALL_TIMEOUT_MS = 600_000;
 const MAX_PAGES = 64;
 /** Longer, and `mcp__name__` would leave no room in a tool's name. */
@@ -36,8 +36,7 @@ export class Connection {
     private readonly services: Services,
   ) {
     const failed = new Promise<void>((done) => this.#failed.signal.addEventListener("abort", () => done()));
-    const late = `it did not answer within ${START_SECONDS} s`;
-    this.ready = withDeadline(Promise.race([this.#start(), failed]), START_SECONDS * 1000, late).catch(
+    this.ready = withDeadline(Promise.race([this.#start(), failed]), START_TIMEOUT_MS, tooLate(START_TIMEOUT_MS)).catch(
       (error: unknown) => this.#fail(causeOf(error)),
     );
   }
@@ -87,21 +86,20 @@ export class Connection {
   }
 
   async call(name: string, input: JsonObject, { signal, progress }: ToolContext): Promise<CallToolResult> {
+    const timeout = Number(this.services.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS;
     try {
       if (!this.#client || this.status !== "connected") throw new Error("it is not connected");
       return await this.#client.callTool(
         { name, arguments: input },
-        {
-          signal,
-          timeout: Number(this.services.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS,
-          onprogress: ({ message }) => message && progress(`${message}\n`),
-        },
+        { signal, timeout, onprogress: ({ message }) => message && progress(`${message}\n`) },
       );
     } catch (error) {
       signal.throwIfAborted();
       // The server is gone, or has forgotten the session. Only a new handshake helps.
       if (codeOf(error) === "ECONNREFUSED" || statusOf(error) === 404) this.#fail(causeOf(error));
-      const cause = this.problem ? `${this.problem}. The user can restart it with /mcp reload` : causeOf(error);
+      const cause = this.problem
+        ? `${this.problem}. The user can restart it with /mcp reload`
+        : causeOf(error, timeout);
       throw new ToolError(`The call to the MCP server ${this.server.name} failed: ${cause}.`);
     }
   }
@@ -130,14 +128,18 @@ export class Connection {
   }
 }
 
+function tooLate(timeoutMs: number): string {
+  return `it did not answer within ${timeoutMs / 1000} s`;
+}
+
 function statusOf(error: unknown): unknown {
   return error instanceof Error && "status" in error ? error.status : undefined;
 }
 
-function causeOf(error: unknown): string {
+function causeOf(error: unknown, timeoutMs = START_TIMEOUT_MS): string {
   const status = statusOf(error);
   if (status === 401 || status === 403) return `HTTP ${status}; put a token in "headers", as there is no OAuth sign-in`;
-  if (codeOf(error) === "REQUEST_TIMEOUT") return "it did not answer in time";
+  if (codeOf(error) === "REQUEST_TIMEOUT") return tooLate(timeoutMs);
   const message = messageOf(error) || (codeOf(error) ?? "no reason given");
   return status ? `HTTP ${status} (${oneLine(message, 200)})` : oneLine(message, 500);
 }

@@ -31,9 +31,12 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
   /** Waits once for each start, however often it is asked. */
   const settle = (): Promise<unknown> => {
     const all = Promise.all(connections().map(({ ready }) => ready));
-    waiting ??= withDeadline(all, Number(services.env.MCP_TIMEOUT) || WAIT_MS, "late").catch(() => {
+    const waitMs = Number(services.env.MCP_TIMEOUT) || WAIT_MS;
+    waiting ??= withDeadline(all, waitMs, "late").catch(() => {
       for (const { server } of connections().filter(({ status }) => status === "pending")) {
-        services.warn(`MCP server ${server.name} has not answered yet. Once it has, /mcp reload adds its tools.`);
+        services.warn(
+          `MCP server ${server.name} has not answered in ${waitMs / 1000} s. Once it has, /mcp reload adds its tools.`,
+        );
       }
     });
     return waiting;

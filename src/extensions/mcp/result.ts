@@ -16,9 +16,13 @@ export function adaptResult(result: CallToolResult, maxCharacters: number, shell
   let room = MAX_IMAGE_BYTES;
   const binary = (base64: string, type = "binary"): string => {
     const bytes = Buffer.from(base64, "base64");
-    const image = images.length < MAX_IMAGES && bytes.length <= room && sniffImage(bytes);
-    if (!image || Math.max(image.width, image.height) > MAX_IMAGE_SIDE)
-      return `[${type}, ${count(bytes.length, "byte")}, left out]`;
+    const leftOut = (why = ""): string => `[${type}, ${count(bytes.length, "byte")}, left out${why && `: ${why}`}]`;
+    const image = sniffImage(bytes);
+    if (!image) return leftOut();
+    if (images.length >= MAX_IMAGES) return leftOut(`a result may have ${MAX_IMAGES} images`);
+    if (bytes.length > room) return leftOut("a result may have 5 MiB of images");
+    if (Math.max(image.width, image.height) > MAX_IMAGE_SIDE)
+      return leftOut(`a side may have ${count(MAX_IMAGE_SIDE, "pixel")}`);
     room -= bytes.length;
     const data = bytes.toString("base64");
     images.push({ type: "image", source: { type: "base64", media_type: image.mediaType, data } });

@@ -41,7 +41,8 @@ export function createTaskOutput({ shell }: Services): ToolSet {
         await sleep(POLL_MS, undefined, { signal });
         found = log.catchUp(until);
       }
-      const summary = job.ending ? describeEnding(job.ending) : "still running";
+      const waited = block && !found ? ` after a wait of ${timeout / 1000} s` : "";
+      const summary = job.ending ? describeEnding(job.ending) : `still running${waited}`;
       const awaited = until ? `, ${found ? "printed" : "has not printed"} ${JSON.stringify(until)}` : "";
       const output = log.take();
       const whole = output.length > maxCharacters ? `\n[The whole output is in ${job.logPath}]` : "";
