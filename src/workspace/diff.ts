@@ -1,5 +1,5 @@
 import { commonPrefixLength, commonSuffixLength, countLines } from "./measure.js";
-import { count } from "./text.js";
+import { count, withCommas } from "./text.js";
 
 export interface Hunk {
   oldStart: number;
@@ -46,7 +46,9 @@ export async function diffHunks(before: string, after: string, maxCharacters = 1
   const [added, removed] = found ? [marked("+"), marked("-")] : [hunks[0]?.newLines ?? 0, hunks[0]?.oldLines ?? 0];
   const whole = lines.join("\n");
   const isCut = whole.length > maxCharacters;
-  const ending = isCut ? `\n\\ The diff is cut here. In all: ${count(added, "line")} added, ${removed} removed.` : "";
+  const ending = isCut
+    ? `\n\\ The diff is cut here. In all: ${count(added, "line")} added, ${withCommas(removed)} removed.`
+    : "";
   return { diff: whole.slice(0, maxCharacters).toWellFormed() + ending, added, removed, hunks };
 }
 

@@ -85,11 +85,13 @@ export async function diff({ places, session }: Services, args: string): Promise
     const notes = problems.map((problem) => `not every change was measured: ${problem}`);
     for (const change of withoutParents(changes.map((last) => ({ ...last, before: (last.earlier ?? last).before })))) {
       const name = shownPath(places, change);
-      const hunks = patch.length < MAX_DIFF_CHARACTERS ? (await textDiff(places, change))?.diff : undefined;
+      const room = MAX_DIFF_CHARACTERS - patch.length;
+      const hunks = room > 0 ? (await textDiff(places, change, room))?.diff : undefined;
       const [from, to] = [change.before ? `a/${name}` : "/dev/null", change.after ? `b/${name}` : "/dev/null"];
       if (hunks) patch += `--- ${from}\n+++ ${to}\n${hunks}\n`;
       if (!hunks || modeChange(change)) notes.push(`${letterOf(change)} ${name}${modeChange(change)}`);
     }
+    if (patch.length >= MAX_DIFF_CHARACTERS) notes.unshift(`/diff stops at ${count(MAX_DIFF_CHARACTERS, "character")}`);
     return { diff: patch || undefined, text: notes.join("\n") || undefined };
   }
   return { text: "no file has changed in this session" };

@@ -45,9 +45,9 @@ export function firstOf(items: string[], max = MAX_NAMED, total = items.length):
 }
 
 /** Undefined unless both sides are text of a modest size. */
-export async function textDiff(places: Places, change: Difference): Promise<Diff | undefined> {
+export async function textDiff(places: Places, change: Difference, maxCharacters?: number): Promise<Diff | undefined> {
   const [before, after] = [change.before, change.after].map((entry) => (entry ? textOf(places, entry) : ""));
-  return before === undefined || after === undefined ? undefined : diffHunks(before, after);
+  return before === undefined || after === undefined ? undefined : diffHunks(before, after, maxCharacters);
 }
 
 function textOf(places: Places, { kind, content, size }: Entry): string | undefined {

@@ -98,12 +98,13 @@ function notRun(command: string, reason: string): string {
 function attach(mentions: string[], context: Context, services: Services): Promise<string[]> {
   const { cwd, userHome } = services.places;
   const paths = mentions.filter((path) => attempt(() => statSync(absolutePath(path, cwd, userHome)).isFile()));
-  return Promise.all(
-    paths.slice(0, MAX_ATTACHMENTS).map((path) =>
-      attachFile(path, context, services).then(
-        ({ blocks }) => textOf(blocks),
-        (error: unknown) => `[${messageOf(error)}]`,
-      ),
+  const attached = paths.slice(0, MAX_ATTACHMENTS).map((path) =>
+    attachFile(path, context, services).then(
+      ({ blocks }) => textOf(blocks),
+      (error: unknown) => `[${messageOf(error)}]`,
     ),
   );
+  const rest = paths.slice(MAX_ATTACHMENTS).join(", ");
+  const remark = rest ? [`[A skill attaches ${MAX_ATTACHMENTS} files at most. Not attached: ${rest}]`] : [];
+  return Promise.all([...attached, ...remark]);
 }

@@ -46,8 +46,9 @@ export async function createSkills(
     for (const takeBack of grants.splice(0)) takeBack();
   };
   async function load(skill: Skill, args: string, context: Context): Promise<string> {
-    const text = await (await import("./load.js")).loadSkill(skill, args, allow, context, services);
-    context.record("skill", { name: skill.name, text: cutMiddle(text, MAX_BODY_CHARACTERS) });
+    const whole = await (await import("./load.js")).loadSkill(skill, args, allow, context, services);
+    const text = cutMiddle(whole, MAX_BODY_CHARACTERS);
+    context.record("skill", { name: skill.name, text });
     return text;
   }
 
@@ -76,7 +77,7 @@ export async function createSkills(
     description: oneLine(skill.description, 100),
     argumentHint: skill.argumentHint,
     async run(args, context) {
-      const body = cutMiddle(await load(skill, args, context), MAX_BODY_CHARACTERS);
+      const body = await load(skill, args, context);
       return { prompt: `Follow the skill ${skill.name}.\n\n${body}` };
     },
   });

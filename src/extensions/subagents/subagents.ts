@@ -4,7 +4,7 @@ import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
 import { ToolError } from "../../workspace/errors.js";
-import { count, oneLine } from "../../workspace/text.js";
+import { count, cutMiddle, oneLine } from "../../workspace/text.js";
 import { createQueue } from "../../workspace/timing.js";
 import { type AgentSources, ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
 
@@ -60,9 +60,10 @@ export async function createSubagents(sources: AgentSources, services: Services)
         });
       });
       const details = { summary: count(result.steps, "step") };
-      if (result.stop === "done") return { text: result.text || "The subagent finished without a report.", details };
+      const report = cutMiddle(result.text, context.maxCharacters);
+      if (result.stop === "done") return { text: report || "The subagent finished without a report.", details };
       const why = result.stop === "max_turns" ? `It used all of its ${count(result.steps, "step")}.` : result.error;
-      return { text: `The subagent did not finish. ${why ?? ""}\n${result.text}`.trimEnd(), isError: true, details };
+      return { text: `The subagent did not finish. ${why ?? ""}\n${report}`.trimEnd(), isError: true, details };
     },
   });
   const table = [["agent", "description"], ...agents.map(({ name, description }) => [name, oneLine(description, 100)])];
