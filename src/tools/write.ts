@@ -7,12 +7,15 @@ import { usualEnding } from "../workspace/splice.js";
 import { count } from "../workspace/text.js";
 import { type Change, changesFile, type OldFile } from "./change-file.js";
 import { filePathSchema } from "./file-target.js";
+import { MAX_WHOLE_BYTES } from "./read.js";
 
 const REFUSALS = {
   nothing: "exists, and you have not read it. Read it first, or use Edit.",
   part: "has parts that you have not read. Read the rest first, or use Edit.",
   "an older version": "has changed since you last read it. Read it again first, or use Edit.",
 };
+/** Reading it would not help: such a file never counts as read. */
+const TOO_LARGE = "is over 8 MiB, which is more than Write replaces. Use Edit or a command.";
 
 export function createWriteTool(services: Services): Tool {
   return defineTool({
@@ -29,7 +32,8 @@ function planWrite(input: { file_path: string; content: string }, old: OldFile):
   const ending = content.includes("\r") ? "\n" : usualEnding(old.text);
   const text = ending === "\n" ? content : content.replaceAll("\n", ending);
   if (old.seen !== "all" && text !== old.text) {
-    throw new ToolError(`Nothing was written: ${old.name} ${REFUSALS[old.seen]}`);
+    const isStreamed = (old.bytes?.length ?? 0) > MAX_WHOLE_BYTES;
+    throw new ToolError(`Nothing was written: ${old.name} ${isStreamed ? TOO_LARGE : REFUSALS[old.seen]}`);
   }
   if (content.includes("\uFFFD") && !old.text.isWellFormed()) {
     throw new ToolError(`Nothing was written: it would lose the bytes of ${old.name} that show as \uFFFD. Use Edit.`);

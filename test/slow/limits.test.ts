@@ -3,16 +3,8 @@ import { statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ok, read, refused, runCalls, userText, write } from "../support/calls.js";
 import { bash, call } from "../support/fake-api.js";
-import { createWorld, testWith } from "../support/world.js";
-
-const MIB = 2 ** 20;
-const many = (count, make) => Array.from({ length: count }, (_, n) => make(n));
-
-async function cappedWorld(options) {
-  const world = await createWorld(options);
-  world.env.NODE_OPTIONS = "--max-old-space-size=256";
-  return world;
-}
+import { cappedWorld, MIB, many } from "../support/limits.js";
+import { testWith } from "../support/world.js";
 
 test("a Read has 2,000 lines, and Write replaces a file of 8 MiB at most", async () => {
   const files = { whole: "x\n".repeat(2000), more: "x\n".repeat(2001), large: "x\n".repeat(4 * MIB + 1) };
@@ -23,7 +15,7 @@ test("a Read has 2,000 lines, and Write replaces a file of 8 MiB at most", async
   ]);
   expect(whole.text).toMatch(/2000→x$/);
   expect(more.text).toMatch(/2000→x\n.*offset=2001/);
-  expect(replaced).toEqual(refused("Nothing was written"));
+  expect(replaced).toEqual(refused("Nothing was written: large is over 8 MiB"));
 });
 
 test.each([
