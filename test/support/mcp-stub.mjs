@@ -4,7 +4,7 @@
 //   noisy     banners on stdout and 5 MB on stderr
 //   stubborn  outlive its input and ignore SIGTERM
 //   pidFile   where to write its own and its parent's process id      readyFile   written once it has listed its tools
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -20,6 +20,7 @@ const behaviours = {
   die: () => process.stderr.write("out of cheese\n", () => process.exit(3)) && undefined,
   hang: () => undefined,
   result: (result) => result,
+  stored: ({ path }) => JSON.parse(readFileSync(path, "utf8")),
   env: ({ names }) => text(names.map((name) => process.env[name] ?? "unset").join(" ")),
   pid: () => text(String(process.pid)),
   write({ path }) {
