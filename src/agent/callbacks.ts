@@ -4,6 +4,8 @@ import type { Context } from "./context.js";
 import type { Extension } from "./extension.js";
 
 const GRACE_MS = 2000;
+/** How long extensions get to finish after a stop, and to close. */
+export const WRAP_UP_MS = 10_000;
 
 /** Waits for `work`, but once the signal has fired only for a little longer, so that a stop always stops. */
 export async function withGrace<T>(work: T | Promise<T>, signal: AbortSignal, graceMs = GRACE_MS): Promise<T> {

@@ -26,7 +26,7 @@ export interface ReplyRequest extends Attempt {
 
 /** Rejects with a `ModelError`. When the signal fires it resolves, with the text so far. */
 export async function requestReply(request: ReplyRequest): Promise<Reply> {
-  const { model, body, env, signal, onEvent, names = FLAG_NAMES } = request;
+  const { model, body, signal, onEvent, names = FLAG_NAMES } = request;
   try {
     requireKey(model);
   } catch (error) {
@@ -41,7 +41,7 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
     });
     if (!failure || signal.aborted) return builder.finish(signal.aborted);
 
-    const setback = diagnose(failure, { model, env, names });
+    const setback = diagnose(failure, { ...request, names });
     if (setback instanceof ModelError) throw setback;
     const { reason, advice } = setback;
     const { status } = failure;
@@ -49,7 +49,9 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
     const maxAttempts = request.maxRetries ?? (firstContact ? MAX_FIRST_CONTACT_RETRIES : MAX_RETRIES);
     const delayMs = Math.round(askedWaitMs(failure) ?? FIRST_WAIT_MS * 2 ** (attempt - 1) * (1 - Math.random() / 4));
     if (delayMs > MAX_WAIT_MS) {
-      const wait = count(Math.ceil(delayMs / 60_000), "minute");
+      const asked =
+        delayMs < 5 * 60_000 ? `${Math.ceil(delayMs / 1000)} s` : count(Math.round(delayMs / 60_000), "minute");
+      const wait = `${asked}, over the limit of ${MAX_WAIT_MS / 1000} s`;
       throw new ModelError(`Stopped because ${reason}, and asks for a wait of ${wait}. ${advice}`, "other", status);
     }
     if (attempt > maxAttempts) {

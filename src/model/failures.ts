@@ -27,6 +27,7 @@ interface Setting {
   model: Model;
   env: Env;
   names: OptionNames;
+  idleTimeoutMs: number;
 }
 
 const OVERFLOW =
@@ -52,7 +53,7 @@ export function diagnose(failure: Failure, setting: Setting): ModelError | Setba
       return diagnoseNetwork({ ...failure, text }, setting);
     case "silent":
       return {
-        reason: `${model.baseUrl} went silent`,
+        reason: `${model.baseUrl} went silent for ${setting.idleTimeoutMs / 1000} s`,
         advice: `If the model is just slow, raise ${names.idleTimeoutSeconds}.`,
       };
     case "ended":
@@ -87,7 +88,7 @@ function diagnoseNetwork(
   if (!UNREACHABLE.test(code)) return { reason: `the connection broke (${text})`, advice: TRY_LATER };
   const proxy = proxyFor(new URL(baseUrl), env);
   return {
-    reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code})`,
+    reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code === "ETIMEDOUT" ? text : code})`,
     advice: proxy
       ? "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
       : `Check the network, the base URL (${names.baseUrl} or ANTHROPIC_BASE_URL), and that the server is running.`,

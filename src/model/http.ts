@@ -34,7 +34,8 @@ export async function sendRequest(url: URL, request: HttpRequest): Promise<Incom
         outgoing.destroy();
       };
       const abort = (): void => fail(Object.assign(new Error("The request was stopped."), { name: "AbortError" }));
-      const late = (): void => fail(Object.assign(new Error("the connection timed out"), { code: "ETIMEDOUT" }));
+      const late = (): void =>
+        fail(Object.assign(new Error(`no connection within ${CONNECT_TIMEOUT_MS / 1000} s`), { code: "ETIMEDOUT" }));
       const timer = setTimeout(late, CONNECT_TIMEOUT_MS).unref();
       const connected = (): void => clearTimeout(timer);
       outgoing.on("socket", (socket) => (socket.connecting ? socket.once("connect", connected) : connected()));

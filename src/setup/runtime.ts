@@ -1,4 +1,4 @@
-import { fire, withGrace } from "../agent/callbacks.js";
+import { fire, WRAP_UP_MS, withGrace } from "../agent/callbacks.js";
 import type { Context } from "../agent/context.js";
 import type { TurnResult } from "../agent/events.js";
 import type { Command, CommandOutput, Extension, SessionSource } from "../agent/extension.js";
@@ -25,9 +25,6 @@ import { makeParts, type Parts } from "./parts.js";
 import { loadToolbox } from "./toolbox.js";
 import { admitPrompt, requireSandbox, startSession } from "./turn-start.js";
 import { usageCommands } from "./usage-commands.js";
-
-/** How long extensions get to finish after a stop, and to close. */
-const WRAP_UP_MS = 10_000;
 
 /** One wired agent, as the front ends drive it. */
 export interface Runtime {
@@ -266,7 +263,15 @@ class WiredRuntime implements Runtime {
 
   async #endSession(reason: "clear" | "exit"): Promise<void> {
     const context = this.#main.context(AbortSignal.timeout(WRAP_UP_MS));
-    await fire(this.extensions, context, (extension) => extension.onClose?.(reason, context));
+    const open = new Set(this.extensions.filter(({ onClose }) => onClose));
+    await fire([...open], context, async (extension) => {
+      try {
+        await extension.onClose?.(reason, context);
+      } finally {
+        open.delete(extension);
+      }
+    });
+    for (const { name } of open) this.parts.warn(`The ${name} extension did not close within ${WRAP_UP_MS / 1000} s.`);
     this.#main.session.close();
   }
 

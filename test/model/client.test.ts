@@ -9,8 +9,8 @@ const text = (words) => ({ type: "text", text: words });
 
 describe.concurrent("stream faults", () => {
   test.for([
-    ["A1 silence in a stream", { hang: true }, /went silent/],
-    ["A1 silence before the headers", { hang: "headers" }, /went silent/],
+    ["A1 silence in a stream", { hang: true }, /went silent for 1.5 s/],
+    ["A1 silence before the headers", { hang: "headers" }, /went silent for 1.5 s/],
     ["A2 an overloaded event after status 200", { fault: "error" }, /Overloaded/],
     ["A3 a clean end before message_stop", { fault: "end" }, /ended early/],
     ["a stream with no bytes", { events: [] }, /ended early/],
@@ -105,7 +105,7 @@ describe.concurrent("retries", () => {
   });
 
   test.for([
-    [{ status: 429, headers: { "retry-after": "61" } }, /wait of 2 minutes/],
+    [{ status: 429, headers: { "retry-after": "61" } }, /wait of 61 s, over the limit of 60 s/],
     [{ status: 429, headers: { "retry-after": "10800" } }, /wait of 180 minutes/],
     [{ status: 503, headers: { "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" } }, /asks for a wait/],
     [{ status: 401 }, /wants a key.*Set ANTHROPIC_API_KEY/],

@@ -16,7 +16,7 @@ test("A1 A2 A3 no call of a broken stream runs, each retry is shown, and no part
   const world = await createWorld({ replies });
   const { code, stdout, stderr } = await world.run([...PRINT, "--idle-timeout", "2"]);
   expect([code, stdout, world.api.rejections]).toEqual([0, "done\n", []]);
-  expect(stderr).toMatch(/went silent; retry 1\/6.*Overloaded"; retry 1\/6.*ended early; retry 1\/6/s);
+  expect(stderr).toMatch(/went silent for [\d.]+ s; retry 1\/6.*Overloaded"; retry 1\/6.*ended early; retry 1\/6/s);
   expect(["broken.txt", "2.txt"].map(world.exists)).toEqual([false, true]);
   expect(readFileSync(world.sessionFiles()[0], "utf8")).not.toContain("half a thought");
 });

@@ -101,7 +101,7 @@ test("a proxy that never answers runs into the connection deadline, and its pass
   const proxy = await startProxy(0, () => vi.advanceTimersByTime(20_000));
   const env = { HTTPS_PROXY: `me:hunter2@${proxy.host}` };
   const { error } = await askAt(`https://${HOST}`, { env, maxRetries: 0 });
-  expect(error.message).toContain(`through the proxy ${proxy.host} (ETIMEDOUT). Check HTTPS_PROXY`);
+  expect(error.message).toContain(`through the proxy ${proxy.host} (no connection within 20 s). Check HTTPS_PROXY`);
 });
 
 test("a proxy of another kind is refused, not passed by", async () => {

@@ -73,3 +73,13 @@ test("a clean-up that outlasts its 15 s is ended, and says so", async () => {
   child.kill("SIGTERM");
   expect(await done).toMatchObject({ code: 143, stderr: expect.stringContaining("Cleaning up took over 15 s") });
 });
+
+test("an extension that never closes is named, and the run still ends", async () => {
+  const extension = 'export default { name: "stuck", onClose: () => new Promise((end) => setTimeout(end, 600_000)) };';
+  const world = await createWorld({ files: { "stuck.mjs": extension } });
+  const { code, stderr } = await world.print("--extension", "stuck.mjs");
+  expect([code, stderr.match(/The \w+ extension did not close.*/g)]).toEqual([
+    0,
+    ["The stuck extension did not close within 10 s."],
+  ]);
+});

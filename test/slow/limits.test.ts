@@ -102,6 +102,7 @@ test("the receipt names 40 paths, and /diff shows files of 1 MiB", async () => {
   expect([forty.match(/A a/g).length, forty.includes("more")]).toEqual([40, false]);
   expect([more.match(/A b/g).length, more.includes("and 1 more")]).toEqual([40, true]);
   expect(stdout.match(/^\+\+\+ .*/gm)).toEqual(["+++ b/shown"]);
+  expect(stdout).toContain("A named (over 1 MiB, so not shown)");
 });
 
 test.each([

@@ -11,7 +11,16 @@ import { isInside } from "../../workspace/paths.js";
 import type { Places } from "../../workspace/places.js";
 import { count, oneLine } from "../../workspace/text.js";
 import { lastCopies } from "./last-copies.js";
-import { firstOf, headGone, letterOf, shownPath, textDiff, unseenEdits, withoutParents } from "./receipt.js";
+import {
+  firstOf,
+  headGone,
+  letterOf,
+  MAX_DIFFED_BYTES,
+  shownPath,
+  textDiff,
+  unseenEdits,
+  withoutParents,
+} from "./receipt.js";
 import { planRestore, restore } from "./restore.js";
 import { IGNORED } from "./scan.js";
 import { childPath, type Difference, type Entry, listingOf } from "./tree.js";
@@ -89,7 +98,11 @@ export async function diff({ places, session }: Services, args: string): Promise
       const hunks = room > 0 ? (await textDiff(places, change, room))?.diff : undefined;
       const [from, to] = [change.before ? `a/${name}` : "/dev/null", change.after ? `b/${name}` : "/dev/null"];
       if (hunks) patch += `--- ${from}\n+++ ${to}\n${hunks}\n`;
-      if (!hunks || modeChange(change)) notes.push(`${letterOf(change)} ${name}${modeChange(change)}`);
+      const isLarge = [change.before, change.after].some(
+        (entry) => entry?.kind === "file" && entry.size > MAX_DIFFED_BYTES,
+      );
+      const remarks = modeChange(change) + (isLarge ? " (over 1 MiB, so not shown)" : "");
+      if (!hunks || remarks) notes.push(`${letterOf(change)} ${name}${remarks}`);
     }
     if (patch.length >= MAX_DIFF_CHARACTERS) notes.unshift(`/diff stops at ${count(MAX_DIFF_CHARACTERS, "character")}`);
     return { diff: patch || undefined, text: notes.join("\n") || undefined };

@@ -20,6 +20,7 @@ export interface LastCommand {
   head: number;
 }
 
+export const MAX_DIFFED_BYTES = MIB;
 const MAX_NAMED = 40;
 const MAX_NAMED_TO_MODEL = 200;
 const MAX_COUNTING_MS = 1000;
@@ -51,7 +52,7 @@ export async function textDiff(places: Places, change: Difference, maxCharacters
 }
 
 function textOf(places: Places, { kind, content, size }: Entry): string | undefined {
-  if (kind === "folder" || !content || size > MIB) return undefined;
+  if (kind === "folder" || !content || size > MAX_DIFFED_BYTES) return undefined;
   try {
     const bytes = readContent(places, content);
     return bytes.includes(0) ? undefined : bytes.toString(isUtf8(bytes) ? "utf8" : "latin1");

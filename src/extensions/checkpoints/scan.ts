@@ -107,7 +107,10 @@ export class Scan {
     if (!stats.isFile() && !stats.isSymbolicLink()) return presence("other", "it is not a regular file");
     const room = stats.size > limits.smallFileBytes ? limits.totalBytes / 2 : limits.totalBytes;
     const total = this.#storedBytes + stats.size - (previous?.content ? previous.size : 0);
-    if (stats.size > maxBytes || total > room) return entryFor(stats, { skipped: "too large to snapshot" });
+    if (stats.size > maxBytes || total > room) {
+      const limit = stats.size > maxBytes ? `over ${maxBytes / MIB} MiB` : `the project's files pass ${room / MIB} MiB`;
+      return entryFor(stats, { skipped: `too large to snapshot (${limit})` });
+    }
     if (!pack || Date.now() - this.#startedAt > limits.readingMs) {
       return entryFor(stats, { skipped: "the snapshot ran out of time", recheck: true });
     }

@@ -1,5 +1,6 @@
 // Runs the hooks that match an event, side by side, and reads what they answer.
 import * as z from "zod";
+import { WRAP_UP_MS } from "../../agent/callbacks.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
@@ -13,8 +14,6 @@ import { findEvent, type HookEvent } from "./config.js";
 
 export const TIMEOUT_SECONDS = 600;
 export const MAX_TIMEOUT_SECONDS = 86_400;
-/** The runtime gives all extensions this long to close. */
-const SESSION_END_SECONDS = 10;
 const MAX_TEXT_CHARACTERS = 20_000;
 
 /** A command from settings, or a callback in a host program. */
@@ -116,7 +115,7 @@ export function matches(matcher: string | undefined, subject: string): boolean {
 
 async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): Promise<unknown> {
   stopped.throwIfAborted();
-  const most = input.hook_event_name === "SessionEnd" ? SESSION_END_SECONDS : MAX_TIMEOUT_SECONDS;
+  const most = input.hook_event_name === "SessionEnd" ? WRAP_UP_MS / 1000 : MAX_TIMEOUT_SECONDS;
   const seconds = Math.min(hook.timeoutSeconds ?? TIMEOUT_SECONDS, most);
   const ending = new AbortController();
   const end = (): void => ending.abort();

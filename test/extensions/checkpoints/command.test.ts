@@ -81,7 +81,7 @@ testWith("git")("D4: a nested repository, a 1 GB file, and a kill during a snaps
   world.write({ mine: "saved after the kill" });
 
   const { stdout } = await world.repl(["/undo", "y"], ["-c"]);
-  expect(stdout).toContain("cannot restore huge: too large to snapshot");
+  expect(stdout).toContain("cannot restore huge: too large to snapshot (over 8 MiB)");
   expect(stdout).toContain("keep mine: it changed while no command ran");
   expect([world.read("nested/a"), world.read("mine"), world.exists("started")]).toEqual([
     "old",
