@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import * as z from "zod";
+import { splitSource } from "./split-source.js";
 import { warmUp } from "./warm-up.js";
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
@@ -55,7 +56,7 @@ async function writeBundle(name: string, options: BuildOptions): Promise<string>
     .replace(/(?<![\w$.])import\(/g, "importModule(")
     // The launcher reads it as Latin-1, which is quicker, and esbuild leaves regular expressions unescaped.
     .replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  const bundle = `(function(module,require,importModule){${code}\n})`;
+  const bundle = `(function(module,exports,require,importModule){${code}\n})`;
   writeFileSync(`dist/${name}.js`, bundle);
   return bundle;
 }
@@ -65,20 +66,26 @@ async function buildCommand(): Promise<string> {
   const [script, style] = await Promise.all(
     ["main.ts", "style.css"].map((name) => minified({ entryPoints: [`src/inspect/viewer/${name}`] })),
   );
-  const libraries = Object.entries(LIBRARIES);
-  const bundleOf = Object.fromEntries(libraries.flatMap(([name, parts]) => Object.keys(parts).map((id) => [id, name])));
+  const [libraries, sources] = [Object.entries(LIBRARIES), await splitSource()];
+  const libraryOf = libraries.flatMap(([name, parts]) => Object.keys(parts).map((id) => [id, name]));
+  const sourceOf = sources.flatMap(({ name, offers }) => offers.map((path) => [path, name]));
   const bundles = await Promise.all([
-    writeBundle("main", {
-      entryPoints: ["src/cli/main.ts"],
-      // The `main` of jsonc-parser hides its imports from a bundler.
-      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
-      external: [...LOADED_ON_DEMAND, ...Object.keys(bundleOf)],
-      define: { INSPECT_VIEWER: JSON.stringify({ script, style }) },
-      plugins: [commanderWithoutChildProcess],
+    ...sources.map(({ name, offers, plugin }) => {
+      const lines = offers.map((path) => `exports["${path}"] = () => require("./${path}");`);
+      return writeBundle(name, {
+        stdin: { contents: lines.join("\n"), resolveDir: "." },
+        // The `main` of jsonc-parser hides its imports from a bundler.
+        alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+        external: [...LOADED_ON_DEMAND, ...libraryOf.map(([id]) => id)],
+        define: { INSPECT_VIEWER: JSON.stringify({ script, style }) },
+        plugins: [plugin, commanderWithoutChildProcess],
+      });
     }),
     ...libraries.map(([name, parts]) => {
       const lines = Object.entries(parts).map(([id, names]) => `export ${names} from "${id}";`);
-      return writeBundle(name, { stdin: { contents: lines.join("\n"), resolveDir: "." } });
+      // The SDK asks whether a body is a web stream. Ours never is, and asking would load them.
+      const define = name === "sdk" ? { "globalThis.ReadableStream": "undefined" } : undefined;
+      return writeBundle(name, { stdin: { contents: lines.join("\n"), resolveDir: "." }, define });
     }),
   ]);
   const hash = createHash("sha256").update(bundles.join("")).digest("hex").slice(0, 16);
@@ -86,7 +93,10 @@ async function buildCommand(): Promise<string> {
     ...common,
     entryPoints: ["src/cli/launcher.ts"],
     outfile: "dist/minicoder.cjs",
-    define: { BUILD_HASH: JSON.stringify(hash), BUNDLES: JSON.stringify(bundleOf) },
+    define: {
+      BUILD_HASH: JSON.stringify(hash),
+      BUNDLES: JSON.stringify(Object.fromEntries([...libraryOf, ...sourceOf])),
+    },
   });
   chmodSync("dist/minicoder.cjs", 0o755);
   return hash;

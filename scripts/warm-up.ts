@@ -1,7 +1,7 @@
 // Runs the new command through one small task and to its prompt, and keeps V8's code caches of that in dist/, so that
 // the first start is quick too.
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -23,6 +23,9 @@ export async function warmUp(buildHash: string): Promise<void> {
   const command = ["--require", join(ROOT, "scripts/keep-caches.cjs"), builtCommand(), join(temp, "project")];
   const options = { env: { ...childEnv(temp, api.url), BUILD_HASH: buildHash }, timeout: 60_000 };
   try {
+    const skill = join(temp, "project/.claude/skills/greet");
+    mkdirSync(skill, { recursive: true });
+    writeFileSync(join(skill, "SKILL.md"), "---\nname: greet\ndescription: Use to greet.\n---\nSay hello.\n");
     for (const flags of [TASK, []]) {
       const run = promisify(execFile)(process.execPath, [...command, ...flags], options);
       run.child.stdin?.end();

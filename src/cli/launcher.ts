@@ -4,21 +4,25 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync
 import { join } from "node:path";
 import { Script } from "node:vm";
 
-/** From the build: a hash of all bundles, and for each import that has a bundle of its own, that bundle's name. */
+/** From the build: a hash of all bundles, and for each import that leads into another bundle, that bundle's name. */
 declare const BUILD_HASH: string;
 declare const BUNDLES: Record<string, string>;
+
+/** A library's bundle has the library's exports. One of our source has, by path, a function that runs each module. */
+type Exports = Record<string, () => unknown>;
 
 // The build leaves caches beside the bundles. Any other Node keeps its own where sandboxed commands cannot write.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
 const ownCacheDir = home && join(home, "code-cache");
-const loaded = new Map<string, { exports: unknown }>();
+const bundles = new Map<string, Exports>();
+const sourceModules = new Map<string, unknown>();
 
-function load(name: string): unknown {
-  const known = loaded.get(name);
-  if (known) return known.exports;
+function loadBundle(name: string): Exports {
+  const known = bundles.get(name);
+  if (known) return known;
   const module = { exports: {} };
-  loaded.set(name, module);
-  compile(name).runInThisContext()(module, requireModule, importModule);
+  compile(name).runInThisContext()(module, module.exports, requireModule, importModule);
+  bundles.set(name, module.exports);
   return module.exports;
 }
 
@@ -53,7 +57,11 @@ function saveCache(dir: string, cacheName: string, script: Script): void {
 }
 
 function requireModule(name: string): unknown {
-  return BUNDLES[name] ? load(BUNDLES[name]) : require(name);
+  const bundle = BUNDLES[name];
+  if (!bundle) return require(name);
+  if (!name.startsWith("src/")) return loadBundle(bundle);
+  if (!sourceModules.has(name)) sourceModules.set(name, loadBundle(bundle)[name]?.());
+  return sourceModules.get(name);
 }
 
 /** Bundles and Node's own modules come without starting its ES module loader. */
@@ -61,4 +69,4 @@ async function importModule(name: string): Promise<unknown> {
   return BUNDLES[name] || name.startsWith("node:") ? requireModule(name) : import(name);
 }
 
-load("main");
+requireModule("src/cli/main.ts");

@@ -1,5 +1,5 @@
-// The build gives the bundled SDK these in place of two globals. On Node 20, merely naming either one loads all of
-// Node's fetch, which takes as long as starting Node. The library entry uses the real ones.
+// The build gives the bundles these in place of globals that Node loads when they are first named. On Node 20, `Headers`
+// or `FormData` brings in all of fetch, which takes as long as starting Node. The library entry uses the real ones.
 
 /** As much of `Headers` as the SDK uses to put a request together. */
 export class Headers extends Map<string, string> {
@@ -32,3 +32,5 @@ export class Headers extends Map<string, string> {
 
 /** The SDK only asks whether a body is one of these. */
 export class FormData {}
+
+export const performance = { now: (): number => process.uptime() * 1000 };
