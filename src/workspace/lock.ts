@@ -1,11 +1,12 @@
 // A lock is a claim file whose name holds its owner. Whoever finds only their own live claim has the lock, so a dead
 // owner never blocks and there is no race to take a stale lock over.
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf } from "./errors.js";
 
 const POLL_MS = 25;
+const OWN_START = readStartTime(process.pid);
 
 export interface Lock {
   release(): void;
@@ -68,6 +69,10 @@ function liveClaims(home: string, key: string): string[] {
 
 /** Tells a process from a later one with the same id. Undefined when it is dead, "0" where there is no /proc. */
 export function startTime(pid: number): string | undefined {
+  return pid === process.pid ? OWN_START : readStartTime(pid);
+}
+
+function readStartTime(pid: number): string | undefined {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
@@ -84,7 +89,7 @@ export function startTime(pid: number): string | undefined {
 
 function remove(path: string): void {
   try {
-    rmSync(path);
+    unlinkSync(path);
   } catch {
     // Gone already, or it will be swept once its owner is dead.
   }
