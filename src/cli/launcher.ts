@@ -9,7 +9,7 @@ declare const BUILD_HASH: string;
 declare const BUNDLES: Record<string, string>;
 
 /** A library's bundle has the library's exports. One of our source has, by path, a function that runs each module. */
-type Exports = Record<string, () => unknown>;
+type Exports = Record<string, unknown>;
 
 // The build leaves caches beside the bundles. Any other Node keeps its own where sandboxed commands cannot write.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
@@ -60,7 +60,7 @@ function requireModule(name: string): unknown {
   const bundle = BUNDLES[name];
   if (!bundle) return require(name);
   if (!name.startsWith("src/")) return loadBundle(bundle);
-  if (!sourceModules.has(name)) sourceModules.set(name, loadBundle(bundle)[name]?.());
+  if (!sourceModules.has(name)) sourceModules.set(name, (loadBundle(bundle)[name] as () => unknown)());
   return sourceModules.get(name);
 }
 

@@ -73,6 +73,11 @@ process.on("uncaughtException", (error) => {
   report(error);
   stopWith(1);
 });
+// Node would leave with status 0, unsaved, when all that is left is a promise that nothing can settle.
+process.once("beforeExit", () => {
+  report(new UserError("An extension or one of its tools never answered. Fix it, or start without it."));
+  stopWith(1);
+});
 
 main()
   .catch((error: unknown) => {

@@ -85,10 +85,12 @@ function diagnoseNetwork(
   if (/^(EPROTO|ERR_SSL_WRONG_VERSION|ERR_SSL_PACKET|HPE_INVALID_CONSTANT)/.test(code)) {
     return new ModelError(`${baseUrl} does not speak that protocol. Check its port, and http against https.`, "other");
   }
-  if (!UNREACHABLE.test(code)) return { reason: `the connection broke (${text})`, advice: TRY_LATER };
+  // When each of a host's addresses fails, Node gives a code and no text.
+  const words = text || code;
+  if (!UNREACHABLE.test(code)) return { reason: `the connection broke (${words})`, advice: TRY_LATER };
   const proxy = proxyFor(new URL(baseUrl), env);
   return {
-    reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code === "ETIMEDOUT" ? text : code})`,
+    reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code === "ETIMEDOUT" ? words : code})`,
     advice: proxy
       ? "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
       : `Check the network, the base URL (${names.baseUrl} or ANTHROPIC_BASE_URL), and that the server is running.`,

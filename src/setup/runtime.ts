@@ -262,7 +262,10 @@ class WiredRuntime implements Runtime {
   }
 
   async #endSession(reason: "clear" | "exit"): Promise<void> {
-    const context = this.#main.context(AbortSignal.timeout(WRAP_UP_MS));
+    const late = new AbortController();
+    // Unlike the timer of `AbortSignal.timeout`, this one keeps the process alive.
+    const timer = setTimeout(() => late.abort(), WRAP_UP_MS);
+    const context = this.#main.context(late.signal);
     const open = new Set(this.extensions.filter(({ onClose }) => onClose));
     await fire([...open], context, async (extension) => {
       try {
@@ -271,7 +274,9 @@ class WiredRuntime implements Runtime {
         open.delete(extension);
       }
     });
-    for (const { name } of open) this.parts.warn(`The ${name} extension did not close within ${WRAP_UP_MS / 1000} s.`);
+    clearTimeout(timer);
+    for (const { name } of open)
+      this.parts.warn(`The ${name} extension did not close in time. Extensions get ${WRAP_UP_MS / 1000} s in all.`);
     this.#main.session.close();
   }
 

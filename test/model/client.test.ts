@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { checkConnection } from "../../src/model/client.js";
+import { diagnose } from "../../src/model/failures.js";
 import { resolveModel } from "../../src/model/models.js";
+import { FLAG_NAMES } from "../../src/workspace/option-names.js";
 import { call, startFakeApi } from "../support/fake-api.js";
 import { ask, askAt, user } from "./ask.js";
 
@@ -242,4 +244,10 @@ test("requests share one connection", async () => {
   for (let n = 0; n < 3; n++) await askAt(api.url);
   await api.close();
   expect([api.requests.length, api.connections]).toEqual([3, 1]);
+});
+
+test.each(["ETIMEDOUT", "ECONNREFUSED", "EACCES"])("a network fault with no text is named by its code, %s", (code) => {
+  const model = resolveModel({ named: {}, env: {}, baseUrl: "http://localhost:1" });
+  const setting = { model, env: {}, names: FLAG_NAMES, idleTimeoutMs: 1000 };
+  expect(diagnose({ kind: "broken", text: "", code }, setting).reason).toContain(`(${code})`);
 });

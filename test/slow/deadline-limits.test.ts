@@ -74,12 +74,23 @@ test("a clean-up that outlasts its 15 s is ended, and says so", async () => {
   expect(await done).toMatchObject({ code: 143, stderr: expect.stringContaining("Cleaning up took over 15 s") });
 });
 
-test("an extension that never closes is named, and the run still ends", async () => {
-  const extension = 'export default { name: "stuck", onClose: () => new Promise((end) => setTimeout(end, 600_000)) };';
-  const world = await createWorld({ files: { "stuck.mjs": extension } });
+test("an extension that never closes is named, and the run keeps its status", async () => {
+  const extension = 'export default { name: "stuck", onClose: () => new Promise(() => {}) };';
+  const world = await createWorld({ replies: [{ status: 400 }], files: { "stuck.mjs": extension } });
   const { code, stderr } = await world.print("--extension", "stuck.mjs");
   expect([code, stderr.match(/The \w+ extension did not close.*/g)]).toEqual([
-    0,
-    ["The stuck extension did not close within 10 s."],
+    1,
+    ["The stuck extension did not close in time. Extensions get 10 s in all."],
+  ]);
+});
+
+test.each(["onPrompt", "beforeTool", "onStop"])("an extension whose %s never answers fails the run", async (name) => {
+  const extension = `export default { name: "stuck", ${name}: () => new Promise(() => {}) };`;
+  const replies = [{ calls: [["Read", { file_path: "stuck.mjs" }]] }];
+  const world = await createWorld({ replies, files: { "stuck.mjs": extension } });
+  const { code, stderr } = await world.print("--extension", "stuck.mjs");
+  expect([code, stderr.match(/^error: .*(never answered|Cleaning up)/gm)]).toEqual([
+    1,
+    ["error: An extension or one of its tools never answered"],
   ]);
 });

@@ -7,6 +7,7 @@ import type { Services } from "../../agent/services.js";
 import { chainTo, isPrompt, ofType, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { UserError } from "../../workspace/errors.js";
+import { MIB } from "../../workspace/files.js";
 import { isInside } from "../../workspace/paths.js";
 import type { Places } from "../../workspace/places.js";
 import { count, oneLine } from "../../workspace/text.js";
@@ -101,7 +102,7 @@ export async function diff({ places, session }: Services, args: string): Promise
       const isLarge = [change.before, change.after].some(
         (entry) => entry?.kind === "file" && entry.size > MAX_DIFFED_BYTES,
       );
-      const remarks = modeChange(change) + (isLarge ? " (over 1 MiB, so not shown)" : "");
+      const remarks = modeChange(change) + (isLarge ? ` (over ${MAX_DIFFED_BYTES / MIB} MiB, so not shown)` : "");
       if (!hunks || remarks) notes.push(`${letterOf(change)} ${name}${remarks}`);
     }
     if (patch.length >= MAX_DIFF_CHARACTERS) notes.unshift(`/diff stops at ${count(MAX_DIFF_CHARACTERS, "character")}`);
