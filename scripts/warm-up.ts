@@ -1,13 +1,14 @@
 // Runs the new command through one small task and to its prompt, and keeps V8's code caches of that in dist/, so that
 // the first start is quick too.
 import { execFile } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { startFakeApi } from "../test/support/fake-api.js";
-import { builtCommand, childEnv, ROOT } from "./command.js";
+import { builtCommand, childEnv, ROOT, writeTree } from "./command.js";
 
+const FILES = { ".claude/skills/greet/SKILL.md": "---\nname: greet\ndescription: Use to greet.\n---\nSay hello.\n" };
 const CALLS = [
   ["Write", { file_path: "a.txt", content: "one\n" }],
   ["Read", { file_path: "a.txt" }],
@@ -23,9 +24,7 @@ export async function warmUp(buildHash: string): Promise<void> {
   const command = ["--require", join(ROOT, "scripts/keep-caches.cjs"), builtCommand(), join(temp, "project")];
   const options = { env: { ...childEnv(temp, api.url), BUILD_HASH: buildHash }, timeout: 60_000 };
   try {
-    const skill = join(temp, "project/.claude/skills/greet");
-    mkdirSync(skill, { recursive: true });
-    writeFileSync(join(skill, "SKILL.md"), "---\nname: greet\ndescription: Use to greet.\n---\nSay hello.\n");
+    writeTree(join(temp, "project"), FILES);
     for (const flags of [TASK, []]) {
       const run = promisify(execFile)(process.execPath, [...command, ...flags], options);
       run.child.stdin?.end();

@@ -6,11 +6,12 @@ import type { JsonObject } from "../model/types.js";
 import type { Host, RunOptions } from "../setup/options.js";
 import type { Runtime } from "../setup/runtime.js";
 import { messageOf } from "../workspace/errors.js";
+import { startDeadline } from "../workspace/timing.js";
 import { runPrompt } from "./commands.js";
 import { Inbox } from "./inbox.js";
 import { isFailure, type Outcome, type Output, tell, tellTrouble, textOutput, warn } from "./output.js";
 import { readPrompt } from "./stdin.js";
-import { emptyTurn, startDeadline, startUnlessAborted, unlessAborted } from "./turn.js";
+import { emptyTurn, startUnlessAborted, unlessAborted } from "./turn.js";
 
 export interface PrintOptions {
   prompt?: string;

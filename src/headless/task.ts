@@ -7,8 +7,9 @@ import type { Runtime } from "../setup/runtime.js";
 import { loadSettings } from "../setup/settings.js";
 import { messageOf, UserError } from "../workspace/errors.js";
 import { findPlaces } from "../workspace/places.js";
+import { startDeadline } from "../workspace/timing.js";
 import type { ConnectionResult, InvokeResult } from "./library.js";
-import { emptyTurn, startDeadline, startUnlessAborted } from "./turn.js";
+import { emptyTurn, startUnlessAborted } from "./turn.js";
 
 export const TASK_DEFAULTS = {
   tools: ["Bash", "Read", "Write", "Edit", "Glob", "Grep"],

@@ -1,33 +1,9 @@
-// What every headless front end needs around a runtime: a deadline, and failures in the shape of a result.
+// What every headless front end needs around a runtime: a start that can be stopped, and failures in the shape of a result.
 
 import type { TurnResult } from "../agent/events.js";
 import type { Host, RunOptions } from "../setup/options.js";
 import { type Runtime, startRuntime } from "../setup/runtime.js";
 import { UserError } from "../workspace/errors.js";
-import { timerDelay } from "../workspace/timing.js";
-
-export interface Deadline {
-  /** Fires when the time is up, or with the signal that the deadline was given. */
-  signal: AbortSignal;
-  readonly expired: boolean;
-  cancel(): void;
-}
-
-export function startDeadline(seconds: number | undefined, outer?: AbortSignal): Deadline {
-  const clock = new AbortController();
-  const signal = outer ? AbortSignal.any([outer, clock.signal]) : clock.signal;
-  const expire = (): void => {
-    if (!signal.aborted) clock.abort();
-  };
-  const timer = seconds === undefined ? undefined : setTimeout(expire, timerDelay(seconds * 1000));
-  return {
-    signal,
-    get expired(): boolean {
-      return clock.signal.aborted;
-    },
-    cancel: () => clearTimeout(timer),
-  };
-}
 
 /** Stops waiting when the signal fires. The work itself goes on. */
 export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {

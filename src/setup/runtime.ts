@@ -18,7 +18,7 @@ import { findSession } from "../session/store.js";
 import { messageOf, UserError } from "../workspace/errors.js";
 import { type Lock, waitForLock } from "../workspace/lock.js";
 import { type Env, folderKey } from "../workspace/places.js";
-import { createQueue } from "../workspace/timing.js";
+import { createQueue, startDeadline } from "../workspace/timing.js";
 import { MainConversation } from "./conversation.js";
 import type { Host, RunOptions } from "./options.js";
 import { makeParts, type Parts } from "./parts.js";
@@ -262,10 +262,8 @@ class WiredRuntime implements Runtime {
   }
 
   async #endSession(reason: "clear" | "exit"): Promise<void> {
-    const late = new AbortController();
-    // Unlike the timer of `AbortSignal.timeout`, this one keeps the process alive.
-    const timer = setTimeout(() => late.abort(), WRAP_UP_MS);
-    const context = this.#main.context(late.signal);
+    const deadline = startDeadline(WRAP_UP_MS / 1000);
+    const context = this.#main.context(deadline.signal);
     const open = new Set(this.extensions.filter(({ onClose }) => onClose));
     await fire([...open], context, async (extension) => {
       try {
@@ -274,7 +272,7 @@ class WiredRuntime implements Runtime {
         open.delete(extension);
       }
     });
-    clearTimeout(timer);
+    deadline.cancel();
     for (const { name } of open)
       this.parts.warn(`The ${name} extension did not close in time. Extensions get ${WRAP_UP_MS / 1000} s in all.`);
     this.#main.session.close();

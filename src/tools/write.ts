@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
 import { ToolError } from "../workspace/errors.js";
+import { MIB } from "../workspace/files.js";
 import { countLines } from "../workspace/measure.js";
 import { usualEnding } from "../workspace/splice.js";
 import { count } from "../workspace/text.js";
@@ -15,7 +16,7 @@ const REFUSALS = {
   "an older version": "has changed since you last read it. Read it again first, or use Edit.",
 };
 /** Reading it would not help: such a file never counts as read. */
-const TOO_LARGE = "is over 8 MiB, which is more than Write replaces. Use Edit or a command.";
+const TOO_LARGE = `is over ${MAX_WHOLE_BYTES / MIB} MiB, which is more than Write replaces. Use Edit or a command.`;
 
 export function createWriteTool(services: Services): Tool {
   return defineTool({

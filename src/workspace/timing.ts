@@ -19,6 +19,30 @@ export function withDeadline<T>(work: Promise<T>, ms: number, message: string): 
   });
 }
 
+export interface Deadline {
+  /** Fires when the time is up, or with the signal that the deadline was given. */
+  signal: AbortSignal;
+  readonly expired: boolean;
+  cancel(): void;
+}
+
+/** Unlike `AbortSignal.timeout`, it keeps the process alive until it is cancelled. */
+export function startDeadline(seconds: number | undefined, outer?: AbortSignal): Deadline {
+  const clock = new AbortController();
+  const signal = outer ? AbortSignal.any([outer, clock.signal]) : clock.signal;
+  const expire = (): void => {
+    if (!signal.aborted) clock.abort();
+  };
+  const timer = seconds === undefined ? undefined : setTimeout(expire, timerDelay(seconds * 1000));
+  return {
+    signal,
+    get expired(): boolean {
+      return clock.signal.aborted;
+    },
+    cancel: () => clearTimeout(timer),
+  };
+}
+
 /** Runs at most `slots` jobs at once, and the others in the order they came. */
 export function createQueue(slots = 1): <T>(job: () => Promise<T>) => Promise<T> {
   const waiting: (() => void)[] = [];

@@ -4,6 +4,7 @@ import type { CallToolResult } from "@modelcontextprotocol/client";
 import type { ToolResult } from "../../agent/tool.js";
 import type { ImageBlock } from "../../model/types.js";
 import type { Shell } from "../../shell/types.js";
+import { MIB } from "../../workspace/files.js";
 import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../../workspace/image.js";
 import { count } from "../../workspace/text.js";
 
@@ -20,7 +21,7 @@ export function adaptResult(result: CallToolResult, maxCharacters: number, shell
     const image = sniffImage(bytes);
     if (!image) return leftOut();
     if (images.length >= MAX_IMAGES) return leftOut(`a result may have ${MAX_IMAGES} images`);
-    if (bytes.length > room) return leftOut("a result may have 5 MiB of images");
+    if (bytes.length > room) return leftOut(`a result may have ${MAX_IMAGE_BYTES / MIB} MiB of images`);
     if (Math.max(image.width, image.height) > MAX_IMAGE_SIDE)
       return leftOut(`a side may have ${count(MAX_IMAGE_SIDE, "pixel")}`);
     room -= bytes.length;
