@@ -28,7 +28,7 @@ beforeAll(() => {
   git("add", "--all");
   git("commit", "--message", "copy");
   tarball = join(source, install("npm", ["pack", "--silent"], { cwd: source, home }).trim().split("\n").at(-1));
-}, 600_000);
+});
 afterAll(() => rmSync(home, { recursive: true, force: true }));
 
 test.each([

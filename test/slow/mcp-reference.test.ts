@@ -16,8 +16,8 @@ const program = (name) => join(dir, "node_modules/.bin", `mcp-server-${name}`);
 beforeAll(() => {
   dir = mkdtempSync(join(tmpdir(), "minicoder-mcp-"));
   install("npm", ["install", "--prefix", dir, "--ignore-scripts", "--no-audit", ...PACKAGES], { cwd: dir, home: dir });
-}, 600_000);
-afterAll(() => rmSync(dir, { recursive: true, force: true }), 600_000);
+});
+afterAll(() => rmSync(dir, { recursive: true, force: true }));
 
 async function listening(transport, path) {
   const { host, close } = await serve(() => {});
