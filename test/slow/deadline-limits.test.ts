@@ -4,6 +4,7 @@ import { dispatch } from "../../src/extensions/hooks/dispatch.js";
 import { findSearcher } from "../../src/extensions/search/searcher.js";
 import { webFetchTool } from "../../src/extensions/web/fetch.js";
 import { serve } from "../support/extensions.js";
+import { call } from "../support/fake-api.js";
 import { createWorld, until } from "../support/world.js";
 
 const { signal } = new AbortController();
@@ -86,7 +87,7 @@ test("an extension that never closes is named, and the run keeps its status", as
 
 test.each(["onPrompt", "beforeTool", "onStop"])("an extension whose %s never answers fails the run", async (name) => {
   const extension = `export default { name: "stuck", ${name}: () => new Promise(() => {}) };`;
-  const replies = [{ calls: [["Read", { file_path: "stuck.mjs" }]] }];
+  const replies = [call("Read", { file_path: "stuck.mjs" })];
   const world = await createWorld({ replies, files: { "stuck.mjs": extension } });
   const { code, stderr } = await world.print("--extension", "stuck.mjs");
   expect([code, stderr.match(/^error: .*(never answered|Cleaning up)/gm)]).toEqual([
