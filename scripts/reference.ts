@@ -5,10 +5,10 @@ import { join } from "node:path";
 import type { Option } from "commander";
 import * as z from "zod";
 import type { Command } from "../src/agent/extension.js";
+import { startRuntime } from "../src/app/runtime.js";
 import { defineProgram, UNSUPPORTED } from "../src/cli/flags.js";
-import { replCommandHelp } from "../src/repl/command-help.js";
-import { startRuntime } from "../src/setup/runtime.js";
-import { settingsSchema } from "../src/setup/settings-schema.js";
+import { settingsSchema } from "../src/config/settings-schema.js";
+import { replCommandHelp } from "../src/frontends/repl/command-help.js";
 import { ROOT } from "./command.js";
 
 type Schema = z.core.JSONSchema.JSONSchema;

@@ -4,7 +4,7 @@ import { build, type Metafile, type Plugin } from "esbuild";
 
 const ENTRY = "src/cli/main.ts";
 /** With what they import, these are all that runs before the prompt is up. */
-const START = [ENTRY, "src/repl/repl.ts"];
+const START = [ENTRY, "src/frontends/repl/repl.ts"];
 
 export interface SourceBundle {
   name: string;
@@ -22,7 +22,7 @@ export async function splitSource(): Promise<SourceBundle[]> {
   const start = staticClosure(metafile, START);
   function bundleOf(path: string): string {
     if (start.has(path)) return "start";
-    if (/^src\/(repl|inspect|cli)\//.test(path)) return "terminal";
+    if (/^src\/(frontends\/repl|inspect|cli)\//.test(path)) return "terminal";
     // Every run has memory and checkpoints.
     return /^src\/extensions\/(?!memory|checkpoints|opening)/.test(path) ? "extensions" : "core";
   }

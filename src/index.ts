@@ -12,5 +12,5 @@ export {
   type InvokeResult,
   invoke,
   testConnection,
-} from "./headless/library.js";
+} from "./frontends/library/library.js";
 export type { Access, PermissionMode } from "./policy/types.js";

@@ -2,8 +2,8 @@
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { expect, test } from "vitest";
+import { findPlaces } from "../src/files/places.js";
 import { readLog } from "../src/session/log.js";
-import { findPlaces } from "../src/workspace/places.js";
 import { treeOf } from "./extensions/checkpoints/rig.js";
 import { createWorld } from "./support/world.js";
 

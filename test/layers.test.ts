@@ -3,7 +3,9 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
 const LAYERS =
-  "index.ts cli repl headless inspect setup extensions tools agent session model shell policy workspace".split(" ");
+  "index.ts cli frontends inspect app extensions config tools agent session model shell sandbox policy net files base".split(
+    " ",
+  );
 
 const imports = readdirSync("src", { recursive: true })
   .filter((file) => file.endsWith(".ts"))
@@ -13,7 +15,8 @@ const imports = readdirSync("src", { recursive: true })
       target: join(dirname(file), path),
     })),
   );
-const rankOf = (file) => LAYERS.indexOf(file.split("/")[0]);
+// Processes and their sandboxes are two subjects of one layer.
+const rankOf = (file) => LAYERS.indexOf(file.split("/")[0].replace("sandbox", "shell"));
 
 test("every folder is a layer, and imports point only down the list", () => {
   expect(readdirSync("src").sort()).toEqual(LAYERS.toSorted());

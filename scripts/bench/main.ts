@@ -3,7 +3,7 @@
 import { availableParallelism, cpus, loadavg } from "node:os";
 import { join, resolve } from "node:path";
 import { Option, program } from "commander";
-import { messageOf } from "../../src/workspace/errors.js";
+import { messageOf } from "../../src/base/errors.js";
 import { positiveInteger, startTable, tempFolder } from "../command.js";
 import type { Bench, Figure } from "./harness.js";
 import { invokes } from "./invokes.js";

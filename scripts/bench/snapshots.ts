@@ -1,7 +1,7 @@
 // What undo's snapshots cost in a large tree, next to `git status` there.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Snapshots } from "../../src/extensions/checkpoints/snapshots.js";
-import { findPlaces } from "../../src/workspace/places.js";
+import { findPlaces } from "../../src/files/places.js";
 import { newPlace, writeTree } from "../command.js";
 import { amount, type Bench, inTurn, ratioFigure, runProgram } from "./harness.js";
 

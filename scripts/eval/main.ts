@@ -2,12 +2,12 @@
 import { join } from "node:path";
 import { Option, program } from "commander";
 import * as z from "zod";
+import { messageOf } from "../../src/base/errors.js";
+import { inert } from "../../src/base/terminal-text.js";
+import { oneLine, withCommas } from "../../src/base/text.js";
+import { readJsonFile } from "../../src/files/config-file.js";
+import { findPlaces } from "../../src/files/places.js";
 import { formatDollars } from "../../src/session/spend.js";
-import { readJsonFile } from "../../src/workspace/config-file.js";
-import { messageOf } from "../../src/workspace/errors.js";
-import { findPlaces } from "../../src/workspace/places.js";
-import { inert } from "../../src/workspace/terminal-text.js";
-import { oneLine, withCommas } from "../../src/workspace/text.js";
 import { newPlace, positiveInteger, startTable, tempFolder } from "../command.js";
 import { type Attempt, attempt, judge, type Subject } from "./run.js";
 import { TASKS } from "./tasks.js";

@@ -2,7 +2,7 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import * as z from "zod";
-import { oneLine } from "../../src/workspace/text.js";
+import { oneLine } from "../../src/base/text.js";
 import { startFakeApi } from "../../test/support/fake-api.js";
 import { builtCommand, childEnv, type Place, writeTree } from "../command.js";
 import type { Call, Task } from "./tasks.js";

@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Option, program } from "commander";
-import { count } from "../../src/workspace/text.js";
+import { count } from "../../src/base/text.js";
 import { builtCommand, positiveInteger, startTable, tempFolder } from "../command.js";
 import { CHECKS, SABOTAGE_TOOLS } from "./checks.js";
 import { FAULTS, type Fault, makePlan, type Plan } from "./plan.js";

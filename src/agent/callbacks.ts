@@ -1,5 +1,5 @@
 // Calls into extensions and tools, which may throw or never return.
-import { messageOf } from "../workspace/errors.js";
+import { messageOf } from "../base/errors.js";
 import type { Context } from "./context.js";
 import type { Extension } from "./extension.js";
 

@@ -1,8 +1,8 @@
 // A key that a tool comes across, in a .env file for instance, must reach neither the model nor the log.
 
+import { ToolError } from "../base/errors.js";
 import type { JsonObject } from "../model/types.js";
 import { CLEARED_INPUT } from "../session/request.js";
-import { ToolError } from "../workspace/errors.js";
 import type { ToolResult } from "./tool.js";
 
 function markerOf(key: string): string {

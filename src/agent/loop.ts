@@ -1,12 +1,12 @@
 // The agent loop: ask, act, repeat. It prints nothing; front ends listen to its events.
 
+import { messageOf, UserError } from "../base/errors.js";
+import { count } from "../base/text.js";
 import { ModelError } from "../model/errors.js";
 import { CUT_STOPS } from "../model/reply.js";
 import type { InputBlock, Reply } from "../model/types.js";
 import { lastOfType, textOf } from "../session/chain.js";
 import { totalSpend } from "../session/spend.js";
-import { messageOf, UserError } from "../workspace/errors.js";
-import { count } from "../workspace/text.js";
 import { answerCalls, callsOf } from "./answer-calls.js";
 import { fire } from "./callbacks.js";
 import { relieveOverflow } from "./compaction.js";

@@ -1,5 +1,6 @@
 // The one way a request is made: checked against the budget, logged, sent, and paid for.
 
+import { messageOf } from "../base/errors.js";
 import { requestReply } from "../model/client.js";
 import { costOf } from "../model/models.js";
 import { VOID_STOPS } from "../model/reply.js";
@@ -7,7 +8,6 @@ import type { Prompt, Reply } from "../model/types.js";
 import type { LogRecord } from "../session/records.js";
 import { requestBody } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
-import { messageOf } from "../workspace/errors.js";
 import { type Conversation, type Turn, TurnStop } from "./turn.js";
 
 export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {

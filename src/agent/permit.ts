@@ -1,5 +1,5 @@
+import { ToolError } from "../base/errors.js";
 import type { Access } from "../policy/types.js";
-import { ToolError } from "../workspace/errors.js";
 import { withGrace } from "./callbacks.js";
 import type { Approval, ToolContext } from "./context.js";
 import type { ToolDecision } from "./extension.js";

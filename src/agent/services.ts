@@ -1,8 +1,8 @@
+import type { Env, Places } from "../files/places.js";
 import type { Model, Prompt, Reply } from "../model/types.js";
 import type { Policy } from "../policy/policy.js";
 import type { Session } from "../session/session.js";
 import type { Shell } from "../shell/types.js";
-import type { Env, Places } from "../workspace/places.js";
 
 /** The agent's own parts, which setup/ hands to the built-in tools and extensions as it makes them. */
 export interface Services {

@@ -1,11 +1,12 @@
 // Writes the text that stands in for the older part of a conversation.
+
+import { cutMiddle } from "../base/text.js";
+import { displayPath } from "../files/paths.js";
 import { ModelError } from "../model/errors.js";
 import type { Block, Reply } from "../model/types.js";
 import { isPrompt, lastOfType, ofType, textOf } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import { CHARACTERS_PER_TOKEN } from "../session/size.js";
-import { displayPath } from "../workspace/paths.js";
-import { cutMiddle } from "../workspace/text.js";
 import { callModel } from "./model-call.js";
 import type { Turn } from "./turn.js";
 

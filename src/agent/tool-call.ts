@@ -1,9 +1,10 @@
 // The one path of every call: find, validate, before-tool callbacks, permit, run, after-tool callbacks, cap.
+
+import { messageOf, ToolError } from "../base/errors.js";
+import { cutMiddle } from "../base/text.js";
+import { describeIssues } from "../files/config-file.js";
 import type { JsonObject } from "../model/types.js";
 import { sameTool } from "../policy/rules.js";
-import { describeIssues } from "../workspace/config-file.js";
-import { messageOf, ToolError } from "../workspace/errors.js";
-import { cutMiddle } from "../workspace/text.js";
 import { fire, withGrace } from "./callbacks.js";
 import type { ToolContext } from "./context.js";
 import type { CheckedCall, ToolDecision } from "./extension.js";

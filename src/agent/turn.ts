@@ -1,9 +1,9 @@
+import type { OptionNames } from "../base/option-names.js";
+import type { Env } from "../files/places.js";
 import type { Model, RequestParams } from "../model/types.js";
 import type { Policy } from "../policy/policy.js";
 import type { Spend } from "../session/records.js";
 import type { Session } from "../session/session.js";
-import type { OptionNames } from "../workspace/option-names.js";
-import type { Env } from "../workspace/places.js";
 import type { Approval, ApprovalRequest, Context, ToolContext } from "./context.js";
 import type { AgentEvent, Denial, StopReason } from "./events.js";
 import type { Extension } from "./extension.js";

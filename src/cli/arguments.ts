@@ -1,12 +1,12 @@
 // From the command line to what should run.
 import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import type { PrintOptions } from "../headless/run.js";
+import { UserError } from "../base/errors.js";
+import { inert } from "../base/terminal-text.js";
+import type { RunOptions } from "../config/options.js";
+import type { PrintOptions } from "../frontends/print/print.js";
 import { parseMode } from "../policy/modes.js";
 import { splitRules } from "../policy/rules.js";
-import type { RunOptions } from "../setup/options.js";
-import { UserError } from "../workspace/errors.js";
-import { inert } from "../workspace/terminal-text.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
 
 export type Invocation = { options: RunOptions } & (
@@ -148,7 +148,7 @@ async function runOptions(dir: string | undefined, flags: Flags): Promise<RunOpt
 
 async function readPromptFile(path: string | undefined): Promise<string | undefined> {
   if (path === undefined) return undefined;
-  const text = (await import("../workspace/config-file.js")).readConfigText(path);
+  const text = (await import("../files/config-file.js")).readConfigText(path);
   if (text === undefined)
     throw new UserError(`There is no file ${path} to take the system prompt from. Check the path.`);
   return text;

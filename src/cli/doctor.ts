@@ -1,16 +1,16 @@
 // `minicoder doctor`: one line for each check, and the fix under each fault.
 import { accessSync, constants, mkdirSync, readFileSync } from "node:fs";
 import chalk from "chalk";
+import { makeParts, type Parts } from "../app/parts.js";
+import { attempt } from "../base/attempt.js";
+import { messageOf } from "../base/errors.js";
+import { inert } from "../base/terminal-text.js";
+import { VERSION } from "../base/version.js";
+import type { RunOptions } from "../config/options.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
 import type { Model } from "../model/types.js";
-import type { RunOptions } from "../setup/options.js";
-import { makeParts, type Parts } from "../setup/parts.js";
 import { describeRun } from "../tools/bash.js";
-import { attempt } from "../workspace/attempt.js";
-import { messageOf } from "../workspace/errors.js";
-import { inert } from "../workspace/terminal-text.js";
-import { VERSION } from "../workspace/version.js";
 
 const COMMAND_TIMEOUT_MS = 10_000;
 const COLOURS = { ok: chalk.green, warn: chalk.yellow, FAIL: chalk.red };

@@ -1,8 +1,8 @@
 // The flags. Where Claude Code has one, it has the same name here, so that its callers work unchanged.
 import { Command, InvalidArgumentError, Option } from "commander";
+import { VERSION } from "../base/version.js";
 import type { Effort } from "../model/types.js";
 import { PERMISSION_MODES } from "../policy/types.js";
-import { VERSION } from "../workspace/version.js";
 
 export interface Flags {
   print?: string | true;

@@ -1,13 +1,13 @@
 import { createWriteStream } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { codeOf, messageOf, UserError } from "../base/errors.js";
+import { inert } from "../base/terminal-text.js";
+import { isInside, realPath } from "../files/paths.js";
+import type { Places } from "../files/places.js";
 import { bodyLines } from "../inspect/bodies.js";
 import { writeInspectPage } from "../inspect/page.js";
 import { findSession, listSessions } from "../session/store.js";
-import { codeOf, messageOf, UserError } from "../workspace/errors.js";
-import { isInside, realPath } from "../workspace/paths.js";
-import type { Places } from "../workspace/places.js";
-import { inert } from "../workspace/terminal-text.js";
 
 export interface InspectOptions {
   places: Places;

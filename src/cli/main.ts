@@ -1,10 +1,10 @@
 // The command: picks a front end, and owns the process's signals and exit.
 
 import { constants } from "node:os";
-import { messageOf, UserError } from "../workspace/errors.js";
-import { findPlaces } from "../workspace/places.js";
-import { inert } from "../workspace/terminal-text.js";
-import { timerDelay } from "../workspace/timing.js";
+import { messageOf, UserError } from "../base/errors.js";
+import { inert } from "../base/terminal-text.js";
+import { timerDelay } from "../base/time.js";
+import { findPlaces } from "../files/places.js";
 import { readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
@@ -48,12 +48,16 @@ async function main(): Promise<number> {
   switch (run.kind) {
     case "repl":
       // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
-      return (await import("../repl/repl.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
+      return (await import("../frontends/repl/repl.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
     case "print":
       if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
-      return (await import("../headless/run.js")).runHeadless(options, run.print, stopOn(...ALL_SIGNALS));
+      return (await import("../frontends/print/print.js")).runHeadless(options, run.print, stopOn(...ALL_SIGNALS));
     case "mcp":
-      return (await import("../headless/mcp-server.js")).serveMcp(options, stopOn(...ALL_SIGNALS), run.timeoutSeconds);
+      return (await import("../frontends/mcp-server/mcp-server.js")).serveMcp(
+        options,
+        stopOn(...ALL_SIGNALS),
+        run.timeoutSeconds,
+      );
     case "inspect":
       return (await import("./inspect.js")).runInspect({ ...run, places: findPlaces(options.cwd, process.env) });
     case "doctor":

@@ -4,9 +4,9 @@ import { pathToFileURL } from "node:url";
 import * as z from "zod";
 import type { Extension } from "../agent/extension.js";
 import { callback, extensionTools, toolList } from "../agent/tool-shape.js";
-import { describeIssues } from "../workspace/config-file.js";
-import { codeOf, messageOf, UserError } from "../workspace/errors.js";
-import { withDeadline } from "../workspace/timing.js";
+import { codeOf, messageOf, UserError } from "../base/errors.js";
+import { withDeadline } from "../base/time.js";
+import { describeIssues } from "../files/config-file.js";
 
 const LOAD_SECONDS = 30;
 const LATE = `it was not ready within ${LOAD_SECONDS} s`;

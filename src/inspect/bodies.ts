@@ -1,7 +1,7 @@
+import { unicodeEscape } from "../base/text.js";
+import type { Env } from "../files/places.js";
 import { chainTo, ofType } from "../session/chain.js";
 import { requestBody } from "../session/request.js";
-import type { Env } from "../workspace/places.js";
-import { unicodeEscape } from "../workspace/text.js";
 import { hideKeys, loadLogs } from "./load.js";
 
 /** One line of JSON for each request that did not fail, subagents' included, in the order sent. */

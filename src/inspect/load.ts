@@ -1,7 +1,7 @@
+import type { Env } from "../files/places.js";
 import { ofType } from "../session/chain.js";
 import { readLog } from "../session/log.js";
 import { subagentLogs } from "../session/store.js";
-import type { Env } from "../workspace/places.js";
 import type { PageData } from "./data.js";
 
 /** It takes no lock, so the session may be open elsewhere. */

@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf, UserError } from "../base/errors.js";
+import { absolutePath, realPath } from "../files/paths.js";
+import type { Env, Places } from "../files/places.js";
+import { backupFolder } from "../files/places.js";
+import { writeFileSafely } from "../files/safe-write.js";
 import type { LogRecord } from "../session/records.js";
 import { subagentFolder } from "../session/store.js";
-import { messageOf, UserError } from "../workspace/errors.js";
-import { absolutePath, realPath } from "../workspace/paths.js";
-import type { Env, Places } from "../workspace/places.js";
-import { backupFolder } from "../workspace/places.js";
-import { writeFileSafely } from "../workspace/safe-write.js";
 import type { PageData } from "./data.js";
 import { hideKeys, loadLogs } from "./load.js";
 

@@ -1,9 +1,9 @@
 // Asks a model for a reply, trying again where that can help.
 
-import { messageOf } from "../workspace/errors.js";
-import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
-import type { Env } from "../workspace/places.js";
-import { count } from "../workspace/text.js";
+import { messageOf } from "../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
+import { count } from "../base/text.js";
+import type { Env } from "../files/places.js";
 import { ModelError } from "./errors.js";
 import { askedWaitMs, diagnose } from "./failures.js";
 import { isOtherVendors, requireKey } from "./models.js";

@@ -1,4 +1,4 @@
-import { UserError } from "../workspace/errors.js";
+import { UserError } from "../base/errors.js";
 
 /** The loop can repair the first three by changing the request. */
 export type ModelFault = "overflow" | "thinking" | "image" | "auth" | "other";

@@ -1,7 +1,7 @@
 // Reads the events of a streamed reply. The SDK's reader awaits each one twice, which was most of the time of a long Write.
 import type { IncomingMessage } from "node:http";
 import { createParser } from "eventsource-parser";
-import { UserError } from "../workspace/errors.js";
+import { UserError } from "../base/errors.js";
 
 const MAX_STREAM_BYTES = 128 * 1024 * 1024;
 const START_CHARACTERS = 500;

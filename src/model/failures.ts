@@ -1,9 +1,9 @@
 // Decides what a failed attempt means: whether to try again, and what to tell the user.
-import type { OptionNames } from "../workspace/option-names.js";
-import type { Env } from "../workspace/places.js";
-import { oneLine } from "../workspace/text.js";
+import type { OptionNames } from "../base/option-names.js";
+import { oneLine } from "../base/text.js";
+import type { Env } from "../files/places.js";
+import { proxyFor } from "../net/http.js";
 import { ModelError, type ModelFault } from "./errors.js";
-import { proxyFor } from "./http.js";
 import type { Model } from "./types.js";
 
 export interface Failure {

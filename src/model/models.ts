@@ -1,6 +1,6 @@
 // What minicoder knows about models, and how a name, the settings and the environment pick one.
-import { UserError } from "../workspace/errors.js";
-import type { Env } from "../workspace/places.js";
+import { UserError } from "../base/errors.js";
+import type { Env } from "../files/places.js";
 import type { Effort, Model, NamedModel, Prices, RequestParams, Usage } from "./types.js";
 
 const OFFICIAL_URL = "https://api.anthropic.com";

@@ -1,5 +1,5 @@
 // Puts a reply together from the events of a stream. Endpoints differ, so no field is taken on trust.
-import { messageOf } from "../workspace/errors.js";
+import { messageOf } from "../base/errors.js";
 import type { JsonObject, Message, ModelEvent, Reply, ReplyBlock, Usage } from "./types.js";
 
 /** After these the last block is incomplete, even when its JSON happens to parse. */

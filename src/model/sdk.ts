@@ -4,13 +4,13 @@ import type { IncomingMessage } from "node:http";
 import { BaseAnthropic } from "@anthropic-ai/sdk/client";
 import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
 import { type MessageCreateParamsStreaming, Messages } from "@anthropic-ai/sdk/resources/messages/messages";
-import { attempt } from "../workspace/attempt.js";
-import { codeOf, messageOf, UserError } from "../workspace/errors.js";
-import type { Env } from "../workspace/places.js";
-import { timerDelay } from "../workspace/timing.js";
+import { attempt } from "../base/attempt.js";
+import { codeOf, messageOf, UserError } from "../base/errors.js";
+import { timerDelay } from "../base/time.js";
+import type { Env } from "../files/places.js";
+import { sendRequest } from "../net/http.js";
 import { readEventStream, SilenceError } from "./event-stream.js";
 import type { Failure } from "./failures.js";
-import { sendRequest } from "./http.js";
 import type { JsonObject, Model, RequestBody } from "./types.js";
 
 /** The SDK would add facts about this machine, and whatever ANTHROPIC_CUSTOM_HEADERS holds, for every endpoint. */

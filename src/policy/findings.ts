@@ -1,6 +1,6 @@
 // What each part of the policy says about one thing that a call touches.
-import type { OptionNames } from "../workspace/option-names.js";
-import type { Places } from "../workspace/places.js";
+import type { OptionNames } from "../base/option-names.js";
+import type { Places } from "../files/places.js";
 import type { Roots } from "./roots.js";
 import { coversWholeTool, namesTool, type Rule, shellQuote } from "./rules.js";
 import type { Grant, PermissionMode, Verdict } from "./types.js";

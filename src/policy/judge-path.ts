@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { attempt } from "../workspace/attempt.js";
-import { displayPath, isInside } from "../workspace/paths.js";
+import { attempt } from "../base/attempt.js";
+import { displayPath, isInside } from "../files/paths.js";
 import { ALLOW, allowHint, allowsWholeTool, ask, type Finding, objection, type Standing } from "./findings.js";
 import { covers, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import { type Rule, shellQuote } from "./rules.js";

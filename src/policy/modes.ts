@@ -1,4 +1,4 @@
-import { UserError } from "../workspace/errors.js";
+import { UserError } from "../base/errors.js";
 import { PERMISSION_MODES, type PermissionMode } from "./types.js";
 
 export const MODE_SUMMARIES: Record<PermissionMode, string> = {

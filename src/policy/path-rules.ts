@@ -1,8 +1,8 @@
 // The paths that `Read(glob)` and `Edit(glob)` cover. Globs read as in .gitignore: a folder covers all inside it.
 import { join, relative, resolve } from "node:path";
-import { isInside } from "../workspace/paths.js";
-import type { Places } from "../workspace/places.js";
-import { entriesOf, real } from "./disk.js";
+import { entriesOf, real } from "../files/disk.js";
+import { isInside } from "../files/paths.js";
+import type { Places } from "../files/places.js";
 import type { Rule } from "./rules.js";
 
 export const MAX_SEARCHED_ENTRIES = 200_000;

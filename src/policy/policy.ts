@@ -1,10 +1,10 @@
 // One agent's mode, rules and folders, and the questions that the rest of the program asks about them.
 
-import { messageOf } from "../workspace/errors.js";
-import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
-import { isInside } from "../workspace/paths.js";
-import type { Places } from "../workspace/places.js";
-import { withCommas } from "../workspace/text.js";
+import { messageOf } from "../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
+import { withCommas } from "../base/text.js";
+import { isInside } from "../files/paths.js";
+import type { Places } from "../files/places.js";
 import { objection, rulesFor, type Standing } from "./findings.js";
 import { judge } from "./judge.js";
 import { isExcluded } from "./judge-command.js";

@@ -1,9 +1,9 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
 import { join, relative } from "node:path";
-import { gitPaths } from "../workspace/git-paths.js";
-import { absolutePath, isInside } from "../workspace/paths.js";
-import { type Places, projectFolders } from "../workspace/places.js";
-import { real, realUnder } from "./disk.js";
+import { real, realUnder } from "../files/disk.js";
+import { gitPaths } from "../files/git-paths.js";
+import { absolutePath, isInside } from "../files/paths.js";
+import { type Places, projectFolders } from "../files/places.js";
 
 /** Under the home folder: keys and tokens, shell start-up and history files, agents' credentials and sessions. */
 const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credentials .pypirc .pgpass .vault-token

@@ -1,5 +1,5 @@
 // Rules as people write them: `Tool` or `Tool(specifier)`.
-import { UserError } from "../workspace/errors.js";
+import { UserError } from "../base/errors.js";
 
 export type Behavior = "allow" | "ask" | "deny";
 

@@ -1,6 +1,6 @@
 // What the sandbox must enforce, so that commands obey the same roots and rules as the file tools.
 import { dirname } from "node:path";
-import { isInside } from "../workspace/paths.js";
+import { isInside } from "../files/paths.js";
 import type { Standing } from "./findings.js";
 import { type Covered, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import type { Rule } from "./rules.js";

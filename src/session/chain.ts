@@ -1,6 +1,7 @@
 // Questions about a list of records.
+
+import { oneLine } from "../base/text.js";
 import type { Block } from "../model/types.js";
-import { oneLine } from "../workspace/text.js";
 import type { Entry, LogRecord, SessionStatus } from "./records.js";
 import { totalSpend } from "./spend.js";
 

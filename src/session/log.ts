@@ -1,7 +1,7 @@
 // The session file: one JSON record a line, only ever appended to.
 import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readFileSync, readSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
-import { messageOf, UserError } from "../workspace/errors.js";
+import { messageOf, UserError } from "../base/errors.js";
 import { isRecord } from "./record-schema.js";
 import { FORMAT_VERSION, type LogRecord } from "./records.js";
 

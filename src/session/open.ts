@@ -2,10 +2,10 @@
 
 import { closeSync, existsSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
-import { UserError } from "../workspace/errors.js";
-import type { Lock } from "../workspace/lock.js";
-import { FLAG_NAMES, type OptionNames } from "../workspace/option-names.js";
-import { count } from "../workspace/text.js";
+import { UserError } from "../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
+import { count } from "../base/text.js";
+import type { Lock } from "../files/lock.js";
 import { readLog } from "./log.js";
 import { FORMAT_VERSION, type LogRecord } from "./records.js";
 import { Session } from "./session.js";

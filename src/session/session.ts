@@ -1,4 +1,4 @@
-import type { Lock } from "../workspace/lock.js";
+import type { Lock } from "../files/lock.js";
 import { chainTo, isPrompt, statusOf } from "./chain.js";
 import { LogWriter } from "./log.js";
 import type { Entry, LogRecord, SessionStatus } from "./records.js";

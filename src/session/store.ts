@@ -1,9 +1,9 @@
 // The folder of saved sessions: finding, searching and deleting them without reading more than is needed.
 import { closeSync, createReadStream, fstatSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { UserError } from "../workspace/errors.js";
-import { type Lock, tryLock } from "../workspace/lock.js";
-import type { Places } from "../workspace/places.js";
+import { UserError } from "../base/errors.js";
+import { type Lock, tryLock } from "../files/lock.js";
+import type { Places } from "../files/places.js";
 import { statusOf, textOf } from "./chain.js";
 import { parseRecord, readLog } from "./log.js";
 import type { SessionStatus } from "./records.js";

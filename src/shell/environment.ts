@@ -1,9 +1,9 @@
 // What a child process inherits, and where helper programs may come from.
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { attempt } from "../workspace/attempt.js";
-import { isInside } from "../workspace/paths.js";
-import type { Env } from "../workspace/places.js";
+import { attempt } from "../base/attempt.js";
+import { isInside } from "../files/paths.js";
+import type { Env } from "../files/places.js";
 import type { ShellOptions } from "./types.js";
 
 export const SYSTEM_PATH = ["/usr/bin", "/bin"];
@@ -29,8 +29,8 @@ const HOST_SERVICES =
 /** These make a program load other code, so they must not reach the programs that set the sandbox up. */
 const LOADERS = /^(LD_|DYLD_|PERL|GCONV_PATH$|LOCPATH$)/;
 
-export function childEnv({ keys }: ShellOptions): Env {
-  return { ...keys.safeEnv, ...UNATTENDED };
+export function childEnv({ secrets }: ShellOptions): Env {
+  return { ...secrets.safeEnv, ...UNATTENDED };
 }
 
 /** The environment for starting a sandbox, and a prefix that restores the rest of it once inside. */

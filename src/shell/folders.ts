@@ -1,9 +1,9 @@
 // The folders that commands get from minicoder, each made on first use.
 import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../workspace/attempt.js";
-import { ToolError } from "../workspace/errors.js";
-import { realPath } from "../workspace/paths.js";
+import { attempt } from "../base/attempt.js";
+import { ToolError } from "../base/errors.js";
+import { realPath } from "../files/paths.js";
 import type { ShellOptions } from "./types.js";
 
 const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;

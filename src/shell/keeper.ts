@@ -4,8 +4,8 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, constants, existsSync, openSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
-import { attempt } from "../workspace/attempt.js";
-import { within } from "../workspace/timing.js";
+import { attempt } from "../base/attempt.js";
+import { withDeadline } from "../base/time.js";
 import { SYSTEM_PATH } from "./environment.js";
 
 const PIPE_WAIT_MS = 5000;
@@ -104,7 +104,7 @@ export class Keeper {
     this.making = this.making.then(() => {
       const { stdin, stdout } = this.process;
       stdin?.write(`pipe ${name}\n`);
-      return within(PIPE_WAIT_MS, new Promise((resolve) => stdout?.once("data", resolve)));
+      return withDeadline(new Promise((resolve) => stdout?.once("data", resolve)), PIPE_WAIT_MS).catch(() => {});
     });
     await this.making;
     return join(this.scratch, name);
@@ -112,6 +112,7 @@ export class Keeper {
 
   async close(): Promise<void> {
     const { child } = this;
-    if (child?.kill("SIGKILL")) await within(PIPE_WAIT_MS, new Promise((resolve) => child.once("exit", resolve)));
+    if (child?.kill("SIGKILL"))
+      await withDeadline(new Promise((resolve) => child.once("exit", resolve)), PIPE_WAIT_MS).catch(() => {});
   }
 }

@@ -5,15 +5,15 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import type { Options } from "execa";
-import { attempt } from "../workspace/attempt.js";
-import { messageOf, ToolError } from "../workspace/errors.js";
-import { within } from "../workspace/timing.js";
+import { attempt } from "../base/attempt.js";
+import { messageOf, ToolError } from "../base/errors.js";
+import { withDeadline } from "../base/time.js";
+import { statsOf } from "../sandbox/layout.js";
+import type { Confinement, Sandbox } from "../sandbox/sandbox.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
 import type { Folders } from "./folders.js";
 import { Keeper } from "./keeper.js";
-import { statsOf } from "./layout.js";
 import { INIT_SCRIPT, MARK_SCRIPT, type Supervised, supervise } from "./process-tree.js";
-import type { Confinement, Sandbox } from "./sandbox.js";
 import type { ProcessOptions, ShellOptions } from "./types.js";
 
 /** How long to go on reading after the end, in case a process that got away holds the output open. */
@@ -90,7 +90,7 @@ export class Launcher {
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
     keeper.guard(subprocess.pid, tree.ended);
     const ended = tree.ended.then(async (ending) => {
-      await within(DRAIN_MS, drained);
+      await withDeadline(drained, DRAIN_MS).catch(() => {});
       for (const reader of readers) reader.destroy();
       this.#running.delete(launched);
       const noted = hasNamespace && existsSync(leftoverNote);

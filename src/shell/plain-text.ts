@@ -12,33 +12,3 @@ export function plainText(output: string): string {
   // NUL separates the names that `find -print0` and `git -z` print.
   return settled.replace(CONTROLS, (control) => (control === "\0" ? " " : ""));
 }
-
-/** Overwrites keys in a stream of bytes, also a key that is split between two chunks. */
-export class KeyMask {
-  private readonly keys: Buffer[];
-  private held = Buffer.alloc(0);
-
-  constructor(keys: string[]) {
-    this.keys = keys.map((key) => Buffer.from(key)).sort((a, b) => b.length - a.length);
-  }
-
-  /** It changes `chunk`, and holds back an end that could be the start of a key. */
-  apply(chunk: Buffer): Buffer {
-    const bytes = this.held.length > 0 ? Buffer.concat([this.held, chunk]) : chunk;
-    let safe = bytes.length;
-    for (const key of this.keys) {
-      for (let at = bytes.indexOf(key); at >= 0; at = bytes.indexOf(key, at + key.length)) {
-        bytes.fill("*", at, at + key.length);
-      }
-      for (let at = Math.max(0, bytes.length - key.length + 1); at < safe; at++) {
-        if (bytes[at] === key[0] && key.compare(bytes, at, bytes.length, 0, bytes.length - at) === 0) safe = at;
-      }
-    }
-    this.held = Buffer.from(bytes.subarray(safe));
-    return bytes.subarray(0, safe);
-  }
-
-  flush(): Buffer {
-    return this.held;
-  }
-}

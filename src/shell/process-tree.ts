@@ -4,10 +4,10 @@ import { type ChildProcess, execFile } from "node:child_process";
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { attempt } from "../workspace/attempt.js";
-import type { Env } from "../workspace/places.js";
-import { oneLine } from "../workspace/text.js";
-import { timerDelay } from "../workspace/timing.js";
+import { attempt } from "../base/attempt.js";
+import { oneLine } from "../base/text.js";
+import { timerDelay } from "../base/time.js";
+import type { Env } from "../files/places.js";
 import type { Ending } from "./results.js";
 
 const GRACE_MS = 1000;

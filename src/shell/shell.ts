@@ -1,14 +1,14 @@
 // The ways to run something: a command, a background job, a program with exact output, a server.
 import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
-import { attempt } from "../workspace/attempt.js";
-import { ToolError } from "../workspace/errors.js";
+import { attempt } from "../base/attempt.js";
+import { ToolError } from "../base/errors.js";
+import { sandboxHint } from "../sandbox/hints.js";
+import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
-import { sandboxHint } from "./hints.js";
 import { type Launched, Launcher } from "./launch.js";
 import { Capture } from "./output.js";
 import type { Excerpt, RunResult } from "./results.js";
-import { Sandbox } from "./sandbox.js";
 import type {
   Child,
   ExecOptions,
@@ -83,7 +83,7 @@ class ProcessShell implements Shell {
 
   #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {
     const newPath = (): string => this.#folders.newOutputPath();
-    return new Capture({ keys: this.options.keys.values, maxCharacters, onOutput, newPath });
+    return new Capture({ keys: this.options.secrets.values, maxCharacters, onOutput, newPath });
   }
 
   async #start(

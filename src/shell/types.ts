@@ -1,13 +1,13 @@
 import type { Readable, Writable } from "node:stream";
+import type { Secrets } from "../base/secrets.js";
+import type { Env, Places } from "../files/places.js";
 import type { Policy } from "../policy/policy.js";
-import type { Keys } from "../workspace/keys.js";
-import type { Env, Places } from "../workspace/places.js";
 import type { Ending, Excerpt, RunResult } from "./results.js";
 
 export interface ShellOptions {
   places: Places;
   env: Env;
-  keys: Keys;
+  secrets: Secrets;
   policy: Pick<Policy, "walls" | "addRoot">;
   sandbox: boolean;
   network: boolean;

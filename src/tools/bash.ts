@@ -2,10 +2,10 @@ import * as z from "zod";
 import type { ToolContext } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
+import { oneLine } from "../base/text.js";
 import { partlyExcluded } from "../policy/judge-command.js";
 import type { Ending, RunResult } from "../shell/results.js";
 import type { Job } from "../shell/types.js";
-import { oneLine } from "../workspace/text.js";
 
 interface Timeouts {
   timeoutSeconds: number;

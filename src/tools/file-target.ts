@@ -4,10 +4,10 @@ import { basename, dirname, join } from "node:path";
 import * as z from "zod";
 import type { ToolContext } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
+import { attempt } from "../base/attempt.js";
+import { ToolError } from "../base/errors.js";
+import { displayPath, realPath } from "../files/paths.js";
 import type { Access } from "../policy/types.js";
-import { attempt } from "../workspace/attempt.js";
-import { ToolError } from "../workspace/errors.js";
-import { displayPath, realPath } from "../workspace/paths.js";
 import { withPlainPunctuation } from "./near-miss.js";
 
 export const filePathSchema = z.string().min(1).max(4096);

@@ -1,5 +1,5 @@
 // Says why an Edit found no match, so that the model's next try does.
-import { countLines } from "../workspace/measure.js";
+import { countLines } from "../base/measure.js";
 import { Pager } from "./pager.js";
 
 const MAX_SEARCH_CHARACTERS = 4_000_000;

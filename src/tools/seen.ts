@@ -2,7 +2,7 @@
 import * as z from "zod";
 import type { Context } from "../agent/context.js";
 import type { Services } from "../agent/services.js";
-import { fingerprint } from "../workspace/fingerprint.js";
+import { fingerprint } from "../files/fingerprint.js";
 import { standingRecords } from "./prompt-records.js";
 
 export interface Sighting {

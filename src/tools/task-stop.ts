@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
+import { ToolError } from "../base/errors.js";
 import type { Job, Shell } from "../shell/types.js";
-import { ToolError } from "../workspace/errors.js";
 import { describeEnding } from "./bash.js";
 
 export function createTaskStopTool({ shell }: Services): Tool {

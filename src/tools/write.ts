@@ -1,11 +1,11 @@
 import * as z from "zod";
 import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
-import { ToolError } from "../workspace/errors.js";
-import { MIB } from "../workspace/files.js";
-import { countLines } from "../workspace/measure.js";
-import { usualEnding } from "../workspace/splice.js";
-import { count } from "../workspace/text.js";
+import { ToolError } from "../base/errors.js";
+import { countLines } from "../base/measure.js";
+import { count } from "../base/text.js";
+import { MIB } from "../files/files.js";
+import { usualEnding } from "../files/splice.js";
 import { type Change, changesFile, type OldFile } from "./change-file.js";
 import { filePathSchema } from "./file-target.js";
 import { MAX_WHOLE_BYTES } from "./read.js";

@@ -1,8 +1,8 @@
 import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Channel } from "../../src/headless/channel.js";
-import { UserError } from "../../src/workspace/errors.js";
+import { UserError } from "../../src/base/errors.js";
+import { Channel } from "../../src/frontends/control/channel.js";
 
 async function feed(chunks) {
   const [prompts, written] = [[], []];

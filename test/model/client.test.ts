@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
+import { FLAG_NAMES } from "../../src/base/option-names.js";
 import { checkConnection } from "../../src/model/client.js";
 import { diagnose } from "../../src/model/failures.js";
 import { resolveModel } from "../../src/model/models.js";
-import { FLAG_NAMES } from "../../src/workspace/option-names.js";
 import { call, startFakeApi } from "../support/fake-api.js";
 import { ask, askAt, user } from "./ask.js";
 

@@ -6,7 +6,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { createServer as createTlsServer } from "node:tls";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { createFetch, proxyFor } from "../../src/model/http.js";
+import { createFetch, proxyFor } from "../../src/net/http.js";
 import { call, startFakeApi } from "../support/fake-api.js";
 import { createWorld, KEY, testWith } from "../support/world.js";
 import { askAt } from "./ask.js";

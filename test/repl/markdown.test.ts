@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { beforeAll, beforeEach, expect, test } from "vitest";
-import { closeUp, diffRows } from "../../src/repl/render/diff.js";
-import { highlighter } from "../../src/repl/render/highlight.js";
-import { Markdown } from "../../src/repl/render/markdown.js";
-import { tableRows } from "../../src/repl/render/table.js";
-import { style } from "../../src/repl/terminal/style.js";
-import { loadUnicode, widthOf, withoutColour } from "../../src/repl/terminal/width.js";
-import { createInertFilter } from "../../src/workspace/terminal-text.js";
+import { createInertFilter } from "../../src/base/terminal-text.js";
+import { style } from "../../src/frontends/repl/editor/style.js";
+import { loadUnicode, widthOf, withoutColour } from "../../src/frontends/repl/editor/width.js";
+import { closeUp, diffRows } from "../../src/frontends/repl/render/diff.js";
+import { highlighter } from "../../src/frontends/repl/render/highlight.js";
+import { Markdown } from "../../src/frontends/repl/render/markdown.js";
+import { tableRows } from "../../src/frontends/repl/render/table.js";
 
 beforeAll(loadUnicode);
 beforeEach(() => {

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, truncateSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { createHistory } from "../../src/repl/input/history.js";
+import { createHistory } from "../../src/frontends/repl/input/history.js";
 import { runCalls } from "../support/calls.js";
 import { bash } from "../support/fake-api.js";
 import { cappedWorld, MIB, many } from "../support/limits.js";

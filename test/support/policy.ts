@@ -1,8 +1,8 @@
 // A policy over a throw-away home and project, with no agent around it.
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { findPlaces } from "../../src/files/places.js";
 import { Policy } from "../../src/policy/policy.js";
-import { findPlaces } from "../../src/workspace/places.js";
 import { tempDir, writeFiles } from "./world.js";
 
 /** `files` are relative to the project, so "../home/x" lies in the home folder. */

@@ -2,8 +2,8 @@ import { mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readBytes } from "../../src/workspace/files.js";
-import { writeFileSafely } from "../../src/workspace/safe-write.js";
+import { readBytes } from "../../src/files/files.js";
+import { writeFileSafely } from "../../src/files/safe-write.js";
 import { edit, ok, read, refused, runCalls, write } from "../support/calls.js";
 import { createWorld, tempDir, writeFiles } from "../support/world.js";
 

@@ -4,13 +4,13 @@ import * as z from "zod";
 import type { Context } from "../../agent/context.js";
 import type { CommandOutput } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
+import { UserError } from "../../base/errors.js";
+import { count, oneLine } from "../../base/text.js";
+import { MIB } from "../../files/files.js";
+import { isInside } from "../../files/paths.js";
+import type { Places } from "../../files/places.js";
 import { chainTo, isPrompt, ofType, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { UserError } from "../../workspace/errors.js";
-import { MIB } from "../../workspace/files.js";
-import { isInside } from "../../workspace/paths.js";
-import type { Places } from "../../workspace/places.js";
-import { count, oneLine } from "../../workspace/text.js";
 import { lastCopies } from "./last-copies.js";
 import {
   firstOf,

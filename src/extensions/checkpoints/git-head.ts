@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
-import { MIB } from "../../workspace/files.js";
-import { gitDirOf } from "../../workspace/git-paths.js";
+import { MIB } from "../../files/files.js";
+import { gitDirOf } from "../../files/git-paths.js";
 import { bytesAt, statsAt } from "./scan.js";
 
 /**

@@ -2,7 +2,7 @@
 import { lstatSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { type Places, projectFolders } from "../../workspace/places.js";
+import { type Places, projectFolders } from "../../files/places.js";
 
 const MAX_IGNORED_ENTRIES = 200;
 const MAX_IGNORED_BYTES = 8 * 1024 * 1024;

@@ -2,8 +2,8 @@
 // would destroy the only copy.
 import { lstatSync } from "node:fs";
 import { resolve } from "node:path";
-import { attempt } from "../../workspace/attempt.js";
-import type { Places } from "../../workspace/places.js";
+import { attempt } from "../../base/attempt.js";
+import type { Places } from "../../files/places.js";
 import { shownPath } from "./receipt.js";
 import { IN_REPOSITORY } from "./scan.js";
 import type { Change, Changes } from "./turns.js";

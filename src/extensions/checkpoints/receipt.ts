@@ -2,13 +2,13 @@
 import { isUtf8 } from "node:buffer";
 import { dirname, join, relative, resolve } from "node:path";
 import type { Services } from "../../agent/services.js";
+import { oneLine, withCommas } from "../../base/text.js";
+import { type Diff, diffHunks } from "../../files/diff.js";
+import { MIB } from "../../files/files.js";
+import { displayPath, isInside } from "../../files/paths.js";
+import type { Places } from "../../files/places.js";
 import { ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { type Diff, diffHunks } from "../../workspace/diff.js";
-import { MIB } from "../../workspace/files.js";
-import { displayPath, isInside } from "../../workspace/paths.js";
-import type { Places } from "../../workspace/places.js";
-import { oneLine, withCommas } from "../../workspace/text.js";
 import { readContent } from "./store.js";
 import type { Difference, Entry } from "./tree.js";
 import { type Changes, changesIn, lastTurn } from "./turns.js";

@@ -2,12 +2,12 @@
 
 import { chmodSync, mkdirSync, readdirSync, rmdirSync, symlinkSync, unlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { messageOf } from "../../workspace/errors.js";
-import { fileError } from "../../workspace/files.js";
-import { withPinnedPath } from "../../workspace/pinned-path.js";
-import type { Places } from "../../workspace/places.js";
-import { backupFolder } from "../../workspace/places.js";
-import { writeFileSafely } from "../../workspace/safe-write.js";
+import { messageOf } from "../../base/errors.js";
+import { fileError } from "../../files/files.js";
+import { withPinnedPath } from "../../files/pinned-path.js";
+import type { Places } from "../../files/places.js";
+import { backupFolder } from "../../files/places.js";
+import { writeFileSafely } from "../../files/safe-write.js";
 import { shownPath } from "./receipt.js";
 import { bytesAt, entryFor, IN_REPOSITORY, statsAt } from "./scan.js";
 import { hashIn, hashOf, readContent } from "./store.js";

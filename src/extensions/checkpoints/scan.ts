@@ -1,11 +1,11 @@
 // One walk over the disk. It never follows a link, and reads only what changed since the previous snapshot.
 import { closeSync, constants, lstatSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { codeOf } from "../../workspace/errors.js";
-import { MIB } from "../../workspace/files.js";
-import { openPinned } from "../../workspace/pinned-path.js";
-import type { Places } from "../../workspace/places.js";
-import { withCommas } from "../../workspace/text.js";
+import { codeOf } from "../../base/errors.js";
+import { withCommas } from "../../base/text.js";
+import { MIB } from "../../files/files.js";
+import { openPinned } from "../../files/pinned-path.js";
+import type { Places } from "../../files/places.js";
 import { type IgnoreFiles, isGenerated, isIgnoredFolder, isSmallFolder, type Rules } from "./ignored.js";
 import { hashIn, hashOf, type Pack } from "./store.js";
 import { type Entry, knownListings, type Listing, listingOf } from "./tree.js";

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { Places } from "../../workspace/places.js";
+import type { Places } from "../../files/places.js";
 import { IgnoreFiles } from "./ignored.js";
 import { SCAN_LIMITS, Scan } from "./scan.js";
 import { Pack } from "./store.js";

@@ -3,7 +3,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import type { Places } from "../../workspace/places.js";
+import type { Places } from "../../files/places.js";
 
 const MAX_PACKS = 1000;
 const MAX_IDLE_MS = 30 * 24 * 60 * 60 * 1000;

@@ -1,6 +1,6 @@
 // A snapshot is a tree of entries. Folders that did not change are shared between snapshots.
 import * as z from "zod";
-import type { Places } from "../../workspace/places.js";
+import type { Places } from "../../files/places.js";
 import { hashIn, REFERENCE, readContent } from "./store.js";
 
 export const entrySchema = z.object({

@@ -1,9 +1,9 @@
 // Works out what each turn changed from the marks that the recorder left in the session.
 import * as z from "zod";
+import { messageOf } from "../../base/errors.js";
+import type { Places } from "../../files/places.js";
 import { isPrompt, ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { messageOf } from "../../workspace/errors.js";
-import type { Places } from "../../workspace/places.js";
 import { type Difference, differences, type Entry, entrySchema, isSame } from "./tree.js";
 
 export const MARK = "checkpoint";

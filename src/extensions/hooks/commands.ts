@@ -3,11 +3,11 @@ import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
+import { attempt } from "../../base/attempt.js";
+import { oneLine } from "../../base/text.js";
+import { commandOf, findEvent, type Handler, type HookSource, handlersOf } from "../../config/hooks.js";
 import type { JsonObject } from "../../model/types.js";
 import type { ExecResult } from "../../shell/types.js";
-import { attempt } from "../../workspace/attempt.js";
-import { oneLine } from "../../workspace/text.js";
-import { commandOf, findEvent, type Handler, type HookSource, handlersOf } from "./config.js";
 import { type Hook, MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";
 

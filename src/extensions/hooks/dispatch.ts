@@ -4,13 +4,13 @@ import { WRAP_UP_MS } from "../../agent/callbacks.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
+import { attempt } from "../../base/attempt.js";
+import { messageOf } from "../../base/errors.js";
+import { cutMiddle, oneLine } from "../../base/text.js";
+import { findEvent, type HookEvent } from "../../config/hooks.js";
+import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
 import { sameTool } from "../../policy/rules.js";
-import { attempt } from "../../workspace/attempt.js";
-import { describeIssues } from "../../workspace/config-file.js";
-import { messageOf } from "../../workspace/errors.js";
-import { cutMiddle, oneLine } from "../../workspace/text.js";
-import { findEvent, type HookEvent } from "./config.js";
 
 export const TIMEOUT_SECONDS = 600;
 export const MAX_TIMEOUT_SECONDS = 86_400;

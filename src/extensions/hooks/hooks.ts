@@ -3,10 +3,10 @@
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
+import type { HookEvent } from "../../config/hooks.js";
+import { withAbsolutePath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
-import { withAbsolutePath } from "../../workspace/paths.js";
 import { isInOpening } from "../opening.js";
-import type { HookEvent } from "./config.js";
 import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
 
 /** How long hooks get to hear that a call was interrupted. */

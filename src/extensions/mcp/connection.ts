@@ -2,12 +2,12 @@ import type { CallToolResult, Client, Transport } from "@modelcontextprotocol/cl
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
 import type { Services } from "../../agent/services.js";
+import { codeOf, messageOf, ToolError } from "../../base/errors.js";
+import { oneLine } from "../../base/text.js";
+import { withDeadline } from "../../base/time.js";
+import { VERSION } from "../../base/version.js";
+import type { McpServer } from "../../config/mcp.js";
 import type { JsonObject } from "../../model/types.js";
-import { codeOf, messageOf, ToolError } from "../../workspace/errors.js";
-import { oneLine } from "../../workspace/text.js";
-import { withDeadline } from "../../workspace/timing.js";
-import { VERSION } from "../../workspace/version.js";
-import type { McpServer } from "./config.js";
 import { type ListedTool, usableTools } from "./tools.js";
 import { openTransport } from "./transport.js";
 

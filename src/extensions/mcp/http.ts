@@ -1,7 +1,7 @@
 // The client's HTTP transports, with the cap and the failure that they lack.
 import type { FetchLike, Transport } from "@modelcontextprotocol/client";
-import { createFetch } from "../../model/http.js";
-import type { Env } from "../../workspace/places.js";
+import type { Env } from "../../files/places.js";
+import { createFetch } from "../../net/http.js";
 import { MAX_MESSAGE_BYTES } from "./stdio.js";
 
 const GOODBYE_MS = 500;

@@ -2,11 +2,11 @@
 
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import type { ToolResult } from "../../agent/tool.js";
+import { count } from "../../base/text.js";
+import { MIB } from "../../files/files.js";
+import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../../files/image.js";
 import type { ImageBlock } from "../../model/types.js";
 import type { Shell } from "../../shell/types.js";
-import { MIB } from "../../workspace/files.js";
-import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../../workspace/image.js";
-import { count } from "../../workspace/text.js";
 
 const MAX_IMAGES = 8;
 

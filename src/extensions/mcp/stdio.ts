@@ -1,8 +1,8 @@
 // The client's own stdio transport starts the process itself. This one takes a supervised, perhaps sandboxed, child.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Transport } from "@modelcontextprotocol/client";
+import { oneLine } from "../../base/text.js";
 import type { Child } from "../../shell/types.js";
-import { oneLine } from "../../workspace/text.js";
 
 export const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const KEPT_STDERR_CHARACTERS = 400;

@@ -2,9 +2,9 @@
 // every request.
 import { createHash } from "node:crypto";
 import * as z from "zod";
+import { cutMiddle, oneLine } from "../../base/text.js";
+import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
-import { describeIssues } from "../../workspace/config-file.js";
-import { cutMiddle, oneLine } from "../../workspace/text.js";
 
 const MAX_NAME_LENGTH = 64;
 const MAX_DESCRIPTION_CHARACTERS = 4000;

@@ -2,7 +2,7 @@
 import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
 import type { Services } from "../../agent/services.js";
-import type { ConfiguredServer } from "./config.js";
+import type { ConfiguredServer } from "../../config/mcp.js";
 import { httpTransport } from "./http.js";
 import { stdioTransport } from "./stdio.js";
 

@@ -4,20 +4,15 @@ import { basename, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
-import { isPresent, real } from "../../policy/disk.js";
-import { attempt } from "../../workspace/attempt.js";
-import { readJsonFile } from "../../workspace/config-file.js";
-import { messageOf, UserError } from "../../workspace/errors.js";
-import { isInside } from "../../workspace/paths.js";
-import { describeHooks, type HookSource, hooksSchema } from "../hooks/config.js";
-import { type ConfiguredServer, describeServer, mcpServersSchema } from "../mcp/config.js";
+import { attempt } from "../../base/attempt.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import { describeHooks, type HookSource, hooksSchema } from "../../config/hooks.js";
+import { type ConfiguredServer, describeServer, mcpServersSchema } from "../../config/mcp.js";
+import type { PluginSource } from "../../config/settings.js";
+import { readJsonFile } from "../../files/config-file.js";
+import { isPresent, real } from "../../files/disk.js";
+import { isInside } from "../../files/paths.js";
 import type { SkillFolder } from "../skills/find.js";
-
-export interface PluginSource {
-  path: string;
-  /** Who named it. */
-  by: "user" | "project" | "flag";
-}
 
 export interface Plugin {
   name: string;

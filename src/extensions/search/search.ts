@@ -6,9 +6,9 @@ import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
 import type { Services } from "../../agent/services.js";
 import { defineTool, type Tool, type ToolResult } from "../../agent/tool.js";
-import { ToolError } from "../../workspace/errors.js";
-import { displayPath, realPath } from "../../workspace/paths.js";
-import { count } from "../../workspace/text.js";
+import { ToolError } from "../../base/errors.js";
+import { count } from "../../base/text.js";
+import { displayPath, realPath } from "../../files/paths.js";
 import type { ToolSet } from "../tool-set.js";
 import { findSearcher } from "./searcher.js";
 

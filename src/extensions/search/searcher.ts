@@ -1,8 +1,8 @@
 // The program behind Glob and Grep: ripgrep, or else git.
 import type { Services } from "../../agent/services.js";
-import { ToolError } from "../../workspace/errors.js";
-import { findRepoRoot, isInside } from "../../workspace/paths.js";
-import { oneLine } from "../../workspace/text.js";
+import { ToolError } from "../../base/errors.js";
+import { oneLine } from "../../base/text.js";
+import { findRepoRoot, isInside } from "../../files/paths.js";
 
 const TIMEOUT_SECONDS = 30;
 const MAX_OUTPUT_BYTES = 64 * 1024 * 1024;

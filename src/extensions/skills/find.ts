@@ -2,11 +2,11 @@
 import type { Dirent } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Services } from "../../agent/services.js";
-import { entriesOf, real } from "../../policy/disk.js";
-import { readConfigText } from "../../workspace/config-file.js";
-import { messageOf, UserError } from "../../workspace/errors.js";
-import { isInside } from "../../workspace/paths.js";
-import { oneLine } from "../../workspace/text.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import { oneLine } from "../../base/text.js";
+import { readConfigText } from "../../files/config-file.js";
+import { entriesOf, real } from "../../files/disk.js";
+import { isInside } from "../../files/paths.js";
 import { type FrontMatter, parseFrontMatter } from "../front-matter.js";
 
 const MAX_DEPTH = 3;

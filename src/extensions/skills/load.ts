@@ -3,13 +3,13 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Context } from "../../agent/context.js";
 import type { Services } from "../../agent/services.js";
-import { real } from "../../policy/disk.js";
+import { attempt } from "../../base/attempt.js";
+import { messageOf } from "../../base/errors.js";
+import { real } from "../../files/disk.js";
+import { absolutePath } from "../../files/paths.js";
 import { isRule, splitRules } from "../../policy/rules.js";
 import { textOf } from "../../session/chain.js";
 import { attachFile } from "../../tools/attach.js";
-import { attempt } from "../../workspace/attempt.js";
-import { messageOf } from "../../workspace/errors.js";
-import { absolutePath } from "../../workspace/paths.js";
 import { Filler } from "./arguments.js";
 import { readSkill, type Skill } from "./find.js";
 

@@ -4,9 +4,9 @@ import type { Context } from "../../agent/context.js";
 import type { Command, Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
+import { ToolError } from "../../base/errors.js";
+import { count, cutMiddle, oneLine, withCommas } from "../../base/text.js";
 import type { Access } from "../../policy/types.js";
-import { ToolError } from "../../workspace/errors.js";
-import { count, cutMiddle, oneLine, withCommas } from "../../workspace/text.js";
 import { isInOpening } from "../opening.js";
 import { findSkills, type Skill, type SkillFolder } from "./find.js";
 

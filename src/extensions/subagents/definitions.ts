@@ -3,11 +3,11 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Services } from "../../agent/services.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../files/config-file.js";
+import { realPath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
 import { splitRules } from "../../policy/rules.js";
-import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../workspace/config-file.js";
-import { messageOf, UserError } from "../../workspace/errors.js";
-import { realPath } from "../../workspace/paths.js";
 import { parseFrontMatter } from "../front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;

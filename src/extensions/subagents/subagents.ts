@@ -2,10 +2,10 @@ import * as z from "zod";
 import type { Extension } from "../../agent/extension.js";
 import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
+import { ToolError } from "../../base/errors.js";
+import { count, cutMiddle, oneLine } from "../../base/text.js";
+import { createQueue } from "../../base/time.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
-import { ToolError } from "../../workspace/errors.js";
-import { count, cutMiddle, oneLine } from "../../workspace/text.js";
-import { createQueue } from "../../workspace/timing.js";
 import { type AgentSources, ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
 
 const MAX_RUNNING = 4;

@@ -3,13 +3,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { Services } from "../../agent/services.js";
 import { defineTool } from "../../agent/tool.js";
+import { ToolError } from "../../base/errors.js";
+import { cutMiddle } from "../../base/text.js";
+import { openFile } from "../../files/files.js";
 import { plainText } from "../../shell/plain-text.js";
 import type { Job } from "../../shell/types.js";
 import { describeEnding } from "../../tools/bash.js";
 import { findJob } from "../../tools/task-stop.js";
-import { ToolError } from "../../workspace/errors.js";
-import { openFile } from "../../workspace/files.js";
-import { cutMiddle } from "../../workspace/text.js";
 import type { ToolSet } from "../tool-set.js";
 
 const DEFAULT_WAIT_MS = 30_000;

@@ -2,8 +2,8 @@
 import * as z from "zod";
 import type { Context } from "../../agent/context.js";
 import { defineTool, type ToolResult } from "../../agent/tool.js";
-import { ToolError } from "../../workspace/errors.js";
-import { oneLine } from "../../workspace/text.js";
+import { ToolError } from "../../base/errors.js";
+import { oneLine } from "../../base/text.js";
 import type { ToolSet } from "../tool-set.js";
 
 const RECORD = "task";

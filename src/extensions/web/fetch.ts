@@ -5,12 +5,12 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
-import { sendRequest } from "../../model/http.js";
-import { decodeText } from "../../workspace/encoding.js";
-import { codeOf, messageOf, ToolError } from "../../workspace/errors.js";
-import type { Env } from "../../workspace/places.js";
-import { count, oneLine, withCommas } from "../../workspace/text.js";
-import { VERSION } from "../../workspace/version.js";
+import { codeOf, messageOf, ToolError } from "../../base/errors.js";
+import { count, oneLine, withCommas } from "../../base/text.js";
+import { VERSION } from "../../base/version.js";
+import { decodeText } from "../../files/encoding.js";
+import type { Env } from "../../files/places.js";
+import { sendRequest } from "../../net/http.js";
 
 const TIMEOUT_SECONDS = 30;
 const CONVERSION_SECONDS = 10;

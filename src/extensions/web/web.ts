@@ -1,9 +1,9 @@
 import * as z from "zod";
 import type { Services } from "../../agent/services.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
+import { messageOf, ToolError } from "../../base/errors.js";
+import { count } from "../../base/text.js";
 import type { Prompt } from "../../model/types.js";
-import { messageOf, ToolError } from "../../workspace/errors.js";
-import { count } from "../../workspace/text.js";
 import type { ToolSet } from "../tool-set.js";
 import { webFetchTool } from "./fetch.js";
 

@@ -1,7 +1,8 @@
 // One part of a request, as a person would want to read it.
+
+import { oneLine } from "../../base/text.js";
 import type { Block, JsonObject } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
-import { oneLine } from "../../workspace/text.js";
 import { type Child, el, fold, formatBytes } from "./dom.js";
 import { mainArgument } from "./list.js";
 import { byteLength, type Part } from "./parts.js";

@@ -1,7 +1,8 @@
 // One request: its facts, why the cache missed, its layers, its reply and its raw JSON.
+
+import { count, withCommas } from "../../base/text.js";
 import type { RequestBody } from "../../model/types.js";
 import { promptTokens } from "../../session/spend.js";
-import { count, withCommas } from "../../workspace/text.js";
 import { injectedKind, type Origins, renderPart } from "./blocks.js";
 import { TOKEN_KINDS } from "./chart.js";
 import { button, type Child, el, fold, formatBytes, formatDuration, formatPrice } from "./dom.js";

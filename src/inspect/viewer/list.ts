@@ -1,7 +1,7 @@
+import { oneLine } from "../../base/text.js";
 import type { ToolUseBlock } from "../../model/types.js";
 import { textOf } from "../../session/chain.js";
 import { formatTokens, promptTokens } from "../../session/spend.js";
-import { oneLine } from "../../workspace/text.js";
 import { button, el } from "./dom.js";
 import type { Step } from "./steps.js";
 

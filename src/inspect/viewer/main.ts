@@ -1,9 +1,9 @@
 // The page of `minicoder inspect`. The address holds the place, as "#log/request", so links and Back work.
 
+import { count, oneLine, percent, withCommas } from "../../base/text.js";
 import { lastOfType, ofType, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { formatCost, formatTokens, promptTokens, totalSpend } from "../../session/spend.js";
-import { count, oneLine, percent, withCommas } from "../../workspace/text.js";
 import type { PageData } from "../data.js";
 import { originsOf } from "./blocks.js";
 import { createChart } from "./chart.js";

@@ -1,6 +1,7 @@
 // A request as a flat list, in the order in which the cache reads it.
+
+import { commonPrefixLength } from "../../base/measure.js";
 import type { Block, Prompt, ToolSchema } from "../../model/types.js";
-import { commonPrefixLength } from "../../workspace/measure.js";
 
 export type Part = {
   /** Where it is in the body: "messages[2].content[0]". */

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { dirname } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { realPath } from "../../../src/workspace/paths.js";
+import { realPath } from "../../../src/files/paths.js";
 import { createRig } from "./rig.js";
 
 // Few names, so that changes meet: a file becomes a folder, a folder a link, an ignored path a watched one.

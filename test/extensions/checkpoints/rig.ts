@@ -3,8 +3,8 @@ import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "n
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createCheckpoints } from "../../../src/extensions/checkpoints/checkpoints.js";
+import { findPlaces } from "../../../src/files/places.js";
 import { newSession } from "../../../src/session/open.js";
-import { findPlaces } from "../../../src/workspace/places.js";
 import { tempDir, writeFiles } from "../../support/world.js";
 
 /** Every path under a folder, with its kind, mode and bytes. */

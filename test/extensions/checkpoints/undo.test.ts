@@ -3,7 +3,7 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { findPlaces } from "../../../src/workspace/places.js";
+import { findPlaces } from "../../../src/files/places.js";
 import { testWith } from "../../support/world.js";
 import { createRig } from "./rig.js";
 

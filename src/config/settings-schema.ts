@@ -1,0 +1,88 @@
+// The shape of a settings file. Loaded only when there is one; docs/reference.md is generated from it.
+import * as z from "zod";
+import { findMode } from "../policy/modes.js";
+import { isRule, splitRules } from "../policy/rules.js";
+import { PERMISSION_MODES } from "../policy/types.js";
+import { hooksSchema } from "./hooks.js";
+import { mcpServerSchema } from "./mcp.js";
+
+/** People write a list of one without its brackets. */
+function listOf(item: z.ZodType<string>): z.ZodType<string[]> {
+  return z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(item));
+}
+
+const text = z.string().trim().min(1);
+const texts = listOf(text);
+const tokens = z.number().int().positive();
+const price = z.number().nonnegative();
+const seconds = z.number().positive().max(86_400);
+/** A deny or ask rule that cannot be understood is an error, since skipping it would allow more. */
+const limits = listOf(
+  z
+    .string()
+    .refine(isRule, "expected Tool or Tool(pattern), as in Bash(npm test)")
+    .refine((rule) => !/^[^(]*\([^(]*\)[\s,]+\w+\(/.test(rule), "expected one rule in each string"),
+);
+
+const rules = z.looseObject({
+  allow: listOf(z.string()).optional().describe("Rules for calls that run without a question"),
+  ask: limits.optional().describe("Rules for calls that always ask"),
+  deny: limits.optional().describe("Rules for calls that never run"),
+});
+
+const namedModel = z.strictObject({
+  model: text.optional().describe("The id to send; default: the entry's name"),
+  baseUrl: text.optional().describe("Its endpoint"),
+  apiKeyEnv: text.optional().describe("The variable that holds its key"),
+  contextWindow: tokens.optional().describe("Its context window, in tokens"),
+  maxTokens: tokens.optional().describe("The longest reply, in tokens"),
+  prices: z
+    .strictObject({ input: price, output: price, cacheRead: price.optional(), cacheWrite: price.optional() })
+    .optional()
+    .describe("USD per million tokens"),
+});
+
+export const permissionsSchema = rules.extend({
+  defaultMode: z
+    .preprocess((mode) => (typeof mode === "string" && findMode(mode)) || mode, z.enum(PERMISSION_MODES))
+    .optional()
+    .describe("The permission mode to start in"),
+  additionalDirectories: texts.optional().describe("More folders to work in, as with --add-dir"),
+});
+
+export const sandboxSchema = z.looseObject({
+  enabled: z.boolean().optional().describe("False runs commands without the sandbox, as --no-sandbox does"),
+  network: z.boolean().optional().describe("False cuts commands off from the network, as --no-network does"),
+  allowRead: texts.optional().describe("Paths that may be read, even inside a secret folder"),
+  allowWrite: texts.optional().describe("Paths outside the work dir that may be changed"),
+  excludedCommands: texts.optional().describe("Commands that run outside the sandbox, such as `git push *`"),
+});
+
+export const settingsSchema = z.looseObject({
+  model: text.optional().describe("The model: an id, an alias or a name from `models`"),
+  effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional().describe("How hard the model thinks"),
+  models: z.record(z.string(), namedModel).optional().describe("Models by name. Ignored in a project's settings"),
+  permissions: permissionsSchema.optional().describe("The mode and the rules"),
+  sandbox: sandboxSchema.optional().describe("What commands can reach"),
+  tools: texts
+    .transform((names) => names.flatMap(splitRules))
+    .optional()
+    .describe("The tools to offer, as with --tools"),
+  commandTimeoutSeconds: seconds.optional().describe("How long a command may run unless the model asks for more"),
+  maxCommandTimeoutSeconds: seconds.optional().describe("The most that the model may ask for"),
+  autoCompact: z.boolean().optional().describe("False compacts only on /compact"),
+  memory: z.boolean().optional().describe("False turns the agent's notes on a project off"),
+  checkpoints: z.boolean().optional().describe("False turns /undo off, as --no-checkpoints does"),
+  hooks: hooksSchema.optional().describe("Commands to run on events, in Claude Code's shape"),
+  disableAllHooks: z.boolean().optional().describe("True runs no hook from settings or plugins"),
+  mcpServers: z.record(z.string(), mcpServerSchema).optional().describe("MCP servers by name, as in .mcp.json"),
+  plugins: texts.optional().describe("Plugin folders, as with --plugin-dir"),
+  extensions: texts.optional().describe("Extension files, as with --extension"),
+});
+
+/** All that is taken from Claude Code's files. */
+export const claudeSettingsSchema = settingsSchema
+  .pick({ hooks: true, disableAllHooks: true })
+  .extend({ permissions: rules.optional() });
+
+export type SettingsFile = z.infer<typeof settingsSchema>;

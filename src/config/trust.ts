@@ -1,0 +1,62 @@
+// Asks once whether a project's file may run code or loosen the policy, and keeps the answer until that changes.
+
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Question } from "../agent/context.js";
+import type { Services } from "../agent/services.js";
+import { attempt } from "../base/attempt.js";
+import { messageOf } from "../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
+import { oneLine } from "../base/text.js";
+import { displayPath } from "../files/paths.js";
+
+export interface TrustOptions extends Pick<Services, "places" | "warn"> {
+  /** --trust: for this run, and nothing is saved. */
+  trustAll: boolean;
+  names?: OptionNames;
+  /** Absent when no person can answer. */
+  ask?(question: Question): Promise<string | undefined>;
+}
+
+export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }: TrustOptions): Services["trust"] {
+  const answers = new Map<string, Promise<boolean>>();
+
+  async function decide(file: string, lines: string[], content: string): Promise<boolean> {
+    // One file for each answer, so that agents side by side never overwrite each other's.
+    const record = join(places.home, "trust", (await sha256(content)).slice(0, 32));
+    const name = displayPath(places.cwd, file);
+    const saved = attempt(() => readFileSync(record, "utf8").split("\n")[0]);
+    // A line break in the project's text must not pass for a line of ours.
+    const detail = [`${name} wants to:`, ...lines.map((line) => `- ${line.replaceAll("\n", "\\n")}`)].join("\n");
+    const answer = saved || (await ask?.({ text: `trust ${name}?`, detail, confirm: true }));
+    const isAnswer = answer === "y" || answer === "n";
+    if (isAnswer && !saved) save(record, `${answer}\n${file}\n${detail}\n`);
+    if (answer === "y") return true;
+
+    const skipped = oneLine(lines[0] ?? "", 80) + (lines.length > 1 ? `, and ${lines.length - 1} more` : "");
+    const advice = isAnswer ? `Delete ${record} to be asked again.` : `Check the file, then pass ${names.trust}.`;
+    warn(`${name} is not trusted, so this was skipped: ${skipped}. ${advice}`);
+    return false;
+  }
+
+  function save(record: string, text: string): void {
+    try {
+      mkdirSync(dirname(record), { recursive: true, mode: 0o700 });
+      writeFileSync(record, text, { mode: 0o600 });
+    } catch (error) {
+      warn(`That answer holds for this run only, as it could not be saved: ${messageOf(error)}`);
+    }
+  }
+
+  return async (file, lines) => {
+    if (trustAll || lines.length === 0) return true;
+    const content = JSON.stringify([file, lines]);
+    const answer = answers.get(content) ?? decide(file, lines, content);
+    answers.set(content, answer);
+    return answer;
+  };
+}
+
+export async function sha256(content: string | Buffer): Promise<string> {
+  return (await import("node:crypto")).createHash("sha256").update(content).digest("hex");
+}

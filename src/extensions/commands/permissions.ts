@@ -1,0 +1,58 @@
+import type { Command, CommandOutput } from "../../agent/extension.js";
+import type { Services } from "../../agent/services.js";
+import { UserError } from "../../base/errors.js";
+import { MODE_SUMMARIES, parseMode } from "../../policy/modes.js";
+import type { Policy } from "../../policy/policy.js";
+import { type Behavior, splitRules } from "../../policy/rules.js";
+import { PERMISSION_MODES } from "../../policy/types.js";
+
+const USAGE =
+  "/permissions allow|ask|deny|remove RULE changes the rules for this run; settings.json keeps them for good.";
+
+export function permissionCommands({ policy }: Services, ruleCheck: { warnOfNewRules(): void }): Command[] {
+  return [
+    {
+      name: "mode",
+      description: "show or change the permission mode",
+      argumentHint: "[MODE]",
+      run(args) {
+        if (!args.trim()) {
+          const rows = PERMISSION_MODES.map((mode) => [
+            mode === policy.mode ? `${mode} (now)` : mode,
+            MODE_SUMMARIES[mode],
+          ]);
+          return { table: [["mode", "what it does"], ...rows] };
+        }
+        policy.mode = parseMode(args.trim());
+        return `${policy.mode}: ${MODE_SUMMARIES[policy.mode]}`;
+      },
+    },
+    {
+      name: "permissions",
+      description: "show the permission rules, or change them for this run",
+      argumentHint: "[...]",
+      run(args) {
+        const [, action = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
+        if (!action) return describe(policy);
+        if (!/^(allow|ask|deny|remove)$/.test(action) || !rest) throw new UserError(USAGE);
+        if (action !== "remove") policy.addRules(action as Behavior, splitRules(rest));
+        else if (!policy.remove(rest)) throw new UserError(`There is no rule ${rest}. /permissions lists them.`);
+        ruleCheck.warnOfNewRules();
+        return `${action === "remove" ? "Removed" : `Added ${action}`} ${rest} for this run.`;
+      },
+    },
+  ];
+}
+
+function describe({ mode, rules, roots, excludedCommands }: Policy): CommandOutput {
+  return {
+    table: [
+      ["kind", "what"],
+      ["mode", `${mode}: ${MODE_SUMMARIES[mode]}`],
+      ...roots.work.map((path) => ["work dir", path]),
+      ...rules.map(({ behavior, rule, exact }) => [exact ? "approved" : behavior, rule]),
+      ...excludedCommands.map((pattern) => ["unsandboxed", pattern]),
+    ],
+    text: USAGE,
+  };
+}

@@ -1,0 +1,118 @@
+// /model, /cost, /context and /compact.
+
+import { compactNow } from "../../agent/compaction.js";
+import type { Command, CommandOutput } from "../../agent/extension.js";
+import { toolSchema } from "../../agent/tool-schema.js";
+import { type Conversation, newTurn } from "../../agent/turn.js";
+import { percent, withCommas } from "../../base/text.js";
+import { modelNames } from "../../model/models.js";
+import type { Block } from "../../model/types.js";
+import { ofType } from "../../session/chain.js";
+import { buildPrompt } from "../../session/request.js";
+import { blockTokens, contextTokens, textTokens } from "../../session/size.js";
+import {
+  formatCost,
+  formatDollars,
+  formatTokens,
+  promptTokens,
+  spendByModel,
+  totalSpend,
+} from "../../session/spend.js";
+
+export function usageCommands(
+  conversation: Conversation,
+  namedModels: string[],
+  setModel: (name: string) => void,
+): Command[] {
+  return [
+    {
+      name: "model",
+      argumentHint: "[NAME]",
+      description: "show the model, or switch to another",
+      run(name) {
+        if (name) setModel(name);
+        const { model } = conversation;
+        const current = `model: ${model.name}${model.official ? "" : ` at ${model.baseUrl}`}`;
+        return name
+          ? current
+          : `${current}\n/model NAME switches: ${[...namedModels, ...modelNames().slice(0, 3)].join(", ")}, or any id`;
+      },
+    },
+    { name: "cost", description: "show this session's tokens, cost and cache hit rate", run: () => cost(conversation) },
+    { name: "context", description: "show what fills the context window", run: () => contextUse(conversation) },
+    {
+      name: "compact",
+      argumentHint: "[FOCUS]",
+      description: "replace the older messages by a summary; the log keeps them",
+      async run(focus, { signal }) {
+        const hasReplies = buildPrompt(conversation.session.chain()).messages.length > 1;
+        if (!hasReplies) return "There is nothing to compact yet.";
+        await compactNow(newTurn(conversation, signal), focus);
+        return undefined;
+      },
+    },
+  ];
+}
+
+function cost({ session, budget }: Conversation): CommandOutput | string {
+  const spends = spendByModel(session.records);
+  if (spends.length === 0) return "No request has been made in this session yet.";
+  const total = totalSpend(session.records);
+  const rows = spends.map(({ model, usage, costUsd }) => [
+    model,
+    ...[usage.input, usage.cacheWrite, usage.cacheRead, usage.output].map(withCommas),
+    costUsd === undefined ? "price unknown" : formatDollars(costUsd),
+  ]);
+  const facts = [
+    `${formatCost(total)} in all`,
+    `cache hit rate ${percent(total.usage.cacheRead, promptTokens(total.usage))}`,
+  ];
+  if (budget.limitUsd !== undefined)
+    facts.push(`${formatDollars(budget.spentUsd)} of this run's $${budget.limitUsd} budget`);
+  return {
+    table: [["model", "input", "cache write", "cache read", "output", "cost"], ...rows],
+    text: facts.join(" · "),
+  };
+}
+
+async function contextUse(conversation: Conversation): Promise<CommandOutput> {
+  const { session, model, systemPrompt, autoCompact } = conversation;
+  const chain = session.chain();
+  const tools = (await conversation.tools()).map((tool) => toolSchema(tool, model));
+  const parts = new Map([
+    ["system prompt", textTokens(systemPrompt)],
+    [`tools (${tools.length})`, textTokens(JSON.stringify(tools))],
+  ]);
+  const kinds = new Map<Block, string>(
+    ofType(chain, "user").flatMap(({ kind, content }) => content.map((block) => [block, kind])),
+  );
+  for (const { role, content } of buildPrompt(chain).messages) {
+    for (const block of content) {
+      const part = PART_NAMES[kinds.get(block) ?? block.type] ?? (role === "user" ? "summary" : "replies");
+      parts.set(part, (parts.get(part) ?? 0) + blockTokens([block]));
+    }
+  }
+  const estimated = [...parts.values()].reduce((sum, tokens) => sum + tokens, 0);
+  const used = ofType(chain, "reply").length > 0 ? contextTokens(chain) : estimated;
+  const rows = [...parts].map(([part, tokens]) => [
+    part,
+    formatTokens((tokens * used) / estimated),
+    percent(tokens, estimated),
+  ]);
+  const window = `${formatTokens(model.contextWindow)}${model.windowAssumed ? " (assumed)" : ""}`;
+  return {
+    table: [["part (estimated)", "tokens", "share"], ...rows],
+    text: `${formatTokens(used)} of ${window} tokens (${percent(used, model.contextWindow)}) · ${autoCompact ? "compacts at 80%" : "automatic compaction is off"}`,
+  };
+}
+
+const PART_NAMES: Record<string, string> = {
+  context: "instructions and project context",
+  prompt: "your messages",
+  steer: "your messages",
+  note: "notes",
+  thinking: "thinking",
+  redacted_thinking: "thinking",
+  tool_use: "tool calls",
+  tool_result: "tool results",
+};

@@ -1,0 +1,90 @@
+// Reads the small files that people write by hand, however their editor saved them.
+import { isUtf8 } from "node:buffer";
+import { readFileSync, statSync } from "node:fs";
+import type { Node, ParseError } from "jsonc-parser";
+import type * as z from "zod";
+import { codeOf, messageOf, UserError } from "../base/errors.js";
+
+const MAX_BYTES = 16 * 1024 * 1024;
+/** The parser takes many times as much memory as the text. */
+const MAX_JSON_CHARACTERS = 1024 * 1024;
+
+/** The text without its BOM and with "\n" line ends, or undefined if there is no such file. */
+export function readConfigText(path: string): string | undefined {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats) return undefined;
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > MAX_BYTES) throw new Error("it is larger than 16 MiB");
+    return decode(readFileSync(path))
+      .replace(/^\uFEFF/, "")
+      .replace(/\r\n?/g, "\n");
+  } catch (error) {
+    if (codeOf(error) === "ENOTDIR") return undefined;
+    throw new UserError(`Cannot read ${path}: ${messageOf(error)}. Fix or remove it.`);
+  }
+}
+
+function decode(bytes: Buffer): string {
+  const even = bytes.subarray(0, bytes.length & ~1);
+  if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0) return even.toString("utf16le");
+  if ((bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0) return even.swap16().toString("utf16le");
+  return bytes.toString(isUtf8(bytes) ? "utf8" : "latin1");
+}
+
+/** Undefined if there is no such file. */
+export async function readJsonFile<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
+  const text = readConfigText(path);
+  return text === undefined ? undefined : parseJson(text, schema, path);
+}
+
+/** JSON with comments and trailing commas. A fault is a `UserError` that gives `source`, the line and the cause. */
+export async function parseJson<T>(text: string, schema: z.ZodType<T>, source: string): Promise<T> {
+  const { parse, parseTree, findNodeAtLocation, printParseErrorCode } = await import("jsonc-parser");
+  const fault = (offset: number, cause: string): UserError =>
+    new UserError(`${source}:${text.slice(0, offset).split("\n").length}: ${cause}. Fix it and try again.`);
+
+  if (text.length > MAX_JSON_CHARACTERS) throw fault(0, "it is larger than 1 MiB");
+  const errors: ParseError[] = [];
+  let value: unknown;
+  let tree: Node | undefined;
+  let repeated: Node | undefined;
+  try {
+    value = parse(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+    tree = parseTree(text);
+    repeated = tree && repeatedKey(tree);
+  } catch {
+    throw fault(0, "it is nested too deeply");
+  }
+  if (errors[0]) {
+    const cause = printParseErrorCode(errors[0].error).replace(/\B[A-Z]/g, " $&");
+    throw fault(errors[0].offset, `not valid JSON (${cause.toLowerCase()})`);
+  }
+  if (repeated) throw fault(repeated.offset, `"${repeated.value}" occurs twice, which would hide the first`);
+  const result = schema.safeParse(value ?? {});
+  if (result.success) return result.data;
+  const path = (result.error.issues[0]?.path ?? []).filter((key) => typeof key !== "symbol");
+  const node = tree && (findNodeAtLocation(tree, path) ?? findNodeAtLocation(tree, path.slice(0, -1)));
+  throw fault(node?.offset ?? 0, describeIssues(result.error));
+}
+
+/** A second "deny" would silently drop the first one's rules. Keys that people use as comments may repeat. */
+function repeatedKey({ type, children = [] }: Node): Node | undefined {
+  const seen = new Set<unknown>();
+  for (const child of children) {
+    const key = type === "object" ? child.children?.[0] : undefined;
+    if (key && seen.has(key.value) && !/^(\/\/|#|[_$]comment)/.test(key.value)) return key;
+    seen.add(key?.value);
+    const inner = repeatedKey(child);
+    if (inner) return inner;
+  }
+  return undefined;
+}
+
+/** What zod found, on one line. */
+export function describeIssues(error: z.ZodError): string {
+  return error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message))
+    .join("; ");
+}

@@ -1,0 +1,34 @@
+// Looks at the disk where a missing or closed path is no error.
+import { type Dirent, lstatSync, readdirSync } from "node:fs";
+import { attempt } from "../base/attempt.js";
+import { codeOf } from "../base/errors.js";
+import { realPath } from "./paths.js";
+
+/** `realPath`, but a loop of links leads nowhere else. */
+export function real(path: string): string {
+  return attempt(() => realPath(path)) ?? path;
+}
+
+/** `real` for a relative path under a real one. It is much quicker for a missing path, as it throws nothing. */
+export function realUnder(base: string, path: string): string {
+  const [first = "", ...rest] = path.split("/");
+  const entry = `${base === "/" ? "" : base}/${first}`;
+  const stats = attempt(() => lstatSync(entry, { throwIfNoEntry: false }));
+  if (stats?.isDirectory() && rest.length > 0) return realUnder(entry, rest.join("/"));
+  const whole = [entry, ...rest].join("/");
+  return stats?.isSymbolicLink() ? real(whole) : whole;
+}
+
+/** Empty when the folder is missing or cannot be listed. */
+export function entriesOf(dir: string): Dirent[] {
+  return attempt(() => readdirSync(dir, { withFileTypes: true })) ?? [];
+}
+
+/** Unlike `existsSync`, true for a dangling link and in a closed folder, so that reading it reports the fault. */
+export function isPresent(path: string): boolean {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+  } catch (error) {
+    return codeOf(error) !== "ENOTDIR";
+  }
+}

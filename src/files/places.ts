@@ -1,0 +1,63 @@
+import { mkdirSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { messageOf, UserError } from "../base/errors.js";
+import { findRepoRoot, isInside, realPath } from "./paths.js";
+
+export type Env = Readonly<Record<string, string | undefined>>;
+
+/** The folders that one agent works with. All are real paths. */
+export interface Places {
+  /** The work dir. */
+  cwd: string;
+  /** The root of the work dir's repository, or the work dir when there is none or it holds the user's home. */
+  projectRoot: string;
+  userHome: string;
+  /** MINICODER_HOME. */
+  home: string;
+  /** What minicoder keeps about this work dir (memory, checkpoints, caches), under `home`. Made on first use. */
+  projectData: string;
+}
+
+export function findPlaces(dir: string, env: Env): Places {
+  const cwd = realPath(resolve(dir));
+  const userHome = realPath(resolve(env.HOME || homedir()));
+  const home = realPath(resolve(env.MINICODER_HOME || join(userHome, ".minicoder")));
+  const repoRoot = findRepoRoot(cwd);
+  const projectRoot = repoRoot && !isInside(repoRoot, userHome) ? repoRoot : cwd;
+  return { cwd, projectRoot, userHome, home, projectData: join(home, "projects", folderKey(cwd)) };
+}
+
+/** Where safe writes keep their notes and backups. */
+export function backupFolder({ home }: Places): string {
+  return join(home, "backups");
+}
+
+/** The folders from the project's root down to the work dir. */
+export function projectFolders({ cwd, projectRoot }: Pick<Places, "cwd" | "projectRoot">): string[] {
+  return cwd === projectRoot ? [cwd] : [...projectFolders({ cwd: dirname(cwd), projectRoot }), cwd];
+}
+
+/** True if it had to be made. */
+export function ensureWorkDir(cwd: string): boolean {
+  try {
+    if (statSync(cwd, { throwIfNoEntry: false })?.isDirectory() === false) {
+      throw new UserError(`${cwd} is a file, not a folder. Name the project's folder, such as ${dirname(cwd)}.`);
+    }
+    return mkdirSync(cwd, { recursive: true }) !== undefined;
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    throw new UserError(
+      `Cannot use ${cwd} as the work dir (${messageOf(error)}). Name a folder that you can write to.`,
+    );
+  }
+}
+
+/** A readable, stable name for a folder: its last part and a 64-bit FNV-1a hash of its path. */
+export function folderKey(path: string): string {
+  let hash = 0xcbf29ce484222325n;
+  for (const byte of Buffer.from(path)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  return `${basename(path)
+    .replace(/[^\w-]/g, "_")
+    .slice(0, 40)}-${hash.toString(16)}`;
+}

@@ -1,0 +1,106 @@
+import * as fs from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { codeOf, messageOf, ToolError } from "../base/errors.js";
+import { uniqueName, withDraft } from "./drafts.js";
+import { expectRegularFile, fileError } from "./files.js";
+import { openPinned, withPinnedPath } from "./pinned-path.js";
+
+export interface WriteOptions {
+  /** Holds a note of the temporary file, or the old content during a write that cannot be atomic. */
+  backupDir: string;
+  /** The permissions to end with; a read-only file is then replaced too. Default: those it had. */
+  mode?: number;
+}
+
+/** The file can be changed but not replaced: it is a mount point, is another user's, or its folder is read-only. */
+const CANNOT_REPLACE = ["EBUSY", "EXDEV", "EPERM", "EACCES", "EROFS", "EINVAL"];
+
+/**
+ * Writes a file whole or not at all, making its folders and keeping its mode, owner and hard links.
+ * `path` must be a real path: a link found on the way was put there after the check, and is refused.
+ */
+export async function writeFileSafely(path: string, bytes: Uint8Array, options: WriteOptions): Promise<void> {
+  try {
+    withPinnedPath(path, true, (pinned) => {
+      const replaceWith = (mode?: number, old?: fs.Stats): void =>
+        withDraft(dirname(path), options.backupDir, (draft) => replace(pinned, draft, bytes, mode, old));
+      const old = fs.lstatSync(pinned, { throwIfNoEntry: false });
+      if (!old) return replaceWith(options.mode);
+      expectRegularFile(old, path);
+      if (options.mode === undefined) expectWritable(pinned, old, path);
+      // Under node_modules a file's other names belong to a package store, which other projects share.
+      if (old.nlink > 1 && !path.includes("/node_modules/")) return overwrite(pinned, bytes, options);
+      try {
+        replaceWith(options.mode ?? old.mode & 0o7777, old);
+      } catch (error) {
+        if (old.nlink > 1 || !CANNOT_REPLACE.includes(codeOf(error) ?? "")) throw error;
+        overwrite(pinned, bytes, options);
+      }
+    });
+  } catch (error) {
+    throw fileError(error, "write", path);
+  }
+}
+
+function expectWritable(pinned: string, stats: fs.Stats, path: string): void {
+  // The system lets root write anything, so the bits are checked as well.
+  if ((stats.mode & 0o222) === 0)
+    throw new ToolError(`${path} is read-only. If it is meant to change, chmod it first.`);
+  fs.accessSync(pinned, fs.constants.W_OK);
+}
+
+function replace(pinned: string, draft: string, bytes: Uint8Array, mode?: number, old?: fs.Stats): void {
+  const temporary = join(dirname(pinned), draft);
+  const descriptor = fs.openSync(temporary, "wx", mode === undefined ? 0o666 : 0o600);
+  try {
+    fs.writeFileSync(descriptor, bytes);
+    const made = fs.fstatSync(descriptor);
+    if (old && (old.uid !== made.uid || old.gid !== made.gid)) fs.fchownSync(descriptor, old.uid, old.gid);
+    if (mode !== undefined) fs.fchmodSync(descriptor, mode);
+    // After a power cut, a rename can be on disk without the data. That matters when it replaced something.
+    if (old) fs.fsyncSync(descriptor);
+    fs.renameSync(temporary, pinned);
+  } catch (error) {
+    fs.rmSync(temporary, { force: true });
+    throw error;
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+function overwrite(pinned: string, bytes: Uint8Array, { backupDir, mode }: WriteOptions): void {
+  const descriptor = openPinned(pinned, fs.constants.O_RDWR);
+  try {
+    expectRegularFile(fs.fstatSync(descriptor), basename(pinned));
+    const old = fs.readFileSync(descriptor);
+    const backup = join(backupDir, `${uniqueName()}-${basename(pinned).slice(-60)}`);
+    fs.mkdirSync(backupDir, { recursive: true, mode: 0o700 });
+    fs.writeFileSync(backup, old, { flag: "wx", mode: 0o600, flush: true });
+    try {
+      fill(descriptor, bytes);
+    } catch (error) {
+      restore(descriptor, old, backup);
+      throw error;
+    }
+    fs.rmSync(backup);
+    if (mode !== undefined) fs.fchmodSync(descriptor, mode);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+function restore(descriptor: number, old: Buffer, backup: string): void {
+  try {
+    fill(descriptor, old);
+    fs.rmSync(backup);
+  } catch (error) {
+    throw new ToolError(`The write failed part way (${messageOf(error)}). The old content is in ${backup}.`);
+  }
+}
+
+/** Truncates last, so that on a full disk the old content still has its room. */
+function fill(descriptor: number, bytes: Uint8Array): void {
+  for (let done = 0; done < bytes.length; ) done += fs.writeSync(descriptor, bytes, done, bytes.length - done, done);
+  fs.ftruncateSync(descriptor, bytes.length);
+  fs.fsyncSync(descriptor);
+}

@@ -1,0 +1,152 @@
+// Checks what callers of the library pass, and turns it into run options.
+
+import { resolve } from "node:path";
+import * as z from "zod";
+import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import type { Extension } from "../../agent/extension.js";
+import type { Tool } from "../../agent/tool.js";
+import { callback, extensionTools, toolList } from "../../agent/tool-shape.js";
+import { startRuntime } from "../../app/runtime.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../../base/option-names.js";
+import type { Host, RunOptions } from "../../config/options.js";
+import { describeIssues } from "../../files/config-file.js";
+import { parseMode } from "../../policy/modes.js";
+import { ruleTool, splitRules } from "../../policy/rules.js";
+import { emptyTurn } from "../print/turn.js";
+import type {
+  Agent,
+  AgentOptions,
+  ConnectionOptions,
+  ConnectionResult,
+  InvokeOptions,
+  InvokeResult,
+} from "./library.js";
+import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
+
+const name = z.string().min(1);
+const connection = z.object({
+  cwd: name,
+  model: name,
+  apiKey: z.string(),
+  baseUrl: name,
+  env: z.object({}).catchall(z.string().optional()),
+});
+const common = connection.extend({
+  maxTurns: z.int().positive(),
+  maxBudgetUsd: z.number().positive(),
+  contextWindow: z.int().min(1000),
+  idleTimeoutSeconds: z.number().positive(),
+  permissionMode: z.string(),
+  allowedTools: z.union([z.string(), z.array(z.string())], "expected a list or a comma-separated string"),
+  systemPrompt: z.string(),
+  resume: name,
+  forkSession: z.boolean(),
+  addDirs: z.array(name),
+  trust: z.boolean(),
+  checkpoints: z.boolean(),
+  sandbox: z.boolean(),
+  onEvent: callback,
+});
+const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
+const validTools = toolList(z.custom((value) => value instanceof z.ZodType, "expected a schema of zod 4"));
+const agentSchema = common.extend({
+  tools: validTools,
+  extensions: z.array(
+    z.object({
+      name,
+      tools: extensionTools(validTools),
+    }),
+  ),
+  approve: callback,
+});
+
+const OPTION_NAMES: OptionNames = {
+  ...(Object.fromEntries(Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``])) as OptionNames),
+  sandbox: "`sandbox: false`",
+  trust: "`trust: true`",
+};
+
+/** A misspelt option is an error: it could be the one that was meant to limit the run. */
+function check(schema: z.ZodObject, options: unknown): void {
+  const { error } = schema.partial().strict().safeParse(options);
+  if (error) throw new UserError(`Invalid options: ${describeIssues(error)}.`);
+}
+
+function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: ConnectionOptions): RunOptions {
+  return { cwd: resolve(cwd), model, apiKey, baseUrl, env, names: OPTION_NAMES };
+}
+
+function runOptions(options: InvokeOptions): RunOptions {
+  const { maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox } = options;
+  const { contextWindow, idleTimeoutSeconds, forkSession } = options;
+  const { checkpoints = false, allowedTools, addDirs = [] } = options;
+  const permissionMode = parseMode(options.permissionMode ?? "auto");
+  const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
+  return {
+    ...connectionOptions(options),
+    ...{ maxTurns, maxBudgetUsd, systemPrompt, resume, trust, sandbox, permissionMode, checkpoints },
+    ...{ contextWindow, idleTimeoutSeconds, forkSession },
+    tools: rules?.map((rule) => ruleTool(rule).replace(/__\*$/, "")) ?? TASK_DEFAULTS.tools,
+    onlyNamedTools: true,
+    // In auto mode a rule for all of Bash would add one thing only: commands where no sandbox works.
+    allowedTools: rules?.filter((rule) => permissionMode !== "auto" || !/^bash$/i.test(rule)),
+    addDirs: addDirs.map((dir) => resolve(dir)),
+  };
+}
+
+function listenerOf(options: InvokeOptions): Host["onEvent"] {
+  // The async function turns a throw and a rejection alike into one that is dropped.
+  const deliver = async (event: AgentEvent): Promise<void> => options.onEvent?.(event);
+  return (event) => void deliver(event).catch(() => {});
+}
+
+export async function invoke(task: string, options: InvokeOptions): Promise<InvokeResult> {
+  try {
+    check(invokeSchema, options);
+    const { timeoutSeconds, signal } = options;
+    return await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal });
+  } catch (error) {
+    return failedTask(messageOf(error));
+  }
+}
+
+export async function createAgent(options: AgentOptions): Promise<Agent> {
+  check(agentSchema, options);
+  const { approve, extensions = [] } = options;
+  const tools: Tool[] = [...(options.tools ?? [])];
+  const runtime = await startRuntime(runOptions(options), {
+    headless: true,
+    onEvent: listenerOf(options),
+    approve: approve && (async (request, signal) => approve(request, signal)),
+    extensions: (): Extension[] => [{ name: "host", tools }, ...extensions],
+  });
+  const closing = new AbortController();
+  let closed: Promise<void> | undefined;
+  return {
+    sessionId: runtime.services.session.id,
+    async send(prompt: string, { signal }: { signal?: AbortSignal } = {}): Promise<TurnResult> {
+      if (closed) return emptyTurn({ stop: "error", error: "The agent is closed. Create another, with `resume`." });
+      if (typeof prompt !== "string" || !prompt.trim())
+        return emptyTurn({ stop: "error", error: "The prompt is empty." });
+      if (signal !== undefined && !(signal instanceof AbortSignal))
+        return emptyTurn({ stop: "error", error: "`signal` must be an AbortSignal." });
+      return runtime.send(prompt, signal ? AbortSignal.any([signal, closing.signal]) : closing.signal);
+    },
+    close(): Promise<void> {
+      closing.abort();
+      closed ??= runtime.close();
+      return closed;
+    },
+  };
+}
+
+export async function testConnection(options: ConnectionOptions): Promise<ConnectionResult> {
+  try {
+    // It takes the options of `invoke` too, so that one object serves both.
+    check(invokeSchema, options);
+    return await probeModel(connectionOptions(options));
+  } catch (error) {
+    return { ok: false, model: "", latencyMs: 0, error: messageOf(error) };
+  }
+}

@@ -1,0 +1,100 @@
+// The arguments of `invoke_minicoder`. They come from another model, so they can only narrow the server's options.
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import * as z from "zod";
+import { UserError } from "../../base/errors.js";
+import type { RunOptions } from "../../config/options.js";
+import { loadSettings } from "../../config/settings.js";
+import { isInside, realPath } from "../../files/paths.js";
+import { findPlaces, type Places, projectFolders } from "../../files/places.js";
+import { isPathRule } from "../../policy/path-rules.js";
+import { Roots } from "../../policy/roots.js";
+import { type Behavior, parseRule, ruleTool, sameTool, splitRules } from "../../policy/rules.js";
+import { findSession } from "../../session/store.js";
+import { TASK_DEFAULTS } from "../library/task.js";
+
+const DEFAULT_TOOLS = ["Read", "Write", "Edit", "Bash", "TaskStop"];
+const CONFIG_FILES = [".minicoder", ".claude", ".mcp.json"];
+
+export const taskRequest = z.strictObject({
+  task: z.string().describe("What to do, with all the context it needs"),
+  working_directory: z.string().optional().describe("The server's folder (the default) or one inside it"),
+  allowed_tools: z.string().or(z.array(z.string())).optional().describe('Fewer tools, such as "Read,Grep"'),
+  max_turns: z.int().positive().optional().describe("A lower limit on the model's replies"),
+  system_prompt: z.string().optional().describe("Added to the agent's system prompt"),
+  resume: z.string().min(1).optional().describe("The sessionId of an earlier result, to continue it"),
+});
+export type TaskRequest = z.infer<typeof taskRequest>;
+
+export async function narrow(server: RunOptions, request: TaskRequest): Promise<RunOptions> {
+  const places = findPlaces(server.cwd, server.env ?? process.env);
+  const session = request.resume === undefined ? undefined : findSession(places, request.resume);
+  if (session && !isInside(places.cwd, session.cwd)) {
+    throw new UserError(`That session belongs to a folder outside ${places.cwd}. Leave out resume to start anew.`);
+  }
+  const cwd = folderWithin(places, request.working_directory || session?.cwd || ".");
+  if (server.trust) refuseOwnConfig(places, cwd);
+  const settings = await loadSettings(
+    server,
+    places,
+    async () => false,
+    () => {},
+  );
+  const offered = server.tools ??
+    settings.tools ?? [...TASK_DEFAULTS.tools, ...(server.allowedTools ?? []).map(ruleTool)];
+  const wanted = request.allowed_tools === undefined ? undefined : [request.allowed_tools].flat().flatMap(splitRules);
+  return {
+    ...server,
+    cwd,
+    // So that the rules and hooks of the server's folder hold in a subfolder, whatever repository that is in.
+    projectRoot: places.projectRoot,
+    allowedTools: anchored(server.allowedTools, "allow", places.cwd),
+    disallowedTools: anchored(server.disallowedTools, "deny", places.cwd),
+    resume: session?.id,
+    continue: false,
+    sessionId: undefined,
+    tools: wanted ? toolsAmong(wanted, offered) : offered,
+    onlyNamedTools: wanted !== undefined,
+    maxTurns: Math.min(request.max_turns ?? Number.POSITIVE_INFINITY, server.maxTurns ?? TASK_DEFAULTS.maxTurns),
+    appendSystemPrompt: [server.appendSystemPrompt, request.system_prompt].filter(Boolean).join("\n\n") || undefined,
+  };
+}
+
+/** As a work dir, a folder such as .git or ~/.ssh would lose its protection. */
+function folderWithin(places: Places, path: string): string {
+  const folder = realPath(resolve(places.cwd, path));
+  const roots = new Roots(places, [], []);
+  if (roots.opens([places.cwd], folder) && !roots.protectionAround(folder)) return folder;
+  throw new UserError(`Cannot work in ${path}. Name an ordinary folder inside ${places.cwd}.`);
+}
+
+/** An earlier task's command could have written a subfolder's settings, and --trust would take them unseen. */
+function refuseOwnConfig(places: Places, cwd: string): void {
+  const below = projectFolders({ cwd, projectRoot: places.cwd }).slice(1);
+  const found = below.flatMap((dir) => CONFIG_FILES.map((name) => join(dir, name))).find(existsSync);
+  if (found) throw new UserError(`The server's --trust does not cover ${found}. Work in ${places.cwd} instead.`);
+}
+
+function toolsAmong(wanted: string[], offered: string[]): string[] {
+  const names = offered.flatMap((name) => (name === "default" ? DEFAULT_TOOLS : name));
+  // The server offers the tools of all its own MCP servers.
+  const isOffered = (tool: string): boolean =>
+    /^[\w-]+$/.test(tool) && (tool.startsWith("mcp__") || names.some((name) => name === "all" || sameTool(name, tool)));
+  if (wanted.length === 0) throw new UserError("allowed_tools is empty. Name some tools, or leave it out for all.");
+  const extra = wanted.find((tool) => !isOffered(tool));
+  if (extra) throw new UserError(`"${extra}" is not one of this server's tools. Choose among ${names.join(", ")}.`);
+  return wanted;
+}
+
+/** The same rules with absolute paths, so that they cover the same files from any work dir. */
+function anchored(rules: string[] | undefined, behavior: Behavior, base: string): string[] | undefined {
+  return rules?.flatMap((text) => {
+    const rule = parseRule({ rule: text, base }, behavior);
+    const glob = rule.specifier ?? "";
+    if (!isPathRule(rule) || /^(\/\/|~)/.test(glob)) return text;
+    const root = base.replace(/[*?[\]{}\\]/g, "\\$&");
+    const anyDepth = !/\/./.test(glob) && !/^\.\.?\/?$/.test(glob);
+    const absolute = `${ruleTool(text)}(/${resolve(root, anyDepth ? "**" : ".", `./${glob}`)})`;
+    return behavior === "allow" ? absolute : [text, absolute];
+  });
+}

@@ -1,0 +1,57 @@
+// --output-format json and stream-json.
+import { randomUUID } from "node:crypto";
+import type { AgentEvent } from "../../agent/events.js";
+import type { Runtime } from "../../app/runtime.js";
+import type { JsonObject } from "../../model/types.js";
+import type { UserPrompt } from "./inbox.js";
+import { initMessage } from "./inventory.js";
+import { apiErrorMessage, eventMessage, type Progress, resultMessage } from "./messages.js";
+import { type Outcome, type Output, writeJson } from "./output.js";
+import type { PrintOptions } from "./print.js";
+import { unlessAborted } from "./turn.js";
+
+export function jsonOutput(print: PrintOptions): Output {
+  const streaming = print.outputFormat === "stream-json";
+  const everything = streaming || print.verbose;
+  let kept: JsonObject[] = [];
+  let sessionId = "";
+  let progress: Progress = { inTools: false };
+
+  function emit(fields: JsonObject | undefined): void {
+    if (!fields) return;
+    const message = { ...fields, session_id: sessionId, uuid: randomUUID() };
+    if (streaming) writeJson(message);
+    else if (everything) kept.push(message);
+    else kept = [message];
+  }
+
+  return {
+    async turnStarted(runtime: Runtime, prompt: UserPrompt, signal: AbortSignal): Promise<void> {
+      sessionId = runtime.services.session.id;
+      if (!everything) return;
+      // Whatever keeps the list from being made also ends the turn, which then reports it.
+      emit(initMessage(runtime, await unlessAborted(runtime.toolNames(), signal).catch(() => [])));
+      if (!print.replayUserMessages) return;
+      emit({ type: "user", message: { role: "user", content: prompt }, parent_tool_use_id: null, isReplay: true });
+    },
+    event(event: AgentEvent): void {
+      if (!event.parentCallId) {
+        if (event.type === "request_started" && event.purpose === "turn") progress = { inTools: false };
+        if (event.type === "tool_started") progress.inTools = true;
+        if (event.type === "reply" && event.reply.stopReason !== "interrupted") {
+          progress.stopReason = event.reply.stopReason;
+        }
+      }
+      if (everything && (event.type !== "stream" || print.partialMessages)) emit(eventMessage(event));
+    },
+    turnEnded(outcome: Outcome, runtime?: Runtime): void {
+      sessionId = runtime?.services.session.id ?? "";
+      if (everything && outcome.apiFailure) emit(apiErrorMessage(outcome));
+      emit(resultMessage(outcome, progress, runtime));
+      progress = { inTools: false };
+    },
+    end(): void {
+      if (kept.length > 0) writeJson(print.verbose ? kept : kept[0]);
+    },
+  };
+}

@@ -1,0 +1,253 @@
+// A real terminal: an editor that is always there, with the state of the running work above it.
+import { messageOf } from "../../../base/errors.js";
+import { userRows } from "./draft.js";
+import { Editor } from "./editor.js";
+import { Keyboard } from "./keyboard.js";
+import { liveFrame } from "./live-area.js";
+import { fullText, type Message, shortened } from "./message.js";
+import { EMPTY_FRAME, Screen } from "./screen.js";
+import { style, visible } from "./style.js";
+import { PROMPT, Terminal } from "./terminal.js";
+
+const FRAME_MS = 25;
+/** A question takes keys only after this much quiet: longer when the user is in the middle of a draft. */
+const GUARD_MS = { idle: 300, typing: 1200 };
+/** Ctrl-C this soon after a stop was meant for the stop, not to leave. */
+const STOP_GRACE_MS = 1000;
+
+export class RichTerminal extends Terminal {
+  readonly attended = true;
+  readonly rich = true;
+  private readonly screen = new Screen(process.stdout);
+  private editor = this.newEditor();
+  /** `editor` appears once the guard has passed. */
+  private question: { editor?: Editor; answer(text: string | undefined): void } | undefined;
+  private finished = "";
+  private giveBack: (() => void) | undefined;
+  private reading = false;
+  private lastKeyAt = 0;
+  private stoppedAt = 0;
+  private paintedAt = 0;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor() {
+    super();
+    const keyboard = new Keyboard({
+      onKey: (key, text) => this.onKey(key, text),
+      onPaste: (text, cut) => {
+        this.focus.paste(text);
+        if (cut) this.print(style.yellow("warning: only the first 10 MiB of the paste were kept."));
+        this.refresh();
+      },
+    });
+    // Before raw mode, the terminal turned a typed Enter into a newline.
+    let typedEarly = true;
+    setImmediate(() => setImmediate(() => (typedEarly = false)));
+    process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
+      this.lastKeyAt = Date.now();
+      keyboard.feed(typedEarly ? chunk.replaceAll("\n", "\r") : chunk);
+    });
+    process.stdin.on("end", () => this.endInput()).on("error", () => this.endInput());
+    process.stdout.on("resize", () => this.paint());
+    process.on("exit", () => this.close());
+    this.open();
+  }
+
+  get width(): number {
+    return this.screen.width;
+  }
+
+  print(text: string): void {
+    this.write(`${text}\n`);
+  }
+
+  write(text: string): void {
+    this.finished += text;
+    this.refresh();
+  }
+
+  override refresh(): void {
+    this.timer ??= setTimeout(() => this.paint(), Math.max(0, this.paintedAt + FRAME_MS - Date.now()));
+  }
+
+  /** While an editor has the terminal, Ctrl-C is meant for that. */
+  override interrupt(): boolean {
+    return !this.active || super.interrupt();
+  }
+
+  override bell(): void {
+    this.write("\x07");
+  }
+
+  override async read(): Promise<Message | undefined> {
+    this.reading = true;
+    const message = await super.read();
+    this.reading = false;
+    if (message) this.print(userRows(message.automatic ? shortened(message.typed) : message.typed, this.width));
+    return message;
+  }
+
+  async ask(prompt: string, signal: AbortSignal, choices?: string): Promise<string | undefined> {
+    if (signal.aborted) return undefined;
+    const askedAt = Date.now();
+    const label = style.bold.yellow(prompt);
+    let quietTicks = 0;
+    const guard = setInterval(() => {
+      const needed = this.editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
+      const isQuiet = Date.now() >= Math.max(askedAt + GUARD_MS.idle, this.lastKeyAt + needed);
+      quietTicks = this.active && isQuiet ? quietTicks + 1 : 0;
+      // Twice: after a busy spell the timer fires before the keys that arrived meanwhile are read.
+      if (quietTicks < 2 || !this.question) return;
+      clearInterval(guard);
+      this.question.editor = new Editor(label);
+      if (choices) this.print(choices);
+      this.refresh();
+    }, FRAME_MS);
+    const dismiss = (): void => this.question?.answer(undefined);
+    signal.addEventListener("abort", dismiss);
+    this.refresh();
+    return new Promise((resolve) => {
+      this.question = {
+        answer: (text) => {
+          clearInterval(guard);
+          signal.removeEventListener("abort", dismiss);
+          if (this.question?.editor) this.print(userRows(this.question.editor.draft.text, this.width, label));
+          this.question = undefined;
+          resolve(text);
+        },
+      };
+    });
+  }
+
+  restore(text: string): void {
+    const { draft } = this.editor;
+    draft.cursor = 0;
+    draft.paste(text);
+    if (draft.cursor < draft.text.length) draft.insert("\n");
+    draft.cursor = draft.text.length;
+    this.refresh();
+  }
+
+  override offer(text: string): void {
+    this.editor.offer = text;
+  }
+
+  close(): void {
+    if (!this.active) return;
+    this.screen.paint(this.finished, EMPTY_FRAME);
+    this.finished = "";
+    this.giveBack?.();
+    this.giveBack = undefined;
+    process.stdin.setRawMode(false).pause();
+  }
+
+  private open(): void {
+    process.stdin.setRawMode(true).resume();
+    this.giveBack = this.screen.take((text) => this.print(text));
+    this.paint();
+  }
+
+  private newEditor(): Editor {
+    return new Editor(style.bold.cyan(PROMPT), () => this.help);
+  }
+
+  /** False while another program has the terminal, and after `close`. */
+  private get active(): boolean {
+    return this.giveBack !== undefined;
+  }
+
+  private get focus(): Editor {
+    return this.question?.editor ?? this.editor;
+  }
+
+  private onKey(key: string, text: string | undefined): void {
+    const { focus } = this;
+    if (focus.searching || !this.control(key)) {
+      if (focus.press(key, text, this.width)) this.submit();
+    }
+    this.refresh();
+  }
+
+  /** The keys that are about more than the draft. False for any other. */
+  private control(key: string): boolean {
+    const empty = this.focus.draft.text === "";
+    const stops = key === "escape" || key === "ctrl-c";
+    const takesBack = stops || (key === "up" && empty);
+    if (stops && (this.activity || this.question)) {
+      this.stoppedAt = Date.now();
+      this.activity?.stop();
+      this.question?.answer(undefined);
+    } else if (takesBack && !this.question?.editor && this.waiting().length > 0) {
+      this.restore(this.takeBack().map(fullText).join("\n"));
+    } else if (key === "ctrl-c" && !empty) {
+      this.help?.history.add(this.editor.draft.message);
+      this.editor = this.newEditor();
+    } else if (key === "ctrl-c") {
+      if (Date.now() - this.stoppedAt > STOP_GRACE_MS) this.endInput();
+    } else if (key === "ctrl-d" && empty) {
+      if (this.question) this.question.answer(undefined);
+      else if (!this.activity) this.endInput();
+    } else if (key === "ctrl-l") this.screen.clear();
+    else if (key === "ctrl-z") this.suspend();
+    else if (key === "ctrl-g") void this.editElsewhere();
+    else if (key === "ctrl-o") this.help?.showLastOutput();
+    else return false;
+    return true;
+  }
+
+  private submit(): void {
+    const { message } = this.focus.draft;
+    if (message.typed.trim() === "") return;
+    if (this.question?.editor) {
+      this.question.answer(fullText(message));
+      return;
+    }
+    this.editor = this.newEditor();
+    if (this.question && /^(y(es)?|no?|a(lways)?)$/i.test(message.typed.trim())) {
+      this.print(style.yellow("  too early to count; answer again"));
+      return;
+    }
+    this.help?.history.add(message);
+    if (this.activity?.accepts(message)) this.activity.steering.push(fullText(message));
+    else this.enqueue(message);
+  }
+
+  private suspend(): void {
+    this.close();
+    // The whole group, as the terminal itself would. The timer runs once the shell lets us go on.
+    process.kill(0, "SIGTSTP");
+    setTimeout(() => this.open(), 50);
+  }
+
+  private async editElsewhere(): Promise<void> {
+    if (!this.help) return;
+    const { draft } = this.focus;
+    this.close();
+    try {
+      const edited = await this.help.editElsewhere(fullText(draft.message));
+      draft.load({ typed: "" });
+      draft.paste(edited);
+    } catch (error) {
+      this.print(`${style.red("error:")} ${visible(messageOf(error))}`);
+    }
+    this.open();
+  }
+
+  private waiting(): string[] {
+    const queued = this.reading ? [] : this.queue.filter(({ automatic }) => !automatic);
+    return [...(this.activity?.steering ?? []), ...queued.map(({ typed }) => typed)];
+  }
+
+  private paint(): void {
+    if (this.active) {
+      // First the frame: making it may finish some lines.
+      const { editor, question, activity, screen } = this;
+      const frame = liveFrame({ editor, question, activity, waiting: this.waiting() }, screen.width, screen.height);
+      screen.paint(this.finished, frame);
+      this.finished = "";
+      this.paintedAt = Date.now();
+    }
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+}

@@ -1,0 +1,70 @@
+// What Tab offers: commands, their arguments, and paths.
+
+import { type Dirent, statSync } from "node:fs";
+import { join } from "node:path";
+import { oneLine } from "../../../base/text.js";
+import { entriesOf } from "../../../files/disk.js";
+import { absolutePath } from "../../../files/paths.js";
+import type { Places } from "../../../files/places.js";
+import { PERMISSION_MODES } from "../../../policy/types.js";
+import type { Commands } from "../commands.js";
+import type { Completions } from "../editor/terminal.js";
+
+const MAX_SEARCHED_NAMES = 20_000;
+const UNSEARCHED = /^(\..*|node_modules|target|dist|build|venv|__pycache__)$/;
+
+export function complete(before: string, tab: boolean, commands: Commands, places: Places): Completions {
+  const from = (start: number, items: Completions["items"]): Completions => {
+    const typed = before.slice(start).toLowerCase();
+    return { start, items: items.filter(({ value }) => value.toLowerCase().startsWith(typed)) };
+  };
+  if (/^\/[^\s/]*$/.test(before)) {
+    const items = commands.all.map(({ name, description }) => ({ value: `/${name}`, note: oneLine(description, 200) }));
+    return from(0, items);
+  }
+  if (!tab) return from(0, []);
+  const [command = "", name] = /^\/(resume|delete|mode) +/.exec(before) ?? [];
+  if (name) {
+    const modes = PERMISSION_MODES.map((value) => ({ value }));
+    return from(command.length, name === "mode" ? modes : commands.sessions.completions());
+  }
+  const [word = "", mark = ""] = /(@|^!!?)?(?:\\ |\S)*$/.exec(before.slice(-1000)) ?? [];
+  const typed = word.slice(mark.length).replaceAll("\\ ", " ");
+  const near = word === "" ? [] : pathsFrom(typed, places);
+  const paths = near.length === 0 && mark === "@" ? pathsHolding(typed.toLowerCase(), places.cwd) : near;
+  const items = paths.map((path) => ({ value: path.replaceAll(" ", "\\ ") }));
+  return { start: before.length - word.length + mark.length, items };
+}
+
+function pathsFrom(typed: string, { cwd, userHome }: Places): string[] {
+  const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
+  const start = typed.slice(folder.length);
+  const dir = absolutePath(folder, cwd, userHome);
+  return entriesOf(dir)
+    .filter(({ name }) => name.startsWith(start) && (start !== "" || !name.startsWith(".")))
+    .map((entry) => folder + entry.name + (leadsToFolder(dir, entry) ? "/" : ""))
+    .sort();
+}
+
+/** Anywhere in the project, nearest first. */
+function pathsHolding(part: string, cwd: string): string[] {
+  const [folders, found] = [[""], [] as string[]];
+  let seen = 0;
+  for (const folder of folders) {
+    for (const entry of seen < MAX_SEARCHED_NAMES ? entriesOf(join(cwd, folder)) : []) {
+      const path = folder + entry.name;
+      seen++;
+      if (!entry.isDirectory() && path.toLowerCase().includes(part)) found.push(path);
+      if (entry.isDirectory() && !UNSEARCHED.test(entry.name)) folders.push(`${path}/`);
+    }
+  }
+  return found;
+}
+
+function leadsToFolder(dir: string, entry: Dirent): boolean {
+  try {
+    return (entry.isSymbolicLink() ? statSync(join(dir, entry.name)) : entry).isDirectory();
+  } catch {
+    return false;
+  }
+}

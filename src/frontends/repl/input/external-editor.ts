@@ -1,0 +1,32 @@
+// Ctrl-G.
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Runtime } from "../../../app/runtime.js";
+import { UserError } from "../../../base/errors.js";
+import { readConfigText } from "../../../files/config-file.js";
+
+export async function editElsewhere(text: string, { services, safeEnv, context }: Runtime): Promise<string> {
+  const { env, places, shell } = services;
+  const editor = env.VISUAL || env.EDITOR || shell.findProgram("nano") || shell.findProgram("vi");
+  if (!editor) throw new UserError("No editor was found. Set EDITOR and start again.");
+  // Under minicoder's home, where no sandboxed command can change the draft or leave the editor a config file.
+  mkdirSync(places.home, { recursive: true, mode: 0o700 });
+  const dir = mkdtempSync(join(places.home, "draft-"));
+  const file = join(dir, "request.md");
+  try {
+    writeFileSync(file, text);
+    const { execa } = await import("execa");
+    const { failed } = await execa("/bin/sh", ["-c", `${editor} "$1"`, "sh", file], {
+      cwd: dir,
+      env: safeEnv,
+      extendEnv: false,
+      stdio: "inherit",
+      reject: false,
+      cancelSignal: context.signal,
+    });
+    if (failed) throw new UserError(`The editor (${editor}) failed, so the draft is unchanged. EDITOR names another.`);
+    return (readConfigText(file) ?? text).replace(/\n$/, "");
+  } finally {
+    rmSync(dir, { recursive: true, force: true });
+  }
+}

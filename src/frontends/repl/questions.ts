@@ -1,0 +1,94 @@
+// Approvals and other questions. None has a default, and the terminal keeps earlier typing away from them.
+import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
+import { countLines } from "../../base/measure.js";
+import { count, oneLine } from "../../base/text.js";
+import { style, visible } from "./editor/style.js";
+import type { Terminal } from "./editor/terminal.js";
+import { widthOf } from "./editor/width.js";
+import { diffRows } from "./render/diff.js";
+import { remark } from "./render/lines.js";
+import type { View } from "./view.js";
+
+const YES = /^y(es)?$/i;
+const NO = /^no?$/i;
+const ALWAYS = /^a(lways)?$/i;
+
+export async function approve(
+  terminal: Terminal,
+  view: View,
+  request: ApprovalRequest,
+  signal: AbortSignal,
+): Promise<Approval> {
+  const { width } = terminal;
+  const { callId, tool, reason, always, preview } = request;
+  const running = view.running.get(callId);
+  const shown = subject(request, width);
+  view.print(`\n  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
+  view.remark(visible(reason), style.dim);
+  // Padding must not push a part out of sight unnoticed.
+  const rows = shown.split("\n").reduce((sum, row) => sum + Math.max(1, Math.ceil(widthOf(row) / width)), 0);
+  if (rows > (process.stdout.rows || 24) - 6) {
+    view.remark(`this is ${count(countLines(shown), "line")} long; scroll up to read all of it`, style.yellow);
+  }
+  const choices = ["y once", always && `a always: ${visible(always)}`, "n no", "or type what to do instead"];
+  const keys = remark(choices.filter(Boolean).join(" · "), width).replace(/(?<=^ +|· )[yan](?= )/gm, (key) =>
+    style.bold(key),
+  );
+  terminal.bell();
+  for (;;) {
+    const answer = (await terminal.ask("allow> ", signal, keys))?.trim();
+    if (answer === undefined) return { allow: false, interrupt: true, message: "The user said no, and stopped you." };
+    if (YES.test(answer) || (always && ALWAYS.test(answer))) {
+      if (running) Object.assign(running, { previewed: preview !== undefined, startedAt: Date.now() });
+      return { allow: true, always: !YES.test(answer) };
+    }
+    if (NO.test(answer)) return { allow: false, message: "The user said no to this call. Do not work around that." };
+    // A slip of the finger, or a command, is no instruction for the model.
+    const isCommand = /^\/[a-z]+( \S+)?$|^(exit|quit)$/i.test(answer);
+    if (isCommand) view.remark("answer first, or stop the turn with Esc", style.yellow);
+    if (isCommand || /^[ -~]?$/.test(answer) || ALWAYS.test(answer)) continue;
+    view.remark("your message was passed on", style.dim);
+    return { allow: false, message: `The user said no to this call, and wrote: ${answer}` };
+  }
+}
+
+/** All that the call would do. A command or a diff is never cut or wrapped. */
+function subject({ tool, label, input, preview }: ApprovalRequest, width: number): string {
+  const indented = (rows: string[]): string => rows.map((row) => `    ${row}`).join("\n");
+  if (preview && "diff" in preview) return indented([style.bold(visible(label)), ...diffRows(preview.diff)]);
+  if (preview) return remark(preview.text.includes(label) ? preview.text : `${label}\n${preview.text}`, width, "    ");
+  const labelSaysAll = tool === "Bash" || Object.values(input).every((value) => value === label);
+  return indented(visible(labelSaysAll ? label : JSON.stringify(input, undefined, 2)).split("\n"));
+}
+
+export async function ask(
+  terminal: Terminal,
+  view: View,
+  { text, detail, confirm, choices = [], multiple }: Question,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (detail) view.remark(visible(detail));
+  const asked = confirm ? `${visible(text)} (y/n) ` : "";
+  const fits = confirm && !asked.includes("\n") && widthOf(asked) < terminal.width - 4;
+  if (!fits) view.remark(visible(text), style.bold);
+  for (const [at, { label, description }] of choices.entries()) {
+    view.remark(`  ${at + 1}. ${oneLine(label, 200)}${description ? `: ${description}` : ""}`);
+  }
+  const how = `${multiple ? "numbers, with commas" : "a number"} · or your own words`;
+  const keys = choices.length > 0 ? style.dim(remark(how, terminal.width)) : undefined;
+  if (view.inTurn) terminal.bell();
+  for (;;) {
+    const answer = (await terminal.ask(fits ? asked : confirm ? "(y/n) " : "answer> ", signal, keys))?.trim();
+    if (answer === undefined) return undefined;
+    if (confirm && (YES.test(answer) || NO.test(answer))) return YES.test(answer) ? "y" : "n";
+    if (!terminal.attended && (confirm || /^[/!]/.test(answer))) {
+      // That piped line was the next request.
+      terminal.queue.unshift({ typed: answer });
+      return undefined;
+    }
+    if (confirm || answer === "") continue;
+    if (choices.length === 0 || !/^\d[\d\s,]*$/.test(answer)) return answer;
+    const labels = [...new Set(answer.match(/\d+/g))].map((number) => choices[Number(number) - 1]?.label);
+    if (labels.every(Boolean) && (multiple || labels.length === 1)) return labels.join(", ");
+  }
+}

@@ -1,0 +1,83 @@
+// How a finished tool call looks: one line, and below it only a change or the cause of a failure.
+import type { ToolResult } from "../../../agent/tool.js";
+import { inert } from "../../../base/terminal-text.js";
+import { count, oneLine } from "../../../base/text.js";
+import { style, visible } from "../editor/style.js";
+import { clip, NARROW, widthOf, wrap } from "../editor/width.js";
+import { closeUp, diffRows } from "./diff.js";
+import { duration, remark } from "./lines.js";
+
+const MAX_TAIL_LINES = 8;
+const MAX_DIFF_LINES = 24;
+const MAX_LINE_CELLS = 400;
+/** Node's own stack frames would push the error's message out of the tail. */
+const RUNTIME_FRAME = /^\s+at (.* \()?node:/;
+
+export interface FinishedCall extends Pick<ToolResult, "text" | "isError" | "details"> {
+  id: string;
+  name: string;
+  label: string;
+}
+
+/** The label gives way, so that the outcome is always seen. */
+export function callLine(name: string, label: string, outcome: string, width: number): string {
+  const start = `  ${style.blue(visible(oneLine(name, 80)).toLowerCase().padEnd(5))} `;
+  const end = outcome && `  ${outcome}`;
+  const room = Math.max(12, Math.min(200, width - widthOf(start + end)));
+  const text = visible(oneLine(label.trim().replaceAll("\n", " ⏎ "), 1000));
+  const isLongPath = /^[!-~]*\/[!-~]*$/.test(text) && text.length > room;
+  return (start + (isLongPath ? `…${text.slice(1 - room)}` : clip(text, room)) + end).trimEnd();
+}
+
+/** `number` is the call's for /out. */
+export function callRows(call: FinishedCall, number: number, width: number, withDiff: boolean): string[] {
+  const { summary = "", command, diff } = call.details ?? {};
+  const more = (what: string): string => style.dim(remark(`(${what}; /out ${number} shows all)`, width, "      "));
+  const line = (outcome: string, label = call.label): string => callLine(call.name, label, outcome, width);
+
+  if (command) {
+    const { exitCode, durationMs, spillPath } = command;
+    const time = width < NARROW ? "" : style.dim(` · ${duration(durationMs)}`);
+    if (exitCode === 0) return [line(style.green("ok") + time)];
+    if (call.text.startsWith("(interrupted)")) return [line(style.yellow("stopped") + time)];
+    const outcome = exitCode === undefined ? "TIMED OUT" : `FAILED${width < NARROW ? "" : " exit"} ${exitCode}`;
+    const lines = outputLines(call.text);
+    const filled = lines.filter((text) => text.trim() !== "");
+    const tail = filled.filter((text) => !RUNTIME_FRAME.test(text)).slice(-MAX_TAIL_LINES);
+    const rows = tail.flatMap((text) => wrap(`      ${clip(text, Math.min(MAX_LINE_CELLS, 3 * width))}`, width));
+    const isWhole = tail.length === filled.length && !spillPath && !rows.some((row) => row.endsWith("…"));
+    const share = spillPath
+      ? "the end"
+      : tail.length < filled.length
+        ? `${tail.length} of ${count(lines.length, "line")}`
+        : "cut";
+    return [line(style.red(outcome) + time), ...rows, ...(isWhole ? [] : [more(share)])];
+  }
+  if (call.isError) {
+    const [, cause] = /^(Interrupted|Not run|Denied|The user (?:said no|denied))/.exec(call.text) ?? [];
+    if (cause?.startsWith("The user")) return [line(style.yellow("not run"))];
+    if (cause === "Interrupted") return [line(style.yellow(call.text.includes("not run") ? "not run" : "stopped"))];
+    const rows = remark(call.text.trim().slice(0, 2000).toWellFormed(), width, "      ").split("\n");
+    const rest = rows.length > MAX_TAIL_LINES ? [more("the start")] : [];
+    return [line(cause ? style.yellow("not run") : style.red("FAILED")), ...rows.slice(0, MAX_TAIL_LINES), ...rest];
+  }
+  const outcome = style.dim(visible(oneLine(summary, 100)));
+  if (!diff || !withDiff || diff.startsWith("@@ -0,0 ")) return [line(outcome)];
+  const near = closeUp(diff);
+  const rows = diffRows(near.diff);
+  const shown = rows
+    .slice(0, MAX_DIFF_LINES)
+    .map((row) => (widthOf(row) > MAX_LINE_CELLS ? clip(row, MAX_LINE_CELLS) : row));
+  const isWhole = shown.length === rows.length && shown.every((row, at) => row === rows[at]);
+  return [
+    line(outcome, `${call.label}:${near.line}`),
+    ...shown.map((row) => `    ${row}`),
+    ...(isWhole ? [] : [more("the start")]),
+  ];
+}
+
+/** What a command printed, without the line that tells the model how it ended. */
+function outputLines(text: string): string[] {
+  const output = inert(text.replace(/^\(.*\)\n?/, "")).trimEnd();
+  return output === "" ? [] : output.split("\n");
+}

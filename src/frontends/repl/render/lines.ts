@@ -1,0 +1,45 @@
+// minicoder's own remarks. Each takes any text and makes it inert.
+import { inert } from "../../../base/terminal-text.js";
+import { style } from "../editor/style.js";
+import { widthOf, wrap } from "../editor/width.js";
+
+/** Indented, to set it apart from the model's words. A list is broken between its items rather than inside one. */
+export function remark(text: string, width: number, indent = "  "): string {
+  const rows = inert(text)
+    .split("\n")
+    .flatMap((line) => {
+      const hang =
+        indent + " ".repeat(/^ *(- |\d+\. )?/.exec(line)?.[0].length ?? 0) + (line.includes(" · ") ? "  " : "");
+      const packed: string[] = [];
+      for (const item of line.split(" · ")) {
+        const joined = `${packed.at(-1)} · ${item}`;
+        if (packed.length > 0 && widthOf(joined) <= width) packed[packed.length - 1] = joined;
+        else packed.push((packed.length > 0 ? hang : indent) + item);
+      }
+      return packed.flatMap((row) => wrap(row.trimEnd(), width, hang));
+    });
+  return rows.join("\n");
+}
+
+export function trouble(kind: "error" | "warning", text: string, width: number): string {
+  const rows = `${kind}: ${inert(text)}`.split("\n").flatMap((line) => wrap(line, width, "  "));
+  return rows.join("\n").replace(`${kind}:`, (kind === "error" ? style.red : style.yellow).bold(`${kind}:`));
+}
+
+/** "0.4s", "14s", "2m 05s". */
+export function duration(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  if (seconds >= 60) return `${Math.floor(seconds / 60)}m ${String(seconds % 60).padStart(2, "0")}s`;
+  return seconds >= 10 ? `${seconds}s` : `${(ms / 1000).toFixed(1)}s`;
+}
+
+export function age(time: number): string {
+  const minutes = Math.floor((Date.now() - time) / 60_000);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes}m ago`;
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h ago` : `${Math.floor(minutes / (24 * 60))}d ago`;
+}
+
+export function homePath(path: string, userHome: string): string {
+  return `${path}/`.startsWith(`${userHome}/`) ? `~${path.slice(userHome.length)}` : path;
+}

@@ -1,0 +1,116 @@
+// Turns streamed Markdown into rows. A row is given out once, as soon as nothing that follows can change it.
+import { style } from "../editor/style.js";
+import { widthOf, wrap } from "../editor/width.js";
+import { highlighter } from "./highlight.js";
+import { inline, settledPart, styleWords } from "./inline.js";
+import { tableRows } from "./table.js";
+
+const FENCE = /^(\s*)(`{3,}(?!.*`)|~{3,})\s*(\S*)/;
+const RULE = /^ {0,3}([-*_])( *\1){2,} *$/;
+const MARKER = /^(\s*)(#{1,6} +|[-*+] +|\d{1,9}[.)] +|> ?)?/;
+const TABLE_DIVIDER = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
+const MAX_TABLE_LINES = 500;
+/** Of a longer unfinished line only the end is looked at, so that a repaint stays cheap. */
+const MAX_PREVIEWED_CHARACTERS = 8000;
+
+export class Markdown {
+  private partial = "";
+  /** The rows of the unfinished line that are out already, and the width that they were made for. */
+  private given = { rows: 0, width: 0 };
+  private fence: { mark: string; indent: number; highlight(line: string): string } | undefined;
+  private table: string[] = [];
+  private gap: "at the start" | "none" | "due" = "at the start";
+
+  constructor(
+    private readonly print: (row: string) => void,
+    private readonly width: () => number,
+  ) {}
+
+  /** The text must be inert. */
+  push(text: string): void {
+    const [first = "", ...later] = text.split("\n");
+    this.partial += first;
+    for (const next of later) {
+      this.finishLine(this.partial);
+      this.partial = next;
+    }
+  }
+
+  end(): void {
+    if (this.partial !== "") this.push("\n");
+    this.endTable();
+  }
+
+  /** Gives out what is settled of the unfinished line, and returns the rows that may still change. */
+  preview(): string[] {
+    const { partial } = this;
+    if (partial.length > MAX_PREVIEWED_CHARACTERS) return wrap(partial.slice(-500).toWellFormed(), this.width());
+    if (this.fence || /^\s*(```|~~~)/.test(partial)) return partial ? [partial] : [];
+    if (/^\s*(\||$)/.test(partial)) return this.table.length > 2 ? this.tableAsRows() : [];
+    this.endTable();
+    const settled = settledPart(partial);
+    if (this.given.rows === 0) this.given.width = this.width();
+    if (/[a-z\u0080-\uffff]/i.test(settled)) this.giveRows(prose(settled, this.given.width).slice(0, -1));
+    return [...(this.gap === "due" ? [""] : []), ...prose(partial, this.given.width).slice(this.given.rows)];
+  }
+
+  private finishLine(line: string): void {
+    const inTable = !this.fence && /^\s*\|/.test(line);
+    if (!inTable || this.table.length >= MAX_TABLE_LINES) this.endTable();
+    const [, indent = "", mark, language = ""] = FENCE.exec(line) ?? [];
+    if (this.fence) {
+      const closes = mark?.startsWith(this.fence.mark) && language === "" && indent.length < this.fence.indent + 4;
+      // The margin of a list is no part of the code in it.
+      const code = line.slice(Math.min(this.fence.indent, line.search(/\S|$/)));
+      this.give(closes ? style.dim(code) : this.fence.highlight(code));
+      if (closes) this.fence = undefined;
+    } else if (mark) {
+      this.fence = { mark, indent: indent.length, highlight: highlighter(language.toLowerCase()) };
+      this.give(style.dim(line.trim()));
+    } else if (inTable) this.table.push(line);
+    else if (line.trim() === "") this.gap = this.gap === "at the start" ? this.gap : "due";
+    else if (RULE.test(line)) this.give(style.dim("─".repeat(Math.min(40, this.width()))));
+    else this.giveRows(prose(line, this.given.rows > 0 ? this.given.width : this.width()));
+    this.given.rows = 0;
+  }
+
+  private giveRows(rows: string[]): void {
+    for (; this.given.rows < rows.length; this.given.rows++) this.give(rows[this.given.rows] ?? "");
+  }
+
+  private give(row: string): void {
+    if (this.gap === "due") this.print("");
+    this.gap = "none";
+    this.print(row);
+  }
+
+  private endTable(): void {
+    for (const row of this.tableAsRows()) this.give(row);
+    this.table = [];
+  }
+
+  private tableAsRows(): string[] {
+    const [heading = "", divider = "", ...body] = this.table;
+    if (!TABLE_DIVIDER.test(divider)) return this.table;
+    const rows = [heading, ...body].map((line) => cellsOf(line).map(inline));
+    const right = cellsOf(divider).map((cell) => /^-+:$/.test(cell));
+    return tableRows(rows, this.width(), right);
+  }
+}
+
+function cellsOf(line: string): string[] {
+  const inner = line.trim().replace(/^\||(?<!\\)\|$/g, "");
+  return inner.split(/(?<!\\)\|/).map((cell) => cell.trim().replaceAll("\\|", "|").replaceAll("\t", " "));
+}
+
+function prose(line: string, width: number): string[] {
+  const [start = "", indent = "", marker = ""] = MARKER.exec(line) ?? [];
+  const margin = indent.replaceAll("\t", "    ");
+  const text = line.slice(start.length).trimEnd().replaceAll("\t", "    ");
+  // An indented line may be code, in which a star or a line break would matter.
+  if (!marker && margin.length >= 4) return [line];
+  if (marker.startsWith("#")) return wrap(style.level ? styleWords(inline(text), style.bold) : marker + text, width);
+  const lead = margin + (marker.startsWith(">") ? `${style.dim("│")} ` : marker.replace(/^[-*+]/, "•"));
+  const hang = marker.startsWith(">") ? lead : " ".repeat(widthOf(lead));
+  return wrap(inline(text), Math.max(10, width - widthOf(lead)), "").map((row, at) => (at ? hang : lead) + row);
+}

@@ -1,0 +1,149 @@
+// /new, /list, /resume, /rename, /delete and /history.
+import type { CommandOutput } from "../../agent/extension.js";
+import type { Runtime } from "../../app/runtime.js";
+import { UserError } from "../../base/errors.js";
+import { count, oneLine } from "../../base/text.js";
+import { formatDollars } from "../../session/spend.js";
+import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
+import type { Completions, Terminal } from "./editor/terminal.js";
+import { clip, NARROW } from "./editor/width.js";
+import { age, homePath } from "./render/lines.js";
+import { replay, savedCalls, showResumed } from "./replay.js";
+import type { View } from "./view.js";
+
+const PAGE_ROWS = 15;
+
+export class SessionCommands {
+  /** A number means what the last list showed, although later turns reorder the sessions. */
+  private listed: { sessions: SessionInfo[]; shown: number; everywhere: boolean } | undefined;
+
+  private justListed = false;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly terminal: Terminal,
+    private readonly view: View,
+  ) {}
+
+  async new(): Promise<string> {
+    const { saved, id } = this.runtime.services.session;
+    await this.runtime.newSession();
+    this.view.calls = [];
+    return `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
+  }
+
+  async list(args: string): Promise<CommandOutput | string> {
+    if (args === "more" && this.listed) return this.nextPage(this.listed);
+    const { home, cwd } = this.runtime.services.places;
+    const everywhere = /^all(\s|$)/.test(args);
+    const word = everywhere ? args.slice(3).trim() : args;
+    const all = listSessions(home, everywhere ? undefined : cwd);
+    const sessions = word ? await searchSessions(all, word) : all;
+    if (sessions.length === 0) {
+      const none = `no ${word ? `session mentions "${word}"` : "saved sessions"}`;
+      return everywhere ? none : `${none} in this folder · /list all${word && ` ${word}`} looks in every folder`;
+    }
+    this.listed = { sessions, shown: 0, everywhere };
+    return this.nextPage(this.listed);
+  }
+
+  async resume(reference: string): Promise<CommandOutput | string | undefined> {
+    if (!reference) return this.list("");
+    const { services } = this.runtime;
+    const { id } = this.find(reference);
+    if (id === services.session.id) return "you are in that session already";
+    await this.runtime.resume(id);
+    this.showResumed();
+    return undefined;
+  }
+
+  showResumed(): void {
+    const { session } = this.runtime.services;
+    this.view.calls = savedCalls(session);
+    showResumed(session, this.view);
+  }
+
+  rename(args: string): string {
+    const name = oneLine(args.replace(/^"(.*)"$/, "$1"), 80);
+    if (!name) throw new UserError("Give the name: /rename NAME");
+    if (/^\d+$/.test(name)) throw new UserError("A number would be taken for a place in /list. Use a word too.");
+    this.runtime.services.session.rename(name);
+    return `this session is now "${name}"`;
+  }
+
+  async delete(reference: string): Promise<string> {
+    if (!reference) throw new UserError("Say which one: /delete NUMBER, with a number from /list.");
+    const { services, context } = this.runtime;
+    const session = this.find(reference);
+    const isCurrent = session.id === services.session.id;
+    const detail = `"${titleOf(session)}" · ${count(session.turns, "turn")} · ${age(session.updatedAt)}`;
+    const text = `delete ${isCurrent ? "this" : "that"} session for good?`;
+    if ((await context.ask({ text, detail, confirm: true })) !== "y") return "nothing was deleted";
+    if (isCurrent) await this.new();
+    deleteSession(services.places.home, session.id);
+    return isCurrent ? "deleted; this is a new session" : "deleted";
+  }
+
+  history(args: string): string | undefined {
+    if (!/^([1-9]\d*)?$/.test(args)) throw new UserError("Use /history for all turns, or /history 3 for the last 3.");
+    const { session } = this.runtime.services;
+    if (session.status().turns === 0) return "this session has no turns yet";
+    replay(session, this.view, Number(args) || Number.POSITIVE_INFINITY);
+    return undefined;
+  }
+
+  /** Right after a list, a bare number picks from it. Every line entered must pass through here. */
+  picked(typed: string): string {
+    const picks = this.justListed && /^\d+$/.test(typed.trim());
+    this.justListed = false;
+    return picks ? `/resume ${typed.trim()}` : typed;
+  }
+
+  completions(): Completions["items"] {
+    const { home, cwd } = this.runtime.services.places;
+    return (this.listed?.sessions ?? listSessions(home, cwd)).flatMap((session, at) =>
+      [String(at + 1), session.name ?? []].flat().map((value) => ({ value, note: titleOf(session) })),
+    );
+  }
+
+  private find(reference: string): SessionInfo {
+    const listed = /^\d+$/.test(reference) ? this.listed?.sessions[Number(reference) - 1] : undefined;
+    if (this.listed && !listed && /^\d{1,3}$/.test(reference)) {
+      throw new UserError(`The last list has no number ${reference}. /list shows the sessions again.`);
+    }
+    return findSession(this.runtime.services.places, listed?.id ?? reference.replace(/^"(.*)"$/, "$1"));
+  }
+
+  private nextPage(listed: NonNullable<SessionCommands["listed"]>): CommandOutput | string {
+    const { session: current, places } = this.runtime.services;
+    const { sessions, shown, everywhere } = listed;
+    const { attended, width } = this.terminal;
+    const page = sessions.slice(shown, attended ? shown + PAGE_ROWS : undefined);
+    if (page.length === 0) return "that was all";
+    this.justListed = attended;
+    listed.shown += page.length;
+    const wide = (...cells: string[]): string[] => (width < NARROW ? [] : cells);
+    const folder = (cell: string): string[] => (everywhere ? wide(cell) : []);
+    const room = Math.max(20, width - (width < NARROW ? 17 : everywhere ? 66 : 44));
+    const rows = page.map((session, at) => {
+      const mark = session.unfinished ? " (cut short)" : "";
+      const path = homePath(session.cwd, places.userHome);
+      return [
+        `${session.id === current.id ? "*" : ""}${shown + at + 1}`,
+        age(session.updatedAt),
+        ...wide(String(session.turns), session.costUsd ? formatDollars(session.costUsd) : "", session.id.slice(0, 8)),
+        ...folder(width < 120 && path.length > 20 ? `…${path.slice(-19)}` : path),
+        clip(titleOf(session), room - mark.length) + mark,
+      ];
+    });
+    const older = sessions.length - listed.shown;
+    return {
+      table: [["#", "when", ...wide("turns", "cost", "id"), ...folder("folder"), "session"], ...rows],
+      text: `/resume NUMBER opens one${older > 0 ? ` · /list more shows ${older} older` : ""}`,
+    };
+  }
+}
+
+function titleOf({ name, title }: SessionInfo): string {
+  return name ?? title;
+}

@@ -1,0 +1,70 @@
+// The lines that open a run, end a turn and end the run.
+
+import { relative } from "node:path";
+import type { TurnResult } from "../../agent/events.js";
+import type { Runtime } from "../../app/runtime.js";
+import { oneLine } from "../../base/text.js";
+import { VERSION } from "../../base/version.js";
+import { shellQuote } from "../../policy/rules.js";
+import { formatCost, formatTokens, totalSpend } from "../../session/spend.js";
+import { listSessions } from "../../session/store.js";
+import { style, visible } from "./editor/style.js";
+import { NARROW } from "./editor/width.js";
+import { age, duration, homePath, remark } from "./render/lines.js";
+import type { View } from "./view.js";
+
+const LETTER_COLOURS: Record<string, (text: string) => string> = { A: style.green, M: style.yellow, D: style.red };
+
+export async function showStart({ services, extensions }: Runtime, view: View, width: number): Promise<void> {
+  const { places, model, policy, shell, session } = services;
+  const sandbox = await shell.sandbox();
+  const instructions = extensions.find(({ name }) => name === "instructions");
+  const files: string[] =
+    instructions && "files" in instructions && typeof instructions.files === "function" ? instructions.files() : [];
+  const loaded = files.map((path) => homePath(path, places.userHome)).join(", ");
+  const [last] = session.saved ? [] : listSessions(places.home, places.cwd);
+  const lines = [
+    [`minicoder ${VERSION}`, model.name, homePath(places.cwd, places.userHome), loaded && `${loaded} loaded`],
+    [`mode: ${policy.mode}`, `sandbox: ${sandbox.label}`, "/help"],
+    last ? [`last session: "${oneLine(last.name ?? last.title, 40)}"`, `${age(last.updatedAt)} (/resume 1)`] : [],
+  ].flatMap((items) => (items.length > 0 ? [items.filter(Boolean).join(" · ")] : []));
+  const [name, ...rest] = remark(lines.join("\n"), width, "").split(/(?<=^minicoder)/);
+  view.print(style.bold(name) + style.dim(rest.join("")));
+  if (sandbox.tier === "off") view.trouble("warning", "commands are not confined: the sandbox is off.");
+  if (sandbox.tier === "none") {
+    view.trouble("warning", "no sandbox works here, so commands are not confined and ask first.");
+  }
+}
+
+export function showTurnEnd(result: TurnResult, runtime: Runtime, view: View, width: number): void {
+  const { stop, error = "", receipt, steps, durationMs } = result;
+  view.settle();
+  view.leaveGap();
+  if (stop === "interrupted")
+    view.remark(/^Interrupted\.$|^The user said no/.test(error) ? "stopped" : error, style.yellow);
+  else if (stop !== "done") view.trouble("error", error);
+  for (const line of receipt) view.remark(line, (text) => colourReceipt(line, text));
+  if (steps === 0) return;
+  const { tokens, window } = runtime.contextUse();
+  const share = `${Math.round((tokens / window) * 100) || "<1"}%`;
+  const [turn, session] = [result, totalSpend(runtime.services.session.records)].map(formatCost);
+  const context =
+    width < NARROW ? `ctx ${share}` : `context ${formatTokens(tokens)}/${formatTokens(window)} (${share})`;
+  const costs = width < NARROW ? `${session} total` : `${turn} turn · ${session} session`;
+  view.remark(`${duration(durationMs)} · ${costs} · ${context}`, style.dim);
+}
+
+function colourReceipt(line: string, text: string): string {
+  if (!line.startsWith("changed:")) return text.replace(/exit [1-9]\d*/, (exit) => style.red(exit));
+  return text
+    .replace(/(?<=: |· |^ +)[AMD](?= )/gm, (letter) => LETTER_COLOURS[letter]?.(letter) ?? letter)
+    .replace(/\/diff\s+\/undo$/, (hint) => style.dim(hint));
+}
+
+export function showResumeCommand({ services: { session, places } }: Runtime, view: View): void {
+  if (!session.saved) return;
+  const path = relative(process.cwd(), places.cwd);
+  const dir = path.startsWith("..") ? places.cwd : path && `./${path}`;
+  const word = dir && shellQuote(dir);
+  view.print(`${style.dim("resume with:")} ${visible(`minicoder ${word && `${word} `}-r ${session.id.slice(0, 8)}`)}`);
+}

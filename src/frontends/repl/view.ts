@@ -1,0 +1,199 @@
+// Shows the agent's events: finished lines for the scrollback, and rows for the live area.
+import type { AgentEvent } from "../../agent/events.js";
+import { createInertFilter, inert } from "../../base/terminal-text.js";
+import { count, oneLine } from "../../base/text.js";
+import { plainText } from "../../shell/plain-text.js";
+import { userRows } from "./editor/draft.js";
+import { shortened } from "./editor/message.js";
+import { style } from "./editor/style.js";
+import type { Terminal } from "./editor/terminal.js";
+import { clip, NARROW, withoutColour } from "./editor/width.js";
+import { callLine, callRows, type FinishedCall } from "./render/call.js";
+import { duration, remark, trouble } from "./render/lines.js";
+import { Markdown } from "./render/markdown.js";
+
+const TAIL = { rows: 5, characters: 4000 };
+const DOING = { turn: "waiting for the model", summary: "summarising", search: "searching" };
+
+interface Speech {
+  kind: "text" | "thinking";
+  filter(chunk?: string): string;
+  /** Absent where text is passed through as it is. */
+  markdown?: Markdown;
+}
+
+interface RunningCall {
+  name: string;
+  label: string;
+  startedAt: number;
+  tail: string;
+  /** Its line was printed early, as a heading for a subagent's calls. */
+  announced?: boolean;
+  /** Its diff was shown with a question. */
+  previewed?: boolean;
+}
+
+export class View {
+  /** The session's calls, which /out shows by number. */
+  calls: FinishedCall[] = [];
+  readonly running = new Map<string, RunningCall>();
+  inTurn = false;
+  private speech: Speech | undefined;
+  private last: "text" | "thinking" | "call" | "other" = "other";
+  private doing = "working";
+  private retry: { text: string; at: number } | undefined;
+
+  constructor(private readonly terminal: Terminal) {}
+
+  print(text: string): void {
+    this.terminal.print(text);
+    if (!this.speech) this.last = "other";
+  }
+
+  /** An empty line after the model's words or a tool's lines. */
+  leaveGap(): void {
+    if (this.last !== "other") this.print("");
+  }
+
+  remark(text: string, paint: (text: string) => string = String): void {
+    this.print(paint(remark(text, this.terminal.width)));
+  }
+
+  trouble(kind: "error" | "warning", text: string): void {
+    this.print(trouble(kind, text, this.terminal.width));
+  }
+
+  user(text: string): void {
+    this.print(userRows(shortened(text), this.terminal.width));
+  }
+
+  call(call: FinishedCall, number: number, { withDiff = true, indent = "" } = {}): void {
+    const rows = callRows(call, number, this.terminal.width - indent.length, withDiff);
+    this.print(rows.map((row) => indent + row).join("\n"));
+    this.last = "call";
+  }
+
+  onEvent(event: AgentEvent): void {
+    if (event.type === "stream") return;
+    this.retry = undefined;
+    if (event.type === "tool_started") {
+      this.running.set(event.call.id, { name: event.call.name, label: event.label, startedAt: Date.now(), tail: "" });
+    } else if (event.type === "tool_output") {
+      const call = this.running.get(event.callId);
+      if (call) call.tail = (call.tail + event.text).slice(-TAIL.characters);
+    } else if (event.type === "tool_finished") this.onFinished(event);
+    else if (event.type === "retry") this.onRetry(event);
+    else if (event.type === "notice" && event.level === "warning") this.trouble("warning", event.text);
+    else if (event.type === "notice" || event.type === "compacted") this.remark(event.text, style.dim);
+    else if (!event.parentCallId) this.onProgress(event);
+    this.terminal.refresh();
+  }
+
+  speak(kind: Speech["kind"], text: string): void {
+    if (this.speech?.kind !== kind) {
+      this.endSpeech();
+      this.leaveGap();
+      this.last = kind;
+      const { terminal } = this;
+      const print = (row: string): void => terminal.print(kind === "text" ? row : thought(row));
+      const width = (): number => terminal.width - (kind === "text" ? 0 : 2);
+      const markdown = terminal.rich || kind === "thinking" ? new Markdown(print, width) : undefined;
+      this.speech = { kind, filter: createInertFilter(), markdown };
+      if (kind === "thinking" && style.level === 0) markdown?.push("(thinking) ");
+    }
+    this.pass(this.speech, text);
+  }
+
+  endSpeech(): void {
+    if (!this.speech) return;
+    this.pass(this.speech);
+    this.speech.markdown?.end();
+    this.speech = undefined;
+  }
+
+  /** Whatever ran is over. */
+  settle(): void {
+    this.endSpeech();
+    this.inTurn = false;
+    this.running.clear();
+    this.retry = undefined;
+    this.doing = "working";
+  }
+
+  liveRows(startedAt: number, stopping: boolean): string[] {
+    const { width } = this.terminal;
+    const since = (time: number): string => duration(Date.now() - time).replace(/\.\d/, "");
+    const hint = stopping ? " · stopping" : " · Esc stops";
+    const unfinished = this.speech?.markdown?.preview() ?? [];
+    const rows = this.speech?.kind === "thinking" ? unfinished.map(thought) : unfinished;
+    if (this.retry) {
+      const wait = ` in ${Math.max(0, Math.ceil((this.retry.at - Date.now()) / 1000))}s${hint}`;
+      return remark(this.retry.text + wait, width)
+        .split("\n")
+        .map((row) => style.yellow(row));
+    }
+    const calls = [...this.running.values()];
+    const last = calls.at(-1);
+    if (!last) return [...rows, style.dim(`  ${this.doing} · ${since(startedAt)}${hint}`)];
+    const lines = calls.map((call) => {
+      const state = since(call.startedAt) + (call === last && (width >= NARROW || stopping) ? hint : "");
+      return callLine(call.name, call.label, style.dim(state), width);
+    });
+    const tail = inert(plainText(last.tail.toWellFormed())).trimEnd().split("\n").filter(Boolean).slice(-TAIL.rows);
+    return [...lines, ...tail.map((line) => style.dim(clip(`      ${line}`, width)))];
+  }
+
+  private pass({ filter, markdown }: Speech, text?: string): void {
+    if (markdown) markdown.push(filter(text));
+    else this.terminal.write(filter(text));
+  }
+
+  private onProgress(event: AgentEvent): void {
+    if (event.type === "text" || event.type === "thinking") {
+      this.doing = event.type === "text" ? "answering" : "thinking";
+      if (this.speech || event.text.trim() !== "") this.speak(event.type, event.text);
+      return;
+    }
+    this.endSpeech();
+    if (event.type === "request_started") this.doing = DOING[event.purpose];
+    else if (event.type === "reply") this.doing = "working";
+    else if (event.type === "steered") this.user(event.text);
+    else if (event.type === "tool_input") {
+      this.doing = `${inert(oneLine(event.name, 40)).toLowerCase()} ${count(event.characters, "char")}`;
+    }
+  }
+
+  private onRetry({ reason, attempt, maxAttempts, delayMs, parentCallId }: AgentEvent & { type: "retry" }): void {
+    if (this.speech && !parentCallId) {
+      this.endSpeech();
+      this.remark("(the reply broke off here and starts again)", style.yellow);
+    }
+    const text = `${oneLine(reason, 200)}; retry ${attempt}/${maxAttempts}`;
+    if (this.terminal.rich) this.retry = { text, at: Date.now() + delayMs };
+    else this.remark(`${text} in ${Math.ceil(delayMs / 1000)}s`);
+  }
+
+  private onFinished({ call, label, result, parentCallId }: AgentEvent & { type: "tool_finished" }): void {
+    const parent = this.running.get(parentCallId ?? "");
+    if (parent && !parent.announced) {
+      parent.announced = true;
+      this.print(callLine(parent.name, parent.label, style.dim("started"), this.terminal.width));
+    }
+    const { text, isError, details } = result;
+    const finished = {
+      id: call.id,
+      name: call.name,
+      label,
+      text,
+      isError,
+      details: details && { ...details, response: undefined },
+    };
+    const withDiff = !this.running.get(call.id)?.previewed;
+    this.running.delete(call.id);
+    this.call(finished, this.calls.push(finished), { withDiff, indent: parentCallId ? "  " : "" });
+  }
+}
+
+function thought(row: string): string {
+  return row && style.dim.italic(`  ${withoutColour(row)}`);
+}

@@ -1,0 +1,84 @@
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { attempt } from "../base/attempt.js";
+import { isInside } from "../files/paths.js";
+import type { Env } from "../files/places.js";
+import type { Walls } from "../policy/types.js";
+import { searchPath } from "../shell/environment.js";
+import { readProc } from "../shell/process-tree.js";
+import { isSolid, type Layout, movableParents, type Rule, rightAt, statsOf } from "./layout.js";
+
+const CAP_SYS_ADMIN = 1n << 21n;
+/** What root needs to work on another user's files. None of them lifts a read-only mount. */
+const ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER"].flatMap((name) => ["--cap-add", `CAP_${name}`]);
+
+let privileged: boolean | undefined;
+
+/** Real root needs no user namespace, and in one could not write to a project that another user owns. */
+export function isPrivileged(): boolean {
+  if (process.getuid?.() !== 0) return false;
+  privileged ??= (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
+  return privileged;
+}
+
+export function bubblewrapArgs(layout: Layout, env: Env): string[] {
+  const { shown } = layout;
+  const solid = layout.rules.filter(isSolid);
+  const pins = new Set(solid.flatMap(({ path }) => movableParents(solid, path)));
+  const rules = [...solid, ...[...pins].map((path): Rule => ({ path, right: "write" }))]
+    .filter(({ path }) => path !== "/")
+    .sort((a, b) => a.path.length - b.path.length);
+  const emptied = rules.filter(({ path, stats }) => stats?.isDirectory() && rightAt(rules, path) === "none");
+  const sockets = hostSockets(env).filter(
+    (path) =>
+      rightAt(rules, path) === "read" &&
+      !layout.walls.readable.some((root) => isInside(root, path)) &&
+      (!isReplaced(path) || shown.some((root) => isInside(root, path))),
+  );
+  return [
+    ...["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--die-with-parent", "--new-session", "--cap-drop", "ALL"],
+    ...(isPrivileged()
+      ? ROOT_CAPABILITIES
+      : ["--unshare-user", "--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`]),
+    ...[rightAt(solid, "/") === "write" ? "--bind" : "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"],
+    ...(existsSync("/run") ? ["--tmpfs", "/run"] : []),
+    ...["--bind", layout.temp, "/tmp"],
+    ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
+    ...rules.flatMap(mountArgs),
+    // A read-only mount does not stop connect().
+    ...sockets.flatMap((path) => ["--ro-bind", "/dev/null", path]),
+    ...emptied.flatMap(({ path }) => ["--remount-ro", path]),
+    ...["--chdir", layout.cwd, "--"],
+  ];
+}
+
+function mountArgs({ path, right, stats }: Rule): string[] {
+  if (right === "none") return stats?.isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
+  return [right === "read" ? "--ro-bind" : isInside("/dev", path) ? "--dev-bind" : "--bind", path, path];
+}
+
+function isReplaced(path: string): boolean {
+  return /^\/(tmp|run|dev)\//.test(path);
+}
+
+/** The entry of /tmp that holds `path`. */
+export function tmpEntry(path: string): string | undefined {
+  return /^\/tmp\/[^/]+/.exec(path)?.[0];
+}
+
+/** What commands need from the folders that the sandbox replaces. A project in /tmp keeps its neighbours. */
+export function shownPaths(walls: Walls, cwd: string, env: Env, userHome: string): string[] {
+  const programs = searchPath(env).map((dir) => (basename(dir) === "bin" ? dirname(dir) : dir));
+  const resolver = attempt(() => realpathSync.native("/etc/resolv.conf")) ?? "/";
+  const needed = [cwd, userHome, resolver, ...programs, ...walls.writable, ...walls.readable];
+  return [...new Set(needed.filter(isReplaced).map((path) => tmpEntry(path) ?? path))].sort();
+}
+
+/** The sockets that listen on the host, and those that the environment names. */
+function hostSockets(env: Env): string[] {
+  const table = attempt(() => readFileSync("/proc/net/unix", "utf8")) ?? "";
+  const listening = [...table.matchAll(/ 00010000 \w+ \w+ +\d+ (\/.*)/g)].map((match) => match[1]);
+  const named = [env.SSH_AUTH_SOCK, env.DOCKER_HOST?.replace("unix://", "")];
+  const real = [...listening, ...named].flatMap((path) => (path && attempt(() => realpathSync.native(path))) || []);
+  return [...new Set(real)].filter((path) => statsOf(path)?.isSocket());
+}

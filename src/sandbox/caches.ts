@@ -1,0 +1,78 @@
+// Each project gets package caches of its own, because the user's hold code that later runs unconfined.
+import { existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { attempt } from "../base/attempt.js";
+import type { Env } from "../files/places.js";
+import { searchPath } from "../shell/environment.js";
+
+const PRIVATE = {
+  XDG_CACHE_HOME: "xdg",
+  npm_config_cache: "npm",
+  YARN_CACHE_FOLDER: "yarn",
+  YARN_GLOBAL_FOLDER: "yarn-global",
+  BUN_INSTALL_CACHE_DIR: "bun",
+  DENO_DIR: "deno",
+  PIP_CACHE_DIR: "pip",
+  UV_CACHE_DIR: "uv",
+  CARGO_HOME: "cargo",
+  GOPATH: "go",
+  GOMODCACHE: "go/pkg/mod",
+  GOCACHE: "go-build",
+  GRADLE_USER_HOME: "gradle",
+};
+
+/** What the user installed under ~/.cache stays in use, read-only. */
+const INSTALLED = {
+  PLAYWRIGHT_BROWSERS_PATH: "ms-playwright",
+  CYPRESS_CACHE_FOLDER: "Cypress",
+  POETRY_VIRTUALENVS_PATH: "pypoetry/virtualenvs",
+};
+
+/**
+ * pnpm notes its store in node_modules and refuses to change packages with any other. So for the length of such a
+ * change this bash function, which runs inside the sandbox, has the note name the private store.
+ */
+const PNPM = `() { (
+  set +eu
+  [[ " $* " =~ " "(add|i|install|remove|rm|uninstall|update|up|dedupe|prune|rebuild|dlx|create)" " ]] || exec pnpm "$@"
+  own=$XDG_CACHE_HOME/pnpm-store usual=\${PNPM_HOME:-\${XDG_DATA_HOME:-~/.local/share}/pnpm}/store root=$PWD
+  until [[ ! $root || -e $root/pnpm-lock.yaml || -e $root/pnpm-workspace.yaml ]]; do root=\${root%/*}; done
+  note=\${root:-$PWD}/node_modules/.modules.yaml
+  [[ $(grep -s '^ *"*storeDir' "$note") =~ (/.*)/v[0-9]+ ]] && usual=\${BASH_REMATCH[1]}
+  swap() { [[ -w $note ]] && text=$(<"$note") && text=\${text/"$1/v"/"$2/v"} && echo "$text" >"$note"; }
+  trap 'swap "$own" "$usual"' EXIT
+  swap "$usual" "$own"
+  npm_config_store_dir=$own pnpm_config_store_dir=$own command pnpm "$@"
+) }`;
+
+/** Makes the cache folder if need be, and gives the variables that lead tools to it. */
+export function prepareCaches(cache: string, env: Env, userHome: string): Env {
+  // Only in a new folder: in an old one a command may have laid links for us to follow.
+  if (mkdirSync(cache, { recursive: true, mode: 0o700 })) {
+    linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), [
+      "config",
+      "config.toml",
+      "credentials.toml",
+    ]);
+    linkSettings(env.GRADLE_USER_HOME ?? join(userHome, ".gradle"), join(cache, "gradle"), ["gradle.properties"]);
+  }
+  const userCache = env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+  const installed = Object.entries(INSTALLED).filter(([name, dir]) => !env[name] && existsSync(join(userCache, dir)));
+  return {
+    ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
+    ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
+    NPM_CONFIG_CACHE: undefined,
+    MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
+  };
+}
+
+/** Only where pnpm is in use, because the function costs each command a slower start. */
+export function pnpmFunction(argv: string[], projectRoot: string, env: Env): Env {
+  const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
+  return isUsed && searchPath(env).some((dir) => existsSync(join(dir, "pnpm"))) ? { "BASH_FUNC_pnpm%%": PNPM } : {};
+}
+
+function linkSettings(from: string, to: string, names: string[]): void {
+  mkdirSync(to);
+  for (const name of names) attempt(() => symlinkSync(join(from, name), join(to, name)));
+}

@@ -1,0 +1,189 @@
+// Chooses the strongest sandbox that really works here, and wraps each process in it.
+import { existsSync } from "node:fs";
+import { join, normalize } from "node:path";
+import { messageOf, ToolError } from "../base/errors.js";
+import { gitPaths } from "../files/git-paths.js";
+import { displayPath, isInside } from "../files/paths.js";
+import type { Env } from "../files/places.js";
+import { childEnv, findProgram, searchPath, splitEnv } from "../shell/environment.js";
+import type { Folders } from "../shell/folders.js";
+import { faultOf } from "../shell/process-tree.js";
+import type { SandboxStatus, ShellOptions } from "../shell/types.js";
+import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
+import { pnpmFunction, prepareCaches } from "./caches.js";
+import { landlockArgs, landlockHolds } from "./landlock.js";
+import { isSolid, type Layout, type Rule, rightAt, rulesFor } from "./layout.js";
+import { Loopback } from "./loopback.js";
+import { seatbeltArgs } from "./seatbelt.js";
+import { nameSome, Watcher } from "./watch.js";
+
+const TIERS = {
+  bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
+  landlock: { name: "Landlock", program: "perl", missing: "Landlock needs perl, which is not installed" },
+  seatbelt: { name: "sandbox-exec", program: "sandbox-exec", missing: "sandbox-exec is missing" },
+};
+type Tier = keyof typeof TIERS;
+
+const MAC_PROBE = '"$0" -e "os.cpus()" && { ! command -v git || git --version; } && rm "$(mktemp "$TMPDIR/XXXXXX")"';
+
+/** How to start one confined process. */
+export interface Confinement extends Layout {
+  tier: Tier;
+  /** Goes before the program and its arguments. */
+  prefix: string[];
+  env: Env;
+  /** Git's control files in other worktrees and nested repositories, which are not protected. */
+  nested: string[];
+}
+
+export class Sandbox {
+  #probing?: Promise<SandboxStatus>;
+  #tier?: Tier;
+  #program = "";
+  /** Both as the latest process got them. */
+  #writable: string[] = [];
+  #shown: string[] = [];
+  #caches?: Env;
+  readonly #loopback = new Loopback();
+  readonly #watcher: Watcher;
+  readonly #toldExposed = new Set<string>();
+
+  constructor(
+    private readonly options: ShellOptions,
+    private readonly folders: Folders,
+  ) {
+    this.#watcher = new Watcher(options);
+  }
+
+  status(): Promise<SandboxStatus> {
+    this.#probing ??= this.#probe().then((status) => {
+      const { places, warn } = this.options;
+      const { label, problem } = status;
+      if (problem) warn(`Sandbox: ${label}, because ${problem}. \`minicoder doctor\` has the fix.`);
+      if (isInside(places.cwd, places.userHome)) {
+        warn(
+          `The work dir ${places.cwd} holds all your files, and commands can change them. Start in a project folder.`,
+        );
+      }
+      return status;
+    });
+    return this.#probing;
+  }
+
+  /** Undefined where there is no sandbox. */
+  async confine(argv: string[], cwd: string, env: Env): Promise<Confinement | undefined> {
+    await this.status();
+    const { network, places } = this.options;
+    if (!this.#tier) {
+      if (network) return undefined;
+      throw new ToolError("Not run: --no-network needs a sandbox, and there is none. Start without one of the two.");
+    }
+    const { cache, temp } = this.folders;
+    this.#caches ??= prepareCaches(cache, this.options.env, places.userHome);
+    const pnpm = pnpmFunction(argv, places.projectRoot, env);
+    return this.#wrap(this.#tier, cwd, { ...env, ...this.#caches, ...pnpm }, temp, [cache]);
+  }
+
+  async #wrap(tier: Tier, cwd: string, env: Env, temp: string, ours: string[]): Promise<Confinement> {
+    const { policy, places, network } = this.options;
+    const wanted = await policy.walls();
+    const git = gitPaths(places);
+    const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
+    const writable = [...wanted.writable, ...store, ...ours];
+    const walls = { ...wanted, writable, protected: [...wanted.protected, ...git.protected] };
+    const layout = { walls, rules: rulesFor(walls), cwd, temp, shown: shownPaths(walls, cwd, env, places.userHome) };
+    this.#writable = writable;
+    this.#shown = layout.shown;
+    const { outer, restore } = splitEnv({ ...env, TMPDIR: temp });
+    let prefix: string[];
+    if (tier === "bubblewrap") {
+      const start = network ? [this.#program] : await this.#loopback.enter(this.#program, this.findProgram("nsenter"));
+      prefix = [...start, ...bubblewrapArgs(layout, env)];
+    } else {
+      prefix = [this.#program, ...(tier === "landlock" ? landlockArgs : seatbeltArgs)(layout, network)];
+    }
+    return { ...layout, tier, prefix: [...prefix, ...restore], env: outer, nested: git.watched };
+  }
+
+  /** Starts watching what this confinement cannot protect. */
+  watch({ tier, rules, walls, nested }: Confinement): () => string[] {
+    const { places, warn } = this.options;
+    const holds = (rule: Rule): boolean =>
+      tier === "seatbelt" || (isSolid(rule) && (tier === "bubblewrap" || landlockHolds(rules, rule)));
+    const open = rules.filter((rule) => rule.right !== "write" && !holds(rule));
+    const exposed = open.filter((rule) => rule.right === "none" && isSolid(rule) && !this.#toldExposed.has(rule.path));
+    for (const { path } of exposed) this.#toldExposed.add(path);
+    if (exposed.length > 0) {
+      const names = nameSome(exposed.map(({ path }) => displayPath(places.cwd, path)));
+      warn(`Commands can read ${names}: Landlock cannot hide anything in a folder that they write to.`);
+    }
+    const fixed = open.map(({ path }) => path).filter((path) => walls.protected.includes(path));
+    const writable = (paths: string[]): string[] => paths.filter((path) => rightAt(rules, path) === "write");
+    const now = (): string[] => {
+      const git = gitPaths(places);
+      return writable([...git.protected, ...git.watched]);
+    };
+    return this.#watcher.watch([...fixed, ...writable(nested)], now);
+  }
+
+  findProgram(name: string, more: string[] = []): string | undefined {
+    const { env, places } = this.options;
+    return findProgram(
+      name,
+      [...searchPath(env), ...more],
+      [places.projectRoot, places.projectData, ...this.#writable],
+    );
+  }
+
+  /** An entry of /tmp that only the host has stays the host's, since the user may have named it. */
+  hostPath(path: string): string {
+    const entry = tmpEntry(normalize(path));
+    const isPrivate = this.#tier === "bubblewrap" && !this.#writable.includes("/tmp");
+    if (!entry || !isPrivate || this.#shown.includes(entry)) return path;
+    const own = (seen: string): string => join(this.folders.temp, seen.slice("/tmp".length));
+    return existsSync(own(entry)) || !existsSync(entry) ? own(normalize(path)) : path;
+  }
+
+  async close(): Promise<void> {
+    await this.#probing;
+    this.#loopback.close();
+  }
+
+  async #probe(): Promise<SandboxStatus> {
+    if (!this.options.sandbox) return { tier: "off", label: "off" };
+    const faults: string[] = [];
+    const tiers: Tier[] = process.platform === "darwin" ? ["seatbelt"] : ["bubblewrap", "landlock"];
+    for (const tier of tiers) {
+      let fault = await this.#tryTier(tier).catch(messageOf);
+      if (fault && this.#loopback.giveUp()) fault = await this.#tryTier(tier).catch(messageOf);
+      if (!fault) {
+        this.#tier = tier;
+        return { tier, label: this.#label(tier), problem: faults[0] };
+      }
+      faults.push(fault);
+    }
+    return { tier: "none", label: "none (commands ask first)", problem: faults.join(", and ") };
+  }
+
+  #label(tier: Tier): string {
+    const name = tier === "landlock" ? "Landlock (partial)" : TIERS[tier].name;
+    if (this.options.network) return name;
+    if (tier === "landlock") return `${name}, no network or loopback`;
+    return `${name}, no network${tier === "seatbelt" || this.#loopback.isShared ? "" : " or shared loopback"}`;
+  }
+
+  /** Runs the real recipe, and says what is wrong with it. */
+  async #tryTier(tier: Tier): Promise<string | undefined> {
+    const { name, program, missing } = TIERS[tier];
+    // Known before the search, so that the program is not taken from an added folder either.
+    this.#writable = (await this.options.policy.walls()).writable;
+    this.#program = this.findProgram(program) ?? "";
+    if (!this.#program) return missing;
+    const onMac = tier === "seatbelt";
+    // A run without commands should not have to make a temp folder.
+    const temp = onMac ? this.folders.temp : "/tmp";
+    const { prefix, env } = await this.#wrap(tier, "/", childEnv(this.options), temp, []);
+    const fault = await faultOf([...prefix, "/bin/sh", "-c", onMac ? MAC_PROBE : ":", process.execPath], env);
+    return fault && `${name} fails here (${fault})`;
+  }
+}

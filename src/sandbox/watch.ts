@@ -1,0 +1,85 @@
+// Where a path that would later run unconfined cannot be protected, the user hears when it changes.
+import { readdirSync, readlinkSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { attempt } from "../base/attempt.js";
+import { smallText } from "../files/git-paths.js";
+import { displayPath } from "../files/paths.js";
+import type { ShellOptions } from "../shell/types.js";
+import { statsOf } from "./layout.js";
+
+const MAX_FILES_PER_PATH = 2000;
+const MAX_NAMED = 5;
+/** What `git init`, `clone` and `worktree add` write, and a name to commit under. None of it runs anything. */
+const ROUTINE_GIT_LINES = [
+  /^\s*(\[(core|user|remote "[\w-]+"|branch "[\w./-]+")\]|\.\.\/\.\.)?$/,
+  /^\s*(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks) = \w+$/,
+  /^\s*(bare = false|remote = origin|(fetch|merge) = \+?refs\/[\w.*:/-]+)$/,
+  /^\s*(url = (https:\/\/|git@)\w[\w.:/@-]+|(name|email) = [^\\\r]+)$/,
+];
+
+type Snapshot = Map<string, string>;
+
+export class Watcher {
+  /** So that a command and the jobs beside it do not each warn of the same change. */
+  readonly #told: Snapshot = new Map();
+
+  constructor(private readonly options: ShellOptions) {}
+
+  /** Notes the state of `before`. Each call of the result reports what has changed there, or among `paths()`. */
+  watch(before: string[], paths: () => string[]): () => string[] {
+    let known = snapshot(before);
+    return () => {
+      const now = snapshot([...new Set([...before, ...paths()])]);
+      // Settings that are gone take their deny rules along. A repository that is gone runs nothing.
+      for (const path of known.keys()) if (!now.has(path) && !path.includes("/.git/")) now.set(path, "gone");
+      const names: string[] = [];
+      for (const [path, state] of now) {
+        if (state === known.get(path)) continue;
+        const name = displayPath(this.options.places.cwd, path);
+        if (removeRedirect(path) && now.delete(path)) names.push(`${name} (removed)`);
+        else if (this.#told.get(path) !== state) names.push(name);
+        this.#told.set(path, state);
+      }
+      known = now;
+      if (names.length === 0) return [];
+      const list = nameSome(names);
+      const danger = "such files can run code outside the sandbox";
+      this.options.warn(`${list} appeared or changed while a command ran. Have a look: ${danger}.`);
+      return [`The user was told that ${list} changed, because ${danger}.`];
+    };
+  }
+}
+
+export function nameSome(names: string[]): string {
+  return (
+    names.slice(0, MAX_NAMED).join(", ") + (names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "")
+  );
+}
+
+/** A `commondir` in a main repository has one use: to make git read another config than the protected one. */
+function removeRedirect(path: string): boolean {
+  if (basename(path) !== "commondir" || basename(dirname(path)) !== ".git") return false;
+  return statsOf(dirname(path))?.isDirectory() === true && attempt(() => rmSync(path) ?? true) === true;
+}
+
+function snapshot(roots: string[]): Snapshot {
+  const states: Snapshot = new Map();
+  for (const root of roots) {
+    const queue = [root];
+    for (const path of queue) {
+      const stats = statsOf(path);
+      if (stats?.isDirectory()) {
+        const names = (attempt(() => readdirSync(path)) ?? []).filter((name) => !name.endsWith(".sample"));
+        queue.push(...names.slice(0, MAX_FILES_PER_PATH - queue.length).map((name) => join(path, name)));
+      } else if (stats?.isSymbolicLink()) {
+        states.set(path, `link to ${attempt(() => readlinkSync(path))}`);
+      } else if (stats) {
+        const text = /\.git\/(.+\/)?(config|commondir)$/.test(path) ? smallText(path) : "";
+        const lines = text.split("\n").filter((line) => !ROUTINE_GIT_LINES.some((routine) => routine.test(line)));
+        const state = text ? lines.join("\n") : `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+        if (state || path.endsWith(".git/commondir")) states.set(path, state);
+      }
+    }
+  }
+  return states;
+}
