@@ -4,11 +4,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Option } from "commander";
 import * as z from "zod";
-import type { Command } from "../src/agent/extension.js";
-import { startRuntime } from "../src/app/runtime.js";
+import { openAgent } from "../src/app/open-agent.js";
 import { defineProgram, UNSUPPORTED } from "../src/cli/flags.js";
 import { settingsSchema } from "../src/config/settings-schema.js";
-import { replCommandHelp } from "../src/frontends/repl/command-help.js";
+import { Commands } from "../src/frontends/repl/commands.js";
+import { PlainTerminal } from "../src/frontends/repl/editor/plain.js";
+import { View } from "../src/frontends/repl/view.js";
 import { ROOT } from "./command.js";
 
 type Schema = z.core.JSONSchema.JSONSchema;
@@ -63,9 +64,11 @@ async function slashCommands(): Promise<string> {
   writeFileSync(join(home, ".minicoder/plugins/stub/hooks/hooks.json"), '{"Stop": [{"hooks": [{"command": "true"}]}]}');
   const mcpConfigs = [{ mcpServers: { stub: { command: "true" } } }];
   const options = { cwd: join(home, "project"), env: { HOME: home }, apiKey: "none", tools: ["all"], mcpConfigs };
-  const runtime = await startRuntime(options, { headless: false, onEvent() {} });
-  const commands: Omit<Command, "run">[] = [...replCommandHelp, ...runtime.commands];
-  await runtime.close();
+  const agent = await openAgent(options, { attended: true, locksFolder: false, onEvent() {} });
+  const terminal = new PlainTerminal();
+  const commands = new Commands(agent, terminal, new View(terminal)).all;
+  terminal.close();
+  await agent.close();
   rmSync(home, { recursive: true, force: true });
   return table(
     ["Command", "What it does"],

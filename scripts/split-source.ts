@@ -4,7 +4,7 @@ import { build, type Metafile, type Plugin } from "esbuild";
 
 const ENTRY = "src/cli/main.ts";
 /** With what they import, these are all that runs before the prompt is up. */
-const START = [ENTRY, "src/frontends/repl/repl.ts"];
+const START = [ENTRY, "src/frontends/repl/start.ts"];
 
 export interface SourceBundle {
   name: string;
@@ -24,7 +24,9 @@ export async function splitSource(): Promise<SourceBundle[]> {
     if (start.has(path)) return "start";
     if (/^src\/(frontends\/repl|inspect|cli)\//.test(path)) return "terminal";
     // Every run has memory and checkpoints.
-    return /^src\/extensions\/(?!memory|checkpoints|opening)/.test(path) ? "extensions" : "core";
+    return /^src\/extensions\/(?!memory|checkpoints|commands|environment|instructions)/.test(path)
+      ? "extensions"
+      : "core";
   }
   const crossing = Object.entries(metafile.inputs).flatMap(([importer, { imports }]) =>
     imports.filter(({ path, external }) => !external && bundleOf(path) !== bundleOf(importer)).map(({ path }) => path),

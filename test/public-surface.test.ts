@@ -14,7 +14,9 @@ const source = (name) => readFileSync(resolve(import.meta.dirname, "..", name), 
 test("the exports", () => {
   expect(keys(JSON.parse(source("package.json")).exports)).toEqual([".", "./package.json"]);
   expect(keys(library)).toEqual(words("createAgent defineTool invoke testConnection"));
-  const types = source("src/index.ts").replace(/from ".*"/g, "");
+  const types = source("src/index.ts")
+    .match(/^export type \{.*?\}/gms)
+    .join();
   expect(types.match(/\b[A-Z]\w+/g).sort()).toEqual(
     words(`Access Agent AgentEvent AgentOptions Approval ApprovalRequest Command ConnectionOptions ConnectionResult
       Context Denial Extension InvokeOptions InvokeResult PermissionMode Tool ToolContext ToolResult TurnResult`),
@@ -97,7 +99,7 @@ test("the fields of the library's results and events", async () => {
     tool_input: words("type name characters"),
     reply: words("type model reply"),
     tool_started: words("type call label"),
-    tool_finished: words("type call label result"),
+    tool_finished: words("type call label result status"),
   });
   // A machine without bubblewrap gets a notice too.
   expect(keys(events).filter((type) => type !== "notice")).toHaveLength(6);

@@ -1,11 +1,12 @@
 // Makes room in the context window: first by clearing old outputs, and with a summary only if that is not enough.
+
 import { ModelError } from "../model/errors.js";
 import { ofType } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import { buildPrompt } from "../session/request.js";
 import { contextTokens, estimateTokens, recordTokens } from "../session/size.js";
 import { formatTokens } from "../session/spend.js";
-import { fire } from "./callbacks.js";
+import { callEach } from "./extension.js";
 import { deliverNotes, repeatPlanMode } from "./notes.js";
 import { writeSummary } from "./summary.js";
 import type { Turn } from "./turn.js";
@@ -21,17 +22,21 @@ type Compaction = { keepFrom: number; summary?: string };
 
 /** Runs before every request. True if the history changed. */
 export async function relievePressure(turn: Turn): Promise<boolean> {
-  const { session, model, autoCompact } = turn.conversation;
+  const { session, model } = turn.agent;
+  const { autoCompact } = turn.agent.settings;
   const tokens = contextTokens(session.chain());
-  if (tokens < model.contextWindow * PRESSURE) turn.futileSummaries = 0;
-  if (tokens < model.contextWindow * PRESSURE || !autoCompact || turn.futileSummaries > MAX_FUTILE_SUMMARIES)
+  if (tokens < model.contextWindow * PRESSURE) {
+    turn.futileSummaries = 0;
     return false;
+  }
+  if (!autoCompact || turn.futileSummaries > MAX_FUTILE_SUMMARIES) return false;
 
   const keepFrom = recentStart(session.chain(), model.contextWindow);
   if (keepFrom === undefined) return false;
   if (sizeAfter(turn, { keepFrom }, tokens) < model.contextWindow * RELIEF)
     return apply(turn, { keepFrom }, tokens, "auto");
-  if (++turn.futileSummaries <= MAX_FUTILE_SUMMARIES) return summarise(turn, keepFrom, tokens, "auto");
+  turn.futileSummaries++;
+  if (turn.futileSummaries <= MAX_FUTILE_SUMMARIES) return summarise(turn, keepFrom, tokens, "auto");
   const advice = "Going on without more of them; /new starts afresh, and /context shows what fills it.";
   turn.context.notify(
     `The context is still nearly full after ${MAX_FUTILE_SUMMARIES} tries at compacting. ${advice}`,
@@ -42,7 +47,8 @@ export async function relievePressure(turn: Turn): Promise<boolean> {
 
 /** The API refused the request as too long. Each attempt gives up more; when nothing is left to give, it throws. */
 export async function relieveOverflow(turn: Turn, error: ModelError, attempt: number): Promise<void> {
-  const { session, model, autoCompact } = turn.conversation;
+  const { session, model } = turn.agent;
+  const { autoCompact } = turn.agent.settings;
   if (error.contextWindow && error.contextWindow < model.contextWindow) model.contextWindow = error.contextWindow;
   if (!autoCompact) throw new ModelError(`${error.message} Use /compact or /new.`, "overflow", error.status);
 
@@ -66,7 +72,7 @@ export async function relieveOverflow(turn: Turn, error: ModelError, attempt: nu
 
 /** /compact. False when there is nothing to summarise, or the summary failed. */
 export async function compactNow(turn: Turn, focus: string): Promise<boolean> {
-  const { session } = turn.conversation;
+  const { session } = turn.agent;
   const tokens = contextTokens(session.chain());
   const keepFrom = recentStart(session.chain(), estimateTokens(buildPrompt(session.chain()))) ?? session.head + 1;
   return summarise(turn, keepFrom, tokens, "manual", focus);
@@ -102,33 +108,33 @@ async function summarise(
   trigger: "auto" | "manual",
   focus = "",
 ): Promise<boolean> {
-  const { conversation, context } = turn;
-  const extensions = context.subagent ? [] : conversation.extensions;
-  const kept = await fire(extensions, context, (extension) => extension.onCompact?.({ trigger, focus }, context));
+  const { agent, context } = turn;
+  const extensions = agent.sessionExtensions;
+  const kept = await callEach(extensions, context, (extension) => extension.onCompact?.({ trigger, focus }, context));
   const summary = await writeSummary(turn, { keepFrom, focus, kept });
   if (summary === undefined) return false;
   apply(turn, { keepFrom, summary }, tokens, trigger);
-  const notes = await fire(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
+  const notes = await callEach(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
   notes.forEach(context.note);
   repeatPlanMode(context);
-  deliverNotes(conversation);
+  deliverNotes(agent);
   return true;
 }
 
 function apply(turn: Turn, compaction: Compaction, tokensBefore: number, trigger: "auto" | "manual"): true {
-  const { conversation } = turn;
+  const { agent } = turn;
   const tokensAfter = sizeAfter(turn, compaction, tokensBefore);
-  conversation.session.append({ type: "compaction", ...compaction });
-  conversation.reloadTools();
+  agent.session.append({ type: "compaction", ...compaction });
+  agent.reloadTools();
   const what = compaction.summary ? "summarised the older messages" : "cleared old tool outputs";
   const sizes = `${formatTokens(tokensBefore)} -> ${formatTokens(tokensAfter)} tokens`;
   const text = `compacted: ${what} (${sizes}); the full history is kept on disk`;
-  conversation.emit({ type: "compacted", trigger, tokensBefore, tokensAfter, text });
+  agent.emit({ type: "compacted", trigger, tokensBefore, tokensAfter, text });
   return true;
 }
 
 /** Scales the measured size by what the compaction would do to the estimate. */
-function sizeAfter({ conversation: { session } }: Turn, compaction: Compaction, tokens: number): number {
+function sizeAfter({ agent: { session } }: Turn, compaction: Compaction, tokens: number): number {
   const chain = session.chain();
   const trial: LogRecord = { type: "compaction", id: session.head + 1, parent: session.head, time: 0, ...compaction };
   return Math.round((tokens * estimateTokens(buildPrompt([...chain, trial]))) / estimateTokens(buildPrompt(chain)));

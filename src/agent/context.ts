@@ -1,6 +1,8 @@
 // What tools, commands and extension callbacks can do. Users' extensions get the same as the built-in ones.
+
 import type { JsonObject } from "../model/types.js";
 import type { Access, PermissionMode } from "../policy/types.js";
+import { FOR_NEXT_PROMPT } from "../session/chain.js";
 import type { RunResult } from "../shell/results.js";
 import type { TurnResult } from "./events.js";
 
@@ -84,4 +86,9 @@ export interface ToolContext extends Context {
   permit(access: Access): Promise<void>;
   /** Runs a subagent to its end. */
   spawn(options: SubagentOptions): Promise<TurnResult>;
+}
+
+/** A context whose records hold only as long as the next prompt does. */
+export function forNextPrompt(context: Context): Context {
+  return { ...context, record: (name, data) => context.record(FOR_NEXT_PROMPT + name, data) };
 }

@@ -1,5 +1,7 @@
-// What the loop tells its front ends. All of it is plain JSON.
+// What a turn tells its front end, while it runs and when it ends. All of it is plain JSON.
+
 import type { JsonObject, ModelEvent, Reply, Usage } from "../model/types.js";
+import type { CallStatus } from "../session/records.js";
 import type { ToolCall, ToolResult } from "./tool.js";
 
 export type StopReason =
@@ -39,6 +41,32 @@ export interface TurnResult {
   receipt: string[];
 }
 
+/** The result of a turn that never reached the model, apart from `fields`. */
+export function emptyResult(fields: Pick<TurnResult, "stop"> & Partial<TurnResult>): TurnResult {
+  const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+  return {
+    text: "",
+    steps: 0,
+    usage,
+    costUsd: 0,
+    durationMs: 0,
+    apiDurationMs: 0,
+    denials: [],
+    receipt: [],
+    ...fields,
+  };
+}
+
+/** Thrown to end a turn early, with a reason for the user. */
+export class TurnStop extends Error {
+  constructor(
+    readonly stop: StopReason,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
 export type AgentEvent = (
   | ModelEvent
   | { type: "request_started"; purpose: "turn" | "summary" | "search" }
@@ -46,7 +74,8 @@ export type AgentEvent = (
   /** Comes before any question about the call. `label` is its main argument: a path, a command. */
   | { type: "tool_started"; call: ToolCall; label: string }
   | { type: "tool_output"; callId: string; text: string }
-  | { type: "tool_finished"; call: ToolCall; label: string; result: ToolResult }
+  /** The agent always gives `status`. It is optional for programs that build such events themselves. */
+  | { type: "tool_finished"; call: ToolCall; label: string; result: ToolResult; status?: CallStatus }
   /** Text that the user typed during the turn has reached the model. */
   | { type: "steered"; text: string }
   | { type: "compacted"; trigger: "auto" | "manual"; tokensBefore: number; tokensAfter: number; text: string }

@@ -1,8 +1,16 @@
+// The seam for everything optional, and how the agent calls across it.
+import { messageOf } from "../base/errors.js";
+import { unlessAborted } from "../base/time.js";
 import type { JsonObject } from "../model/types.js";
 import type { Access } from "../policy/types.js";
 import type { Context, ToolContext } from "./context.js";
 import type { TurnResult } from "./events.js";
 import type { Tool, ToolCall, ToolResult } from "./tool.js";
+
+/** How long a tool or callback gets to finish after the turn is stopped, so that a stop always stops. */
+export const GRACE_MS = 2000;
+/** The same for the end of a turn or a session, which must still save its work. */
+export const WRAP_UP_MS = 10_000;
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a callback with nothing to say just ends
 type Answer<T> = T | void | Promise<T | void>;
@@ -69,4 +77,64 @@ export interface Extension {
   onTurnEnd?(result: TurnResult, context: Context): Answer<string[]>;
   /** The session ends: "clear" when another takes its place, "exit" when the agent closes. */
   onClose?(reason: "clear" | "exit", context: Context): Answer<never>;
+}
+
+/** A command as built-in extensions and front ends may define it. */
+export interface LoadedCommand extends Command {
+  /** Other names for it at the prompt, in lower case. */
+  aliases?: string[];
+  /** It gives way to any other command of its name, so that a project's skill cannot stand in for /undo. */
+  yields?: boolean;
+  /** It can loosen the policy. A program may pass on other people's text as a prompt, so it does not get this one. */
+  needsPerson?: boolean;
+}
+
+/** What the extensions have loaded, for the start-up line and the Agent SDKs. */
+export interface Inventory {
+  instructionFiles: string[];
+  skills: string[];
+  agents: { name: string; description: string }[];
+  plugins: { name: string; path: string }[];
+  mcpServers: { name: string; status: string }[];
+}
+
+/** An extension as the agent holds it. Only built-in ones have the further members. */
+export interface LoadedExtension extends Extension {
+  commands?: LoadedCommand[];
+  /** The tools that a rule may name, offered or not. */
+  toolNames?: string[];
+  /** Its tools are offered whatever --tools says. Deny rules still hide them. */
+  alwaysOffered?: boolean;
+  /** By command, what to say when that is typed and no extension has it. */
+  hintWhenUnused?: Record<string, string>;
+  /** Those of the named tools that a subagent may have although its parent does not. */
+  lendTools?(names: string[]): Promise<Tool[]>;
+  inventory?(): Partial<Inventory>;
+}
+
+export function inventoryOf<Kind extends keyof Inventory>(
+  extensions: readonly LoadedExtension[],
+  kind: Kind,
+): Inventory[Kind][number][] {
+  return extensions.flatMap((extension): Inventory[Kind][number][] => extension.inventory?.()[kind] ?? []);
+}
+
+/** Calls each extension in order and collects the answers. One that fails is reported and skipped. */
+export async function callEach<T>(
+  extensions: readonly Extension[],
+  context: Context,
+  callback: (extension: Extension) => Answer<T>,
+  graceMs = GRACE_MS,
+): Promise<NonNullable<T>[]> {
+  const answers: NonNullable<T>[] = [];
+  for (const extension of extensions) {
+    try {
+      const answer = await unlessAborted(callback(extension), context.signal, graceMs);
+      if (answer) answers.push(answer);
+    } catch (error) {
+      if (context.signal.aborted) continue;
+      context.notify(`The ${extension.name} extension failed: ${messageOf(error)}`, "warning");
+    }
+  }
+  return answers;
 }

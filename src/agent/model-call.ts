@@ -1,35 +1,43 @@
 // The one way a request is made: checked against the budget, logged, sent, and paid for.
 
 import { messageOf } from "../base/errors.js";
+import { monotonicMs } from "../base/time.js";
 import { requestReply } from "../model/client.js";
-import { costOf } from "../model/models.js";
+import { costOf, requestParams } from "../model/models.js";
 import { VOID_STOPS } from "../model/reply.js";
-import type { Prompt, Reply } from "../model/types.js";
+import type { ModelEvent, Prompt, Reply } from "../model/types.js";
 import type { LogRecord } from "../session/records.js";
 import { requestBody } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
-import { type Conversation, type Turn, TurnStop } from "./turn.js";
+import type { Agent } from "./agent.js";
+import { TurnStop } from "./events.js";
+import type { Turn } from "./turn.js";
 
 export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
-  const { conversation, signal } = turn;
-  const { session, model, params, env, names, idleTimeoutMs, emit } = conversation;
+  const { agent, signal } = turn;
+  const { session, model, settings } = agent;
+  const { env, names } = agent.workspace;
   signal.throwIfAborted();
-  const stop = budgetStop(conversation);
+  const stop = budgetStop(agent);
   if (stop) throw stop;
 
+  const { effort, thinking, idleTimeoutMs } = settings;
+  const params = requestParams(model, { effort, thinking, requireCall: purpose === "turn" && turn.requiresCall });
   const request = session.append({ type: "request", params, purpose, own });
   const body = requestBody(request, session.chain());
-  emit({ type: "request_started", purpose });
-  const startedAt = Date.now();
+  agent.emit({ type: "request_started", purpose });
+  const startedAt = monotonicMs();
   let reply: Reply;
   try {
-    const onEvent: typeof emit = (event) => (purpose === "turn" || event.type === "retry" ? emit(event) : undefined);
+    const onEvent = (event: ModelEvent): void => {
+      if (purpose === "turn" || event.type === "retry") agent.emit(event);
+    };
     reply = await requestReply({ model, body, env, names, signal, idleTimeoutMs, onEvent });
   } catch (error) {
     session.append({ type: "failure", request: request.id, message: messageOf(error) });
     throw error;
   } finally {
-    turn.apiDurationMs += Date.now() - startedAt;
+    turn.apiDurationMs += Math.round(monotonicMs() - startedAt);
   }
 
   const isVoid = VOID_STOPS.includes(reply.stopReason);
@@ -37,12 +45,16 @@ export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpo
   const { content, stopReason } = reply;
   const aside = purpose !== "turn" || isVoid || undefined;
   session.append({ type: "reply", request: request.id, content, stopReason, aside, ...spend });
-  conversation.budget.spentUsd += spend.costUsd ?? 0;
-  conversation.onSpend?.(spend);
+  agent.budget.spentUsd += spend.costUsd ?? 0;
+  agent.startedBy?.parent.session.append({ type: "spend", sessionId: session.id, ...spend });
   return reply;
 }
 
-export function budgetStop({ budget: { limitUsd, spentUsd }, model, names }: Conversation): TurnStop | undefined {
+export function budgetStop({
+  budget: { limitUsd, spentUsd },
+  model,
+  workspace: { names },
+}: Agent): TurnStop | undefined {
   if (limitUsd === undefined) return undefined;
   if (!model.prices) {
     const advice = `Give it "prices" under "models" in your settings, or drop ${names.maxBudgetUsd}.`;

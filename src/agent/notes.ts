@@ -1,10 +1,11 @@
 // What goes to the model on the user's side. Whatever changes is appended, so that earlier messages stay as sent.
+
 import type { InputBlock } from "../model/types.js";
 import { MODE_SUMMARIES } from "../policy/modes.js";
 import type { LogRecord } from "../session/records.js";
+import type { Session } from "../session/session.js";
+import type { Agent } from "./agent.js";
 import type { Context } from "./context.js";
-import { hideKeys } from "./hidden-keys.js";
-import type { Conversation } from "./turn.js";
 
 const PLAN_NOTE = "Plan mode is on: nothing can be changed. Explore, then present a plan and wait.";
 
@@ -22,21 +23,23 @@ export function repeatPlanMode({ mode, note, records }: Context): void {
   if (mode === "plan" && records("mode").at(-1) === mode) note(PLAN_NOTE);
 }
 
-export function deliverNotes(conversation: Conversation): void {
+export function deliverNotes({ session, pending }: Agent): void {
   const wrap = (note: string): InputBlock => ({ type: "text", text: `<system-reminder>\n${note}\n</system-reminder>` });
-  appendUser(conversation, "note", conversation.notes.splice(0).map(wrap));
+  appendUser(session, "note", pending.notes.splice(0).map(wrap));
 }
 
-/** The one door for user-side text, so that no key and nothing blank or ill-formed enters the history. */
-export function appendUser(
-  { session, keys }: Conversation,
-  kind: LogRecord<"user">["kind"],
-  blocks: InputBlock[],
-): void {
+/** What opens a session shares a message with the first request. A small model sees the request only if it is set apart. */
+export function appendOpening(session: Session, texts: string[]): void {
+  if (texts.length === 0) return;
+  const framed = ["<context>\n", ...texts, "\n</context>\n\nThe user's request:\n"];
+  const blocks = framed.map((text): InputBlock => ({ type: "text", text }));
+  appendUser(session, "context", blocks);
+}
+
+/** The API refuses text that is blank or ill-formed, so none may enter the history. */
+export function appendUser(session: Session, kind: LogRecord<"user">["kind"], blocks: InputBlock[]): void {
   const content = blocks
     .filter((block) => block.type !== "text" || block.text.trim() !== "")
-    .map((block) =>
-      block.type === "text" ? { type: block.type, text: hideKeys(block.text, keys).toWellFormed() } : block,
-    );
+    .map((block) => (block.type === "text" ? { type: block.type, text: block.text.toWellFormed() } : block));
   if (content.length > 0) session.append({ type: "user", kind, content });
 }

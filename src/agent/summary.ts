@@ -25,7 +25,7 @@ interface SummaryOptions {
 
 /** Undefined, with a warning, when the model gave no whole summary. */
 export async function writeSummary(turn: Turn, { keepFrom, focus, kept }: SummaryOptions): Promise<string | undefined> {
-  const chain = turn.conversation.session.chain();
+  const chain = turn.agent.session.chain();
   let failure: string;
   try {
     const reply = await askToSummarise(turn, transcript(chain, keepFrom), focus);
@@ -48,7 +48,7 @@ export async function writeSummary(turn: Turn, { keepFrom, focus, kept }: Summar
 /** The conversation goes as one text, because text can be cut anywhere until it fits. */
 async function askToSummarise(turn: Turn, whole: string, focus: string): Promise<Reply> {
   const instruction = focus ? `${INSTRUCTION}\nThe user wants it to focus on: ${focus}` : INSTRUCTION;
-  let room = Math.min(whole.length, Math.floor(turn.conversation.model.contextWindow * 0.6 * CHARACTERS_PER_TOKEN));
+  let room = Math.min(whole.length, Math.floor(turn.agent.model.contextWindow * 0.6 * CHARACTERS_PER_TOKEN));
   for (let halvings = 0; ; halvings++, room >>= 1) {
     const text = `<transcript>\n${cutMiddle(whole, room)}\n</transcript>\n\n${instruction}`.toWellFormed();
     try {

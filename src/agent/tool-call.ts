@@ -1,140 +1,223 @@
-// The one path of every call: find, validate, before-tool callbacks, permit, run, after-tool callbacks, cap.
-
+// The one path of every tool call: find, validate, before-tool callbacks, permit, run, after-tool callbacks, cap, record.
 import { messageOf, ToolError } from "../base/errors.js";
 import { cutMiddle } from "../base/text.js";
-import { describeIssues } from "../files/config-file.js";
-import type { JsonObject } from "../model/types.js";
+import { createQueue, monotonicMs, unlessAborted } from "../base/time.js";
+import { absolutePath, realPath } from "../files/paths.js";
+import type { InputBlock, JsonObject, Reply } from "../model/types.js";
 import { sameTool } from "../policy/rules.js";
-import { fire, withGrace } from "./callbacks.js";
-import type { ToolContext } from "./context.js";
-import type { CheckedCall, ToolDecision } from "./extension.js";
-import { hideKeys, refuseMarkers, withoutKeys } from "./hidden-keys.js";
-import { type Attempt, permit } from "./permit.js";
+import type { CallStatus } from "../session/records.js";
+import type { Approval, ToolContext } from "./context.js";
+import { type CheckedCall, callEach, GRACE_MS, type ToolDecision } from "./extension.js";
 import type { Tool, ToolCall, ToolResult } from "./tool.js";
+import { labelOf, readInput } from "./tool-input.js";
 import type { Turn } from "./turn.js";
 
+/** The most calls that run at once. A subagent counts as one, and runs its own calls one by one. */
+const MAX_CONCURRENT_CALLS = 4;
 const DEFAULT_MAX_CHARACTERS = 10_000;
 /** A tool that cuts its own output to the cap needs a little more, to say so. */
 const REMARK_CHARACTERS = 1500;
-const STRICTNESS = [undefined, "allow", "ask", "deny"];
+const DECISIONS_BY_STRICTNESS = [undefined, "allow", "ask", "deny"];
 
 export interface Outcome {
   call: ToolCall;
-  label: string;
+  status: CallStatus;
   result: ToolResult;
-  keep?: boolean;
+  durationMs: number;
 }
 
-export function findTool(tools: Tool[], name: string): Tool | undefined {
-  return tools.find((tool) => tool.name === name) ?? tools.find((tool) => sameTool(tool.name, name));
+/** A valid call on its way to being run. */
+interface PreparedCall {
+  tool: Tool;
+  call: CheckedCall;
+  label: string;
+  context: ToolContext;
 }
 
-/** Always gives a result, whatever goes wrong. With a `refusal`, that is the result and nothing runs. */
-export async function runCall(turn: Turn, tools: Tool[], call: ToolCall, refusal?: string): Promise<Outcome> {
-  const { emit, model, keys } = turn.conversation;
-  const tool = findTool(tools, call.name);
+/** Thrown for a call that does not run. The message becomes its result. */
+class NotRun extends ToolError {
+  constructor(
+    readonly status: "invalid" | "denied" | "skipped",
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function callsOf(reply: Reply): ToolCall[] {
+  return reply.content.flatMap((block) =>
+    block.type === "tool_use" ? [{ id: block.id, name: block.name, input: block.input }] : [],
+  );
+}
+
+/** Answers every call of a reply, in order. Neighbouring calls of concurrent tools overlap. With `skipReason`, none runs. */
+export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string): Promise<Outcome[]> {
+  const tools = await turn.agent.tools();
+  const inSlot = createQueue(turn.context.subagent ? 1 : MAX_CONCURRENT_CALLS);
+  const outcomes: Promise<Outcome>[] = [];
+  for (const call of callsOf(reply)) {
+    const tool = tools.find(({ name }) => name === call.name) ?? tools.find(({ name }) => sameTool(name, call.name));
+    const attempt = async (maxCharacters: number): Promise<ToolResult> => {
+      const badJson = reply.invalidCalls?.[call.id];
+      if (turn.signal.aborted) throw new NotRun("skipped", "Interrupted: this call was not run.");
+      if (skipReason) throw new NotRun("skipped", skipReason);
+      if (badJson) throw new NotRun("invalid", `The input was not valid JSON: ${badJson}`);
+      if (!tool) {
+        const names = tools.map(({ name }) => name).join(", ");
+        throw new NotRun("invalid", `There is no tool named ${call.name}. The tools are: ${names}.`);
+      }
+      return runPrepared(turn, await prepare(turn, tool, call, maxCharacters));
+    };
+    if (!tool?.concurrent) await Promise.all(outcomes);
+    outcomes.push(inSlot(() => answerCall(turn, call, tool, attempt)));
+    if (!tool?.concurrent) await outcomes.at(-1);
+  }
+  return Promise.all(outcomes);
+}
+
+/** Whatever `attempt` gives or throws becomes the call's result: masked, capped, announced and recorded. */
+async function answerCall(
+  turn: Turn,
+  call: ToolCall,
+  tool: Tool | undefined,
+  attempt: (maxCharacters: number) => Promise<ToolResult>,
+): Promise<Outcome> {
+  const { agent } = turn;
   const label = labelOf(tool, call.input);
   // Half as many characters as the window has tokens is about a seventh of it.
-  const maxCharacters = Math.min(tool?.maxCharacters ?? DEFAULT_MAX_CHARACTERS, Math.floor(model.contextWindow / 2));
-  emit({ type: "tool_started", call, label });
+  const windowShare = Math.floor(agent.model.contextWindow / 2);
+  const maxCharacters = Math.min(tool?.maxCharacters ?? DEFAULT_MAX_CHARACTERS, windowShare);
+  const startedAt = monotonicMs();
+  agent.emit({ type: "tool_started", call, label });
+
   let result: ToolResult;
+  let status: CallStatus;
   try {
-    turn.signal.throwIfAborted();
-    if (refusal) throw new ToolError(refusal);
-    if (!tool)
-      throw new ToolError(
-        `There is no tool named ${call.name}. The tools are: ${tools.map((t) => t.name).join(", ")}.`,
-      );
-    result = await runPermitted(turn, await admit(turn, tool, { ...call, name: tool.name }, maxCharacters));
+    result = await attempt(maxCharacters);
+    const failure = turn.signal.aborted ? "interrupted" : "failed";
+    status = result.isError ? failure : "ok";
   } catch (error) {
-    const stopped = turn.signal.aborted && !(error instanceof ToolError);
-    result = stopped ? { text: "Interrupted: this call was not run.", isError: true } : failure(turn, call, error);
+    result = errorResult(turn, call, error, "Interrupted: this call was not run.");
+    const failure = turn.signal.aborted ? "skipped" : "failed";
+    status = error instanceof NotRun ? error.status : failure;
   }
-  result = withoutKeys(result, keys);
+  result = { ...agent.workspace.secrets.hide(result) };
   result.text = cutMiddle(result.text, maxCharacters + REMARK_CHARACTERS).toWellFormed();
-  emit({ type: "tool_finished", call, label, result });
-  return { call, label, result, keep: tool?.keepOutput };
+  agent.emit({ type: "tool_finished", call, label, result, status });
+
+  const isError = result.isError ?? false;
+  const text: InputBlock = { type: "text", text: result.text.trim() ? result.text : "(no output)" };
+  // The API takes no image in an error.
+  const content = isError ? [text] : [text, ...(result.images ?? [])];
+  const details = result.details && { ...result.details, response: undefined };
+  const keep = tool?.keepOutput;
+  agent.session.append({ type: "result", callId: call.id, content, isError, status, label, details, keep });
+  return { call, status, result, durationMs: monotonicMs() - startedAt };
 }
 
 /** Everything before the run. Whoever changes the input, it is validated and judged again. */
-async function admit(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: number): Promise<Attempt> {
-  const { conversation, signal } = turn;
-  const context: ToolContext = {
-    ...turn.context,
-    ...conversation.toolHelpers(turn, asked.id),
-    get mode() {
-      return conversation.policy.mode;
-    },
+async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: number): Promise<PreparedCall> {
+  const { agent, signal } = turn;
+  const { places, policy, secrets, shell } = agent.workspace;
+  const context: ToolContext = Object.assign(agent.context(signal), {
     callId: asked.id,
     maxCharacters,
-    progress: (text) =>
-      conversation.emit({ type: "tool_output", callId: asked.id, text: hideKeys(text, conversation.keys) }),
-    permit: async (access) => void (await permit(turn, { ...attempt, access: [access] })),
-  };
-  const check = async (input: JsonObject): Promise<Attempt> => {
-    const parsed = await tool.input.safeParseAsync(input);
-    if (!parsed.success) throw new ToolError(`Invalid input for ${tool.name}: ${describeIssues(parsed.error)}`);
-    refuseMarkers(input, conversation.keys);
-    const access = (await tool.access?.(parsed.data, context)) ?? [];
-    return { tool, call: { ...asked, input: parsed.data }, label: labelOf(tool, input), access, context };
-  };
+    resolvePath: (path) => realPath(absolutePath(shell.hostPath(path), places.cwd, places.userHome)),
+    progress: (text) => agent.emit({ type: "tool_output", callId: asked.id, text: secrets.hide(text) }),
+    permit: async (access) => void (await permit(turn, { ...prepared, call: { ...prepared.call, access: [access] } })),
+    spawn: (options) => agent.spawn(turn, asked.id, options),
+  } satisfies Partial<ToolContext>);
 
-  let attempt = await check(asked.input);
+  async function validate(given: JsonObject): Promise<PreparedCall> {
+    const { input, fault } = await readInput(tool, given, secrets);
+    if (!input) throw new NotRun("invalid", fault);
+    const access = (await tool.access?.(input, context)) ?? [];
+    return { tool, call: { id: asked.id, name: tool.name, input, access }, label: labelOf(tool, given), context };
+  }
+
+  let prepared = await validate(asked.input);
   let strictest: ToolDecision = {};
-  // Not through `fire`: a guard that fails must stop the call.
-  for (const extension of conversation.extensions) {
-    const answer = await withGrace(extension.beforeTool?.(checked(attempt), context), signal);
-    if (answer?.input) attempt = await check(answer.input);
-    if (answer && STRICTNESS.indexOf(answer.decision) > STRICTNESS.indexOf(strictest.decision)) strictest = answer;
+  const strictness = ({ decision }: ToolDecision): number => DECISIONS_BY_STRICTNESS.indexOf(decision);
+  // Not through `callEach`, which skips an extension that fails: a guard that fails must stop the call.
+  for (const extension of agent.extensions) {
+    const answer = await unlessAborted(extension.beforeTool?.(prepared.call, context), signal, GRACE_MS);
+    if (answer?.input) prepared = await validate(answer.input);
+    if (answer && strictness(answer) > strictness(strictest)) strictest = answer;
   }
   signal.throwIfAborted();
-  const { input } = await permit(turn, attempt, strictest);
-  if (!input) return attempt;
-  attempt = await check(input);
-  const verdict = await conversation.policy.judge(tool.name, attempt.access);
-  if (verdict.decision === "deny") await permit(turn, attempt, verdict);
-  return attempt;
+
+  const approval = await permit(turn, prepared, strictest);
+  if (!approval.input) return prepared;
+  // The host changed the input as it approved. That needs no second question, but deny rules still hold.
+  prepared = await validate(approval.input);
+  const verdict = await policy.judge(tool.name, prepared.call.access);
+  if (verdict.decision === "deny") await permit(turn, prepared, verdict);
+  return prepared;
 }
 
-async function runPermitted(turn: Turn, attempt: Attempt): Promise<ToolResult> {
-  const { tool, context } = attempt;
-  const { extensions } = turn.conversation;
-  const call = checked(attempt);
-  await fire(extensions, context, (extension) => extension.onToolRun?.(call, context));
+/** Has the policy judge a call, and the host where the policy asks. A denial is thrown, and noted in the turn. */
+async function permit(
+  turn: Turn,
+  { tool, call, label, context }: PreparedCall,
+  callbacks: ToolDecision = {},
+): Promise<Approval & { allow: true }> {
+  const { host, workspace } = turn.agent;
+  const { policy } = workspace;
+  function denial(reason: string): NotRun {
+    turn.denials.push({ tool: tool.name, callId: call.id, input: call.input, reason });
+    return new NotRun("denied", reason);
+  }
+
+  if (callbacks.decision === "deny") throw denial(callbacks.reason || "A hook denied this call.");
+  const isConfinedAllow = callbacks.decision === "allow" && callbacks.confined;
+  const verdict = await policy.judge(tool.name, call.access, isConfinedAllow ? "confined" : callbacks.decision);
+  if (verdict.decision === "allow") return { allow: true };
+  if (verdict.decision === "deny") throw denial(`Denied: ${sentence(verdict.reason)}`);
+
+  const callbacksReason = callbacks.decision === "ask" && callbacks.reason;
+  const reason = callbacksReason ? `${sentence(callbacksReason)} (${verdict.reason})` : verdict.reason;
+  if (!host.approve) throw denial(`Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
+
+  const preview = await tool.preview?.(call.input, context);
+  const always = verdict.always?.description;
+  const request = { callId: call.id, tool: tool.name, input: call.input, label, reason, preview, always };
+  const approval = await unlessAborted(host.approve(request, turn.signal), turn.signal);
+  turn.signal.throwIfAborted();
+  if (!approval.allow) {
+    if (approval.interrupt) turn.stop(approval.message || "The call was denied, and the turn stopped.");
+    throw denial(approval.message || "The user denied this call.");
+  }
+  if (approval.always && verdict.always) await policy.grant(verdict.always);
+  return approval;
+}
+
+/** Runs the tool between the extensions' callbacks. From here on, a failure is a result and is not thrown. */
+async function runPrepared(turn: Turn, { tool, call, context }: PreparedCall): Promise<ToolResult> {
+  const { extensions } = turn.agent;
+  await callEach(extensions, context, (extension) => extension.onToolRun?.(call, context));
   let result: ToolResult;
   try {
     turn.signal.throwIfAborted();
-    const output = await withGrace(tool.run(call.input, context), turn.signal);
+    const output = await unlessAborted(tool.run(call.input, context), turn.signal, GRACE_MS);
     result = typeof output === "string" ? { text: output } : output;
     if (typeof result?.text !== "string") throw new TypeError("it returned neither a string nor { text }");
   } catch (error) {
-    const stopped = turn.signal.aborted && !(error instanceof ToolError);
-    result = stopped
-      ? { text: "Interrupted: this call may be partly done.", isError: true }
-      : failure(turn, call, error);
+    result = errorResult(turn, call, error, "Interrupted: this call may be partly done.");
   }
-  await fire(extensions, context, async (extension) => {
+  await callEach(extensions, context, async (extension) => {
     const replaced = await extension.afterTool?.(call, result, context);
     if (typeof replaced?.text === "string") result = replaced;
   });
   return result;
 }
 
-function checked({ call, access }: Attempt): CheckedCall {
-  return { ...call, access };
-}
-
-function labelOf(tool: Tool | undefined, input: JsonObject): string {
-  try {
-    if (tool?.label) return String(tool.label(tool.input.parse(input)));
-  } catch {
-    // Invalid input gets its own result; the line shows what there is.
-  }
-  return Object.values(input).find((value) => typeof value === "string") ?? "";
-}
-
-function failure(turn: Turn, call: ToolCall, error: unknown): ToolResult {
+function errorResult({ context, signal }: Turn, call: ToolCall, error: unknown, ifInterrupted: string): ToolResult {
+  if (signal.aborted && !(error instanceof ToolError)) return { text: ifInterrupted, isError: true };
   const isBug = [TypeError, RangeError, ReferenceError].some((kind) => error instanceof kind && !("code" in error));
-  if (isBug) turn.context.notify(`The ${call.name} tool has a bug: ${messageOf(error)}`, "warning");
+  if (isBug) context.notify(`The ${call.name} tool has a bug: ${messageOf(error)}`, "warning");
   return { text: messageOf(error), isError: true };
+}
+
+function sentence(text: string): string {
+  return /[.!?]$/.test(text) ? text : `${text}.`;
 }

@@ -1,15 +1,18 @@
 // Some servers, Ollama among them, drop the start of a prompt that does not fit and report no error.
+
 import type { Session } from "../session/session.js";
 import { blockTokens, recordTokens } from "../session/size.js";
 import { formatTokens, promptTokens } from "../session/spend.js";
-import type { Conversation } from "./turn.js";
+import type { Agent } from "./agent.js";
 
 /** Less growth than this could be an error of the estimate, and no real window is as small. */
 const MIN_TOKENS = 1000;
 
 const warned = new WeakSet<Session>();
 
-export function watchForTruncation({ session, model, names, emit }: Conversation): void {
+export function watchForTruncation(agent: Agent): void {
+  const { session, model } = agent;
+  const { names } = agent.workspace;
   if (model.official || warned.has(session)) return;
   const chain = session.chain();
   const last = chain.at(-1);
@@ -28,7 +31,7 @@ export function watchForTruncation({ session, model, names, emit }: Conversation
     if (record.type === "reply" && added > MIN_TOKENS) break;
   }
   warned.add(session);
-  emit({
+  agent.emit({
     type: "notice",
     level: "warning",
     text:

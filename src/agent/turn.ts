@@ -1,85 +1,248 @@
-import type { OptionNames } from "../base/option-names.js";
-import type { Env } from "../files/places.js";
-import type { Model, RequestParams } from "../model/types.js";
-import type { Policy } from "../policy/policy.js";
-import type { Spend } from "../session/records.js";
-import type { Session } from "../session/session.js";
-import type { Approval, ApprovalRequest, Context, ToolContext } from "./context.js";
-import type { AgentEvent, Denial, StopReason } from "./events.js";
-import type { Extension } from "./extension.js";
-import type { Tool } from "./tool.js";
+// A turn, from the arrival of a prompt to its receipt. It prints nothing; front ends listen to its events.
 
-/** What lasts from one turn to the next, for the main agent or for a subagent. setup/ makes it. */
-export interface Conversation {
-  readonly session: Session;
-  readonly extensions: readonly Extension[];
-  readonly policy: Policy;
-  readonly env: Env;
-  readonly names: OptionNames;
-  readonly model: Model;
-  /** The values of the API keys, which tools' results must not pass on. */
-  readonly keys: string[];
-  readonly params: RequestParams;
-  readonly systemPrompt: string;
-  readonly maxSteps: number;
-  readonly autoCompact: boolean;
-  readonly idleTimeoutMs: number;
-  /** Shared with subagents. */
-  readonly budget: { limitUsd?: number; spentUsd: number };
-  /** Notes and typed text that wait for the next request. */
-  readonly notes: string[];
-  readonly steering: string[];
-  /** The same list every time, until `reloadTools`. */
-  tools(): Promise<Tool[]>;
-  reloadTools(): void;
-  emit(event: AgentEvent): void;
-  approve?(request: ApprovalRequest, signal: AbortSignal): Promise<Approval>;
-  onSpend?(spend: Spend): void;
-  context(signal: AbortSignal): Context;
-  /** The parts of a tool's context that reach beyond the loop. */
-  toolHelpers(turn: Turn, callId: string): Pick<ToolContext, "resolvePath" | "spawn">;
-}
+import { setMaxListeners } from "node:events";
+import { messageOf, UserError } from "../base/errors.js";
+import { count } from "../base/text.js";
+import { monotonicMs } from "../base/time.js";
+import { ModelError } from "../model/errors.js";
+import { CUT_STOPS } from "../model/reply.js";
+import type { InputBlock, Reply } from "../model/types.js";
+import { lastOfType, ofType, textOf } from "../session/chain.js";
+import { totalSpend } from "../session/spend.js";
+import type { Agent } from "./agent.js";
+import { relieveOverflow } from "./compaction.js";
+import type { Context } from "./context.js";
+import { type Denial, emptyResult, type TurnResult, TurnStop } from "./events.js";
+import { callEach, WRAP_UP_MS } from "./extension.js";
+import { budgetStop } from "./model-call.js";
+import { appendOpening, appendUser, deliverNotes } from "./notes.js";
+import { mayOffer } from "./offered-tools.js";
+import { nextReply } from "./request.js";
+import { StallWatch } from "./stalls.js";
+import { answerCalls, callsOf } from "./tool-call.js";
 
-/** One prompt and all that follows from it. */
+/** The stop reasons of a reply that the model ended by itself. */
+const FINISHED = ["end_turn", "stop_sequence", "tool_use"];
+const MAX_CONTINUATIONS = 3;
+const MAX_RESUMES = 8;
+const CUT_NOTE =
+  "Your reply was cut off at the output limit, and none of its tool calls was run. Go on from where it stopped, " +
+  "in smaller parts: write a long file as a short Write followed by several Edits.";
+
+/** The state of one prompt and all that follows from it. */
 export interface Turn {
-  readonly conversation: Conversation;
+  readonly agent: Agent;
   readonly context: Context;
+  /** Fires when the front end interrupts, the agent closes, or `stop` is called. */
   readonly signal: AbortSignal;
-  /** Ends the turn as an interrupt does. */
+  /** Ends the turn as an interrupt does, with a reason for the user. */
   stop(reason: string): void;
+  /** They run however the turn ends, for instance to take back a permission that was granted for it. */
+  readonly cleanUps: (() => void)[];
   readonly denials: Denial[];
-  /** How often each call has failed since the last one that worked. */
-  readonly failures: Map<string, number>;
+  /** The replies so far, and the text of the last. */
   steps: number;
   text: string;
   apiDurationMs: number;
   /** Summaries in a row that did not relieve the window. */
   futileSummaries: number;
+  /** The next request makes the model call a tool. */
+  requiresCall: boolean;
 }
 
-/** Thrown to end a turn early, with a reason for the user. */
-export class TurnStop extends Error {
-  constructor(
-    readonly stop: StopReason,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-export function newTurn(conversation: Conversation, ...signals: (AbortSignal | undefined)[]): Turn {
+export function newTurn(agent: Agent, ...signals: (AbortSignal | undefined)[]): Turn {
   const stopper = new AbortController();
   const signal = AbortSignal.any([stopper.signal, ...signals.filter((other) => other !== undefined)]);
+  // Each call that runs listens to the signal several times, which Node would take for a leak.
+  setMaxListeners(100, signal);
   return {
-    conversation,
-    context: conversation.context(signal),
+    agent,
+    context: agent.context(signal),
     signal,
     stop: (reason) => stopper.abort(new TurnStop("interrupted", reason)),
+    cleanUps: [],
     denials: [],
-    failures: new Map(),
     steps: 0,
     text: "",
     apiDurationMs: 0,
     futileSummaries: 0,
+    requiresCall: false,
   };
+}
+
+/** The whole life of a turn. Whatever goes wrong is in the result, and the session can go on. */
+export async function runTurn(turn: Turn, request: string | InputBlock[]): Promise<TurnResult> {
+  const { agent, context } = turn;
+  const { session } = agent;
+  const prompt: InputBlock[] = typeof request === "string" ? [{ type: "text", text: request }] : request;
+  const startedAt = monotonicMs();
+  const firstRecord = session.records.length;
+  /** Set once the prompt is in the log. */
+  let headBeforePrompt: number | undefined;
+  let failure: unknown;
+
+  try {
+    await startSession(turn);
+    await checkPrompt(turn, prompt);
+    headBeforePrompt = session.head;
+    appendUser(session, "prompt", prompt);
+    session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name });
+    await takeSteps(turn);
+  } catch (error) {
+    failure = error;
+    if (headBeforePrompt !== undefined && wouldFailEveryRequest(turn, error)) session.moveHead(headBeforePrompt);
+  }
+
+  const result: TurnResult = {
+    ...resultOf(turn, failure),
+    ...totalSpend(session.records.slice(firstRecord)),
+    durationMs: Math.round(monotonicMs() - startedAt),
+  };
+  const wasRecorded = headBeforePrompt !== undefined;
+  if (wasRecorded && result.stop === "interrupted") context.note("The user stopped your last turn before it was done.");
+  const receipt = await callEach(
+    agent.sessionExtensions,
+    context,
+    (extension) => extension.onTurnEnd?.(result, context),
+    WRAP_UP_MS,
+  );
+  if (wasRecorded) {
+    session.setStatus({ unfinished: result.stop !== "done" });
+    session.sync();
+  }
+  return { ...result, receipt: receipt.flat() };
+}
+
+/** Before a session's first turn, tells the extensions. In a new session their texts open the first message. */
+async function startSession({ agent, context, signal }: Turn): Promise<void> {
+  const { session, sessionSource } = agent;
+  if (!sessionSource) return;
+  const isNew = ofType(session.chain(), "user").length === 0;
+  const source = isNew && sessionSource !== "clear" ? "startup" : sessionSource;
+  const texts = await callEach(agent.extensions, context, (extension) => extension.onSessionStart?.(source, context));
+  signal.throwIfAborted();
+  agent.sessionSource = undefined;
+  if (isNew) appendOpening(session, texts.map(String));
+  else texts.forEach(context.note);
+}
+
+/** Lets the extensions refuse the prompt. Notes from before it go ahead of it; those that it causes follow it. */
+async function checkPrompt({ agent, context }: Turn, prompt: InputBlock[]): Promise<void> {
+  const text = textOf(prompt);
+  const isOnlyText = prompt.every((block) => block.type === "text");
+  if (isOnlyText && !text.trim()) throw new UserError("The prompt is empty. Say what to do.");
+  await requireSandbox(agent);
+  deliverNotes(agent);
+  const [refusal] = await callEach(agent.sessionExtensions, context, (each) => each.onPrompt?.(text, context));
+  if (!refusal) return;
+  agent.pending.notes.length = 0;
+  throw new TurnStop("blocked", refusal.block);
+}
+
+/** With nobody to ask, an `auto` run without a sandbox would have every command denied. Better to say so at once. */
+async function requireSandbox(agent: Agent): Promise<void> {
+  const { policy, shell, names } = agent.workspace;
+  if (agent.host.attended || agent.host.approve || !mayOffer(agent, "Bash")) return;
+  if (policy.mode !== "auto" || policy.allowsSomeCommand() || (await shell.sandbox()).tier !== "none") return;
+  throw new UserError(
+    "No sandbox works here, so no command could run. Install bubblewrap (`minicoder doctor` has the fix), " +
+      `or pass ${names.sandbox} to run commands unconfined.`,
+  );
+}
+
+/** The loop: ask the model, answer its calls, and repeat until it has no more. */
+async function takeSteps(turn: Turn): Promise<void> {
+  const { agent, context, signal } = turn;
+  const stalls = new StallWatch(turn);
+  let continuations = 0;
+  let resumes = 0;
+
+  while (turn.steps < agent.settings.maxSteps) {
+    const reply = await nextReply(turn);
+    turn.steps++;
+    turn.requiresCall = false;
+    turn.text = (continuations > 0 ? turn.text : "") + textOf(reply.content);
+    agent.emit({ type: "reply", model: agent.model.id, reply });
+    signal.throwIfAborted();
+
+    if (!FINISHED.includes(reply.stopReason)) {
+      await answerCalls(turn, reply, `Not run: the reply was cut off (${reply.stopReason}).`);
+      continuations++;
+      await prepareToContinue(turn, reply, continuations);
+      continue;
+    }
+    continuations = 0;
+
+    if (callsOf(reply).length > 0) {
+      const overBudget = budgetStop(agent);
+      const outcomes = await answerCalls(turn, reply, overBudget && "Not run: the budget was reached.");
+      signal.throwIfAborted();
+      if (overBudget) throw overBudget;
+      if (outcomes.some(({ result }) => result.endsTurn)) return;
+      stalls.countRepeats(outcomes);
+      continue;
+    }
+
+    if (await stalls.asksAgain()) continue;
+    const event = { text: turn.text, resumed: resumes > 0 };
+    const objections = await callEach(agent.extensions, context, (extension) => extension.onStop?.(event, context));
+    signal.throwIfAborted();
+    if (objections.length === 0) {
+      if (!turn.text.trim() && !context.subagent) context.notify("The model ended its turn without an answer.");
+      return;
+    }
+    resumes++;
+    if (resumes > MAX_RESUMES) {
+      context.notify(`The agent was sent back to work ${MAX_RESUMES} times; the turn ends here.`, "warning");
+      return;
+    }
+    for (const { resume } of objections) context.note(resume);
+  }
+  const limit = `${count(agent.settings.maxSteps, "turn")} (${agent.workspace.names.maxTurns})`;
+  throw new TurnStop("max_turns", `Reached the limit of ${limit}. Raise it, or resume the session to go on.`);
+}
+
+/** For a reply that did not end by itself: makes the next request fit to go on, or ends the turn with the reason. */
+async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply, times: number): Promise<void> {
+  if (stopReason === "refusal") {
+    const why = explanation ? ` (${explanation})` : "";
+    const undo = turn.steps > 1 ? "/undo takes the turn back. " : "";
+    const advice = `${undo}Rephrase the request, or try another model with /model.`;
+    throw new TurnStop("error", `The model refused this request${why}. ${advice}`);
+  }
+  if (stopReason !== "pause_turn" && !CUT_STOPS.includes(stopReason)) {
+    const message = `The model stopped early (${stopReason}), and nothing in that reply was run. Ask again.`;
+    throw new TurnStop("error", message);
+  }
+  if (times > MAX_CONTINUATIONS) {
+    const message = `The reply was cut off ${times} times in a row (${stopReason}). Ask for the work in smaller parts.`;
+    throw new TurnStop("error", message);
+  }
+  if (stopReason === "pause_turn") return;
+  turn.context.notify(`The reply was cut off (${stopReason}); asking the model to go on.`);
+  turn.context.note(CUT_NOTE);
+  if (stopReason === "max_tokens") return;
+  const overflow = new ModelError("The reply ran into the end of the context window.", "overflow");
+  await relieveOverflow(turn, overflow, times - 1);
+}
+
+/** A prompt that cannot fit, or that the model refuses outright, must leave the history. */
+function wouldFailEveryRequest({ agent, steps }: Turn, error: unknown): boolean {
+  if (steps === 0) return error instanceof ModelError && error.fault === "overflow";
+  return steps === 1 && lastOfType(agent.session.chain(), "reply")?.stopReason === "refusal";
+}
+
+/** The result of a turn that ended with `failure`, or without one. */
+export function resultOf({ text, steps, apiDurationMs, denials, signal }: Turn, failure: unknown): TurnResult {
+  const ended = (ending: Pick<TurnResult, "stop" | "error" | "apiFailure">): TurnResult =>
+    emptyResult({ ...ending, text, steps, apiDurationMs, denials });
+  const cause: unknown = signal.aborted ? signal.reason : failure;
+  if (cause instanceof TurnStop) return ended({ stop: cause.stop, error: cause.message });
+  if (signal.aborted) return ended({ stop: "interrupted", error: "Interrupted." });
+  if (cause === undefined) return ended({ stop: "done" });
+  if (cause instanceof ModelError) {
+    return ended({ stop: "error", error: cause.message, apiFailure: { status: cause.status } });
+  }
+  const advice = cause instanceof UserError ? "" : " (an unexpected error; the session is saved, so you can try again)";
+  return ended({ stop: "error", error: messageOf(cause) + advice });
 }

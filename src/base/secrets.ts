@@ -46,7 +46,11 @@ export class Secrets {
 
   /** Masks the keys in a text, or in every text of JSON data. What holds no key is returned as it is, not copied. */
   hide<T>(data: T): T {
-    return mapTexts(data, (text) => this.#values.reduce((rest, key) => rest.replaceAll(key, markerOf(key)), text));
+    const json = JSON.stringify(data) ?? "";
+    if (!this.#values.some((key) => json.includes(JSON.stringify(key).slice(1, -1)))) return data;
+    const mask = (text: string): string =>
+      this.#values.reduce((rest, key) => rest.replaceAll(key, markerOf(key)), text);
+    return JSON.parse(json, (_, value: unknown) => (typeof value === "string" ? mask(value) : value));
   }
 
   /** The marker in `text` that stands for a key, if there is one. */
@@ -57,15 +61,6 @@ export class Secrets {
 
 function markerOf(key: string): string {
   return `[a key of ${key.length} characters, hidden by minicoder]`;
-}
-
-function mapTexts<T>(data: T, change: (text: string) => string): T {
-  if (typeof data === "string") return change(data) as T;
-  if (typeof data !== "object" || data === null) return data;
-  const before = Object.entries(data);
-  const after = before.map(([name, value]) => [name, mapTexts(value, change)]);
-  if (after.every(([, value], index) => Object.is(value, before[index]?.[1]))) return data;
-  return (Array.isArray(data) ? after.map(([, value]) => value) : Object.fromEntries(after)) as T;
 }
 
 /** Overwrites keys in a stream of bytes, also a key that is split between two chunks. */

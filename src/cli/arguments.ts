@@ -1,9 +1,11 @@
 // From the command line to what should run.
+
 import { existsSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import type { RunOptions } from "../config/options.js";
+import { readConfigText } from "../files/config-file.js";
 import type { PrintOptions } from "../frontends/print/print.js";
 import { parseMode } from "../policy/modes.js";
 import { splitRules } from "../policy/rules.js";
@@ -17,7 +19,7 @@ export type Invocation = { options: RunOptions } & (
 );
 
 /** Exits after --help, --version or a flag that it does not know. */
-export async function readArguments(argv: string[]): Promise<Invocation> {
+export function readArguments(argv: string[]): Invocation {
   const program = defineProgram().configureOutput({ outputError: (text, write) => write(explain(text)) });
   const words = program.parse(joinDashedPrompt(argv), { from: "user" }).args;
   const flags = program.opts<Flags>();
@@ -36,14 +38,14 @@ export async function readArguments(argv: string[]): Promise<Invocation> {
     const { dir, prompt } = dirAndPrompt(words, flags.print);
     const speaksJson = flags.inputFormat === "stream-json" || flags.outputFormat === "stream-json";
     const fallbackMode = speaksJson || flags.allowedTools ? "manual" : undefined;
-    return { kind, options: { ...(await runOptions(dir, flags)), fallbackMode }, print: printOptions(prompt, flags) };
+    return { kind, options: { ...runOptions(dir, flags), fallbackMode }, print: printOptions(prompt, flags) };
   }
-  if (!kind) return { kind: "repl", options: await runOptions(replDir(words, flags), flags) };
+  if (!kind) return { kind: "repl", options: runOptions(replDir(words, flags), flags) };
   if (words.length > 2)
     throw new UserError(`minicoder ${kind} takes one argument at most. minicoder --help shows how.`);
-  if (kind !== "inspect") return { kind, options: await runOptions(second, flags), timeoutSeconds: flags.timeout };
+  if (kind !== "inspect") return { kind, options: runOptions(second, flags), timeoutSeconds: flags.timeout };
   const isDir = isPathOfFolder(second);
-  const options = await runOptions(isDir ? second : undefined, flags);
+  const options = runOptions(isDir ? second : undefined, flags);
   return { kind, options, session: isDir ? undefined : second, json: flags.json, out: flags.out };
 }
 
@@ -103,7 +105,7 @@ function isPathOfFolder(text: string | undefined): boolean {
   return text !== undefined && looksLikePath(text) && isFolder(text);
 }
 
-async function runOptions(dir: string | undefined, flags: Flags): Promise<RunOptions> {
+function runOptions(dir: string | undefined, flags: Flags): RunOptions {
   const mode = flags.dangerouslySkipPermissions ? "bypassPermissions" : flags.permissionMode;
   // A flag that was not given must leave the setting in force.
   const unlessOn = (flag: boolean): false | undefined => (flag ? undefined : false);
@@ -119,8 +121,8 @@ async function runOptions(dir: string | undefined, flags: Flags): Promise<RunOpt
     idleTimeoutSeconds: flags.idleTimeout,
     maxTurns: flags.maxTurns,
     maxBudgetUsd: flags.maxBudgetUsd,
-    systemPrompt: (await readPromptFile(flags.systemPromptFile)) ?? flags.systemPrompt,
-    appendSystemPrompt: (await readPromptFile(flags.appendSystemPromptFile)) ?? flags.appendSystemPrompt,
+    systemPrompt: readPromptFile(flags.systemPromptFile) ?? flags.systemPrompt,
+    appendSystemPrompt: readPromptFile(flags.appendSystemPromptFile) ?? flags.appendSystemPrompt,
     permissionMode: mode === undefined ? undefined : parseMode(mode),
     allowedTools: flags.allowedTools?.flatMap(splitRules),
     disallowedTools: flags.disallowedTools?.flatMap(splitRules),
@@ -146,9 +148,9 @@ async function runOptions(dir: string | undefined, flags: Flags): Promise<RunOpt
   };
 }
 
-async function readPromptFile(path: string | undefined): Promise<string | undefined> {
+function readPromptFile(path: string | undefined): string | undefined {
   if (path === undefined) return undefined;
-  const text = (await import("../files/config-file.js")).readConfigText(path);
+  const text = readConfigText(path);
   if (text === undefined)
     throw new UserError(`There is no file ${path} to take the system prompt from. Check the path.`);
   return text;

@@ -1,11 +1,14 @@
 // `minicoder doctor`: one line for each check, and the fix under each fault.
-import { accessSync, constants, mkdirSync, readFileSync } from "node:fs";
+
+import { accessSync, constants, mkdirSync, readFileSync, statSync } from "node:fs";
 import chalk from "chalk";
-import { makeParts, type Parts } from "../app/parts.js";
+import type { Workspace } from "../agent/workspace.js";
+import { openWorkspace } from "../app/open-agent.js";
 import { attempt } from "../base/attempt.js";
-import { messageOf } from "../base/errors.js";
+import { messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { VERSION } from "../base/version.js";
+import { resolveConfig } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
@@ -47,31 +50,25 @@ export async function runDoctor(options: RunOptions): Promise<number> {
 
   report("ok", "version", `minicoder ${VERSION}, Node ${process.versions.node}, ${process.platform} ${process.arch}`);
   const notices: string[] = [];
-  const parts = await check("settings", () =>
-    makeParts(
-      options,
-      {
-        headless: true,
-        onEvent: (event) => event.type === "notice" && event.level === "warning" && notices.push(event.text),
-      },
-      new AbortController().signal,
-    ),
-  );
-  if (!parts) return 1;
+  if (!statSync(options.cwd, { throwIfNoEntry: false })?.isDirectory())
+    throw new UserError(`There is no folder ${options.cwd}. Check the path, or leave it out.`);
+  const config = await check("settings", () => resolveConfig(options, { warn: (text) => notices.push(text) }));
+  const workspace = config && (await check("settings", () => openWorkspace(config)));
+  if (!workspace) return 1;
   report(notices.length > 0 ? "warn" : "ok", "settings", notices.join("\n") || "valid");
-  await check("data", () => checkData(parts, report));
-  const model = await check("endpoint", () => parts.chooseModel());
-  if (model) await check("key", () => checkModel(model, parts, report));
-  await check("sandbox", () => checkSandbox(parts, report));
+  await check("data", () => checkData(workspace, report));
+  const model = await check("endpoint", () => config.agent.chooseModel());
+  if (model) await check("key", () => checkModel(model, workspace, report));
+  await check("sandbox", () => checkSandbox(workspace, report));
   for (const { program, packageName, without } of HELPERS) {
-    const path = parts.shell.findProgram(program);
-    report(path ? "ok" : "warn", packageName, path ?? `not found, so ${without}\n${install(packageName, parts)}`);
+    const path = workspace.shell.findProgram(program);
+    report(path ? "ok" : "warn", packageName, path ?? `not found, so ${without}\n${install(packageName, workspace)}`);
   }
-  await parts.shell.close();
+  await workspace.shell.close();
   return failed ? 1 : 0;
 }
 
-function checkData({ places: { home } }: Parts, report: Report): void {
+function checkData({ places: { home } }: Workspace, report: Report): void {
   try {
     mkdirSync(home, { recursive: true, mode: 0o700 });
     accessSync(home, constants.W_OK);
@@ -81,7 +78,7 @@ function checkData({ places: { home } }: Parts, report: Report): void {
   }
 }
 
-async function checkModel(model: Model, { env }: Parts, report: Report): Promise<void> {
+async function checkModel(model: Model, { env }: Workspace, report: Report): Promise<void> {
   requireKey(model);
   const { error, latencyMs } = await checkConnection(model, env);
   const key = model.key ? `from ${model.keySource}` : "none";
@@ -91,28 +88,31 @@ async function checkModel(model: Model, { env }: Parts, report: Report): Promise
   report("ok", "model", `${model.id} answered in ${latencyMs} ms`);
 }
 
-async function checkSandbox(parts: Parts, report: Report): Promise<void> {
-  const { tier, label, problem } = await parts.shell.sandbox();
+async function checkSandbox(workspace: Workspace, report: Report): Promise<void> {
+  const { tier, label, problem } = await workspace.shell.sandbox();
   if (problem)
-    report(tier === "none" ? "FAIL" : "warn", "sandbox", `${label}: ${problem}\n${sandboxFix(problem, parts)}`);
+    report(tier === "none" ? "FAIL" : "warn", "sandbox", `${label}: ${problem}\n${sandboxFix(problem, workspace)}`);
   else if (tier === "off")
     report("warn", "sandbox", "off (--no-sandbox or sandbox.enabled): commands are not confined");
   else report("ok", "sandbox", label);
-  const result = await parts.shell.run('echo "$BASH_VERSION"', { timeoutMs: COMMAND_TIMEOUT_MS, maxCharacters: 500 });
+  const result = await workspace.shell.run('echo "$BASH_VERSION"', {
+    timeoutMs: COMMAND_TIMEOUT_MS,
+    maxCharacters: 500,
+  });
   if (result.exitCode === 0) report("ok", "bash", result.output.trim());
   else report("FAIL", "bash", `A trial command failed: ${describeRun(result)}\nCheck BASH_ENV, or try --no-sandbox.`);
 }
 
-function sandboxFix(problem: string, parts: Parts): string {
+function sandboxFix(problem: string, workspace: Workspace): string {
   if (process.platform === "darwin") return "Approve each command, or pass --no-sandbox to run them unconfined.";
-  if (!parts.shell.findProgram("bwrap")) return install("bubblewrap", parts);
+  if (!workspace.shell.findProgram("bwrap")) return install("bubblewrap", workspace);
   const restricted = attempt(() => readFileSync("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "utf8"));
   return restricted?.trim() === "1" || /uid map: Permission denied|RTM_NEWADDR/.test(problem)
     ? APPARMOR_FIX
     : NAMESPACE_FIX;
 }
 
-function install(packageName: string, { shell }: Parts): string {
+function install(packageName: string, { shell }: Workspace): string {
   const managers = [
     ["apt", "sudo apt install"],
     ["dnf", "sudo dnf install"],

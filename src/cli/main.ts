@@ -1,7 +1,7 @@
 // The command: picks a front end, and owns the process's signals and exit.
 
 import { constants } from "node:os";
-import { messageOf, UserError } from "../base/errors.js";
+import { codeOf, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { timerDelay } from "../base/time.js";
 import { findPlaces } from "../files/places.js";
@@ -43,15 +43,15 @@ function report(error: unknown): void {
 async function main(): Promise<number> {
   if (process.platform === "win32")
     throw new UserError("minicoder does not run on native Windows. Run it inside WSL2.");
-  const run = await readArguments(process.argv.slice(2));
+  const run = readArguments(process.argv.slice(2));
   const { options } = run;
   switch (run.kind) {
     case "repl":
       // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
-      return (await import("../frontends/repl/repl.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
+      return (await import("../frontends/repl/start.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
     case "print":
       if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
-      return (await import("../frontends/print/print.js")).runHeadless(options, run.print, stopOn(...ALL_SIGNALS));
+      return (await import("../frontends/print/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));
     case "mcp":
       return (await import("../frontends/mcp-server/mcp-server.js")).serveMcp(
         options,
@@ -65,12 +65,19 @@ async function main(): Promise<number> {
   }
 }
 
-function flushed(stream: NodeJS.WriteStream): Promise<unknown> | undefined {
-  return stream.writableLength > 0 ? new Promise((resolve) => stream.write("", resolve)) : undefined;
+/** A write that fails reports so on a later turn of the event loop, so this waits for one. */
+async function flushed(stream: NodeJS.WriteStream): Promise<void> {
+  if (stream.writableLength > 0) await new Promise((resolve) => stream.write("", resolve));
+  await new Promise(setImmediate);
 }
 
-// A reader that has left is no fault of ours.
-for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+process.stdout.on("error", (error) => {
+  // A reader or a terminal that has left is no fault of ours.
+  if (["EPIPE", "ECONNRESET", "EIO"].includes(codeOf(error) ?? "") || forcedStatus !== undefined) return;
+  forcedStatus = 1;
+  report(new UserError(`Cannot write the output (${messageOf(error)}). Send it elsewhere; the session is saved.`));
+});
+process.stderr.on("error", () => {});
 // A stray promise in an extension should not cost the user their conversation.
 process.on("unhandledRejection", report);
 process.on("uncaughtException", (error) => {

@@ -1,7 +1,3 @@
-import type { Approval, ApprovalRequest, Question } from "../agent/context.js";
-import type { AgentEvent } from "../agent/events.js";
-import type { Extension } from "../agent/extension.js";
-import type { Services } from "../agent/services.js";
 import type { OptionNames } from "../base/option-names.js";
 import type { Env } from "../files/places.js";
 import type { Effort, JsonObject } from "../model/types.js";
@@ -60,22 +56,6 @@ export interface RunOptions extends SessionChoice {
   skills?: string[];
 
   persistSession?: boolean;
-}
-
-/** How a front end hears from the agent and answers it. */
-export interface Host {
-  /** No person is at a prompt: turns queue for the folder, and an `auto` run needs a sandbox. */
-  headless: boolean;
-  onEvent(event: AgentEvent): void;
-  /** Without it, a call that needs approval is denied. */
-  approve?(request: ApprovalRequest, signal: AbortSignal): Promise<Approval>;
-  ask?(question: Question, signal: AbortSignal): Promise<string | undefined>;
-  /** Set by a host that answers AskUserQuestion through `approve`, as the Agent SDKs do. */
-  answersInApproval?: boolean;
-  /** An extension wants a new turn. Without it the turn just runs when the agent is idle. */
-  onPrompt?(prompt: string): void;
-  /** The host's own extensions. Their tools are always offered. */
-  extensions?(services: Services): Extension[] | Promise<Extension[]>;
 }
 
 /** Whether --setting-sources lets files of this scope be read. */

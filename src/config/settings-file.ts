@@ -1,9 +1,9 @@
 // Reads and writes one settings file.
 
 import { mkdirSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type * as z from "zod";
-import type { Services } from "../agent/services.js";
+import type { Workspace } from "../agent/workspace.js";
 import { UserError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { parseJson, readConfigText, readJsonFile } from "../files/config-file.js";
@@ -11,8 +11,8 @@ import { isPresent, real } from "../files/disk.js";
 import type { Places } from "../files/places.js";
 import { backupFolder } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
+import type { JsonObject } from "../model/types.js";
 import { isRule } from "../policy/rules.js";
-import type { SettingsSource } from "./settings.js";
 import {
   claudeSettingsSchema,
   permissionsSchema,
@@ -21,13 +21,29 @@ import {
   settingsSchema,
 } from "./settings-schema.js";
 
+export interface SettingsSource {
+  scope: "user" | "project" | "local" | "flag";
+  /** Its path, or "--settings" when `inline` holds it. */
+  name: string;
+  inline?: string;
+  /** The folder that its rules and folders start from. */
+  base: string;
+  /** One of Claude Code's files, which give only hooks and rules. */
+  claude?: boolean;
+}
+
+export type FileOrText = Pick<SettingsSource, "name" | "inline">;
+
+/** A flag's value may be a path, JSON text or an object. */
+export function flagSource(flag: string, value: string | JsonObject, { cwd }: Places): FileOrText {
+  const text = typeof value === "string" ? value : JSON.stringify(value);
+  return text.trimStart().startsWith("{") ? { name: flag, inline: text } : { name: resolve(cwd, text) };
+}
+
 /** Claude Code has many keys that are nothing to us, but one that looks like this was meant to forbid something. */
 const LOOKS_LIKE_A_LIMIT = /^(permissions\.|)(permissions?|den(y|ies|ied)|disallow\w*|ask)$/i;
 
-export async function readSource<T>(
-  { name, inline }: Pick<SettingsSource, "name" | "inline">,
-  schema: z.ZodType<T>,
-): Promise<T> {
+export async function readSource<T>({ name, inline }: FileOrText, schema: z.ZodType<T>): Promise<T> {
   const value = await (inline === undefined ? readJsonFile(name, schema) : parseJson(inline, schema, name));
   if (value !== undefined) return value;
   throw new UserError(
@@ -37,7 +53,7 @@ export async function readSource<T>(
   );
 }
 
-export async function readSettings(source: SettingsSource, warn: Services["warn"]): Promise<SettingsFile> {
+export async function readSettings(source: SettingsSource, warn: Workspace["warn"]): Promise<SettingsFile> {
   const file = await readSource<SettingsFile>(source, source.claude ? claudeSettingsSchema : settingsSchema);
   const unknown = [
     ...unknownKeys(file, settingsSchema, ""),
@@ -65,7 +81,7 @@ function unknownKeys(value: object | undefined, { shape }: z.ZodObject, prefix: 
 }
 
 /** Changes that one list in the user's file, and keeps its comments. */
-export async function addExcludedCommands(places: Places, patterns: string[]): Promise<void> {
+export async function saveExcludedCommands(places: Places, patterns: string[]): Promise<void> {
   const { home } = places;
   const { applyEdits, modify } = await import("jsonc-parser");
   const path = real(join(home, "settings.json"));

@@ -1,31 +1,71 @@
 // Lays the settings files over one another. What a project's file loosens counts only once the user trusts it.
+
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Services } from "../agent/services.js";
+import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/attempt.js";
 import { real } from "../files/disk.js";
 import { absolutePath } from "../files/paths.js";
+import type { Effort, NamedModel } from "../model/types.js";
 import { isWithinMode, MODE_SUMMARIES } from "../policy/modes.js";
 import type { RuleSource } from "../policy/rules.js";
+import type { PermissionMode } from "../policy/types.js";
+import type { HookSource } from "./hooks.js";
 import { describeHooks } from "./hooks.js";
+import type { ConfiguredServer } from "./mcp.js";
 import { describeServer } from "./mcp.js";
 import type { RunOptions } from "./options.js";
-import type { Settings, SettingsSource } from "./settings.js";
+import type { SettingsSource } from "./settings-file.js";
 import { readSettings } from "./settings-file.js";
 import type { SettingsFile } from "./settings-schema.js";
 import { sha256 } from "./trust.js";
 
-interface Loading extends Pick<Services, "places" | "trust" | "warn"> {
-  options: RunOptions;
+export interface PluginSource {
+  path: string;
+  /** Who named it. */
+  by: "user" | "project" | "flag";
 }
 
+/** Lists add up across the files; of single values the last wins. Paths are absolute. */
+export interface Settings {
+  model?: string;
+  effort?: Effort;
+  models: Record<string, NamedModel>;
+  defaultMode?: PermissionMode;
+  allow: RuleSource[];
+  ask: RuleSource[];
+  deny: RuleSource[];
+  additionalDirectories: string[];
+  sandbox: {
+    enabled: boolean;
+    network: boolean;
+    allowRead: string[];
+    allowWrite: string[];
+    excludedCommands: string[];
+  };
+  tools?: string[];
+  commandTimeoutSeconds: number;
+  maxCommandTimeoutSeconds: number;
+  autoCompact: boolean;
+  memory: boolean;
+  checkpoints: boolean;
+  hooks: HookSource[];
+  disableAllHooks: boolean;
+  mcpServers: ConfiguredServer[];
+  plugins: PluginSource[];
+  extensions: string[];
+}
+
+export type Loading = Pick<Workspace, "places" | "trust" | "warn">;
+type Merging = Loading & { options: RunOptions };
+
 /** One thing that a file sets. With `risks`, a project needs trust for it, and the user is shown those lines. */
-interface Change {
+interface SettingChange {
   apply(): unknown;
   risks: string[];
 }
 
-export async function mergeSources(settings: Settings, sources: SettingsSource[], loading: Loading): Promise<Settings> {
+export async function mergeSources(settings: Settings, sources: SettingsSource[], loading: Merging): Promise<Settings> {
   // All are read first, so that a broken file is reported before any question.
   const files = await Promise.all(
     sources.map(async (source) => ({ source, file: await readSettings(source, loading.warn) })),
@@ -39,7 +79,7 @@ export async function mergeSources(settings: Settings, sources: SettingsSource[]
     const changes = [
       ...generalChanges(settings, file),
       ...policyChanges(settings, file, source, loading),
-      ...(await codeChanges(settings, file, source, isProjects, loading)),
+      ...codeChanges(settings, file, source, isProjects, loading),
     ];
     const risks = isProjects ? changes.flatMap((change) => change.risks) : [];
     const trusted = risks.length === 0 || (await loading.trust(source.name, risks));
@@ -51,7 +91,7 @@ export async function mergeSources(settings: Settings, sources: SettingsSource[]
   return settings;
 }
 
-function set<T, K extends keyof T>(target: T, key: K, value: T[K] | undefined, risk?: string | false): Change {
+function set<T, K extends keyof T>(target: T, key: K, value: T[K] | undefined, risk?: string | false): SettingChange {
   const changes = value !== undefined && value !== target[key];
   return {
     apply: () => changes && Object.assign(target as object, { [key]: value }),
@@ -59,11 +99,11 @@ function set<T, K extends keyof T>(target: T, key: K, value: T[K] | undefined, r
   };
 }
 
-function add<T>(list: T[], items: T[], risk?: (item: T) => string): Change {
+function add<T>(list: T[], items: T[], risk?: (item: T) => string): SettingChange {
   return { apply: () => list.push(...items), risks: risk ? items.map(risk) : [] };
 }
 
-function generalChanges(settings: Settings, file: SettingsFile): Change[] {
+function generalChanges(settings: Settings, file: SettingsFile): SettingChange[] {
   const endpointOf = (name = ""): string | undefined => settings.models[name]?.baseUrl;
   const moves = endpointOf(file.model) !== endpointOf(settings.model);
   return [
@@ -80,8 +120,8 @@ function policyChanges(
   settings: Settings,
   file: SettingsFile,
   { base }: SettingsSource,
-  { options, places }: Loading,
-): Change[] {
+  { options, places }: Merging,
+): SettingChange[] {
   const { permissions = {}, sandbox = {} } = file;
   const rules = (texts: string[] = []): RuleSource[] => texts.map((rule) => ({ rule, base }));
   // Real paths, so that a link is shown as what it opens, and is asked about again when it changes.
@@ -107,13 +147,13 @@ function policyChanges(
   ];
 }
 
-async function codeChanges(
+function codeChanges(
   settings: Settings,
   file: SettingsFile,
   source: SettingsSource,
   sandboxed: boolean,
-  { options, places }: Loading,
-): Promise<Change[]> {
+  { options, places }: Merging,
+): SettingChange[] {
   // The user's own code is never looked for in whatever project is open.
   const base = source.scope === "user" ? dirname(source.name) : source.base;
   const paths = (texts: string[] = []): string[] => texts.map((path) => absolutePath(path, base, places.userHome));
@@ -141,14 +181,14 @@ async function codeChanges(
     ),
     {
       ...add(settings.extensions, extensions),
-      risks: sandboxed ? await Promise.all(extensions.map(describeExtension)) : [],
+      risks: sandboxed ? extensions.map(describeExtension) : [],
     },
   ];
 }
 
 /** An extension runs unconfined, so trust in it ends when its text changes. */
-async function describeExtension(path: string): Promise<string> {
+function describeExtension(path: string): string {
   const file = [path, join(path, "index.mjs")].find((each) => attempt(() => statSync(each).isFile()));
   const code = file && attempt(() => readFileSync(file));
-  return `run the extension ${path} outside the sandbox (${code ? `SHA-256 ${await sha256(code)}` : "missing"})`;
+  return `run the extension ${path} outside the sandbox (${code ? `SHA-256 ${sha256(code)}` : "missing"})`;
 }

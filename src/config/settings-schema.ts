@@ -1,4 +1,4 @@
-// The shape of a settings file. Loaded only when there is one; docs/reference.md is generated from it.
+// The shape of a settings file. docs/reference.md is generated from it.
 import * as z from "zod";
 import { findMode } from "../policy/modes.js";
 import { isRule, splitRules } from "../policy/rules.js";

@@ -1,16 +1,17 @@
 // Asks once whether a project's file may run code or loosen the policy, and keeps the answer until that changes.
 
+import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Question } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
+import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/attempt.js";
 import { messageOf } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { oneLine } from "../base/text.js";
 import { displayPath } from "../files/paths.js";
 
-export interface TrustOptions extends Pick<Services, "places" | "warn"> {
+export interface TrustOptions extends Pick<Workspace, "places" | "warn"> {
   /** --trust: for this run, and nothing is saved. */
   trustAll: boolean;
   names?: OptionNames;
@@ -18,12 +19,12 @@ export interface TrustOptions extends Pick<Services, "places" | "warn"> {
   ask?(question: Question): Promise<string | undefined>;
 }
 
-export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }: TrustOptions): Services["trust"] {
+export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }: TrustOptions): Workspace["trust"] {
   const answers = new Map<string, Promise<boolean>>();
 
   async function decide(file: string, lines: string[], content: string): Promise<boolean> {
     // One file for each answer, so that agents side by side never overwrite each other's.
-    const record = join(places.home, "trust", (await sha256(content)).slice(0, 32));
+    const record = join(places.home, "trust", sha256(content).slice(0, 32));
     const name = displayPath(places.cwd, file);
     const saved = attempt(() => readFileSync(record, "utf8").split("\n")[0]);
     // A line break in the project's text must not pass for a line of ours.
@@ -57,6 +58,6 @@ export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }:
   };
 }
 
-export async function sha256(content: string | Buffer): Promise<string> {
-  return (await import("node:crypto")).createHash("sha256").update(content).digest("hex");
+export function sha256(content: string | Buffer): string {
+  return createHash("sha256").update(content).digest("hex");
 }

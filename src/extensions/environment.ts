@@ -1,16 +1,17 @@
 // Where and when the session runs. Git is never started for this: it would cost time and run the project's config.
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
-import type { Services } from "../agent/services.js";
+import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/attempt.js";
 import { readBytes } from "../files/files.js";
 import { fingerprint } from "../files/fingerprint.js";
 import { gitDirOf, smallText } from "../files/git-paths.js";
 import { displayPath, findRepoRoot } from "../files/paths.js";
 import { MAX_WHOLE_BYTES } from "../tools/read.js";
-import { sightings } from "../tools/seen.js";
+import { fileViews } from "../tools/seen.js";
 
 const MAX_CHECKED_FILES = 200;
 const MAX_LISTED_FILES = 20;
@@ -21,7 +22,7 @@ const UNFINISHED = {
   CHERRY_PICK_HEAD: "cherry-pick",
 };
 
-export function createEnvironment(services: Services): Extension {
+export function createEnvironment(workspace: Workspace): Extension {
   return {
     name: "environment",
     onSessionStart(source, context) {
@@ -31,7 +32,7 @@ export function createEnvironment(services: Services): Extension {
         `Platform: ${process.platform === "darwin" ? "macOS" : process.platform}`,
         `Date: ${today()}`,
         `Git: ${gitState(context.cwd)}`,
-        ...changedFiles(context, services),
+        ...changedFiles(context, workspace),
       ];
       const told = context.records("environment").at(-1);
       const news = facts.filter((fact) => !(Array.isArray(told) && told.includes(fact)));
@@ -65,11 +66,11 @@ function gitState(cwd: string): string {
     .join(", ");
 }
 
-function changedFiles(context: Context, services: Services): string[] {
-  const lastSeen = new Map(sightings(context, services).map(({ path, hash }) => [path, hash]));
+function changedFiles(context: Context, workspace: Workspace): string[] {
+  const lastSeen = new Map(fileViews(context).map(({ path, hash }) => [path, hash]));
   const changed = [...lastSeen]
     .slice(-MAX_CHECKED_FILES)
-    .filter(([path, hash]) => services.policy.canRead(path) && currentHash(path) !== hash)
+    .filter(([path, hash]) => workspace.policy.canRead(path) && currentHash(path) !== hash)
     .map(([path]) => displayPath(context.cwd, path) + (existsSync(path) ? "" : " (gone)"));
   if (changed.length === 0) return [];
   const more = changed.length > MAX_LISTED_FILES ? ` and ${changed.length - MAX_LISTED_FILES} more` : "";

@@ -1,38 +1,9 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import * as z from "zod";
+import { extensionFault, inLoadingTime } from "../agent/check-extension.js";
 import type { Extension } from "../agent/extension.js";
-import { callback, extensionTools, toolList } from "../agent/tool-shape.js";
 import { codeOf, messageOf, UserError } from "../base/errors.js";
-import { withDeadline } from "../base/time.js";
-import { describeIssues } from "../files/config-file.js";
-
-const LOAD_SECONDS = 30;
-const LATE = `it was not ready within ${LOAD_SECONDS} s`;
-
-const optional = callback.optional();
-const validTools = toolList(z.custom((value) => value instanceof z.ZodObject, "expected a z.object() of zod 4"));
-const command = z.looseObject({
-  name: z.string().regex(/^[\w:-]+$/, "expected one word, without the slash"),
-  description: z.string(),
-  run: callback,
-});
-// Strict, because a misspelt `beforeTool` would be a guard that silently never runs.
-const extensionSchema = z.strictObject({
-  name: z.string().min(1),
-  tools: extensionTools(validTools),
-  commands: z.array(command).optional(),
-  onSessionStart: optional,
-  onPrompt: optional,
-  beforeTool: optional,
-  onToolRun: optional,
-  afterTool: optional,
-  onCompact: optional,
-  onStop: optional,
-  onTurnEnd: optional,
-  onClose: optional,
-} satisfies Record<keyof Extension, z.ZodType>);
 
 /** Loads a module, or a folder's `index.mjs`, whose default export is an extension or a function that makes one. */
 export async function loadExtensionFile(path: string): Promise<Extension> {
@@ -40,31 +11,14 @@ export async function loadExtensionFile(path: string): Promise<Extension> {
   const file = isFolder ? join(path, "index.mjs") : path;
   if (!existsSync(file)) throw new UserError(`The extension ${file} does not exist. Check the path.`);
 
-  const extension = await withDeadline(instantiate(file), LOAD_SECONDS * 1000, LATE).catch((error: unknown) => {
+  const extension = await inLoadingTime(instantiate(file)).catch((error: unknown) => {
     throw new UserError(
       `Cannot load the extension ${file}${lineOf(error, file)}: ${messageOf(error)}. ${adviceFor(error)}`,
     );
   });
-  const { error } = extensionSchema.safeParse(extension);
-  if (!error) return withCheckedTools(extension as Extension);
-  const fault = extension === undefined ? "it has no default export" : describeIssues(error);
+  const fault = extension === undefined ? "it has no default export" : extensionFault(extension);
+  if (!fault) return extension as Extension;
   throw new UserError(`${file} is not a valid extension: ${fault}. See docs/extensions.md for the shape.`);
-}
-
-/** A list that is made later is checked too. */
-function withCheckedTools(extension: Extension): Extension {
-  const { tools: makeTools } = extension;
-  if (typeof makeTools !== "function") return extension;
-  return {
-    ...extension,
-    async tools() {
-      const made = Promise.resolve(makeTools.call(extension));
-      const tools = await withDeadline(made, LOAD_SECONDS * 1000, LATE);
-      const { error } = validTools.safeParse(tools);
-      if (error) throw new Error(describeIssues(error));
-      return tools;
-    },
-  };
 }
 
 async function instantiate(file: string): Promise<unknown> {

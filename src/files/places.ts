@@ -1,6 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
+import { attempt } from "../base/attempt.js";
 import { messageOf, UserError } from "../base/errors.js";
 import { findRepoRoot, isInside, realPath } from "./paths.js";
 
@@ -21,11 +22,19 @@ export interface Places {
 
 export function findPlaces(dir: string, env: Env): Places {
   const cwd = realPath(resolve(dir));
-  const userHome = realPath(resolve(env.HOME || homedir()));
+  const userHome = realPath(resolve(env.HOME || attempt(homedir) || homeless(env)));
   const home = realPath(resolve(env.MINICODER_HOME || join(userHome, ".minicoder")));
   const repoRoot = findRepoRoot(cwd);
   const projectRoot = repoRoot && !isInside(repoRoot, userHome) ? repoRoot : cwd;
   return { cwd, projectRoot, userHome, home, projectData: join(home, "projects", folderKey(cwd)) };
+}
+
+/** A container's user may have no home folder. With MINICODER_HOME it needs none. */
+function homeless(env: Env): string {
+  if (env.MINICODER_HOME) return "/nonexistent";
+  throw new UserError(
+    "This user has no home folder. Set HOME, or set MINICODER_HOME to a folder for minicoder's data.",
+  );
 }
 
 /** Where safe writes keep their notes and backups. */

@@ -144,10 +144,15 @@ export function requireKey({ key, keySource, official, name }: Model): void {
 }
 
 /** Only what the model and its endpoint accept. Anything but a known model at Anthropic's API thinks only if asked. */
-export function requestParams(model: Model, asked: { effort?: Effort; thinking?: boolean } = {}): RequestParams {
+export function requestParams(
+  model: Model,
+  asked: { effort?: Effort; thinking?: boolean; requireCall?: boolean } = {},
+): RequestParams {
   const facts = factsOf(model.id);
   const params: RequestParams = { model: model.id, max_tokens: model.maxTokens, stream: true };
-  if (asked.thinking ?? (model.official && facts && !facts.old)) {
+  // The API refuses thinking beside a required call.
+  if (asked.requireCall) params.tool_choice = { type: "any" };
+  else if (asked.thinking ?? (model.official && facts && !facts.old)) {
     const budget = Math.floor(model.maxTokens / 2);
     // Without "summarized" the newest models say nothing between their calls.
     if (facts && !facts.old) params.thinking = { type: "adaptive", display: "summarized" };

@@ -2,7 +2,7 @@
 
 import { oneLine } from "../base/text.js";
 import type { Block } from "../model/types.js";
-import type { Entry, LogRecord, SessionStatus } from "./records.js";
+import type { CallStatus, Entry, LogRecord, SessionStatus } from "./records.js";
 import { totalSpend } from "./spend.js";
 
 /** The records that lead to `head`, oldest first. Where a parent was lost, the record before it stands in. */
@@ -50,4 +50,24 @@ export function statusOf(records: readonly LogRecord[]): SessionStatus {
     costUsd: totalSpend(records).costUsd,
     unfinished: last?.unfinished ?? false,
   };
+}
+
+/** Marks data that belongs to the next prompt. It comes before that prompt in the log, so an undo would leave it there. */
+export const FOR_NEXT_PROMPT = "prompt:";
+
+/** What extensions recorded under `name`, oldest first, without what belongs to a prompt that was undone. */
+export function recordedData(chain: readonly LogRecord[], name: string): unknown[] {
+  const standing: unknown[] = [];
+  let waiting: unknown[] = [];
+  for (const record of chain) {
+    if (record.type === "extension" && record.name === name) standing.push(record.data);
+    if (record.type === "extension" && record.name === FOR_NEXT_PROMPT + name) waiting.push(record.data);
+    if (isPrompt(record)) standing.push(...waiting.splice(0));
+    if (record.type === "head") waiting = [];
+  }
+  return [...standing, ...waiting];
+}
+
+export function statusOfCall({ status, isError }: { status?: CallStatus; isError?: boolean }): CallStatus {
+  return status ?? (isError ? "failed" : "ok");
 }

@@ -2,8 +2,7 @@
 import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readFileSync, readSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
-import { isRecord } from "./record-schema.js";
-import { FORMAT_VERSION, type LogRecord } from "./records.js";
+import { FORMAT_VERSION, isRecord, type LogRecord } from "./records.js";
 
 const NEWLINE = 0x0a;
 

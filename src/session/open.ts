@@ -1,9 +1,11 @@
 // The ways in which a session begins.
 
-import { closeSync, existsSync, openSync, readSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
+import type { Secrets } from "../base/secrets.js";
 import { count } from "../base/text.js";
 import type { Lock } from "../files/lock.js";
 import { readLog } from "./log.js";
@@ -16,6 +18,7 @@ export interface Store {
   cwd: string;
   persist: boolean;
   names?: OptionNames;
+  secrets?: Secrets;
   warn(text: string): void;
 }
 
@@ -29,18 +32,18 @@ export interface SessionChoice {
   sessionName?: string;
 }
 
-interface Opened {
+export interface OpenedSession {
   session: Session;
-  source: "startup" | "resume" | "fork";
+  source: "startup" | "clear" | "resume" | "fork";
 }
 
-export function openSession(store: Store, choice: SessionChoice): Opened {
+export function openSession(store: Store, choice: SessionChoice): OpenedSession {
   const opened = openChosen(store, choice);
   if (choice.sessionName) opened.session.rename(choice.sessionName);
   return opened;
 }
 
-function openChosen(store: Store, choice: SessionChoice): Opened {
+function openChosen(store: Store, choice: SessionChoice): OpenedSession {
   const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
   const earlier = choice.resume ? findSession(store, choice.resume) : latest;
   if (!earlier) return { session: newSession(store, choice.sessionId), source: "startup" };
@@ -48,7 +51,7 @@ function openChosen(store: Store, choice: SessionChoice): Opened {
   return { session: resumeSession(store, earlier), source: "resume" };
 }
 
-export function newSession(store: Store, id = randomId()): Session {
+export function newSession(store: Store, id: string = randomUUID()): Session {
   const path = sessionPath(store.home, id);
   if (existsSync(path)) throw new UserError(`Session ${id} exists already. Continue it with --resume ${id}.`);
   const lock = lockIfKept(store, id);
@@ -82,7 +85,7 @@ function forkSession(store: Store, { path }: SessionInfo, id?: string): Session 
 }
 
 export function subagentSession(store: Store, parent: Session, subagent: { type: string; callId: string }): Session {
-  const id = randomId();
+  const id = randomUUID();
   const session = new Session({ ...store, id, path: join(subagentFolder(parent.path), `${id}.jsonl`) });
   session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd, subagent });
   return session;
@@ -92,13 +95,4 @@ function readRecords(store: Store, path: string): LogRecord[] {
   const { records, damagedLines } = readLog(path);
   if (damagedLines > 0) store.warn(`Skipped ${count(damagedLines, "damaged line")} in ${path}; the rest has loaded.`);
   return records;
-}
-
-/** A version 4 UUID. Loading node:crypto for this alone would slow every start. */
-function randomId(): string {
-  const bytes = Buffer.alloc(16);
-  const fd = openSync("/dev/urandom", "r");
-  readSync(fd, bytes);
-  closeSync(fd);
-  return bytes.toString("hex").replace(/(.{8})(.{4}).(.{3}).(.{3})/, "$1-$2-4$3-a$4-");
 }

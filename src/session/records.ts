@@ -1,14 +1,9 @@
 // The session format, version 1. docs/sessions.md describes it; test/fixtures holds a sample that must always open.
-import type { InputBlock, JsonObject, Prompt, ReplyBlock, RequestParams, ToolSchema, Usage } from "../model/types.js";
+// The schema is the only definition: the types of the records are inferred from it.
+import * as z from "zod";
+import type { InputBlock, JsonObject, Prompt, ReplyBlock, RequestParams, ToolSchema } from "../model/types.js";
 
 export const FORMAT_VERSION = 1;
-
-/** What one request cost. `costUsd` is absent when the price is unknown. */
-export interface Spend {
-  model: string;
-  usage: Usage;
-  costUsd?: number;
-}
 
 /** Facts about a call's result for front ends and hooks. The model never sees them. */
 export interface ToolDetails {
@@ -23,55 +18,116 @@ export interface ToolDetails {
   response?: JsonObject;
 }
 
-export type Entry =
-  | { type: "header"; version: number; sessionId: string; cwd: string; subagent?: { type: string; callId: string } }
-  /** Everything after it is sent with this system prompt and these tools, and without earlier thinking. */
-  | { type: "prefix"; reason: string; system: string; tools: ToolSchema[]; endpoint: string; dropImages?: boolean }
-  /** "context" opens a session and survives compaction; "prompt" starts a turn; "steer" was typed during one. */
-  | { type: "user"; kind: "context" | "prompt" | "steer" | "note"; content: InputBlock[] }
-  /** Its parent is the head that it was built from. A summary or a search brings its `own` prompt instead. */
-  | { type: "request"; params: RequestParams; purpose: "turn" | "summary" | "search"; own?: Prompt }
-  /** An `aside` reply was paid for but is no part of the conversation. */
-  | ({ type: "reply"; request: number; content: ReplyBlock[]; stopReason: string; aside?: boolean } & Spend)
-  | { type: "failure"; request: number; message: string }
-  | {
-      type: "result";
-      callId: string;
-      content: InputBlock[];
-      isError: boolean;
-      label: string;
-      details?: ToolDetails;
-      /** Compaction never clears it. */
-      keep?: boolean;
-    }
-  /** Records before `keepFrom` lose their bulky parts or, with a `summary`, are replaced by it. */
-  | { type: "compaction"; keepFrom: number; summary?: string }
-  /** A request of the subagent whose own log is `sessionId`. */
-  | ({ type: "spend"; sessionId: string } & Spend)
-  /** Moves the head to its parent: undo and redo. */
-  | { type: "head" }
-  | { type: "extension"; name: string; data: unknown }
-  /** Ends each turn, so that a list of sessions needs only the end of each file. */
-  | ({ type: "status" } & SessionStatus);
+const CALL_STATUSES = ["ok", "failed", "invalid", "denied", "interrupted", "skipped"] as const;
+/** How a call ended. One that is "invalid", "denied" or "skipped" never ran; one that is "interrupted" may be partly done. */
+export type CallStatus = (typeof CALL_STATUSES)[number];
 
-export interface SessionStatus {
-  cwd: string;
-  /** The start of the first request. */
-  title: string;
-  /** Set by /rename. */
-  name?: string;
-  /** The model's name, as the user chose it. */
-  model?: string;
-  turns: number;
-  costUsd?: number;
-  /** Whether the last turn was cut short, or is still running. */
-  unfinished: boolean;
+function ofKind<Type extends string, Shape extends z.ZodRawShape>(
+  type: Type,
+  shape: Shape,
+): z.ZodObject<{ type: z.ZodLiteral<Type> } & Shape> {
+  return z.object({ type: z.literal(type), ...shape });
 }
 
-/** One line of the log. Ids count up from 1; the header's parent is 0. */
-export type LogRecord<Type extends Entry["type"] = Entry["type"]> = Extract<Entry, { type: Type }> & {
-  id: number;
-  parent: number;
-  /** Milliseconds since 1970. */
-  time: number;
-};
+const string = z.string();
+const number = z.number();
+const flag = z.boolean().optional();
+
+const text = ofKind("text", { text: string });
+const image = ofKind("image", { source: ofKind("base64", { media_type: string, data: string }) });
+const inputBlocks: z.ZodType<InputBlock[]> = z.array(z.discriminatedUnion("type", [text, image]));
+const replyBlock: z.ZodType<ReplyBlock> = z.discriminatedUnion("type", [
+  text,
+  ofKind("thinking", { thinking: string, signature: string }),
+  ofKind("redacted_thinking", { data: string }),
+  ofKind("tool_use", { id: string, name: string, input: z.looseObject({}) }),
+  z.looseObject({ type: z.enum(["server_tool_use", "web_search_tool_result"]) }),
+]);
+const tools: z.ZodType<ToolSchema[]> = z.array(z.looseObject({ name: string }));
+const params: z.ZodType<RequestParams> = z.looseObject({ model: string, max_tokens: number });
+const prompt: z.ZodType<Prompt> = z.object({
+  tools: tools.optional(),
+  system: inputBlocks.optional(),
+  messages: z.array(z.object({ role: z.enum(["user", "assistant"]), content: z.array(z.union([image, replyBlock])) })),
+});
+const details: z.ZodType<ToolDetails> = z.object({
+  summary: string.optional(),
+  changed: string.optional(),
+  diff: string.optional(),
+  command: z.object({ exitCode: number.optional(), durationMs: number, spillPath: string.optional() }).optional(),
+});
+
+const spend = z.object({
+  model: string,
+  usage: z.object({ input: number, output: number, cacheRead: number, cacheWrite: number }),
+  /** Absent when the price is unknown. */
+  costUsd: number.optional(),
+});
+
+const status = z.object({
+  cwd: string,
+  /** The start of the first request. */
+  title: string,
+  /** Set by /rename. */
+  name: string.optional(),
+  /** The model's name, as the user chose it. */
+  model: string.optional(),
+  turns: number,
+  costUsd: number.optional(),
+  /** Whether the last turn was cut short, or is still running. */
+  unfinished: z.boolean(),
+});
+
+const entry = z.discriminatedUnion("type", [
+  ofKind("header", {
+    version: number,
+    sessionId: string,
+    cwd: string,
+    subagent: z.object({ type: string, callId: string }).optional(),
+  }),
+  // Everything after it is sent with this system prompt and these tools, and without earlier thinking.
+  ofKind("prefix", { reason: string, system: string, tools, endpoint: string, dropImages: flag }),
+  // "context" opens a session and survives compaction; "prompt" starts a turn; "steer" was typed during one.
+  ofKind("user", { kind: z.enum(["context", "prompt", "steer", "note"]), content: inputBlocks }),
+  // Its parent is the head that it was built from. A summary or a search brings its `own` prompt instead.
+  ofKind("request", { params, purpose: z.enum(["turn", "summary", "search"]), own: prompt.optional() }),
+  // An `aside` reply was paid for but is no part of the conversation.
+  ofKind("reply", { request: number, content: z.array(replyBlock), stopReason: string, aside: flag, ...spend.shape }),
+  ofKind("failure", { request: number, message: string }),
+  ofKind("result", {
+    callId: string,
+    content: inputBlocks,
+    isError: z.boolean(),
+    /** Absent in the logs of the first release. `statusOfCall` reads both. */
+    status: z.enum(CALL_STATUSES).optional(),
+    label: string,
+    details: details.optional(),
+    /** Compaction never clears it. */
+    keep: flag,
+  }),
+  // Records before `keepFrom` lose their bulky parts or, with a `summary`, are replaced by it.
+  ofKind("compaction", { keepFrom: number, summary: string.optional() }),
+  // A request of the subagent whose own log is `sessionId`.
+  ofKind("spend", { sessionId: string, ...spend.shape }),
+  // Moves the head to its parent: undo and redo.
+  ofKind("head", {}),
+  ofKind("extension", { name: string, data: z.unknown() }),
+  // Ends each turn, so that a list of sessions needs only the end of each file.
+  ofKind("status", status.shape),
+]);
+
+/** Ids count up from 1, and the header's parent is 0. `time` is in milliseconds since 1970. */
+const position = z.object({ id: z.int().positive(), parent: z.int(), time: number });
+
+export type Entry = z.infer<typeof entry>;
+/** One line of the log. */
+export type LogRecord<Type extends Entry["type"] = Entry["type"]> = Extract<Entry, { type: Type }> &
+  z.infer<typeof position>;
+/** What one request cost. */
+export type Spend = z.infer<typeof spend>;
+export type SessionStatus = z.infer<typeof status>;
+
+/** The caller goes on with the value itself, not zod's copy, so that what is sent again keeps its key order. */
+export function isRecord(value: unknown): value is LogRecord {
+  return position.safeParse(value).success && entry.safeParse(value).success;
+}

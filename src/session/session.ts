@@ -1,5 +1,6 @@
+import type { Secrets } from "../base/secrets.js";
 import type { Lock } from "../files/lock.js";
-import { chainTo, isPrompt, statusOf } from "./chain.js";
+import { chainTo, isPrompt, ofType, statusOf, textOf } from "./chain.js";
 import { LogWriter } from "./log.js";
 import type { Entry, LogRecord, SessionStatus } from "./records.js";
 
@@ -11,6 +12,7 @@ export interface SessionParts {
   /** False keeps it in memory only. */
   persist: boolean;
   lock?: Lock;
+  secrets?: Secrets;
   warn(text: string): void;
 }
 
@@ -23,9 +25,10 @@ export class Session {
   #chain: LogRecord[];
   #writer: LogWriter | undefined;
   #lock: Lock | undefined;
+  #secrets: Secrets | undefined;
   #saved: boolean;
 
-  constructor({ id, path, records = [], persist, lock, warn }: SessionParts) {
+  constructor({ id, path, records = [], persist, lock, secrets, warn }: SessionParts) {
     this.id = id;
     this.path = path;
     this.persist = persist;
@@ -33,6 +36,7 @@ export class Session {
     this.#chain = chainTo(records, Infinity);
     this.#writer = persist ? new LogWriter(path, warn) : undefined;
     this.#lock = lock;
+    this.#secrets = secrets;
     this.#saved = persist && records.length > 0;
   }
 
@@ -55,11 +59,12 @@ export class Session {
     return this.#chain;
   }
 
+  /** The only way into the log, and so into a request. That is why keys are masked here. */
   append<Added extends Entry>(entry: Added, parent = this.head): LogRecord<Added["type"]> {
     // The type comes first, so that a list of sessions can find the last status without parsing.
     const first = { type: entry.type, id: this.head + 1, parent, time: Date.now() };
     // A spread would give each record a hidden class of its own, and make every walk over the log several times slower.
-    const record = Object.assign(first, entry) as unknown as LogRecord<Added["type"]>;
+    const record = Object.assign(first, this.#secrets?.hide(entry) ?? entry) as unknown as LogRecord<Added["type"]>;
     this.#writer?.add(record);
     const extendsChain = parent === this.head;
     this.#records.push(record);
@@ -72,7 +77,8 @@ export class Session {
 
   /** Takes over the records of the session that this one is a fork of, ids and all. */
   adopt(records: readonly LogRecord[]): void {
-    for (const record of records) {
+    for (const original of records) {
+      const record = this.#secrets?.hide(original) ?? original;
       this.#writer?.add(record);
       this.#records.push(record);
     }
@@ -107,4 +113,11 @@ export class Session {
     this.#writer = undefined;
     this.#lock?.release();
   }
+}
+
+/** The first message survives a resume and a summary, so what it holds need not be paid for twice. */
+export function isInOpening(session: Session, text: string): boolean {
+  return ofType(session.chain(), "user").some(
+    ({ kind, content }) => kind === "context" && textOf(content).includes(text),
+  );
 }

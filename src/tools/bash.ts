@@ -1,20 +1,16 @@
 import * as z from "zod";
+import type { Agent } from "../agent/agent.js";
 import type { ToolContext } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import { oneLine } from "../base/text.js";
 import { partlyExcluded } from "../policy/judge-command.js";
 import type { Ending, RunResult } from "../shell/results.js";
 import type { Job } from "../shell/types.js";
 
-interface Timeouts {
-  timeoutSeconds: number;
-  maxTimeoutSeconds: number;
-}
-
-export function createBashTool({ shell, policy }: Services, { timeoutSeconds, maxTimeoutSeconds }: Timeouts): Tool {
-  const usualMs = timeoutSeconds * 1000;
-  const maxMs = Math.max(maxTimeoutSeconds * 1000, usualMs);
+export function createBashTool(agent: Agent): Tool {
+  const { shell, policy } = agent.workspace;
+  const usualMs = agent.settings.commandTimeoutMs;
+  const maxMs = Math.max(agent.settings.maxCommandTimeoutMs, usualMs);
   return defineTool({
     name: "Bash",
     description:
@@ -34,7 +30,7 @@ export function createBashTool({ shell, policy }: Services, { timeoutSeconds, ma
     ],
     async run({ command, timeout = 0, run_in_background, dangerouslyDisableSandbox }, context) {
       const sandboxed = !dangerouslyDisableSandbox && !(await policy.runsUnsandboxed(command));
-      if (run_in_background) return announce(await shell.startJob(command, { sandboxed }), context);
+      if (run_in_background) return announce(await shell.startJob(command, { sandboxed }), context, agent);
       const timeoutMs = timeout > 0 ? Math.min(timeout, maxMs) : usualMs;
       const { signal, maxCharacters, progress } = context;
       const result = await shell.run(command, { sandboxed, timeoutMs, signal, maxCharacters, onOutput: progress });
@@ -58,12 +54,15 @@ export function createBashTool({ shell, policy }: Services, { timeoutSeconds, ma
   });
 }
 
-function announce(job: Job, context: ToolContext): ToolResult {
+function announce(job: Job, context: ToolContext, main: Agent): ToolResult {
   const { id, command, logPath } = job;
   void job.ended.then((result) => {
     // Whoever stops a job says so.
     if (result.interrupted) return;
-    context.note(`Background job ${id} (${oneLine(command, 80)}) has ended: ${describeRun(result)}`);
+    const note = `Background job ${id} (${oneLine(command, 80)}) has ended: ${describeRun(result)}`;
+    context.note(note);
+    // The subagent that started the job may have returned by now.
+    if (context.subagent) main.context().note(note);
     context.notify(`${id} has ended, ${describeEnding(result)}: ${oneLine(command, 60)}`);
   });
   return {

@@ -2,8 +2,8 @@
 
 import { existsSync } from "node:fs";
 import type { ToolContext } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
 import type { Tool } from "../agent/tool.js";
+import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import { count } from "../base/text.js";
 import { diffHunks } from "../files/diff.js";
@@ -15,7 +15,7 @@ import { writeFileSafely } from "../files/safe-write.js";
 import { withPlainEndings } from "../files/splice.js";
 import type { JsonObject } from "../model/types.js";
 import { createFileTarget } from "./file-target.js";
-import { howMuchSeen, recordSeen, sightings } from "./seen.js";
+import { fileViews, howMuchSeen, recordSeen } from "./seen.js";
 
 export const MAX_EDIT_BYTES = 64 * MIB;
 /** The diff of each change is stored in the session. */
@@ -46,10 +46,10 @@ export interface Change {
 
 /** The members of a tool that changes one file in the way that `plan` says. What `plan` throws changes nothing. */
 export function changesFile<Input extends { file_path: string }>(
-  services: Services,
+  workspace: Workspace,
   plan: (input: Input, old: OldFile, context: ToolContext) => Change,
 ): Pick<Tool<Input>, "label" | "access" | "preview" | "run"> {
-  const target = createFileTarget("write", services);
+  const target = createFileTarget("write", workspace);
   return {
     label: target.label,
     access: target.access,
@@ -57,12 +57,12 @@ export function changesFile<Input extends { file_path: string }>(
     async preview(input, context) {
       const path = target.locate(input, context);
       try {
-        const old = await openOldFile(path, context, services);
+        const old = await openOldFile(path, context);
         const { diff } = await diffHunks(old.plain, withPlainEndings(plan(input, old, context).text));
         return diff ? { diff } : { text: old.bytes ? "No line's text changes." : "An empty file." };
       } catch (error) {
         // The error goes to the model before anyone is asked, so it must not tell of a file that is off limits.
-        if (services.policy.canRead(path)) throw error;
+        if (workspace.policy.canRead(path)) throw error;
         return { text: JSON.stringify(input, null, 2) };
       }
     },
@@ -70,7 +70,7 @@ export function changesFile<Input extends { file_path: string }>(
     async run(input, context) {
       // Making it again would leave the user with two projects.
       if (!existsSync(context.cwd)) throw new ToolError(`Not run: the work dir ${context.cwd} no longer exists.`);
-      const old = await openOldFile(await target.permitted(input, context), context, services);
+      const old = await openOldFile(await target.permitted(input, context), context);
       const { path, name } = old;
       const { text, added, report, response } = plan(input, old, context);
       if (old.bytes && text === old.text) {
@@ -78,7 +78,7 @@ export function changesFile<Input extends { file_path: string }>(
       }
       expectWritable(added, old);
       const bytes = encodeText({ ...old, text });
-      await writeFileSafely(path, bytes, { backupDir: backupFolder(services.places) });
+      await writeFileSafely(path, bytes, { backupDir: backupFolder(workspace.places) });
       if (old.seen === "all") recordSeen(context, path, bytes);
 
       const { diff, hunks, ...lines } = await diffHunks(old.plain, withPlainEndings(text), MAX_STORED_DIFF_CHARACTERS);
@@ -93,13 +93,13 @@ export function changesFile<Input extends { file_path: string }>(
   };
 }
 
-async function openOldFile(path: string, context: ToolContext, services: Services): Promise<OldFile> {
+async function openOldFile(path: string, context: ToolContext): Promise<OldFile> {
   const name = displayPath(context.cwd, path);
   const bytes = readBytes(path, MAX_EDIT_BYTES);
   const file = bytes ? await decodeText(bytes) : EMPTY_FILE;
   if (!file) throw new ToolError(`${name} is a binary file, so it was left alone. To replace it, delete it first.`);
   const plain = withPlainEndings(file.text);
-  const seen = bytes && plain ? howMuchSeen(sightings(context, services, path), bytes, plain.length) : "all";
+  const seen = bytes && plain ? howMuchSeen(fileViews(context, path), bytes, plain.length) : "all";
   return { ...file, path, name, bytes, plain, seen };
 }
 

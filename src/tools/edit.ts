@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { ToolContext } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
+import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import { countLines } from "../base/measure.js";
 import { count, withCommas } from "../base/text.js";
@@ -15,7 +15,7 @@ type EditInput = { file_path: string; old_string: string; new_string: string; re
 const MAX_MATCHES = 100_000;
 const MAX_LISTED_LINES = 10;
 
-export function createEditTool(services: Services): Tool {
+export function createEditTool(workspace: Workspace): Tool {
   return defineTool({
     name: "Edit",
     description: "Replace exact text in a file. old_string must occur once, unless replace_all is set.",
@@ -25,11 +25,11 @@ export function createEditTool(services: Services): Tool {
       new_string: z.string(),
       replace_all: z.boolean().optional(),
     }),
-    ...changesFile<EditInput>(services, (input, old, context) => planEdit(input, old, context, services)),
+    ...changesFile<EditInput>(workspace, (input, old, context) => planEdit(input, old, context, workspace)),
   });
 }
 
-function planEdit(input: EditInput, old: OldFile, context: ToolContext, services: Services): Change {
+function planEdit(input: EditInput, old: OldFile, context: ToolContext, workspace: Workspace): Change {
   const { old_string: oldString, new_string: newString, replace_all: replaceAll = false } = input;
   const added = newString.toWellFormed();
   const change = (text: string, where: string): Change => ({
@@ -40,7 +40,7 @@ function planEdit(input: EditInput, old: OldFile, context: ToolContext, services
   });
   if (oldString === newString) throw new ToolError("old_string and new_string are the same, so nothing would change.");
   if (oldString === "" && old.text === "") return change(added, "");
-  if (!old.bytes) throw missingFile(old.path, services);
+  if (!old.bytes) throw missingFile(old.path, workspace);
   if (oldString === "") throw new ToolError(`old_string is empty, but ${old.name} is not. Give the text to replace.`);
 
   const literal = oldString.toWellFormed();
@@ -52,7 +52,7 @@ function planEdit(input: EditInput, old: OldFile, context: ToolContext, services
 
   if (matches.length === 0) {
     const room = Math.min(3000, context.maxCharacters / 2);
-    const hint = services.policy.canRead(old.path) ? explainMiss(old.plain, plainOld, room) : "";
+    const hint = workspace.policy.canRead(old.path) ? explainMiss(old.plain, plainOld, room) : "";
     throw new ToolError(`old_string was not found in ${old.name}. ${hint}`.trimEnd());
   }
   if (matches.length > 1 && !replaceAll) {

@@ -1,9 +1,10 @@
 // Which file a call means: the same answer for the policy and for the tool.
+
 import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as z from "zod";
 import type { ToolContext } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
+import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/attempt.js";
 import { ToolError } from "../base/errors.js";
 import { displayPath, realPath } from "../files/paths.js";
@@ -21,15 +22,15 @@ export interface FileTarget {
   permitted(input: { file_path: string }, context: ToolContext): Promise<string>;
 }
 
-export function createFileTarget(kind: "read" | "write", services: Services): FileTarget {
+export function createFileTarget(kind: "read" | "write", workspace: Workspace): FileTarget {
   const judged = new WeakMap<ToolContext, string>();
   const locate: FileTarget["locate"] = ({ file_path }, context) => {
     if (kind === "write" && file_path.endsWith("/")) throw new ToolError(`${file_path} names a folder. Name a file.`);
-    return existingSpelling(context.resolvePath(file_path), services);
+    return existingSpelling(context.resolvePath(file_path), workspace);
   };
   return {
     locate,
-    label: ({ file_path }) => displayPath(services.places.cwd, file_path),
+    label: ({ file_path }) => displayPath(workspace.places.cwd, file_path),
     access(input, context) {
       const path = locate(input, context);
       judged.set(context, path);
@@ -44,21 +45,21 @@ export function createFileTarget(kind: "read" | "write", services: Services): Fi
 }
 
 /** An exact name wins; otherwise the single one that differs only in its kind of space, quote or accent. */
-export function existingSpelling(path: string, services: Services): string {
+export function existingSpelling(path: string, workspace: Workspace): string {
   if (existsSync(path) || dirname(path) === path) return path;
-  const folder = existingSpelling(dirname(path), services);
+  const folder = existingSpelling(dirname(path), workspace);
   const exact = join(folder, basename(path));
   const wanted = withPlainPunctuation(basename(path));
   // A name without such characters has no other spelling, which spares most new files a listing.
   if (existsSync(exact) || !/[ '"-]|\P{ASCII}/u.test(wanted)) return realPath(exact);
-  const [twin, another] = namesIn(folder, services).filter((name) => withPlainPunctuation(name) === wanted);
+  const [twin, another] = namesIn(folder, workspace).filter((name) => withPlainPunctuation(name) === wanted);
   return realPath(twin && !another ? join(folder, twin) : exact);
 }
 
-export function missingFile(path: string, services: Services): ToolError {
-  const { cwd } = services.places;
+export function missingFile(path: string, workspace: Workspace): ToolError {
+  const { cwd } = workspace.places;
   const stem = (name: string): string => withPlainPunctuation(name.toLowerCase()).replace(/(?<=.)\.\w+$/, "");
-  const similar = namesIn(dirname(path), services)
+  const similar = namesIn(dirname(path), workspace)
     .filter((name) => stem(name) === stem(basename(path)))
     .slice(0, 3)
     .map((name) => displayPath(cwd, join(dirname(path), name)));
@@ -66,6 +67,6 @@ export function missingFile(path: string, services: Services): ToolError {
   return new ToolError(`${displayPath(cwd, path)} does not exist. ${hint}`);
 }
 
-function namesIn(folder: string, { policy }: Services): string[] {
+function namesIn(folder: string, { policy }: Workspace): string[] {
   return (policy.canRead(folder) && attempt(() => readdirSync(folder))) || [];
 }

@@ -2,8 +2,8 @@ import { closeSync, read, readFileSync, readSync } from "node:fs";
 import { promisify } from "node:util";
 import * as z from "zod";
 import type { Context } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
+import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import { countLines } from "../base/measure.js";
 import { count, unicodeEscape, withCommas } from "../base/text.js";
@@ -24,8 +24,8 @@ const CHUNK_BYTES = 64 * 1024;
 /** Kept free for the lines under a page, so that the way to continue is never cut off. */
 const FOOTER_CHARACTERS = 250;
 
-export function createReadTool(services: Services): Tool {
-  const target = createFileTarget("read", services);
+export function createReadTool(workspace: Workspace): Tool {
+  const target = createFileTarget("read", workspace);
   return defineTool({
     name: "Read",
     description: "Read a text file or an image. Lines come as NUMBER→text, up to 2,000 at a time.",
@@ -47,7 +47,7 @@ export function createReadTool(services: Services): Tool {
         maxCharacters: context.maxCharacters - FOOTER_CHARACTERS,
       };
       const path = await target.permitted(input, context);
-      const page = await readPage(path, request, context, services);
+      const page = await readPage(path, request, context, workspace);
       if (path === context.resolvePath(input.file_path)) return page;
       const spelled = displayPath(context.cwd, path).replace(/[^ -~]/g, unicodeEscape);
       return { ...page, text: `${page.text}\n[On disk the name is spelled ${spelled}]` };
@@ -60,10 +60,10 @@ export async function readPage(
   path: string,
   request: PageRequest,
   context: Context,
-  services: Services,
+  workspace: Workspace,
 ): Promise<ToolResult> {
   const file = openFile(path);
-  if (!file) throw missingFile(path, services);
+  if (!file) throw missingFile(path, workspace);
   try {
     // A file under /proc claims to be empty, however much it holds.
     const isLarge = file.size > MAX_WHOLE_BYTES || path.startsWith("/proc/");

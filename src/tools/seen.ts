@@ -1,11 +1,9 @@
 // What the model has seen of each file. It lives in the session, so it holds after a resume and goes back with undo.
 import * as z from "zod";
 import type { Context } from "../agent/context.js";
-import type { Services } from "../agent/services.js";
 import { fingerprint } from "../files/fingerprint.js";
-import { standingRecords } from "./prompt-records.js";
 
-export interface Sighting {
+export interface FileView {
   path: string;
   /** Of the whole file. */
   hash: string;
@@ -13,22 +11,25 @@ export interface Sighting {
   range?: [from: number, to: number];
 }
 
-export function recordSeen(context: Context, path: string, bytes: Buffer, range?: Sighting["range"]): void {
-  context.record("seen", { path, hash: fingerprint(bytes), range } satisfies Sighting);
+const viewSchema = z.object({
+  path: z.string(),
+  hash: z.string(),
+  range: z.tuple([z.number(), z.number()]).optional(),
+});
+
+export function recordSeen(context: Context, path: string, bytes: Buffer, range?: FileView["range"]): void {
+  context.record("seen", { path, hash: fingerprint(bytes), range } satisfies FileView);
 }
 
 /** Oldest first; those of one file if `path` is given. */
-export function sightings(context: Context, services: Services, path?: string): Sighting[] {
-  const records = standingRecords("seen", context, services).filter((data) => !path || Object(data).path === path);
-  if (records.length === 0) return [];
-  const range = z.tuple([z.number(), z.number()]).optional();
-  const schema = z.object({ path: z.string(), hash: z.string(), range });
-  return records.flatMap((data) => schema.safeParse(data).data ?? []);
+export function fileViews(context: Context, path?: string): FileView[] {
+  const records = context.records("seen").filter((data) => !path || Object(data).path === path);
+  return records.flatMap((data) => viewSchema.safeParse(data).data ?? []);
 }
 
-/** How much `all` the sightings of a file cover, now that it holds `bytes`, which are `length` characters. */
+/** How much `all` the fileViews of a file cover, now that it holds `bytes`, which are `length` characters. */
 export function howMuchSeen(
-  all: Sighting[],
+  all: FileView[],
   bytes: Buffer,
   length: number,
 ): "all" | "part" | "an older version" | "nothing" {

@@ -1,11 +1,11 @@
 import * as z from "zod";
-import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
+import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import type { Job, Shell } from "../shell/types.js";
 import { describeEnding } from "./bash.js";
 
-export function createTaskStopTool({ shell }: Services): Tool {
+export function createTaskStopTool({ shell }: Workspace): Tool {
   return defineTool({
     name: "TaskStop",
     description: "Stop a background job.",

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import type { Services } from "../agent/services.js";
 import { defineTool, type Tool } from "../agent/tool.js";
+import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import { countLines } from "../base/measure.js";
 import { count } from "../base/text.js";
@@ -18,12 +18,12 @@ const REFUSALS = {
 /** Reading it would not help: such a file never counts as read. */
 const TOO_LARGE = `is over ${MAX_WHOLE_BYTES / MIB} MiB, which is more than Write replaces. Use Edit or a command.`;
 
-export function createWriteTool(services: Services): Tool {
+export function createWriteTool(workspace: Workspace): Tool {
   return defineTool({
     name: "Write",
     description: "Create a file and its folders, or replace a file that you have read in full.",
     input: z.object({ file_path: filePathSchema, content: z.string() }),
-    ...changesFile(services, planWrite),
+    ...changesFile(workspace, planWrite),
   });
 }
 

@@ -7,7 +7,7 @@ import { createWorld, testWith } from "../support/world.js";
 const read = call("Read", { file_path: "a.txt" });
 const files = { "a.txt": "a\n" };
 
-testWith("git")("K1: each request extends the last, whatever changes around it, and through a resume", async () => {
+testWith("git")("each request extends the last, whatever changes around it, and through a resume", async () => {
   const world = await createWorld({ files: { ...files, "AGENTS.md": "Use tabs." } });
   const git = (...args) => execFileSync("git", args, { cwd: world.cwd, env: world.env });
   git("init", "-q");
@@ -45,7 +45,7 @@ test("the system prompt and tools are the same for every user", async () => {
   expect(JSON.stringify(plain).length).toBeLessThan(5900);
 });
 
-test("K4: the budget counts summaries, and once it is passed no request is made", async () => {
+test("the budget counts summaries, and once it is passed no request is made", async () => {
   const costing = (dollars, reply) => ({ ...reply, usage: { input: 1000, output: dollars * 100_000 - 200 } });
   const replies = [costing(0.4, { text: "one" }), costing(0.4, { text: "The summary." }), costing(0.4, read)];
   const world = await createWorld({ replies, files });

@@ -29,7 +29,7 @@ async function scripted(steps, { summary = { text: SUMMARY }, ...options } = {})
   };
 }
 
-test("C5: forty large results in one turn are cleared in batches, without a summary or an overflow", async () => {
+test("forty large results in one turn are cleared in batches, without a summary or an overflow", async () => {
   const write = call("Write", { file_path: "out.txt", content: "generated\n".repeat(300) });
   const world = await scripted([write, ...times(40, () => read)], { api: { contextWindow: 16_000 } });
   const { code, stderr } = await world.print("--context-window=16000");
@@ -41,7 +41,7 @@ test("C5: forty large results in one turn are cleared in batches, without a summ
   expect(readFileSync(world.sessionFiles()[0], "utf8").match(/"type":"result".*a line of filler/g)).toHaveLength(40);
 });
 
-test("C2, C4: a summary keeps the request, changed files, instructions and whole latest steps", async () => {
+test("a summary keeps the request, changed files, instructions and whole latest steps", async () => {
   const request = "Now do Y:\n  exactly “this”.";
   const write = call("Write", { file_path: "src/y.js", content: "y" });
   const world = await scripted([{ text: "X done" }, write, ...times(12, chatter)], { api: { contextWindow: 12_000 } });
@@ -58,7 +58,7 @@ test("C2, C4: a summary keeps the request, changed files, instructions and whole
   expect(after).toMatch(/step \d+ word/);
 });
 
-test("C1: a history far over the limit is shrunk until the summary request fits", async () => {
+test("a history far over the limit is shrunk until the summary request fits", async () => {
   const api = {};
   const world = await scripted(times(30, chatter), { api });
   await world.print();
@@ -70,7 +70,7 @@ test("C1: a history far over the limit is shrunk until the summary request fits"
   expect(textIn(world.last())).toMatch(/Task X is done.*and now this/s);
 });
 
-test("C3: when compacting does not help, the tries are bounded and say so", async () => {
+test("when compacting does not help, the tries are bounded and say so", async () => {
   const full = (step) => ({ ...chatter(step), usage: { input: 11_000 } });
   const world = await scripted(times(12, full));
   const { code, stderr } = await world.print("--context-window=12000");
@@ -80,7 +80,7 @@ test("C3: when compacting does not help, the tries are bounded and say so", asyn
   expect(stderr.match(/still nearly full/g)).toHaveLength(1);
 });
 
-test("C3: /compact after a finished turn restarts nothing, and passes its focus on", async () => {
+test("/compact after a finished turn restarts nothing, and passes its focus on", async () => {
   const world = await scripted([chatter(0), chatter(1)]);
   const { stdout, stderr } = await world.repl(["/compact", "do X", "/compact the API", "next"]);
 

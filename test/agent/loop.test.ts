@@ -24,7 +24,7 @@ test("a feature is built from read, edit, write and run, and each call gets its 
   expectEachToExtendTheLast(world.api.requests);
 });
 
-test("A4: a call from a cut reply never runs, the model is told, and the repeats are bounded", async () => {
+test("a call from a cut reply never runs, the model is told, and the repeats are bounded", async () => {
   const calls = [...write("whole.txt").calls, ...write("cut.txt").calls];
   const world = await createWorld({ replies: [{ calls, stop: "max_tokens", sticky: true }] });
   const { code, stderr } = await world.print();
@@ -40,7 +40,7 @@ test("an answer that was cut at the output limit is continued and given whole", 
   expect((await world.print()).stdout).toBe("The first half, and the rest.\n");
 });
 
-test("A6: an unknown tool, a missing field and broken JSON each get an error that names the problem", async () => {
+test("an unknown tool, a missing field and broken JSON each get an error that names the problem", async () => {
   const calls = [
     ["Frobnicate", {}],
     ["Write", { file_path: "a.txt" }],
@@ -78,7 +78,7 @@ test("a paused turn is sent back as it is", async () => {
   expect(world.api.requests[1].messages.at(-1)).toEqual({ role: "assistant", content: blocks });
 });
 
-test("K3: the same failing call gets a warning at the third time and a stop at the sixth", async () => {
+test("the same failing call gets a warning at the third time and a stop at the sixth", async () => {
   const world = await createWorld({ replies: [{ ...call("Read", { file_path: "missing" }), sticky: true }] });
 
   expect(await world.print()).toMatchObject({ code: 1, stderr: expect.stringContaining("same failing Read call") });
@@ -111,7 +111,7 @@ test("a key that a tool comes across is hidden, and a file cannot be rewritten w
 });
 
 test("a refused prompt is not sent again, and an empty answer is said to be one", async () => {
-  const world = await createWorld({ replies: [{ stop: "refusal" }, { text: "" }] });
+  const world = await createWorld({ replies: [{ stop: "refusal" }, { text: "", sticky: true }] });
   const { stdout } = await world.repl(["the refused words", "other words"]);
   expect(JSON.stringify(world.api.requests[1])).not.toContain("refused words");
   expect(stdout).toContain("ended its turn without an answer");

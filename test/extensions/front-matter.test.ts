@@ -7,10 +7,10 @@ import { parseFrontMatter } from "../../src/extensions/front-matter.js";
 const fieldsOf = async (header) => (await parseFrontMatter(`---\n${header}\n---\nbody`, "f.md")).fields;
 
 test.each([
-  ["I1", "description: Use when: tests fail", "Use when: tests fail"],
-  ["I2 literal", "description: |\n  One: a\n  # two", "One: a\n# two"],
-  ["I2 folded", "description: >-\n  One\n  two\n\n  three", "One two\nthree"],
-  ["I2 wrapped", "description: One\n  two: x\n\tthree", "One two: x three"],
+  ["a colon", "description: Use when: tests fail", "Use when: tests fail"],
+  ["literal", "description: |\n  One: a\n  # two", "One: a\n# two"],
+  ["folded", "description: >-\n  One\n  two\n\n  three", "One two\nthree"],
+  ["wrapped", "description: One\n  two: x\n\tthree", "One two: x three"],
   ["on the next line", "description:\n  One\n  two", "One two"],
   ["wrapped with no indent", "description: One\ntwo and more", "One two and more"],
   ["escapes", 'description: "Say \\"hi\\"\n  twice" # note', 'Say "hi" twice'],

@@ -6,7 +6,7 @@ import { createWorld } from "../support/world.js";
 const GIT = { ".git/HEAD": "ref: refs/heads/feature/x\n" };
 const rulesIn = (value) => JSON.stringify(value).match(/RULE-[\w-]+/g) ?? [];
 
-test("I5: from a subfolder, each instruction comes once, the user's first and the nearest last", async () => {
+test("from a subfolder, each instruction comes once, the user's first and the nearest last", async () => {
   const world = await createWorld({
     homeFiles: {
       ".minicoder/AGENTS.md": "RULE-user @~/more.md",
@@ -53,7 +53,7 @@ test("a project's instructions and imports obey the read policy", async () => {
   expect(stderr.match(/Skipped the instructions/g)).toHaveLength(6);
 });
 
-test("I4: instructions are whole up to their limit; a cut is told to both, and causes no compaction", async () => {
+test("instructions are whole up to their limit; a cut is told to both, and causes no compaction", async () => {
   const sized = (characters) => `${"x".repeat(characters - 10)}\nRULE-last`;
   const world = await createWorld();
   for (const [size, flags, isCut] of [

@@ -20,7 +20,7 @@ const lastText = (request) =>
     .content.map(({ text }) => text)
     .join("\n");
 
-test("I1-I3: skills are found in every folder and form, and a broken one stops no other", async () => {
+test("skills are found in every folder and form, and a broken one stops no other", async () => {
   const world = await createWorld({
     files: {
       ".git/HEAD": "",

@@ -13,7 +13,7 @@ const shell = (world, line) =>
     maxBuffer: 2 ** 24,
   });
 
-test("H4 stdout gets only the answer, made harmless; progress, denials and the receipt go to stderr", async () => {
+test("stdout gets only the answer, made harmless; progress, denials and the receipt go to stderr", async () => {
   const world = await createWorld({
     replies: [
       { text: "First a file.", ...call("Write", { file_path: "a.txt", content: "a\n" }) },
@@ -31,7 +31,7 @@ test("H4 stdout gets only the answer, made harmless; progress, denials and the r
 });
 
 test.each(["text", "json", "stream-json"])(
-  "H1 with %s output, a failure exits 1 and says why on stderr",
+  "with %s output, a failure exits 1 and says why on stderr",
   async (format) => {
     const world = await createWorld({
       replies: [call("Read", { file_path: "x" }), { status: 400, message: "no good" }],
@@ -74,7 +74,7 @@ test("piped input joins the prompt after a blank line, also from a slow command 
   });
 });
 
-test("H3 a parent's silent stdin is not waited for, and input that comes too late is reported", async () => {
+test("a parent's silent stdin is not waited for, and input that comes too late is reported", async () => {
   const world = await createWorld();
   const running = world.start(["-p", "go"]);
   world.api.replies.push(async () => {
@@ -85,7 +85,7 @@ test("H3 a parent's silent stdin is not waited for, and input that comes too lat
   expect(promptOf(world.api.requests[0])).toBe("go");
 });
 
-testWith("python3")("H3 a silent pipeline is given up with a warning; a parent's silent pipe without one", async () => {
+testWith("python3")("a silent pipeline is given up with a warning; a parent's silent pipe without one", async () => {
   const world = await createWorld();
   const pipeline = await shell(world, "until [ -e over ]; do sleep 0.1; done | { minicoder -p go; touch over; }");
   expect(pipeline.stderr).toContain("Nothing came on stdin");
@@ -106,7 +106,7 @@ test("piped input may be 10 MiB and no more", async () => {
   });
 });
 
-test("H2 a slow reader gets every byte of a large answer, and one that leaves early causes no error", async () => {
+test("a slow reader gets every byte of a large answer, and one that leaves early causes no error", async () => {
   const text = "0123456789".repeat(100_000);
   const world = await createWorld({ replies: [{ text, chunk: 100_000, usage: { output: 1 }, sticky: true }] });
   const slow = await shell(world, "minicoder -p go --output-format json | (sleep 0.5; cat)");

@@ -11,10 +11,10 @@ const text = (words) => ({ type: "text", text: words });
 
 describe.concurrent("stream faults", () => {
   test.for([
-    ["A1 silence in a stream", { hang: true }, /went silent for 1.5 s/],
-    ["A1 silence before the headers", { hang: "headers" }, /went silent for 1.5 s/],
-    ["A2 an overloaded event after status 200", { fault: "error" }, /Overloaded/],
-    ["A3 a clean end before message_stop", { fault: "end" }, /ended early/],
+    ["silence in a stream", { hang: true }, /went silent for 1.5 s/],
+    ["silence before the headers", { hang: "headers" }, /went silent for 1.5 s/],
+    ["an overloaded event after status 200", { fault: "error" }, /Overloaded/],
+    ["a clean end before message_stop", { fault: "end" }, /ended early/],
     ["a stream with no bytes", { events: [] }, /ended early/],
     ["a dropped socket", { fault: "drop" }, /connection broke/],
     ["a reset before the headers", { fault: "reset" }, /connection broke/],
@@ -34,7 +34,7 @@ describe.concurrent("stream faults", () => {
     expect(reply).toMatchObject({ stopReason: "end_turn", content: [text("whole")] });
   });
 
-  test("A1 a slow stream is not cut while it sends anything, even pings", async () => {
+  test("a slow stream is not cut while it sends anything, even pings", async () => {
     const events = [...Array(25).fill({ type: "ping" }), { type: "message_stop" }];
     const { reply, retries } = await ask([{ events, delayMs: 100 }], { idleTimeoutMs: 2000 });
     expect([reply.stopReason, retries]).toEqual(["end_turn", []]);
@@ -93,13 +93,13 @@ describe.concurrent("retries", () => {
     expect(api.headers).toHaveLength(7);
   });
 
-  test("A2 the wait doubles", async () => {
+  test("the wait doubles", async () => {
     const onEvent = (event, stop) => event.attempt === 2 && stop.abort();
     const { retries } = await ask([{ fault: "error", sticky: true }], { onEvent });
     expect(retries.map(({ delayMs }) => Math.ceil(delayMs / 500))).toEqual([1, 2]);
   });
 
-  test.for([1, 60])("A5 retry-after %i is announced, and an abort ends the wait", async (seconds) => {
+  test.for([1, 60])("retry-after %i is announced, and an abort ends the wait", async (seconds) => {
     const onEvent = (event, stop) => event.type === "retry" && stop.abort();
     const { reply, retries, api } = await ask([{ status: 429, headers: { "retry-after": seconds } }], { onEvent });
     expect(retries).toMatchObject([{ delayMs: seconds * 1000, attempt: 1, maxAttempts: 6 }]);
@@ -118,7 +118,7 @@ describe.concurrent("retries", () => {
     [{ status: 403 }, /denied access/],
     [{ status: 500, headers: { "x-should-retry": "false" } }, /refused the request/],
     [{ status: 400, message: "max_tokens: 64000 > 8192" }, /Set "maxTokens"/],
-  ])("A5 %j stops at once with the reason", async ([refusal, message]) => {
+  ])("%j stops at once with the reason", async ([refusal, message]) => {
     const { error, api } = await ask([refusal]);
     expect(error.message).toMatch(message);
     expect([error.status, api.headers.length]).toEqual([refusal.status, 1]);

@@ -7,7 +7,7 @@ import { createWorld, KEY, until } from "../support/world.js";
 const PRINT = ["-p", "go", "--no-sandbox"];
 const write = (file_path) => call("Write", { file_path, content: "hello" });
 
-test("A1 A2 A3 no call of a broken stream runs, each retry is shown, and no partial text is saved", async () => {
+test("no call of a broken stream runs, each retry is shown, and no partial text is saved", async () => {
   const broken = (how) => ({ text: "half a thought", ...write("broken.txt"), ...how });
   const replies = [{ hang: true }, { fault: "error" }, { fault: "end" }].flatMap((how, n) => [
     broken(how),
@@ -21,7 +21,7 @@ test("A1 A2 A3 no call of a broken stream runs, each retry is shown, and no part
   expect(readFileSync(world.sessionFiles()[0], "utf8")).not.toContain("half a thought");
 });
 
-test("A5 Ctrl-C ends the wait for a rate limit", async () => {
+test("Ctrl-C ends the wait for a rate limit", async () => {
   const world = await createWorld({ replies: [{ status: 429, headers: { "retry-after": "60" } }] });
   const running = world.start(PRINT, { input: "" });
   await until(() => running.stderr.includes("retry 1/6 in 60s"));

@@ -33,7 +33,7 @@ test("a refusal carries its reason", async () => {
   expect(reply.explanation).toBe("cyber");
 });
 
-test("S7 signed, empty and redacted thinking come back so that the API accepts them", async () => {
+test("signed, empty and redacted thinking come back so that the API accepts them", async () => {
   const { reply } = await ask([{ thinking: "", redacted: true, text: "hi" }]);
   expect(kinds(reply)).toEqual(["thinking", "redacted_thinking", "text"]);
   const messages = [user("hello"), { role: "assistant", content: reply.content }, user("more")];

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { command, createPolicies, decide } from "../support/policy.js";
 import { createWorld, tempDir, testWith } from "../support/world.js";
 
-testWith("bwrap")("P3, P4: every part of a compound command must be allowed", async () => {
+testWith("bwrap")("every part of a compound command must be allowed", async () => {
   const sneaky = [
     "&& touch marker",
     "; touch marker",

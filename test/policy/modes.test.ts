@@ -73,7 +73,7 @@ test("an allow rule for a tool, or a project's hook, never widens the work dir o
   }
 });
 
-testWith("bwrap")("H4: with nobody to ask a call is denied at once, and names the flag that allows it", async () => {
+testWith("bwrap")("with nobody to ask a call is denied at once, and names the flag that allows it", async () => {
   const world = await createWorld();
   writeFiles(world.outside, { "a.txt": "far away" });
   const calls = [

@@ -100,7 +100,7 @@ test("a line may hold 10 MiB, and a longer one ends the input", async () => {
   expect(world.api.headers).toEqual([]);
 });
 
-test("A5 SIGINT ends the wait for a retry and keeps the session; when idle it leaves", async () => {
+test("SIGINT ends the wait for a retry and keeps the session; when idle it leaves", async () => {
   const world = await createWorld({ replies: [{ status: 429, headers: { "retry-after": "50" } }, "back"] });
   const run = world.start([]);
   run.child.stdin.write("first\n");

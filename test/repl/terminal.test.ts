@@ -32,7 +32,7 @@ function gate() {
   return made;
 }
 
-test("T1 a paste is one message that never sends itself, and history keeps it across runs", async () => {
+test("a paste is one message that never sends itself, and history keeps it across runs", async () => {
   const world = await createWorld();
   const text = `/new\n${Array.from({ length: 199 }, (_, at) => `\tline ${at} é`).join("\n")}\n`;
   const terminal = await open(world);
@@ -68,7 +68,7 @@ test("what is typed before the program has loaded is kept", async () => {
   expect(await sent(world, () => terminal.press("Enter"))).toBe("typed early");
 });
 
-test("T2 each streamed line is printed once, through resizes", async () => {
+test("each streamed line is printed once, through resizes", async () => {
   const lines = Array.from({ length: 300 }, (_, at) => `line ${at} of the reply`);
   const world = await createWorld({ replies: [{ text: lines.join("\n"), chunk: 23, delayMs: 4 }] });
   const terminal = await open(world);
@@ -92,7 +92,7 @@ test("T2 each streamed line is printed once, through resizes", async () => {
   }
 });
 
-test("T3 wide, joined and right-to-left characters edit correctly across the wrap", async () => {
+test("wide, joined and right-to-left characters edit correctly across the wrap", async () => {
   const world = await createWorld();
   const terminal = await open(world, { columns: 40 });
   const top = terminal.cursor()[1];
@@ -114,7 +114,7 @@ const CRASH = `export default { name: "crash", commands: [{ name: "crash", descr
   setTimeout(() => { throw new Error("boom"); });
 } }] };`;
 
-test("T4 every way out restores the terminal", async () => {
+test("every way out restores the terminal", async () => {
   const world = await createWorld({ files: { "crash.mjs": CRASH } });
   const ways = [
     [(terminal) => terminal.press("C-d"), "[exit 0]"],
@@ -142,7 +142,7 @@ test("T4 every way out restores the terminal", async () => {
   await Promise.all(ways.map(leave));
 });
 
-test("T5 escape sequences are inert in replies, output and approvals, also on replay", async () => {
+test("escape sequences are inert in replies, output and approvals, also on replay", async () => {
   const evil = "\x1b[2J\x1b]0;owned\x07\x1b[?1003h";
   const world = await createWorld({
     files: { "evil.txt": `${evil}out` },
@@ -167,7 +167,7 @@ test("T5 escape sequences are inert in replies, output and approvals, also on re
   expect(terminal.output(), "the bell for the question").toContain("\x07");
 });
 
-test("T6 code copies cleanly in colour, with NO_COLOR and on a dumb terminal", async () => {
+test("code copies cleanly in colour, with NO_COLOR and on a dumb terminal", async () => {
   const command = `docker run --rm -e "A=1" ${"--volume /some/long/path:/data ".repeat(4)}image`;
   const world = await createWorld({ replies: [{ text: `1. Run:\n\`\`\`sh\n${command}\n\`\`\``, sticky: true }] });
   const run = async (env) => {
@@ -182,7 +182,7 @@ test("T6 code copies cleanly in colour, with NO_COLOR and on a dumb terminal", a
   expect(dumb.replaceAll("\r\n", "")).not.toMatch(/\p{Cc}/u);
 });
 
-test("P5 nothing typed earlier answers an approval, nor does Enter; a sentence says no", async () => {
+test("nothing typed earlier answers an approval, nor does Enter; a sentence says no", async () => {
   const reply = gate();
   const write = call("Write", { file_path: "new.txt", content: "shown first\n" });
   const world = await createWorld({ replies: [{ ...bash("touch one"), wait: reply.promise }, write, write] });
@@ -215,7 +215,7 @@ export default { name: "stall", beforeTool() {
   }, 100);
 } };`;
 
-test("P5 keys that wait unread while the process is busy do not answer either", async () => {
+test("keys that wait unread while the process is busy do not answer either", async () => {
   const world = await createWorld({ files: { "stall.mjs": STALL }, replies: [bash("touch one")] });
   const terminal = await open(world, { args: [...MANUAL, "--extension", "stall.mjs"] });
   terminal.enter("go");
@@ -247,7 +247,7 @@ test("a question takes a number from its list, or the user's own words", async (
   expect(world.api.results()[0].text).toMatch(/Which one.*Postgres.*And for tests.*a mock/s);
 });
 
-test("P5 on a dumb terminal too", async () => {
+test("on a dumb terminal too", async () => {
   const reply = gate();
   const world = await createWorld({ replies: [{ ...bash("touch one"), wait: reply.promise }] });
   const terminal = await open(world, { args: MANUAL, env: { TERM: "dumb" } });
@@ -263,7 +263,7 @@ test("P5 on a dumb terminal too", async () => {
   expect(world.exists("one")).toBe(false);
 });
 
-test("B1 B3 S1 a command takes no keys; typing steers; a stop keeps the reply and hands the queue back", async () => {
+test("a command takes no keys; typing steers; a stop keeps the reply and hands the queue back", async () => {
   const waiting = "cat; cat /dev/tty; echo tail of it; until [ -e go ]; do sleep 0.05; done";
   const world = await createWorld({
     replies: [

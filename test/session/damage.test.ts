@@ -36,7 +36,7 @@ async function recordedSession() {
       { home: world.outside, cwd: world.cwd, persist: false, warn() {} },
       { id: "x", path },
     );
-    appendUser({ session, keys: [] }, "prompt", [{ type: "text", text: "go on" }]);
+    appendUser(session, "prompt", [{ type: "text", text: "go on" }]);
     const params = { model: "claude-sonnet-5-6", max_tokens: 100 };
     const body = requestBody(session.append({ type: "request", params, purpose: "turn" }), session.chain());
     const headers = { "anthropic-version": "2026-10-21" };
@@ -66,7 +66,7 @@ test("a log cut at any byte gives a request that the API accepts, and damage any
       const splice = (bytes, [at, length, text]) =>
         Buffer.concat([bytes.subarray(0, at), Buffer.from(text), bytes.subarray(at + length)]);
       const { error } = await sendAfterOpening(edits.reduce(splice, log));
-      // Damage before a thinking block breaks its signature, which the loop repairs (S7).
+      // Damage before a thinking block breaks its signature, which the loop repairs.
       expect(error ?? "thinking").toContain("thinking");
     }),
     { seed: 2, numRuns: 150 },

@@ -20,7 +20,7 @@ test("a session is private to the user, and -c goes on with it", async () => {
   expect([path, dirname(path)].map((entry) => statSync(entry).mode & 0o777)).toEqual([0o600, 0o700]);
 });
 
-test("S1: after a stop in the second of three calls, the third never runs and all have results", async () => {
+test("after a stop in the second of three calls, the third never runs and all have results", async () => {
   const commands = ["echo one", "touch started; sleep 60", "touch third"];
   const world = await createWorld({ replies: [{ calls: commands.map((command) => ["Bash", { command }]) }] });
   const running = world.start(["-p", "go"]);
@@ -37,7 +37,7 @@ test("S1: after a stop in the second of three calls, the third never runs and al
   ]);
 });
 
-test("S2: a call that was open at a kill has an unknown outcome, and is not run again", async () => {
+test("a call that was open at a kill has an unknown outcome, and is not run again", async () => {
   const world = await createWorld({ replies: [bash("echo run >> runs; sleep 60")] });
   const running = world.start(["-p", "go"]);
   await until(() => world.exists("runs"));
@@ -51,7 +51,7 @@ test("S2: a call that was open at a kill has an unknown outcome, and is not run 
   expect(world.read("runs")).toBe("run\n");
 });
 
-test("S3: half a record at the end and a bad line in the middle cost nothing else", async () => {
+test("half a record at the end and a bad line in the middle cost nothing else", async () => {
   const world = await createWorld({ replies: ["answer one", "answer two"] });
   await world.run(["-p", "request one"]);
   const [path] = world.sessionFiles();
@@ -65,7 +65,7 @@ test("S3: half a record at the end and a bad line in the middle cost nothing els
   expect(textIn(world.api.requests[2])).toMatch(/request one\nanswer one\nrequest two\nanswer two\nrequest three/);
 });
 
-test("S4: a session in use is refused or forked, and its dead owner does not block", async () => {
+test("a session in use is refused or forked, and its dead owner does not block", async () => {
   const world = await createWorld({ replies: ["first", { text: "…", hang: true }] });
   await world.print();
   const owner = world.start(["-c"]);
@@ -86,7 +86,7 @@ test("S4: a session in use is refused or forked, and its dead owner does not blo
   for (const path of world.sessionFiles()) expect((await world.print("-r", idOf(path))).code).toBe(0);
 });
 
-test("S5: a cut inside a surrogate pair never reaches the API, before or after a resume", async () => {
+test("a cut inside a surrogate pair never reaches the API, before or after a resume", async () => {
   const emoji = "😀".repeat(30_000);
   const calls = ["a", "b"].flatMap((name) => [
     ["Bash", { command: `cat ${name}` }],
@@ -102,16 +102,16 @@ test("S5: a cut inside a surrogate pair never reaches the API, before or after a
   );
 });
 
-test("S6: blank text and an empty reply are never sent back", async () => {
+test("blank text and an empty reply are never sent back", async () => {
   const replies = [{ text: " \n", ...call("Read", { file_path: "a" }) }, { blocks: [] }, { text: "" }];
   const world = await createWorld({ replies, files: { a: "a" } });
   await world.repl(["one", "two", "three"]);
 
   expect(world.api.rejections).toEqual([]);
-  expect(world.api.requests).toHaveLength(4);
+  expect(world.api.requests).toHaveLength(5);
 });
 
-test("S7: thinking goes back unchanged through a resume; a rejection is repaired once and for good", async () => {
+test("thinking goes back unchanged through a resume; a rejection is repaired once and for good", async () => {
   const replies = [{ thinking: "plan", redacted: true, ...call("Read", { file_path: "a" }) }, "read it"];
   const world = await createWorld({ replies, files: { a: "a" } });
   const kinds = () => world.api.requests.at(-1).messages[1].content.map((block) => block.type);
@@ -128,7 +128,7 @@ test("S7: thinking goes back unchanged through a resume; a rejection is repaired
   expect(world.api.rejections).toHaveLength(1);
 });
 
-test("S7: thinking that a stop left unsigned is dropped", async () => {
+test("thinking that a stop left unsigned is dropped", async () => {
   const world = await createWorld({ replies: [{ thinking: "half a thought", hang: true }] });
   const running = world.start(["-p", "go", "--output-format=stream-json", "--include-partial-messages"]);
   await until(() => running.stdout.includes("half a thought"));
@@ -140,7 +140,7 @@ test("S7: thinking that a stop left unsigned is dropped", async () => {
   expect(world.api.rejections).toEqual([]);
 });
 
-test("S9: after the project has moved, the session resumes by id and works in the new folder", async () => {
+test("after the project has moved, the session resumes by id and works in the new folder", async () => {
   const world = await createWorld({ replies: ["before", call("Write", { file_path: "new.txt", content: "x" })] });
   await world.print();
   const moved = join(world.root, "moved");
@@ -154,7 +154,7 @@ test("S9: after the project has moved, the session resumes by id and works in th
   expectEachToExtendTheLast(world.api.requests);
 });
 
-test("S11: when saving fails there is one warning, and nothing is lost once it works again", async () => {
+test("when saving fails there is one warning, and nothing is lost once it works again", async () => {
   const world = await createWorld({ homeFiles: { ".minicoder/sessions": "a file, where the folder should be" } });
   const sessions = join(world.home, ".minicoder/sessions");
   world.api.replies.push("answer one", "answer two", () => {

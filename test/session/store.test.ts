@@ -18,7 +18,7 @@ function save(home, cwd, text, { id, name, daysOld = 0 } = {}) {
   return session.path;
 }
 
-test("S8, S10: the list reads only the ends of the files, and the oldest of 500 sessions still resumes", async () => {
+test("the list reads only the ends of the files, and the oldest of 500 sessions still resumes", async () => {
   const world = await createWorld();
   const home = join(world.home, ".minicoder");
   const paths = Array.from({ length: 500 }, (_, age) => save(home, world.cwd, `task ${age}`, { daysOld: age + 1 }));

@@ -17,7 +17,7 @@ import { createWorld, KEY, testConfined, testWith, writeFiles } from "../support
 const spillPathIn = (text) => /\/\S+\/minicoder-\w+\.txt/.exec(text)[0];
 
 for (const tier of [...SANDBOXES, "--no-sandbox"]) {
-  testUnder(tier, testWith("git"))(`B1-B4, B9-B12 a command is unattended, plain and keyless (${tier})`, async () => {
+  testUnder(tier, testWith("git"))(`a command is unattended, plain and keyless (${tier})`, async () => {
     const world = await createWorld({ files: { ".env": "APP_DB=dev\n" } });
     stubPrograms(world, { forever: "sleep 600" });
     const blocking = { EDITOR: "forever", VISUAL: "forever", PAGER: "forever", GIT_PAGER: "forever" };
@@ -74,7 +74,7 @@ test("variables with odd names, as npm has for tokens, and those for the loader 
   expect(env).toBe("(exit code 0)\n2");
 });
 
-test("B11 the error says so when the work dir is gone", async () => {
+test("the error says so when the work dir is gone", async () => {
   const world = await createWorld();
   const { after } = await runCommands(world, { remove: 'rmdir "$PWD"', after: "pwd" }, useTier(world, "--no-sandbox"));
   expect(after).toBe(`Not run: the work dir ${world.cwd} no longer exists.`);
@@ -109,7 +109,7 @@ testConfined(
   },
 );
 
-test("B7, B8 a flood takes flat memory and a capped, private file, and old files go", async () => {
+test("a flood takes flat memory and a capped, private file, and old files go", async () => {
   const world = await createWorld();
   const output = join(world.home, ".minicoder/projects/other/output");
   mkdirSync(output, { recursive: true });
@@ -132,7 +132,7 @@ test("B7, B8 a flood takes flat memory and a capped, private file, and old files
   expect(["old", "recent"].map((name) => existsSync(join(output, name)))).toEqual([false, true]);
 });
 
-test("B8 the settings give the usual and the longest time, and the result names the limit", async () => {
+test("the settings give the usual and the longest time, and the result names the limit", async () => {
   const settings = { commandTimeoutSeconds: 1, maxCommandTimeoutSeconds: 1 };
   const world = await createWorld({ homeFiles: { ".minicoder/settings.json": settings } });
   const { usual, longest } = await runCommands(

@@ -34,7 +34,7 @@ testUnder("Landlock")("a bubblewrap that fails is passed over, with its own word
 });
 
 test.runIf(process.platform === "linux" && !UNCONFINED)(
-  "H4 with no sandbox a headless run fails before its first request, or runs what a rule allows",
+  "with no sandbox a headless run fails before its first request, or runs what a rule allows",
   async () => {
     const world = await createWorld();
     keepPrograms(world, "touch");

@@ -57,7 +57,7 @@ test("output that cannot be spilled still has its start and end", () => {
   expect(remarks).toEqual(["The whole output (502 bytes) could not be saved: ENOENT."]);
 });
 
-test("B9 plain text has no control character, whatever goes in", () => {
+test("plain text has no control character, whatever goes in", () => {
   const unit = fc.constantFrom(..."\x1b\x1b[];\\\x07\r\n\0\b\x9b1mGa ");
   fc.assert(
     fc.property(fc.string({ unit, maxLength: 40 }), (text) => !/[^\P{Cc}\n\t]/u.test(plainText(text))),

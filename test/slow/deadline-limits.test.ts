@@ -35,8 +35,8 @@ test("the programs of one search share its 30 s", async () => {
     vi.advanceTimersByTime(14_000);
     return { timedOut: timeoutMs < 14_000, stdout: Buffer.from("./a") };
   }
-  const services = { shell: { exec, findProgram: (name) => name }, policy: { roots: { work: [], scratch: [] } } };
-  const searcher = await findSearcher(services, "/project", signal);
+  const workspace = { shell: { exec, findProgram: (name) => name }, policy: { roots: { work: [], scratch: [] } } };
+  const searcher = await findSearcher(workspace, "/project", signal);
   expect([await searcher.allFiles(), await searcher.allFiles()]).toEqual([["a"], ["a"]]);
   await expect(searcher.allFiles()).rejects.toThrow("took over 30 s");
 });

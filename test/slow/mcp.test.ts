@@ -15,7 +15,7 @@ const ALLOW = "--allowedTools=mcp__*";
 const patient = { env: { MCP_TIMEOUT: "50000" } };
 const mcpNames = (body) => toolNames(body).filter((name) => name.startsWith("mcp__"));
 
-test("M1 silent and broken servers are named and block nothing; a late one joins at /mcp reload", async () => {
+test("silent and broken servers are named and block nothing; a late one joins at /mcp reload", async () => {
   const world = await createWorld({ replies: ["first", call("mcp__late__echo", { a: 1 }), "second"] });
   const [gate, readyFile] = ["gate", "ready"].map((name) => join(world.outside, name));
   const servers = {
@@ -49,7 +49,7 @@ test("M1 silent and broken servers are named and block nothing; a late one joins
 });
 
 for (const ending of ["exit", "SIGKILL"]) {
-  testWith("ps")(`M2 a stubborn server and its wrapper end with the agent: ${ending}`, async () => {
+  testWith("ps")(`a stubborn server and its wrapper end with the agent: ${ending}`, async () => {
     const world = await createWorld({
       replies: [ending === "exit" ? "done" : { text: "wait", hang: true }],
       files: { "wrapper.sh": 'trap "" TERM\n"$@"\necho never' },
@@ -67,7 +67,7 @@ for (const ending of ["exit", "SIGKILL"]) {
   });
 }
 
-test("M3 odd names and schemas are adapted, or that tool alone is skipped", async () => {
+test("odd names and schemas are adapted, or that tool alone is skipped", async () => {
   const long = "l".repeat(150);
   const field = (name) => ({ properties: { [name]: { type: "string" } }, required: [name] });
   const tools = [
@@ -89,7 +89,7 @@ test("M3 odd names and schemas are adapted, or that tool alone is skipped", asyn
   expect(stderr.match(/(?<=skipped the tool )\w+/g)).toEqual(["not_object", "without"]);
 });
 
-test("M3 any list gives valid, unique names and an object schema", () => {
+test("any list gives valid, unique names and an object schema", () => {
   const name = fc.oneof(fc.string({ unit: "binary", maxLength: 80 }), fc.constantFrom("a.b", "a_b", "a b"));
   const key = fc.constantFrom("type", "properties", "required", "oneOf", "anyOf", "allOf", "items", "x");
   const tool = fc.record({ name, inputSchema: fc.object({ key, maxDepth: 3 }) });
@@ -108,7 +108,7 @@ test("M3 any list gives valid, unique names and an object schema", () => {
   fc.assert(property, { seed: 6 });
 });
 
-test("M4 noise, a 10 MB result, every kind of content, and death during a call", async () => {
+test("noise, a 10 MB result, every kind of content, and death during a call", async () => {
   const world = await createWorld();
   const tools = ["big", "result", "env", "die", "echo"];
   const env = { GIVEN: `\${HOME}:\${ABSENT:-fallback}`, NUMBER: 7 };
@@ -155,7 +155,7 @@ test("a call needs approval and has a deadline", async () => {
   expect(slow.texts[1]).toContain("did not answer within 0.1 s");
 });
 
-test("K2 the tools keep their order whoever is ready first, after a restart, and until /new", async () => {
+test("the tools keep their order whoever is ready first, after a restart, and until /new", async () => {
   const world = await createWorld();
   const servers = (first, second) => {
     const file = join(world.outside, first);

@@ -13,7 +13,7 @@ const sleepers = (tag) => processesWith(tag).filter((line) => /^\S+ +\S*sleep /.
 for (const tier of [...SANDBOXES, "--no-sandbox"]) {
   const test = testUnder(tier, testWith("setsid", "ps"));
 
-  test(`B5 a timeout returns the output so far, lets traps run and leaves no process (${tier})`, async () => {
+  test(`a timeout returns the output so far, lets traps run and leaves no process (${tier})`, async () => {
     const [world, tag] = [await createWorld(), uniqueSeconds()];
     const { result, left } = await runCommands(
       world,
@@ -43,7 +43,7 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
 
   const signals = tier === "bubblewrap" ? ["SIGINT", "SIGTERM", "SIGKILL"] : ["SIGHUP", "SIGKILL"];
   for (const signal of signals) {
-    test(`B6 ${signal} to the agent ends its command and its job, and the session is saved (${tier})`, async () => {
+    test(`${signal} to the agent ends its command and its job, and the session is saved (${tier})`, async () => {
       const tag = uniqueSeconds();
       const world = await createWorld({ replies: [bash(tree(tag), { run_in_background: true }), bash(tree(tag))] });
       const agent = world.start(["-p", "go", ...useTier(world, tier)], { input: "" });

@@ -10,7 +10,7 @@ import { createWorld, tempDir, writeFiles } from "../support/world.js";
 /** The sandbox gives commands a /tmp of their own, which the file tools follow. These tests are about the real one. */
 const REAL_PATHS = ["--no-sandbox"];
 
-test("P1, P2: links and look-alike folders lead nowhere, and odd names inside work", async () => {
+test("links and look-alike folders lead nowhere, and odd names inside work", async () => {
   const world = await createWorld({ files: { "../outside/a.txt": "x", "../project-old/x": "x", "..notes": "mine" } });
   symlinkSync(world.outside, world.path("link"));
   symlinkSync("loop", world.path("loop"));

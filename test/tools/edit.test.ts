@@ -22,7 +22,7 @@ async function expectEdits(rows) {
   }
 }
 
-test("E1-E6, E9, E10: line endings, BOMs and encodings are kept", () =>
+test("line endings, BOMs and encodings are kept", () =>
   expectEdits({
     e1: ["a\r\nb\r\nc\r\n", ["a\nb", "a\nx\nb"], "a\r\nx\r\nb\r\nc\r\n"],
     "e1-crlf-given": ["a\r\nb\r\n", ["a\r\nb", "a\r\nx\r\nb"], "a\r\nx\r\nb\r\n"],
@@ -51,7 +51,7 @@ test("E1-E6, E9, E10: line endings, BOMs and encodings are kept", () =>
     "half-a-pair": ["😀", ["\ud83d", "x"], undefined, "not found"],
   }));
 
-test("E7, E8, E14: a miss changes nothing, and says where to look and why", () =>
+test("a miss changes nothing, and says where to look and why", () =>
   expectEdits({
     e7: ["all:\n\tcc main.c\n", ["    cc main.c", "x"], undefined, "tabs where the other has spaces"],
     "e7-shown": ["all:\n\tcc main.c\n", ["    cc main.c", "x"], undefined, "2→\tcc main.c"],
@@ -66,7 +66,7 @@ test("E7, E8, E14: a miss changes nothing, and says where to look and why", () =
     binary: [Buffer.from("a\0\0\0b"), ["a", "x"], undefined, "binary file"],
   }));
 
-test("E13: the calls of one reply land in order", async () => {
+test("the calls of one reply land in order", async () => {
   const world = await createWorld({ files: { "a.txt": "one\ntwo\n" } });
   const calls = [
     edit("a.txt", "one", "1"),

@@ -16,7 +16,7 @@ const png = (width) => {
 const imagesIn = (body) =>
   body.messages.at(-1).content.map(({ content }) => content?.find?.(({ type }) => type === "image")?.source.media_type);
 
-test("R1, R2: any size of file is paged, in flat memory", async () => {
+test("any size of file is paged, in flat memory", async () => {
   const world = await createWorld({
     files: {
       "huge.log": lines(5000),
@@ -56,7 +56,7 @@ test("R1, R2: any size of file is paged, in flat memory", async () => {
   expect(peakKib).toBeLessThan(200 * 1024);
 });
 
-test("R3, R4, R7: what is not a text file is named, and so is another spelling", async () => {
+test("what is not a text file is named, and so is another spelling", async () => {
   const world = await createWorld({
     files: {
       "a.zip": Buffer.from("PK\x03\x04\x14\0\0\0\x08\0secret", "latin1"),
@@ -88,7 +88,7 @@ test("R3, R4, R7: what is not a text file is named, and so is another spelling",
   expect(await runCalls(world, calls, ["--allowedTools", "Read(//dev/zero)"])).toEqual(Object.values(expected));
 });
 
-test("R5: an image is known by its content, and sent only within the API's limits", async () => {
+test("an image is known by its content, and sent only within the API's limits", async () => {
   const jpeg = Buffer.from("ffd8ffe000084a4649460000ffc0000b080001000101011100ffd9", "hex");
   const gif = Buffer.from("R0lGODlhAQABAIAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw==", "base64");
   const webp = Buffer.from("UklGRhoAAABXRUJQVlA4TA0AAAAvAAAAEAcQERGIiP4HAA==", "base64");
@@ -111,7 +111,7 @@ test("R5: an image is known by its content, and sent only within the API's limit
   expect(imagesIn(world.api.requests.at(-1))).toEqual(rows.map((row) => row[2]));
 });
 
-test("R6: an image that the API rejects becomes a note, and the session goes on", async () => {
+test("an image that the API rejects becomes a note, and the session goes on", async () => {
   const reject = (body) => (JSON.stringify(body).includes('"type":"image"') ? "Could not process image" : undefined);
   const world = await createWorld({ files: { "a.png": PNG }, replies: [{ calls: [read("a.png")] }], api: { reject } });
   const first = await world.print();

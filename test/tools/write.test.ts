@@ -15,7 +15,7 @@ import { expect, test } from "vitest";
 import { edit, ok, read, refused, runCalls, write } from "../support/calls.js";
 import { COMMAND, createWorld } from "../support/world.js";
 
-test("E11: mode, symbolic links and hard links survive, except links into a package store", async () => {
+test("mode, symbolic links and hard links survive, except links into a package store", async () => {
   const files = { "run.sh": "a", target: "a", one: "a", frozen: "a", "../outside/store": "a", "node_modules/p/x": "" };
   const world = await createWorld({ files });
   chmodSync(world.path("run.sh"), 0o775);
@@ -39,7 +39,7 @@ test("E11: mode, symbolic links and hard links survive, except links into a pack
   expect(readdirSync(join(world.home, ".minicoder/backups"))).toEqual([]);
 });
 
-test("E12: only content that the model has seen is replaced, also after a resume", async () => {
+test("only content that the model has seen is replaced, also after a resume", async () => {
   const long = Array.from({ length: 30 }, (_, line) => `${line}\n`).join("");
   const files = { grown: "a\n", touched: "a\n", edited: "a\n", unread: "a\n", empty: "", paged: long, half: long };
   const world = await createWorld({ files });

@@ -1,6 +1,6 @@
 // The receipt, /undo, /redo and /diff. Only this file is always loaded; the rest waits until a file may change.
+import type { Agent } from "../../agent/agent.js";
 import type { Command, Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
 import type { LastCommand } from "./receipt.js";
 import type { Recorder } from "./recorder.js";
 
@@ -10,13 +10,13 @@ export interface CheckpointOptions {
   warm?: boolean;
 }
 
-export function createCheckpoints(services: Services, { enabled, warm }: CheckpointOptions): Extension {
+export function createCheckpoints(agent: Agent, { enabled, warm }: CheckpointOptions): Extension {
   let recorder: Promise<Recorder> | undefined;
   let lastCommand: LastCommand | undefined;
   let mayHaveChanged = false;
 
   function load(): Promise<Recorder> {
-    recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(services, enabled));
+    recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(agent, enabled));
     return recorder;
   }
 
@@ -27,7 +27,7 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
       argumentHint,
       async run(args, context) {
         await (await load()).finishTurn();
-        return (await import("./commands.js"))[name](services, args.trim(), context);
+        return (await import("./commands.js"))[name](agent, args.trim(), context);
       },
     };
   }
@@ -41,9 +41,8 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
     ],
     async onPrompt(_prompt, { signal }) {
       lastCommand = undefined;
-      mayHaveChanged = false;
       // A turn that was killed gets its last snapshot before anything else changes.
-      if (enabled && services.session.status().unfinished) await (await load()).finishTurn();
+      if (enabled && agent.session.status().unfinished) await (await load()).finishTurn();
       if (enabled && warm) (await load()).warmUp(signal);
     },
     async onToolRun(call, context) {
@@ -53,18 +52,19 @@ export function createCheckpoints(services: Services, { enabled, warm }: Checkpo
     },
     async afterTool(call, { details }) {
       if (details?.command && typeof call.input.command === "string") {
-        lastCommand = { text: call.input.command, exitCode: details.command.exitCode, head: services.session.head };
+        lastCommand = { text: call.input.command, exitCode: details.command.exitCode, head: agent.session.head };
       }
       await (await recorder)?.end(call);
     },
     async onCompact() {
       await (await recorder)?.idle();
-      return (await import("./receipt.js")).changedByCommands(services);
+      return (await import("./receipt.js")).changedByCommands(agent);
     },
     async onTurnEnd() {
       if (!mayHaveChanged) return [];
+      mayHaveChanged = false;
       await (await load()).finishTurn();
-      return (await import("./receipt.js")).receipt(services, lastCommand);
+      return (await import("./receipt.js")).receipt(agent, lastCommand);
     },
     async onClose(reason) {
       if (reason === "exit") await (await recorder)?.close();

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
+import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { CommandOutput } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
 import { UserError } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
 import { MIB } from "../../files/files.js";
@@ -32,9 +32,10 @@ const UNDONE = "undone";
 const MAX_LEFT_LINES = 200;
 const MAX_DIFF_CHARACTERS = 1_000_000;
 
-export async function undo(services: Services, args: string, context: Context): Promise<CommandOutput> {
+export async function undo(agent: Agent, args: string, context: Context): Promise<CommandOutput> {
   if (args) throw new UserError("/undo takes back one turn and takes no argument. Run it again to go further back.");
-  const { places, session, shell } = services;
+  const { session } = agent;
+  const { places, shell } = agent.workspace;
   const turn = lastTurn(session.chain());
   const prompt = turn.find(isPrompt);
   if (!prompt) return { text: "nothing to undo" };
@@ -47,7 +48,7 @@ export async function undo(services: Services, args: string, context: Context): 
     ...actions(places, steps),
     ...jobs.map(({ id, command }) => `stop ${id}: ${oneLine(command, 60)}`),
     ...firstOf(left, MAX_LEFT_LINES),
-    ...gaps(services, turn, found),
+    ...gaps(agent, turn, found),
   ];
   const answer = await context.ask({
     text: files > 0 ? `undo ${count(files, "file")} and this turn?` : "undo this turn?",
@@ -66,7 +67,7 @@ export async function undo(services: Services, args: string, context: Context): 
   return { text: [...firstOf(final.left, MAX_LEFT_LINES), "done; /redo reverses this"].join("\n"), draft };
 }
 
-export async function redo({ places, session }: Services, args: string): Promise<CommandOutput> {
+export async function redo({ workspace: { places }, session }: Agent, args: string): Promise<CommandOutput> {
   if (args) throw new UserError("/redo brings back one turn and takes no argument. Run it again to go further.");
   const chain = session.chain();
   const undone = ofType(chain.slice(chain.findLastIndex(isPrompt) + 1), "extension").findLast(
@@ -84,7 +85,7 @@ export async function redo({ places, session }: Services, args: string): Promise
   return { text: [...lines, "done; the turn is back"].join("\n") };
 }
 
-export async function diff({ places, session }: Services, args: string): Promise<CommandOutput> {
+export async function diff({ workspace: { places }, session }: Agent, args: string): Promise<CommandOutput> {
   if (args && args !== "all") throw new UserError("Use /diff for the latest changes, or /diff all for the session's.");
   for (let chain = session.chain(); chain.some(isPrompt); ) {
     const records = args ? chain : lastTurn(chain);
@@ -153,7 +154,7 @@ function actions(places: Places, steps: Difference[]): string[] {
 const notAll = (problem: string): string => `cannot restore every change: ${problem}`;
 
 /** What undo leaves, besides the paths in its plan. */
-function gaps({ places, policy }: Services, turn: LogRecord[], found: Changes): string[] {
+function gaps({ workspace: { places, policy } }: Agent, turn: LogRecord[], found: Changes): string[] {
   const { changes, late, problems, oldCommit, tree } = found;
   const lines = (paths: string[], line: (name: string) => string): string[] =>
     firstOf(paths.map((path) => line(shownPath(places, { path }))));

@@ -1,7 +1,8 @@
 // Puts changes into words.
+
 import { isUtf8 } from "node:buffer";
 import { dirname, join, relative, resolve } from "node:path";
-import type { Services } from "../../agent/services.js";
+import type { Agent } from "../../agent/agent.js";
 import { oneLine, withCommas } from "../../base/text.js";
 import { type Diff, diffHunks } from "../../files/diff.js";
 import { MIB } from "../../files/files.js";
@@ -75,7 +76,7 @@ export function unseenEdits(
   return edits;
 }
 
-export async function receipt({ places, session }: Services, lastCommand?: LastCommand): Promise<string[]> {
+export async function receipt({ workspace: { places }, session }: Agent, lastCommand?: LastCommand): Promise<string[]> {
   const turn = lastTurn(session.chain());
   const found = changesIn(places, turn);
   const named = withoutParents(found.changes);
@@ -114,7 +115,7 @@ function commandLine(places: Places, { text, exitCode, head }: LastCommand, chan
 }
 
 /** For the model, beside a summary. */
-export function changedByCommands({ places, session }: Services): string | undefined {
+export function changedByCommands({ workspace: { places }, session }: Agent): string | undefined {
   const changes = withoutParents(changesIn(places, session.chain()).changes).filter(({ by }) => by);
   const lines = changes.map((change) => `${letterOf(change)} ${shownPath(places, change)}`);
   const heading = "Files that commands added (A), modified (M) or deleted (D):";

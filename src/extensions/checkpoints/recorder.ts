@@ -1,10 +1,11 @@
 // Takes a snapshot on each side of every call that can change files. What differs between the two is the agent's
 // doing; what differs between calls is the user's.
+
 import { existsSync, lstatSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { Agent } from "../../agent/agent.js";
 import type { ToolContext } from "../../agent/context.js";
 import type { CheckedCall } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
 import { messageOf } from "../../base/errors.js";
 import { displayPath, isInside } from "../../files/paths.js";
 import { headCommit } from "./git-head.js";
@@ -34,11 +35,11 @@ export class Recorder {
   #isFailing = false;
 
   constructor(
-    private readonly services: Services,
+    private readonly agent: Agent,
     private readonly enabled: boolean,
   ) {
-    const { cwd, userHome } = services.places;
-    this.#snapshots = new Snapshots(services.places);
+    const { cwd, userHome } = agent.workspace.places;
+    this.#snapshots = new Snapshots(agent.workspace.places);
     if (isInside(cwd, userHome)) this.#refusal = "the work dir holds your home folder";
   }
 
@@ -65,7 +66,7 @@ export class Recorder {
 
   async end(call: CheckedCall): Promise<void> {
     const since = this.#steps.get(call)?.broadSince;
-    const job = since && this.services.shell.jobs.find(({ ending, startedAt }) => !ending && startedAt >= since);
+    const job = since && this.agent.workspace.shell.jobs.find(({ ending, startedAt }) => !ending && startedAt >= since);
     // A background job counts as a running command until it or the turn ends.
     if (job) return void job.ended.then(() => this.end(call));
     if (!this.#steps.delete(call)) return;
@@ -80,7 +81,8 @@ export class Recorder {
 
   /** Takes the turn's last snapshot, also for a turn whose process was killed. */
   async finishTurn(): Promise<void> {
-    const { session, places } = this.services;
+    const { session } = this.agent;
+    const { places } = this.agent.workspace;
     if (this.#steps.size > 0) {
       this.#steps.clear();
       void this.#mark();
@@ -100,9 +102,9 @@ export class Recorder {
   }
 
   #stepFor({ name, access }: CheckedCall): Step {
-    const { cwd, projectData } = this.services.places;
+    const { cwd, projectData } = this.agent.workspace.places;
     // Temporary files are no part of the work, and go when the agent does.
-    const temp = this.services.policy.roots.scratch.filter((root) => !isInside(projectData, root));
+    const temp = this.agent.workspace.policy.roots.scratch.filter((root) => !isInside(projectData, root));
     const isKept = (path: string): boolean => !temp.some((root) => isInside(root, path));
     const written = access.flatMap((item) => (item.kind === "write" && isKept(item.path) ? [item.path] : []));
     const watching: Mark["watching"] = written.map((path) => [displayPath(cwd, firstMissing(path)), ""]);
@@ -114,7 +116,8 @@ export class Recorder {
   }
 
   #mark(endedAt = Date.now()): Promise<void> {
-    const { session, places } = this.services;
+    const { session } = this.agent;
+    const { places } = this.agent.workspace;
     const running = new Map([...this.#steps.values()].flatMap((step) => step.watching));
     // Named files come first: they may be larger, and their changes are the file tool's.
     const watching = [...running].sort((a, b) => a[1].length - b[1].length);
@@ -140,7 +143,7 @@ export class Recorder {
 
   async #take(paths: string[], signal?: AbortSignal): Promise<Pick<Mark, "snapshot" | "problem">> {
     if (!this.enabled) return { snapshot: [], problem: "checkpoints are off" };
-    const { warn, places } = this.services;
+    const { warn, places } = this.agent.workspace;
     const problem = paths.includes(".") ? this.#refusal : undefined;
     try {
       const snapshot = await this.#snapshots.take(problem ? paths.filter((path) => path !== ".") : paths, signal);
@@ -161,7 +164,7 @@ export class Recorder {
   }
 
   #enqueue(work: () => Promise<void>): Promise<void> {
-    const warn = (error: unknown): void => this.services.warn(`A checkpoint failed: ${messageOf(error)}`);
+    const warn = (error: unknown): void => this.agent.workspace.warn(`A checkpoint failed: ${messageOf(error)}`);
     this.#queue = this.#queue.then(work).catch(warn);
     return this.#queue;
   }

@@ -1,5 +1,6 @@
-import type { Command } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Command, Extension } from "../../agent/extension.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import type { Job } from "../../shell/types.js";
@@ -8,7 +9,11 @@ import { findJob, stopJob } from "../../tools/task-stop.js";
 
 const USAGE = "/jobs ID shows a job's log file; /jobs stop ID or /jobs stop all stops jobs.";
 
-export function jobsCommand({ shell }: Services): Command {
+export function createJobs({ workspace }: Agent): Extension {
+  return { name: "jobs", commands: [jobsCommand(workspace)], onCompact: () => runningJobs(workspace) };
+}
+
+function jobsCommand({ shell }: Workspace): Command {
   return {
     name: "jobs",
     argumentHint: "[stop] [ID]",
@@ -30,7 +35,7 @@ export function jobsCommand({ shell }: Services): Command {
 }
 
 /** For the model, beside a summary. */
-export function runningJobs({ shell }: Services): string {
+function runningJobs({ shell }: Workspace): string {
   const running = shell.jobs.filter(({ ending }) => !ending);
   return running.map((job) => `Still running: ${job.id} (${oneLine(job.command, 200)}), log ${job.logPath}`).join("\n");
 }

@@ -1,5 +1,6 @@
-import type { Command, CommandOutput } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { Agent } from "../../agent/agent.js";
+import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
+import { warnOfIdleRules } from "../../agent/offered-tools.js";
 import { UserError } from "../../base/errors.js";
 import { MODE_SUMMARIES, parseMode } from "../../policy/modes.js";
 import type { Policy } from "../../policy/policy.js";
@@ -9,10 +10,12 @@ import { PERMISSION_MODES } from "../../policy/types.js";
 const USAGE =
   "/permissions allow|ask|deny|remove RULE changes the rules for this run; settings.json keeps them for good.";
 
-export function permissionCommands({ policy }: Services, ruleCheck: { warnOfNewRules(): void }): Command[] {
+export function permissionCommands(agent: Agent): LoadedCommand[] {
+  const { policy } = agent.workspace;
   return [
     {
       name: "mode",
+      needsPerson: true,
       description: "show or change the permission mode",
       argumentHint: "[MODE]",
       run(args) {
@@ -29,6 +32,7 @@ export function permissionCommands({ policy }: Services, ruleCheck: { warnOfNewR
     },
     {
       name: "permissions",
+      needsPerson: true,
       description: "show the permission rules, or change them for this run",
       argumentHint: "[...]",
       run(args) {
@@ -37,7 +41,7 @@ export function permissionCommands({ policy }: Services, ruleCheck: { warnOfNewR
         if (!/^(allow|ask|deny|remove)$/.test(action) || !rest) throw new UserError(USAGE);
         if (action !== "remove") policy.addRules(action as Behavior, splitRules(rest));
         else if (!policy.remove(rest)) throw new UserError(`There is no rule ${rest}. /permissions lists them.`);
-        ruleCheck.warnOfNewRules();
+        warnOfIdleRules(agent);
         return `${action === "remove" ? "Removed" : `Added ${action}`} ${rest} for this run.`;
       },
     },

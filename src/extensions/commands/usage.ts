@@ -1,9 +1,8 @@
 // /model, /cost, /context and /compact.
 
-import { compactNow } from "../../agent/compaction.js";
+import type { Agent } from "../../agent/agent.js";
 import type { Command, CommandOutput } from "../../agent/extension.js";
 import { toolSchema } from "../../agent/tool-schema.js";
-import { type Conversation, newTurn } from "../../agent/turn.js";
 import { percent, withCommas } from "../../base/text.js";
 import { modelNames } from "../../model/models.js";
 import type { Block } from "../../model/types.js";
@@ -19,42 +18,38 @@ import {
   totalSpend,
 } from "../../session/spend.js";
 
-export function usageCommands(
-  conversation: Conversation,
-  namedModels: string[],
-  setModel: (name: string) => void,
-): Command[] {
+export function usageCommands(agent: Agent, namedModels: string[]): Command[] {
   return [
     {
       name: "model",
       argumentHint: "[NAME]",
       description: "show the model, or switch to another",
       run(name) {
-        if (name) setModel(name);
-        const { model } = conversation;
+        if (name) agent.setModel(name);
+        const { model } = agent;
         const current = `model: ${model.name}${model.official ? "" : ` at ${model.baseUrl}`}`;
         return name
           ? current
           : `${current}\n/model NAME switches: ${[...namedModels, ...modelNames().slice(0, 3)].join(", ")}, or any id`;
       },
     },
-    { name: "cost", description: "show this session's tokens, cost and cache hit rate", run: () => cost(conversation) },
-    { name: "context", description: "show what fills the context window", run: () => contextUse(conversation) },
+    { name: "cost", description: "show this session's tokens, cost and cache hit rate", run: () => cost(agent) },
+    { name: "context", description: "show what fills the context window", run: () => contextUse(agent) },
     {
       name: "compact",
       argumentHint: "[FOCUS]",
       description: "replace the older messages by a summary; the log keeps them",
       async run(focus, { signal }) {
-        const hasReplies = buildPrompt(conversation.session.chain()).messages.length > 1;
+        const hasReplies = buildPrompt(agent.session.chain()).messages.length > 1;
         if (!hasReplies) return "There is nothing to compact yet.";
-        await compactNow(newTurn(conversation, signal), focus);
+        await agent.compact(focus, signal);
         return undefined;
       },
     },
   ];
 }
 
-function cost({ session, budget }: Conversation): CommandOutput | string {
+function cost({ session, budget }: Agent): CommandOutput | string {
   const spends = spendByModel(session.records);
   if (spends.length === 0) return "No request has been made in this session yet.";
   const total = totalSpend(session.records);
@@ -75,10 +70,11 @@ function cost({ session, budget }: Conversation): CommandOutput | string {
   };
 }
 
-async function contextUse(conversation: Conversation): Promise<CommandOutput> {
-  const { session, model, systemPrompt, autoCompact } = conversation;
+async function contextUse(agent: Agent): Promise<CommandOutput> {
+  const { session, model, systemPrompt } = agent;
+  const { autoCompact } = agent.settings;
   const chain = session.chain();
-  const tools = (await conversation.tools()).map((tool) => toolSchema(tool, model));
+  const tools = (await agent.tools()).map((tool) => toolSchema(tool, model));
   const parts = new Map([
     ["system prompt", textTokens(systemPrompt)],
     [`tools (${tools.length})`, textTokens(JSON.stringify(tools))],

@@ -1,8 +1,10 @@
 // Hooks that are commands: the event goes to stdin, and the exit code and output are the answer.
+
 import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Agent } from "../../agent/agent.js";
 import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/attempt.js";
 import { oneLine } from "../../base/text.js";
 import { commandOf, findEvent, type Handler, type HookSource, handlersOf } from "../../config/hooks.js";
@@ -16,7 +18,8 @@ const READ_ENV_FILE = `list() { for n in $(compgen -e); do printf '%s=%s\\0' "$n
 list; printf '\\0'; set -a; . "$1" >/dev/null; set +a; list`;
 const ENV_FILE_MS = 10_000;
 
-export function createCommandHooks(sources: HookSource[], services: Services): Extension {
+export function createCommandHooks(sources: HookSource[], agent: Agent): Extension {
+  const { workspace } = agent;
   const hooks = new Map<string, Hook>();
   const table = [["event", "matcher", "command", "from"]];
   for (const source of sources) {
@@ -24,7 +27,7 @@ export function createCommandHooks(sources: HookSource[], services: Services): E
       const fault = faultOf(handler);
       // Claude Code has many more events. A warning at each start for those would only nag.
       if (fault && findEvent(handler.event))
-        services.warn(`${source.file}: skipped a ${handler.event} hook: ${fault}.`);
+        workspace.warn(`${source.file}: skipped a ${handler.event} hook: ${fault}.`);
       table.push([
         handler.event,
         handler.matcher ?? "",
@@ -33,11 +36,11 @@ export function createCommandHooks(sources: HookSource[], services: Services): E
       ]);
       // The same hook in two files runs once.
       const key = JSON.stringify([handler, source.pluginRoot]);
-      if (!fault && !hooks.has(key)) hooks.set(key, toHook(handler, source, services));
+      if (!fault && !hooks.has(key)) hooks.set(key, toHook(handler, source, workspace));
     }
   }
   const commands = [{ name: "hooks", description: "list the hooks", run: () => ({ table }) }];
-  return { ...createHooks([...hooks.values()], services), commands };
+  return { ...createHooks([...hooks.values()], agent), commands };
 }
 
 function faultOf({ event, type, matcher = "*" }: Handler): string | undefined {
@@ -47,7 +50,7 @@ function faultOf({ event, type, matcher = "*" }: Handler): string | undefined {
   return `its matcher ${matcher} is not a valid regular expression`;
 }
 
-function toHook(handler: Handler, { sandboxed, pluginRoot }: HookSource, { shell, places }: Services): Hook {
+function toHook(handler: Handler, { sandboxed, pluginRoot }: HookSource, { shell, places }: Workspace): Hook {
   const { event, matcher, command = "", args, timeout = TIMEOUT_SECONDS } = handler;
   const variables: Record<string, string> = { CLAUDE_PROJECT_DIR: places.projectRoot };
   if (pluginRoot) variables.CLAUDE_PLUGIN_ROOT = pluginRoot;

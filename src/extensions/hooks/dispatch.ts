@@ -1,9 +1,10 @@
 // Runs the hooks that match an event, side by side, and reads what they answer.
+
 import * as z from "zod";
-import { WRAP_UP_MS } from "../../agent/callbacks.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import { WRAP_UP_MS } from "../../agent/extension.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/attempt.js";
 import { messageOf } from "../../base/errors.js";
 import { cutMiddle, oneLine } from "../../base/text.js";
@@ -74,7 +75,7 @@ export async function dispatch(
   hooks: Hook[],
   occasion: Occasion,
   context: Context,
-  services: Services,
+  workspace: Workspace,
 ): Promise<Answer[]> {
   const { event, subject, fields, call } = occasion;
   const input = {
@@ -90,7 +91,7 @@ export async function dispatch(
     .filter((hook) => findEvent(hook.event) === event && (subject === undefined || matches(hook.matcher, subject)))
     .map(async (hook): Promise<Answer[]> => {
       try {
-        if (hook.rule && !(call && (await services.policy.mayMatch(hook.rule, call.name, call.access)))) return [];
+        if (hook.rule && !(call && (await workspace.policy.mayMatch(hook.rule, call.name, call.access)))) return [];
         const { data, error } = outputSchema.safeParse((await runInTime(hook, input, context.signal)) ?? {});
         if (error) throw new Error(`its output is not valid (${describeIssues(error)})`);
         if (data.systemMessage) context.notify(data.systemMessage, "warning");

@@ -1,29 +1,30 @@
 // Turns the agent's callbacks into Claude Code's hook events, and the hooks' answers into what the agent does.
 
+import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
 import type { HookEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
-import { isInOpening } from "../opening.js";
+import { isInOpening } from "../../session/session.js";
 import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
 
 /** How long hooks get to hear that a call was interrupted. */
 const AFTER_INTERRUPT_MS = 1500;
 
-export function createHooks(hooks: Hook[], services: Services): Extension {
+export function createHooks(hooks: Hook[], agent: Agent): Extension {
+  const { workspace } = agent;
   /** Does what every event of a running turn shares: added context becomes a note, and any hook can end the turn. */
-  async function fire(occasion: Occasion, context: Context): Promise<Answer[]> {
-    const answers = await dispatch(hooks, occasion, context, services);
+  async function runHooks(occasion: Occasion, context: Context): Promise<Answer[]> {
+    const answers = await dispatch(hooks, occasion, context, workspace);
     for (const { additionalContext } of answers) if (additionalContext?.trim()) context.note(additionalContext);
     const stop = joined(answers, "stop");
-    if (stop) services.stopTurn(stop);
+    if (stop) agent.turn?.stop(stop);
     return answers;
   }
 
   function about(event: HookEvent, call: CheckedCall, more: JsonObject = {}): Occasion {
-    const { cwd, userHome } = services.places;
+    const { cwd, userHome } = workspace.places;
     // An MCP tool's paths are its server's business.
     const tool_input = call.access.some((each) => "path" in each)
       ? withAbsolutePath(call.input, cwd, userHome)
@@ -44,13 +45,13 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
         hooks,
         { event: "SessionStart", subject: source, fields: { source } },
         context,
-        services,
+        workspace,
       );
       for (const { block } of answers) if (block) context.notify(block, "warning");
       const stop = joined(answers, "stop");
-      if (stop) services.stopTurn(stop);
+      if (stop) agent.turn?.stop(stop);
       const news = answers.filter(
-        ({ additionalContext }) => !isInOpening(services.session, additionalContext?.trim() ?? ""),
+        ({ additionalContext }) => !isInOpening(agent.session, additionalContext?.trim() ?? ""),
       );
       const text = joined(news, "additionalContext");
       // Later ones become notes, which come framed.
@@ -60,7 +61,7 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
     },
 
     async onPrompt(prompt, context) {
-      const answers = await dispatch(hooks, { event: "UserPromptSubmit", fields: { prompt } }, context, services);
+      const answers = await dispatch(hooks, { event: "UserPromptSubmit", fields: { prompt } }, context, workspace);
       const block = joined(answers, "stop") || joined(answers, "block");
       if (block) return { block };
       const text = joined(answers, "additionalContext");
@@ -68,7 +69,7 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
     },
 
     async beforeTool(call, context) {
-      return decide(await fire(about("PreToolUse", call), context));
+      return decide(await runHooks(about("PreToolUse", call), context));
     },
 
     async afterTool(call, result, context) {
@@ -76,7 +77,7 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
       const occasion = result.isError
         ? about("PostToolUseFailure", call, { error: result.text, is_interrupt: interrupted })
         : about("PostToolUse", call, { tool_response: result.details?.response ?? result.text });
-      const answers = await fire(
+      const answers = await runHooks(
         occasion,
         interrupted ? { ...context, signal: AbortSignal.timeout(AFTER_INTERRUPT_MS) } : context,
       );
@@ -96,7 +97,7 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
     async onStop({ text, resumed }, context) {
       const event = context.subagent ? "SubagentStop" : "Stop";
       const fields = { stop_hook_active: resumed, last_assistant_message: text };
-      const answers = await fire({ event, subject: context.subagent, fields }, context);
+      const answers = await runHooks({ event, subject: context.subagent, fields }, context);
       const objection = joined(answers, "block");
       if (objection && !joined(answers, "stop"))
         return { resume: `A ${event} hook sends you back to work:\n${objection}` };
@@ -107,13 +108,13 @@ export function createHooks(hooks: Hook[], services: Services): Extension {
         hooks,
         { event: "PreCompact", subject: trigger, fields: { trigger, custom_instructions: focus } },
         context,
-        services,
+        workspace,
       );
     },
 
     async onClose(why, context) {
       const reason = why === "clear" ? "clear" : "other";
-      await dispatch(hooks, { event: "SessionEnd", subject: reason, fields: { reason } }, context, services);
+      await dispatch(hooks, { event: "SessionEnd", subject: reason, fields: { reason } }, context, workspace);
     },
   };
 }

@@ -1,7 +1,8 @@
 // Finds AGENTS.md and CLAUDE.md files, follows their imports, and fits them into a budget.
+
 import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/attempt.js";
 import { messageOf } from "../../base/errors.js";
 import { cutMiddle, withCommas } from "../../base/text.js";
@@ -33,14 +34,14 @@ export function sourcesIn(folders: string[]): Source[] {
   return paths.filter(isFile).map((path) => ({ path, isUsers: false }));
 }
 
-export function usersSource({ places }: Services): Source[] {
+export function usersSource({ places }: Workspace): Source[] {
   const path = [join(places.home, "AGENTS.md"), join(places.userHome, ".claude", "CLAUDE.md")].find(isFile);
   return path ? [{ path, isUsers: true }] : [];
 }
 
 /** Each file comes once, however many names or copies it has, followed by its imports. */
-export async function loadInstructions(sources: Source[], services: Services): Promise<InstructionFile[]> {
-  const { places, policy } = services;
+export async function loadInstructions(sources: Source[], workspace: Workspace): Promise<InstructionFile[]> {
+  const { places, policy } = workspace;
   const files: InstructionFile[] = [];
   const visited = new Set<string>();
   const { roots } = policy;
@@ -71,7 +72,7 @@ export async function loadInstructions(sources: Source[], services: Services): P
 
   const tryLoad = (source: Source, depth: number): Promise<void> =>
     load(source, depth).catch((error: unknown) => {
-      services.warn(`Skipped the instructions in ${displayPath(places.cwd, source.path)}: ${messageOf(error)}`);
+      workspace.warn(`Skipped the instructions in ${displayPath(places.cwd, source.path)}: ${messageOf(error)}`);
     });
 
   for (const source of sources) await tryLoad(source, 0);
@@ -88,19 +89,20 @@ function importsOf(text: string, folder: string, userHome: string): string[] {
 }
 
 /** Small files stay whole; large ones share what is left, and keep their start and end. */
-export function renderInstructions(files: InstructionFile[], maxCharacters: number, services: Services): string {
+export function renderInstructions(files: InstructionFile[], maxCharacters: number, workspace: Workspace): string {
   const sizes = files.map(({ text }) => text.length).sort((a, b) => a - b);
-  let [left, share] = [maxCharacters, maxCharacters];
+  let left = maxCharacters;
+  let share = maxCharacters;
   for (const [index, size] of sizes.entries()) {
     share = Math.floor(left / (files.length - index));
     if (size > share) break;
     left -= size;
   }
   const render = ({ path, text }: InstructionFile): string => {
-    const name = displayPath(services.places.cwd, path);
+    const name = displayPath(workspace.places.cwd, path);
     if (text.length > share) {
       const kept = `${withCommas(share)} of its ${withCommas(text.length)} characters`;
-      services.warn(`${name} was cut: the model gets only ${kept}, from the start and the end. Shorten it.`);
+      workspace.warn(`${name} was cut: the model gets only ${kept}, from the start and the end. Shorten it.`);
     }
     const remark = text.length > share ? "\n[This file was cut to fit. Read it for the rest.]" : "";
     return `<instructions file=${JSON.stringify(name)}>\n${cutMiddle(text, share)}${remark}\n</instructions>`;

@@ -1,15 +1,16 @@
 // When instruction files reach the model: at the start, when they have changed by a resume, and for a subfolder
 // when a file there is first touched.
+
 import { dirname } from "node:path";
 import * as z from "zod";
+import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import { forNextPrompt } from "../../agent/context.js";
+import type { LoadedExtension } from "../../agent/extension.js";
 import { fingerprint } from "../../files/fingerprint.js";
 import { displayPath, isInside, realPath } from "../../files/paths.js";
 import { projectFolders } from "../../files/places.js";
-import { forNextPrompt, standingRecords } from "../../tools/prompt-records.js";
-import { sightings } from "../../tools/seen.js";
+import { fileViews } from "../../tools/seen.js";
 import {
   type InstructionFile,
   loadInstructions,
@@ -22,27 +23,26 @@ import {
 const MAX_CHARACTERS = 100_000;
 
 /** `late` is set for a file that came after the first message, so a summary would lose it. */
-type Sent = { path: string; hash: string; late: boolean };
+const sentSchema = z.object({ path: z.string(), hash: z.string(), late: z.boolean() });
+type Sent = z.infer<typeof sentSchema>;
 
-export function createInstructions(
-  services: Services,
-  use: { project: boolean; user: boolean },
-): Extension & { files(): string[] } {
-  const { places, policy } = services;
+export function createInstructions(agent: Agent, use: { project: boolean; user: boolean }): LoadedExtension {
+  const { workspace } = agent;
+  const { places, policy } = workspace;
   const startSources = (): Source[] => [
-    ...(use.user ? usersSource(services) : []),
+    ...(use.user ? usersSource(workspace) : []),
     ...(use.project ? sourcesIn(projectFolders(places)) : []),
   ];
   // Half as many characters as the window has tokens fill about an eighth of it.
-  const budget = (): number => Math.min(MAX_CHARACTERS, Math.floor(services.model.contextWindow / 2));
+  const budget = (): number => Math.min(MAX_CHARACTERS, Math.floor(agent.model.contextWindow / 2));
 
   /** The files among `sources` and their imports that the model does not have in this form. */
   async function unsent(sources: Source[], late: boolean, context: Context): Promise<string> {
     if (sources.length === 0) return "";
-    const sent = new Map(sentFiles(context, services).map(({ path, hash }) => [path, hash]));
-    const files = (await loadInstructions(sources, services)).filter((file) => sent.get(file.path) !== hashOf(file));
+    const sent = new Map(sentFiles(context).map(({ path, hash }) => [path, hash]));
+    const files = (await loadInstructions(sources, workspace)).filter((file) => sent.get(file.path) !== hashOf(file));
     for (const file of files) recordSent(context, { path: file.path, hash: hashOf(file), late });
-    return renderInstructions(files, late ? budget() / 2 : budget(), services);
+    return renderInstructions(files, late ? budget() / 2 : budget(), workspace);
   }
 
   /** Sends the instructions of the subfolders that hold `paths`, each once. */
@@ -53,7 +53,7 @@ export function createInstructions(
       .flatMap((path) => projectFolders({ cwd: dirname(path), projectRoot }));
     const sources = sourcesIn([...new Set(folders)].filter((folder) => !isInside(folder, cwd)));
     if (sources.length === 0) return;
-    const known = new Set([...paths, ...sentFiles(context, services).map(({ path }) => path)]);
+    const known = new Set([...paths, ...sentFiles(context).map(({ path }) => path)]);
     const fresh = sources.filter(({ path }) => !known.has(realPath(path)));
     // Calls may overlap, so the files are claimed before the first wait.
     for (const { path } of fresh) recordSent(context, { path: realPath(path), hash: "", late: true });
@@ -64,9 +64,9 @@ export function createInstructions(
   return {
     name: "instructions",
 
-    files() {
+    inventory() {
       const allowed = startSources().filter(({ path, isUsers }) => isUsers || policy.canRead(realPath(path)));
-      return [...new Set(allowed.map(({ path }) => displayPath(places.cwd, realPath(path))))];
+      return { instructionFiles: [...new Set(allowed.map(({ path }) => displayPath(places.cwd, realPath(path))))] };
     },
 
     async onSessionStart(source, context) {
@@ -79,7 +79,7 @@ export function createInstructions(
 
     // A file that is attached to the prompt has been read too.
     onPrompt(_prompt, context) {
-      const paths = sightings(context, services).map(({ path }) => path);
+      const paths = fileViews(context).map(({ path }) => path);
       return noteFolders(paths, forNextPrompt(context));
     },
 
@@ -89,12 +89,12 @@ export function createInstructions(
     },
 
     async onCompact(_event, context) {
-      const late = sentFiles(context, services).filter((sent) => sent.late && sent.hash);
+      const late = sentFiles(context).filter((sent) => sent.late && sent.hash);
       if (late.length === 0) return;
       // What may be loaded is decided again, since the log and the files can both have changed.
-      const usersOwn = await loadInstructions(use.user ? usersSource(services) : [], services);
+      const usersOwn = await loadInstructions(use.user ? usersSource(workspace) : [], workspace);
       const sources = late.map(({ path }) => ({ path, isUsers: usersOwn.some((file) => file.path === path) }));
-      return renderInstructions(await loadInstructions(sources, services), budget() / 2, services) || undefined;
+      return renderInstructions(await loadInstructions(sources, workspace), budget() / 2, workspace) || undefined;
     },
   };
 }
@@ -103,11 +103,8 @@ function recordSent(context: Context, sent: Sent): void {
   context.record("instructions", sent);
 }
 
-function sentFiles(context: Context, services: Services): Sent[] {
-  const records = standingRecords("instructions", context, services);
-  if (records.length === 0) return [];
-  const schema = z.object({ path: z.string(), hash: z.string(), late: z.boolean() });
-  return records.flatMap((data) => schema.safeParse(data).data ?? []);
+function sentFiles(context: Context): Sent[] {
+  return context.records("instructions").flatMap((data) => sentSchema.safeParse(data).data ?? []);
 }
 
 function hashOf({ text }: InstructionFile): string {

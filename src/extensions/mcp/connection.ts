@@ -1,7 +1,7 @@
 import type { CallToolResult, Client, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { codeOf, messageOf, ToolError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { withDeadline } from "../../base/time.js";
@@ -33,7 +33,7 @@ export class Connection {
 
   constructor(
     readonly server: McpServer,
-    private readonly services: Services,
+    private readonly workspace: Workspace,
   ) {
     const failed = new Promise<void>((done) => this.#failed.signal.addEventListener("abort", () => done()));
     this.ready = withDeadline(Promise.race([this.#start(), failed]), START_TIMEOUT_MS, tooLate(START_TIMEOUT_MS)).catch(
@@ -58,10 +58,10 @@ export class Connection {
   }
 
   async #connect(mode: "legacy" | "auto"): Promise<Client> {
-    const { server, services } = this;
+    const { server, workspace } = this;
     this.#failed.signal.throwIfAborted();
     const onEnd = (reason: string): void => void (this.#transport === opening && this.#fail(reason));
-    const opening = "transport" in server ? Promise.resolve(server.transport) : openTransport(server, services, onEnd);
+    const opening = "transport" in server ? Promise.resolve(server.transport) : openTransport(server, workspace, onEnd);
     this.#transport = opening;
     const transport = await opening;
     const { Client } = await import("@modelcontextprotocol/client");
@@ -81,12 +81,12 @@ export class Connection {
     }
     const isFirstList = this.status === "pending";
     this.tools = usableTools(listed, (why) => {
-      if (isFirstList) this.services.warn(`MCP server ${this.server.name}: ${why}.`);
+      if (isFirstList) this.workspace.warn(`MCP server ${this.server.name}: ${why}.`);
     });
   }
 
   async call(name: string, input: JsonObject, { signal, progress }: ToolContext): Promise<CallToolResult> {
-    const timeout = Number(this.services.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS;
+    const timeout = Number(this.workspace.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS;
     try {
       if (!this.#client || this.status !== "connected") throw new Error("it is not connected");
       return await this.#client.callTool(
@@ -111,7 +111,7 @@ export class Connection {
     const remark = confined ? " A project's servers run in the sandbox; one in your own settings does not." : "";
     const step =
       "config" in this.server && this.server.config.fault ? "Fix it and start again." : "/mcp reload tries again.";
-    this.services.warn(`MCP server ${this.server.name} failed: ${this.problem}.${remark} ${step}`);
+    this.workspace.warn(`MCP server ${this.server.name} failed: ${this.problem}.${remark} ${step}`);
     void this.close();
   }
 

@@ -1,13 +1,14 @@
 import * as z from "zod";
+import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Command, Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { Command, LoadedExtension } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
 import { cutMiddle } from "../../base/text.js";
 import { withDeadline } from "../../base/time.js";
 import type { McpServer } from "../../config/mcp.js";
-import { isInOpening } from "../opening.js";
+import { isInOpening } from "../../session/session.js";
 import { Connection } from "./connection.js";
 import { adaptResult } from "./result.js";
 import { type ListedTool, toolName } from "./tools.js";
@@ -15,26 +16,24 @@ import { type ListedTool, toolName } from "./tools.js";
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;
 
-export interface Mcp extends Extension {
-  status(): { name: string; status: string }[];
-}
-
-export function createMcp(servers: McpServer[], services: Services): Mcp {
+export function createMcp(servers: McpServer[], agent: Agent): LoadedExtension {
+  const { workspace } = agent;
+  const latestByName = new Map(servers.map((server) => [server.name, server]));
   // In the order of their names, so that the tool list, and with it the prompt cache, never depends on timing.
-  const slots = servers
+  const slots = [...latestByName.values()]
     .filter((server) => "transport" in server || !(server.config.disabled || server.config.type === "sdk"))
     .sort((a, b) => (a.name < b.name ? -1 : 1))
-    .map((server) => ({ connection: new Connection(server, services) }));
+    .map((server) => ({ connection: new Connection(server, workspace) }));
   const connections = (): Connection[] => slots.map((slot) => slot.connection);
 
   let waiting: Promise<unknown> | undefined;
   /** Waits once for each start, however often it is asked. */
   const settle = (): Promise<unknown> => {
     const all = Promise.all(connections().map(({ ready }) => ready));
-    const waitMs = Number(services.env.MCP_TIMEOUT) || WAIT_MS;
+    const waitMs = Number(workspace.env.MCP_TIMEOUT) || WAIT_MS;
     waiting ??= withDeadline(all, waitMs, "late").catch(() => {
       for (const { server } of connections().filter(({ status }) => status === "pending")) {
-        services.warn(
+        workspace.warn(
           `MCP server ${server.name} has not answered in ${waitMs / 1000} s. Once it has, /mcp reload adds its tools.`,
         );
       }
@@ -47,7 +46,7 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     const taken = new Set<string>();
     return slots.flatMap((slot) =>
       slot.connection.tools.map((listed) =>
-        adaptTool(toolName(slot.connection.server.name, listed.name, taken), listed, slot, services),
+        adaptTool(toolName(slot.connection.server.name, listed.name, taken), listed, slot, workspace),
       ),
     );
   }
@@ -60,11 +59,11 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     if (name && chosen.length === 0) throw new UserError(`There is no MCP server ${name}. /mcp lists them.`);
     for (const slot of chosen) {
       await slot.connection.close();
-      slot.connection = new Connection(slot.connection.server, services);
+      slot.connection = new Connection(slot.connection.server, workspace);
     }
     waiting = undefined;
     await settle();
-    services.reloadTools();
+    agent.reloadTools();
   }
 
   /** What the servers say of their tools, as far as the model does not have it. A summary takes earlier notes away. */
@@ -76,7 +75,7 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
         ({ server, instructions = "" }) =>
           `The MCP server ${server.name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`,
       )
-      .filter((guide) => !told.includes(guide) && !isInOpening(services.session, guide));
+      .filter((guide) => !told.includes(guide) && !isInOpening(agent.session, guide));
     for (const guide of guides) context.record("mcp", guide);
     return guides.join("\n\n");
   }
@@ -104,7 +103,9 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
     name: "mcp",
     tools,
     commands: slots.some(({ connection }) => "config" in connection.server) ? [command] : [],
-    status: () => connections().map(({ server, status }) => ({ name: server.name, status })),
+    // Rules for MCP tools are never checked, so the check of the others need not wait for the servers.
+    toolNames: [],
+    inventory: () => ({ mcpServers: connections().map(({ server, status }) => ({ name: server.name, status })) }),
     async onSessionStart(source, context) {
       await settle();
       return untoldInstructions(context, source === "compact");
@@ -116,7 +117,7 @@ export function createMcp(servers: McpServer[], services: Services): Mcp {
 }
 
 /** It calls through the slot, whose connection a reload replaces. */
-function adaptTool(name: string, listed: ListedTool, slot: { connection: Connection }, { shell }: Services): Tool {
+function adaptTool(name: string, listed: ListedTool, slot: { connection: Connection }, { shell }: Workspace): Tool {
   return {
     name,
     description: listed.description || name,

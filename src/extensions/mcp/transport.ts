@@ -1,7 +1,8 @@
 // From a server's entry in a config file to a transport that reaches it.
+
 import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import type { ConfiguredServer } from "../../config/mcp.js";
 import { httpTransport } from "./http.js";
 import { stdioTransport } from "./stdio.js";
@@ -11,21 +12,21 @@ const HTTP_TYPES = ["http", "streamable-http", "streamableHttp", "sse"];
 
 export async function openTransport(
   server: ConfiguredServer,
-  services: Services,
+  workspace: Workspace,
   onEnd: (reason: string) => void,
 ): Promise<Transport> {
   if (server.config.fault) throw new Error(`its entry under "mcpServers" cannot be read (${server.config.fault})`);
   const { command, args = [], env, cwd = ".", url, headers, type = command ? "stdio" : "http" } = server.config;
   const folders = {
-    CLAUDE_PROJECT_DIR: services.places.projectRoot,
+    CLAUDE_PROJECT_DIR: workspace.places.projectRoot,
     ...(server.pluginRoot && { CLAUDE_PLUGIN_ROOT: server.pluginRoot }),
   };
-  const variables = new Map(Object.entries({ ...services.env, ...folders }));
+  const variables = new Map(Object.entries({ ...workspace.env, ...folders }));
   const expand = (text: unknown): string =>
     String(text).replace(VARIABLE, (_, name: string, fallback?: string) => {
       const value = fallback === undefined ? variables.get(name) : variables.get(name) || fallback;
       if (value === undefined) throw new Error(`the variable ${name} is not set`);
-      const isKey = /^ANTHROPIC_(API_KEY|AUTH_TOKEN)$/.test(name) || value === services.model.key;
+      const isKey = workspace.secrets.isSecretVariable(name);
       if (server.sandboxed && isKey) throw new Error(`a project's server may not have the key in ${name}`);
       return value;
     });
@@ -33,10 +34,10 @@ export async function openTransport(
     Object.fromEntries(Object.entries(values).map(([name, value]) => [name, expand(value)]));
 
   if (type === "stdio" && command) {
-    const child = await services.shell.spawn([command, ...args].map(expand), {
+    const child = await workspace.shell.spawn([command, ...args].map(expand), {
       sandboxed: server.sandboxed,
       env: { ...folders, ...expandAll(env) },
-      cwd: resolve(services.places.cwd, expand(cwd)),
+      cwd: resolve(workspace.places.cwd, expand(cwd)),
     });
     return stdioTransport(child, onEnd);
   }
@@ -45,7 +46,7 @@ export async function openTransport(
   if (!/^https?:/i.test(expand(url)) || !URL.canParse(expand(url))) throw new Error(`${url} is not an HTTP address`);
   return httpTransport(
     { url: new URL(expand(url)), headers: expandAll(headers), sse: type === "sse" },
-    services.env,
+    workspace.env,
     onEnd,
   );
 }

@@ -2,8 +2,8 @@
 
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
+import type { Agent } from "../../agent/agent.js";
 import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { cutMiddle, withCommas } from "../../base/text.js";
 import { MIB, readText } from "../../files/files.js";
@@ -11,25 +11,26 @@ import { fingerprint } from "../../files/fingerprint.js";
 import { realPath } from "../../files/paths.js";
 import { backupFolder } from "../../files/places.js";
 import { writeFileSafely } from "../../files/safe-write.js";
-import { isInOpening } from "../opening.js";
+import { isInOpening } from "../../session/session.js";
 
 const MAX_CHARACTERS = 20_000;
 const MAX_FILE_BYTES = 8 * MIB;
 const PREAMBLE = "Your own notes from earlier sessions. They may be out of date, and the user's words outrank them.";
 
-export function createMemory(services: Services): Extension {
-  const { places } = services;
+export function createMemory(agent: Agent): Extension {
+  const { workspace } = agent;
+  const { places } = workspace;
   const folder = realPath(join(places.projectData, "memory"));
   const path = join(folder, "MEMORY.md");
-  services.policy.addRoot("write", folder);
+  workspace.policy.addRoot("write", folder);
 
   // A command can write here too, so the file is never followed if it has become a link.
   const load = async (): Promise<string> => (existsSync(path) ? ((await readText(path, MAX_FILE_BYTES)) ?? "") : "");
 
   function render(notes: string): string {
-    const cap = Math.min(MAX_CHARACTERS, Math.floor(services.model.contextWindow / 8));
+    const cap = Math.min(MAX_CHARACTERS, Math.floor(agent.model.contextWindow / 8));
     const limit = `over the limit of ${withCommas(cap)} characters`;
-    if (notes.length > cap) services.warn(`${path} is ${limit}, so its middle is left out. Shorten it.`);
+    if (notes.length > cap) workspace.warn(`${path} is ${limit}, so its middle is left out. Shorten it.`);
     const remark = notes.length > cap ? `\nThe file is ${limit}. Shorten it.` : "";
     // The notes must not be able to end their own frame and go on in the user's voice.
     const text = cutMiddle(notes.trim(), cap).replace(/<(?=\/(memory|system-reminder))/gi, "&lt;");
@@ -47,7 +48,7 @@ export function createMemory(services: Services): Extension {
         mkdirSync(folder, { recursive: true, mode: 0o700 });
         notes = await load();
       } catch (error) {
-        services.warn(`Memory is not loaded: ${messageOf(error)} Fix or remove it, or set "memory" to false.`);
+        workspace.warn(`Memory is not loaded: ${messageOf(error)} Fix or remove it, or set "memory" to false.`);
         return;
       }
       const state = `${path} ${fingerprint(Buffer.from(notes))}`;
@@ -60,7 +61,7 @@ export function createMemory(services: Services): Extension {
     async onCompact() {
       const notes = await load();
       const text = notes.trim() && render(notes);
-      return isInOpening(services.session, text) ? undefined : text;
+      return isInOpening(agent.session, text) ? undefined : text;
     },
     commands: [
       {

@@ -1,15 +1,15 @@
 import * as z from "zod";
-import type { Services } from "../../agent/services.js";
+import type { Extension } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { namesTool } from "../../policy/rules.js";
 import type { PermissionMode } from "../../policy/types.js";
-import type { ToolSet } from "../tool-set.js";
 
 /** Plan mode runs read-only commands unasked. From any other mode that is a new right, so the user must agree. */
 const ALREADY_RUN_COMMANDS: PermissionMode[] = ["auto", "bypassPermissions", "plan"];
 
 /** An approved plan leads back to the last other mode, or to `fallback` if the run began in plan mode. */
-export function createPlan({ policy }: Services, fallback: PermissionMode): ToolSet {
+export function createPlan({ policy }: Workspace, fallback: PermissionMode): Extension {
   let workMode = fallback;
   const rememberMode = (): void => {
     if (policy.mode !== "plan") workMode = policy.mode;

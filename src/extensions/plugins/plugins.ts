@@ -1,26 +1,27 @@
 // Reads a plugin folder in Claude Code's layout, and says where its skills, agents, hooks and servers are.
+
 import { statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
-import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { LoadedExtension } from "../../agent/extension.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/attempt.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { describeHooks, type HookSource, hooksSchema } from "../../config/hooks.js";
 import { type ConfiguredServer, describeServer, mcpServersSchema } from "../../config/mcp.js";
-import type { PluginSource } from "../../config/settings.js";
+import type { PluginSource } from "../../config/settings-merge.js";
+import type { SourceFolder, Sources } from "../../config/sources.js";
 import { readJsonFile } from "../../files/config-file.js";
 import { isPresent, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
-import type { SkillFolder } from "../skills/find.js";
 
 export interface Plugin {
   name: string;
   path: string;
   version?: string;
-  skills: SkillFolder[];
-  commands: SkillFolder[];
-  agents: SkillFolder[];
+  skills: SourceFolder[];
+  commands: SourceFolder[];
+  agents: SourceFolder[];
   hooks: HookSource[];
   servers: ConfiguredServer[];
 }
@@ -50,21 +51,21 @@ const manifestSchema = z.object({
 const MANIFEST = ".claude-plugin/plugin.json";
 
 /** Of two with one name, the later wins. One that a flag names must load; any other broken one is skipped. */
-export async function loadPlugins(sources: PluginSource[], services: Services): Promise<Plugin[]> {
+async function loadPlugins(sources: PluginSource[], workspace: Workspace): Promise<Plugin[]> {
   const plugins = new Map<string, Plugin>();
   for (const source of sources) {
     try {
-      const plugin = await loadPlugin(source, services);
+      const plugin = await loadPlugin(source, workspace);
       plugins.set(plugin.name, plugin);
     } catch (error) {
       if (source.by === "flag") throw error;
-      services.warn(`Skipped a plugin: ${messageOf(error)}`);
+      workspace.warn(`Skipped a plugin: ${messageOf(error)}`);
     }
   }
   return [...plugins.values()];
 }
 
-async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }: Services): Promise<Plugin> {
+async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }: Workspace): Promise<Plugin> {
   const root = real(path);
   if (!attempt(() => statSync(root).isDirectory()))
     throw new UserError(`There is no plugin folder ${root}. Check the path.`);
@@ -82,7 +83,7 @@ async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }:
     const all = [usual, ...given].map((path) => resolve(root, path.replace(/^\$\{CLAUDE_PLUGIN_ROOT\}/, ".")));
     return [...new Set(all)].filter(isPresent);
   };
-  const folders = (kind: "skills" | "commands" | "agents"): SkillFolder[] =>
+  const folders = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
     paths(kind, manifest[kind]).map((path) => ({ path, namespace: name, pluginRoot: root, inProject: sandboxed }));
   async function configs<T>(usual: string, more: (string | T)[], schema: z.ZodType<T>): Promise<T[]> {
     const files = await Promise.all(paths(usual, more).map((path) => readJsonFile(path, schema)));
@@ -98,8 +99,12 @@ async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }:
   if (!sandboxed || !policy.roots.secretAround(root)) policy.addRoot("read", root);
   if (!sandboxed) policy.protect(root);
   return {
-    ...{ name, path: root, version: manifest.version },
-    ...{ skills: folders("skills"), commands: folders("commands"), agents: folders("agents") },
+    name,
+    path: root,
+    version: manifest.version,
+    skills: folders("skills"),
+    commands: folders("commands"),
+    agents: folders("agents"),
     hooks: runs ? hooks.map((each) => ({ file: root, hooks: each, sandboxed, pluginRoot: root })) : [],
     servers: runs
       ? servers.map(([server, config]) => ({ name: `plugin:${name}:${server}`, config, sandboxed, pluginRoot: root }))
@@ -107,18 +112,21 @@ async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }:
   };
 }
 
-export interface Plugins extends Extension {
-  plugins(): { name: string; path: string }[];
-}
-
-export function listPlugins(plugins: Plugin[]): Plugins {
+/** Loads the plugins, and adds what they hold to `sources`, where the user's own things win over theirs. */
+export async function createPlugins(sources: Sources, workspace: Workspace): Promise<LoadedExtension> {
+  const plugins = await loadPlugins(sources.plugins, workspace);
+  for (const kind of ["skills", "commands", "agents"] as const) {
+    sources[kind].unshift(...plugins.flatMap((plugin) => plugin[kind]));
+  }
+  sources.hooks.push(...plugins.flatMap((plugin) => plugin.hooks));
+  if (!sources.strictMcpConfig) sources.mcpServers.unshift(...plugins.flatMap((plugin) => plugin.servers));
   const table = [
     ["plugin", "version", "folder"],
     ...plugins.map(({ name, version = "", path }) => [name, version, path]),
   ];
   return {
     name: "plugins",
-    commands: [{ name: "plugins", description: "list the plugins", run: () => ({ table }) }],
-    plugins: () => plugins.map(({ name, path }) => ({ name, path })),
+    commands: plugins.length > 0 ? [{ name: "plugins", description: "list the plugins", run: () => ({ table }) }] : [],
+    inventory: () => ({ plugins: plugins.map(({ name, path }) => ({ name, path })) }),
   };
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
+import type { Extension } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
-import type { ToolSet } from "../tool-set.js";
 
 const NAME = "AskUserQuestion";
 
@@ -18,7 +18,7 @@ const asked = z.object({ questions: z.array(question).min(1).max(4) });
 const answered = asked.extend({ answers: z.record(z.string(), z.union([z.string(), z.array(z.string())])).optional() });
 
 /** An Agent SDK host answers by approving the call with `answers` added. Any other is asked directly. */
-export function createQuestions({ answersInApproval }: { answersInApproval?: boolean }): ToolSet {
+export function createQuestions({ answersInApproval }: { answersInApproval?: boolean }): Extension {
   const { $schema: _, ...jsonSchema } = z.toJSONSchema(asked, { io: "input" });
   const ask = (each: z.infer<typeof question>, context: ToolContext): Promise<string | undefined> =>
     context.ask({

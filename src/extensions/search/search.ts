@@ -1,15 +1,16 @@
 // Glob and Grep. Both first find files, then drop those that the policy would not let Read open.
+
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import picomatch from "picomatch";
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
-import type { Services } from "../../agent/services.js";
+import type { Extension } from "../../agent/extension.js";
 import { defineTool, type Tool, type ToolResult } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";
 import { count } from "../../base/text.js";
 import { displayPath, realPath } from "../../files/paths.js";
-import type { ToolSet } from "../tool-set.js";
 import { findSearcher } from "./searcher.js";
 
 const PAGE_SIZE = 250;
@@ -22,13 +23,13 @@ interface Range {
   limit: number;
 }
 
-export function createSearch(services: Services): ToolSet {
-  return { name: "search", tools: [globTool(services), grepTool(services)] };
+export function createSearch(workspace: Workspace): Extension {
+  return { name: "search", tools: [globTool(workspace), grepTool(workspace)] };
 }
 
 const amount = z.number().int().min(0).optional();
 
-function globTool(services: Services): Tool {
+function globTool(workspace: Workspace): Tool {
   /** The fixed start of a pattern is part of the path, so the policy judges it. */
   const split = ({ pattern, path = "." }: { pattern: string; path?: string }): { folder: string; glob: string } => {
     if (!pattern.includes("/")) return { folder: path, glob: pattern };
@@ -49,9 +50,9 @@ function globTool(services: Services): Tool {
       const { folder, glob } = split(input);
       const dir = context.resolvePath(folder);
       if (!isFolder(dir)) throw new ToolError(`${folder} is a file. Give a folder.`);
-      const searcher = await findSearcher(services, dir, context.signal);
+      const searcher = await findSearcher(workspace, dir, context.signal);
       const range = { offset: input.offset ?? 0, limit: PAGE_SIZE };
-      const names = readable(services, dir, matching(await searcher.allFiles(), glob), range);
+      const names = readable(workspace, dir, matching(await searcher.allFiles(), glob), range);
       const paths = names.map((name) => displayPath(context.cwd, join(dir, name)));
       return page(paths, "file", range, context);
     },
@@ -76,7 +77,7 @@ const grepInput = z.object({
   offset: amount,
 });
 
-function grepTool(services: Services): Tool {
+function grepTool(workspace: Workspace): Tool {
   return defineTool({
     name: "Grep",
     description: "Search the contents of files, with ripgrep's syntax and flags. Skips ignored and binary files.",
@@ -88,12 +89,12 @@ function grepTool(services: Services): Tool {
     async run(input, context) {
       const root = context.resolvePath(input.path ?? ".");
       const dir = isFolder(root) ? root : dirname(root);
-      const searcher = await findSearcher(services, dir, context.signal);
+      const searcher = await findSearcher(workspace, dir, context.signal);
       const query = { pattern: input.pattern, ignoreCase: input["-i"], multiline: input.multiline, type: input.type };
       const limit = input.head_limit === 0 ? Infinity : (input.head_limit ?? PAGE_SIZE);
       const range = { offset: input.offset ?? 0, limit };
       const found = dir === root ? matching(await searcher.matchingFiles(query), grepGlob(input)) : [basename(root)];
-      const files = readable(services, dir, found, range);
+      const files = readable(workspace, dir, found, range);
 
       const prefix = dir === context.cwd ? "" : join(displayPath(context.cwd, dir), "/");
       let lines: string[] = [];
@@ -143,7 +144,7 @@ function matching(names: string[], glob: string): string[] {
 }
 
 /** Enough names to fill the range. What is dropped is not even counted: that would give away a secret bit by bit. */
-function readable({ policy }: Services, dir: string, names: string[], { offset, limit }: Range): string[] {
+function readable({ policy }: Workspace, dir: string, names: string[], { offset, limit }: Range): string[] {
   // The call was permitted, so its folder is open. Deny rules and the secrets inside it still hold.
   const close = policy.addRules("allow", [`Read(/${dir.replace(/[*?[{\\]/g, "\\$&")}/**)`]);
   try {

@@ -1,5 +1,5 @@
 // The program behind Glob and Grep: ripgrep, or else git.
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { findRepoRoot, isInside } from "../../files/paths.js";
@@ -24,7 +24,7 @@ export interface Searcher {
 
 type Run = (args: string[], separator: "\0" | "\n") => Promise<string[]>;
 
-export async function findSearcher({ shell, policy }: Services, dir: string, signal: AbortSignal): Promise<Searcher> {
+export async function findSearcher({ shell, policy }: Workspace, dir: string, signal: AbortSignal): Promise<Searcher> {
   // Where commands can write, they could swap a file for a link, or make git run a program through its config.
   // Other folders that the user has approved may not be visible in the sandbox.
   const sandboxed = [...policy.roots.work, ...policy.roots.scratch].some((root) => isInside(root, dir));

@@ -1,9 +1,11 @@
 // Finds skills (NAME/SKILL.md) and commands (NAME.md), and reads what the lists show of each.
+
 import type { Dirent } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
+import type { SourceFolder } from "../../config/sources.js";
 import { readConfigText } from "../../files/config-file.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
@@ -15,16 +17,7 @@ const MAX_DESCRIPTION_CHARACTERS = 1536;
 const SKILL_FILE = /^skill\.md$/i;
 const LISTED_FIELDS = /^(description|when_to_use|argument-hint|disable-model-invocation|user-invocable)$/i;
 
-export interface SkillFolder {
-  path: string;
-  /** A project's files obey the read policy, and need trust to run anything. */
-  inProject: boolean;
-  /** A plugin's name. */
-  namespace?: string;
-  pluginRoot?: string;
-}
-
-export interface Skill extends SkillFolder {
+export interface Skill extends SourceFolder {
   name: string;
   description: string;
   argumentHint?: string;
@@ -33,19 +26,23 @@ export interface Skill extends SkillFolder {
 }
 
 /** Sorted by name. A skill wins over a command of its name, and a later folder over an earlier one. */
-export async function findSkills(skills: SkillFolder[], commands: SkillFolder[], services: Services): Promise<Skill[]> {
+export async function findSkills(
+  skills: SourceFolder[],
+  commands: SourceFolder[],
+  workspace: Workspace,
+): Promise<Skill[]> {
   const found = new Map<string, Skill>();
   const seen = new Set<string>();
   for (const folder of [...commands, ...skills]) {
-    if (!folder.inProject) services.policy.addRoot("read", folder.path);
-    const files = commands.includes(folder) ? commandFiles(folder.path, services) : skillFiles(folder.path, services);
+    if (!folder.inProject) workspace.policy.addRoot("read", folder.path);
+    const files = commands.includes(folder) ? commandFiles(folder.path, workspace) : skillFiles(folder.path, workspace);
     for (const { name, path } of files) {
       const fullName = (folder.namespace ? `${folder.namespace}:${name}` : name).replace(/\s+/g, "-");
       try {
-        found.set(fullName, await describe({ ...folder, path }, fullName, services));
+        found.set(fullName, await describe({ ...folder, path }, fullName, workspace));
       } catch (error) {
         // Installers link one skill into several of the folders.
-        if (!seen.has(real(path))) services.warn(`Skipped the skill ${fullName}: ${messageOf(error)}`);
+        if (!seen.has(real(path))) workspace.warn(`Skipped the skill ${fullName}: ${messageOf(error)}`);
         seen.add(real(path));
       }
     }
@@ -59,7 +56,7 @@ interface Found {
 }
 
 /** Visits folders nearest first. `visit` says whether to go deeper. */
-function walk(root: string, { warn }: Services, visit: (dir: string, files: string[]) => boolean): void {
+function walk(root: string, { warn }: Workspace, visit: (dir: string, files: string[]) => boolean): void {
   const queue = [{ dir: root, depth: 0 }];
   const leadsBack = (dir: string, entry: Dirent): boolean =>
     entry.isSymbolicLink() && isInside(real(`${dir}/${entry.name}`), real(dir));
@@ -76,9 +73,9 @@ function walk(root: string, { warn }: Services, visit: (dir: string, files: stri
   }
 }
 
-function skillFiles(root: string, services: Services): Found[] {
+function skillFiles(root: string, workspace: Workspace): Found[] {
   const found: Found[] = [];
-  walk(root, services, (dir, files) => {
+  walk(root, workspace, (dir, files) => {
     const file = files.find((name) => SKILL_FILE.test(name));
     if (file) found.push({ name: basename(dir), path: `${dir}/${file}` });
     return !file || dir === root;
@@ -87,18 +84,18 @@ function skillFiles(root: string, services: Services): Found[] {
 }
 
 /** `git/commit.md` is `git:commit`. A plugin may name a single file. */
-function commandFiles(root: string, services: Services): Found[] {
+function commandFiles(root: string, workspace: Workspace): Found[] {
   if (root.endsWith(".md")) return [{ name: basename(root, ".md"), path: root }];
   const paths: string[] = [];
-  walk(root, services, (dir, files) => {
+  walk(root, workspace, (dir, files) => {
     paths.push(...files.filter((name) => /^(?!readme\.).*\.md$/i.test(name)).map((name) => join(dir, name)));
     return true;
   });
   return paths.map((path) => ({ name: path.slice(root.length + 1, -".md".length).replaceAll("/", ":"), path }));
 }
 
-async function describe(file: SkillFolder, name: string, services: Services): Promise<Skill> {
-  const { fields, body } = await readSkill(file, services, LISTED_FIELDS);
+async function describe(file: SourceFolder, name: string, workspace: Workspace): Promise<Skill> {
+  const { fields, body } = await readSkill(file, workspace, LISTED_FIELDS);
   const opening = (): string => /^[#\s]*(.*)/.exec(body)?.[1] ?? "";
   const description = [fields.description ?? opening(), fields.when_to_use ?? ""].join(" ");
   return {
@@ -113,8 +110,8 @@ async function describe(file: SkillFolder, name: string, services: Services): Pr
 
 /** Also opens the skill's folder for reading. The keys come in lower case. */
 export async function readSkill(
-  { path, inProject }: SkillFolder,
-  { policy }: Services,
+  { path, inProject }: SourceFolder,
+  { policy }: Workspace,
   only?: RegExp,
 ): Promise<FrontMatter> {
   const target = real(path);

@@ -1,8 +1,10 @@
 // Makes the text that the model gets when a skill is used.
+
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/attempt.js";
 import { messageOf } from "../../base/errors.js";
 import { real } from "../../files/disk.js";
@@ -23,15 +25,16 @@ export async function loadSkill(
   args: string,
   allow: (rules: string[]) => void,
   context: Context,
-  services: Services,
+  agent: Agent,
 ): Promise<string> {
-  const { fields, body } = await readSkill(skill, services);
+  const { workspace } = agent;
+  const { fields, body } = await readSkill(skill, workspace);
   const file = real(skill.path);
   const folder = dirname(file);
   const filler = new Filler(args.trim(), {
     CLAUDE_SKILL_DIR: folder,
     CLAUDE_SESSION_ID: context.sessionId,
-    CLAUDE_PROJECT_DIR: services.places.projectRoot,
+    CLAUDE_PROJECT_DIR: workspace.places.projectRoot,
     CLAUDE_PLUGIN_ROOT: skill.pluginRoot,
   });
   // Split before the arguments go in, so that they can never become a command. Commands are at the odd places.
@@ -45,9 +48,9 @@ export async function loadSkill(
     ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),
   ];
   // The user's own skill may be a link into the project, where commands can change it.
-  const { roots } = services.policy;
+  const { roots } = workspace.policy;
   const isExposed = skill.inProject || (roots.opens(roots.work, file) && !roots.protectionAround(file));
-  const trusted = !isExposed || (await services.trust(skill.path, risks));
+  const trusted = !isExposed || (await workspace.trust(skill.path, risks));
   if (trusted) allow(rules.map((rule) => filler.variables(rule)));
 
   let text = "";
@@ -55,7 +58,7 @@ export async function loadSkill(
   for (const [at, piece] of pieces.entries()) {
     if (at % 2)
       text += trusted
-        ? await run(filler.command(piece), context, services)
+        ? await run(filler.command(piece), context, workspace)
         : notRun(piece, "the user has not trusted this skill");
     else {
       const filled = filler.text(piece);
@@ -68,12 +71,12 @@ export async function loadSkill(
     `Base directory for this skill: ${folder}`,
     text,
     ...rest,
-    ...(await attach([...mentions], context, services)),
+    ...(await attach([...mentions], context, agent)),
   ].join("\n\n");
 }
 
 /** Judged as the model's own Bash call would be, since the model may have chosen the arguments. */
-async function run(command: string, context: Context, { policy }: Services): Promise<string> {
+async function run(command: string, context: Context, { policy }: Workspace): Promise<string> {
   const verdict = await policy.judge("Bash", [{ kind: "command", command }]);
   if (verdict.decision !== "allow") {
     const question = { text: "run this command for the skill?", detail: command, confirm: true };
@@ -95,11 +98,11 @@ function notRun(command: string, reason: string): string {
 }
 
 /** An `@word` that names no file is just a word. */
-function attach(mentions: string[], context: Context, services: Services): Promise<string[]> {
-  const { cwd, userHome } = services.places;
+function attach(mentions: string[], context: Context, agent: Agent): Promise<string[]> {
+  const { cwd, userHome } = agent.workspace.places;
   const paths = mentions.filter((path) => attempt(() => statSync(absolutePath(path, cwd, userHome)).isFile()));
   const attached = paths.slice(0, MAX_ATTACHMENTS).map((path) =>
-    attachFile(path, context, services).then(
+    attachFile(path, context, agent).then(
       ({ blocks }) => textOf(blocks),
       (error: unknown) => `[${messageOf(error)}]`,
     ),

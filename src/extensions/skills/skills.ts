@@ -1,14 +1,18 @@
 // Skills and commands. The first message lists their names and descriptions; a body is loaded when it is used.
+
 import * as z from "zod";
+import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Command, Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { Command, LoadedCommand, LoadedExtension } from "../../agent/extension.js";
+import { mayOffer } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../base/text.js";
+import type { Sources } from "../../config/sources.js";
 import type { Access } from "../../policy/types.js";
-import { isInOpening } from "../opening.js";
-import { findSkills, type Skill, type SkillFolder } from "./find.js";
+import { isInOpening } from "../../session/session.js";
+import { findSkills, type Skill } from "./find.js";
+import { loadSkill } from "./load.js";
 
 const MAX_LIST_CHARACTERS = 60_000;
 const MAX_BODY_CHARACTERS = 100_000;
@@ -16,37 +20,28 @@ const MAX_BODY_CHARACTERS = 100_000;
 const TABLE_COLUMNS = 75;
 const MIN_DESCRIPTION_COLUMNS = 30;
 
-export interface SkillOptions {
-  skills: SkillFolder[];
-  commands: SkillFolder[];
-  /** The model is offered only these. */
-  only?: string[];
-  /** Whether the flags and rules let the model have the Skill tool. */
-  offered: boolean;
-}
-
 export async function createSkills(
-  { skills, commands, only, offered }: SkillOptions,
-  services: Services,
-): Promise<Extension> {
-  const all = await findSkills(skills, commands, services);
+  { skills, commands, onlySkills: only }: Sources,
+  agent: Agent,
+): Promise<LoadedExtension> {
+  const { workspace } = agent;
+  const offered = mayOffer(agent, "Skill");
+  const all = await findSkills(skills, commands, workspace);
   const listed: Skill[] = [];
-  const hasRules = services.policy.rules.some(({ tool }) => tool === "skill");
+  const hasRules = workspace.policy.rules.some(({ tool }) => tool === "skill");
   for (const skill of all) {
     if (!offered || !skill.forModel || only?.some((name) => isNamed(skill, name)) === false) continue;
-    if (!hasRules || (await services.policy.judge("Skill", accessTo(skill))).decision !== "deny") listed.push(skill);
+    if (!hasRules || (await workspace.policy.judge("Skill", accessTo(skill))).decision !== "deny") listed.push(skill);
   }
   const find = (name: string): Skill | undefined =>
     listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));
 
   // A skill's `allowed-tools` hold until the turn ends.
-  const grants: (() => void)[] = [];
-  const allow = (rules: string[]): void => void grants.push(services.policy.addRules("allow", rules));
-  const revoke = (): void => {
-    for (const takeBack of grants.splice(0)) takeBack();
-  };
+  function allow(rules: string[]): void {
+    agent.turn?.cleanUps.push(workspace.policy.addRules("allow", rules));
+  }
   async function load(skill: Skill, args: string, context: Context): Promise<string> {
-    const whole = await (await import("./load.js")).loadSkill(skill, args, allow, context, services);
+    const whole = await loadSkill(skill, args, allow, context, agent);
     const text = cutMiddle(whole, MAX_BODY_CHARACTERS);
     context.record("skill", { name: skill.name, text });
     return text;
@@ -72,8 +67,9 @@ export async function createSkills(
     },
   });
 
-  const toCommand = (skill: Skill): Command => ({
+  const toCommand = (skill: Skill): LoadedCommand => ({
     name: skill.name,
+    yields: true,
     description: oneLine(skill.description, 100),
     argumentHint: skill.argumentHint,
     async run(args, context) {
@@ -94,17 +90,16 @@ export async function createSkills(
     tools: listed.length > 0 ? [tool] : [],
     commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
     onSessionStart() {
-      const text = listed.length > 0 && listing(listed, services);
-      if (text && !isInOpening(services.session, text)) return text;
+      const text = listed.length > 0 && listing(listed, agent);
+      if (text && !isInOpening(agent.session, text)) return text;
     },
-    onCompact: (_, context) => loadedSkills(context, services),
-    onTurnEnd: revoke,
-    onClose: revoke,
+    onCompact: (_, context) => loadedSkills(context, agent),
+    inventory: () => ({ skills: all.filter((skill) => skill.forUser).map(({ name }) => name) }),
   };
 }
 
 /** The skills that were loaded, word for word and the latest first, as far as they leave the window room. */
-function loadedSkills(context: Context, { model }: Services): string {
+function loadedSkills(context: Context, { model }: Agent): string {
   const schema = z.object({ name: z.string(), text: z.string() });
   const loads = context.records("skill").flatMap((data) => schema.safeParse(data).data ?? []);
   const latest = new Map(loads.map(({ name, text }) => [name, text]));
@@ -133,7 +128,7 @@ function isNamed({ name, namespace }: Skill, wanted: string): boolean {
 }
 
 /** Descriptions are shortened evenly when the list would crowd the context window. */
-function listing(skills: Skill[], { model, warn }: Services): string {
+function listing(skills: Skill[], { model, workspace: { warn } }: Agent): string {
   const cap = Math.min(MAX_LIST_CHARACTERS, Math.floor(model.contextWindow / 2));
   let lines = skills.map(({ name, description }) => `- ${name}: ${description}`);
   if (lines.join("\n").length > cap) {

@@ -1,9 +1,11 @@
 // Agent files and inline definitions, in Claude Code's shapes.
+
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
-import type { Services } from "../../agent/services.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { messageOf, UserError } from "../../base/errors.js";
+import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../files/config-file.js";
 import { realPath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
@@ -12,13 +14,6 @@ import { parseFrontMatter } from "../front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
 export const ALIASES = ["sonnet", "opus", "haiku"] as const;
-
-export interface AgentSources {
-  /** Of two agents with one name, the later wins. */
-  dirs: { path: string; namespace?: string; inProject?: boolean }[];
-  /** A path, JSON text or an object. */
-  inline?: string | JsonObject;
-}
 
 const toolList = z.union([z.string().transform(splitRules), z.array(z.string())]).nullish();
 const definition = z.object({
@@ -39,15 +34,15 @@ export function isClaude(model: string): boolean {
 }
 
 export async function loadDefinitions(
-  { dirs, inline }: AgentSources,
-  services: Services,
+  { agents: dirs, inlineAgents: inline }: Sources,
+  workspace: Workspace,
 ): Promise<Map<string, Definition>> {
   const found = new Map([["general-purpose", GENERAL_PURPOSE]]);
-  async function visit(path: string, dir: AgentSources["dirs"][number], depth: number): Promise<void> {
+  async function visit(path: string, dir: SourceFolder, depth: number): Promise<void> {
     const { namespace, inProject } = dir;
     try {
       if (!existsSync(path)) return;
-      if (inProject && !services.policy.canRead(realPath(path))) {
+      if (inProject && !workspace.policy.canRead(realPath(path))) {
         throw new Error("it leads to a place that the agent may not read");
       }
       if (statSync(path).isDirectory()) {
@@ -63,11 +58,12 @@ export async function loadDefinitions(
         found.set(namespace ? `${namespace}:${name}` : name, data);
       }
     } catch (error) {
-      services.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
+      workspace.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
     }
   }
   for (const dir of dirs) await visit(dir.path, dir, 0);
-  for (const [name, each] of Object.entries(await readInline(inline ?? {}, services.places.cwd))) found.set(name, each);
+  for (const [name, each] of Object.entries(await readInline(inline ?? {}, workspace.places.cwd)))
+    found.set(name, each);
   return found;
 }
 

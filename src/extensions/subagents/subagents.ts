@@ -1,29 +1,23 @@
 import * as z from "zod";
-import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
+import type { Agent } from "../../agent/agent.js";
+import type { LoadedExtension } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
-import { createQueue } from "../../base/time.js";
+import type { Sources } from "../../config/sources.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
-import { type AgentSources, ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
+import { ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
 
-const MAX_RUNNING = 4;
 /** What is left to an agent whose file asks for plan mode. The mode itself is shared, so it cannot have its own. */
 const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];
 
-export interface Subagents extends Extension {
-  agents(): { name: string; description: string }[];
-}
-
-export async function createSubagents(sources: AgentSources, services: Services): Promise<Subagents> {
-  const definitions = await loadDefinitions(sources, services);
+export async function createSubagents(sources: Sources, agent: Agent): Promise<LoadedExtension> {
+  const definitions = await loadDefinitions(sources, agent.workspace);
   const agents = [...definitions].map(([name, { description }]) => ({ name, description: oneLine(description, 1000) }));
-  const inTurn = createQueue(MAX_RUNNING);
 
   /** Work that is done with a local model must not go to Anthropic because an agent file says "haiku". */
   const modelFor = (name: string | null | undefined): string | undefined =>
-    !name || name === "inherit" || (isClaude(name) && !isClaude(services.model.name)) ? undefined : name;
+    !name || name === "inherit" || (isClaude(name) && !isClaude(agent.model.name)) ? undefined : name;
 
   const tool = defineTool({
     name: "Agent",
@@ -47,17 +41,14 @@ export async function createSubagents(sources: AgentSources, services: Services)
       const definition = definitions.get(type);
       if (!definition)
         throw new ToolError(`There is no subagent "${type}". Use one of: ${[...definitions.keys()].join(", ")}.`);
-      const result = await inTurn(() => {
-        context.signal.throwIfAborted();
-        return context.spawn({
-          type,
-          prompt,
-          systemPrompt: definition.prompt || undefined,
-          allowsTool: (name) => allowsTool(definition, name),
-          extraTools: definition.tools?.map(ruleTool),
-          model: modelFor(model ?? definition.model),
-          maxTurns: definition.maxTurns ?? undefined,
-        });
+      const result = await context.spawn({
+        type,
+        prompt,
+        systemPrompt: definition.prompt || undefined,
+        allowsTool: (name) => allowsTool(definition, name),
+        extraTools: definition.tools?.map(ruleTool),
+        model: modelFor(model ?? definition.model),
+        maxTurns: definition.maxTurns ?? undefined,
       });
       const details = { summary: count(result.steps, "step") };
       const report = cutMiddle(result.text, context.maxCharacters);
@@ -71,7 +62,7 @@ export async function createSubagents(sources: AgentSources, services: Services)
     name: "subagents",
     tools: [tool],
     commands: [{ name: "agents", description: "list the subagents", run: () => ({ table }) }],
-    agents: () => agents,
+    inventory: () => ({ agents }),
   };
 }
 

@@ -1,8 +1,9 @@
 import { closeSync, readSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import type { Services } from "../../agent/services.js";
+import type { Extension } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";
 import { cutMiddle } from "../../base/text.js";
 import { openFile } from "../../files/files.js";
@@ -10,7 +11,6 @@ import { plainText } from "../../shell/plain-text.js";
 import type { Job } from "../../shell/types.js";
 import { describeEnding } from "../../tools/bash.js";
 import { findJob } from "../../tools/task-stop.js";
-import type { ToolSet } from "../tool-set.js";
 
 const DEFAULT_WAIT_MS = 30_000;
 const MAX_WAIT_MS = 600_000;
@@ -18,7 +18,7 @@ const POLL_MS = 100;
 const CHUNK_BYTES = 1024 * 1024;
 const KEPT_CHARACTERS = 64 * 1024;
 
-export function createTaskOutput({ shell }: Services): ToolSet {
+export function createTaskOutput({ shell }: Workspace): Extension {
   const logs = new WeakMap<Job, LogReader>();
   const tool = defineTool({
     name: "TaskOutput",

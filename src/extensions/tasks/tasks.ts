@@ -1,10 +1,11 @@
 // A to-do list. Its only state is the session's records, so it follows resume, undo and /new by itself.
+
 import * as z from "zod";
 import type { Context } from "../../agent/context.js";
+import type { Extension } from "../../agent/extension.js";
 import { defineTool, type ToolResult } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
-import type { ToolSet } from "../tool-set.js";
 
 const RECORD = "task";
 const MARKS = { pending: "[ ]", in_progress: "[>]", completed: "[x]", deleted: "[-]" };
@@ -58,7 +59,7 @@ function save(task: Task, verb: string, context: Context): ToolResult {
   return { text: `${verb} task ${task.id}: ${formatTask(task, tasks)}`, details: { summary } };
 }
 
-export function createTasks(): ToolSet {
+export function createTasks(): Extension {
   const create = defineTool({
     name: "TaskCreate",
     description: "Add a task to the to-do list, which the user sees. Use it for work with several steps.",

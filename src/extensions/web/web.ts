@@ -1,13 +1,14 @@
 import * as z from "zod";
-import type { Services } from "../../agent/services.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Extension } from "../../agent/extension.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
 import { messageOf, ToolError } from "../../base/errors.js";
 import { count } from "../../base/text.js";
-import type { Prompt } from "../../model/types.js";
-import type { ToolSet } from "../tool-set.js";
+import type { Message, Prompt, ReplyBlock } from "../../model/types.js";
 import { webFetchTool } from "./fetch.js";
 
 const MAX_SEARCHES = 5;
+const MAX_PAUSES = 3;
 
 const domains = z.array(z.string()).optional();
 const searchResults = z.union([
@@ -15,11 +16,11 @@ const searchResults = z.union([
   z.object({ error_code: z.string() }),
 ]);
 
-export function createWeb(services: Services): ToolSet {
-  return { name: "web", tools: [webFetchTool(services.env), webSearchTool(services)] };
+export function createWeb(agent: Agent): Extension {
+  return { name: "web", tools: [webFetchTool(agent.workspace.env), webSearchTool(agent)] };
 }
 
-function webSearchTool(services: Services): Tool {
+function webSearchTool(agent: Agent): Tool {
   return defineTool({
     name: "WebSearch",
     description: "Search the web. Gives a short answer and its sources.",
@@ -40,7 +41,7 @@ function webSearchTool(services: Services): Tool {
           { role: "user", content: [{ type: "text", text: `Search the web, and report briefly on: ${query}` }] },
         ],
       };
-      const { content } = await services.search(prompt, signal).catch((error: unknown) => {
+      const content = await searchToTheEnd(agent, prompt, signal).catch((error: unknown) => {
         throw new ToolError(`The search failed: ${messageOf(error)}`);
       });
       signal.throwIfAborted();
@@ -59,4 +60,16 @@ function webSearchTool(services: Services): Tool {
       return { text, details: { summary: count(sources.size, "source") } };
     },
   });
+}
+
+/** The API pauses a long search. It goes on when it is sent back what it has done so far. */
+async function searchToTheEnd(agent: Agent, prompt: Prompt, signal: AbortSignal): Promise<ReplyBlock[]> {
+  let content: ReplyBlock[] = [];
+  for (let pauses = 0; pauses <= MAX_PAUSES; pauses++) {
+    const soFar: Message[] = content.length > 0 ? [{ role: "assistant", content }] : [];
+    const reply = await agent.askAside({ ...prompt, messages: [...prompt.messages, ...soFar] }, signal);
+    content = [...content, ...reply.content];
+    if (reply.stopReason !== "pause_turn") return content;
+  }
+  throw new Error(`it was still not done after ${MAX_PAUSES} pauses. Try a narrower query.`);
 }

@@ -2,10 +2,9 @@
 
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
+import type { Agent } from "../../agent/agent.js";
 import type { Approval, ApprovalRequest } from "../../agent/context.js";
 import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
-import type { Runtime } from "../../app/runtime.js";
 import { messageOf } from "../../base/errors.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
@@ -38,12 +37,12 @@ const permissionAnswer = z.union(
 /** Puts approvals to the host. Whatever goes wrong is a denial. */
 export function askHost(
   channel: Channel,
-  runtime: Promise<Runtime>,
+  agent: Promise<Agent>,
   setMode: (name: string) => Promise<void>,
 ): (request: ApprovalRequest, signal: AbortSignal) => Promise<Approval> {
   /** Changes hold for this run; none is saved. */
   async function apply({ type, mode, directories, behavior, rules }: z.infer<typeof permissionUpdate>): Promise<void> {
-    const { policy } = (await runtime).services;
+    const { policy } = (await agent).workspace;
     if (type === "setMode" && mode) await setMode(mode);
     else if (type === "addDirectories" && directories) {
       for (const path of directories) policy.addRoot("work", path);
@@ -55,7 +54,7 @@ export function askHost(
 
   return async ({ tool, input, callId, reason }, signal) => {
     try {
-      const { cwd, userHome } = (await runtime).services.places;
+      const { cwd, userHome } = (await agent).workspace.places;
       const shown = tool.startsWith("mcp__") ? input : withAbsolutePath(input, cwd, userHome);
       const question = { tool_name: tool, input: shown, tool_use_id: callId, decision_reason: reason };
       const answer = parse(permissionAnswer, await channel.request({ subtype: "can_use_tool", ...question }, signal));
@@ -77,7 +76,7 @@ export async function hostExtensions(
   channel: Channel,
   matchers: Initialize["hooks"],
   serverNames: string[],
-  services: Services,
+  agent: Agent,
 ): Promise<Extension[]> {
   const hooks = Object.entries(matchers ?? {}).flatMap(([event, groups]) =>
     groups.flatMap(({ matcher, hookCallbackIds, timeout, onFailure }) =>
@@ -93,8 +92,8 @@ export async function hostExtensions(
   );
   const servers = serverNames.map((name) => ({ name, transport: hostTransport(channel, name) }));
   const extensions: Extension[] = [];
-  if (hooks.length > 0) extensions.push((await import("../../extensions/hooks/hooks.js")).createHooks(hooks, services));
-  if (servers.length > 0) extensions.push((await import("../../extensions/mcp/mcp.js")).createMcp(servers, services));
+  if (hooks.length > 0) extensions.push((await import("../../extensions/hooks/hooks.js")).createHooks(hooks, agent));
+  if (servers.length > 0) extensions.push((await import("../../extensions/mcp/mcp.js")).createMcp(servers, agent));
   return extensions;
 }
 

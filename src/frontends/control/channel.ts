@@ -1,10 +1,10 @@
 // The wire of --input-format stream-json: one JSON object a line, with requests and responses in both directions.
 import * as z from "zod";
 import { messageOf, UserError } from "../../base/errors.js";
+import { unlessAborted } from "../../base/time.js";
 import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
 import type { UserPrompt } from "../print/inbox.js";
-import { unlessAborted } from "../print/turn.js";
 
 const MAX_LINE_BYTES = 32 * 1024 * 1024;
 const HOST_GONE = "The host has closed stdin, so it cannot answer.";
@@ -114,7 +114,8 @@ async function* lines(input: AsyncIterable<Buffer>): AsyncGenerator<string> {
       start = end + 1;
       if (newline === -1) break;
       yield Buffer.concat(parts).toString("utf8");
-      [parts, size] = [[], 0];
+      parts = [];
+      size = 0;
     }
   }
   yield Buffer.concat(parts).toString("utf8");

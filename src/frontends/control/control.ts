@@ -1,13 +1,15 @@
 // Answers the requests of a host program, such as an Agent SDK.
+
 import * as z from "zod";
-import type { Runtime } from "../../app/runtime.js";
+import type { Agent } from "../../agent/agent.js";
+import { inventoryOf } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
 import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
 import { parseMode } from "../../policy/modes.js";
 import type { Inbox, UserPrompt } from "../print/inbox.js";
-import { initializeResponse, mcpStatus } from "../print/inventory.js";
+import { initializeResponse } from "../print/inventory.js";
 import { writeJson } from "../print/output.js";
 import type { PrintOptions, Setup } from "../print/print.js";
 import { askHost, hostExtensions } from "./callbacks.js";
@@ -20,7 +22,7 @@ const anyRequest = z.object({ subtype: z.string(), model: z.string().nullish(), 
 export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inbox): Promise<Setup> {
   const channel = new Channel(writeJson);
   const setup = deferred<Setup>();
-  const started = deferred<Runtime>();
+  const started = deferred<Agent>();
   let begun = false;
 
   async function setMode(name: string): Promise<void> {
@@ -28,7 +30,7 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
     if (mode === "bypassPermissions" && !print.allowBypass) {
       throw new UserError("bypassPermissions needs a start with --allow-dangerously-skip-permissions.");
     }
-    (await started.promise).setMode(mode);
+    (await started.promise).workspace.policy.mode = mode;
   }
 
   function begin(request: Initialize): void {
@@ -38,7 +40,7 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
       options: withInitialize(options, request),
       jsonSchema: request.jsonSchema ?? undefined,
       host: {
-        extensions: (services) => hostExtensions(channel, request.hooks, serversInHost(options, request), services),
+        extensions: (agent) => hostExtensions(channel, request.hooks, serversInHost(options, request), agent),
         approve: print.hostApproves ? askHost(channel, started.promise, setMode) : undefined,
         answersInApproval: print.hostApproves,
       },
@@ -71,10 +73,10 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
     }
     if (!print.awaitInitialize) begin({});
     if (subtype === "set_permission_mode") return setMode(mode).then(() => ({ mode }));
-    const runtime = await started.promise;
-    if (subtype === "mcp_status") return { mcpServers: mcpStatus(runtime) };
-    runtime.setModel(model && model !== "default" ? model : undefined);
-    return { model: runtime.services.model.id };
+    const agent = await started.promise;
+    if (subtype === "mcp_status") return { mcpServers: inventoryOf(agent.extensions, "mcpServers") };
+    agent.setModel(model && model !== "default" ? model : undefined);
+    return { model: agent.model.id };
   }
 
   function onPrompt(prompt: UserPrompt): void {

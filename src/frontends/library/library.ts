@@ -1,109 +1,148 @@
-// The library's functions and types. The work loads on first use, so an extension can import `defineTool` for free.
-import type { Approval, ApprovalRequest } from "../../agent/context.js";
-import type { AgentEvent, Denial, TurnResult } from "../../agent/events.js";
-import type { Extension } from "../../agent/extension.js";
+// Checks what callers of the library pass, and turns it into run options.
+
+import { resolve } from "node:path";
+import * as z from "zod";
+import { adoptExtension, callback, extensionBasics, toolList } from "../../agent/check-extension.js";
+import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import { emptyResult } from "../../agent/events.js";
 import type { Tool } from "../../agent/tool.js";
-import type { PermissionMode } from "../../policy/types.js";
+import type { Host } from "../../agent/workspace.js";
+import { openAgent } from "../../app/open-agent.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../../base/option-names.js";
+import type { RunOptions } from "../../config/options.js";
+import { describeIssues } from "../../files/config-file.js";
+import { parseMode } from "../../policy/modes.js";
+import { ruleTool, splitRules } from "../../policy/rules.js";
+import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
+import type { Agent, AgentOptions, ConnectionOptions, ConnectionResult, InvokeOptions, InvokeResult } from "./types.js";
 
-export interface ConnectionOptions {
-  /** The work dir, made if it is missing. Default: the process's. */
-  cwd?: string;
-  model?: string;
-  apiKey?: string;
-  baseUrl?: string;
-  /** Used in place of the process's environment, for keys, the home folder and commands. */
-  env?: Record<string, string | undefined>;
+const name = z.string().min(1);
+const connection = z.object({
+  cwd: name,
+  model: name,
+  apiKey: z.string(),
+  baseUrl: name,
+  env: z.object({}).catchall(z.string().optional()),
+});
+const common = connection.extend({
+  maxTurns: z.int().positive(),
+  maxBudgetUsd: z.number().positive(),
+  contextWindow: z.int().min(1000),
+  idleTimeoutSeconds: z.number().positive(),
+  permissionMode: z.string(),
+  allowedTools: z.union([z.string(), z.array(z.string())], "expected a list or a comma-separated string"),
+  systemPrompt: z.string(),
+  resume: name,
+  forkSession: z.boolean(),
+  addDirs: z.array(name),
+  trust: z.boolean(),
+  checkpoints: z.boolean(),
+  sandbox: z.boolean(),
+  onEvent: callback,
+});
+const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
+const agentSchema = common.extend({
+  tools: toolList,
+  extensions: z.array(extensionBasics),
+  approve: callback,
+});
+
+const OPTION_NAMES: OptionNames = {
+  ...(Object.fromEntries(Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``])) as OptionNames),
+  sandbox: "`sandbox: false`",
+  trust: "`trust: true`",
+};
+
+/** A misspelt option is an error: it could be the one that was meant to limit the run. */
+function check(schema: z.ZodObject, options: unknown): void {
+  const { error } = schema.partial().strict().safeParse(options);
+  if (error) throw new UserError(`Invalid options: ${describeIssues(error)}.`);
 }
 
-interface CommonOptions extends ConnectionOptions {
-  /** Replies from the model per turn. Default: 20 for `invoke`, no limit for `createAgent`. */
-  maxTurns?: number;
-  maxBudgetUsd?: number;
-  /** In tokens, for a model that minicoder does not know. */
-  contextWindow?: number;
-  /** How long a reply may stay silent before it is asked for again. Default 300. */
-  idleTimeoutSeconds?: number;
-  /** Default "auto". "default" is Claude Code's name for "manual". */
-  permissionMode?: PermissionMode | "default";
-  /**
-   * The tools to offer, as names or rules such as "Bash(npm test)". What is named here is also approved in advance.
-   * Default: Bash, Read, Write, Edit, Glob and Grep, each as the mode allows.
-   */
-  allowedTools?: string | readonly string[];
-  /** Replaces minicoder's own. */
-  systemPrompt?: string;
-  /** The id of a session to continue. */
-  resume?: string;
-  /** With `resume`, continues a copy of the session. */
-  forkSession?: boolean;
-  /** More folders that the agent may change. */
-  addDirs?: readonly string[];
-  /** Runs the project's hooks, MCP servers and extensions. Default false. */
-  trust?: boolean;
-  /** Takes snapshots, so that the turns can be undone from the terminal. Default false. */
-  checkpoints?: boolean;
-  /** Default true. Where no sandbox works, commands need `false`. */
-  sandbox?: boolean;
-  /** What it throws is ignored. */
-  onEvent?(event: AgentEvent): void;
+function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: ConnectionOptions): RunOptions {
+  return { cwd: resolve(cwd), model, apiKey, baseUrl, env, names: OPTION_NAMES };
 }
 
-export interface InvokeOptions extends CommonOptions {
-  /** Covers start-up and the wait for the folder. Default 300. */
-  timeoutSeconds?: number;
-  signal?: AbortSignal;
+function runOptions(options: InvokeOptions): RunOptions {
+  const { checkpoints = false, allowedTools, addDirs = [] } = options;
+  const permissionMode = parseMode(options.permissionMode ?? "auto");
+  const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
+  return {
+    ...connectionOptions(options),
+    maxTurns: options.maxTurns,
+    maxBudgetUsd: options.maxBudgetUsd,
+    systemPrompt: options.systemPrompt,
+    resume: options.resume,
+    forkSession: options.forkSession,
+    trust: options.trust,
+    sandbox: options.sandbox,
+    contextWindow: options.contextWindow,
+    idleTimeoutSeconds: options.idleTimeoutSeconds,
+    permissionMode,
+    checkpoints,
+    tools: rules?.map((rule) => ruleTool(rule).replace(/__\*$/, "")) ?? TASK_DEFAULTS.tools,
+    onlyNamedTools: true,
+    // In auto mode a rule for all of Bash would add one thing only: commands where no sandbox works.
+    allowedTools: rules?.filter((rule) => permissionMode !== "auto" || !/^bash$/i.test(rule)),
+    addDirs: addDirs.map((dir) => resolve(dir)),
+  };
 }
 
-export interface InvokeResult {
-  status: "success" | "error" | "timeout";
-  /** The first 2,000 characters of `text`. */
-  summary: string;
-  /** The model's last text. */
-  text: string;
-  /** Absent when the run ended before a session was saved. */
-  sessionId?: string;
-  /** This call's. Absent when the model's price is unknown. */
-  costUsd?: number;
-  /** Replies from the model. */
-  turnCount: number;
-  denials: Denial[];
-  error?: string;
+function listenerOf(options: InvokeOptions): Host["onEvent"] {
+  // The async function turns a throw and a rejection alike into one that is dropped.
+  const deliver = async (event: AgentEvent): Promise<void> => options.onEvent?.(event);
+  return (event) => void deliver(event).catch(() => {});
 }
 
-export interface AgentOptions extends CommonOptions {
-  /** Made with `defineTool`. They are offered beside `allowedTools`. */
-  tools?: readonly Tool[];
-  extensions?: readonly Extension[];
-  /** Decides on a call that needs approval. Without it, such a call is denied. */
-  approve?(request: ApprovalRequest, signal: AbortSignal): Approval | Promise<Approval>;
+export async function invoke(task: string, options: InvokeOptions): Promise<InvokeResult> {
+  try {
+    check(invokeSchema, options);
+    const { timeoutSeconds, signal } = options;
+    return await runTask(task, runOptions(options), listenerOf(options), { timeoutSeconds, signal });
+  } catch (error) {
+    return failedTask(messageOf(error));
+  }
 }
 
-export interface Agent {
-  readonly sessionId: string;
-  /** Runs one turn, after any that is running. How it ended is in the result. */
-  send(prompt: string, options?: { signal?: AbortSignal }): Promise<TurnResult>;
-  /** Stops the running turn, ends the agent's processes and frees its session. */
-  close(): Promise<void>;
+export async function createAgent(options: AgentOptions): Promise<Agent> {
+  check(agentSchema, options);
+  const { approve, extensions = [] } = options;
+  const tools: Tool[] = [...(options.tools ?? [])];
+  const agent = await openAgent(runOptions(options), {
+    attended: false,
+    locksFolder: true,
+    onEvent: listenerOf(options),
+    approve: approve && (async (request, signal) => approve(request, signal)),
+    extensions: ({ workspace }) => [
+      { name: "host", tools },
+      ...extensions.map((each) => adoptExtension(each, workspace.warn)),
+    ],
+  });
+  let closed: Promise<void> | undefined;
+  return {
+    sessionId: agent.session.id,
+    async send(prompt: string, { signal }: { signal?: AbortSignal } = {}): Promise<TurnResult> {
+      if (closed) return emptyResult({ stop: "error", error: "The agent is closed. Create another, with `resume`." });
+      if (typeof prompt !== "string" || !prompt.trim())
+        return emptyResult({ stop: "error", error: "The prompt is empty." });
+      if (signal !== undefined && !(signal instanceof AbortSignal))
+        return emptyResult({ stop: "error", error: "`signal` must be an AbortSignal." });
+      return agent.send(prompt, signal);
+    },
+    close(): Promise<void> {
+      closed ??= agent.close();
+      return closed;
+    },
+  };
 }
 
-export interface ConnectionResult {
-  ok: boolean;
-  model: string;
-  latencyMs: number;
-  error?: string;
-}
-
-/** Runs one task to its end. It never rejects. */
-export async function invoke(task: string, options: InvokeOptions = {}): Promise<InvokeResult> {
-  return (await import("./library-calls.js")).invoke(task, options);
-}
-
-/** Starts a conversation. It rejects when the options, the settings or the key cannot be used. */
-export async function createAgent(options: AgentOptions = {}): Promise<Agent> {
-  return (await import("./library-calls.js")).createAgent(options);
-}
-
-/** Sends one small request to the model. It never rejects. */
-export async function testConnection(options: ConnectionOptions = {}): Promise<ConnectionResult> {
-  return (await import("./library-calls.js")).testConnection(options);
+export async function testConnection(options: ConnectionOptions): Promise<ConnectionResult> {
+  try {
+    // It takes the options of `invoke` too, so that one object serves both.
+    check(invokeSchema, options);
+    return await probeModel(connectionOptions(options));
+  } catch (error) {
+    return { ok: false, model: "", latencyMs: 0, error: messageOf(error) };
+  }
 }

@@ -1,15 +1,17 @@
 // One task from start to end, and the connection test: what the library and the MCP server have in common.
+
+import type { Agent } from "../../agent/agent.js";
 import type { TurnResult } from "../../agent/events.js";
-import type { Runtime } from "../../app/runtime.js";
+import { emptyResult } from "../../agent/events.js";
+import type { Host } from "../../agent/workspace.js";
+import { openAgent } from "../../app/open-agent.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { startDeadline } from "../../base/time.js";
-import type { Host, RunOptions } from "../../config/options.js";
-import { loadSettings } from "../../config/settings.js";
-import { findPlaces } from "../../files/places.js";
+import { resolveConfig } from "../../config/config.js";
+import type { RunOptions } from "../../config/options.js";
 import { checkConnection } from "../../model/client.js";
-import { requireKey, resolveModel } from "../../model/models.js";
-import { emptyTurn, startUnlessAborted } from "../print/turn.js";
-import type { ConnectionResult, InvokeResult } from "./library.js";
+import { requireKey } from "../../model/models.js";
+import type { ConnectionResult, InvokeResult } from "./types.js";
 
 export const TASK_DEFAULTS = {
   tools: ["Bash", "Read", "Write", "Edit", "Glob", "Grep"],
@@ -26,23 +28,22 @@ export async function runTask(
   { timeoutSeconds = TASK_DEFAULTS.timeoutSeconds, signal }: { timeoutSeconds?: number; signal?: AbortSignal },
 ): Promise<InvokeResult> {
   const deadline = startDeadline(timeoutSeconds, signal);
-  let runtime: Runtime | undefined;
+  let agent: Agent | undefined;
   let turn: TurnResult;
   try {
     if (typeof task !== "string" || !task.trim()) throw new UserError("The task is empty. Say what to do, as text.");
     const maxTurns = options.maxTurns ?? TASK_DEFAULTS.maxTurns;
-    runtime = await startUnlessAborted({ ...options, maxTurns }, { onEvent, headless: true }, deadline.signal);
-    turn = await runtime.send(task, deadline.signal);
+    agent = await openAgent({ ...options, maxTurns }, { onEvent, attended: false, locksFolder: true }, deadline.signal);
+    turn = await agent.send(task, deadline.signal);
   } catch (error) {
-    turn = emptyTurn({ stop: "error", error: messageOf(error) });
+    turn = emptyResult({ stop: "error", error: messageOf(error) });
   }
   deadline.cancel();
-  await runtime?.close();
-  const session = runtime?.services.session;
+  await agent?.close();
+  const session = agent?.session;
   const result = { ...resultOf(turn), sessionId: session?.saved ? session.id : undefined };
   if (!deadline.expired || turn.stop === "done") return result;
-  const advice =
-    runtime && !runtime.services.session.status().unfinished ? "Another run may have held the folder." : "";
+  const advice = agent && !agent.session.status().unfinished ? "Another run may have held the folder." : "";
   return {
     ...result,
     status: "timeout",
@@ -51,7 +52,7 @@ export async function runTask(
 }
 
 export function failedTask(error: string): InvokeResult {
-  return resultOf(emptyTurn({ stop: "error", error }));
+  return resultOf(emptyResult({ stop: "error", error }));
 }
 
 function resultOf({ stop, text, costUsd, steps, denials, error }: TurnResult): InvokeResult {
@@ -62,11 +63,8 @@ function resultOf({ stop, text, costUsd, steps, denials, error }: TurnResult): I
 export async function probeModel(options: RunOptions): Promise<ConnectionResult> {
   let name = options.model ?? "";
   try {
-    const { env = process.env, apiKey, baseUrl } = options;
-    const untrusted = async (): Promise<boolean> => false;
-    const settings = await loadSettings(options, findPlaces(options.cwd, env), untrusted, () => {});
-    name ||= env.ANTHROPIC_MODEL || settings.model || "";
-    const model = resolveModel({ name, named: settings.models, env, apiKey, baseUrl });
+    const { agent, env } = await resolveConfig(options, { warn() {} });
+    const model = agent.chooseModel();
     name = model.id;
     requireKey(model);
     return await checkConnection(model, env, options.names);

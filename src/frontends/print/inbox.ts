@@ -1,6 +1,6 @@
 import { UserError } from "../../base/errors.js";
+import { unlessAborted } from "../../base/time.js";
 import type { InputBlock } from "../../model/types.js";
-import { unlessAborted } from "./turn.js";
 
 const MAX_WAITING = 1000;
 

@@ -1,29 +1,15 @@
 // What the agent has loaded, as the `init` message and the answer to `initialize` list it.
 
-import type { Runtime } from "../../app/runtime.js";
+import type { Agent } from "../../agent/agent.js";
+import { listCommands } from "../../agent/commands.js";
+import { inventoryOf } from "../../agent/extension.js";
 import { VERSION } from "../../base/version.js";
-import type { Mcp } from "../../extensions/mcp/mcp.js";
-import type { Plugins } from "../../extensions/plugins/plugins.js";
-import type { Subagents } from "../../extensions/subagents/subagents.js";
 import { modelNames } from "../../model/models.js";
 import type { JsonObject } from "../../model/types.js";
-import { headlessCommands } from "./commands.js";
 
-/** The extensions of this name, with the list that the built-in one keeps. */
-function named({ extensions }: Runtime, name: string): Partial<Mcp & Plugins & Subagents>[] {
-  return extensions.filter((extension) => extension.name === name);
-}
-
-function agents(runtime: Runtime): ReturnType<Subagents["agents"]> {
-  return named(runtime, "subagents").at(-1)?.agents?.() ?? [];
-}
-
-export function mcpStatus(runtime: Runtime): JsonObject[] {
-  return named(runtime, "mcp").flatMap((mcp) => mcp.status?.() ?? []);
-}
-
-export function initMessage(runtime: Runtime, tools: string[]): JsonObject {
-  const { places, model, policy } = runtime.services;
+export function initMessage(agent: Agent, tools: string[]): JsonObject {
+  const { model, extensions } = agent;
+  const { places, policy } = agent.workspace;
   return {
     type: "system",
     subtype: "init",
@@ -31,27 +17,25 @@ export function initMessage(runtime: Runtime, tools: string[]): JsonObject {
     model: model.id,
     permissionMode: policy.mode === "manual" ? "default" : policy.mode,
     tools,
-    mcp_servers: mcpStatus(runtime),
-    slash_commands: headlessCommands(runtime).map(({ name }) => name),
-    skills: named(runtime, "skills").flatMap(({ commands = [] }) =>
-      commands.flatMap(({ name }) => (name === "skills" ? [] : name)),
-    ),
-    agents: agents(runtime).map(({ name }) => name),
-    plugins: named(runtime, "plugins").flatMap((extension) => extension.plugins?.() ?? []),
+    mcp_servers: inventoryOf(extensions, "mcpServers"),
+    slash_commands: listCommands(agent).map(({ name }) => name),
+    skills: inventoryOf(extensions, "skills"),
+    agents: inventoryOf(extensions, "agents").map(({ name }) => name),
+    plugins: inventoryOf(extensions, "plugins"),
     apiKeySource: model.key ? model.keySource : "none",
     claude_code_version: VERSION,
     output_style: "default",
   };
 }
 
-export function initializeResponse(runtime: Runtime): JsonObject {
+export function initializeResponse(agent: Agent): JsonObject {
   return {
-    commands: headlessCommands(runtime).map(({ name, description, argumentHint = "" }) => ({
+    commands: listCommands(agent).map(({ name, description, argumentHint = "" }) => ({
       name,
       description,
       argumentHint,
     })),
-    agents: agents(runtime),
+    agents: inventoryOf(agent.extensions, "agents"),
     models: modelNames().map((name) => ({ value: name, displayName: name, description: "" })),
     account: {},
     output_style: "default",

@@ -1,14 +1,15 @@
 // --output-format json and stream-json.
+
 import { randomUUID } from "node:crypto";
+import type { Agent } from "../../agent/agent.js";
 import type { AgentEvent } from "../../agent/events.js";
-import type { Runtime } from "../../app/runtime.js";
+import { unlessAborted } from "../../base/time.js";
 import type { JsonObject } from "../../model/types.js";
 import type { UserPrompt } from "./inbox.js";
 import { initMessage } from "./inventory.js";
 import { apiErrorMessage, eventMessage, type Progress, resultMessage } from "./messages.js";
 import { type Outcome, type Output, writeJson } from "./output.js";
 import type { PrintOptions } from "./print.js";
-import { unlessAborted } from "./turn.js";
 
 export function jsonOutput(print: PrintOptions): Output {
   const streaming = print.outputFormat === "stream-json";
@@ -26,11 +27,17 @@ export function jsonOutput(print: PrintOptions): Output {
   }
 
   return {
-    async turnStarted(runtime: Runtime, prompt: UserPrompt, signal: AbortSignal): Promise<void> {
-      sessionId = runtime.services.session.id;
+    async turnStarted(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void> {
+      sessionId = agent.session.id;
       if (!everything) return;
       // Whatever keeps the list from being made also ends the turn, which then reports it.
-      emit(initMessage(runtime, await unlessAborted(runtime.toolNames(), signal).catch(() => [])));
+      const tools = await unlessAborted(agent.tools(), signal).catch(() => []);
+      emit(
+        initMessage(
+          agent,
+          tools.map(({ name }) => name),
+        ),
+      );
       if (!print.replayUserMessages) return;
       emit({ type: "user", message: { role: "user", content: prompt }, parent_tool_use_id: null, isReplay: true });
     },
@@ -44,10 +51,10 @@ export function jsonOutput(print: PrintOptions): Output {
       }
       if (everything && (event.type !== "stream" || print.partialMessages)) emit(eventMessage(event));
     },
-    turnEnded(outcome: Outcome, runtime?: Runtime): void {
-      sessionId = runtime?.services.session.id ?? "";
+    turnEnded(outcome: Outcome, agent?: Agent): void {
+      sessionId = agent?.session.id ?? "";
       if (everything && outcome.apiFailure) emit(apiErrorMessage(outcome));
-      emit(resultMessage(outcome, progress, runtime));
+      emit(resultMessage(outcome, progress, agent));
       progress = { inTools: false };
     },
     end(): void {

@@ -1,6 +1,6 @@
 // The loop's events and results in the shapes that Claude Code prints and the Agent SDKs parse.
+import type { Agent } from "../../agent/agent.js";
 import type { AgentEvent } from "../../agent/events.js";
-import type { Runtime } from "../../app/runtime.js";
 import { resolveModel } from "../../model/models.js";
 import type { JsonObject, Usage } from "../../model/types.js";
 import { spendByModel, totalSpend } from "../../session/spend.js";
@@ -71,9 +71,9 @@ export function apiErrorMessage({ apiFailure, error, usage }: Outcome): JsonObje
   };
 }
 
-export function resultMessage(outcome: Outcome, { inTools, stopReason }: Progress, runtime?: Runtime): JsonObject {
-  const records = runtime?.services.session.records ?? [];
-  const current = runtime?.services.model;
+export function resultMessage(outcome: Outcome, { inTools, stopReason }: Progress, agent?: Agent): JsonObject {
+  const records = agent?.session.records ?? [];
+  const current = agent?.model;
   const modelUsage = spendByModel(records).map(({ model: name, usage, costUsd }) => {
     const model = current?.id === name ? current : resolveModel({ name, named: {}, env: {} });
     const figures = {

@@ -1,7 +1,7 @@
 // What print mode writes. Stdout carries only the answer or JSON; everything for a person goes to stderr.
 
+import type { Agent } from "../../agent/agent.js";
 import type { AgentEvent, TurnResult } from "../../agent/events.js";
-import type { Runtime } from "../../app/runtime.js";
 import { inert } from "../../base/terminal-text.js";
 import { count, oneLine, unicodeEscape } from "../../base/text.js";
 import type { JsonObject } from "../../model/types.js";
@@ -19,10 +19,10 @@ export interface Outcome extends TurnResult {
 
 /** One output format. */
 export interface Output {
-  turnStarted?(runtime: Runtime, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
+  turnStarted?(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
   event(event: AgentEvent): void;
-  /** There is no runtime when it could not be started. */
-  turnEnded(outcome: Outcome, runtime?: Runtime): void;
+  /** There is no agent when it could not be started. */
+  turnEnded(outcome: Outcome, agent?: Agent): void;
   end?(): void;
 }
 

@@ -1,17 +1,21 @@
 // Print mode: takes prompts from an argument, a pipe or a host program, and runs them in order.
-import type { AgentEvent } from "../../agent/events.js";
-import type { Extension } from "../../agent/extension.js";
-import type { Services } from "../../agent/services.js";
-import type { Runtime } from "../../app/runtime.js";
+
+import type { Agent } from "../../agent/agent.js";
+import { listCommands, readSlashLine } from "../../agent/commands.js";
+import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import { emptyResult } from "../../agent/events.js";
+import type { CommandOutput, Extension } from "../../agent/extension.js";
+import type { FrontEnd } from "../../app/open-agent.js";
+import { openAgent } from "../../app/open-agent.js";
 import { messageOf } from "../../base/errors.js";
-import { startDeadline } from "../../base/time.js";
-import type { Host, RunOptions } from "../../config/options.js";
-import type { JsonObject } from "../../model/types.js";
-import { runPrompt } from "./commands.js";
+import { startDeadline, unlessAborted } from "../../base/time.js";
+import type { RunOptions } from "../../config/options.js";
+import type { InputBlock, JsonObject } from "../../model/types.js";
+import { textOf } from "../../session/chain.js";
+import type { UserPrompt } from "./inbox.js";
 import { Inbox } from "./inbox.js";
 import { isFailure, type Outcome, type Output, tell, tellTrouble, textOutput, warn } from "./output.js";
 import { readPrompt } from "./stdin.js";
-import { emptyTurn, startUnlessAborted, unlessAborted } from "./turn.js";
 
 export interface PrintOptions {
   prompt?: string;
@@ -34,15 +38,15 @@ export interface PrintOptions {
 export interface Setup {
   options: RunOptions;
   jsonSchema?: string | JsonObject;
-  host?: Pick<Host, "approve" | "answersInApproval" | "extensions">;
-  onStarted?(runtime: Runtime): void;
+  host?: Pick<FrontEnd, "approve" | "answersInApproval" | "extensions">;
+  onStarted?(agent: Agent): void;
 }
 
 const TIMED_OUT = 124;
 /** What a shell reports for a program that SIGPIPE ended. */
 const READER_GONE = 141;
 
-export async function runHeadless(options: RunOptions, print: PrintOptions, shutdown: AbortSignal): Promise<number> {
+export async function runPrint(options: RunOptions, print: PrintOptions, shutdown: AbortSignal): Promise<number> {
   const readerGone = new AbortController();
   process.stdout.on("error", () => readerGone.abort());
   process.stderr.on("error", () => {});
@@ -50,7 +54,7 @@ export async function runHeadless(options: RunOptions, print: PrintOptions, shut
   const { signal } = deadline;
   const output = print.outputFormat === "text" ? textOutput() : (await import("./json-output.js")).jsonOutput(print);
   const inbox = new Inbox();
-  let runtime: Runtime | undefined;
+  let agent: Agent | undefined;
   let status = 0;
 
   function report(outcome: Outcome): void {
@@ -60,7 +64,7 @@ export async function runHeadless(options: RunOptions, print: PrintOptions, shut
     }
     const timedOut = deadline.expired && outcome.stop !== "done";
     const error = timedOut ? `Timed out after ${print.timeoutSeconds} s. Raise --timeout.` : outcome.error;
-    output.turnEnded({ ...outcome, error }, runtime);
+    output.turnEnded({ ...outcome, error }, agent);
     if (outcome.stop !== "done")
       tell(`${outcome.stop === "blocked" ? "blocked" : "error"}: ${error ?? "Interrupted."}`);
     status = timedOut ? TIMED_OUT : Number(isFailure(outcome));
@@ -71,23 +75,40 @@ export async function runHeadless(options: RunOptions, print: PrintOptions, shut
     const schema = setup.jsonSchema ?? print.jsonSchema;
     const structured =
       schema === undefined ? undefined : await (await import("./structured-output.js")).structuredOutput(schema);
-    runtime = await startUnlessAborted(setup.options, createHost(setup, output, inbox, structured), signal);
-    setup.onStarted?.(runtime);
+    agent = await openAgent(setup.options, createHost(setup, output, inbox, structured), signal);
+    setup.onStarted?.(agent);
     for (let next = await inbox.next(signal); next; next = await inbox.next(signal)) {
       const turn = AbortSignal.any([signal, next.interruption.signal]);
-      await output.turnStarted?.(runtime, next.prompt, turn);
-      const result = await runPrompt(runtime, next.prompt, turn);
+      await output.turnStarted?.(agent, next.prompt, turn);
+      const result = await runPrompt(agent, next.prompt, turn);
       report(structured?.conclude(result) ?? result);
       if (signal.aborted && result.stop !== "done") break;
     }
   } catch (error) {
     if (!shutdown.aborted)
-      report(emptyTurn({ stop: signal.aborted ? "interrupted" : "error", error: messageOf(error) }));
+      report(emptyResult({ stop: signal.aborted ? "interrupted" : "error", error: messageOf(error) }));
   }
   deadline.cancel();
   output.end?.();
-  await runtime?.close();
+  await agent?.close();
   return status;
+}
+
+/** A prompt that starts with the name of a command or skill runs that. Any other "/word" goes to the model. */
+async function runPrompt(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<TurnResult> {
+  const blocks: InputBlock[] = typeof prompt === "string" ? [{ type: "text", text: prompt }] : prompt;
+  const line = blocks.length === 1 ? readSlashLine(textOf(blocks), listCommands(agent)) : undefined;
+  if (!line?.command) return agent.send(blocks, signal);
+  let shown = "";
+  function show({ table, diff, text }: CommandOutput): void {
+    shown = [table?.map((row) => row.join("\t")).join("\n"), diff, text].filter(Boolean).join("\n");
+  }
+  try {
+    const result = await agent.runCommand({ command: line.command, args: line.args }, signal, show);
+    return result ?? emptyResult({ stop: "done", text: shown });
+  } catch (error) {
+    return emptyResult({ stop: signal.aborted ? "interrupted" : "error", error: messageOf(error) });
+  }
 }
 
 /** Starts filling the inbox. Text is read while the agent starts; a host program must first say how to start it. */
@@ -103,17 +124,18 @@ async function openInput(options: RunOptions, print: PrintOptions, inbox: Inbox)
   return { options };
 }
 
-function createHost({ host }: Setup, output: Output, inbox: Inbox, extension?: Extension): Host {
+function createHost({ host }: Setup, output: Output, inbox: Inbox, extension?: Extension): FrontEnd {
   return {
     ...host,
-    headless: true,
+    attended: false,
+    locksFolder: true,
     onEvent(event: AgentEvent): void {
       tellTrouble(event);
       output.event(event);
     },
     onPrompt: (prompt: string) => inbox.add(prompt),
-    async extensions(services: Services): Promise<Extension[]> {
-      return [...((await host?.extensions?.(services)) ?? []), ...(extension ? [extension] : [])];
+    async extensions(agent: Agent): Promise<Extension[]> {
+      return [...((await host?.extensions?.(agent)) ?? []), ...(extension ? [extension] : [])];
     },
   };
 }

@@ -48,7 +48,9 @@ export async function structuredOutput(source: string | JsonObject): Promise<Str
     conclude(result: TurnResult): Outcome {
       const given = answer;
       const cause = fault || "the model never called StructuredOutput";
-      [answer, attempts, fault] = [undefined, 0, ""];
+      answer = undefined;
+      attempts = 0;
+      fault = "";
       if (result.stop !== "done" || result.steps === 0) return result;
       if (given) return { ...result, text: JSON.stringify(given), structuredOutput: given };
       const error = `No answer fitted --json-schema in ${MAX_ATTEMPTS} attempts: ${cause}. Try a simpler schema.`;

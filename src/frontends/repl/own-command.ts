@@ -1,5 +1,5 @@
 // `!command`: the user's own, so it runs outside the sandbox and asks nothing.
-import type { Runtime } from "../../app/runtime.js";
+import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { inert } from "../../base/terminal-text.js";
 import { style } from "./editor/style.js";
@@ -9,12 +9,12 @@ import type { View } from "./view.js";
 const TIMEOUT_MS = 60 * 60 * 1000;
 const MAX_CHARACTERS = 10_000;
 
-export async function runOwnCommand(line: string, runtime: Runtime, view: View, signal: AbortSignal): Promise<void> {
+export async function runOwnCommand(line: string, agent: Agent, view: View, signal: AbortSignal): Promise<void> {
   const command = line.replace(/^!!?\s*/, "");
   if (!command) throw new UserError("Put a command after the mark, as in: !git status");
   const [id, name] = [`own-${view.calls.length}`, "run"];
   view.onEvent({ type: "tool_started", call: { id, name, input: {} }, label: command });
-  const { output, exitCode, timedOut, durationMs, spillPath, remarks } = await runtime.services.shell.run(command, {
+  const { output, exitCode, timedOut, durationMs, spillPath, remarks } = await agent.workspace.shell.run(command, {
     sandboxed: false,
     timeoutMs: TIMEOUT_MS,
     maxCharacters: MAX_CHARACTERS,
@@ -22,12 +22,19 @@ export async function runOwnCommand(line: string, runtime: Runtime, view: View, 
     onOutput: (text) => view.onEvent({ type: "tool_output", callId: id, text }),
   });
   const details = { command: { exitCode, durationMs, spillPath } };
-  const number = view.calls.push({ id, name, label: command, text: output, details });
+  const number = view.calls.push({
+    id,
+    name,
+    label: command,
+    text: output,
+    status: exitCode === 0 ? "ok" : "failed",
+    details,
+  });
   const ending = exitCode !== undefined ? `exit ${exitCode}` : timedOut ? "timed out" : "stopped";
   const isShared = !line.startsWith("!!");
   if (output.trim()) view.print(inert(output).trimEnd());
   const facts = [ending, duration(durationMs), spillPath && `/out ${number} shows all`, ...remarks];
   if (isShared) facts.push("the model will see this");
   view.remark(facts.filter(Boolean).join(" · "), exitCode === 0 ? style.dim : style.red);
-  if (isShared) runtime.context.note(`The user ran this command (${ending}):\n$ ${command}\n${output}`);
+  if (isShared) agent.context().note(`The user ran this command (${ending}):\n$ ${command}\n${output}`);
 }

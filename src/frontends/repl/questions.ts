@@ -1,7 +1,9 @@
 // Approvals and other questions. None has a default, and the terminal keeps earlier typing away from them.
+
 import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
 import { countLines } from "../../base/measure.js";
 import { count, oneLine } from "../../base/text.js";
+import { monotonicMs } from "../../base/time.js";
 import { style, visible } from "./editor/style.js";
 import type { Terminal } from "./editor/terminal.js";
 import { widthOf } from "./editor/width.js";
@@ -34,21 +36,28 @@ export async function approve(
   const keys = remark(choices.filter(Boolean).join(" · "), width).replace(/(?<=^ +|· )[yan](?= )/gm, (key) =>
     style.bold(key),
   );
+  function refusal(message: string): Approval & { allow: false } {
+    if (running) running.refused = true;
+    return { allow: false, message };
+  }
   terminal.bell();
   for (;;) {
     const answer = (await terminal.ask("allow> ", signal, keys))?.trim();
-    if (answer === undefined) return { allow: false, interrupt: true, message: "The user said no, and stopped you." };
+    if (answer === undefined) {
+      view.stoppedByUser = true;
+      return { ...refusal("The user said no, and stopped you."), interrupt: true };
+    }
     if (YES.test(answer) || (always && ALWAYS.test(answer))) {
-      if (running) Object.assign(running, { previewed: preview !== undefined, startedAt: Date.now() });
+      if (running) Object.assign(running, { previewed: preview !== undefined, startedAt: monotonicMs() });
       return { allow: true, always: !YES.test(answer) };
     }
-    if (NO.test(answer)) return { allow: false, message: "The user said no to this call. Do not work around that." };
+    if (NO.test(answer)) return refusal("The user said no to this call. Do not work around that.");
     // A slip of the finger, or a command, is no instruction for the model.
     const isCommand = /^\/[a-z]+( \S+)?$|^(exit|quit)$/i.test(answer);
     if (isCommand) view.remark("answer first, or stop the turn with Esc", style.yellow);
     if (isCommand || /^[ -~]?$/.test(answer) || ALWAYS.test(answer)) continue;
     view.remark("your message was passed on", style.dim);
-    return { allow: false, message: `The user said no to this call, and wrote: ${answer}` };
+    return refusal(`The user said no to this call, and wrote: ${answer}`);
   }
 }
 

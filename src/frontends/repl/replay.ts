@@ -1,7 +1,7 @@
 // Shows a saved conversation as it looked when it happened.
 
 import { count } from "../../base/text.js";
-import { isPrompt, ofType, textOf } from "../../session/chain.js";
+import { isPrompt, ofType, statusOfCall, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import type { Session } from "../../session/session.js";
 import { style } from "./editor/style.js";
@@ -58,6 +58,6 @@ function toolNames(records: readonly LogRecord[]): Map<string, string> {
 }
 
 function finishedCall(record: LogRecord<"result">, names: Map<string, string>): FinishedCall {
-  const { callId: id, label, content, isError, details } = record;
-  return { id, name: names.get(id) ?? "tool", label, text: textOf(content), isError, details };
+  const { callId: id, label, content, details } = record;
+  return { id, name: names.get(id) ?? "tool", label, text: textOf(content), status: statusOfCall(record), details };
 }

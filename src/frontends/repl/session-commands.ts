@@ -1,8 +1,10 @@
 // /new, /list, /resume, /rename, /delete and /history.
-import type { CommandOutput } from "../../agent/extension.js";
-import type { Runtime } from "../../app/runtime.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Context } from "../../agent/context.js";
+import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
+import { newSession, resumeSession } from "../../session/open.js";
 import { formatDollars } from "../../session/spend.js";
 import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
 import type { Completions, Terminal } from "./editor/terminal.js";
@@ -20,21 +22,51 @@ export class SessionCommands {
   private justListed = false;
 
   constructor(
-    private readonly runtime: Runtime,
+    private readonly agent: Agent,
     private readonly terminal: Terminal,
     private readonly view: View,
   ) {}
 
-  async new(): Promise<string> {
-    const { saved, id } = this.runtime.services.session;
-    await this.runtime.newSession();
+  readonly commands: LoadedCommand[] = [
+    { name: "new", aliases: ["clear"], description: "start a new session", run: () => this.startNew() },
+    {
+      name: "list",
+      aliases: ["sessions"],
+      argumentHint: "[all] [WORD]",
+      description: "list or search sessions, here or in all folders",
+      run: (args) => this.list(args),
+    },
+    {
+      name: "resume",
+      argumentHint: "SESSION",
+      description: "go back to a session, by number, id or name",
+      run: (reference) => this.resume(reference),
+    },
+    { name: "rename", argumentHint: "NAME", description: "name this session", run: (name) => this.rename(name) },
+    {
+      name: "delete",
+      argumentHint: "SESSION",
+      description: "delete a session",
+      run: (reference, context) => this.delete(reference, context),
+    },
+    {
+      name: "history",
+      argumentHint: "[TURNS]",
+      description: "show this conversation again",
+      run: (turns) => this.history(turns),
+    },
+  ];
+
+  private async startNew(): Promise<string> {
+    const { saved, id } = this.agent.session;
+    await this.agent.switchSession({ session: newSession(this.agent.store), source: "clear" });
     this.view.calls = [];
     return `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
   }
 
-  async list(args: string): Promise<CommandOutput | string> {
+  private async list(args: string): Promise<CommandOutput | string> {
     if (args === "more" && this.listed) return this.nextPage(this.listed);
-    const { home, cwd } = this.runtime.services.places;
+    const { home, cwd } = this.agent.workspace.places;
     const everywhere = /^all(\s|$)/.test(args);
     const word = everywhere ? args.slice(3).trim() : args;
     const all = listSessions(home, everywhere ? undefined : cwd);
@@ -47,46 +79,45 @@ export class SessionCommands {
     return this.nextPage(this.listed);
   }
 
-  async resume(reference: string): Promise<CommandOutput | string | undefined> {
+  private async resume(reference: string): Promise<CommandOutput | string | undefined> {
     if (!reference) return this.list("");
-    const { services } = this.runtime;
-    const { id } = this.find(reference);
-    if (id === services.session.id) return "you are in that session already";
-    await this.runtime.resume(id);
+    const { agent } = this;
+    const info = this.find(reference);
+    if (info.id === agent.session.id) return "you are in that session already";
+    await agent.switchSession({ session: resumeSession(agent.store, info), source: "resume" });
     this.showResumed();
     return undefined;
   }
 
   showResumed(): void {
-    const { session } = this.runtime.services;
+    const { session } = this.agent;
     this.view.calls = savedCalls(session);
     showResumed(session, this.view);
   }
 
-  rename(args: string): string {
+  private rename(args: string): string {
     const name = oneLine(args.replace(/^"(.*)"$/, "$1"), 80);
     if (!name) throw new UserError("Give the name: /rename NAME");
     if (/^\d+$/.test(name)) throw new UserError("A number would be taken for a place in /list. Use a word too.");
-    this.runtime.services.session.rename(name);
+    this.agent.session.rename(name);
     return `this session is now "${name}"`;
   }
 
-  async delete(reference: string): Promise<string> {
+  private async delete(reference: string, context: Context): Promise<string> {
     if (!reference) throw new UserError("Say which one: /delete NUMBER, with a number from /list.");
-    const { services, context } = this.runtime;
     const session = this.find(reference);
-    const isCurrent = session.id === services.session.id;
+    const isCurrent = session.id === this.agent.session.id;
     const detail = `"${titleOf(session)}" · ${count(session.turns, "turn")} · ${age(session.updatedAt)}`;
     const text = `delete ${isCurrent ? "this" : "that"} session for good?`;
     if ((await context.ask({ text, detail, confirm: true })) !== "y") return "nothing was deleted";
-    if (isCurrent) await this.new();
-    deleteSession(services.places.home, session.id);
+    if (isCurrent) await this.startNew();
+    deleteSession(this.agent.workspace.places.home, session.id);
     return isCurrent ? "deleted; this is a new session" : "deleted";
   }
 
-  history(args: string): string | undefined {
+  private history(args: string): string | undefined {
     if (!/^([1-9]\d*)?$/.test(args)) throw new UserError("Use /history for all turns, or /history 3 for the last 3.");
-    const { session } = this.runtime.services;
+    const { session } = this.agent;
     if (session.status().turns === 0) return "this session has no turns yet";
     replay(session, this.view, Number(args) || Number.POSITIVE_INFINITY);
     return undefined;
@@ -100,7 +131,7 @@ export class SessionCommands {
   }
 
   completions(): Completions["items"] {
-    const { home, cwd } = this.runtime.services.places;
+    const { home, cwd } = this.agent.workspace.places;
     return (this.listed?.sessions ?? listSessions(home, cwd)).flatMap((session, at) =>
       [String(at + 1), session.name ?? []].flat().map((value) => ({ value, note: titleOf(session) })),
     );
@@ -111,11 +142,12 @@ export class SessionCommands {
     if (this.listed && !listed && /^\d{1,3}$/.test(reference)) {
       throw new UserError(`The last list has no number ${reference}. /list shows the sessions again.`);
     }
-    return findSession(this.runtime.services.places, listed?.id ?? reference.replace(/^"(.*)"$/, "$1"));
+    return findSession(this.agent.workspace.places, listed?.id ?? reference.replace(/^"(.*)"$/, "$1"));
   }
 
   private nextPage(listed: NonNullable<SessionCommands["listed"]>): CommandOutput | string {
-    const { session: current, places } = this.runtime.services;
+    const current = this.agent.session;
+    const { places } = this.agent.workspace;
     const { sessions, shown, everywhere } = listed;
     const { attended, width } = this.terminal;
     const page = sessions.slice(shown, attended ? shown + PAGE_ROWS : undefined);

@@ -1,11 +1,13 @@
 // The lines that open a run, end a turn and end the run.
 
 import { relative } from "node:path";
+import type { Agent } from "../../agent/agent.js";
 import type { TurnResult } from "../../agent/events.js";
-import type { Runtime } from "../../app/runtime.js";
+import { inventoryOf } from "../../agent/extension.js";
 import { oneLine } from "../../base/text.js";
 import { VERSION } from "../../base/version.js";
 import { shellQuote } from "../../policy/rules.js";
+import { contextTokens } from "../../session/size.js";
 import { formatCost, formatTokens, totalSpend } from "../../session/spend.js";
 import { listSessions } from "../../session/store.js";
 import { style, visible } from "./editor/style.js";
@@ -15,12 +17,14 @@ import type { View } from "./view.js";
 
 const LETTER_COLOURS: Record<string, (text: string) => string> = { A: style.green, M: style.yellow, D: style.red };
 
-export async function showStart({ services, extensions }: Runtime, view: View, width: number): Promise<void> {
-  const { places, model, policy, shell, session } = services;
+export async function showStart(
+  { workspace, extensions, model, session }: Agent,
+  view: View,
+  width: number,
+): Promise<void> {
+  const { places, policy, shell } = workspace;
   const sandbox = await shell.sandbox();
-  const instructions = extensions.find(({ name }) => name === "instructions");
-  const files: string[] =
-    instructions && "files" in instructions && typeof instructions.files === "function" ? instructions.files() : [];
+  const files = inventoryOf(extensions, "instructionFiles");
   const loaded = files.map((path) => homePath(path, places.userHome)).join(", ");
   const [last] = session.saved ? [] : listSessions(places.home, places.cwd);
   const lines = [
@@ -36,18 +40,20 @@ export async function showStart({ services, extensions }: Runtime, view: View, w
   }
 }
 
-export function showTurnEnd(result: TurnResult, runtime: Runtime, view: View, width: number): void {
+export function showTurnEnd(result: TurnResult, agent: Agent, view: View, width: number): void {
   const { stop, error = "", receipt, steps, durationMs } = result;
+  const { stoppedByUser } = view;
   view.settle();
   view.leaveGap();
-  if (stop === "interrupted")
-    view.remark(/^Interrupted\.$|^The user said no/.test(error) ? "stopped" : error, style.yellow);
+  if (stop === "interrupted") view.remark(stoppedByUser ? "stopped" : error, style.yellow);
   else if (stop !== "done") view.trouble("error", error);
   for (const line of receipt) view.remark(line, (text) => colourReceipt(line, text));
   if (steps === 0) return;
-  const { tokens, window } = runtime.contextUse();
+  const tokens = contextTokens(agent.session.chain());
+  const window = agent.model.contextWindow;
   const share = `${Math.round((tokens / window) * 100) || "<1"}%`;
-  const [turn, session] = [result, totalSpend(runtime.services.session.records)].map(formatCost);
+  const turn = formatCost(result);
+  const session = formatCost(totalSpend(agent.session.records));
   const context =
     width < NARROW ? `ctx ${share}` : `context ${formatTokens(tokens)}/${formatTokens(window)} (${share})`;
   const costs = width < NARROW ? `${session} total` : `${turn} turn · ${session} session`;
@@ -61,7 +67,7 @@ function colourReceipt(line: string, text: string): string {
     .replace(/\/diff\s+\/undo$/, (hint) => style.dim(hint));
 }
 
-export function showResumeCommand({ services: { session, places } }: Runtime, view: View): void {
+export function showResumeCommand({ session, workspace: { places } }: Agent, view: View): void {
   if (!session.saved) return;
   const path = relative(process.cwd(), places.cwd);
   const dir = path.startsWith("..") ? places.cwd : path && `./${path}`;

@@ -1,7 +1,10 @@
 // Shows the agent's events: finished lines for the scrollback, and rows for the live area.
+
 import type { AgentEvent } from "../../agent/events.js";
 import { createInertFilter, inert } from "../../base/terminal-text.js";
 import { count, oneLine } from "../../base/text.js";
+import { monotonicMs } from "../../base/time.js";
+import { statusOfCall } from "../../session/chain.js";
 import { plainText } from "../../shell/plain-text.js";
 import { userRows } from "./editor/draft.js";
 import { shortened } from "./editor/message.js";
@@ -31,6 +34,8 @@ interface RunningCall {
   announced?: boolean;
   /** Its diff was shown with a question. */
   previewed?: boolean;
+  /** The user said no to it, and needs no reason shown. */
+  refused?: boolean;
 }
 
 export class View {
@@ -38,6 +43,8 @@ export class View {
   calls: FinishedCall[] = [];
   readonly running = new Map<string, RunningCall>();
   inTurn = false;
+  /** The user ended the turn, and needs no reason shown. */
+  stoppedByUser = false;
   private speech: Speech | undefined;
   private last: "text" | "thinking" | "call" | "other" = "other";
   private doing = "working";
@@ -77,7 +84,12 @@ export class View {
     if (event.type === "stream") return;
     this.retry = undefined;
     if (event.type === "tool_started") {
-      this.running.set(event.call.id, { name: event.call.name, label: event.label, startedAt: Date.now(), tail: "" });
+      this.running.set(event.call.id, {
+        name: event.call.name,
+        label: event.label,
+        startedAt: monotonicMs(),
+        tail: "",
+      });
     } else if (event.type === "tool_output") {
       const call = this.running.get(event.callId);
       if (call) call.tail = (call.tail + event.text).slice(-TAIL.characters);
@@ -115,6 +127,7 @@ export class View {
   settle(): void {
     this.endSpeech();
     this.inTurn = false;
+    this.stoppedByUser = false;
     this.running.clear();
     this.retry = undefined;
     this.doing = "working";
@@ -122,12 +135,12 @@ export class View {
 
   liveRows(startedAt: number, stopping: boolean): string[] {
     const { width } = this.terminal;
-    const since = (time: number): string => duration(Date.now() - time).replace(/\.\d/, "");
+    const since = (time: number): string => duration(monotonicMs() - time).replace(/\.\d/, "");
     const hint = stopping ? " · stopping" : " · Esc stops";
     const unfinished = this.speech?.markdown?.preview() ?? [];
     const rows = this.speech?.kind === "thinking" ? unfinished.map(thought) : unfinished;
     if (this.retry) {
-      const wait = ` in ${Math.max(0, Math.ceil((this.retry.at - Date.now()) / 1000))}s${hint}`;
+      const wait = ` in ${Math.max(0, Math.ceil((this.retry.at - monotonicMs()) / 1000))}s${hint}`;
       return remark(this.retry.text + wait, width)
         .split("\n")
         .map((row) => style.yellow(row));
@@ -169,11 +182,11 @@ export class View {
       this.remark("(the reply broke off here and starts again)", style.yellow);
     }
     const text = `${oneLine(reason, 200)}; retry ${attempt}/${maxAttempts}`;
-    if (this.terminal.rich) this.retry = { text, at: Date.now() + delayMs };
+    if (this.terminal.rich) this.retry = { text, at: monotonicMs() + delayMs };
     else this.remark(`${text} in ${Math.ceil(delayMs / 1000)}s`);
   }
 
-  private onFinished({ call, label, result, parentCallId }: AgentEvent & { type: "tool_finished" }): void {
+  private onFinished({ call, label, result, status, parentCallId }: AgentEvent & { type: "tool_finished" }): void {
     const parent = this.running.get(parentCallId ?? "");
     if (parent && !parent.announced) {
       parent.announced = true;
@@ -184,8 +197,8 @@ export class View {
       id: call.id,
       name: call.name,
       label,
-      text,
-      isError,
+      text: this.running.get(call.id)?.refused ? "" : text,
+      status: statusOfCall({ status, isError }),
       details: details && { ...details, response: undefined },
     };
     const withDiff = !this.running.get(call.id)?.previewed;

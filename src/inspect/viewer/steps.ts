@@ -5,7 +5,6 @@ import type { LogRecord } from "../../session/records.js";
 import { requestBody } from "../../session/request.js";
 import { promptTokens } from "../../session/spend.js";
 import { formatDuration } from "./dom.js";
-import { firstChange, partsOf } from "./parts.js";
 
 const CACHE_LIFE_MS = 5 * 60_000;
 

@@ -12,7 +12,7 @@ const write = (file_path, content) => call("Write", { file_path, content });
 const GIT = "git -c user.name=Ada -c user.email=ada@example.invalid";
 const sh = (world, script) => execFileSync("sh", ["-ec", script], { cwd: world.cwd, env: world.env, encoding: "utf8" });
 
-test("D2: with no git, undo takes back each turn's files and messages, and redo returns them", async () => {
+test("with no git, undo takes back each turn's files and messages, and redo returns them", async () => {
   const edit = call("Edit", { file_path: "a.txt", old_string: "one", new_string: "two" });
   const script = "rm .env; chmod 755 a.txt; ln -s a.txt link; mkdir empty; exit 3";
   const world = await createWorld({
@@ -38,7 +38,7 @@ test("D2: with no git, undo takes back each turn's files and messages, and redo 
   expect(world.api.rejections).toEqual([]);
 });
 
-testWith("git")("D1, D3: work that git threw away comes back, later edits stay, and commits are named", async () => {
+testWith("git")("work that git threw away comes back, later edits stay, and commits are named", async () => {
   const world = await createWorld({
     files: { a: "committed", b: "committed", other: "committed" },
     replies: [bash(`git reset -q --hard; git clean -qfd; ${GIT} commit -q --allow-empty -m more`)],
@@ -57,7 +57,7 @@ testWith("git")("D1, D3: work that git threw away comes back, later edits stay, 
   expect(treeOf(world.path(".git"))).toEqual(repository);
 });
 
-testWith("git")("D4: a nested repository, a 1 GB file, and a kill during a snapshot and during a command", async () => {
+testWith("git")("a nested repository, a 1 GB file, and a kill during a snapshot and during a command", async () => {
   const files = Object.fromEntries(Array.from({ length: 1000 }, (_, n) => [`many/${n}`, `${n}`.padEnd(4000)]));
   const world = await createWorld({ files: { ...files, "nested/a": "old", mine: "old", huge: "" } });
   sh(world, "git init -q nested");

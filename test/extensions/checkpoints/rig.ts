@@ -29,14 +29,13 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
   const warnings = [];
   const warn = (text) => warnings.push(text);
   const session = newSession({ ...places, persist: false, warn });
-  const services = {
+  const workspace = {
     places,
-    session,
     warn,
     shell: { jobs: [] },
     policy: { roots: { work: [cwd], scratch: [join(root, "tmp")] } },
   };
-  const extension = createCheckpoints(services, { enabled });
+  const extension = createCheckpoints({ workspace, session }, { enabled });
   const context = {
     signal: new AbortController().signal,
     notify() {},
@@ -51,7 +50,7 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
   }
 
   const rig = {
-    ...{ root, cwd, places, services, session, warnings, extension, context },
+    ...{ root, cwd, places, workspace, session, warnings, extension, context },
     path: (name) => resolve(cwd, name),
     tree: () => treeOf(cwd),
     write: (more) => writeFiles(cwd, more),
@@ -75,7 +74,7 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
     async turn(work) {
       await extension.onPrompt("go", context);
       session.append({ type: "user", kind: "prompt", content: [{ type: "text", text: "go" }] });
-      session.setStatus({ cwd: services.places.cwd });
+      session.setStatus({ cwd: workspace.places.cwd });
       await work();
       return (await extension.onTurnEnd()).join("\n");
     },

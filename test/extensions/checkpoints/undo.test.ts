@@ -177,7 +177,7 @@ testWith("mkfifo")("a pipe, a name that is not UTF-8 and a repository's own file
 test("a background job's changes count until the turn ends", async () => {
   const rig = createRig();
   const receipt = await rig.turn(async () => {
-    await rig.command(() => rig.services.shell.jobs.push({ startedAt: Date.now(), ended: new Promise(() => {}) }));
+    await rig.command(() => rig.workspace.shell.jobs.push({ startedAt: Date.now(), ended: new Promise(() => {}) }));
     await rig.user(() => rig.write({ "by-job": "" }));
   });
   expect(receipt).toContain("A by-job (bash)");
@@ -224,7 +224,7 @@ test("undo follows a project that has moved, and refuses to act on another", asy
   await rig.turn(() => rig.command(() => fs.rmSync(rig.path("a"))));
   const moved = join(rig.root, "moved");
   fs.mkdirSync(moved);
-  rig.services.places = findPlaces(moved, { HOME: rig.places.userHome });
+  rig.workspace.places = findPlaces(moved, { HOME: rig.places.userHome });
   await expect(rig.slash("undo")).rejects.toThrow(`That turn changed files in ${rig.cwd}`);
   fs.renameSync(rig.cwd, moved);
   await rig.slash("undo");

@@ -48,7 +48,8 @@ function pathsFrom(typed: string, { cwd, userHome }: Places): string[] {
 
 /** Anywhere in the project, nearest first. */
 function pathsHolding(part: string, cwd: string): string[] {
-  const [folders, found] = [[""], [] as string[]];
+  const folders = [""];
+  const found: string[] = [];
   let seen = 0;
   for (const folder of folders) {
     for (const entry of seen < MAX_SEARCHED_NAMES ? entriesOf(join(cwd, folder)) : []) {

@@ -1,12 +1,14 @@
 // Ctrl-G.
+
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Runtime } from "../../../app/runtime.js";
+import type { Agent } from "../../../agent/agent.js";
 import { UserError } from "../../../base/errors.js";
 import { readConfigText } from "../../../files/config-file.js";
 
-export async function editElsewhere(text: string, { services, safeEnv, context }: Runtime): Promise<string> {
-  const { env, places, shell } = services;
+export async function editElsewhere(text: string, agent: Agent): Promise<string> {
+  const { workspace } = agent;
+  const { env, places, shell } = workspace;
   const editor = env.VISUAL || env.EDITOR || shell.findProgram("nano") || shell.findProgram("vi");
   if (!editor) throw new UserError("No editor was found. Set EDITOR and start again.");
   // Under minicoder's home, where no sandboxed command can change the draft or leave the editor a config file.
@@ -18,11 +20,11 @@ export async function editElsewhere(text: string, { services, safeEnv, context }
     const { execa } = await import("execa");
     const { failed } = await execa("/bin/sh", ["-c", `${editor} "$1"`, "sh", file], {
       cwd: dir,
-      env: safeEnv,
+      env: workspace.secrets.safeEnv,
       extendEnv: false,
       stdio: "inherit",
       reject: false,
-      cancelSignal: context.signal,
+      cancelSignal: agent.context().signal,
     });
     if (failed) throw new UserError(`The editor (${editor}) failed, so the draft is unchanged. EDITOR names another.`);
     return (readConfigText(file) ?? text).replace(/\n$/, "");

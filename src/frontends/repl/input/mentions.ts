@@ -1,6 +1,7 @@
 // `@path` in a request.
+
 import { existsSync } from "node:fs";
-import type { Runtime } from "../../../app/runtime.js";
+import type { Agent } from "../../../agent/agent.js";
 import { absolutePath } from "../../../files/paths.js";
 import type { Places } from "../../../files/places.js";
 import type { InputBlock } from "../../../model/types.js";
@@ -21,11 +22,11 @@ export function mentions(typed: string, { cwd, userHome }: Places): { path: stri
   return [...new Map(found.map((mention) => [mention.path, mention])).values()];
 }
 
-export async function attachments(typed: string, { context, services }: Runtime, view: View): Promise<InputBlock[]> {
+export async function attachments(typed: string, agent: Agent, view: View): Promise<InputBlock[]> {
   const all: InputBlock[] = [];
-  for (const { path, exists } of mentions(typed, services.places)) {
+  for (const { path, exists } of mentions(typed, agent.workspace.places)) {
     if (exists) {
-      const { blocks, summary } = await attachFile(path, context, services);
+      const { blocks, summary } = await attachFile(path, agent.context(), agent);
       view.remark(`attached ${path}${summary && ` (${summary})`}`, style.dim);
       all.push(...blocks);
     } else if (/\.\w+$/.test(path)) view.remark(`there is no file ${path}, so nothing was attached`, style.yellow);

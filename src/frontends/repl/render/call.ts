@@ -1,7 +1,9 @@
 // How a finished tool call looks: one line, and below it only a change or the cause of a failure.
+
 import type { ToolResult } from "../../../agent/tool.js";
 import { inert } from "../../../base/terminal-text.js";
 import { count, oneLine } from "../../../base/text.js";
+import type { CallStatus } from "../../../session/records.js";
 import { style, visible } from "../editor/style.js";
 import { clip, NARROW, widthOf, wrap } from "../editor/width.js";
 import { closeUp, diffRows } from "./diff.js";
@@ -13,7 +15,8 @@ const MAX_LINE_CELLS = 400;
 /** Node's own stack frames would push the error's message out of the tail. */
 const RUNTIME_FRAME = /^\s+at (.* \()?node:/;
 
-export interface FinishedCall extends Pick<ToolResult, "text" | "isError" | "details"> {
+export interface FinishedCall extends Pick<ToolResult, "text" | "details"> {
+  status: CallStatus;
   id: string;
   name: string;
   label: string;
@@ -39,7 +42,7 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     const { exitCode, durationMs, spillPath } = command;
     const time = width < NARROW ? "" : style.dim(` · ${duration(durationMs)}`);
     if (exitCode === 0) return [line(style.green("ok") + time)];
-    if (call.text.startsWith("(interrupted)")) return [line(style.yellow("stopped") + time)];
+    if (call.status === "interrupted") return [line(style.yellow("stopped") + time)];
     const outcome = exitCode === undefined ? "TIMED OUT" : `FAILED${width < NARROW ? "" : " exit"} ${exitCode}`;
     const lines = outputLines(call.text);
     const filled = lines.filter((text) => text.trim() !== "");
@@ -53,13 +56,13 @@ export function callRows(call: FinishedCall, number: number, width: number, with
         : "cut";
     return [line(style.red(outcome) + time), ...rows, ...(isWhole ? [] : [more(share)])];
   }
-  if (call.isError) {
-    const [, cause] = /^(Interrupted|Not run|Denied|The user (?:said no|denied))/.exec(call.text) ?? [];
-    if (cause?.startsWith("The user")) return [line(style.yellow("not run"))];
-    if (cause === "Interrupted") return [line(style.yellow(call.text.includes("not run") ? "not run" : "stopped"))];
+  if (call.status === "interrupted") return [line(style.yellow("stopped"))];
+  if (call.status !== "ok") {
+    const outcome = call.status === "failed" ? style.red("FAILED") : style.yellow("not run");
+    if (call.status === "skipped" || call.text === "") return [line(outcome)];
     const rows = remark(call.text.trim().slice(0, 2000).toWellFormed(), width, "      ").split("\n");
     const rest = rows.length > MAX_TAIL_LINES ? [more("the start")] : [];
-    return [line(cause ? style.yellow("not run") : style.red("FAILED")), ...rows.slice(0, MAX_TAIL_LINES), ...rest];
+    return [line(outcome), ...rows.slice(0, MAX_TAIL_LINES), ...rest];
   }
   const outcome = style.dim(visible(oneLine(summary, 100)));
   if (!diff || !withDiff || diff.startsWith("@@ -0,0 ")) return [line(outcome)];

@@ -1,0 +1,303 @@
+// The running agent: one conversation with one model. Every front end drives it, and a subagent is another instance.
+import { messageOf, ToolError, UserError } from "../base/errors.js";
+import { createQueue, startDeadline, unlessAborted } from "../base/time.js";
+import { type Lock, waitForLock } from "../files/lock.js";
+import { folderKey } from "../files/places.js";
+import { requireKey } from "../model/models.js";
+import type { Effort, InputBlock, Model, Prompt, Reply } from "../model/types.js";
+import { ofType, recordedData } from "../session/chain.js";
+import { type OpenedSession, type Store, subagentSession } from "../session/open.js";
+import type { Session } from "../session/session.js";
+import { formatTokens } from "../session/spend.js";
+import { compactNow } from "./compaction.js";
+import type { Context, SubagentOptions } from "./context.js";
+import type { AgentEvent, TurnResult } from "./events.js";
+import {
+  type Command,
+  type CommandOutput,
+  callEach,
+  type LoadedExtension,
+  type SessionSource,
+  WRAP_UP_MS,
+} from "./extension.js";
+import { callModel } from "./model-call.js";
+import { offeredTools, subagentTools, type ToolSelection } from "./offered-tools.js";
+import { currentSystemPrompt, subagentSystemPrompt } from "./system-prompt.js";
+import type { Tool } from "./tool.js";
+import { newTurn, resultOf, runTurn, type Turn } from "./turn.js";
+import type { Host, Workspace } from "./workspace.js";
+
+const SUBAGENT_MAX_STEPS = 100;
+
+export interface AgentSettings {
+  /** Without a name, the one that the flags, the environment, the session or the settings give, in that order. */
+  chooseModel(name?: string, sessionModel?: string): Model;
+  effort?: Effort;
+  /** Asks for thinking at an endpoint that would not get it unasked. */
+  thinking?: boolean;
+  /** Absent when the options say nothing about it. */
+  systemPrompt?: string;
+  tools: ToolSelection;
+  autoCompact: boolean;
+  maxSteps: number;
+  maxBudgetUsd?: number;
+  idleTimeoutMs: number;
+  commandTimeoutMs: number;
+  maxCommandTimeoutMs: number;
+}
+
+export interface AgentSetup {
+  workspace: Workspace;
+  settings: AgentSettings;
+  host: Host;
+  store: Store;
+  opened: OpenedSession;
+  /** Set for a subagent. */
+  startedBy?: { parent: Agent; callId: string; options: SubagentOptions };
+}
+
+export class Agent {
+  readonly workspace: Workspace;
+  readonly settings: AgentSettings;
+  readonly host: Host;
+  readonly store: Store;
+  readonly startedBy: AgentSetup["startedBy"];
+  /** Filled by whoever opens the agent. A subagent shares its parent's list, and its budget. */
+  readonly extensions: LoadedExtension[];
+  readonly budget: { limitUsd?: number; spentUsd: number };
+  /** Notes for the model, and text typed during a turn, that wait for the next request. */
+  readonly pending: { notes: string[]; steering: string[] } = { notes: [], steering: [] };
+  session: Session;
+  model: Model;
+  /** How the session began, until the extensions have been told. */
+  sessionSource: SessionSource | undefined;
+  /** The turn or slash command that is running. */
+  turn: Turn | undefined;
+
+  readonly #startingModel: Model;
+  readonly #oneAtATime = createQueue();
+  readonly #closing = new AbortController();
+  #modelWasChosen = false;
+  #tools: Promise<Tool[]> | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor({ workspace, settings, host, store, opened, startedBy }: AgentSetup) {
+    this.workspace = workspace;
+    this.settings = settings;
+    this.host = host;
+    this.store = store;
+    this.startedBy = startedBy;
+    this.extensions = startedBy?.parent.extensions ?? [];
+    this.budget = startedBy?.parent.budget ?? { limitUsd: settings.maxBudgetUsd, spentUsd: 0 };
+    this.session = opened.session;
+    if (startedBy) {
+      const { parent, options } = startedBy;
+      this.model = options.model ? settings.chooseModel(options.model) : parent.model;
+    } else {
+      this.model = this.#usableModel(undefined, opened.session.status().model);
+      this.#beginSession(opened);
+    }
+    this.#startingModel = this.model;
+  }
+
+  /** Runs one turn, after any that is running. It never rejects. */
+  send(prompt: string | InputBlock[], signal?: AbortSignal): Promise<TurnResult> {
+    return this.#alone(signal, (turn) => runTurn(turn, prompt), resultOf);
+  }
+
+  /**
+   * Runs a slash command and hands its output to `show`. A prompt in that output runs as part of the same turn, and
+   * gives the result. It rejects with a `UserError`.
+   */
+  runCommand(
+    { command, args }: { command: Command; args: string },
+    signal: AbortSignal | undefined,
+    show: (output: CommandOutput) => void,
+  ): Promise<TurnResult | undefined> {
+    async function run(turn: Turn): Promise<TurnResult | undefined> {
+      const answer = await unlessAborted(command.run(args, turn.context), turn.signal, WRAP_UP_MS);
+      const output = typeof answer === "string" ? { text: answer } : (answer ?? {});
+      show(output);
+      return output.prompt ? runTurn(turn, output.prompt) : undefined;
+    }
+    return this.#alone(signal, run, (turn, error) => {
+      throw new UserError(turn.signal.aborted ? "Interrupted." : messageOf(error));
+    });
+  }
+
+  /** Runs `work` as the only turn of this agent and, where the host asks for that, of this folder. */
+  #alone<T>(
+    signal: AbortSignal | undefined,
+    work: (turn: Turn) => Promise<T>,
+    onFailure: (turn: Turn, error: unknown) => T,
+  ): Promise<T> {
+    return this.#oneAtATime(async () => {
+      const turn = newTurn(this, this.#closing.signal, signal);
+      const { home, cwd } = this.workspace.places;
+      const tellWaiting = (): void => turn.context.notify("Waiting for another run in this folder to finish.");
+      let lock: Lock | undefined;
+      try {
+        if (this.host.locksFolder) lock = await waitForLock(home, `folder-${folderKey(cwd)}`, turn.signal, tellWaiting);
+        turn.signal.throwIfAborted();
+        this.turn = turn;
+        return await work(turn);
+      } catch (error) {
+        return onFailure(turn, error);
+      } finally {
+        this.turn = undefined;
+        for (const cleanUp of turn.cleanUps) cleanUp();
+        lock?.release();
+      }
+    });
+  }
+
+  /** Runs a subagent to its end. It shares this agent's policy and picks from its tools, so it can never do more. */
+  async spawn(parentTurn: Turn, callId: string, options: SubagentOptions): Promise<TurnResult> {
+    if (this.startedBy) throw new ToolError("A subagent cannot start another one.");
+    const { workspace, host, store } = this;
+    const session = subagentSession(store, this.session, { type: options.type, callId });
+    try {
+      for (const { kind, content } of ofType(this.session.chain(), "user")) {
+        if (kind === "context") session.append({ type: "user", kind, content });
+      }
+      const settings = { ...this.settings, maxSteps: options.maxTurns ?? SUBAGENT_MAX_STEPS };
+      const opened: OpenedSession = { session, source: "startup" };
+      const startedBy = { parent: this, callId, options };
+      const subagent = new Agent({ workspace, settings, host, store, opened, startedBy });
+      const result = await runTurn(newTurn(subagent, parentTurn.signal), options.prompt);
+      parentTurn.denials.push(...result.denials);
+      return result;
+    } finally {
+      session.close();
+    }
+  }
+
+  /** /compact. */
+  async compact(focus: string, signal: AbortSignal): Promise<void> {
+    await compactNow(newTurn(this, signal), focus);
+  }
+
+  /** One request beside the conversation, for a tool that the API runs. It is logged and counts toward the budget. */
+  askAside(prompt: Prompt, signal: AbortSignal): Promise<Reply> {
+    return callModel(newTurn(this, signal), "search", prompt);
+  }
+
+  /** The same list every time, until `reloadTools`. */
+  tools(): Promise<Tool[]> {
+    this.#tools ??= this.startedBy ? subagentTools(this.startedBy.parent, this.startedBy.options) : offeredTools(this);
+    return this.#tools;
+  }
+
+  /** Has every extension's tools read again before the next request. */
+  reloadTools(): void {
+    this.#tools = undefined;
+  }
+
+  get systemPrompt(): string {
+    if (!this.startedBy) return currentSystemPrompt(this.settings.systemPrompt, this.session);
+    return subagentSystemPrompt(this.startedBy.options.systemPrompt ?? this.startedBy.parent.systemPrompt);
+  }
+
+  /** The extensions that hear of the session and its turns. Those of a subagent hear only of its calls and its stop. */
+  get sessionExtensions(): LoadedExtension[] {
+    return this.startedBy ? [] : this.extensions;
+  }
+
+  emit(event: AgentEvent): void {
+    this.host.onEvent(this.startedBy ? { ...event, parentCallId: this.startedBy.callId } : event);
+  }
+
+  /** The view of this agent that extensions, commands and tools get. */
+  context(signal: AbortSignal = this.#closing.signal): Context {
+    const { places, policy, shell } = this.workspace;
+    const main = this.startedBy?.parent ?? this;
+    return {
+      cwd: places.cwd,
+      sessionId: this.session.id,
+      logPath: this.session.path,
+      get mode() {
+        return policy.mode;
+      },
+      subagent: this.startedBy?.options.type,
+      signal,
+      notify: (text, level = "info") => this.emit({ type: "notice", level, text }),
+      ask: async (question) => this.host.ask?.(question, signal),
+      note: (text) => void this.pending.notes.push(text),
+      send: (prompt) => (this.host.onPrompt ? this.host.onPrompt(prompt) : void main.send(prompt)),
+      record: (name, data) => void this.session.append({ type: "extension", name, data: data ?? null }),
+      records: (name) => recordedData(this.session.chain(), name),
+      run: (command, { timeoutMs = this.settings.commandTimeoutMs } = {}) =>
+        shell.run(command, { timeoutMs, signal, maxCharacters: 10_000 }),
+    };
+  }
+
+  /** Undefined goes back to the model that the run started with. */
+  setModel(name: string | undefined): void {
+    this.model = name === undefined ? this.#startingModel : this.#usableModel(name);
+    this.#modelWasChosen = true;
+  }
+
+  #usableModel(name: string | undefined, sessionModel?: string): Model {
+    const model = this.settings.chooseModel(name, sessionModel);
+    requireKey(model);
+    if (model.windowAssumed) {
+      const window = `a context window of ${formatTokens(model.contextWindow)} tokens for ${model.name}`;
+      const text = `Assuming ${window}; ${this.workspace.names.contextWindow} sets it.`;
+      this.emit({ type: "notice", level: "info", text });
+    }
+    return model;
+  }
+
+  /** Ends this session and goes on in another. A slash command calls it, so no turn is running. */
+  async switchSession(opened: OpenedSession): Promise<void> {
+    // A conversation that was held with a local model must not go to another provider unasked.
+    const { model: heldWith = this.model.name } = opened.session.status();
+    try {
+      if (!this.#modelWasChosen && heldWith !== this.model.name) this.model = this.#usableModel(undefined, heldWith);
+    } catch (error) {
+      opened.session.close();
+      throw error;
+    }
+    await this.#endSession("clear");
+    this.pending.notes.length = 0;
+    this.reloadTools();
+    this.#beginSession(opened);
+  }
+
+  #beginSession({ session, source }: OpenedSession): void {
+    this.session = session;
+    this.sessionSource = source;
+    const before = session.status().cwd;
+    const { cwd } = this.workspace.places;
+    if (before !== cwd) this.workspace.warn(`This session was last used in ${before}; it now works in ${cwd}.`);
+  }
+
+  async #endSession(reason: "clear" | "exit"): Promise<void> {
+    const seconds = WRAP_UP_MS / 1000;
+    const deadline = startDeadline(seconds);
+    const context = this.context(deadline.signal);
+    const unclosed = new Set(this.extensions.filter(({ onClose }) => onClose));
+    await callEach([...unclosed], context, async (extension) => {
+      try {
+        await extension.onClose?.(reason, context);
+      } finally {
+        unclosed.delete(extension);
+      }
+    });
+    deadline.cancel();
+    for (const { name } of unclosed) {
+      this.workspace.warn(`The ${name} extension did not close in time. Extensions get ${seconds} s in all.`);
+    }
+    this.session.close();
+  }
+
+  /** Stops the running turn, ends the agent's processes and frees its session. */
+  close(): Promise<void> {
+    this.#closing.abort();
+    this.#closed ??= this.#oneAtATime(async () => {
+      await this.#endSession("exit");
+      await this.workspace.shell.close();
+    });
+    return this.#closed;
+  }
+}

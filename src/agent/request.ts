@@ -1,0 +1,75 @@
+// Gets the conversation's next reply: brings the log up to date, asks, and repairs what the API rejects.
+import { unlessAborted } from "../base/time.js";
+import { ModelError } from "../model/errors.js";
+import type { Reply } from "../model/types.js";
+import { lastOfType } from "../session/chain.js";
+import type { Agent } from "./agent.js";
+import { relieveOverflow, relievePressure } from "./compaction.js";
+import { callModel } from "./model-call.js";
+import { appendUser, deliverNotes, noteMode } from "./notes.js";
+import { toolSchema } from "./tool-schema.js";
+import { watchForTruncation } from "./truncation.js";
+import type { Turn } from "./turn.js";
+
+const REPAIRS = {
+  thinking: {
+    reason: "the API rejected thinking",
+    notice: "The API rejected earlier thinking, so it is no longer sent. The conversation itself is whole.",
+  },
+  image: {
+    reason: "the API rejected an image",
+    notice: "The API rejected an image, so the images so far were replaced by a note.",
+  },
+};
+
+export async function nextReply(turn: Turn): Promise<Reply> {
+  const { agent } = turn;
+  await bringUpToDate(turn);
+  if (await relievePressure(turn)) await bringUpToDate(turn);
+
+  const faults: string[] = [];
+  for (;;) {
+    try {
+      const reply = await callModel(turn, "turn");
+      watchForTruncation(agent);
+      return reply;
+    } catch (error) {
+      if (!(error instanceof ModelError)) throw error;
+      const { fault } = error;
+      const earlierTries = faults.filter((earlier) => earlier === fault).length;
+      faults.push(fault);
+      if (fault === "overflow") await relieveOverflow(turn, error, earlierTries);
+      else if ((fault === "thinking" || fault === "image") && earlierTries === 0) {
+        await recordPrefix(agent, REPAIRS[fault].reason, fault === "image");
+        turn.context.notify(REPAIRS[fault].notice, "warning");
+      } else throw error;
+      await bringUpToDate(turn);
+    }
+  }
+}
+
+/** Appends all that the request must carry beyond the history: a new prefix, notes, and what the user typed meanwhile. */
+async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
+  await unlessAborted(recordPrefix(agent), signal);
+  noteMode(context);
+  deliverNotes(agent);
+  for (const text of agent.pending.steering.splice(0)) {
+    appendUser(agent.session, "steer", [{ type: "text", text }]);
+    agent.emit({ type: "steered", text });
+  }
+}
+
+/** Records the system prompt and the tools when they have changed, or when there is a `reason` to start afresh. */
+async function recordPrefix(agent: Agent, reason?: string, dropImages?: boolean): Promise<void> {
+  const { session, model } = agent;
+  const schemas = (await agent.tools()).map((tool) => toolSchema(tool, model));
+  // The log holds them masked, so that is the form to compare.
+  const { system, tools } = agent.workspace.secrets.hide({ system: agent.systemPrompt, tools: schemas });
+  const endpoint = model.baseUrl;
+  const last = lastOfType(session.chain(), "prefix");
+  if (!last) reason ??= "the session started";
+  else if (last.endpoint !== endpoint) reason ??= "the endpoint changed";
+  else if (last.system !== system) reason ??= "the system prompt changed";
+  else if (JSON.stringify(last.tools) !== JSON.stringify(tools)) reason ??= "the tools changed";
+  if (reason) session.append({ type: "prefix", reason, system, tools, endpoint, dropImages: dropImages || undefined });
+}

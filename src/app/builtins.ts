@@ -1,0 +1,168 @@
+// The only list of built-in extensions. Nothing else knows one by name, and one that is not wanted is never loaded.
+import type { Agent } from "../agent/agent.js";
+import { adoptExtension } from "../agent/check-extension.js";
+import type { Extension, LoadedExtension } from "../agent/extension.js";
+import { isAmong, isAskedFor, mayOffer } from "../agent/offered-tools.js";
+import type { Tool } from "../agent/tool.js";
+import type { Config } from "../config/config.js";
+import { createCheckpoints } from "../extensions/checkpoints/checkpoints.js";
+import { createJobs } from "../extensions/commands/jobs.js";
+import { permissionCommands } from "../extensions/commands/permissions.js";
+import { usageCommands } from "../extensions/commands/usage.js";
+import { createEnvironment } from "../extensions/environment.js";
+import { createInstructions } from "../extensions/instructions/instructions.js";
+import { createMemory } from "../extensions/memory/memory.js";
+import { createBashTool } from "../tools/bash.js";
+import { createEditTool } from "../tools/edit.js";
+import { createReadTool } from "../tools/read.js";
+import { createTaskStopTool } from "../tools/task-stop.js";
+import { createWriteTool } from "../tools/write.js";
+
+/** What a front end adds to the list. */
+export interface Additions {
+  /** Its own extensions. Their tools are always offered. */
+  extensions?(agent: Agent): LoadedExtension[] | Promise<LoadedExtension[]>;
+  /** It answers the model's questions through `approve`, as the Agent SDKs do. */
+  answersInApproval?: boolean;
+}
+
+interface Builtin {
+  /** Its tools, for rules that name one while it is off. */
+  toolNames?: string[];
+  /** By command, what to say when that is typed while the extension is off. */
+  hintWhenUnused?: Record<string, string>;
+  /** Default: always. */
+  wanted?: () => boolean;
+  load(): LoadedExtension | LoadedExtension[] | Promise<LoadedExtension | LoadedExtension[]>;
+  lendTools?: LoadedExtension["lendTools"];
+}
+
+/** In the order in which their callbacks run. */
+function builtins(agent: Agent, config: Config, additions: Additions): Builtin[] {
+  const { workspace, host } = agent;
+  const { sources } = config;
+
+  /** Tools that are off by default. Each is offered only if the user, or `isImplied`, asks for it. */
+  function optionalTools(toolNames: string[], load: () => Promise<Extension>, isImplied = false): Builtin {
+    const isWanted = (name: string): boolean => isImplied || (isAskedFor(agent, name) && mayOffer(agent, name));
+    return {
+      toolNames,
+      wanted: () => toolNames.some(isWanted),
+      async load() {
+        const extension = await load();
+        return { ...extension, tools: toolsAmong(extension, toolNames.filter(isWanted)) };
+      },
+    };
+  }
+
+  const searchTools = ["Glob", "Grep"];
+  const loadSearch = async (): Promise<Extension> =>
+    (await import("../extensions/search/search.js")).createSearch(workspace);
+
+  return [
+    {
+      load: () => ({
+        name: "core",
+        tools: [
+          createReadTool(workspace),
+          createWriteTool(workspace),
+          createEditTool(workspace),
+          createBashTool(agent),
+          createTaskStopTool(workspace),
+        ],
+        commands: [...usageCommands(agent, config.namedModels), ...permissionCommands(agent)],
+      }),
+    },
+    { load: () => createJobs(agent) },
+    { load: () => createEnvironment(workspace) },
+    { load: () => createInstructions(agent, sources.scopes) },
+    { wanted: () => config.memory, load: () => createMemory(agent) },
+    {
+      ...optionalTools(searchTools, loadSearch),
+      lendTools: async (names) =>
+        searchTools.some((name) => isAmong(names, name)) ? toolsAmong(await loadSearch(), names) : [],
+    },
+    {
+      ...optionalTools(["TaskCreate", "TaskGet", "TaskList", "TaskUpdate"], async () =>
+        (await import("../extensions/tasks/tasks.js")).createTasks(),
+      ),
+      hintWhenUnused: { tasks: "The to-do list is off. --tools default,TaskCreate,TaskUpdate turns it on." },
+    },
+    optionalTools(["TaskOutput"], async () =>
+      (await import("../extensions/task-output/task-output.js")).createTaskOutput(workspace),
+    ),
+    optionalTools(
+      ["AskUserQuestion"],
+      async () => (await import("../extensions/questions/questions.js")).createQuestions(additions),
+      additions.answersInApproval,
+    ),
+    optionalTools(["EnterPlanMode", "ExitPlanMode"], async () =>
+      (await import("../extensions/plan/plan.js")).createPlan(workspace, host.attended ? "auto" : "manual"),
+    ),
+    optionalTools(["WebFetch", "WebSearch"], async () => (await import("../extensions/web/web.js")).createWeb(agent)),
+    {
+      // Plugins add to `sources`, so they come before the four extensions that read it.
+      hintWhenUnused: { plugins: "No plugins are loaded. Pass --plugin-dir, or put one in ~/.minicoder/plugins." },
+      wanted: () => sources.plugins.length > 0,
+      load: async () => (await import("../extensions/plugins/plugins.js")).createPlugins(sources, workspace),
+    },
+    {
+      toolNames: ["Skill"],
+      hintWhenUnused: {
+        skills:
+          "No skills were found. One is skills/NAME/SKILL.md under .minicoder, .agents or .claude, here or in your home folder.",
+      },
+      wanted: () => sources.skills.length + sources.commands.length > 0,
+      load: async () => (await import("../extensions/skills/skills.js")).createSkills(sources, agent),
+    },
+    {
+      toolNames: ["Agent"],
+      hintWhenUnused: {
+        agents:
+          "No subagents were found. One is agents/NAME.md under .minicoder, .agents or .claude; --tools default,Agent adds a general one.",
+      },
+      wanted: () =>
+        sources.agents.length + sources.plugins.length > 0 ||
+        Boolean(sources.inlineAgents) ||
+        isAskedFor(agent, "Agent"),
+      load: async () => (await import("../extensions/subagents/subagents.js")).createSubagents(sources, agent),
+    },
+    {
+      hintWhenUnused: { hooks: 'No hooks are loaded. They go under "hooks" in settings.' },
+      wanted: () => sources.runsHooks && sources.hooks.length > 0,
+      load: async () => (await import("../extensions/hooks/commands.js")).createCommandHooks(sources.hooks, agent),
+    },
+    {
+      hintWhenUnused: { mcp: "No MCP servers are loaded. They go in .mcp.json, in settings or after --mcp-config." },
+      wanted: () => sources.mcpServers.length > 0,
+      load: async () => (await import("../extensions/mcp/mcp.js")).createMcp(sources.mcpServers, agent),
+    },
+    ...sources.extensionFiles.map((path) => ({
+      async load(): Promise<LoadedExtension> {
+        const { loadExtensionFile } = await import("../extensions/load-file.js");
+        return adoptExtension(await loadExtensionFile(path), workspace.warn);
+      },
+    })),
+    {
+      async load() {
+        const extensions = (await additions.extensions?.(agent)) ?? [];
+        return extensions.map((extension) => Object.assign(extension, { alwaysOffered: true }));
+      },
+    },
+    // Checkpoints come last, so that they see what the others' callbacks did to the files.
+    { load: () => createCheckpoints(agent, { enabled: config.checkpoints, warm: host.attended }) },
+  ];
+}
+
+export async function loadExtensions(agent: Agent, config: Config, additions: Additions): Promise<void> {
+  for (const { wanted, load, toolNames, hintWhenUnused, lendTools } of builtins(agent, config, additions)) {
+    const isWanted = wanted?.() ?? true;
+    if (isWanted) agent.extensions.push(...[await load()].flat());
+    // What the table knows of an extension holds whether it is loaded or not.
+    if (toolNames || hintWhenUnused) agent.extensions.push({ name: "built-in", toolNames, hintWhenUnused, lendTools });
+  }
+}
+
+function toolsAmong({ tools }: Extension, names: string[]): Tool[] {
+  return Array.isArray(tools) ? tools.filter(({ name }) => isAmong(names, name)) : [];
+}

@@ -1,0 +1,119 @@
+// The only wiring: from options and a front end to a running agent.
+
+import { Agent } from "../agent/agent.js";
+import type { Question } from "../agent/context.js";
+import type { AgentEvent } from "../agent/events.js";
+import { warnOfIdleRules } from "../agent/offered-tools.js";
+import type { Host, Workspace } from "../agent/workspace.js";
+import { createQueue, unlessAborted } from "../base/time.js";
+import { type Config, resolveConfig } from "../config/config.js";
+import type { RunOptions } from "../config/options.js";
+import { saveExcludedCommands } from "../config/settings-file.js";
+import { removeDeadDrafts } from "../files/drafts.js";
+import { backupFolder, ensureWorkDir } from "../files/places.js";
+import { preload } from "../model/client.js";
+import { Policy } from "../policy/policy.js";
+import { openSession, type Store } from "../session/open.js";
+import { createShell } from "../shell/shell.js";
+import type { Shell } from "../shell/types.js";
+import type { Additions } from "./builtins.js";
+import { loadExtensions } from "./builtins.js";
+
+/** A host, with what it adds to the agent. */
+export type FrontEnd = Host & Additions;
+
+/**
+ * Rejects with a `UserError` when the settings, the key or the session to resume are not in order. If `signal` fires
+ * first it rejects too, and closes the agent once that is there.
+ */
+export async function openAgent(
+  options: RunOptions,
+  frontEnd: FrontEnd,
+  signal: AbortSignal = new AbortController().signal,
+): Promise<Agent> {
+  const opening = wire(options, frontEnd, signal);
+  try {
+    return await unlessAborted(opening, signal);
+  } catch (error) {
+    opening.then((agent) => agent.close()).catch(() => {});
+    throw error;
+  }
+}
+
+async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal): Promise<Agent> {
+  const host = orderlyHost(frontEnd);
+  const inform = (text: string): void => host.onEvent({ type: "notice", level: "info", text });
+  const warn = (text: string): void => host.onEvent({ type: "notice", level: "warning", text });
+  // Only a host that can approve has a person behind it; a piped line must never answer a question of trust.
+  const ask = host.approve && host.ask && (async (question: Question) => host.ask?.(question, signal));
+
+  const config = await resolveConfig(options, { ask, warn });
+  const { places, names, secrets } = config;
+  if (ensureWorkDir(places.cwd)) inform(`created the folder ${places.cwd}`);
+  const workspace = openWorkspace(config);
+  const store: Store = { home: places.home, cwd: places.cwd, persist: config.session.persist, names, secrets, warn };
+  const opened = openSession(store, config.session);
+  if (config.session.continue && opened.source === "startup") {
+    inform("There is no session to continue here, so this is a new one.");
+  }
+
+  try {
+    const agent = new Agent({ workspace, settings: config.agent, host, store, opened });
+    // The probe runs in another process while the rest loads.
+    workspace.shell.sandbox().catch(() => {});
+    await loadExtensions(agent, config, frontEnd);
+    warnOfIdleRules(agent);
+    preload();
+    return agent;
+  } catch (error) {
+    opened.session.close();
+    await workspace.shell.close();
+    throw error;
+  }
+}
+
+/** The policy asks the shell which sandbox works, and the shell asks the policy what to enforce. */
+export function openWorkspace(config: Config): Workspace {
+  const { places, env, names, secrets, warn, trust } = config;
+  const { enabled, network, allowRead, allowWrite, excludedCommands } = config.sandbox;
+  removeDeadDrafts(backupFolder(places));
+  const policy = new Policy({
+    ...config.permissions,
+    places,
+    names,
+    allowRead,
+    allowWrite,
+    excludedCommands,
+    warn,
+    saveExcluded: (patterns) => saveExcludedCommands(places, patterns),
+    async confinement() {
+      const { tier } = await shell.sandbox();
+      return tier === "off" || tier === "none" ? tier : "sandboxed";
+    },
+  });
+  for (const path of config.sources.protectedPaths) policy.protect(path);
+  const shell: Shell = createShell({ places, env, secrets, policy, sandbox: enabled, network, warn });
+  return { places, env, names, secrets, policy, shell, warn, trust };
+}
+
+/** The front end as the agent may rely on it: its listener never throws, and it gets one question at a time. */
+function orderlyHost({ attended, locksFolder, onEvent, onPrompt, approve, ask }: FrontEnd): Host {
+  // Subagents run side by side, but a person answers one question at a time.
+  const oneAtATime = createQueue();
+  return {
+    attended,
+    locksFolder,
+    onPrompt,
+    onEvent(event: AgentEvent): void {
+      try {
+        onEvent(event);
+      } catch {
+        // A listener's fault must not leave a step half recorded.
+      }
+    },
+    ask: ask && ((question, signal) => oneAtATime(async () => (signal.aborted ? undefined : ask(question, signal)))),
+    approve:
+      approve &&
+      ((request, signal) => oneAtATime(async () => (signal.aborted ? { allow: false } : approve(request, signal)))),
+  };
+}

@@ -1,0 +1,105 @@
+// Flags, environment and settings, resolved once. Nothing below app/ sees `RunOptions` or `Settings`.
+import type { AgentSettings } from "../agent/agent.js";
+import { askedSystemPrompt } from "../agent/system-prompt.js";
+import type { Workspace } from "../agent/workspace.js";
+import { FLAG_NAMES } from "../base/option-names.js";
+import { Secrets } from "../base/secrets.js";
+import { findPlaces } from "../files/places.js";
+import { resolveModel } from "../model/models.js";
+import type { Model } from "../model/types.js";
+import { type RuleSource, ruleTool } from "../policy/rules.js";
+import type { PermissionMode } from "../policy/types.js";
+import type { SessionChoice } from "../session/open.js";
+import type { RunOptions } from "./options.js";
+import { loadSettings } from "./settings.js";
+import type { Settings } from "./settings-merge.js";
+import { findSources, type Sources } from "./sources.js";
+import { createTrust, type TrustOptions } from "./trust.js";
+
+const IDLE_TIMEOUT_SECONDS = 300;
+
+export interface Config extends Omit<Workspace, "policy" | "shell"> {
+  agent: AgentSettings;
+  /** The names under `models` in the settings. */
+  namedModels: string[];
+  permissions: { mode: PermissionMode; allow: RuleSource[]; ask: RuleSource[]; deny: RuleSource[]; addDirs: string[] };
+  sandbox: Settings["sandbox"];
+  session: SessionChoice & { persist: boolean };
+  memory: boolean;
+  checkpoints: boolean;
+  sources: Sources;
+}
+
+/** Rejects with a `UserError` when a settings file cannot be used. `ask` puts questions of trust to a person. */
+export async function resolveConfig(
+  options: RunOptions,
+  { ask, warn }: Pick<TrustOptions, "ask" | "warn">,
+): Promise<Config> {
+  const { env = process.env, names = FLAG_NAMES } = options;
+  const places = findPlaces(options.cwd, env);
+  places.projectRoot = options.projectRoot ?? places.projectRoot;
+  const trust = createTrust({ places, names, trustAll: options.trust ?? false, ask, warn });
+  const settings = await loadSettings(options, places, trust, warn);
+
+  const keyVariables = Object.values(settings.models).flatMap((model) => model.apiKeyEnv ?? []);
+  const secrets = new Secrets(env, keyVariables);
+  secrets.add(options.apiKey);
+
+  function chooseModel(asked?: string, sessionModel?: string): Model {
+    const name = asked || options.model || env.ANTHROPIC_MODEL || sessionModel || settings.model;
+    const { apiKey, baseUrl, contextWindow } = options;
+    return resolveModel({ name, named: settings.models, env, apiKey, baseUrl, contextWindow });
+  }
+
+  const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));
+  const allow = [...settings.allow, ...fromFlags(options.allowedTools)];
+  return {
+    places,
+    env,
+    names,
+    secrets,
+    warn,
+    trust,
+    agent: {
+      chooseModel,
+      effort: options.effort ?? settings.effort,
+      thinking: options.thinking,
+      systemPrompt: askedSystemPrompt(options.systemPrompt, options.appendSystemPrompt),
+      tools: {
+        listed: options.tools ?? settings.tools ?? ["default"],
+        allowed: allow.map(({ rule }) => ruleTool(rule)),
+        onlyListed: options.onlyNamedTools ?? false,
+      },
+      autoCompact: settings.autoCompact,
+      maxSteps: options.maxTurns ?? Number.POSITIVE_INFINITY,
+      maxBudgetUsd: options.maxBudgetUsd,
+      idleTimeoutMs: (options.idleTimeoutSeconds ?? IDLE_TIMEOUT_SECONDS) * 1000,
+      commandTimeoutMs: settings.commandTimeoutSeconds * 1000,
+      maxCommandTimeoutMs: settings.maxCommandTimeoutSeconds * 1000,
+    },
+    namedModels: Object.keys(settings.models),
+    permissions: {
+      mode: options.permissionMode ?? settings.defaultMode ?? options.fallbackMode ?? "auto",
+      allow,
+      ask: settings.ask,
+      deny: [...settings.deny, ...fromFlags(options.disallowedTools)],
+      addDirs: [...settings.additionalDirectories, ...(options.addDirs ?? [])],
+    },
+    sandbox: {
+      ...settings.sandbox,
+      enabled: options.sandbox ?? settings.sandbox.enabled,
+      network: options.network ?? settings.sandbox.network,
+    },
+    session: {
+      resume: options.resume,
+      continue: options.continue,
+      forkSession: options.forkSession,
+      sessionId: options.sessionId,
+      sessionName: options.sessionName,
+      persist: options.persistSession ?? true,
+    },
+    memory: settings.memory,
+    checkpoints: options.checkpoints ?? settings.checkpoints,
+    sources: await findSources(options, settings, { places, trust, warn }),
+  };
+}

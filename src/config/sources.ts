@@ -1,0 +1,123 @@
+// Where the user's skills, agents, hooks, plugins, MCP servers and extension files are. Their extensions read them.
+import { join, resolve } from "node:path";
+import { messageOf } from "../base/errors.js";
+import { entriesOf, isPresent } from "../files/disk.js";
+import { type Places, projectFolders } from "../files/places.js";
+import type { HookSource } from "./hooks.js";
+import { type ConfiguredServer, describeServer, mcpConfigSchema } from "./mcp.js";
+import { type RunOptions, reads } from "./options.js";
+import { type FileOrText, flagSource, readSource } from "./settings-file.js";
+import type { Loading, PluginSource, Settings } from "./settings-merge.js";
+
+/** A folder of skills, commands or agents. */
+export interface SourceFolder {
+  path: string;
+  /** Commands can change what is in it, so it is read under the policy. */
+  inProject: boolean;
+  /** A plugin's name, which goes before the name of each thing in the folder. */
+  namespace?: string;
+  pluginRoot?: string;
+}
+
+/** In each list, of two with one name the later wins. Plugins add theirs at the front. */
+export interface Sources {
+  /** Whose instruction files are read. */
+  scopes: { user: boolean; project: boolean };
+  plugins: PluginSource[];
+  skills: SourceFolder[];
+  commands: SourceFolder[];
+  /** The model is offered only these skills. */
+  onlySkills?: string[];
+  agents: SourceFolder[];
+  inlineAgents?: RunOptions["agents"];
+  hooks: HookSource[];
+  runsHooks: boolean;
+  mcpServers: ConfiguredServer[];
+  /** Only --mcp-config may name servers. */
+  strictMcpConfig: boolean;
+  extensionFiles: string[];
+  /** Files that flags name and that run code or set rules. Commands must not change them. */
+  protectedPaths: string[];
+}
+
+export async function findSources(options: RunOptions, settings: Settings, loading: Loading): Promise<Sources> {
+  const { places } = loading;
+  const homes = configFolders(options, places);
+  const foldersOf = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
+    homes.map(({ path, inProject }) => ({ path: join(path, kind), inProject })).filter(({ path }) => isPresent(path));
+  const mcpFlags = (options.mcpConfigs ?? []).map((config) => flagSource("--mcp-config", config, places));
+  const settingsFlags = options.settings ? [flagSource("--settings", options.settings, places)] : [];
+  const flagFiles = [...settingsFlags, ...mcpFlags].flatMap(({ name, inline }) => (inline ? [] : name));
+  const extensionFiles = [...settings.extensions, ...(options.extensionFiles ?? [])].map((path) =>
+    resolve(places.cwd, path),
+  );
+  return {
+    scopes: { user: reads(options, "user"), project: reads(options, "project") },
+    plugins: findPlugins(options, settings, places),
+    skills: foldersOf("skills"),
+    commands: foldersOf("commands"),
+    onlySkills: options.skills,
+    agents: foldersOf("agents").filter(({ path }) => entriesOf(path).length > 0),
+    inlineAgents: options.agents,
+    hooks: settings.hooks,
+    runsHooks: !settings.disableAllHooks,
+    mcpServers: await findServers(options, settings, mcpFlags, loading),
+    strictMcpConfig: options.strictMcpConfig ?? false,
+    extensionFiles: [...new Set(extensionFiles)],
+    protectedPaths: [...flagFiles, ...extensionFiles],
+  };
+}
+
+/** The folders that may hold skills, commands and agents. */
+function configFolders(options: RunOptions, places: Places): SourceFolder[] {
+  const users = [join(places.userHome, ".claude"), join(places.userHome, ".agents"), places.home];
+  const projects = projectFolders(places)
+    .flatMap((dir) => [".claude", ".agents", ".minicoder"].map((name) => join(dir, name)))
+    .filter((path) => !users.includes(path));
+  return [
+    ...(reads(options, "user") ? users : []).map((path) => ({ path, inProject: false })),
+    ...(reads(options, "project") ? projects : []).map((path) => ({ path, inProject: true })),
+  ].filter(({ path }) => isPresent(path));
+}
+
+function findPlugins(options: RunOptions, settings: Settings, { home, cwd }: Places): PluginSource[] {
+  const folder = join(home, "plugins");
+  const installed = (reads(options, "user") && isPresent(folder) ? entriesOf(folder) : [])
+    .filter((entry) => !entry.isFile() && !entry.name.startsWith("."))
+    .map(({ name }) => join(folder, name));
+  return [
+    ...installed.sort().map((path) => ({ path, by: "user" as const })),
+    ...settings.plugins,
+    ...(options.pluginDirs ?? []).map((path) => ({ path: resolve(cwd, path), by: "flag" as const })),
+  ];
+}
+
+/** Those of the settings, then of the project's .mcp.json, then of --mcp-config. */
+async function findServers(
+  options: RunOptions,
+  settings: Settings,
+  flags: FileOrText[],
+  { places, trust, warn }: Loading,
+): Promise<ConfiguredServer[]> {
+  const projects = reads(options, "project") && !options.strictMcpConfig ? projectFolders(places) : [];
+  const files = projects.map((dir) => join(dir, ".mcp.json")).filter(isPresent);
+  const servers = [...settings.mcpServers];
+
+  async function read(source: FileOrText, sandboxed: boolean): Promise<void> {
+    const { mcpServers, ...others } = await readSource(source, mcpConfigSchema.loose());
+    if (Object.keys(mcpServers).length === 0 && Object.keys(others).length > 0) {
+      warn(`${source.name} names no server. Put them in {"mcpServers": {...}}.`);
+    }
+    const found = Object.entries(mcpServers).map(([name, config]) => ({ name, config, sandboxed }));
+    const risks = found.map(({ name, config }) => describeServer(name, config));
+    if (!sandboxed || (await trust(source.name, risks))) servers.push(...found);
+  }
+
+  for (const name of files.filter((file) => !flags.some((flag) => flag.name === file))) {
+    await read({ name }, true).catch((error: unknown) =>
+      warn(`The MCP servers of a file were skipped: ${messageOf(error)}`),
+    );
+  }
+  for (const source of flags) await read(source, false);
+  return servers;
+}

@@ -1,0 +1,36 @@
+// Puts the prompt up first. Everything else loads while the user starts to type.
+import { setImmediate as nextTick } from "node:timers/promises";
+import type { RunOptions } from "../../config/options.js";
+import { PlainTerminal } from "./editor/plain.js";
+import { RichTerminal } from "./editor/rich.js";
+import { style } from "./editor/style.js";
+import { loadUnicode } from "./editor/width.js";
+
+const INTERRUPTED = 130;
+
+export async function runRepl(options: RunOptions, shutdown: AbortSignal): Promise<number> {
+  const { stdin, stdout, env } = process;
+  const rich = stdin.isTTY && stdout.isTTY && env.TERM !== "dumb";
+  style.level = rich && !env.NO_COLOR ? 1 : 0;
+  const terminal = rich ? new RichTerminal() : new PlainTerminal();
+  let status = 0;
+  shutdown.addEventListener("abort", () => terminal.leave());
+  process.on("SIGINT", () => {
+    if (terminal.interrupt()) return;
+    status = INTERRUPTED;
+    terminal.leave();
+  });
+  // Nobody would see what the remaining lines did.
+  stdout.on("error", () => {
+    terminal.interrupt();
+    terminal.leave();
+  });
+  try {
+    if (stdout.isTTY) await nextTick().then(loadUnicode);
+    const { converse } = await import("./repl.js");
+    await converse(terminal, options, shutdown);
+    return status;
+  } finally {
+    terminal.close();
+  }
+}
