@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { attempt } from "../../src/base/attempt.js";
+import { attempt } from "../../src/base/errors.js";
 import type { RequestBody } from "../../src/model/types.js";
 import { type FakeApi, startFakeApi } from "../../test/support/fake-api.js";
 import { builtCommand, childEnv, newPlace, type Place } from "../command.js";

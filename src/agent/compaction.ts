@@ -1,6 +1,6 @@
 // Makes room in the context window: first by clearing old outputs, and with a summary only if that is not enough.
 
-import { ModelError } from "../model/errors.js";
+import { ModelError } from "../model/failures.js";
 import { ofType } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import { buildPrompt } from "../session/request.js";

@@ -1,6 +1,6 @@
 // Gets the conversation's next reply: brings the log up to date, asks, and repairs what the API rejects.
 import { unlessAborted } from "../base/time.js";
-import { ModelError } from "../model/errors.js";
+import { ModelError } from "../model/failures.js";
 import type { Reply } from "../model/types.js";
 import { lastOfType } from "../session/chain.js";
 import type { Agent } from "./agent.js";

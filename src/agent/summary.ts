@@ -2,7 +2,7 @@
 
 import { cutMiddle } from "../base/text.js";
 import { displayPath } from "../files/paths.js";
-import { ModelError } from "../model/errors.js";
+import { ModelError } from "../model/failures.js";
 import type { Block, Reply } from "../model/types.js";
 import { isPrompt, lastOfType, ofType, textOf } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";

@@ -4,7 +4,7 @@ import { setMaxListeners } from "node:events";
 import { messageOf, UserError } from "../base/errors.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
-import { ModelError } from "../model/errors.js";
+import { ModelError } from "../model/failures.js";
 import { CUT_STOPS } from "../model/reply.js";
 import type { InputBlock, Reply } from "../model/types.js";
 import { lastOfType, ofType, textOf } from "../session/chain.js";

@@ -3,7 +3,7 @@ import type { OptionNames } from "../base/option-names.js";
 import type { Secrets } from "../base/secrets.js";
 import type { Env, Places } from "../files/places.js";
 import type { Policy } from "../policy/policy.js";
-import type { Shell } from "../shell/types.js";
+import type { Shell } from "../shell/shell.js";
 import type { Approval, ApprovalRequest, Question } from "./context.js";
 import type { AgentEvent } from "./events.js";
 

@@ -9,13 +9,12 @@ import { createQueue, unlessAborted } from "../base/time.js";
 import { type Config, resolveConfig } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
 import { saveExcludedCommands } from "../config/settings-file.js";
-import { removeDeadDrafts } from "../files/drafts.js";
 import { backupFolder, ensureWorkDir } from "../files/places.js";
+import { removeDeadDrafts } from "../files/safe-write.js";
 import { preload } from "../model/client.js";
 import { Policy } from "../policy/policy.js";
 import { openSession, type Store } from "../session/open.js";
-import { createShell } from "../shell/shell.js";
-import type { Shell } from "../shell/types.js";
+import { Shell } from "../shell/shell.js";
 import type { Additions } from "./builtins.js";
 import { loadExtensions } from "./builtins.js";
 
@@ -92,7 +91,7 @@ export function openWorkspace(config: Config): Workspace {
     },
   });
   for (const path of config.sources.protectedPaths) policy.protect(path);
-  const shell: Shell = createShell({ places, env, secrets, policy, sandbox: enabled, network, warn });
+  const shell: Shell = new Shell({ places, env, secrets, policy, sandbox: enabled, network, warn });
   return { places, env, names, secrets, policy, shell, warn, trust };
 }
 

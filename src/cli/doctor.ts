@@ -4,8 +4,7 @@ import { accessSync, constants, mkdirSync, readFileSync, statSync } from "node:f
 import chalk from "chalk";
 import type { Workspace } from "../agent/workspace.js";
 import { openWorkspace } from "../app/open-agent.js";
-import { attempt } from "../base/attempt.js";
-import { messageOf, UserError } from "../base/errors.js";
+import { attempt, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { VERSION } from "../base/version.js";
 import { resolveConfig } from "../config/config.js";

@@ -5,7 +5,7 @@ import { codeOf, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { isInside, realPath } from "../files/paths.js";
 import type { Places } from "../files/places.js";
-import { bodyLines } from "../inspect/bodies.js";
+import { bodyLines } from "../inspect/load.js";
 import { writeInspectPage } from "../inspect/page.js";
 import { findSession, listSessions } from "../session/store.js";
 

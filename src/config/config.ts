@@ -11,8 +11,8 @@ import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 import type { RunOptions } from "./options.js";
+import type { Settings } from "./settings.js";
 import { loadSettings } from "./settings.js";
-import type { Settings } from "./settings-merge.js";
 import { findSources, type Sources } from "./sources.js";
 import { createTrust, type TrustOptions } from "./trust.js";
 

@@ -1,14 +1,25 @@
 // Finds the settings files and merges them.
 
-import { join } from "node:path";
+import { readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import type { Workspace } from "../agent/workspace.js";
+import { attempt } from "../base/errors.js";
 import { isPresent, real } from "../files/disk.js";
+import { absolutePath } from "../files/paths.js";
 import { type Places, projectFolders } from "../files/places.js";
+import type { Effort, NamedModel } from "../model/types.js";
+import { isWithinMode, MODE_SUMMARIES } from "../policy/modes.js";
+import type { RuleSource } from "../policy/rules.js";
+import type { PermissionMode } from "../policy/types.js";
+import type { HookSource } from "./hooks.js";
+import { describeHooks } from "./hooks.js";
+import type { ConfiguredServer } from "./mcp.js";
+import { describeServer } from "./mcp.js";
 import { type RunOptions, reads } from "./options.js";
 import type { SettingsSource } from "./settings-file.js";
-import { flagSource } from "./settings-file.js";
-import type { Settings } from "./settings-merge.js";
-import { mergeSources } from "./settings-merge.js";
+import { flagSource, readSettings } from "./settings-file.js";
+import type { SettingsFile } from "./settings-schema.js";
+import { sha256 } from "./trust.js";
 
 function defaults(): Settings {
   return {
@@ -59,4 +70,177 @@ function findFiles(places: Places): SettingsSource[] {
   const files = candidates.filter(({ name }) => isPresent(name));
   const users = files.filter(({ scope }) => scope === "user").map(({ name }) => real(name));
   return files.filter(({ scope, name }) => scope === "user" || !users.includes(real(name)));
+}
+
+export interface PluginSource {
+  path: string;
+  /** Who named it. */
+  by: "user" | "project" | "flag";
+}
+
+/** Lists add up across the files; of single values the last wins. Paths are absolute. */
+export interface Settings {
+  model?: string;
+  effort?: Effort;
+  models: Record<string, NamedModel>;
+  defaultMode?: PermissionMode;
+  allow: RuleSource[];
+  ask: RuleSource[];
+  deny: RuleSource[];
+  additionalDirectories: string[];
+  sandbox: {
+    enabled: boolean;
+    network: boolean;
+    allowRead: string[];
+    allowWrite: string[];
+    excludedCommands: string[];
+  };
+  tools?: string[];
+  commandTimeoutSeconds: number;
+  maxCommandTimeoutSeconds: number;
+  autoCompact: boolean;
+  memory: boolean;
+  checkpoints: boolean;
+  hooks: HookSource[];
+  disableAllHooks: boolean;
+  mcpServers: ConfiguredServer[];
+  plugins: PluginSource[];
+  extensions: string[];
+}
+
+export type Loading = Pick<Workspace, "places" | "trust" | "warn">;
+type Merging = Loading & { options: RunOptions };
+
+/** One thing that a file sets. With `risks`, a project needs trust for it, and the user is shown those lines. */
+interface SettingChange {
+  apply(): unknown;
+  risks: string[];
+}
+
+export async function mergeSources(settings: Settings, sources: SettingsSource[], loading: Merging): Promise<Settings> {
+  // All are read first, so that a broken file is reported before any question.
+  const files = await Promise.all(
+    sources.map(async (source) => ({ source, file: await readSettings(source, loading.warn) })),
+  );
+  for (const { source, file } of files) {
+    const isProjects = source.scope === "project" || source.scope === "local";
+    if (!isProjects) Object.assign(settings.models, file.models);
+    else if (file.models)
+      loading.warn(`${source.name}: ignored models. A project cannot set an endpoint; move them to your own settings.`);
+
+    const changes = [
+      ...generalChanges(settings, file),
+      ...policyChanges(settings, file, source, loading),
+      ...codeChanges(settings, file, source, isProjects, loading),
+    ];
+    const risks = isProjects ? changes.flatMap((change) => change.risks) : [];
+    const trusted = risks.length === 0 || (await loading.trust(source.name, risks));
+    for (const change of changes) if (trusted || change.risks.length === 0) change.apply();
+  }
+  const { commandTimeoutSeconds: usual, maxCommandTimeoutSeconds: most } = settings;
+  if (files.some(({ file }) => file.maxCommandTimeoutSeconds)) settings.commandTimeoutSeconds = Math.min(usual, most);
+  else settings.maxCommandTimeoutSeconds = Math.max(usual, most);
+  return settings;
+}
+
+function set<T, K extends keyof T>(target: T, key: K, value: T[K] | undefined, risk?: string | false): SettingChange {
+  const changes = value !== undefined && value !== target[key];
+  return {
+    apply: () => changes && Object.assign(target as object, { [key]: value }),
+    risks: changes && risk ? [risk] : [],
+  };
+}
+
+function add<T>(list: T[], items: T[], risk?: (item: T) => string): SettingChange {
+  return { apply: () => list.push(...items), risks: risk ? items.map(risk) : [] };
+}
+
+function generalChanges(settings: Settings, file: SettingsFile): SettingChange[] {
+  const endpointOf = (name = ""): string | undefined => settings.models[name]?.baseUrl;
+  const moves = endpointOf(file.model) !== endpointOf(settings.model);
+  return [
+    set(settings, "model", file.model, moves && `use the model ${file.model}, at another of your endpoints`),
+    set(settings, "tools", file.tools, settings.tools && `offer the tools ${file.tools?.join(", ")}`),
+    set(settings, "checkpoints", file.checkpoints, !file.checkpoints && "turn /undo off"),
+    ...(["effort", "autoCompact", "memory", "commandTimeoutSeconds", "maxCommandTimeoutSeconds"] as const).map((key) =>
+      set(settings, key, file[key]),
+    ),
+  ];
+}
+
+function policyChanges(
+  settings: Settings,
+  file: SettingsFile,
+  { base }: SettingsSource,
+  { options, places }: Merging,
+): SettingChange[] {
+  const { permissions = {}, sandbox = {} } = file;
+  const rules = (texts: string[] = []): RuleSource[] => texts.map((rule) => ({ rule, base }));
+  // Real paths, so that a link is shown as what it opens, and is asked about again when it changes.
+  const paths = (texts: string[] = []): string[] =>
+    texts.map((path) => real(absolutePath(path, base, places.userHome)));
+  const mode = permissions.defaultMode;
+  const loosens = mode && !isWithinMode(mode, settings.defaultMode ?? options.fallbackMode ?? "auto");
+  return [
+    add(settings.deny, rules(permissions.deny)),
+    add(settings.ask, rules(permissions.ask)),
+    add(settings.allow, rules(permissions.allow), ({ rule }) => `allow ${rule}`),
+    set(settings, "defaultMode", mode, loosens && `start in ${mode} mode: ${MODE_SUMMARIES[mode]}`),
+    add(settings.additionalDirectories, paths(permissions.additionalDirectories), (path) => `allow changes in ${path}`),
+    set(settings.sandbox, "enabled", sandbox.enabled, !sandbox.enabled && "turn the sandbox off"),
+    set(settings.sandbox, "network", sandbox.network, sandbox.network && "give commands the network"),
+    add(settings.sandbox.allowRead, paths(sandbox.allowRead), (path) => `allow reading ${path}`),
+    add(settings.sandbox.allowWrite, paths(sandbox.allowWrite), (path) => `allow changes in ${path}`),
+    add(
+      settings.sandbox.excludedCommands,
+      sandbox.excludedCommands ?? [],
+      (each) => `run outside the sandbox: ${each}`,
+    ),
+  ];
+}
+
+function codeChanges(
+  settings: Settings,
+  file: SettingsFile,
+  source: SettingsSource,
+  sandboxed: boolean,
+  { options, places }: Merging,
+): SettingChange[] {
+  // The user's own code is never looked for in whatever project is open.
+  const base = source.scope === "user" ? dirname(source.name) : source.base;
+  const paths = (texts: string[] = []): string[] => texts.map((path) => absolutePath(path, base, places.userHome));
+  const { hooks = {}, mcpServers = {} } = file;
+  const servers = Object.entries(options.strictMcpConfig ? {} : mcpServers).map(([name, config]) => ({
+    name,
+    config,
+    sandboxed,
+  }));
+  const extensions = paths(file.extensions);
+  const hookSources = Object.keys(hooks).length > 0 ? [{ file: source.name, hooks, sandboxed }] : [];
+  return [
+    { ...add(settings.hooks, hookSources), risks: describeHooks(hooks) },
+    set(
+      settings,
+      "disableAllHooks",
+      file.disableAllHooks,
+      `turn all hooks ${file.disableAllHooks ? "off" : "on"}, yours too`,
+    ),
+    add(settings.mcpServers, servers, ({ name, config }) => describeServer(name, config)),
+    add(
+      settings.plugins,
+      paths(file.plugins).map((path) => ({ path, by: sandboxed ? "project" : "user" })),
+      ({ path }) => `load the plugin ${real(path)}`,
+    ),
+    {
+      ...add(settings.extensions, extensions),
+      risks: sandboxed ? extensions.map(describeExtension) : [],
+    },
+  ];
+}
+
+/** An extension runs unconfined, so trust in it ends when its text changes. */
+function describeExtension(path: string): string {
+  const file = [path, join(path, "index.mjs")].find((each) => attempt(() => statSync(each).isFile()));
+  const code = file && attempt(() => readFileSync(file));
+  return `run the extension ${path} outside the sandbox (${code ? `SHA-256 ${sha256(code)}` : "missing"})`;
 }

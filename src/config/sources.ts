@@ -6,8 +6,8 @@ import { type Places, projectFolders } from "../files/places.js";
 import type { HookSource } from "./hooks.js";
 import { type ConfiguredServer, describeServer, mcpConfigSchema } from "./mcp.js";
 import { type RunOptions, reads } from "./options.js";
+import type { Loading, PluginSource, Settings } from "./settings.js";
 import { type FileOrText, flagSource, readSource } from "./settings-file.js";
-import type { Loading, PluginSource, Settings } from "./settings-merge.js";
 
 /** A folder of skills, commands or agents. */
 export interface SourceFolder {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
 import type { Workspace } from "../agent/workspace.js";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { readBytes } from "../files/files.js";
 import { fingerprint } from "../files/fingerprint.js";
 import { gitDirOf, smallText } from "../files/git-paths.js";

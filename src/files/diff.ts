@@ -1,5 +1,4 @@
-import { commonPrefixLength, commonSuffixLength, countLines } from "../base/measure.js";
-import { count, withCommas } from "../base/text.js";
+import { commonPrefixLength, commonSuffixLength, count, countLines, withCommas } from "../base/text.js";
 
 export interface Hunk {
   oldStart: number;
@@ -29,7 +28,8 @@ export async function diffHunks(before: string, after: string, maxCharacters = 1
   const suffix = commonSuffixLength(before, after, prefix);
   const start = linesBack(before, prefix, CONTEXT_LINES);
   const tail = before.length - linesOn(before, before.length - suffix, CONTEXT_LINES + 1);
-  const [from, to] = [before.slice(start, before.length - tail), after.slice(start, after.length - tail)];
+  const from = before.slice(start, before.length - tail);
+  const to = after.slice(start, after.length - tail);
 
   const found = await searchHunks(from, to);
   const hunks = found ?? [wholeHunk(from, to, maxCharacters)];
@@ -59,7 +59,8 @@ async function searchHunks(from: string, to: string): Promise<Hunk[] | undefined
 }
 
 function wholeHunk(from: string, to: string, maxCharacters: number): Hunk {
-  const [oldLines, newLines] = [countLines(from), countLines(to)];
+  const oldLines = countLines(from);
+  const newLines = countLines(to);
   const side = (sign: string, text: string, total: number): string[] => [
     ...text
       .slice(0, maxCharacters)

@@ -1,7 +1,6 @@
 // Looks at the disk where a missing or closed path is no error.
 import { type Dirent, lstatSync, readdirSync } from "node:fs";
-import { attempt } from "../base/attempt.js";
-import { codeOf } from "../base/errors.js";
+import { attempt, codeOf } from "../base/errors.js";
 import { realPath } from "./paths.js";
 
 /** `realPath`, but a loop of links leads nowhere else. */

@@ -5,7 +5,8 @@
 export function fingerprint(bytes: Buffer): string {
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   const whole = bytes.length & ~3;
-  let [a, b] = [0x9e3779b9 | 0, bytes.length];
+  let a = 0x9e3779b9 | 0;
+  let b = bytes.length;
   for (let at = 0; at < whole; at += 4) {
     const word = view.getInt32(at, true);
     a = Math.imul(a ^ word, 0xcc9e2d51);

@@ -1,7 +1,7 @@
 // Where a project's git data lies, found without running git on files that a command may have written.
 import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { absolutePath, isInside, realPath } from "./paths.js";
 import type { Places } from "./places.js";
 

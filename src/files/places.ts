@@ -1,8 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import { attempt } from "../base/attempt.js";
-import { messageOf, UserError } from "../base/errors.js";
+import { attempt, messageOf, UserError } from "../base/errors.js";
 import { findRepoRoot, isInside, realPath } from "./paths.js";
 
 export type Env = Readonly<Record<string, string | undefined>>;

@@ -1,8 +1,9 @@
 import * as fs from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { codeOf, messageOf, ToolError } from "../base/errors.js";
-import { uniqueName, withDraft } from "./drafts.js";
+import { attempt, codeOf, messageOf, ToolError } from "../base/errors.js";
 import { expectRegularFile, fileError } from "./files.js";
+import { startTime } from "./lock.js";
 import { openPinned, withPinnedPath } from "./pinned-path.js";
 
 export interface WriteOptions {
@@ -103,4 +104,35 @@ function fill(descriptor: number, bytes: Uint8Array): void {
   for (let done = 0; done < bytes.length; ) done += fs.writeSync(descriptor, bytes, done, bytes.length - done, done);
   fs.ftruncateSync(descriptor, bytes.length);
   fs.fsyncSync(descriptor);
+}
+
+const DRAFT_NAME = /^\.minicoder-(\d+)-\w+\.tmp$/;
+
+export function uniqueName(): string {
+  return `${process.pid}-${Math.random().toString(36).slice(2)}`;
+}
+
+/** Calls `use` with the name for a temporary file in `folder`, which must be gone when it returns. */
+export function withDraft(folder: string, backupDir: string, use: (name: string) => void): void {
+  const name = `.minicoder-${uniqueName()}.tmp`;
+  // A write must not fail for want of its note.
+  attempt(() => {
+    mkdirSync(backupDir, { recursive: true, mode: 0o700 });
+    symlinkSync(join(folder, name), join(backupDir, name));
+  });
+  try {
+    use(name);
+  } finally {
+    attempt(() => unlinkSync(join(backupDir, name)));
+  }
+}
+
+export function removeDeadDrafts(backupDir: string): void {
+  for (const name of (existsSync(backupDir) && attempt(() => readdirSync(backupDir))) || []) {
+    const owner = DRAFT_NAME.exec(name)?.[1];
+    if (!owner || startTime(Number(owner)) !== undefined) continue;
+    const draft = attempt(() => readlinkSync(join(backupDir, name)));
+    if (draft && basename(draft) === name) attempt(() => unlinkSync(draft));
+    attempt(() => unlinkSync(join(backupDir, name)));
+  }
 }

@@ -1,6 +1,6 @@
 // The model sees every line ending as "\n". These functions match and replace in that view, and leave each real
 // ending as it was.
-import { commonPrefixLength, commonSuffixLength } from "../base/measure.js";
+import { commonPrefixLength, commonSuffixLength } from "../base/text.js";
 
 /** A lone CR ends a line only in a file that has no LF. */
 export function withPlainEndings(text: string): string {

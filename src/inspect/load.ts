@@ -1,6 +1,8 @@
+import { unicodeEscape } from "../base/text.js";
 import type { Env } from "../files/places.js";
-import { ofType } from "../session/chain.js";
+import { chainTo, ofType } from "../session/chain.js";
 import { readLog } from "../session/log.js";
+import { requestBody } from "../session/request.js";
 import { subagentLogs } from "../session/store.js";
 import type { PageData } from "./data.js";
 
@@ -22,4 +24,22 @@ export function hideKeys(json: string, env: Env): string {
   );
   const hidden = keys.reduce((text, key) => text.replaceAll(key, "[hidden key]"), json);
   return hidden.replace(/sk-ant-[\w-]{20,}/g, "[hidden key]");
+}
+
+/** One line of JSON for each request that did not fail, subagents' included, in the order sent. */
+export function* bodyLines(logPath: string, env: Env): Generator<string> {
+  const sent = loadLogs(logPath).logs.flatMap((records) => {
+    const failed = new Set(ofType(records, "failure").map(({ request }) => request));
+    let time = 0;
+    return ofType(records, "request").flatMap((request) => {
+      // A clock that was set back must not reorder one log.
+      time = Math.max(time, request.time);
+      return failed.has(request.id) ? [] : [{ request, records, time }];
+    });
+  });
+  for (const { request, records } of sent.sort((a, b) => a.time - b.time)) {
+    const json = JSON.stringify(requestBody(request, chainTo(records, request.parent)));
+    // JSON allows these control characters as they are, but a terminal would obey them.
+    yield `${hideKeys(json, env).replace(/[\x7f-\x9f]/g, unicodeEscape)}\n`;
+  }
 }

@@ -1,9 +1,9 @@
 // Decides what a failed attempt means: whether to try again, and what to tell the user.
+import { UserError } from "../base/errors.js";
 import type { OptionNames } from "../base/option-names.js";
 import { oneLine } from "../base/text.js";
 import type { Env } from "../files/places.js";
 import { proxyFor } from "../net/http.js";
-import { ModelError, type ModelFault } from "./errors.js";
 import type { Model } from "./types.js";
 
 export interface Failure {
@@ -156,4 +156,20 @@ export function askedWaitMs({ headers = {} }: Failure): number | undefined {
   const after = headers["retry-after"] ?? "";
   const readings = [Number(headers["retry-after-ms"]), Number(after) * 1000, Date.parse(after) - Date.now()];
   return readings.find((ms) => ms > 0);
+}
+
+/** The loop can repair the first three by changing the request. */
+export type ModelFault = "overflow" | "thinking" | "image" | "auth" | "other";
+
+/** A request that failed for good, after any retries. The message is written for the user. */
+export class ModelError extends UserError {
+  constructor(
+    message: string,
+    readonly fault: ModelFault,
+    readonly status?: number,
+    /** For an overflow: the window in tokens, when the endpoint named it. */
+    readonly contextWindow?: number,
+  ) {
+    super(message);
+  }
 }

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { displayPath, isInside } from "../files/paths.js";
 import { ALLOW, allowHint, allowsWholeTool, ask, type Finding, objection, type Standing } from "./findings.js";
 import { covers, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";

@@ -1,7 +1,7 @@
 // Each project gets package caches of its own, because the user's hold code that later runs unconfined.
 import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import type { Env } from "../files/places.js";
 import { searchPath } from "../shell/environment.js";
 

@@ -1,7 +1,7 @@
 // Landlock needs no namespaces, only three system calls. Node cannot make them; perl, which is nearly everywhere, can.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { isInside } from "../files/paths.js";
 import { isSolid, type Layout, type Rule } from "./layout.js";
 

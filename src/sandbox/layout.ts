@@ -1,6 +1,6 @@
 // Turns the policy's walls into one ordered list of rules, which each kind of sandbox enforces in its own way.
 import { existsSync, lstatSync, realpathSync, type Stats } from "node:fs";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { isInside } from "../files/paths.js";
 import type { Walls } from "../policy/types.js";
 

@@ -1,7 +1,7 @@
 // Where a path that would later run unconfined cannot be protected, the user hears when it changes.
 import { readdirSync, readlinkSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { smallText } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { ShellOptions } from "../shell/types.js";

@@ -1,7 +1,7 @@
 // What a child process inherits, and where helper programs may come from.
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { ShellOptions } from "./types.js";

@@ -1,8 +1,7 @@
 // The folders that commands get from minicoder, each made on first use.
 import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../base/attempt.js";
-import { ToolError } from "../base/errors.js";
+import { attempt, ToolError } from "../base/errors.js";
 import { realPath } from "../files/paths.js";
 import type { ShellOptions } from "./types.js";
 

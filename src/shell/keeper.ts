@@ -4,7 +4,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, constants, existsSync, openSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { withDeadline } from "../base/time.js";
 import { SYSTEM_PATH } from "./environment.js";
 

@@ -5,8 +5,7 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import type { Options } from "execa";
-import { attempt } from "../base/attempt.js";
-import { messageOf, ToolError } from "../base/errors.js";
+import { attempt, messageOf, ToolError } from "../base/errors.js";
 import { withDeadline } from "../base/time.js";
 import { statsOf } from "../sandbox/layout.js";
 import type { Confinement, Sandbox } from "../sandbox/sandbox.js";
@@ -71,7 +70,12 @@ export class Launcher {
       if (this.#closed) throw new Error("the agent is closing");
       const output = pipe?.fd ?? "pipe";
       subprocess = execa<Options>(file, words, {
-        ...{ cwd, env: confinement?.env ?? env, extendEnv: false, detached: true, buffer: false, reject: false },
+        cwd,
+        env: confinement?.env ?? env,
+        extendEnv: false,
+        detached: true,
+        buffer: false,
+        reject: false,
         stdio: [onData ? "ignore" : "pipe", output, output, "pipe"] as Options["stdio"],
       });
     } catch (error) {

@@ -1,11 +1,10 @@
 // Takes any amount of a command's output in flat memory: the start, the end, and a capped file of the whole.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
-import { attempt } from "../base/attempt.js";
-import { codeOf, messageOf } from "../base/errors.js";
+import { attempt, codeOf, messageOf } from "../base/errors.js";
 import { KeyMask } from "../base/secrets.js";
+import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
-import { plainText } from "./plain-text.js";
 import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;

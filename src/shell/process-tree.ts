@@ -4,7 +4,7 @@ import { type ChildProcess, execFile } from "node:child_process";
 import { closeSync, openSync, readdirSync, readSync } from "node:fs";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { attempt } from "../base/attempt.js";
+import { attempt } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { timerDelay } from "../base/time.js";
 import type { Env } from "../files/places.js";
@@ -92,7 +92,8 @@ export function supervise(
       // Again and again, because a process may fork between the search and the signal.
       while (outlived && sweeps < MAX_SWEEPS && signalTree("SIGKILL")) await sleep(++sweeps);
       const exitCode = code ?? (killedBy ? 128 + constants.signals[killedBy] : 127);
-      const [timedOut, interrupted] = [reason === "timedOut", reason === "interrupted"];
+      const timedOut = reason === "timedOut";
+      const interrupted = reason === "interrupted";
       resolve({ exitCode: reason ? undefined : exitCode, timedOut, interrupted, leftovers: sweeps > 0 });
     };
     child.once("exit", finish);

@@ -1,8 +1,7 @@
 // The ways to run something: a command, a background job, a program with exact output, a server.
 import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
-import { attempt } from "../base/attempt.js";
-import { ToolError } from "../base/errors.js";
+import { attempt, ToolError } from "../base/errors.js";
 import { sandboxHint } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
@@ -17,7 +16,6 @@ import type {
   ProcessOptions,
   RunOptions,
   SandboxStatus,
-  Shell,
   ShellOptions,
 } from "./types.js";
 
@@ -29,11 +27,8 @@ const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
 const MAX_ARGUMENT_BYTES = 100_000;
 const LEFTOVERS = "The processes that it left running were killed. To keep one running, use run_in_background.";
 
-export function createShell(options: ShellOptions): Shell {
-  return new ProcessShell(options);
-}
-
-class ProcessShell implements Shell {
+/** Starts every process of one agent. None outlives `close`, or the agent's own death. */
+export class Shell {
   readonly jobs: Job[] = [];
   readonly #folders: Folders;
   readonly #sandbox: Sandbox;
@@ -46,6 +41,7 @@ class ProcessShell implements Shell {
     this.#launcher = new Launcher(options, this.#folders, this.#sandbox);
   }
 
+  /** Runs a bash command for the model or the user. */
   async run(command: string, options: RunOptions): Promise<RunResult> {
     return (await this.#start(command, options, this.#capture(options))).result;
   }
@@ -63,7 +59,10 @@ class ProcessShell implements Shell {
     }
     const watching = setInterval(launched.changes, JOB_WATCH_MS).unref();
     const job: Job = {
-      ...{ id: `job${this.jobs.length + 1}`, command, logPath, startedAt: Date.now() },
+      id: `job${this.jobs.length + 1}`,
+      command,
+      logPath,
+      startedAt: Date.now(),
       ended: result.then((ending) => {
         clearInterval(watching);
         job.ending = ending;
@@ -75,6 +74,7 @@ class ProcessShell implements Shell {
     return job;
   }
 
+  /** Cuts and spills a text as a command's output is. */
   cap(text: string, maxCharacters: number): Excerpt {
     const capture = this.#capture({ maxCharacters });
     capture.write(Buffer.from(text));
@@ -112,6 +112,7 @@ class ProcessShell implements Shell {
     return { launched, result };
   }
 
+  /** Runs a program to its end and keeps its exact output: git, ripgrep, a hook as `["bash", "-c", text]`. */
   async exec(argv: string[], { input, maxBytes = DEFAULT_MAX_BYTES, ...options }: ExecOptions): Promise<ExecResult> {
     const launched = await this.#launcher.launch(argv, options);
     let overflowed = false;
@@ -127,7 +128,8 @@ class ProcessShell implements Shell {
       return chunks;
     };
     const { child } = launched;
-    const [stdout, stderr] = [collect(child.stdout), collect(child.stderr)];
+    const stdout = collect(child.stdout);
+    const stderr = collect(child.stderr);
     child.stdin.end(input);
     const { exitCode, timedOut, interrupted } = await launched.ended;
     launched.changes();
@@ -140,22 +142,27 @@ class ProcessShell implements Shell {
     return { stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
   }
 
+  /** Probes on first use. */
   sandbox(): Promise<SandboxStatus> {
     return this.#sandbox.status();
   }
 
+  /** Finds a helper program on PATH, never in a folder that commands can write to. */
   findProgram(name: string): string | undefined {
     return this.#sandbox.findProgram(name);
   }
 
+  /** Where a path that commands see (their /tmp) lies for the file tools. */
   hostPath(path: string): string {
     return this.#sandbox.hostPath(path);
   }
 
+  /** The session's temp folder. Commands can write to it, at this same path. */
   tempDir(): string {
     return this.#folders.temp;
   }
 
+  /** Adds variables to every later command, as a SessionStart hook may. */
   addEnv(variables: Record<string, string>): void {
     Object.assign(this.#addedEnv, variables);
   }

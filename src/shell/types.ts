@@ -2,7 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import type { Secrets } from "../base/secrets.js";
 import type { Env, Places } from "../files/places.js";
 import type { Policy } from "../policy/policy.js";
-import type { Ending, Excerpt, RunResult } from "./results.js";
+import type { Ending, RunResult } from "./results.js";
 
 export interface ShellOptions {
   places: Places;
@@ -74,28 +74,4 @@ export interface Job {
   /** Its output is the start and the end of the log. */
   ended: Promise<RunResult>;
   stop(): Promise<void>;
-}
-
-/** Starts every process of one agent. None outlives `close`, or the agent's own death. */
-export interface Shell {
-  /** Probes on first use. */
-  sandbox(): Promise<SandboxStatus>;
-  /** Runs a bash command for the model or the user. */
-  run(command: string, options: RunOptions): Promise<RunResult>;
-  /** Runs a program to its end and keeps its exact output: git, ripgrep, a hook as `["bash", "-c", text]`. */
-  exec(argv: string[], options: ExecOptions): Promise<ExecResult>;
-  spawn(argv: string[], options: ProcessOptions): Promise<Child>;
-  startJob(command: string, options: ProcessOptions): Promise<Job>;
-  readonly jobs: readonly Job[];
-  /** Cuts and spills a text as a command's output is. */
-  cap(text: string, maxCharacters: number): Excerpt;
-  /** Finds a helper program on PATH, never in a folder that commands can write to. */
-  findProgram(name: string): string | undefined;
-  /** Where a path that commands see (their /tmp) lies for the file tools. */
-  hostPath(path: string): string;
-  /** The session's temp folder. Commands can write to it, at this same path. */
-  tempDir(): string;
-  /** Adds variables to every later command, as a SessionStart hook may. */
-  addEnv(variables: Record<string, string>): void;
-  close(): Promise<void>;
 }

@@ -3,8 +3,7 @@ import type { ToolContext } from "../agent/context.js";
 import { defineTool, type Tool } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
-import { countLines } from "../base/measure.js";
-import { count, withCommas } from "../base/text.js";
+import { count, countLines, withCommas } from "../base/text.js";
 import { findAll, splice } from "../files/splice.js";
 import { type Change, changesFile, MAX_EDIT_BYTES, type OldFile } from "./change-file.js";
 import { filePathSchema, missingFile } from "./file-target.js";
@@ -44,7 +43,8 @@ function planEdit(input: EditInput, old: OldFile, context: ToolContext, workspac
   if (oldString === "") throw new ToolError(`old_string is empty, but ${old.name} is not. Give the text to replace.`);
 
   const literal = oldString.toWellFormed();
-  const [plainOld, plainNew] = [literal.replaceAll("\r\n", "\n"), added.replaceAll("\r\n", "\n")];
+  const plainOld = literal.replaceAll("\r\n", "\n");
+  const plainNew = added.replaceAll("\r\n", "\n");
   // An edit that is about the line endings themselves is taken to the letter.
   const isLiteral = plainOld === plainNew || (literal.includes("\r") && !old.plain.includes(plainOld));
   const [text, wanted] = isLiteral ? [old.text, literal] : [old.plain, plainOld];

@@ -1,5 +1,5 @@
 // Says why an Edit found no match, so that the model's next try does.
-import { countLines } from "../base/measure.js";
+import { countLines } from "../base/text.js";
 import { Pager } from "./pager.js";
 
 const MAX_SEARCH_CHARACTERS = 4_000_000;
@@ -41,7 +41,8 @@ export function explainMiss(wholeText: string, wanted: string, maxCharacters: nu
 
 function blurredMatch(text: string, wanted: string): { line: number; cause: string } | undefined {
   for (const [blur, cause] of BLURS) {
-    const [haystack, needle] = [blur(text), blur(wanted)];
+    const haystack = blur(text);
+    const needle = blur(wanted);
     const at = needle.trim() ? haystack.indexOf(needle) : -1;
     if (at !== -1) return { line: countLines(haystack.slice(0, at + 1)), cause };
   }

@@ -2,7 +2,8 @@ import * as z from "zod";
 import { defineTool, type Tool } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
-import type { Job, Shell } from "../shell/types.js";
+import type { Shell } from "../shell/shell.js";
+import type { Job } from "../shell/types.js";
 import { describeEnding } from "./bash.js";
 
 export function createTaskStopTool({ shell }: Workspace): Tool {

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { plainText } from "../../src/base/terminal-text.js";
 import { Capture } from "../../src/shell/output.js";
-import { plainText } from "../../src/shell/plain-text.js";
 import { KEY, tempDir } from "../support/world.js";
 
 const SEEDED = { seed: 1, numRuns: 200 };

@@ -98,7 +98,8 @@ export async function diff({ workspace: { places }, session }: Agent, args: stri
       const name = shownPath(places, change);
       const room = MAX_DIFF_CHARACTERS - patch.length;
       const hunks = room > 0 ? (await textDiff(places, change, room))?.diff : undefined;
-      const [from, to] = [change.before ? `a/${name}` : "/dev/null", change.after ? `b/${name}` : "/dev/null"];
+      const from = change.before ? `a/${name}` : "/dev/null";
+      const to = change.after ? `b/${name}` : "/dev/null";
       if (hunks) patch += `--- ${from}\n+++ ${to}\n${hunks}\n`;
       const isLarge = [change.before, change.after].some(
         (entry) => entry?.kind === "file" && entry.size > MAX_DIFFED_BYTES,

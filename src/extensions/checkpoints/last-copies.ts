@@ -2,7 +2,7 @@
 // would destroy the only copy.
 import { lstatSync } from "node:fs";
 import { resolve } from "node:path";
-import { attempt } from "../../base/attempt.js";
+import { attempt } from "../../base/errors.js";
 import type { Places } from "../../files/places.js";
 import { shownPath } from "./receipt.js";
 import { IN_REPOSITORY } from "./scan.js";

@@ -28,7 +28,8 @@ const MAX_COUNTING_MS = 1000;
 const MEMORY = "memory:";
 
 export function shownPath({ cwd, projectData }: Places, { path, before, after }: Difference): string {
-  const [memory, absolute] = [join(projectData, "memory"), resolve(cwd, path)];
+  const memory = join(projectData, "memory");
+  const absolute = resolve(cwd, path);
   const name = isInside(memory, absolute) ? MEMORY + relative(memory, absolute) : path;
   const shown = (after ?? before)?.kind === "folder" ? `${name}/` : name;
   return /\p{Cc}/u.test(shown) ? JSON.stringify(shown) : shown;

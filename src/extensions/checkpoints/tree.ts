@@ -66,7 +66,8 @@ export function* differences(places: Places, pair: Difference): Generator<Differ
   if (before?.content === after?.content) return;
   // What a skipped folder holds is unknown, so nothing in it may count as added or deleted.
   if ([before, after].some((entry) => entry?.kind === "folder" && entry.skipped)) return;
-  const [older, newer] = [listingOf(places, before), listingOf(places, after)];
+  const older = listingOf(places, before);
+  const newer = listingOf(places, after);
   for (const name of new Set([...older.keys(), ...newer.keys()])) {
     yield* differences(places, { path: childPath(path, name), before: older.get(name), after: newer.get(name) });
   }

@@ -102,7 +102,8 @@ export function changesIn(places: Places, records: readonly LogRecord[]): Change
 
 function between(places: Places, start: Mark & { id: number }, end: Mark): Iterable<Change> {
   const found = new Map<string, Change>();
-  const [older, newer] = [new Map(start.snapshot), new Map(end.snapshot)];
+  const older = new Map(start.snapshot);
+  const newer = new Map(end.snapshot);
   for (const [path, by] of start.watching) {
     if (!older.has(path) || !newer.has(path)) continue;
     const pair = { path, before: older.get(path) ?? undefined, after: newer.get(path) ?? undefined };

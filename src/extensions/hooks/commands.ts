@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt } from "../../base/attempt.js";
+import { attempt } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { commandOf, findEvent, type Handler, type HookSource, handlersOf } from "../../config/hooks.js";
 import type { JsonObject } from "../../model/types.js";
@@ -95,7 +95,10 @@ function toHook(handler: Handler, { sandboxed, pluginRoot }: HookSource, { shell
   }
 
   return {
-    ...{ event, matcher, sandboxed, timeoutSeconds: timeout },
+    event,
+    matcher,
+    sandboxed,
+    timeoutSeconds: timeout,
     label: commandOf(handler),
     rule: handler.if,
     blocksOnFailure: handler.onFailure === "block",

@@ -3,8 +3,7 @@
 import { statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt } from "../../base/attempt.js";
-import { messageOf } from "../../base/errors.js";
+import { attempt, messageOf } from "../../base/errors.js";
 import { cutMiddle, withCommas } from "../../base/text.js";
 import { MIB, readText } from "../../files/files.js";
 import { absolutePath, displayPath, realPath } from "../../files/paths.js";

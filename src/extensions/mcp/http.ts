@@ -29,7 +29,8 @@ export async function httpTransport(
   }
 
   const transport = new sdk.StreamableHTTPClientTransport(url, options);
-  const [send, close] = [transport.send.bind(transport), transport.close.bind(transport)];
+  const send = transport.send.bind(transport);
+  const close = transport.close.bind(transport);
   // Left alone, a call whose stream breaks waits for its timeout. The client drops an answer that comes second.
   transport.send = (message, sending) =>
     send(message, {

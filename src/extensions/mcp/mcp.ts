@@ -10,8 +10,7 @@ import { withDeadline } from "../../base/time.js";
 import type { McpServer } from "../../config/mcp.js";
 import { isInOpening } from "../../session/session.js";
 import { Connection } from "./connection.js";
-import { adaptResult } from "./result.js";
-import { type ListedTool, toolName } from "./tools.js";
+import { adaptResult, type ListedTool, toolName } from "./tools.js";
 
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;

@@ -9,7 +9,7 @@ import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
 import { parseMode } from "../../policy/modes.js";
 import type { Inbox, UserPrompt } from "../print/inbox.js";
-import { initializeResponse } from "../print/inventory.js";
+import { initializeResponse } from "../print/messages.js";
 import { writeJson } from "../print/output.js";
 import type { PrintOptions, Setup } from "../print/print.js";
 import { askHost, hostExtensions } from "./callbacks.js";

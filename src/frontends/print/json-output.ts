@@ -6,8 +6,7 @@ import type { AgentEvent } from "../../agent/events.js";
 import { unlessAborted } from "../../base/time.js";
 import type { JsonObject } from "../../model/types.js";
 import type { UserPrompt } from "./inbox.js";
-import { initMessage } from "./inventory.js";
-import { apiErrorMessage, eventMessage, type Progress, resultMessage } from "./messages.js";
+import { apiErrorMessage, eventMessage, initMessage, type Progress, resultMessage } from "./messages.js";
 import { type Outcome, type Output, writeJson } from "./output.js";
 import type { PrintOptions } from "./print.js";
 

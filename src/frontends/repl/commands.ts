@@ -1,6 +1,6 @@
 // Slash commands at the prompt: those that belong to the terminal, and how any command's output looks.
 
-import { existsSync } from "node:fs";
+import { closeSync, existsSync, readSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import type { Agent } from "../../agent/agent.js";
 import type { SlashLine } from "../../agent/commands.js";
@@ -9,12 +9,13 @@ import type { TurnResult } from "../../agent/events.js";
 import type { Command, CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { likelyMeant } from "../../base/spelling.js";
-import { inert } from "../../base/terminal-text.js";
+import { inert, plainText } from "../../base/terminal-text.js";
 import { oneLine } from "../../base/text.js";
-import { visible } from "./editor/style.js";
+import { MIB, openFile } from "../../files/files.js";
+import type { Shell } from "../../shell/shell.js";
+import { style, visible } from "./editor/style.js";
 import type { Terminal } from "./editor/terminal.js";
-import { helpText } from "./help.js";
-import { showOutput } from "./out.js";
+import { NARROW, padded, wrap } from "./editor/width.js";
 import { diffRows } from "./render/diff.js";
 import { tableRows } from "./render/table.js";
 import { SessionCommands } from "./session-commands.js";
@@ -116,5 +117,62 @@ export class Commands {
     const names = this.all.map(({ name }) => name);
     const meant = likelyMeant(word, names, { prefixes: true });
     return `no command /${word}. ${meant ? `Did you mean /${meant}?` : "/help lists them."}`;
+  }
+}
+
+type Entry = [name: string, meaning: string];
+
+const NAME_COLUMN = 22;
+const PREFIXES: Entry[] = [
+  ["@path", "attach a file or an image to the request"],
+  ["!command", "run it as yourself; !! keeps it from the model"],
+];
+const KEYS: Entry[] = [
+  ["Enter", "send; during a turn, at its next step"],
+  ["Ctrl-J, \\ Enter", "start a new line"],
+  ["Esc, Ctrl-C", "stop the turn"],
+  ["Tab", "complete a command, path or session"],
+  ["Up, Ctrl-R", "recall or search what you sent before"],
+  ["Ctrl-G", "edit the draft in $EDITOR"],
+  ["Ctrl-O", "show the last tool output"],
+];
+
+export function helpText(commands: Omit<Command, "run">[], { width, rich }: Terminal): string {
+  const named = commands.map(({ name, argumentHint = "", description }): Entry => {
+    return [visible(oneLine(`/${name} ${argumentHint}`, 80)), visible(oneLine(description, 120))];
+  });
+  const rows = ([name, meaning]: Entry): string[] => {
+    const column = width < NARROW ? 4 : NAME_COLUMN;
+    const line = `  ${padded(`${style.cyan(name)}  `, column)}${meaning}`;
+    return wrap(line, width, " ".repeat(column + 2));
+  };
+  return [named, rich ? [...PREFIXES, ...KEYS] : PREFIXES].map((part) => part.flatMap(rows).join("\n")).join("\n\n");
+}
+
+const MAX_SHOWN_BYTES = 4 * MIB;
+
+export function showOutput(number: string, view: View, shell: Shell): void {
+  const { calls } = view;
+  const call = number ? calls[Number(number) - 1] : calls.at(-1);
+  if (calls.length === 0) throw new UserError("No tool has run in this session yet.");
+  if (!call) throw new UserError(`Give a number from 1 to ${calls.length}, or none for the last call.`);
+  const { diff, command } = call.details ?? {};
+  view.print(style.dim(visible(`  ${call.name.toLowerCase()} ${call.label}`)));
+  const spill = command?.spillPath && shell.hostPath(command.spillPath);
+  const whole = spill ? readSpill(spill) : undefined;
+  view.print(diff ? diffRows(diff).join("\n") : inert(whole ?? call.text).trimEnd());
+  if (spill && whole === undefined) view.remark("the file with the whole output is gone; this is what the model got");
+}
+
+function readSpill(path: string): string | undefined {
+  const file = openFile(path);
+  if (!file) return undefined;
+  try {
+    const bytes = Buffer.alloc(Math.min(file.size, MAX_SHOWN_BYTES));
+    readSync(file.descriptor, bytes, 0, bytes.length, file.size - bytes.length);
+    const rest = file.size > bytes.length ? `\n[these are the last 4 MiB of ${path}]` : "";
+    return plainText(bytes.toString()) + rest;
+  } finally {
+    closeSync(file.descriptor);
   }
 }

@@ -12,7 +12,8 @@ const MAX_CHARACTERS = 10_000;
 export async function runOwnCommand(line: string, agent: Agent, view: View, signal: AbortSignal): Promise<void> {
   const command = line.replace(/^!!?\s*/, "");
   if (!command) throw new UserError("Put a command after the mark, as in: !git status");
-  const [id, name] = [`own-${view.calls.length}`, "run"];
+  const id = `own-${view.calls.length}`;
+  const name = "run";
   view.onEvent({ type: "tool_started", call: { id, name, input: {} }, label: command });
   const { output, exitCode, timedOut, durationMs, spillPath, remarks } = await agent.workspace.shell.run(command, {
     sandboxed: false,

@@ -1,8 +1,7 @@
 // Approvals and other questions. None has a default, and the terminal keeps earlier typing away from them.
 
 import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
-import { countLines } from "../../base/measure.js";
-import { count, oneLine } from "../../base/text.js";
+import { count, countLines, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { style, visible } from "./editor/style.js";
 import type { Terminal } from "./editor/terminal.js";

@@ -1,11 +1,10 @@
 // Shows the agent's events: finished lines for the scrollback, and rows for the live area.
 
 import type { AgentEvent } from "../../agent/events.js";
-import { createInertFilter, inert } from "../../base/terminal-text.js";
+import { createInertFilter, inert, plainText } from "../../base/terminal-text.js";
 import { count, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { statusOfCall } from "../../session/chain.js";
-import { plainText } from "../../shell/plain-text.js";
 import { userRows } from "./editor/draft.js";
 import { shortened } from "./editor/message.js";
 import { style } from "./editor/style.js";

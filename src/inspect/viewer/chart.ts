@@ -85,7 +85,8 @@ function plot(
   svg.ariaLabel = `The ${name} of each request, up to ${label(top)}`;
   for (const [className, amountOf] of series) {
     const boxes = steps.map((step, index) => {
-      const [floor, height] = [floors[index] ?? 0, amountOf(step) / (top || 1)];
+      const floor = floors[index] ?? 0;
+      const height = amountOf(step) / (top || 1);
       floors[index] = floor + height;
       return `M${index + gap} ${1 - floor}v${-height}h${1 - 2 * gap}v${height}z`;
     });

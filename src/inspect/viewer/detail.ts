@@ -79,7 +79,8 @@ function renderMiss(cause: string, change: Change | undefined): HTMLElement {
   const { before, after } = change;
   const offset = wordStart(before.json, change.offset);
   const excerpt = (tag: string, json: string): HTMLElement => {
-    const [start, end] = [Math.max(0, offset - EXCERPT_CHARACTERS / 4), offset + EXCERPT_CHARACTERS];
+    const start = Math.max(0, offset - EXCERPT_CHARACTERS / 4);
+    const end = offset + EXCERPT_CHARACTERS;
     const differing = el(tag, json.slice(offset, end));
     return el("dd", el("pre", start > 0 && "…", json.slice(start, offset), differing, end < json.length && "…"));
   };

@@ -33,7 +33,8 @@ export function createList(
       if (!current) return;
       current.ariaCurrent = "true";
       // Not scrollIntoView, which would move the whole page too.
-      const [top, room] = [current.offsetTop, element.clientHeight - current.offsetHeight];
+      const top = current.offsetTop;
+      const room = element.clientHeight - current.offsetHeight;
       if (top < element.scrollTop || top > element.scrollTop + room) element.scrollTop = top - room / 2;
     },
   };

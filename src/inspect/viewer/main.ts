@@ -70,7 +70,8 @@ function openLog(log: number): View {
   const records = logs[log] ?? [];
   const steps = stepsOf(records);
   const origins = originsOf(records, subagents);
-  const [chart, list] = [createChart(steps, select), createList(steps, select)];
+  const chart = createChart(steps, select);
+  const list = createList(steps, select);
   list.element.classList.toggle("delegated", log > 0);
   const detail = el("article.card");
   const keys = el(

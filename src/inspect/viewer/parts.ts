@@ -1,6 +1,6 @@
 // A request as a flat list, in the order in which the cache reads it.
 
-import { commonPrefixLength } from "../../base/measure.js";
+import { commonPrefixLength } from "../../base/text.js";
 import type { Block, Prompt, ToolSchema } from "../../model/types.js";
 
 export type Part = {
@@ -36,7 +36,8 @@ export function partsOf({ tools = [], system = [], messages }: Prompt): Part[] {
 /** Undefined when `current` only adds to `previous`. */
 export function firstChange(previous: Part[], current: Part[]): Change | undefined {
   const index = previous.findIndex(({ json, path }, at) => json !== current[at]?.json || path !== current[at].path);
-  const [before, after] = [previous[index], current[index]];
+  const before = previous[index];
+  const after = current[index];
   return before && { index, before, after, offset: commonPrefixLength(before.json, after?.json ?? "") };
 }
 

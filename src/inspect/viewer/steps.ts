@@ -46,14 +46,16 @@ export function stepsOf(records: LogRecord[]): Step[] {
     prompt = undefined;
     if (record.own) continue;
     step.previous = previous;
-    const [before, now] = [previous?.request.params.model, record.params.model];
+    const before = previous?.request.params.model;
+    const now = record.params.model;
     // Each model has a cache of its own, so this cause outweighs any other.
     if (before && before !== now) step.miss = `the model changed from ${before} to ${now}`;
     // Only a recorded upset can change the prefix, so the other requests need no comparing.
     if (previous && upsets.size > 0 && firstChange(partsOf(previous.body()), partsOf(body()))) {
       step.miss ??= [...upsets].join(", and ");
     }
-    [previous, upsets] = [step, new Set()];
+    previous = step;
+    upsets = new Set();
   }
   for (const step of steps.values()) step.miss ??= otherMiss(step);
   return [...steps.values()];
@@ -61,7 +63,8 @@ export function stepsOf(records: LogRecord[]): Step[] {
 
 function otherMiss({ request, reply, previous }: Step): string | undefined {
   if (!previous) return undefined;
-  const [before, now] = [previous.request.params, request.params];
+  const before = previous.request.params;
+  const now = request.params;
   const earlier = previous.reply?.usage;
   if (!reply || !earlier || promptTokens(reply.usage) === 0) return undefined;
   // Endpoints cache in blocks of their own size, so a small shortfall is no miss.

@@ -56,7 +56,8 @@ export class Draft {
     const target = this.target(MOVES[key] ?? DELETES[key]);
     if (key in MOVES) this.cursor = target;
     else if (key in DELETES && target !== this.cursor) {
-      const [start, end] = [Math.min(target, this.cursor), Math.max(target, this.cursor)];
+      const start = Math.min(target, this.cursor);
+      const end = Math.max(target, this.cursor);
       if (DELETES[key] !== "left" && DELETES[key] !== "right") this.killed = this.text.slice(start, end);
       this.replace(start, end, "");
     } else if (key === "ctrl-y") this.insert(this.killed);
@@ -82,7 +83,8 @@ export class Draft {
     let index = 0;
     const breakRow = (): void => {
       frame.rows.push(row);
-      [row, column] = [margin, margin.length];
+      row = margin;
+      column = margin.length;
     };
     for (const word of [...this.text.split(/(?<=\s)/), ""]) {
       const wordWidth = widthOf(word.trimEnd());

@@ -3,9 +3,8 @@ import { messageOf } from "../../../base/errors.js";
 import { userRows } from "./draft.js";
 import { Editor } from "./editor.js";
 import { Keyboard } from "./keyboard.js";
-import { liveFrame } from "./live-area.js";
 import { fullText, type Message, shortened } from "./message.js";
-import { EMPTY_FRAME, Screen } from "./screen.js";
+import { EMPTY_FRAME, liveFrame, Screen } from "./screen.js";
 import { style, visible } from "./style.js";
 import { PROMPT, Terminal } from "./terminal.js";
 

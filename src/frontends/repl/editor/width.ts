@@ -60,7 +60,8 @@ export function clip(text: string, width: number): string {
 export function wrap(line: string, width: number, hang = /^ */.exec(line)?.[0] ?? ""): string[] {
   if (line.length <= width / 2) return [line];
   const rows: string[] = [];
-  let [row, used] = ["", 0];
+  let row = "";
+  let used = 0;
   for (const word of line.split(BREAK)) {
     const cells = widthOf(word);
     const foldsAnyway = cells > width && used < width / 2;

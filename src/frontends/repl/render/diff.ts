@@ -1,4 +1,4 @@
-import { commonPrefixLength, commonSuffixLength } from "../../../base/measure.js";
+import { commonPrefixLength, commonSuffixLength } from "../../../base/text.js";
 import { style, visible } from "../editor/style.js";
 
 export function diffLine(line: string): string {
@@ -23,7 +23,8 @@ function marked(line: string, other: string): string {
   if (/[^\t -~]/.test(line)) return line;
   const shared = commonPrefixLength(line.slice(1), other.slice(1));
   const end = line.length - commonSuffixLength(line.slice(1), other.slice(1), shared);
-  const [before, changed] = [line.slice(0, shared + 1), line.slice(shared + 1, end)];
+  const before = line.slice(0, shared + 1);
+  const changed = line.slice(shared + 1, end);
   if (changed.length > line.trim().length * 0.7) return line;
   return before + (changed.trim() ? style.bold(changed) : style.inverse(changed)) + line.slice(end);
 }

@@ -28,7 +28,8 @@ export function highlighter(language: string): (line: string) => string {
 
   return (line) => {
     if (line.length > MAX_LINE_CHARACTERS) return line;
-    let [shown, rest] = ["", line];
+    let shown = "";
+    let rest = line;
     const take = (length: number, paint: (text: string) => string = String): void => {
       shown += paint(rest.slice(0, length));
       rest = rest.slice(length);
