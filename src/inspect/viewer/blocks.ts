@@ -5,6 +5,7 @@ import type { Block, JsonObject } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
 import { type Child, el, fold, formatBytes } from "./dom.js";
 import { mainArgument } from "./list.js";
+import { byteLength, type Part } from "./parts.js";
 
 /** What the log knows about blocks that a request does not say. */
 export interface Origins {

@@ -6,6 +6,7 @@ import { promptTokens } from "../../session/spend.js";
 import { injectedKind, type Origins, renderPart } from "./blocks.js";
 import { TOKEN_KINDS } from "./chart.js";
 import { button, type Child, el, fold, formatBytes, formatDuration, formatPrice } from "./dom.js";
+import { byteLength, type Change, firstChange, type Part, partsOf, sizeOf } from "./parts.js";
 import type { Step } from "./steps.js";
 
 const LAYERS = { tools: "Tools", system: "System prompt", context: "Injected context", messages: "Messages" };

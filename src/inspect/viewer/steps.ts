@@ -1,10 +1,12 @@
 // The requests of one log, each with its reply and, where the cache missed, the cause.
+
 import type { RequestBody } from "../../model/types.js";
 import { chainTo, isPrompt, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { requestBody } from "../../session/request.js";
 import { promptTokens } from "../../session/spend.js";
 import { formatDuration } from "./dom.js";
+import { firstChange, partsOf } from "./parts.js";
 
 const CACHE_LIFE_MS = 5 * 60_000;
 
