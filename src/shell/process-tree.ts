@@ -6,7 +6,7 @@ import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
-import { timerDelay } from "../base/time.js";
+import { monotonicMs, startTimer } from "../base/time.js";
 import type { Env } from "../files/places.js";
 import type { Ending } from "./results.js";
 
@@ -49,18 +49,18 @@ export function supervise(
   child: ChildProcess,
   { mark, timeoutMs, signal }: { mark?: string; timeoutMs?: number; signal?: AbortSignal },
 ): Supervised {
-  const startedAt = Date.now();
+  const startedAt = monotonicMs();
   const { pid } = child;
   let reason: "timedOut" | "interrupted" | undefined;
   let exited = false;
-  let timer = timeoutMs ? setTimeout(() => end("timedOut"), timerDelay(timeoutMs)) : undefined;
+  let timer = timeoutMs ? startTimer(timeoutMs, () => end("timedOut")) : undefined;
 
   /** Whether there was anything to signal. */
   function signalTree(name: NodeJS.Signals | 0): boolean {
     if (pid === undefined) return false;
     const send = (id: number): boolean => attempt(() => process.kill(id, name)) ?? false;
     if (process.platform !== "linux") return send(-pid);
-    const found = members(pid, mark, Date.now() - startedAt < BRIEF_MS);
+    const found = members(pid, mark, monotonicMs() - startedAt < BRIEF_MS);
     if (name === "SIGKILL") send(-pid);
     // SIGTERM to bubblewrap itself would kill the command before its traps have run.
     return found
@@ -72,9 +72,9 @@ export function supervise(
   function end(why: typeof reason): void {
     if (reason || exited) return;
     reason = why;
-    clearTimeout(timer);
+    timer?.cancel();
     signalTree("SIGTERM");
-    timer = setTimeout(() => signalTree("SIGKILL"), GRACE_MS);
+    timer = startTimer(GRACE_MS, () => signalTree("SIGKILL"));
   }
 
   const interrupt = (): void => end("interrupted");
@@ -84,7 +84,7 @@ export function supervise(
   const ended: Supervised["ended"] = new Promise((resolve) => {
     const finish = async (code: number | null, killedBy: NodeJS.Signals | null): Promise<void> => {
       exited = true;
-      clearTimeout(timer);
+      timer?.cancel();
       signal?.removeEventListener("abort", interrupt);
       const outlived = mark !== undefined && signalTree(0);
       if (outlived) await sleep(STRAGGLER_MS);
@@ -110,9 +110,15 @@ export function supervise(
 /** Runs a short trial, and says what went wrong with it. */
 export function faultOf([file = "", ...args]: string[], env: Env): Promise<string | undefined> {
   return new Promise((resolve) => {
-    execFile(file, args, { cwd: "/", env, timeout: PROBE_TIMEOUT_MS, killSignal: "SIGKILL" }, (error, _, stderr) => {
-      const silence = error?.killed ? "it hangs" : `status ${error?.code ?? error?.signal}`;
+    const trial = execFile(file, args, { cwd: "/", env }, (error, _, stderr) => {
+      timer.cancel();
+      const silence = trial.killed ? "it hangs" : `status ${error?.code ?? error?.signal}`;
       resolve(error ? oneLine(stderr, 200) || silence : undefined);
+    });
+    const timer = startTimer(PROBE_TIMEOUT_MS, () => {
+      trial.kill("SIGKILL");
+      trial.stdout?.destroy();
+      trial.stderr?.destroy();
     });
   });
 }

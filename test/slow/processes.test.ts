@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { expect } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
 import { bash } from "../support/fake-api.js";
 import { processesWith, runCommands, SANDBOXES, testUnder, uniqueSeconds, useTier } from "../support/sandbox.js";
 import { createWorld, testWith, until } from "../support/world.js";
@@ -58,3 +59,16 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
     });
   }
 }
+
+test("a command that finished while minicoder was suspended past its limit gives its real result", async () => {
+  const command = "touch started; until [ -e go ]; do sleep 0.02; done; echo finished; exit 3";
+  const world = await createWorld({ replies: [bash(command, { timeout: 3000 })] });
+  const { child, done } = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
+  await until(() => world.exists("started"));
+  child.kill("SIGSTOP");
+  world.write({ go: "" });
+  await sleep(3500);
+  child.kill("SIGCONT");
+  await done;
+  expect(world.api.results()[0].text).toBe("(exit code 3)\nfinished");
+});
