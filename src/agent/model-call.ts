@@ -3,9 +3,10 @@
 import { messageOf } from "../base/errors.js";
 import { monotonicMs } from "../base/time.js";
 import { requestReply } from "../model/client.js";
-import { costOf, requestParams } from "../model/models.js";
+import { costOf } from "../model/models.js";
 import { VOID_STOPS } from "../model/reply.js";
 import type { ModelEvent, Prompt, Reply } from "../model/types.js";
+import { requestParams } from "../model/wire/params.js";
 import type { LogRecord } from "../session/records.js";
 import { requestBody } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";

@@ -1,7 +1,7 @@
 // What minicoder knows about models, and how a name, the settings and the environment pick one.
 import { UserError } from "../base/errors.js";
 import type { Env } from "../files/places.js";
-import type { Effort, Model, NamedModel, Prices, RequestParams, Usage } from "./types.js";
+import type { Effort, Model, NamedModel, Prices, Usage } from "./types.js";
 
 const OFFICIAL_URL = "https://api.anthropic.com";
 const DEFAULT_MODEL = "claude-sonnet-5-6";
@@ -12,7 +12,6 @@ const ALIASES = new Map([
 ]);
 const ASSUMED_WINDOW = 128_000;
 const MAX_TOKENS = { known: 64_000, unknown: 16_000 };
-const MIN_THINKING_BUDGET = 1024;
 
 interface Facts {
   /** Input, output and cache read, in USD per million tokens. A cache write costs 1.25 times the input. */
@@ -87,7 +86,7 @@ export function isOtherVendors({ official, id }: Model): boolean {
   return !official && !id.startsWith("claude-");
 }
 
-function factsOf(id: string): Facts | undefined {
+export function factsOf(id: string): Facts | undefined {
   return KNOWN.get(id.replace(/-\d{8}$/, ""));
 }
 
@@ -141,29 +140,6 @@ export function requireKey({ key, keySource, official, name }: Model): void {
       "  a scripted demo  npm run demo   (in a clone of minicoder)",
     ].join("\n"),
   );
-}
-
-/** Only what the model and its endpoint accept. Anything but a known model at Anthropic's API thinks only if asked. */
-export function requestParams(
-  model: Model,
-  asked: { effort?: Effort; thinking?: boolean; requireCall?: boolean } = {},
-): RequestParams {
-  const facts = factsOf(model.id);
-  const params: RequestParams = { model: model.id, max_tokens: model.maxTokens, stream: true };
-  // The API refuses thinking beside a required call.
-  if (asked.requireCall) params.tool_choice = { type: "any" };
-  else if (asked.thinking ?? (model.official && facts && !facts.old)) {
-    const budget = Math.floor(model.maxTokens / 2);
-    // Without "summarized" the newest models say nothing between their calls.
-    if (facts && !facts.old) params.thinking = { type: "adaptive", display: "summarized" };
-    else if (!facts && model.id.startsWith("claude-")) params.thinking = { type: "adaptive" };
-    else if (budget >= MIN_THINKING_BUDGET) params.thinking = { type: "enabled", budget_tokens: budget };
-  }
-  const effort = [asked.effort, asked.effort && "high"].find(
-    (level) => facts?.efforts?.includes(level as Effort) ?? true,
-  );
-  if (effort) params.output_config = { effort };
-  return params;
 }
 
 /** The cost of one request in USD, or undefined when the price is unknown. */

@@ -1,5 +1,6 @@
 import { requestReply } from "../../src/model/client.js";
-import { requestParams, resolveModel } from "../../src/model/models.js";
+import { resolveModel } from "../../src/model/models.js";
+import { requestParams } from "../../src/model/wire/params.js";
 import { startFakeApi } from "../support/fake-api.js";
 
 export const user = (text) => ({ role: "user", content: [{ type: "text", text }] });

@@ -1,0 +1,28 @@
+// The parameters of a request: all of its body but the prompt.
+import { factsOf } from "../models.js";
+import type { Effort, Model, RequestParams } from "../types.js";
+
+const MIN_THINKING_BUDGET = 1024;
+
+/** Only what the model and its endpoint accept. Anything but a known model at Anthropic's API thinks only if asked. */
+export function requestParams(
+  model: Model,
+  asked: { effort?: Effort; thinking?: boolean; requireCall?: boolean } = {},
+): RequestParams {
+  const facts = factsOf(model.id);
+  const params: RequestParams = { model: model.id, max_tokens: model.maxTokens, stream: true };
+  // The API refuses thinking beside a required call.
+  if (asked.requireCall) params.tool_choice = { type: "any" };
+  else if (asked.thinking ?? (model.official && facts && !facts.old)) {
+    const budget = Math.floor(model.maxTokens / 2);
+    // Without "summarized" the newest models say nothing between their calls.
+    if (facts && !facts.old) params.thinking = { type: "adaptive", display: "summarized" };
+    else if (!facts && model.id.startsWith("claude-")) params.thinking = { type: "adaptive" };
+    else if (budget >= MIN_THINKING_BUDGET) params.thinking = { type: "enabled", budget_tokens: budget };
+  }
+  const effort = [asked.effort, asked.effort && "high"].find(
+    (level) => facts?.efforts?.includes(level as Effort) ?? true,
+  );
+  if (effort) params.output_config = { effort };
+  return params;
+}
