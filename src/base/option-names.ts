@@ -10,6 +10,7 @@ export const FLAG_NAMES = {
   maxTurns: "--max-turns",
   model: "--model or /model",
   permissionMode: "--permission-mode",
+  provider: "--provider",
   sandbox: "--no-sandbox",
   trust: "--trust",
 };

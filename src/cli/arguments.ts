@@ -114,6 +114,8 @@ function runOptions(dir: string | undefined, flags: Flags): RunOptions {
   return {
     cwd: dir ?? ".",
     model: flags.model,
+    provider: flags.provider,
+    api: flags.api,
     baseUrl: flags.baseUrl,
     effort: flags.effort,
     thinking: flags.thinking === undefined ? undefined : flags.thinking !== "disabled",

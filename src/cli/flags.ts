@@ -1,7 +1,7 @@
 // The flags. Where Claude Code has one, it has the same name here, so that its callers work unchanged.
 import { Command, InvalidArgumentError, Option } from "commander";
 import { VERSION } from "../base/version.js";
-import type { Effort } from "../model/types.js";
+import { APIS, type Api, type Effort } from "../model/types.js";
 import { PERMISSION_MODES } from "../policy/types.js";
 
 export interface Flags {
@@ -16,6 +16,8 @@ export interface Flags {
   permissionPrompts?: "host" | "none";
   awaitInitialize?: boolean;
   model?: string;
+  provider?: string;
+  api?: Api;
   baseUrl?: string;
   effort?: Effort;
   thinking?: string;
@@ -82,7 +84,9 @@ export function defineProgram(): Command {
   program
     .optionsGroup("Model:")
     .option("--model <name>", "an id, opus, sonnet, haiku, or a name from your settings")
-    .option("--base-url <url>", "a compatible endpoint, without /v1")
+    .option("--provider <name>", "openai, gemini, openrouter, ollama or another preset")
+    .addOption(choice("--api <format>", "the wire format", APIS))
+    .option("--base-url <url>", "another endpoint; with /v1 only for chat and responses")
     .addOption(choice("--effort <level>", "how hard the model works", ["low", "medium", "high", "xhigh", "max"]))
     .addOption(
       choice("--thinking <mode>", "ask for thinking, or leave it to the endpoint", ["adaptive", "enabled", "disabled"]),

@@ -47,8 +47,9 @@ export async function resolveConfig(
 
   function chooseModel(asked?: string, sessionModel?: string): Model {
     const name = asked || options.model || env.ANTHROPIC_MODEL || sessionModel || settings.model;
-    const { apiKey, baseUrl, contextWindow } = options;
-    return resolveModel({ name, named: settings.models, env, apiKey, baseUrl, contextWindow });
+    const model = resolveModel({ ...options, name, named: settings.models, env, apiKeyHelper: settings.apiKeyHelper });
+    secrets.add(model.key);
+    return model;
   }
 
   const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));

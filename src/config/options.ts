@@ -1,11 +1,11 @@
 import type { OptionNames } from "../base/option-names.js";
 import type { Env } from "../files/places.js";
-import type { Effort, JsonObject } from "../model/types.js";
+import type { Effort, JsonObject, Route } from "../model/types.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 
 /** What flags, the library's options and an SDK's `initialize` request all come down to. */
-export interface RunOptions extends SessionChoice {
+export interface RunOptions extends SessionChoice, Route {
   cwd: string;
   /** In place of the repository's root. It holds `cwd`. */
   projectRoot?: string;
@@ -16,7 +16,6 @@ export interface RunOptions extends SessionChoice {
 
   model?: string;
   apiKey?: string;
-  baseUrl?: string;
   effort?: Effort;
   /** Asks for thinking at an endpoint that would not get it unasked. */
   thinking?: boolean;

@@ -1,5 +1,6 @@
 // The shape of a settings file. docs/reference.md is generated from it.
 import * as z from "zod";
+import { APIS } from "../model/types.js";
 import { findMode } from "../policy/modes.js";
 import { isRule, splitRules } from "../policy/rules.js";
 import { PERMISSION_MODES } from "../policy/types.js";
@@ -32,8 +33,13 @@ const rules = z.looseObject({
 
 const namedModel = z.strictObject({
   model: text.optional().describe("The id to send; default: the entry's name"),
+  provider: text.optional().describe("A preset of address, format and key variable, as with --provider"),
+  api: z.enum(APIS).optional().describe("Its wire format"),
   baseUrl: text.optional().describe("Its endpoint"),
   apiKeyEnv: text.optional().describe("The variable that holds its key"),
+  apiKeyHelper: text.optional().describe("A command that prints its key"),
+  headers: z.record(z.string(), z.string()).optional().describe("Headers to send with every request"),
+  extraBody: z.record(z.string(), z.unknown()).optional().describe("Fields to add to the body of every request"),
   contextWindow: tokens.optional().describe("Its context window, in tokens"),
   maxTokens: tokens.optional().describe("The longest reply, in tokens"),
   prices: z
@@ -62,6 +68,7 @@ export const settingsSchema = z.looseObject({
   model: text.optional().describe("The model: an id, an alias or a name from `models`"),
   effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional().describe("How hard the model thinks"),
   models: z.record(z.string(), namedModel).optional().describe("Models by name. Ignored in a project's settings"),
+  apiKeyHelper: text.optional().describe("A command that prints Anthropic's key. Ignored in a project's settings"),
   permissions: permissionsSchema.optional().describe("The mode and the rules"),
   sandbox: sandboxSchema.optional().describe("What commands can reach"),
   tools: texts

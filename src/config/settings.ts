@@ -83,6 +83,7 @@ export interface Settings {
   model?: string;
   effort?: Effort;
   models: Record<string, NamedModel>;
+  apiKeyHelper?: string;
   defaultMode?: PermissionMode;
   allow: RuleSource[];
   ask: RuleSource[];
@@ -127,6 +128,11 @@ export async function mergeSources(settings: Settings, sources: SettingsSource[]
     if (!isProjects) Object.assign(settings.models, file.models);
     else if (file.models)
       loading.warn(`${source.name}: ignored models. A project cannot set an endpoint; move them to your own settings.`);
+    if (!isProjects) settings.apiKeyHelper = file.apiKeyHelper ?? settings.apiKeyHelper;
+    else if (file.apiKeyHelper)
+      loading.warn(
+        `${source.name}: ignored apiKeyHelper. A project cannot supply a key; move it to your own settings.`,
+      );
 
     const changes = [
       ...generalChanges(settings, file),
@@ -156,7 +162,10 @@ function add<T>(list: T[], items: T[], risk?: (item: T) => string): SettingChang
 }
 
 function generalChanges(settings: Settings, file: SettingsFile): SettingChange[] {
-  const endpointOf = (name = ""): string | undefined => settings.models[name]?.baseUrl;
+  const endpointOf = (name = ""): string => {
+    const { provider, api, baseUrl } = settings.models[name] ?? {};
+    return JSON.stringify([provider, api, baseUrl]);
+  };
   const moves = endpointOf(file.model) !== endpointOf(settings.model);
   return [
     set(settings, "model", file.model, moves && `use the model ${file.model}, at another of your endpoints`),

@@ -1,9 +1,8 @@
 // What minicoder knows about models, and how a name, the settings and the environment pick one.
 import { UserError } from "../base/errors.js";
-import type { Env } from "../files/places.js";
+import { type EndpointChoice, resolveEndpoint } from "./endpoint.js";
 import type { Effort, Model, NamedModel, Prices, Usage } from "./types.js";
 
-const OFFICIAL_URL = "https://api.anthropic.com";
 const DEFAULT_MODEL = "claude-sonnet-5-6";
 const ALIASES = new Map([
   ["opus", "claude-opus-5-6"],
@@ -44,12 +43,9 @@ const KNOWN = new Map<string, Facts>([
   ["claude-haiku-4-5", { usd: [1, 5, 0.1], old: true, efforts: [] }],
 ]);
 
-export interface ModelChoice {
+export interface ModelChoice extends EndpointChoice {
   name?: string;
   named: Record<string, NamedModel>;
-  env: Env;
-  apiKey?: string;
-  baseUrl?: string;
   contextWindow?: number;
 }
 
@@ -61,16 +57,13 @@ export function resolveModel(choice: ModelChoice): Model {
   const wanted = entry?.model ?? asked;
   const id = ALIASES.get(wanted.toLowerCase()) ?? wanted;
   const facts = factsOf(id);
-  const baseUrl = parseBaseUrl(entry?.baseUrl || choice.baseUrl || env.ANTHROPIC_BASE_URL?.trim() || OFFICIAL_URL);
-  const official = baseUrl === OFFICIAL_URL;
   const window = choice.contextWindow ?? entry?.contextWindow ?? (facts && (facts.old ? 200_000 : 1_000_000));
   const contextWindow = window ?? ASSUMED_WINDOW;
   return {
     name: entry ? asked : id,
     id,
-    baseUrl,
-    official,
-    ...findKey(choice, entry, official),
+    ...resolveEndpoint(choice, entry, id.includes("claude-")),
+    extraBody: entry?.extraBody,
     contextWindow,
     windowAssumed: window === undefined,
     // Some servers refuse a request whose input and `max_tokens` together pass the window.
@@ -94,43 +87,17 @@ function pricesOf([input, output, cacheRead]: Facts["usd"]): Prices {
   return { input, output, cacheRead, cacheWrite: input * 1.25 };
 }
 
-function parseBaseUrl(text: string): string {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url?.username || url?.password || url?.search) {
-    throw new UserError("The base URL holds a password or a query. Remove it, and put the key in ANTHROPIC_API_KEY.");
-  }
-  if (url?.protocol === "http:" || url?.protocol === "https:") return url.origin + url.pathname.replace(/\/+$/, "");
-  throw new UserError(`The base URL "${text}" is not an http or https address. Write it as http://localhost:11434.`);
-}
-
-function findKey(
-  { env, apiKey }: ModelChoice,
-  entry: NamedModel | undefined,
-  official: boolean,
-): Pick<Model, "key" | "keySource"> {
-  if (entry?.apiKeyEnv) return { key: env[entry.apiKeyEnv]?.trim() || undefined, keySource: entry.apiKeyEnv };
-  // A named model at another provider must never be sent the user's Anthropic key.
-  if (entry?.baseUrl && !official) return { keySource: "" };
-  if (apiKey?.trim()) return { key: apiKey.trim(), keySource: "the apiKey option" };
-  // Where the environment names a gateway, the token is the gateway's.
-  const tokenIsForeign = entry?.baseUrl && env.ANTHROPIC_BASE_URL;
-  const variables = ["ANTHROPIC_API_KEY", ...(tokenIsForeign ? [] : ["ANTHROPIC_AUTH_TOKEN"])];
-  const keySource = (official ? variables : variables.reverse()).find((name) => env[name]?.trim());
-  return keySource ? { key: env[keySource]?.trim(), keySource } : { keySource: "ANTHROPIC_API_KEY" };
-}
-
 /** Throws unless the model has the key that it needs, in a form that can be sent. */
-export function requireKey({ key, keySource, official, name }: Model): void {
+export function requireKey({ key, keySource, needsKey, name }: Model): void {
   if (key && /[^\x20-\x7e]/.test(key)) {
     throw new UserError(
       `The key in ${keySource} holds a character that no key has, such as a line break or a curly quote. Copy it again.`,
     );
   }
-  if (key || !keySource) return;
+  if (key || !needsKey) return;
   if (keySource !== "ANTHROPIC_API_KEY") {
     throw new UserError(`The model "${name}" takes its key from ${keySource}, which is not set. Set it and try again.`);
   }
-  if (!official) return;
   throw new UserError(
     [
       "No API key. Get one at https://platform.claude.com/settings/keys, then:",

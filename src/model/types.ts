@@ -84,27 +84,56 @@ export type Effort = "low" | "medium" | "high" | "xhigh" | "max";
 /** USD per million tokens. */
 export type Prices = Usage;
 
-/** An entry of `models` in the user's settings. */
-export interface NamedModel {
-  model?: string;
+export const APIS = ["messages", "chat", "responses"] as const;
+/** A wire format: Anthropic's Messages, or OpenAI's Chat Completions or Responses. */
+export type Api = (typeof APIS)[number];
+
+/** Where the user says that a model is. What is left out comes from the preset or the environment. */
+export interface Route {
+  provider?: string;
+  api?: Api;
   baseUrl?: string;
+}
+
+/** An entry of `models` in the user's settings. */
+export interface NamedModel extends Route {
+  model?: string;
   apiKeyEnv?: string;
+  apiKeyHelper?: string;
+  headers?: Record<string, string>;
+  extraBody?: JsonObject;
   contextWindow?: number;
   maxTokens?: number;
   prices?: Pick<Prices, "input" | "output"> & Partial<Prices>;
 }
 
-/** A model at an endpoint, ready to call. It holds keys, so it is never stored or shown whole. */
-export interface Model {
-  /** As the user would name it: an id, or a name from settings. */
-  name: string;
-  id: string;
+/** Where requests go, and what opens the door. It holds keys, so it is never stored or shown whole. */
+export interface Endpoint {
+  api: Api;
+  /** The preset that was named, or the hosted one whose address this is. */
+  provider?: string;
+  /** For Messages it ends before /v1; for OpenAI's formats it includes the version. */
   baseUrl: string;
   /** Whether `baseUrl` is Anthropic's own API. */
   official: boolean;
   key?: string;
   /** The variable that the key comes from, or should: for messages. */
   keySource: string;
+  /** The `apiKeyHelper` command that prints the key. */
+  keyCommand?: string;
+  /** Whether a request without `key` is bound to fail. */
+  needsKey: boolean;
+  /** The user's own, with names in lower case. They go on every request, over those of the format. */
+  headers: Record<string, string>;
+}
+
+/** A model at an endpoint, ready to call. */
+export interface Model extends Endpoint {
+  /** As the user would name it: an id, or a name from settings. */
+  name: string;
+  id: string;
+  /** Fields to lay over the body of every request. */
+  extraBody?: JsonObject;
   contextWindow: number;
   /** True when nothing says what the window is, so the user should be told. */
   windowAssumed: boolean;

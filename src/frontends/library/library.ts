@@ -12,6 +12,7 @@ import { messageOf, UserError } from "../../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../../base/option-names.js";
 import type { RunOptions } from "../../config/options.js";
 import { describeIssues } from "../../files/config-file.js";
+import { APIS } from "../../model/types.js";
 import { parseMode } from "../../policy/modes.js";
 import { ruleTool, splitRules } from "../../policy/rules.js";
 import { failedTask, probeModel, runTask, TASK_DEFAULTS } from "./task.js";
@@ -22,6 +23,8 @@ const connection = z.object({
   cwd: name,
   model: name,
   apiKey: z.string(),
+  provider: name,
+  api: z.enum(APIS),
   baseUrl: name,
   env: z.object({}).catchall(z.string().optional()),
 });
@@ -60,8 +63,8 @@ function check(schema: z.ZodObject, options: unknown): void {
   if (error) throw new UserError(`Invalid options: ${describeIssues(error)}.`);
 }
 
-function connectionOptions({ cwd = ".", model, apiKey, baseUrl, env }: ConnectionOptions): RunOptions {
-  return { cwd: resolve(cwd), model, apiKey, baseUrl, env, names: OPTION_NAMES };
+function connectionOptions({ cwd = ".", model, provider, api, apiKey, baseUrl, env }: ConnectionOptions): RunOptions {
+  return { cwd: resolve(cwd), model, provider, api, apiKey, baseUrl, env, names: OPTION_NAMES };
 }
 
 function runOptions(options: InvokeOptions): RunOptions {

@@ -3,12 +3,17 @@ import type { Approval, ApprovalRequest } from "../../agent/context.js";
 import type { AgentEvent, Denial, TurnResult } from "../../agent/events.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
+import type { Api } from "../../model/types.js";
 import type { PermissionMode } from "../../policy/types.js";
 
 export interface ConnectionOptions {
   /** The work dir, made if it is missing. Default: the process's. */
   cwd?: string;
   model?: string;
+  /** A preset of address, format and key variable, such as "openai" or "ollama". */
+  provider?: string;
+  /** The wire format. Default: the provider's, else "messages". */
+  api?: Api;
   apiKey?: string;
   baseUrl?: string;
   /** Used in place of the process's environment, for keys, the home folder and commands. */

@@ -1,0 +1,90 @@
+// The presets behind --provider: an address, a format and the variable that holds the key.
+import { UserError } from "../base/errors.js";
+import type { Api } from "./types.js";
+
+export interface Provider {
+  /** The format that it gets unless another is asked for. */
+  api: Api;
+  /** Its address for OpenAI's two formats, version included. */
+  openAiUrl?: string;
+  /** Its address for Messages, without /v1. */
+  messagesUrl?: string;
+  /** Absent for a server on the user's own machine. */
+  keyVariable?: string;
+  /** The variables by which the provider's own SDK moves its address and adds headers. */
+  urlVariable?: string;
+  headersVariable?: string;
+  servesClaude?: boolean;
+}
+
+export const ANTHROPIC_URL = "https://api.anthropic.com";
+
+function hosted(keyVariable: string, openAiUrl: string, messagesUrl?: string): Provider {
+  return { api: "chat", keyVariable, openAiUrl, messagesUrl };
+}
+
+function local(root: string): Provider {
+  return { api: "chat", openAiUrl: `${root}/v1`, messagesUrl: root };
+}
+
+export const PROVIDERS: Readonly<Record<string, Provider>> = {
+  anthropic: {
+    api: "messages",
+    messagesUrl: ANTHROPIC_URL,
+    keyVariable: "ANTHROPIC_API_KEY",
+    urlVariable: "ANTHROPIC_BASE_URL",
+    headersVariable: "ANTHROPIC_CUSTOM_HEADERS",
+    servesClaude: true,
+  },
+  openai: {
+    ...hosted("OPENAI_API_KEY", "https://api.openai.com/v1"),
+    api: "responses",
+    urlVariable: "OPENAI_BASE_URL",
+    headersVariable: "OPENAI_CUSTOM_HEADERS",
+  },
+  gemini: hosted("GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
+  xai: { ...hosted("XAI_API_KEY", "https://api.x.ai/v1"), api: "responses" },
+  openrouter: {
+    ...hosted("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "https://openrouter.ai/api"),
+    servesClaude: true,
+  },
+  deepseek: hosted("DEEPSEEK_API_KEY", "https://api.deepseek.com", "https://api.deepseek.com/anthropic"),
+  moonshot: hosted("MOONSHOT_API_KEY", "https://api.moonshot.ai/v1", "https://api.moonshot.ai/anthropic"),
+  zai: hosted("ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4", "https://api.z.ai/api/anthropic"),
+  mistral: hosted("MISTRAL_API_KEY", "https://api.mistral.ai/v1"),
+  groq: hosted("GROQ_API_KEY", "https://api.groq.com/openai/v1"),
+  cerebras: hosted("CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
+  together: hosted("TOGETHER_API_KEY", "https://api.together.ai/v1"),
+  fireworks: hosted("FIREWORKS_API_KEY", "https://api.fireworks.ai/inference/v1", "https://api.fireworks.ai/inference"),
+  ollama: local("http://localhost:11434"),
+  lmstudio: local("http://localhost:1234"),
+  "llama-server": local("http://127.0.0.1:8080"),
+};
+
+/** The preset's name for what people type: "OpenAI", "Z.ai", "LM Studio". */
+export function providerName(typed: string): string {
+  const letters = (text: string): string => text.toLowerCase().replace(/[^a-z]/g, "");
+  const names = Object.keys(PROVIDERS);
+  const name = names.find((each) => letters(each) === letters(typed));
+  if (name) return name;
+  throw new UserError(
+    `There is no provider "${typed}". Choose among ${names.join(", ")}, or give a base URL and a format.`,
+  );
+}
+
+/** With no provider named, the format says whose variables apply. */
+export function presetFor(provider: string | undefined, api: Api = "messages"): Provider {
+  return PROVIDERS[provider ?? (api === "messages" ? "anthropic" : "openai")] as Provider;
+}
+
+export function presetUrl(preset: Provider, api: Api): string | undefined {
+  return api === "messages" ? preset.messagesUrl : preset.openAiUrl;
+}
+
+/** The hosted provider that an address belongs to, however the user came to name it. */
+export function providerAt(baseUrl: string): string | undefined {
+  const { origin } = new URL(baseUrl);
+  const owns = ({ keyVariable, openAiUrl, messagesUrl }: Provider): boolean =>
+    keyVariable !== undefined && `${openAiUrl ?? messagesUrl}/`.startsWith(`${origin}/`);
+  return Object.entries(PROVIDERS).find(([, preset]) => owns(preset))?.[0];
+}
