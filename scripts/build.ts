@@ -4,11 +4,9 @@ import { createHash } from "node:crypto";
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import * as z from "zod";
-import { splitSource } from "./split-source.js";
-import { warmUp } from "./warm-up.js";
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
-const LOADED_ON_DEMAND = ["@modelcontextprotocol/*", "iconv-lite", "https-proxy-agent", "@mdream/js"];
+const LOADED_ON_DEMAND = ["@modelcontextprotocol/", "iconv-lite", "https-proxy-agent", "@mdream/js"];
 /** Large, and not needed to show the prompt. Each gets a bundle of its own, with the names that the source imports. */
 const LIBRARIES: Record<string, Record<string, string>> = {
   sdk: {
@@ -25,14 +23,20 @@ const LIBRARIES: Record<string, Record<string, string>> = {
 };
 const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
 
-/** commander needs it only to start subcommands that are separate programs, and loading it delays the prompt. */
-const commanderWithoutChildProcess: Plugin = {
-  name: "commander-without-child-process",
+/** Sends the imports that need Node's own loader to the launcher, which has it. */
+const importThroughLauncher: Plugin = {
+  name: "import-through-launcher",
   setup({ onResolve, onLoad }): void {
-    onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
-      importer.includes("/node_modules/commander/") ? { path, namespace: "empty" } : undefined,
-    );
-    onLoad({ filter: /./, namespace: "empty" }, () => ({ contents: "" }));
+    onResolve({ filter: /import-module/ }, () => ({ path: "import-module", external: true }));
+    onResolve({ filter: /^[@a-z]/ }, ({ path }) => {
+      const isOnDemand = LOADED_ON_DEMAND.some((name) => path.startsWith(name));
+      return isOnDemand ? { path, namespace: "on-demand" } : undefined;
+    });
+    // Awaiting a module that has a `then` gives what that resolves to.
+    onLoad({ filter: /./, namespace: "on-demand" }, ({ path }) => ({
+      contents: `import { importModule } from "import-module";
+        export const then = (resolve, reject) => importModule(${JSON.stringify(path)}).then(resolve, reject);`,
+    }));
   },
 };
 
@@ -51,35 +55,28 @@ async function minified(options: BuildOptions): Promise<string> {
 
 /** Writes dist/NAME.js in the form that the launcher runs, and returns its text. */
 async function writeBundle(name: string, options: BuildOptions): Promise<string> {
-  const code = (await minified({ ...common, inject: ["src/model/light-globals.ts"], ...options }))
-    // A script compiled from V8's code cache cannot call import(), so the launcher lends it its own.
-    .replace(/(?<![\w$.])import\(/g, "importModule(")
-    // The launcher reads it as Latin-1, which is quicker, and esbuild leaves regular expressions unescaped.
-    .replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  const bundle = `(function(module,exports,require,importModule){${code}\n})`;
+  // A script from V8's code cache cannot call import(), so esbuild turns each into a late require().
+  const supported = { "dynamic-import": false };
+  const code = await minified({ ...common, supported, inject: ["src/model/light-globals.ts"], ...options });
+  const bundle = `(function(module,exports,require){${code}\n})`;
   writeFileSync(`dist/${name}.js`, bundle);
   return bundle;
 }
 
-/** Returns the hash that names the code caches. */
-async function buildCommand(): Promise<string> {
+async function buildCommand(): Promise<void> {
   const [script, style] = await Promise.all(
     ["main.ts", "style.css"].map((name) => minified({ entryPoints: [`src/inspect/viewer/${name}`] })),
   );
-  const [libraries, sources] = [Object.entries(LIBRARIES), await splitSource()];
+  const libraries = Object.entries(LIBRARIES);
   const libraryOf = libraries.flatMap(([name, parts]) => Object.keys(parts).map((id) => [id, name]));
-  const sourceOf = sources.flatMap(({ name, offers }) => offers.map((path) => [path, name]));
   const bundles = await Promise.all([
-    ...sources.map(({ name, offers, plugin }) => {
-      const lines = offers.map((path) => `exports["${path}"] = () => require("./${path}");`);
-      return writeBundle(name, {
-        stdin: { contents: lines.join("\n"), resolveDir: "." },
-        // The `main` of jsonc-parser hides its imports from a bundler.
-        alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
-        external: [...LOADED_ON_DEMAND, ...libraryOf.map(([id]) => id)],
-        define: { INSPECT_VIEWER: JSON.stringify({ script, style }) },
-        plugins: [plugin, commanderWithoutChildProcess],
-      });
+    writeBundle("main", {
+      entryPoints: ["src/cli/main.ts"],
+      // The `main` of jsonc-parser hides its imports from a bundler.
+      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+      external: libraryOf.map(([id]) => id),
+      plugins: [importThroughLauncher],
+      define: { INSPECT_VIEWER: JSON.stringify({ script, style }) },
     }),
     ...libraries.map(([name, parts]) => {
       const lines = Object.entries(parts).map(([id, names]) => `export ${names} from "${id}";`);
@@ -95,16 +92,14 @@ async function buildCommand(): Promise<string> {
     outfile: "dist/minicoder.cjs",
     define: {
       BUILD_HASH: JSON.stringify(hash),
-      BUNDLES: JSON.stringify(Object.fromEntries([...libraryOf, ...sourceOf])),
+      BUNDLES: JSON.stringify(Object.fromEntries(libraryOf)),
     },
   });
   chmodSync("dist/minicoder.cjs", 0o755);
-  return hash;
 }
 
 rmSync("dist", { recursive: true, force: true });
 mkdirSync("dist");
-const hash = await buildCommand();
+await buildCommand();
 // `npm run typecheck` checks the types; this only emits.
 execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
-await warmUp(hash).catch((error: unknown) => console.warn(`The first start will be slower: ${error}`));

@@ -3,70 +3,59 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Script } from "node:vm";
+import { attempt } from "../base/errors.js";
+import { importModule } from "../base/import-module.js";
 
-/** From the build: a hash of all bundles, and for each import that leads into another bundle, that bundle's name. */
+/** From the build: a hash of all bundles, and for each import of a large library, the name of its bundle. */
 declare const BUILD_HASH: string;
 declare const BUNDLES: Record<string, string>;
 
-/** A library's bundle has the library's exports. One of our source has, by path, a function that runs each module. */
-type Exports = Record<string, unknown>;
-
-// The build leaves caches beside the bundles. Any other Node keeps its own where sandboxed commands cannot write.
+// A cache is code, so it lies beside the bundles or, where that is read-only, out of the reach of sandboxed commands.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
-const ownCacheDir = home && join(home, "code-cache");
-const bundles = new Map<string, Exports>();
-const sourceModules = new Map<string, unknown>();
+const cacheFolders = (home ? [__dirname, home] : [__dirname]).map((folder) => join(folder, "code-cache"));
+const bundles = new Map<string, object>();
 
-function loadBundle(name: string): Exports {
+function loadBundle(name: string): object {
   const known = bundles.get(name);
   if (known) return known;
   const module = { exports: {} };
-  compile(name).runInThisContext()(module, module.exports, requireModule, importModule);
+  compile(name).runInThisContext()(module, module.exports, requireModule);
   bundles.set(name, module.exports);
   return module.exports;
 }
 
 function compile(name: string): Script {
   const filename = join(__dirname, `${name}.js`);
-  const source = readFileSync(filename, "latin1");
+  const source = readFileSync(filename, "utf8");
   const cacheName = `${BUILD_HASH}-${name}-${process.version}.cache`;
-  for (const dir of ownCacheDir ? [__dirname, ownCacheDir] : [__dirname]) {
-    try {
-      const script = new Script(source, { filename, cachedData: readFileSync(join(dir, cacheName)) });
-      if (!script.cachedDataRejected) return script;
-    } catch {
-      // There is no cache in that folder.
-    }
+  for (const folder of cacheFolders) {
+    const cachedData = attempt(() => readFileSync(join(folder, cacheName)));
+    const cached = cachedData && new Script(source, { filename, cachedData });
+    if (cached && !cached.cachedDataRejected) return cached;
   }
   const script = new Script(source, { filename });
   // At the end the cache also holds the functions that were compiled on their first call.
-  if (ownCacheDir) process.once("exit", () => saveCache(ownCacheDir, cacheName, script));
+  process.once("exit", () => {
+    // A run that loaded no library, such as --help, compiled too little to be worth keeping.
+    if (bundles.size > 1) cacheFolders.some((folder) => attempt(() => saveCache(folder, cacheName, script)));
+  });
   return script;
 }
 
-function saveCache(dir: string, cacheName: string, script: Script): void {
-  try {
-    mkdirSync(dir, { recursive: true, mode: 0o700 });
-    for (const name of readdirSync(dir)) if (!name.startsWith(BUILD_HASH)) rmSync(join(dir, name));
-    const draft = join(dir, `draft-${process.pid}`);
-    writeFileSync(draft, script.createCachedData(), { mode: 0o600 });
-    renameSync(draft, join(dir, cacheName));
-  } catch {
-    // Without a cache the next start is only slower.
-  }
+function saveCache(folder: string, cacheName: string, script: Script): true {
+  // This may also make the home folder, which is private.
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  for (const name of readdirSync(folder)) if (!name.startsWith(BUILD_HASH)) rmSync(join(folder, name));
+  const draft = join(folder, `${cacheName}.${process.pid}`);
+  writeFileSync(draft, script.createCachedData(), { mode: 0o600 });
+  renameSync(draft, join(folder, cacheName));
+  return true;
 }
 
 function requireModule(name: string): unknown {
+  if (name === "import-module") return { importModule };
   const bundle = BUNDLES[name];
-  if (!bundle) return require(name);
-  if (!name.startsWith("src/")) return loadBundle(bundle);
-  if (!sourceModules.has(name)) sourceModules.set(name, (loadBundle(bundle)[name] as () => unknown)());
-  return sourceModules.get(name);
+  return bundle ? loadBundle(bundle) : require(name);
 }
 
-/** Bundles and Node's own modules come without starting its ES module loader. */
-async function importModule(name: string): Promise<unknown> {
-  return BUNDLES[name] || name.startsWith("node:") ? requireModule(name) : import(name);
-}
-
-requireModule("src/cli/main.ts");
+loadBundle("main");

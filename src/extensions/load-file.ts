@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url";
 import { extensionFault, inLoadingTime } from "../agent/check-extension.js";
 import type { Extension } from "../agent/extension.js";
 import { codeOf, messageOf, UserError } from "../base/errors.js";
+import { importModule } from "../base/import-module.js";
 
 /** Loads a module, or a folder's `index.mjs`, whose default export is an extension or a function that makes one. */
 export async function loadExtensionFile(path: string): Promise<Extension> {
@@ -22,11 +23,10 @@ export async function loadExtensionFile(path: string): Promise<Extension> {
 }
 
 async function instantiate(file: string): Promise<unknown> {
-  const { default: exported }: { default?: unknown } = await import(pathToFileURL(file).href);
+  const { default: exported } = await importModule(pathToFileURL(file).href);
   if (typeof exported !== "function") return exported;
-  // Named through a variable so that the bundler does not take in the whole of zod.
-  const zod = "zod";
-  return exported(exported.length > 0 ? { z: await import(`${zod}`) } : undefined);
+  // The bundle has only the parts of zod that minicoder uses.
+  return exported(exported.length > 0 ? { z: await importModule("zod") } : undefined);
 }
 
 function lineOf(error: unknown, file: string): string {

@@ -1,7 +1,11 @@
+import { execFile } from "node:child_process";
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { createWorld } from "../support/world.js";
+import { COMMAND, createWorld } from "../support/world.js";
 
-/** Notes each bundle that is compiled, the moment of the first prompt, and the heavy parts of Node that were loaded. */
+/** Notes each bundle that is compiled, and the moment of the first prompt. */
 const WATCHER = `
 const vm = require("node:vm");
 const seen = [];
@@ -15,27 +19,42 @@ for (const stream of [process.stdin, process.stdout]) Object.assign(stream, { is
 const write = process.stdout.write.bind(process.stdout);
 process.stdout.write = (text, ...rest) => (String(text).includes("you>") && seen.push("PROMPT"), write(text, ...rest));
 process.on("exit", () => {
-  const heavy = process.moduleLoadList.filter((name) => /undici|webstreams\\/readablestream/.test(name));
-  require("node:fs").writeFileSync("loaded.json", JSON.stringify({ seen, heavy }));
+  require("node:fs").writeFileSync("loaded.json", JSON.stringify({ seen }));
 });`;
 
-async function loadedBy(args, { files, env } = {}) {
-  const world = await createWorld({ files: { "watcher.cjs": WATCHER, ...files } });
+async function loadedBy(args, { env } = {}) {
+  const world = await createWorld({ files: { "watcher.cjs": WATCHER } });
   const { code } = await world.run(args, { env: { NODE_OPTIONS: "--require ./watcher.cjs", ...env } });
   expect(code).toBe(0);
   return JSON.parse(world.read("loaded.json"));
 }
 
-test("a plain task loads neither the terminal, nor the extensions, nor Node's fetch", async () => {
-  expect(await loadedBy(["-p", "go"])).toEqual({ seen: ["start", "core", "zod", "sdk"], heavy: [] });
+test("a plain task loads only the libraries that it needs", async () => {
+  const { seen } = await loadedBy(["-p", "go"]);
+  expect(seen.sort()).toEqual(["main", "sdk", "zod"]);
 });
 
-test("a skill brings in the extensions", async () => {
-  const files = { ".claude/skills/greet/SKILL.md": "---\ndescription: Greets.\n---\nSay hello." };
-  expect((await loadedBy(["-p", "go"], { files })).seen).toContain("extensions");
-});
-
-test("the prompt is up before anything but the first bundle is read", async () => {
+test("the prompt is up before any library is read", async () => {
   const { seen } = await loadedBy([], { env: { AS_TERMINAL: "1", TERM: "xterm" } });
-  expect(seen.slice(0, 3)).toEqual(["start", "PROMPT", "terminal"]);
+  expect(seen.slice(0, 2)).toEqual(["main", "PROMPT"]);
+});
+
+test("the first real run leaves a code cache, in the home folder if need be, and a damaged one does no harm", async () => {
+  const world = await createWorld();
+  const copy = join(world.outside, "dist");
+  cpSync(dirname(COMMAND), copy, { recursive: true, filter: (path) => !/dist\/(lib|code-cache)/.test(path) });
+  const run = (...args) =>
+    promisify(execFile)(process.execPath, [join(copy, "minicoder.cjs"), ...args], { cwd: world.cwd, env: world.env });
+  const inHome = join(world.home, ".minicoder/code-cache");
+  // A file in the folder's place stands for an install that cannot be written to.
+  writeFileSync(join(copy, "code-cache"), "");
+
+  await run("--help");
+  expect(existsSync(inHome)).toBe(false);
+  await run("-p", "go", "--no-sandbox");
+  const caches = readdirSync(inHome).map((name) => join(inHome, name));
+  expect(caches).toHaveLength(3);
+  for (const path of caches) writeFileSync(path, "damaged");
+  expect((await run("-p", "go", "--no-sandbox")).stdout).toBe("done\n");
+  expect(readFileSync(caches[0]).length).toBeGreaterThan(1000);
 });
