@@ -50,6 +50,7 @@ export const bash = (command, extra = {}) => call("Bash", { command, ...extra })
  *   models         the only names served (default: the Claude models, and any name that is not "claude-…")
  *   foreign        act as another vendor: x-api-key only; no betas, thinking, effort or cache; unsigned thinking
  *   reject         `(body) => message | undefined`, one more reason for a 400
+ *   pages          JSON to answer a GET with, by path, such as the list at "/v1/models" (default: 404)
  *   strict: false  check nothing, for other agents
  *   retain: false  keep only the last body, for long runs
  */
@@ -68,6 +69,8 @@ export async function startFakeApi(replies = [], options = {}) {
     rejections: [],
     /** The headers of every attempt, whatever the answer. */
     headers: [],
+    /** Every GET, as `{ path, headers }`. They are in no other list. */
+    lookups: [],
     connections: 0,
     /** The tool results that a request (by default the last) ends with. */
     results(body = api.requests.at(-1)) {
@@ -96,9 +99,19 @@ export async function startFakeApi(replies = [], options = {}) {
     return typeof made === "string" ? { text: made } : made;
   }
 
+  function answerLookup(path, headers, response) {
+    keep(api.lookups, { path, headers });
+    const hasKey =
+      !options.key || headers["x-api-key"] === options.key || headers.authorization === `Bearer ${options.key}`;
+    if (!hasKey) return sendError(response, { status: 401 });
+    if (!options.pages?.[path]) return sendError(response, { status: 404 });
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(options.pages[path]));
+  }
+
   async function answer(request, response, bytes) {
     const receivedAt = performance.now();
     const { headers, method, url } = request;
+    if (method === "GET") return answerLookup(url.split("?")[0], headers, response);
     keep(api.headers, headers);
     if (method !== "POST" || url.split("?")[0] !== "/v1/messages") throw new Rejection("Not found", 404);
     const keys = [headers["x-api-key"], options.foreign ? undefined : headers.authorization?.replace("Bearer ", "")];
