@@ -54,6 +54,17 @@ export function extensionFault(extension: unknown): string | undefined {
   return error && describeIssues(error);
 }
 
+const usersTools = new WeakSet<Tool>();
+
+export function isUsersTool(tool: Tool): boolean {
+  return usersTools.has(tool);
+}
+
+function adoptTools(tools: Tool[]): Tool[] {
+  for (const tool of tools) usersTools.add(tool);
+  return tools;
+}
+
 /** Gives the agent only the members of `Extension`, each still called on the user's own object. */
 export function adoptExtension(extension: Extension, warn: (text: string) => void): LoadedExtension {
   const fault = extensionFault(extension) ?? misspeltMethod(extension);
@@ -68,13 +79,13 @@ export function adoptExtension(extension: Extension, warn: (text: string) => voi
     const tools = await inLoadingTime(Promise.resolve(made));
     const { error } = toolList.safeParse(tools);
     if (error) throw new Error(describeIssues(error));
-    return tools;
+    return adoptTools(tools);
   }
   return {
     ...Object.fromEntries(forwarded),
     name: extension.name,
     get tools() {
-      return typeof extension.tools === "function" ? makeTools : extension.tools;
+      return typeof extension.tools === "function" ? makeTools : extension.tools && adoptTools(extension.tools);
     },
     get commands() {
       return extension.commands;

@@ -31,6 +31,8 @@ interface PreparedCall {
   tool: Tool;
   call: CheckedCall;
   label: string;
+  /** What the model must be told of its input. */
+  remark?: string;
   context: ToolContext;
 }
 
@@ -57,7 +59,7 @@ export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string)
   const outcomes: Promise<Outcome>[] = [];
   for (const call of callsOf(reply)) {
     const tool = tools.find(({ name }) => name === call.name) ?? tools.find(({ name }) => sameTool(name, call.name));
-    const attempt = async (maxCharacters: number): Promise<ToolResult> => {
+    const attempt = async (maxCharacters: number): Promise<PreparedCall> => {
       const badJson = reply.invalidCalls?.[call.id];
       if (turn.signal.aborted) throw new NotRun("skipped", "Interrupted: this call was not run.");
       if (skipReason) throw new NotRun("skipped", skipReason);
@@ -66,7 +68,7 @@ export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string)
         const names = tools.map(({ name }) => name).join(", ");
         throw new NotRun("invalid", `There is no tool named ${call.name}. The tools are: ${names}.`);
       }
-      return runPrepared(turn, await prepare(turn, tool, call, maxCharacters));
+      return prepare(turn, tool, call, maxCharacters);
     };
     if (!tool?.concurrent) await Promise.all(outcomes);
     outcomes.push(inSlot(() => answerCall(turn, call, tool, attempt)));
@@ -75,15 +77,15 @@ export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string)
   return Promise.all(outcomes);
 }
 
-/** Whatever `attempt` gives or throws becomes the call's result: masked, capped, announced and recorded. */
+/** Runs what `attempt` prepares. Whatever comes of either becomes the call's result: masked, capped, announced and recorded. */
 async function answerCall(
   turn: Turn,
   call: ToolCall,
   tool: Tool | undefined,
-  attempt: (maxCharacters: number) => Promise<ToolResult>,
+  attempt: (maxCharacters: number) => Promise<PreparedCall>,
 ): Promise<Outcome> {
   const { agent } = turn;
-  const label = labelOf(tool, call.input);
+  let label = labelOf(tool, call.input);
   // Half as many characters as the window has tokens is about a seventh of it.
   const windowShare = Math.floor(agent.model.contextWindow / 2);
   const maxCharacters = Math.min(tool?.maxCharacters ?? DEFAULT_MAX_CHARACTERS, windowShare);
@@ -93,7 +95,11 @@ async function answerCall(
   let result: ToolResult;
   let status: CallStatus;
   try {
-    result = await attempt(maxCharacters);
+    const prepared = await attempt(maxCharacters);
+    // A hook or the host may have changed what runs.
+    label = prepared.label;
+    result = await runPrepared(turn, prepared);
+    if (prepared.remark) result = { ...result, text: `${result.text}\n${prepared.remark}` };
     const failure = turn.signal.aborted ? "interrupted" : "failed";
     status = result.isError ? failure : "ok";
   } catch (error) {
@@ -129,10 +135,11 @@ async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: n
   } satisfies Partial<ToolContext>);
 
   async function validate(given: JsonObject): Promise<PreparedCall> {
-    const { input, fault } = await readInput(tool, given, secrets);
+    const { input, remark, fault } = await readInput(tool, given, secrets, given !== asked.input);
     if (!input) throw new NotRun("invalid", fault);
     const access = (await tool.access?.(input, context)) ?? [];
-    return { tool, call: { id: asked.id, name: tool.name, input, access }, label: labelOf(tool, given), context };
+    const call = { id: asked.id, name: tool.name, input, access };
+    return { tool, call, label: labelOf(tool, given), remark, context };
   }
 
   let prepared = await validate(asked.input);

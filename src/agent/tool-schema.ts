@@ -5,11 +5,10 @@ import { isOtherVendors } from "../model/models.js";
 import type { JsonObject, Model, ToolSchema } from "../model/types.js";
 import type { Tool } from "./tool.js";
 
-const inputSchemas = new WeakMap<Tool, object>();
+const inputSchemas = new WeakMap<z.ZodType, JsonObject>();
 
 export function toolSchema(tool: Tool, model: Model): ToolSchema {
-  const schema = inputSchemas.get(tool) ?? acceptable(tool.jsonSchema ?? jsonSchemaOf(tool.input));
-  inputSchemas.set(tool, schema);
+  const schema = acceptable(inputSchemaOf(tool));
   return {
     name: tool.name,
     description: tool.description,
@@ -39,6 +38,13 @@ function acceptable(schema: JsonObject): JsonObject {
   const hasOddNames = named.length < fields.length;
   const description = `The input must also satisfy ${JSON.stringify(hasOddNames ? schema : { oneOf, anyOf, allOf })}`;
   return { ...(hasOddNames ? {} : rest), type: "object", properties: Object.fromEntries(named), description };
+}
+
+export function inputSchemaOf({ input, jsonSchema }: Tool): JsonObject {
+  if (jsonSchema) return jsonSchema;
+  const schema = inputSchemas.get(input) ?? jsonSchemaOf(input);
+  inputSchemas.set(input, schema);
+  return schema;
 }
 
 function jsonSchemaOf(input: z.ZodType): JsonObject {

@@ -57,7 +57,10 @@ test("past 1 MB a tool result in stream-json comes without images and tool_use_r
 
 test("the fifth attempt may still fit --json-schema", async () => {
   const schema = { type: "object", properties: { n: { type: "number" } }, required: ["n"] };
-  const replies = [...many(4, (n) => call("StructuredOutput", { n: `${n}` })), call("StructuredOutput", { n: 5 })];
+  const replies = [
+    ...many(4, (n) => call("StructuredOutput", { n: `about ${n}` })),
+    call("StructuredOutput", { n: 5 }),
+  ];
   const world = await cappedWorld({ replies });
   const { stdout } = await world.print("--output-format=json", "--json-schema", JSON.stringify(schema));
   expect(JSON.parse(stdout)).toMatchObject({ subtype: "success", structured_output: { n: 5 } });

@@ -118,7 +118,7 @@ export async function createAgent(options: AgentOptions): Promise<Agent> {
     onEvent: listenerOf(options),
     approve: approve && (async (request, signal) => approve(request, signal)),
     extensions: ({ workspace }) => [
-      { name: "host", tools },
+      adoptExtension({ name: "host", tools }, workspace.warn),
       ...extensions.map((each) => adoptExtension(each, workspace.warn)),
     ],
   });
