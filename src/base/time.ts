@@ -6,6 +6,8 @@ import { UserError } from "./errors.js";
 const SLICE_MS = 250;
 
 export interface Timer {
+  /** What is left of the time, for work that goes on under a new timer. */
+  leftMs(): number;
   cancel(): void;
 }
 
@@ -13,7 +15,9 @@ export interface Timer {
 export function startTimer(ms: number, onExpiry: () => void): Timer {
   let slice: NodeJS.Timeout | undefined;
   let lastPoll: NodeJS.Immediate | undefined;
+  let sliceStart = { leftMs: ms, time: 0 };
   function wait(leftMs: number): void {
+    sliceStart = { leftMs, time: monotonicMs() };
     if (leftMs > SLICE_MS) slice = setTimeout(wait, SLICE_MS, leftMs - SLICE_MS);
     else slice = setTimeout(expire, leftMs);
   }
@@ -23,6 +27,7 @@ export function startTimer(ms: number, onExpiry: () => void): Timer {
   }
   wait(ms);
   return {
+    leftMs: () => Math.max(0, sliceStart.leftMs - Math.min(monotonicMs() - sliceStart.time, SLICE_MS)),
     cancel(): void {
       clearTimeout(slice);
       clearImmediate(lastPoll);
@@ -66,6 +71,7 @@ export function startDeadline(seconds: number | undefined, outer?: AbortSignal):
     get expired(): boolean {
       return clock.signal.aborted;
     },
+    leftMs: () => timer?.leftMs() ?? Number.POSITIVE_INFINITY,
     cancel: () => timer?.cancel(),
   };
 }

@@ -3,7 +3,7 @@
 import { constants } from "node:os";
 import { codeOf, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
-import { timerDelay } from "../base/time.js";
+import { startTimer } from "../base/time.js";
 import { findPlaces } from "../files/places.js";
 import { readArguments } from "./arguments.js";
 
@@ -18,10 +18,10 @@ function stopWith(status: number): void {
   if (shutdown.signal.aborted && status !== 128 + constants.signals.SIGHUP) process.exit(forcedStatus);
   forcedStatus ??= status;
   shutdown.abort();
-  setTimeout(() => {
+  startTimer(SHUTDOWN_MS, () => {
     report(new UserError(`Cleaning up took over ${SHUTDOWN_MS / 1000} s, so the output may be incomplete.`));
     process.exit(forcedStatus);
-  }, SHUTDOWN_MS);
+  });
 }
 
 function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
@@ -31,7 +31,7 @@ function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
 
 /** The front end keeps the timeout. This is for what it cannot end, such as a reader of stdout that never reads. */
 function exitAfter(timeoutSeconds: number): void {
-  setTimeout(() => process.exit(124), timerDelay(timeoutSeconds * 1000 + SHUTDOWN_MS));
+  startTimer(timeoutSeconds * 1000 + SHUTDOWN_MS, () => process.exit(124));
 }
 
 function report(error: unknown): void {

@@ -1,6 +1,7 @@
 // The folder of saved sessions: finding, searching and deleting them without reading more than is needed.
 import { closeSync, createReadStream, fstatSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
+import { createInterface } from "node:readline";
 import { UserError } from "../base/errors.js";
 import { type Lock, tryLock } from "../files/lock.js";
 import type { Places } from "../files/places.js";
@@ -99,7 +100,6 @@ export async function searchSessions(sessions: SessionInfo[], word: string): Pro
 }
 
 async function mentions(path: string, word: string): Promise<boolean> {
-  const { createInterface } = await import("node:readline");
   const input = createReadStream(path, { highWaterMark: 1024 * 1024 });
   const escaped = JSON.stringify(word).slice(1, -1);
   try {

@@ -15,7 +15,7 @@ function fakeClock(...toFake) {
 }
 
 test("the requests of one WebFetch share its 30 s, and an approval takes none of them", async () => {
-  fakeClock("performance");
+  fakeClock("setTimeout", "clearTimeout");
   const last = await serve((_, response) => response.end("arrived"));
   const site = await serve(({ url }, response) => {
     const [, seconds, ...rest] = url.split("/");
@@ -30,7 +30,7 @@ test("the requests of one WebFetch share its 30 s, and an approval takes none of
 });
 
 test("the programs of one search share its 30 s", async () => {
-  fakeClock("performance");
+  fakeClock("setTimeout", "clearTimeout");
   async function exec(_, { timeoutMs }) {
     vi.advanceTimersByTime(14_000);
     return { timedOut: timeoutMs < 14_000, stdout: Buffer.from("./a") };
@@ -47,7 +47,7 @@ test.each([
   ["SessionEnd", 9, undefined],
   ["SessionEnd", 11, "timed out after 10 s"],
 ])("a %s hook takes %i s", async (event, seconds, warning) => {
-  fakeClock("setTimeout", "clearTimeout");
+  fakeClock("setTimeout", "clearTimeout", "setImmediate", "clearImmediate");
   const closing = new AbortController();
   if (event === "SessionEnd") setTimeout(() => closing.abort(), 10_000);
   const run = (_, stop) =>
@@ -58,7 +58,7 @@ test.each([
   const warnings = [];
   const context = { signal: closing.signal, mode: "auto", notify: (text) => warnings.push(text) };
   const answers = dispatch([{ event, run }], { event, fields: {} }, context, {});
-  await vi.advanceTimersByTimeAsync(seconds * 1000);
+  await vi.advanceTimersByTimeAsync(seconds * 1000 + 1);
   await answers;
   expect(warnings).toEqual(warning ? [expect.stringContaining(warning)] : []);
 });
@@ -66,7 +66,8 @@ test.each([
 test("a clean-up that outlasts its 15 s is ended, and says so", async () => {
   const extension = `
     const wait = setTimeout;
-    globalThis.setTimeout = (run, ms, ...rest) => wait(run, ms === 15_000 ? 0 : ms, ...rest);
+    // The first slice of that timer is told what is left after it. It is told that nothing is.
+    globalThis.setTimeout = (run, ms, left, ...rest) => wait(run, ms, left === 14_750 ? 0 : left, ...rest);
     export default { name: "stuck", onClose: () => new Promise(() => {}) };`;
   const world = await createWorld({ replies: [{ text: "a", hang: true }], files: { "stuck.mjs": extension } });
   const { child, done } = world.start(["-p", "go", "--extension", "stuck.mjs"], { input: "" });

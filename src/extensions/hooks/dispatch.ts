@@ -7,6 +7,7 @@ import { WRAP_UP_MS } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt, messageOf } from "../../base/errors.js";
 import { cutMiddle, oneLine } from "../../base/text.js";
+import { startTimer } from "../../base/time.js";
 import { findEvent, type HookEvent } from "../../config/hooks.js";
 import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
@@ -117,16 +118,17 @@ async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): P
   stopped.throwIfAborted();
   const most = input.hook_event_name === "SessionEnd" ? WRAP_UP_MS / 1000 : MAX_TIMEOUT_SECONDS;
   const seconds = Math.min(hook.timeoutSeconds ?? TIMEOUT_SECONDS, most);
+  // Not `startDeadline`: what a hook leaves running must outlive a stop that comes after its answer.
   const ending = new AbortController();
   const end = (): void => ending.abort();
-  const timer = setTimeout(end, seconds * 1000);
+  const timer = startTimer(seconds * 1000, end);
   stopped.addEventListener("abort", end);
   try {
     return await hook.run(input, ending.signal);
   } catch (error) {
     throw ending.signal.aborted ? new Error(`it timed out after ${seconds} s`) : error;
   } finally {
-    clearTimeout(timer);
+    timer.cancel();
     stopped.removeEventListener("abort", end);
   }
 }

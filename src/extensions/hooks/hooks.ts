@@ -3,6 +3,7 @@
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
+import { startDeadline } from "../../base/time.js";
 import type { HookEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
@@ -77,10 +78,9 @@ export function createHooks(hooks: Hook[], agent: Agent): Extension {
       const occasion = result.isError
         ? about("PostToolUseFailure", call, { error: result.text, is_interrupt: interrupted })
         : about("PostToolUse", call, { tool_response: result.details?.response ?? result.text });
-      const answers = await runHooks(
-        occasion,
-        interrupted ? { ...context, signal: AbortSignal.timeout(AFTER_INTERRUPT_MS) } : context,
-      );
+      const grace = interrupted ? startDeadline(AFTER_INTERRUPT_MS / 1000) : undefined;
+      const answers = await runHooks(occasion, grace ? { ...context, signal: grace.signal } : context);
+      grace?.cancel();
       const objection = joined(answers, "block");
       if (objection) context.note(`A ${occasion.event} hook says of your ${call.name} call:\n${objection}`);
       const output = answers.findLast((answer) => answer.updatedToolOutput != null)?.updatedToolOutput;

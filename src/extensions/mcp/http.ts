@@ -1,5 +1,7 @@
 // The client's HTTP transports, with the cap and the failure that they lack.
+
 import type { FetchLike, Transport } from "@modelcontextprotocol/client";
+import { withDeadline } from "../../base/time.js";
 import type { Env } from "../../files/places.js";
 import { createFetch } from "../../net/http.js";
 import { MAX_MESSAGE_BYTES } from "./stdio.js";
@@ -41,9 +43,7 @@ export async function httpTransport(
       },
     });
   transport.close = async () => {
-    const timer = setTimeout(close, GOODBYE_MS);
-    await transport.terminateSession().catch(() => {});
-    clearTimeout(timer);
+    await withDeadline(transport.terminateSession(), GOODBYE_MS).catch(() => {});
     await close();
   };
   return transport;

@@ -1,7 +1,9 @@
 // The program behind Glob and Grep: ripgrep, or else git.
+
 import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
+import { startTimer } from "../../base/time.js";
 import { findRepoRoot, isInside } from "../../files/paths.js";
 
 const TIMEOUT_SECONDS = 30;
@@ -29,12 +31,14 @@ export async function findSearcher({ shell, policy }: Workspace, dir: string, si
   // Other folders that the user has approved may not be visible in the sandbox.
   const sandboxed = [...policy.roots.work, ...policy.roots.scratch].some((root) => isInside(root, dir));
   // One search may run the program many times, and they share the time.
-  const deadline = performance.now() + TIMEOUT_SECONDS * 1000;
+  let leftMs = TIMEOUT_SECONDS * 1000;
   const runner =
     (command: string[]): Run =>
     async (args, separator) => {
-      const limits = { timeoutMs: Math.max(1, deadline - performance.now()), maxBytes: MAX_OUTPUT_BYTES };
-      const result = await shell.exec([...command, ...args], { cwd: dir, sandboxed, signal, ...limits });
+      const timer = startTimer(leftMs, () => {});
+      const options = { cwd: dir, sandboxed, signal, timeoutMs: Math.max(1, leftMs), maxBytes: MAX_OUTPUT_BYTES };
+      const result = await shell.exec([...command, ...args], options).finally(timer.cancel);
+      leftMs = timer.leftMs();
       signal.throwIfAborted();
       if (result.timedOut) throw new ToolError(`The search took over ${TIMEOUT_SECONDS} s. Give a narrower path.`);
       if (result.overflowed) throw new ToolError("The search gave over 64 MiB. Give a narrower path or pattern.");

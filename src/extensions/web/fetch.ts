@@ -7,6 +7,8 @@ import type { ToolContext } from "../../agent/context.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
 import { codeOf, messageOf, ToolError } from "../../base/errors.js";
 import { count, oneLine, withCommas } from "../../base/text.js";
+import type { Deadline } from "../../base/time.js";
+import { startDeadline } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import { decodeText } from "../../files/encoding.js";
 import type { Env } from "../../files/places.js";
@@ -77,19 +79,18 @@ async function follow(first: URL, env: Env, context: ToolContext): Promise<{ url
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
     if (!approved.has(url.host)) await context.permit({ kind: "host", host: url.host });
     approved.add(url.host);
-    const started = performance.now();
-    const answer = await get(url, env, context.signal, leftMs);
-    leftMs -= performance.now() - started;
+    const deadline = startDeadline(leftMs / 1000, context.signal);
+    const answer = await get(url, env, deadline).finally(deadline.cancel);
+    leftMs = deadline.leftMs();
     if (answer.location === undefined) return { url, answer };
     url = parseUrl(answer.location, url);
   }
   throw new ToolError(`${first} redirects more than ${MAX_REDIRECTS} times.`);
 }
 
-async function get(url: URL, env: Env, stop: AbortSignal, leftMs: number): Promise<Answer> {
-  const timeout = leftMs > 0 ? AbortSignal.timeout(Math.ceil(leftMs)) : AbortSignal.abort();
+async function get(url: URL, env: Env, deadline: Deadline): Promise<Answer> {
   try {
-    const response = await sendRequest(url, { env, headers: HEADERS, signal: AbortSignal.any([stop, timeout]) });
+    const response = await sendRequest(url, { env, headers: HEADERS, signal: deadline.signal });
     const { statusCode: status = 0, headers } = response;
     const location = REDIRECTS.includes(status) ? headers.location : undefined;
     const chunks: Buffer[] = [];
@@ -103,8 +104,8 @@ async function get(url: URL, env: Env, stop: AbortSignal, leftMs: number): Promi
     response.destroy();
     return { status, location, type: headers["content-type"] ?? "no type", bytes: Buffer.concat(chunks) };
   } catch (error) {
-    stop.throwIfAborted();
-    const cause = timeout.aborted ? `it took over ${TIMEOUT_SECONDS} s` : messageOf(error) || codeOf(error);
+    if (!deadline.expired) deadline.signal.throwIfAborted();
+    const cause = deadline.expired ? `it took over ${TIMEOUT_SECONDS} s` : messageOf(error) || codeOf(error);
     throw new ToolError(`Cannot fetch ${url}: ${cause}.`);
   }
 }
