@@ -22,6 +22,7 @@ import {
 } from "./extension.js";
 import { callModel } from "./model-call.js";
 import { offeredTools, subagentTools, type ToolSelection } from "./offered-tools.js";
+import { changedPaths, SUBAGENT_CHANGE } from "./summary.js";
 import { currentSystemPrompt, subagentSystemPrompt } from "./system-prompt.js";
 import type { Tool } from "./tool.js";
 import { newTurn, resultOf, runTurn, type Turn } from "./turn.js";
@@ -44,6 +45,7 @@ export interface AgentSettings {
   idleTimeoutMs: number;
   commandTimeoutMs: number;
   maxCommandTimeoutMs: number;
+  maxOutputCharacters: number;
 }
 
 export interface AgentSetup {
@@ -166,6 +168,7 @@ export class Agent {
       const subagent = new Agent({ workspace, settings, host, store, opened, startedBy });
       const result = await runTurn(newTurn(subagent, parentTurn.signal), options.prompt);
       parentTurn.denials.push(...result.denials);
+      for (const path of changedPaths(session.chain())) parentTurn.context.record(SUBAGENT_CHANGE, path);
       return result;
     } finally {
       session.close();
@@ -227,7 +230,7 @@ export class Agent {
       record: (name, data) => void this.session.append({ type: "extension", name, data: data ?? null }),
       records: (name) => recordedData(this.session.chain(), name),
       run: (command, { timeoutMs = this.settings.commandTimeoutMs } = {}) =>
-        shell.run(command, { timeoutMs, signal, maxCharacters: 10_000 }),
+        shell.run(command, { timeoutMs, signal, maxCharacters: this.settings.maxOutputCharacters }),
     };
   }
 

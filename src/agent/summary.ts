@@ -4,7 +4,7 @@ import { cutMiddle } from "../base/text.js";
 import { displayPath } from "../files/paths.js";
 import { ModelError } from "../model/failures.js";
 import type { Block, Reply } from "../model/types.js";
-import { isPrompt, lastOfType, ofType, textOf } from "../session/chain.js";
+import { isPrompt, lastOfType, ofType, recordedData, textOf } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import { CHARACTERS_PER_TOKEN } from "../session/size.js";
 import { callModel } from "./model-call.js";
@@ -15,6 +15,8 @@ what the user asked for, and any rules they set; what was done, with file names;
 what remains. Keep exact names, commands and error messages. Reply with the summary alone.`;
 const MAX_TOOL_CHARACTERS = 2000;
 const MAX_HALVINGS = 10;
+/** The name of the parent's record of a file that a subagent changed, whose own calls are in another log. */
+export const SUBAGENT_CHANGE = "changed by a subagent";
 
 interface SummaryOptions {
   keepFrom: number;
@@ -77,8 +79,14 @@ function transcribeBlock(block: Block): string[] {
   return [`Agent calls ${block.name}: ${cutMiddle(JSON.stringify(block.input), MAX_TOOL_CHARACTERS)}`];
 }
 
+/** What the file tools changed, for this agent and for its subagents. */
+export function changedPaths(chain: readonly LogRecord[]): Set<string> {
+  const own = ofType(chain, "result").flatMap((result) => result.details?.changed ?? []);
+  return new Set([...own, ...recordedData(chain, SUBAGENT_CHANGE).filter((path) => typeof path === "string")]);
+}
+
 function changedFiles(chain: readonly LogRecord[], cwd: string): string {
-  const paths = new Set(ofType(chain, "result").flatMap((result) => result.details?.changed ?? []));
+  const paths = changedPaths(chain);
   return paths.size > 0 ? `Files changed so far:\n${[...paths].map((path) => displayPath(cwd, path)).join("\n")}` : "";
 }
 

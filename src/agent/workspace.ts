@@ -35,6 +35,9 @@ export interface Host {
   /** Without it, a call that needs approval is denied. */
   approve?(request: ApprovalRequest, signal: AbortSignal): Promise<Approval>;
   ask?(question: Question, signal: AbortSignal): Promise<string | undefined>;
-  /** An extension wants a new turn. Without this callback, the turn runs once the agent is idle. */
-  onPrompt?(prompt: string): void;
+  /**
+   * An extension wants a new turn. Without this callback, the turn runs once the agent is idle. A prompt that has to
+   * wait can be dropped if `isStale` says so by then.
+   */
+  onPrompt?(prompt: string, isStale?: () => boolean): void;
 }

@@ -12,7 +12,7 @@ import type { RunOptions } from "../config/options.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
 import type { Model } from "../model/types.js";
-import { describeRun } from "../tools/bash.js";
+import { describeRun } from "../shell/outcome.js";
 
 const COMMAND_TIMEOUT_MS = 10_000;
 const COLOURS = { ok: chalk.green, warn: chalk.yellow, FAIL: chalk.red };

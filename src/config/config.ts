@@ -77,6 +77,7 @@ export async function resolveConfig(
       idleTimeoutMs: (options.idleTimeoutSeconds ?? IDLE_TIMEOUT_SECONDS) * 1000,
       commandTimeoutMs: settings.commandTimeoutSeconds * 1000,
       maxCommandTimeoutMs: settings.maxCommandTimeoutSeconds * 1000,
+      maxOutputCharacters: settings.maxOutputCharacters,
     },
     namedModels: Object.keys(settings.models),
     permissions: {

@@ -77,6 +77,13 @@ export const settingsSchema = z.looseObject({
     .describe("The tools to offer, as with --tools"),
   commandTimeoutSeconds: seconds.optional().describe("How long a command may run unless the model asks for more"),
   maxCommandTimeoutSeconds: seconds.optional().describe("The most that the model may ask for"),
+  maxOutputCharacters: z
+    .number()
+    .int()
+    .min(1000)
+    .max(200_000)
+    .optional()
+    .describe("How much of a command's output the model gets"),
   autoCompact: z.boolean().optional().describe("False compacts only on /compact"),
   memory: z.boolean().optional().describe("False turns the agent's notes on a project off"),
   checkpoints: z.boolean().optional().describe("False turns /undo off, as --no-checkpoints does"),

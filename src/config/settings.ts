@@ -31,6 +31,7 @@ function defaults(): Settings {
     sandbox: { enabled: true, network: true, allowRead: [], allowWrite: [], excludedCommands: [] },
     commandTimeoutSeconds: 120,
     maxCommandTimeoutSeconds: 600,
+    maxOutputCharacters: 10_000,
     autoCompact: true,
     memory: true,
     checkpoints: true,
@@ -99,6 +100,7 @@ export interface Settings {
   tools?: string[];
   commandTimeoutSeconds: number;
   maxCommandTimeoutSeconds: number;
+  maxOutputCharacters: number;
   autoCompact: boolean;
   memory: boolean;
   checkpoints: boolean;
@@ -174,6 +176,7 @@ function generalChanges(settings: Settings, file: SettingsFile): SettingChange[]
     ...(["effort", "autoCompact", "memory", "commandTimeoutSeconds", "maxCommandTimeoutSeconds"] as const).map((key) =>
       set(settings, key, file[key]),
     ),
+    set(settings, "maxOutputCharacters", file.maxOutputCharacters),
   ];
 }
 

@@ -13,7 +13,15 @@ export interface ToolDetails {
   changed?: string;
   /** The hunks of a unified diff, from the first "@@". */
   diff?: string;
-  command?: { exitCode?: number; durationMs: number; spillPath?: string };
+  command?: {
+    exitCode?: number;
+    durationMs: number;
+    spillPath?: string;
+    /** A stage of a pipe failed, which the exit code does not show. Stages count from 1. */
+    failedStage?: { stage: number; exitCode: number };
+    /** What the sandbox blocked, in a few words. */
+    blocked?: string;
+  };
   /** The result in Claude Code's shape, for hooks and the Agent SDKs. It is not stored. */
   response?: JsonObject;
 }
@@ -54,7 +62,15 @@ const details: z.ZodType<ToolDetails> = z.object({
   summary: string.optional(),
   changed: string.optional(),
   diff: string.optional(),
-  command: z.object({ exitCode: number.optional(), durationMs: number, spillPath: string.optional() }).optional(),
+  command: z
+    .object({
+      exitCode: number.optional(),
+      durationMs: number,
+      spillPath: string.optional(),
+      failedStage: z.object({ stage: number, exitCode: number }).optional(),
+      blocked: string.optional(),
+    })
+    .optional(),
 });
 
 const spend = z.object({

@@ -5,6 +5,7 @@ import { attempt, codeOf, messageOf } from "../base/errors.js";
 import { KeyMask } from "../base/secrets.js";
 import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
+import { monotonicMs } from "../base/time.js";
 import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
@@ -29,8 +30,12 @@ export class Capture {
   private shownAt = 0;
   private file?: { path?: string; fd?: number; bytes: number; fault?: string };
 
-  constructor(private readonly options: CaptureOptions) {
+  constructor(private options: CaptureOptions) {
     this.mask = new KeyMask(options.keys);
+  }
+
+  get bytes(): number {
+    return this.total;
   }
 
   write(chunk: Buffer): void {
@@ -50,6 +55,11 @@ export class Capture {
       this.append(this.kept.subarray(0, this.total));
     }
     return this.file.path;
+  }
+
+  /** For a command that goes on as a job: nobody watches it, and less of it is kept. */
+  detach(maxCharacters: number): void {
+    this.options = { ...this.options, maxCharacters, onOutput: undefined };
   }
 
   finish(): Excerpt {
@@ -79,8 +89,8 @@ export class Capture {
       this.total += copied;
     }
     // Nobody can read a flood, so a live view gets samples of it.
-    if (!this.options.onOutput || (flood && Date.now() - this.shownAt < FLOOD_INTERVAL_MS)) return;
-    this.shownAt = Date.now();
+    if (!this.options.onOutput || (flood && monotonicMs() - this.shownAt < FLOOD_INTERVAL_MS)) return;
+    this.shownAt = monotonicMs();
     this.options.onOutput(this.decoder.write(chunk));
   }
 
@@ -100,7 +110,7 @@ export class Capture {
     }
   }
 
-  private excerpt(): { output: string; cut: boolean } {
+  excerpt(): { output: string; cut: boolean } {
     const { kept, total, position } = this;
     const whole = total <= kept.length ? plainText(kept.toString("utf8", 0, total)) : undefined;
     if (whole !== undefined && whole.length <= this.options.maxCharacters) return { output: whole, cut: false };

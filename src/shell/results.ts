@@ -1,13 +1,21 @@
 // How a command ended and what it printed. These types are public; the rest of the shell's are not.
+/** A stage that failed in a pipe whose last stage succeeded. Stages count from 1. */
+export interface FailedStage {
+  stage: number;
+  exitCode: number;
+}
+
 export interface Ending {
   /** Undefined when minicoder ended it. */
   exitCode?: number;
   timedOut: boolean;
   interrupted: boolean;
+  /** The exit code does not show it. */
+  failedStage?: FailedStage;
 }
 
 export interface Excerpt {
-  /** Plain text, cut to start and end. A command's has both streams in order. */
+  /** Plain text, cut to its start, its end and the failures between. A command's has both streams in order. */
   output: string;
   /** Holds the whole output, when it was cut. */
   spillPath?: string;
@@ -17,4 +25,6 @@ export interface Excerpt {
 
 export interface RunResult extends Ending, Excerpt {
   durationMs: number;
+  /** What the sandbox blocked, in a few words for the user. The command may still have exited with 0. */
+  blocked?: string;
 }

@@ -2,11 +2,13 @@
 import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
+import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
 import { sandboxHint } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
 import { type Launched, Launcher } from "./launch.js";
 import { Capture } from "./output.js";
+import { watchPipes } from "./pipes.js";
 import type { Excerpt, RunResult } from "./results.js";
 import type {
   Child,
@@ -21,11 +23,19 @@ import type {
 
 const MAX_RUNNING_JOBS = 16;
 const JOB_EXCERPT_CHARACTERS = 2000;
+/** A server prints a banner, then its address. One wait with nothing new means that it has settled. */
+const JOB_START = { waitMs: 400, maxWaits: 5 };
 const JOB_WATCH_MS = 2000;
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
 /** Linux refuses an argument of 128 KiB. */
 const MAX_ARGUMENT_BYTES = 100_000;
 const LEFTOVERS = "The processes that it left running were killed. To keep one running, use run_in_background.";
+
+interface Started {
+  launched: Launched;
+  result: Promise<RunResult>;
+  startedAt: number;
+}
 
 /** Starts every process of one agent. None outlives `close`, or the agent's own death. */
 export class Shell {
@@ -34,6 +44,8 @@ export class Shell {
   readonly #sandbox: Sandbox;
   readonly #launcher: Launcher;
   readonly #addedEnv: Record<string, string> = {};
+  /** Set while the model's command runs. */
+  #moveForeground?: () => boolean;
 
   constructor(private readonly options: ShellOptions) {
     this.#folders = new Folders(options);
@@ -46,28 +58,85 @@ export class Shell {
     return (await this.#start(command, options, this.#capture(options))).result;
   }
 
-  async startJob(command: string, options: ProcessOptions): Promise<Job> {
-    if (this.jobs.filter((job) => !job.ending).length >= MAX_RUNNING_JOBS) {
+  /** As `run`, but gives a job if `moveToBackground` is called before the command ends. */
+  async runMovable(command: string, { timeoutMs, signal, ...options }: RunOptions): Promise<RunResult | Job> {
+    const capture = this.#capture(options);
+    // The launcher gets neither the limit nor the signal, because neither holds for a job.
+    const stopper = new AbortController();
+    const started = await this.#start(command, { ...options, signal: stopper.signal }, capture);
+    const deadline = startDeadline(timeoutMs / 1000, signal);
+    const stop = (): void => stopper.abort();
+    deadline.signal.addEventListener("abort", stop);
+    if (deadline.signal.aborted) stop();
+
+    const moved = new Promise<Job>((resolve) => {
+      this.#moveForeground = () => {
+        if (stopper.signal.aborted || this.runningJobs().length >= MAX_RUNNING_JOBS) return false;
+        const job = this.#addJob(command, started, capture);
+        if (!job) return false;
+        this.#moveForeground = undefined;
+        resolve(job);
+        return true;
+      };
+    });
+    const ended = started.result.then((result) =>
+      result.interrupted && deadline.expired ? { ...result, interrupted: false, timedOut: true } : result,
+    );
+    try {
+      return await Promise.race([moved, ended]);
+    } finally {
+      this.#moveForeground = undefined;
+      deadline.cancel();
+      deadline.signal.removeEventListener("abort", stop);
+    }
+  }
+
+  /** Makes a job of the model's running command. False if there is none, or no room for one more job. */
+  moveToBackground(): boolean {
+    return this.#moveForeground?.() ?? false;
+  }
+
+  /** Resolves when the job has printed something and gone quiet, has ended, or has had its short wait. */
+  async startJob(command: string, { signal, ...options }: ProcessOptions & { signal?: AbortSignal }): Promise<Job> {
+    if (this.runningJobs().length >= MAX_RUNNING_JOBS) {
       throw new ToolError(`${MAX_RUNNING_JOBS} background jobs are running, which is the limit. Stop one first.`);
     }
     const capture = this.#capture({ maxCharacters: JOB_EXCERPT_CHARACTERS });
-    const { launched, result } = await this.#start(command, options, capture);
-    const logPath = capture.spill();
-    if (!logPath) {
-      await launched.stop();
+    const started = await this.#start(command, options, capture);
+    const job = this.#addJob(command, started, capture);
+    if (!job) {
+      await started.launched.stop();
       throw new ToolError(`The job was stopped: its log cannot be written in ${this.#folders.output}.`);
     }
+    for (let waits = 0; waits < JOB_START.maxWaits && !job.ending && !signal?.aborted; waits++) {
+      const bytesBefore = capture.bytes;
+      await withDeadline(job.ended, JOB_START.waitMs).catch(() => {});
+      if (bytesBefore > 0 && capture.bytes === bytesBefore) break;
+    }
+    return job;
+  }
+
+  runningJobs(): Job[] {
+    return this.jobs.filter(({ ending }) => !ending);
+  }
+
+  /** Undefined if it can have no log. */
+  #addJob(command: string, { launched, result, startedAt }: Started, capture: Capture): Job | undefined {
+    const logPath = capture.spill();
+    if (!logPath) return undefined;
+    capture.detach(JOB_EXCERPT_CHARACTERS);
     const watching = setInterval(launched.changes, JOB_WATCH_MS).unref();
     const job: Job = {
       id: `job${this.jobs.length + 1}`,
       command,
       logPath,
-      startedAt: Date.now(),
+      startedAt,
       ended: result.then((ending) => {
         clearInterval(watching);
         job.ending = ending;
         return ending;
       }),
+      output: () => capture.excerpt().output,
       stop: async () => void (await Promise.all([launched.stop(), job.ended])),
     };
     this.jobs.push(job);
@@ -86,30 +155,31 @@ export class Shell {
     return new Capture({ keys: this.options.secrets.values, maxCharacters, onOutput, newPath });
   }
 
-  async #start(
-    command: string,
-    options: Partial<RunOptions>,
-    capture: Capture,
-  ): Promise<{ launched: Launched; result: Promise<RunResult> }> {
+  async #start(command: string, options: Partial<RunOptions>, capture: Capture): Promise<Started> {
     if (command.includes("\0")) throw new ToolError("A command cannot hold a NUL character. Use printf '\\0'.");
-    const startedAt = Date.now();
+    const startedAt = monotonicMs();
+    const pipes = watchPipes(command, this.#folders);
     // Beside the spill files, where no other command can replace it.
     const script = Buffer.byteLength(command) > MAX_ARGUMENT_BYTES ? this.#folders.newOutputPath() : undefined;
-    if (script) writeFileSync(script, command, { flag: "wx", mode: 0o600 });
-    const launched = await this.#launcher.launch(["bash", ...(script ? [script] : ["-c", command])], {
+    if (script) writeFileSync(script, pipes.script, { flag: "wx", mode: 0o600 });
+    const launched = await this.#launcher.launch(["bash", ...(script ? [script] : ["-c", pipes.script])], {
       ...options,
-      env: { ...this.#addedEnv, ...options.env },
+      env: { ...this.#addedEnv, ...options.env, ...pipes.env },
       onData: (chunk) => capture.write(chunk),
     });
     const result = launched.ended.then(({ leftovers, ...ending }): RunResult => {
       if (script) attempt(() => rmSync(script));
       const { output, spillPath, remarks } = capture.finish();
       const { confinement } = launched;
-      const hint = confinement && sandboxHint(command, { ...ending, output }, confinement, this.options);
+      const failedStage = pipes.failedStage(output);
+      // A pipe into `tail` must not hide the sandbox's part in a failure either.
+      const exitCode = ending.exitCode === 0 && failedStage ? failedStage.exitCode : ending.exitCode;
+      const hint = confinement && sandboxHint(command, { exitCode, output }, confinement, this.options);
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...launched.changes(), ...(hint ? [hint] : []));
-      return { ...ending, output, spillPath, remarks, durationMs: Date.now() - startedAt };
+      const durationMs = Math.round(monotonicMs() - startedAt);
+      return { ...ending, failedStage, output, spillPath, remarks, durationMs };
     });
-    return { launched, result };
+    return { launched, result, startedAt };
   }
 
   /** Runs a program to its end and keeps its exact output: git, ripgrep, a hook as `["bash", "-c", text]`. */

@@ -35,7 +35,7 @@ export interface ProcessOptions {
 export interface RunOptions extends ProcessOptions {
   timeoutMs: number;
   signal?: AbortSignal;
-  /** How much of the output to keep, start and end. */
+  /** How much of the output to keep. */
   maxCharacters: number;
   onOutput?: (text: string) => void;
 }
@@ -68,10 +68,13 @@ export interface Job {
   id: string;
   command: string;
   logPath: string;
+  /** By `monotonicMs`. */
   startedAt: number;
   /** Set once it has ended. */
   ending?: Ending;
-  /** Its output is the start and the end of the log. */
+  /** Its output is an excerpt of the log. */
   ended: Promise<RunResult>;
+  /** An excerpt of what it has printed so far. */
+  output(): string;
   stop(): Promise<void>;
 }

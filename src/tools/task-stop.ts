@@ -2,9 +2,9 @@ import * as z from "zod";
 import { defineTool, type Tool } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
+import { describeEnding } from "../shell/outcome.js";
 import type { Shell } from "../shell/shell.js";
 import type { Job } from "../shell/types.js";
-import { describeEnding } from "./bash.js";
 
 export function createTaskStopTool({ shell }: Workspace): Tool {
   return defineTool({
@@ -16,10 +16,10 @@ export function createTaskStopTool({ shell }: Workspace): Tool {
 }
 
 /** By its id, or the number in it. */
-export function findJob({ jobs }: Shell, id: string): Job {
-  const job = jobs.find((job) => job.id === id || job.id === `job${id}`);
+export function findJob(shell: Shell, id: string): Job {
+  const job = shell.jobs.find((job) => job.id === id || job.id === `job${id}`);
   if (job) return job;
-  const running = jobs.filter(({ ending }) => !ending).map((job) => job.id);
+  const running = shell.runningJobs().map((job) => job.id);
   const others = running.length > 0 ? `Running: ${running.join(", ")}.` : "None is running; jobs end with the agent.";
   throw new ToolError(`There is no background job "${id}". ${others}`);
 }

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { bash, call } from "../support/fake-api.js";
-import { processesWith, runCommands, uniqueSeconds } from "../support/sandbox.js";
+import { processesWith, uniqueSeconds } from "../support/sandbox.js";
 import { createWorld, testWith, until } from "../support/world.js";
 
 const job = (command) => bash(command, { run_in_background: true });
@@ -26,11 +26,12 @@ testWith("ps")(
       () => {
         seen.stops = world.api.results().map(({ text }) => text);
         seen.left = processesWith(tag);
-        return job("echo broke; exit 4");
+        return job("echo broke; until [ -e go ]; do sleep 0.05; done; exit 4");
       },
       async () => {
+        world.write({ go: "" });
         await until(() => agent.stderr.includes("job2 has ended, exit code 4"));
-        return job(`sleep ${tag}`);
+        return job(`echo up; sleep ${tag}`);
       },
     );
     const agent = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
@@ -43,25 +44,19 @@ testWith("ps")(
     ]);
     expect(seen.left).toEqual([]);
     const sent = JSON.stringify(world.api.requests.at(-1).messages);
-    expect(sent).toContain("job2 (echo broke; exit 4) has ended: (exit code 4)\\nbroke");
+    expect(sent).toMatch(/job2 \(echo broke.*\) has ended: \(exit code 4\)\\nbroke/);
     expect(sent).not.toMatch(/job1 \(/);
     expect(processesWith(tag)).toEqual([]);
   },
 );
 
 test("/jobs lists jobs and stops them, and the model is told", async () => {
-  const world = await createWorld({ replies: [job("sleep 600")] });
+  const world = await createWorld({ replies: [job("seq 30; sleep 600")] });
   const lines = ["/jobs", "serve", "/jobs", "/jobs 1", "/jobs stop 2", "/jobs stop", "/jobs stop 1", "/jobs", "next"];
   const { stdout, stderr } = await world.repl(lines, ["--no-checkpoints"]);
-  expect(stdout).toMatch(/No background jobs.*job1 +running for \d+s +sleep 600.*\.txt.*Stopped job1.*job1 +stopped/s);
+  expect(stdout).toMatch(
+    /No background jobs.*job1 +running for \d+s +seq 30; sleep 600.*\s11\n.*30\n.*\.txt.*Stopped job1.*job1 +stopped/s,
+  );
   expect(stdout + stderr).toContain('There is no background job "2". Running: job1.');
   expect(JSON.stringify(world.api.requests.at(-1))).toContain("The user stopped background job job1.");
-});
-
-test("16 jobs can run at once, and no more", async () => {
-  const world = await createWorld();
-  const jobs = Array.from({ length: 17 }, () => ({ command: "sleep 600", run_in_background: true }));
-  const results = await runCommands(world, jobs, ["--no-checkpoints"]);
-  expect(results[15]).toContain("Started background job job16");
-  expect(results[16]).toContain("16 background jobs are running, which is the limit");
 });

@@ -6,10 +6,10 @@ import { defineTool } from "../../agent/tool.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";
 import { plainText } from "../../base/terminal-text.js";
-import { cutMiddle } from "../../base/text.js";
+import { startStopwatch } from "../../base/time.js";
 import { openFile } from "../../files/files.js";
+import { describeEnding } from "../../shell/outcome.js";
 import type { Job } from "../../shell/types.js";
-import { describeEnding } from "../../tools/bash.js";
 import { findJob } from "../../tools/task-stop.js";
 
 const DEFAULT_WAIT_MS = 30_000;
@@ -35,18 +35,18 @@ export function createTaskOutput({ shell }: Workspace): Extension {
       const log = logs.get(job) ?? new LogReader(job.logPath);
       logs.set(job, log);
 
-      const deadline = Date.now() + (block ? timeout : 0);
+      const waitedMs = startStopwatch();
       let found = log.catchUp(until);
-      while (!found && !job.ending && Date.now() < deadline) {
+      while (!found && !job.ending && block && waitedMs() < timeout) {
         await sleep(POLL_MS, undefined, { signal });
         found = log.catchUp(until);
       }
       const waited = block && !found ? ` after a wait of ${timeout / 1000} s` : "";
       const summary = job.ending ? describeEnding(job.ending) : `still running${waited}`;
       const awaited = until ? `, ${found ? "printed" : "has not printed"} ${JSON.stringify(until)}` : "";
-      const output = log.take();
-      const whole = output.length > maxCharacters ? `\n[The whole output is in ${job.logPath}]` : "";
-      const text = `(${summary}${awaited})\n${cutMiddle(output, maxCharacters) || "No new output."}${whole}`;
+      const { output, spillPath } = shell.cap(log.take(), maxCharacters);
+      const whole = spillPath ? `\n[Those lines are in ${spillPath} and the whole output is in ${job.logPath}]` : "";
+      const text = `(${summary}${awaited})\n${output || "No new output."}${whole}`;
       return { text, details: { summary } };
     },
   });

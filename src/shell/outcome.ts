@@ -1,0 +1,39 @@
+// How a command ended, in words. The model, the screen and the receipt all get them from here.
+import type { ToolDetails } from "../session/records.js";
+import type { Ending, FailedStage, RunResult } from "./results.js";
+
+export type CommandDetails = NonNullable<ToolDetails["command"]>;
+
+export function commandDetails({ exitCode, durationMs, spillPath, failedStage, blocked }: RunResult): CommandDetails {
+  return { exitCode, durationMs, spillPath, failedStage, blocked };
+}
+
+/** Every stage succeeded, and the sandbox blocked nothing. */
+export function succeeded({ exitCode, failedStage, blocked }: CommandDetails): boolean {
+  return exitCode === 0 && !failedStage && blocked === undefined;
+}
+
+export function describeEnding({ exitCode, timedOut, interrupted, failedStage }: Ending): string {
+  if (timedOut) return "timed out";
+  if (interrupted) return "interrupted";
+  if (!failedStage) return `exit code ${exitCode}`;
+  const link = exitCode === 0 ? "but" : "and";
+  return `exit code ${exitCode}, ${link} stage ${failedStage.stage} of a pipe failed with exit code ${failedStage.exitCode}`;
+}
+
+/** A command's result as the model reads it. */
+export function describeRun(result: RunResult): string {
+  const lines = [`(${describeEnding(result)})`, result.output.replace(/\n$/, ""), ...result.remarks];
+  return lines.filter(Boolean).join("\n");
+}
+
+/** For a line on the screen or in the receipt: "exit 1", "exit 1 in stage 1 of a pipe". */
+export function shortEnding({ exitCode, failedStage, blocked }: Omit<CommandDetails, "durationMs">): string {
+  if (exitCode === undefined) return "stopped";
+  const exit = exitCode === 0 && failedStage ? stageExit(failedStage) : `exit ${exitCode}`;
+  return blocked === undefined ? exit : `${exit}, blocked by the sandbox`;
+}
+
+function stageExit({ stage, exitCode }: FailedStage): string {
+  return `exit ${exitCode} in stage ${stage} of a pipe`;
+}
