@@ -11,7 +11,7 @@ import { parseMode } from "../policy/modes.js";
 import { splitRules } from "../policy/rules.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
 
-export type Invocation = { options: RunOptions } & (
+export type Invocation = { options: RunOptions; worktree?: string | true } & (
   | { kind: "repl" | "doctor" }
   | { kind: "print"; print: PrintOptions }
   | { kind: "mcp"; timeoutSeconds?: number }
@@ -32,15 +32,19 @@ export function readArguments(argv: string[]): Invocation {
       "--json and --out belong to `minicoder inspect`. For a result in JSON use --output-format json.",
     );
   }
+  const { worktree } = flags;
+  if (worktree !== undefined && kind && kind !== "print") {
+    throw new UserError(`minicoder ${kind} does not take --worktree. Name the worktree's folder instead.`);
+  }
   if (kind === "print") {
     if (flags.resume === true)
       throw new UserError("With -p, --resume needs a session's id or name. -c takes the latest.");
     const { dir, prompt } = dirAndPrompt(words, flags.print);
     const speaksJson = flags.inputFormat === "stream-json" || flags.outputFormat === "stream-json";
     const fallbackMode = speaksJson || flags.allowedTools ? "manual" : undefined;
-    return { kind, options: { ...runOptions(dir, flags), fallbackMode }, print: printOptions(prompt, flags) };
+    return { kind, worktree, options: { ...runOptions(dir, flags), fallbackMode }, print: printOptions(prompt, flags) };
   }
-  if (!kind) return { kind: "repl", options: runOptions(replDir(words, flags), flags) };
+  if (!kind) return { kind: "repl", worktree, options: runOptions(replDir(words, flags), flags) };
   if (words.length > 2)
     throw new UserError(`minicoder ${kind} takes one argument at most. minicoder --help shows how.`);
   if (kind !== "inspect") return { kind, options: runOptions(second, flags), timeoutSeconds: flags.timeout };

@@ -1,7 +1,7 @@
 // The flags. Where Claude Code has one, it has the same name here, so that its callers work unchanged.
 import { Command, InvalidArgumentError, Option } from "commander";
 import { VERSION } from "../base/version.js";
-import { APIS, type Api, type Effort } from "../model/types.js";
+import { APIS, type Api, EFFORTS, type Effort } from "../model/types.js";
 import { PERMISSION_MODES } from "../policy/types.js";
 
 export interface Flags {
@@ -46,6 +46,7 @@ export interface Flags {
   forkSession?: boolean;
   sessionId?: string;
   name?: string;
+  worktree?: string | true;
   sessionPersistence: boolean;
   settings?: string;
   settingSources?: ("user" | "project" | "local")[];
@@ -68,7 +69,7 @@ const IGNORED =
 /** Claude Code's flags whose callers depend on an effect that minicoder does not have. */
 export const UNSUPPORTED =
   `--agent --resume-session-at --resume-drops-turn --session-mirror --project-config-root --bare
-  --disable-slash-commands --safe-mode --restricted --managed-settings --cloud --bg --worktree --tmux --chrome --ide
+  --disable-slash-commands --safe-mode --restricted --managed-settings --cloud --bg --tmux --chrome --ide
   --desktop --remote-control --teleport --from-pr --plugin-url --file`.split(/\s+/);
 
 const USAGE = `[dir] [flags]              work at a prompt; dir defaults to "."
@@ -87,7 +88,7 @@ export function defineProgram(): Command {
     .option("--provider <name>", "openai, gemini, openrouter, ollama or another preset")
     .addOption(choice("--api <format>", "the wire format", APIS))
     .option("--base-url <url>", "another endpoint; with /v1 only for chat and responses")
-    .addOption(choice("--effort <level>", "how hard the model works", ["low", "medium", "high", "xhigh", "max"]))
+    .addOption(choice("--effort <level>", "how hard the model works", EFFORTS))
     .addOption(
       choice("--thinking <mode>", "ask for thinking, or leave it to the endpoint", ["adaptive", "enabled", "disabled"]),
     )
@@ -102,6 +103,7 @@ export function defineProgram(): Command {
     .option("--fork-session", "work on a copy of the resumed session")
     .option("--session-id <uuid>", "the id of the new session", uuid)
     .option("-n, --name <name>", "name the session")
+    .option("-w, --worktree [name]", "work in a git worktree of that name, made if it is missing")
     .option("--no-session-persistence", "do not save the session")
     .option("--no-checkpoints", "take no snapshots for /undo")
     .optionsGroup("Bounds:")

@@ -5,7 +5,7 @@ import { codeOf, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { startTimer } from "../base/time.js";
 import { findPlaces } from "../files/places.js";
-import { readArguments } from "./arguments.js";
+import { type Invocation, readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
 const SHUTDOWN_MS = 15_000;
@@ -44,11 +44,21 @@ async function main(): Promise<number> {
   if (process.platform === "win32")
     throw new UserError("minicoder does not run on native Windows. Run it inside WSL2.");
   const run = readArguments(process.argv.slice(2));
+  if (run.worktree === undefined) return start(run);
+  const { inWorktree } = await import("./worktree.js");
+  return inWorktree(run.options.cwd, run.worktree, (cwd, name) => {
+    // The folder may be gone by the time that the user resumes; the flag makes it again.
+    const startedWith = [...(run.options.cwd === "." ? [] : [run.options.cwd]), "--worktree", name];
+    return start({ ...run, options: { ...run.options, cwd } }, startedWith);
+  });
+}
+
+async function start(run: Invocation, startedWith?: string[]): Promise<number> {
   const { options } = run;
   switch (run.kind) {
     case "repl":
       // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
-      return (await import("../frontends/repl/start.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"));
+      return (await import("../frontends/repl/start.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"), startedWith);
     case "print":
       if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
       return (await import("../frontends/print/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));

@@ -6,6 +6,9 @@ import { findRepoRoot, isInside, realPath } from "./paths.js";
 
 export type Env = Readonly<Record<string, string | undefined>>;
 
+/** A project's own settings, from its root or any folder on the way down to the work dir. */
+export const PROJECT_SETTINGS = [".minicoder/settings.json", ".claude/settings.json", ".claude/settings.local.json"];
+
 /** The folders that one agent works with. All are real paths. */
 export interface Places {
   /** The work dir. */

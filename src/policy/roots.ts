@@ -3,7 +3,7 @@ import { join, relative } from "node:path";
 import { real, realUnder } from "../files/disk.js";
 import { gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
-import { type Places, projectFolders } from "../files/places.js";
+import { type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
 
 /** Under the home folder: keys and tokens, shell start-up and history files, agents' credentials and sessions. */
 const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credentials .pypirc .pgpass .vault-token
@@ -16,7 +16,6 @@ const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credenti
   .config/github-copilot .config/opencode .local/share/opencode`;
 const RUN_FROM_HOME = ".gitconfig .config/git .config/autostart .config/systemd .local/bin Library/LaunchAgents";
 const AGENT_CONFIG = [".minicoder", ".claude", ".agents", ".mcp.json"];
-const SETTINGS_FILES = [".minicoder/settings.json", ".claude/settings.json", ".claude/settings.local.json"];
 
 export class Roots {
   /** The work dir and the folders that the user added to it. */
@@ -64,7 +63,7 @@ export class Roots {
     const folders = new Set([...projectFolders(this.#places), ...this.work]);
     // Where one is a link, both the link and its target.
     const config = [...folders].flatMap((dir) =>
-      [...AGENT_CONFIG, ...SETTINGS_FILES].flatMap((name) => [
+      [...AGENT_CONFIG, ...PROJECT_SETTINGS].flatMap((name) => [
         `${dir === "/" ? "" : dir}/${name}`,
         realUnder(dir, name),
       ]),

@@ -9,7 +9,7 @@ test("each mistake on the command line gets one message with the next step, and 
   const world = await createWorld({ files: { "file.txt": "" } });
   const mistakes = [
     [["--modle", "opus"], /unknown option '--modle'.*Did you mean --model.*--help/s],
-    [["--worktree"], /does not support Claude Code's --worktree/],
+    [["--teleport"], /does not support Claude Code's --teleport/],
     [["file.txt"], /is a file, not a folder/],
     [["add a login page"], /minicoder -p "add a login page"/],
     [["add", "tests"], /minicoder -p "add tests"/],

@@ -27,7 +27,12 @@ const BELL_AFTER_MS = 10_000;
 const STATUS_AFTER_MS = 200;
 const EXIT = /^(exit|quit)$/i;
 
-export async function converse(terminal: Terminal, options: RunOptions, shutdown: AbortSignal): Promise<void> {
+export async function converse(
+  terminal: Terminal,
+  options: RunOptions,
+  shutdown: AbortSignal,
+  startedWith?: string[],
+): Promise<void> {
   const view = new View(terminal);
   const orShutdown = (signal: AbortSignal): AbortSignal => AbortSignal.any([signal, shutdown]);
   const host: Host = {
@@ -42,7 +47,7 @@ export async function converse(terminal: Terminal, options: RunOptions, shutdown
   const agent = await openAgent(options, host);
   try {
     await new Repl(agent, terminal, view, shutdown).run(options);
-    if (terminal.attended) showResumeCommand(agent, view);
+    if (terminal.attended) showResumeCommand(agent, view, startedWith);
   } finally {
     await agent.close();
   }

@@ -8,7 +8,8 @@ import { loadUnicode } from "./editor/width.js";
 
 const INTERRUPTED = 130;
 
-export async function runRepl(options: RunOptions, shutdown: AbortSignal): Promise<number> {
+/** `startedWith` are the arguments that lead to the work dir again, where its path does not. */
+export async function runRepl(options: RunOptions, shutdown: AbortSignal, startedWith?: string[]): Promise<number> {
   const { stdin, stdout, env } = process;
   const rich = stdin.isTTY && stdout.isTTY && env.TERM !== "dumb";
   style.level = rich && !env.NO_COLOR ? 1 : 0;
@@ -28,7 +29,7 @@ export async function runRepl(options: RunOptions, shutdown: AbortSignal): Promi
   try {
     if (stdout.isTTY) await nextTick().then(loadUnicode);
     const { converse } = await import("./repl.js");
-    await converse(terminal, options, shutdown);
+    await converse(terminal, options, shutdown, startedWith);
     return status;
   } finally {
     terminal.close();

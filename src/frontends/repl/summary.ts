@@ -67,10 +67,10 @@ function colourReceipt(line: string, text: string): string {
     .replace(/\/diff\s+\/undo$/, (hint) => style.dim(hint));
 }
 
-export function showResumeCommand({ session, workspace: { places } }: Agent, view: View): void {
+export function showResumeCommand({ session, workspace: { places } }: Agent, view: View, startedWith?: string[]): void {
   if (!session.saved) return;
   const path = relative(process.cwd(), places.cwd);
   const dir = path.startsWith("..") ? places.cwd : path && `./${path}`;
-  const word = dir && shellQuote(dir);
-  view.print(`${style.dim("resume with:")} ${visible(`minicoder ${word && `${word} `}-r ${session.id.slice(0, 8)}`)}`);
+  const words = ["minicoder", ...(startedWith ?? (dir ? [dir] : [])), "-r", session.id.slice(0, 8)];
+  view.print(`${style.dim("resume with:")} ${visible(words.map(shellQuote).join(" "))}`);
 }

@@ -1,0 +1,128 @@
+// --worktree: runs a front end in a git worktree of its own, and removes that again if nothing in it changed.
+
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { execa } from "execa";
+import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
+import { Secrets } from "../base/secrets.js";
+import { inert } from "../base/terminal-text.js";
+import { tryLock } from "../files/lock.js";
+import { displayPath, realPath } from "../files/paths.js";
+import { findPlaces, folderKey, PROJECT_SETTINGS } from "../files/places.js";
+
+/** Commands cannot write under .minicoder, so a conversation in the main checkout cannot touch a worktree. */
+const FOLDER = ".minicoder/worktrees";
+const NAME = /^\w[\w-]*(\.[\w-]+)*$/;
+const MAX_NAME_CHARACTERS = 64;
+
+interface Worktree {
+  name: string;
+  path: string;
+  branch: string;
+  /** The main checkout. */
+  repository: string;
+}
+
+/** What this run made, and may therefore remove. */
+interface Made {
+  commit: string;
+  gitDir: string;
+  isNewBranch: boolean;
+}
+
+/** `run` gets the folder to work in: the one that is to the worktree what `dir` is to its own checkout. */
+export async function inWorktree(
+  dir: string,
+  asked: string | true,
+  run: (cwd: string, name: string) => Promise<number>,
+): Promise<number> {
+  const { cwd, home, projectRoot } = findPlaces(dir, process.env);
+  const worktree = await locate(cwd, asked === true ? randomBytes(3).toString("hex") : asked);
+  const subfolder = await git(cwd, "rev-parse", "--show-prefix");
+  const lock = tryLock(home, `worktree-${folderKey(worktree.path)}`);
+  if (!lock) throw new UserError(`The worktree ${worktree.name} is open in another minicoder. Give another name.`);
+  try {
+    const made = existsSync(join(worktree.path, ".git")) ? undefined : await make(worktree, cwd);
+    tell(`worktree ${worktree.name}: ${made ? "new, without your uncommitted and ignored files" : "as you left it"}`);
+    warnOfMissingSettings(projectRoot, worktree);
+    try {
+      return await run(resolve(worktree.path, subfolder), worktree.name);
+    } finally {
+      tell(await leave(worktree, made).catch((error) => `${whereItIs(worktree)} (${messageOf(error)})`));
+    }
+  } finally {
+    lock.release();
+  }
+}
+
+async function locate(cwd: string, name: string): Promise<Worktree> {
+  if (!NAME.test(name) || name.length > MAX_NAME_CHARACTERS) {
+    const rule = `Use up to ${MAX_NAME_CHARACTERS} letters, digits, dots, - and _`;
+    throw new UserError(`"${name}" cannot name a worktree. ${rule}, and put a folder before --worktree.`);
+  }
+  if (!existsSync(cwd)) throw new UserError(`There is no folder ${cwd}. --worktree needs a git repository.`);
+  // Seen from another worktree, a name must mean the same one. The main checkout holds the common .git folder.
+  const commonDir = resolve(cwd, await git(cwd, "rev-parse", "--git-common-dir"));
+  const repository = commonDir.endsWith("/.git") ? dirname(commonDir) : await git(cwd, "rev-parse", "--show-toplevel");
+  return { name, path: realPath(join(repository, FOLDER, name)), branch: `worktree-${name}`, repository };
+}
+
+async function make({ path, branch, repository }: Worktree, cwd: string): Promise<Made> {
+  const exists = (ref: string): Promise<boolean> => git(cwd, "rev-parse", "--verify", ref).then(Boolean, () => false);
+  if (!(await exists("HEAD"))) throw new UserError("--worktree starts from a commit, and there is none. Commit first.");
+  mkdirSync(dirname(path), { recursive: true });
+  // This file ignores itself too, so `git status` stays as it was and no file of the user's is edited.
+  attempt(() => writeFileSync(join(dirname(path), ".gitignore"), "*\n", { flag: "wx" }));
+  // git still has a worktree on its list whose folder was deleted by hand.
+  if (!existsSync(path)) await git(repository, "worktree", "remove", path).catch(() => {});
+  const isNewBranch = !(await exists(`refs/heads/${branch}`));
+  await git(cwd, "worktree", "add", "--quiet", ...(isNewBranch ? ["-b", branch, path] : [path, branch]));
+  const commit = await git(path, "rev-parse", "HEAD");
+  return { commit, gitDir: await git(path, "rev-parse", "--absolute-git-dir"), isNewBranch };
+}
+
+/** Settings that git does not track stay behind, and their deny rules with them. */
+function warnOfMissingSettings(checkout: string, { path }: Worktree): void {
+  for (const file of PROJECT_SETTINGS) {
+    if (!existsSync(join(checkout, file)) || existsSync(join(path, file))) continue;
+    tell(`warning: ${file} is not in this worktree, so its rules do not hold. Commit it, or pass it with --settings.`);
+  }
+}
+
+/** Gives the line that says what became of the worktree. */
+async function leave(worktree: Worktree, made: Made | undefined): Promise<string> {
+  const { name, path, branch, repository } = worktree;
+  if (!made || (await hasChanged(worktree, made))) return whereItIs(worktree);
+  await git(repository, "worktree", "remove", path);
+  if (made.isNewBranch) await git(repository, "branch", "-D", branch);
+  return `worktree ${name}: removed, as nothing in it changed`;
+}
+
+/** An ignored file counts, since it may be the only copy of something. */
+async function hasChanged({ path, branch }: Worktree, { commit, gitDir }: Made): Promise<boolean> {
+  // This git is unconfined, so it must not follow a .git file, or enter a repository, that a command may have written.
+  const inside = (...args: string[]): Promise<string> => git(path, `--git-dir=${gitDir}`, "--work-tree=.", ...args);
+  const commits = await inside("rev-parse", "HEAD", `refs/heads/${branch}`);
+  if (commits !== `${commit}\n${commit}`) return true;
+  const everything = ["--ignored", "--untracked-files=normal", "--ignore-submodules=dirty"];
+  return (await inside("status", "--porcelain", ...everything)) !== "";
+}
+
+function whereItIs({ name, path, branch }: Worktree): string {
+  const shown = displayPath(process.cwd(), path);
+  return `worktree ${name}: the work is in ${shown}, which began on the branch ${branch}`;
+}
+
+async function git(cwd: string, ...args: string[]): Promise<string> {
+  const env = new Secrets(process.env).safeEnv;
+  const result = await execa("git", args, { cwd, env, extendEnv: false, stdin: "ignore", reject: false });
+  if (!result.failed) return result.stdout;
+  if (codeOf(result) === "ENOENT") throw new UserError("--worktree needs git. Install it, or start without the flag.");
+  throw new UserError(`--worktree needs a working git repository, but git says: ${result.stderr || result.message}`);
+}
+
+/** Stdout may be a program's. */
+function tell(line: string): void {
+  process.stderr.write(`${inert(line)}\n`);
+}
