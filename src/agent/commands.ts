@@ -7,7 +7,10 @@ export function listCommands({ extensions, host }: Agent, own: LoadedCommand[] =
   const theirs = extensions.flatMap(({ commands = [] }) => commands);
   const all = [...own, ...theirs.filter(({ yields }) => !yields), ...theirs.filter(({ yields }) => yields)];
   const byName = new Map<string, LoadedCommand>();
-  for (const command of all) if (!byName.has(command.name)) byName.set(command.name, command);
+  for (const command of all) {
+    const earlier = byName.get(command.name);
+    if (!earlier || earlier.replaceable) byName.set(command.name, command);
+  }
   return [...byName.values()].filter(({ needsPerson }) => host.attended || !needsPerson);
 }
 

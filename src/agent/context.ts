@@ -13,6 +13,8 @@ export interface Question {
   detail?: string;
   /** A yes-or-no question; the answer is "y" or "n". */
   confirm?: boolean;
+  /** With `confirm`: the user may pass it over. At the prompt, whatever else they enter is their next request. */
+  skippable?: boolean;
   /** Shown numbered. The answer is a label, several joined by ", " if `multiple`, or the user's own words. */
   choices?: { label: string; description?: string }[];
   multiple?: boolean;

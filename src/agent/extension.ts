@@ -87,6 +87,10 @@ export interface LoadedCommand extends Command {
   yields?: boolean;
   /** It can loosen the policy. A program may pass on other people's text as a prompt, so it does not get this one. */
   needsPerson?: boolean;
+  /** It only shows something or changes a setting, so at the prompt it runs beside a turn instead of after it. */
+  atOnce?: boolean | "without arguments";
+  /** Users have commands of their own by this name, so it is there only while no other has the name. */
+  replaceable?: boolean;
 }
 
 /** What the extensions have loaded, for the start-up line and the Agent SDKs. */
@@ -103,6 +107,8 @@ export interface LoadedExtension extends Extension {
   commands?: LoadedCommand[];
   /** The tools that a rule may name, offered or not. */
   toolNames?: string[];
+  /** Those that are off until the user asks for them. */
+  toolsOff?: string[];
   /** Its tools are offered whatever --tools says. Deny rules still hide them. */
   alwaysOffered?: boolean;
   /** By command, what to say when that is typed and no extension has it. */

@@ -25,6 +25,7 @@ import { answerCalls, callsOf } from "./tool-call.js";
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];
 const MAX_CONTINUATIONS = 3;
 const MAX_RESUMES = 8;
+export const STOPPED_NOTE = "The user stopped your last turn before it was done.";
 const CUT_NOTE =
   "Your reply was cut off at the output limit, and none of its tool calls was run. Go on from where it stopped, " +
   "in smaller parts: write a long file as a short Write followed by several Edits.";
@@ -99,7 +100,7 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     durationMs: Math.round(monotonicMs() - startedAt),
   };
   const wasRecorded = headBeforePrompt !== undefined;
-  if (wasRecorded && result.stop === "interrupted") context.note("The user stopped your last turn before it was done.");
+  if (wasRecorded && result.stop === "interrupted") context.note(STOPPED_NOTE);
   const receipt = await callEach(
     agent.sessionExtensions,
     context,

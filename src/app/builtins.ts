@@ -8,6 +8,7 @@ import type { Config } from "../config/config.js";
 import { createCheckpoints } from "../extensions/checkpoints/checkpoints.js";
 import { createJobs } from "../extensions/commands/jobs.js";
 import { permissionCommands } from "../extensions/commands/permissions.js";
+import { projectCommands } from "../extensions/commands/project.js";
 import { usageCommands } from "../extensions/commands/usage.js";
 import { createEnvironment } from "../extensions/environment.js";
 import { createInstructions } from "../extensions/instructions/instructions.js";
@@ -29,6 +30,7 @@ export interface Additions {
 interface Builtin {
   /** Its tools, for rules that name one while it is off. */
   toolNames?: string[];
+  toolsOff?: LoadedExtension["toolsOff"];
   /** By command, what to say when that is typed while the extension is off. */
   hintWhenUnused?: Record<string, string>;
   /** Default: always. */
@@ -47,6 +49,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     const isWanted = (name: string): boolean => isImplied || (isAskedFor(agent, name) && mayOffer(agent, name));
     return {
       toolNames,
+      toolsOff: toolNames.filter((name) => !isWanted(name)),
       wanted: () => toolNames.some(isWanted),
       async load() {
         const extension = await load();
@@ -58,6 +61,11 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
   const searchTools = ["Glob", "Grep"];
   const loadSearch = async (): Promise<Extension> =>
     (await import("../extensions/search/search.js")).createSearch(workspace);
+  const planTools = optionalTools(["EnterPlanMode", "ExitPlanMode"], async () =>
+    (await import("../extensions/plan/plan.js")).createPlan(agent),
+  );
+  const hasSubagents = (): boolean =>
+    sources.agents.length + sources.plugins.length > 0 || Boolean(sources.inlineAgents) || isAskedFor(agent, "Agent");
 
   return [
     {
@@ -70,7 +78,11 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
           createBashTool(agent),
           createTaskStopTool(workspace),
         ],
-        commands: [...usageCommands(agent, config.namedModels), ...permissionCommands(agent)],
+        commands: [
+          ...usageCommands(agent, config.namedModels),
+          ...permissionCommands(agent),
+          ...projectCommands(agent),
+        ],
       }),
     },
     { load: () => createJobs(agent) },
@@ -96,9 +108,8 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
       async () => (await import("../extensions/questions/questions.js")).createQuestions(additions),
       additions.answersInApproval,
     ),
-    optionalTools(["EnterPlanMode", "ExitPlanMode"], async () =>
-      (await import("../extensions/plan/plan.js")).createPlan(workspace, host.attended ? "auto" : "manual"),
-    ),
+    // A person is offered each finished plan, also where the model has no tools for that.
+    { ...planTools, wanted: () => host.attended || Boolean(planTools.wanted?.()) },
     optionalTools(["WebFetch", "WebSearch"], async () => (await import("../extensions/web/web.js")).createWeb(agent)),
     {
       // Plugins add to `sources`, so they come before the four extensions that read it.
@@ -121,10 +132,8 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
         agents:
           "No subagents were found. One is agents/NAME.md under .minicoder, .agents or .claude; --tools default,Agent adds a general one.",
       },
-      wanted: () =>
-        sources.agents.length + sources.plugins.length > 0 ||
-        Boolean(sources.inlineAgents) ||
-        isAskedFor(agent, "Agent"),
+      toolsOff: hasSubagents() ? [] : ["Agent"],
+      wanted: hasSubagents,
       load: async () => (await import("../extensions/subagents/subagents.js")).createSubagents(sources, agent),
     },
     {
@@ -155,11 +164,11 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
 }
 
 export async function loadExtensions(agent: Agent, config: Config, additions: Additions): Promise<void> {
-  for (const { wanted, load, toolNames, hintWhenUnused, lendTools } of builtins(agent, config, additions)) {
+  for (const { wanted, load, ...facts } of builtins(agent, config, additions)) {
     const isWanted = wanted?.() ?? true;
     if (isWanted) agent.extensions.push(...[await load()].flat());
     // What the table knows of an extension holds whether it is loaded or not.
-    if (toolNames || hintWhenUnused) agent.extensions.push({ name: "built-in", toolNames, hintWhenUnused, lendTools });
+    if (facts.toolNames || facts.hintWhenUnused) agent.extensions.push({ name: "built-in", ...facts });
   }
 }
 

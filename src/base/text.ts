@@ -57,3 +57,12 @@ export function commonSuffixLength(a: string, b: string, prefix: number): number
   while (length < limit && a.charCodeAt(a.length - 1 - length) === b.charCodeAt(b.length - 1 - length)) length++;
   return length;
 }
+
+/** A word as a shell would read it, which is how terminals write a dropped path: 'a b', "a b" or a\ b. */
+export function unquoted(word: string): string {
+  return word.replace(
+    /'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)/gs,
+    (_, single?: string, double?: string, escaped?: string) =>
+      single ?? double?.replace(/\\(["\\$`])/g, "$1") ?? escaped ?? "",
+  );
+}

@@ -79,7 +79,8 @@ export interface Reply {
   usage: Usage;
 }
 
-export type Effort = "low" | "medium" | "high" | "xhigh" | "max";
+export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
+export type Effort = (typeof EFFORTS)[number];
 
 /** USD per million tokens. */
 export type Prices = Usage;

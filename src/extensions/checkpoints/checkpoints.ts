@@ -1,6 +1,6 @@
 // The receipt, /undo, /redo and /diff. Only this file is always loaded; the rest waits until a file may change.
 import type { Agent } from "../../agent/agent.js";
-import type { Command, Extension } from "../../agent/extension.js";
+import type { Command, LoadedExtension } from "../../agent/extension.js";
 import type { LastCommand } from "./receipt.js";
 import type { Recorder } from "./recorder.js";
 
@@ -10,7 +10,7 @@ export interface CheckpointOptions {
   warm?: boolean;
 }
 
-export function createCheckpoints(agent: Agent, { enabled, warm }: CheckpointOptions): Extension {
+export function createCheckpoints(agent: Agent, { enabled, warm }: CheckpointOptions): LoadedExtension {
   let recorder: Promise<Recorder> | undefined;
   let lastCommand: LastCommand | undefined;
   let mayHaveChanged = false;
@@ -35,7 +35,10 @@ export function createCheckpoints(agent: Agent, { enabled, warm }: CheckpointOpt
   return {
     name: "checkpoints",
     commands: [
-      command("undo", "take back the last turn: its files and its part of the conversation"),
+      {
+        ...command("undo", "take back the last turn: its files and its part of the conversation"),
+        aliases: ["rewind", "restore"],
+      },
       command("redo", "bring back the turn that /undo took"),
       command("diff", "show the latest changes to files, or the whole session's", "[all]"),
     ],

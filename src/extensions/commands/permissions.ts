@@ -15,6 +15,8 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
   return [
     {
       name: "mode",
+      aliases: ["approvals"],
+      atOnce: true,
       needsPerson: true,
       description: "show or change the permission mode",
       argumentHint: "[MODE]",
@@ -32,6 +34,8 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
     },
     {
       name: "permissions",
+      aliases: ["allowed-tools"],
+      atOnce: true,
       needsPerson: true,
       description: "show the permission rules, or change them for this run",
       argumentHint: "[...]",

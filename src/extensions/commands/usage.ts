@@ -1,11 +1,12 @@
-// /model, /cost, /context and /compact.
+// /model, /effort, /cost, /context and /compact.
 
 import type { Agent } from "../../agent/agent.js";
-import type { Command, CommandOutput } from "../../agent/extension.js";
+import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { toolSchema } from "../../agent/tool-schema.js";
+import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
-import { modelNames } from "../../model/models.js";
-import type { Block } from "../../model/types.js";
+import { factsOf, modelNames } from "../../model/models.js";
+import { type Block, EFFORTS } from "../../model/types.js";
 import { ofType } from "../../session/chain.js";
 import { buildPrompt } from "../../session/request.js";
 import { blockTokens, contextTokens, textTokens } from "../../session/size.js";
@@ -18,10 +19,12 @@ import {
   totalSpend,
 } from "../../session/spend.js";
 
-export function usageCommands(agent: Agent, namedModels: string[]): Command[] {
+export function usageCommands(agent: Agent, namedModels: string[]): LoadedCommand[] {
   return [
     {
       name: "model",
+      aliases: ["models"],
+      atOnce: "without arguments",
       argumentHint: "[NAME]",
       description: "show the model, or switch to another",
       run(name) {
@@ -33,10 +36,32 @@ export function usageCommands(agent: Agent, namedModels: string[]): Command[] {
           : `${current}\n/model NAME switches: ${[...namedModels, ...modelNames().slice(0, 3)].join(", ")}, or any id`;
       },
     },
-    { name: "cost", description: "show this session's tokens, cost and cache hit rate", run: () => cost(agent) },
-    { name: "context", description: "show what fills the context window", run: () => contextUse(agent) },
+    {
+      name: "effort",
+      aliases: ["reasoning", "thinking"],
+      argumentHint: "[LEVEL]",
+      description: "show or change how hard the model works",
+      atOnce: true,
+      replaceable: true,
+      run: (level) => effort(agent, level.toLowerCase()),
+    },
+    {
+      name: "cost",
+      aliases: ["usage", "stats"],
+      atOnce: true,
+      description: "show this session's tokens, cost and cache hit rate",
+      run: () => cost(agent),
+    },
+    {
+      name: "context",
+      aliases: ["status", "tokens"],
+      atOnce: true,
+      description: "show what fills the context window",
+      run: () => contextUse(agent),
+    },
     {
       name: "compact",
+      aliases: ["compress", "summarize"],
       argumentHint: "[FOCUS]",
       description: "replace the older messages by a summary; the log keeps them",
       async run(focus, { signal }) {
@@ -47,6 +72,20 @@ export function usageCommands(agent: Agent, namedModels: string[]): Command[] {
       },
     },
   ];
+}
+
+function effort({ settings, model }: Agent, level: string): string {
+  const levels = `${EFFORTS.join(", ")} or default`;
+  const chosen = EFFORTS.find((each) => each === level);
+  if (level && !chosen && level !== "default") throw new UserError(`There is no effort "${level}". Use ${levels}.`);
+  if (level) settings.effort = chosen;
+  const known = factsOf(model.id)?.efforts ?? EFFORTS;
+  const facts = [`effort: ${settings.effort ?? "the model's default"}`];
+  if (settings.effort && !known.includes(settings.effort)) {
+    facts.push(`${model.name} lacks that level; it has ${known.join(", ") || "none"}`);
+  }
+  if (!level) facts.push(`/effort takes ${levels}`);
+  return facts.join(" · ");
 }
 
 function cost({ session, budget }: Agent): CommandOutput | string {

@@ -39,7 +39,7 @@ export function createCommandHooks(sources: HookSource[], agent: Agent): Extensi
       if (!fault && !hooks.has(key)) hooks.set(key, toHook(handler, source, workspace));
     }
   }
-  const commands = [{ name: "hooks", description: "list the hooks", run: () => ({ table }) }];
+  const commands = [{ name: "hooks", description: "list the hooks", atOnce: true, run: () => ({ table }) }];
   return { ...createHooks([...hooks.values()], agent), commands };
 }
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Command, LoadedExtension } from "../../agent/extension.js";
+import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
@@ -79,10 +79,11 @@ export function createMcp(servers: McpServer[], agent: Agent): LoadedExtension {
     return guides.join("\n\n");
   }
 
-  const command: Command = {
+  const command: LoadedCommand = {
     name: "mcp",
     description: "show the MCP servers; reload restarts failed ones, or the named one, and updates the tools",
     argumentHint: "[reload [NAME]]",
+    atOnce: "without arguments",
     async run(args, context) {
       const [, action, name] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
       if (action === "reload") await reload(name);

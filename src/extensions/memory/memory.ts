@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
-import type { Extension } from "../../agent/extension.js";
+import type { LoadedExtension } from "../../agent/extension.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { cutMiddle, withCommas } from "../../base/text.js";
 import { MIB, readText } from "../../files/files.js";
@@ -17,7 +17,7 @@ const MAX_CHARACTERS = 20_000;
 const MAX_FILE_BYTES = 8 * MIB;
 const PREAMBLE = "Your own notes from earlier sessions. They may be out of date, and the user's words outrank them.";
 
-export function createMemory(agent: Agent): Extension {
+export function createMemory(agent: Agent): LoadedExtension {
   const { workspace } = agent;
   const { places } = workspace;
   const folder = realPath(join(places.projectData, "memory"));
@@ -82,6 +82,7 @@ export function createMemory(agent: Agent): Extension {
       {
         name: "memory",
         description: "show what the agent remembers about this project",
+        atOnce: true,
         run: async () => `${path}\n\n${(await load()).trimEnd() || "Nothing yet. /remember TEXT adds a line."}`,
       },
     ],

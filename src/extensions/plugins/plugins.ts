@@ -125,7 +125,10 @@ export async function createPlugins(sources: Sources, workspace: Workspace): Pro
   ];
   return {
     name: "plugins",
-    commands: plugins.length > 0 ? [{ name: "plugins", description: "list the plugins", run: () => ({ table }) }] : [],
+    commands:
+      plugins.length > 0
+        ? [{ name: "plugins", description: "list the plugins", atOnce: true, run: () => ({ table }) }]
+        : [],
     inventory: () => ({ plugins: plugins.map(({ name, path }) => ({ name, path })) }),
   };
 }

@@ -3,7 +3,7 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Command, LoadedCommand, LoadedExtension } from "../../agent/extension.js";
+import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
 import { mayOffer } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
@@ -79,9 +79,10 @@ export async function createSkills(
   });
   const room = Math.max(MIN_DESCRIPTION_COLUMNS, TABLE_COLUMNS - Math.max(...all.map(({ name }) => name.length)));
   const row = ({ name, description }: Skill): string[] => [name, oneLine(description, room)];
-  const list: Command = {
+  const list: LoadedCommand = {
     name: "skills",
     description: "list the skills",
+    atOnce: true,
     run: () => (all.length > 0 ? { table: [["skill", "description"], ...all.map(row)] } : "No skills were found."),
   };
 

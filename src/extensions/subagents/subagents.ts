@@ -61,7 +61,7 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   return {
     name: "subagents",
     tools: [tool],
-    commands: [{ name: "agents", description: "list the subagents", run: () => ({ table }) }],
+    commands: [{ name: "agents", description: "list the subagents", atOnce: true, run: () => ({ table }) }],
     inventory: () => ({ agents }),
   };
 }

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { Context } from "../../agent/context.js";
-import type { Extension } from "../../agent/extension.js";
+import type { LoadedExtension } from "../../agent/extension.js";
 import { defineTool, type ToolResult } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
@@ -59,7 +59,7 @@ function save(task: Task, verb: string, context: Context): ToolResult {
   return { text: `${verb} task ${task.id}: ${formatTask(task, tasks)}`, details: { summary } };
 }
 
-export function createTasks(): Extension {
+export function createTasks(): LoadedExtension {
   const create = defineTool({
     name: "TaskCreate",
     description: "Add a task to the to-do list, which the user sees. Use it for work with several steps.",
@@ -114,7 +114,15 @@ export function createTasks(): Extension {
   return {
     name: "tasks",
     tools: [create, get, list, update].map((tool) => ({ ...tool, mainAgentOnly: true, keepOutput: tool === create })),
-    commands: [{ name: "tasks", description: "show the to-do list", run: (_, context) => formatList(context) }],
+    commands: [
+      {
+        name: "tasks",
+        aliases: ["todos"],
+        atOnce: true,
+        description: "show the to-do list",
+        run: (_, context) => formatList(context),
+      },
+    ],
     onCompact: (_, context) => (liveTasks(context).length > 0 ? `The to-do list:\n${formatList(context)}` : undefined),
   };
 }
