@@ -11,9 +11,9 @@ import { cache, growth } from "./long-sessions.js";
 import { comparePeers, installPeers } from "./peers.js";
 import { snapshots } from "./snapshots.js";
 import { oneShot, prompt, skills } from "./start-up.js";
-import { flood, sandbox, steps } from "./steps.js";
+import { flood, rules, sandbox, steps } from "./steps.js";
 
-const PARTS = { "one-shot": oneShot, prompt, skills, steps, sandbox, flood, cache, growth, snapshots, invokes };
+const PARTS = { "one-shot": oneShot, prompt, skills, steps, sandbox, rules, flood, cache, growth, snapshots, invokes };
 
 const options = program
   .name("npm run bench --")

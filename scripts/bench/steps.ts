@@ -83,6 +83,25 @@ export async function sandbox(bench: Bench): Promise<void> {
   bench.report({ name: "What the sandbox adds", value, target: "at most 0.25x", met: share <= 0.25 });
 }
 
+export async function rules(bench: Bench): Promise<void> {
+  const agent = minicoder("--no-checkpoints", "--disallowedTools", "Read(**/.env)");
+  function stepWith(matches: number): () => Promise<number> {
+    const place = newPlace(bench.temp);
+    writeTree(place.cwd, Object.fromEntries(Array.from({ length: matches }, (_, n) => [`p${n}/.env`, "A=1"])));
+    const replies = STEPS.map((n) => ({ calls: [agent.bash(`cat p${matches - 1 - n}/.env || echo hidden`)] }));
+    return async () => stepTime(await runTask(agent, place, replies), "hidden");
+  }
+  const [hundred, thousand] = await inTurn(bench.runs, [stepWith(100), stepWith(1000)]);
+  const ratio = median(thousand) / median(hundred);
+  bench.report({ name: "Step: 100 matches of a deny rule", value: spread(hundred, "ms") });
+  bench.report({
+    name: "Step: 1,000 matches",
+    value: `${spread(thousand, "ms")}, ${ratio.toFixed(1)}x`,
+    target: "at most 10x",
+    met: ratio <= 10,
+  });
+}
+
 export async function flood(bench: Bench): Promise<void> {
   const place = newPlace(bench.temp);
   const [floods] = await inTurn(Math.min(bench.runs, 5), [() => floodStep(minicoder(), place)]);

@@ -31,3 +31,10 @@ export function isPresent(path: string): boolean {
     return codeOf(error) !== "ENOTDIR";
   }
 }
+
+/** The folders that hold an absolute path, from the nearest up to "/". */
+export function foldersAbove(path: string): string[] {
+  const folders: string[] = [];
+  for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) folders.push(path.slice(0, end));
+  return path === "/" ? [] : [...folders, "/"];
+}

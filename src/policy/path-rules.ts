@@ -95,30 +95,39 @@ export interface Covered {
   isLink?: boolean;
 }
 
-/** What the rules cover now, for a sandbox, which knows no globs. Nearer paths are found first. */
-export function findCovered(rules: Rule[], places: Places): { covered: Covered[]; complete: boolean } {
+/**
+ * What the rules cover now, for a sandbox, which knows no globs. Nearer paths are found first. `unfinished` are the rules
+ * whose search was cut short.
+ */
+export function findCovered(rules: Rule[], places: Places): { covered: Covered[]; unfinished: Rule[] } {
   const patterns = rules.flatMap((rule) => patternsOf(rule, places).map((pattern) => ({ rule, ...pattern })));
   const covered: Covered[] = patterns.filter(({ rest }) => !rest).map(({ rule, root }) => ({ rule, path: root }));
   const globs = patterns.filter(({ rest }) => rest);
-  const queue = [...new Set(globs.map(({ root }) => root))].map((root) => ({
-    prefix: "",
-    root,
-    globs: globs.filter((glob) => glob.root === root),
-    depth: 1,
-  }));
+  // Each root has its own search, so that a rule over the home folder cannot use up the project's.
+  const unfinished = [...new Set(globs.map(({ root }) => root))].flatMap((root) => {
+    const here = globs.filter((glob) => glob.root === root);
+    return search(root, here, (match) => covered.push(match));
+  });
+  return { covered, unfinished: [...new Set(unfinished)] };
+}
+
+/** Gives the rules that had more folders to look in when the search stopped. */
+function search(root: string, globs: (PathPattern & { rule: Rule })[], onMatch: (match: Covered) => void): Rule[] {
+  const queue = [{ prefix: "", globs, depth: 1 }];
   let seen = 0;
-  for (const folder of queue) {
-    if (seen > MAX_SEARCHED_ENTRIES) return { covered, complete: false };
-    for (const entry of entriesOf(join(folder.root, folder.prefix))) {
+  for (const [index, folder] of queue.entries()) {
+    if (seen > MAX_SEARCHED_ENTRIES) return queue.slice(index).flatMap((left) => left.globs.map(({ rule }) => rule));
+    for (const entry of entriesOf(join(root, folder.prefix))) {
       seen++;
       const name = folder.prefix + entry.name;
+      const isLink = entry.isSymbolicLink();
       const matching = folder.globs.filter(({ rest }) => rest?.test(name));
       for (const { rule } of matching)
-        covered.push({ rule, path: real(join(folder.root, name)), isLink: entry.isSymbolicLink() });
+        onMatch({ rule, path: isLink ? real(join(root, name)) : join(root, name), isLink });
       if (!entry.isDirectory() || UNSEARCHED.has(entry.name)) continue;
       const deeper = folder.globs.filter((glob) => glob.depth > folder.depth && !matching.includes(glob));
-      if (deeper.length > 0) queue.push({ ...folder, globs: deeper, prefix: `${name}/`, depth: folder.depth + 1 });
+      if (deeper.length > 0) queue.push({ globs: deeper, prefix: `${name}/`, depth: folder.depth + 1 });
     }
   }
-  return { covered, complete: true };
+  return [];
 }

@@ -6,6 +6,7 @@ import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import { objection, rulesFor, type Standing } from "./findings.js";
+import { fitDenied } from "./fit-denied.js";
 import { judge } from "./judge.js";
 import { isExcluded } from "./judge-command.js";
 import { governs, judgePath } from "./judge-path.js";
@@ -47,7 +48,10 @@ export class Policy implements Standing {
   readonly #options: PolicyOptions;
   /** What the last search found, and for which rules. */
   #denied?: { rules: readonly Rule[]; covered: Covered[] };
-  #searchWasCut = false;
+  /** The denied paths that the sandbox was last given. */
+  #held: ReadonlySet<string> = new Set();
+  /** The texts of the rules that the user has been told commands can get past. */
+  readonly #toldBroad = new Set<string>();
 
   constructor(options: PolicyOptions) {
     const { places, addDirs = [], allowWrite = [], allowRead = [] } = options;
@@ -98,8 +102,15 @@ export class Policy implements Standing {
     return this.excludedCommands.length > 0 || rulesFor(this, "Bash").some(({ behavior }) => behavior === "allow");
   }
 
-  async walls(): Promise<Walls> {
-    return wallsOf(this, this.#searchDenied());
+  /** `capacity` is how many paths the sandbox can hold for deny rules. With 0, as for a probe, none is looked for. */
+  async walls(capacity = Number.POSITIVE_INFINITY): Promise<Walls> {
+    if (capacity === 0) return wallsOf(this, []);
+    const { kept, tooBroad } = fitDenied(this.#searchDenied(), capacity, this.#held);
+    this.#held = new Set(kept.map(({ path }) => path));
+    for (const { rule, matches } of tooBroad) {
+      this.#warnBroad(rule, `it matches ${withCommas(matches)} paths, which is more than the sandbox can hold`);
+    }
+    return wallsOf(this, kept);
   }
 
   async grant({ rules = [], excludedCommands = [] }: Grant): Promise<void> {
@@ -156,14 +167,19 @@ export class Policy implements Standing {
 
   #searchDenied(): Covered[] {
     const rules = this.rules.filter((rule) => rule.behavior === "deny" && isPathRule(rule));
-    const { covered, complete } = findCovered(rules, this.places);
-    if (!complete && !this.#searchWasCut) {
-      this.#options.warn?.(
-        `The search for files that deny rules cover stopped after ${withCommas(MAX_SEARCHED_ENTRIES)} entries, so commands may reach deeper ones. Name their folders in the rules.`,
-      );
+    const { covered, unfinished } = findCovered(rules, this.places);
+    for (const rule of unfinished) {
+      this.#warnBroad(rule, `the search for its files stopped after ${withCommas(MAX_SEARCHED_ENTRIES)} entries`);
     }
-    this.#searchWasCut ||= !complete;
     this.#denied = { rules: this.rules, covered };
     return covered;
+  }
+
+  #warnBroad({ rule }: Rule, reason: string): void {
+    if (this.#toldBroad.has(rule)) return;
+    this.#toldBroad.add(rule);
+    this.#options.warn?.(
+      `Commands can get past the deny rule ${rule}: ${reason}. The file tools still obey it. Name whole folders in it instead.`,
+    );
   }
 }

@@ -1,6 +1,6 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
 import { join, relative } from "node:path";
-import { real, realUnder } from "../files/disk.js";
+import { foldersAbove, real, realUnder } from "../files/disk.js";
 import { gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
 import { type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
@@ -45,11 +45,7 @@ export class Roots {
 
   /** The innermost secret that holds the path. */
   secretAround(path: string): string | undefined {
-    // Looked up folder by folder, as there are many more secrets than folders, and this runs for every path.
-    for (let end = path.length; end > 0; end = path.lastIndexOf("/", end - 1)) {
-      if (this.secrets.has(path.slice(0, end))) return path.slice(0, end);
-    }
-    return undefined;
+    return [path, ...foldersAbove(path)].find((each) => this.secrets.has(each));
   }
 
   /** A root that merely holds a secret, as the home folder does, does not open it. */

@@ -1,12 +1,14 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { attempt } from "../base/errors.js";
+import { foldersAbove } from "../files/disk.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
 import { searchPath } from "../shell/environment.js";
 import { readProc } from "../shell/process-tree.js";
-import { isSolid, type Layout, movableParents, type Rule, rightAt, statsOf } from "./layout.js";
+import { isSolid, type Layout, movableParents, type Rule, rightsOf, statsOf } from "./layout.js";
+import { manyMountsArgs } from "./many-mounts.js";
 
 const CAP_SYS_ADMIN = 1n << 21n;
 /** What root needs to work on another user's files. None of them lifts a read-only mount. */
@@ -21,17 +23,20 @@ export function isPrivileged(): boolean {
   return privileged;
 }
 
-export function bubblewrapArgs(layout: Layout, env: Env): string[] {
+/** With `perl`, the mounts that only take something away are left to a script, which is quicker for many. */
+export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[] {
   const { shown } = layout;
   const solid = layout.rules.filter(isSolid);
-  const pins = new Set(solid.flatMap(({ path }) => movableParents(solid, path)));
-  const rules = [...solid, ...[...pins].map((path): Rule => ({ path, right: "write" }))]
-    .filter(({ path }) => path !== "/")
-    .sort((a, b) => a.path.length - b.path.length);
-  const emptied = rules.filter(({ path, stats }) => stats?.isDirectory() && rightAt(rules, path) === "none");
+  const rightAt = rightsOf(solid);
+  const pins = movableParents(solid).map((path): Rule => ({ path, right: "write" }));
+  const mounts = [...solid, ...pins].filter(({ path }) => path !== "/").sort((a, b) => a.path.length - b.path.length);
+  const late = new Set(perl ? [...pins, ...innermostBans(solid)] : []);
+  const rules = mounts.filter((rule) => !late.has(rule));
+  const scripted = mounts.filter((rule) => late.has(rule));
+  const emptied = rules.filter(({ path, stats }) => stats?.isDirectory() && rightAt(path) === "none");
   const sockets = hostSockets(env).filter(
     (path) =>
-      rightAt(rules, path) === "read" &&
+      rightAt(path) === "read" &&
       !layout.walls.readable.some((root) => isInside(root, path)) &&
       (!isReplaced(path) || shown.some((root) => isInside(root, path))),
   );
@@ -40,7 +45,7 @@ export function bubblewrapArgs(layout: Layout, env: Env): string[] {
     ...(isPrivileged()
       ? ROOT_CAPABILITIES
       : ["--unshare-user", "--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`]),
-    ...[rightAt(solid, "/") === "write" ? "--bind" : "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"],
+    ...[rightAt("/") === "write" ? "--bind" : "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"],
     ...(existsSync("/run") ? ["--tmpfs", "/run"] : []),
     ...["--bind", layout.temp, "/tmp"],
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
@@ -48,8 +53,18 @@ export function bubblewrapArgs(layout: Layout, env: Env): string[] {
     // A read-only mount does not stop connect().
     ...sockets.flatMap((path) => ["--ro-bind", "/dev/null", path]),
     ...emptied.flatMap(({ path }) => ["--remount-ro", path]),
-    ...["--chdir", layout.cwd, "--"],
+    ...["--chdir", layout.cwd],
+    ...(perl ? manyMountsArgs(perl, scripted, layout.cwd) : ["--"]),
   ];
+}
+
+/** The rules that take a right away and have no rule beneath them, so that they can be mounted last. */
+function innermostBans(rules: Rule[]): Rule[] {
+  const rightAt = rightsOf(rules);
+  const parents = new Set(rules.flatMap(({ path }) => foldersAbove(path)));
+  const isBan = ({ path, right }: Rule): boolean =>
+    right === "none" || (right === "read" && rightAt(dirname(path)) === "write");
+  return rules.filter((rule) => isBan(rule) && !parents.has(rule.path));
 }
 
 function mountArgs({ path, right, stats }: Rule): string[] {

@@ -1,7 +1,4 @@
 // Landlock needs no namespaces, only three system calls. Node cannot make them; perl, which is nearly everywhere, can.
-import { readdirSync } from "node:fs";
-import { join } from "node:path";
-import { attempt } from "../base/errors.js";
 import { isInside } from "../files/paths.js";
 import { isSolid, type Layout, type Rule } from "./layout.js";
 
@@ -20,10 +17,26 @@ my %rights = (list => 8, read => 13, write => $all & ~0x840);
 my $attributes = pack "QQQ", $all, 0, $abi >= 6 ? 3 : 0;
 my $ruleset = syscall 444, $attributes, 24, 0;
 die "Landlock: $!\n" if $ruleset < 0;
-while ((my $kind = shift) ne "--") {
-  sysopen my $file, shift, 010000000 or next;
+# Landlock can only allow, so a path is hidden by allowing everything beside it.
+my (%hidden, %above);
+sub allow {
+  my ($kind, $path) = @_;
+  return if $kind eq "read" && $hidden{$path};
+  if ($kind eq "read" && $above{$path}) {
+    opendir my $folder, $path or return;
+    $path =~ s,/$,,;
+    allow($kind, $_) for grep { !-l } map { "$path/$_" } grep { $_ ne "." && $_ ne ".." } readdir $folder;
+    return;
+  }
+  sysopen my $file, $path, 010000000 or return;
   my $rule = pack "Ql", $rights{$kind} & (-d $file ? $all : 0x14007), fileno $file;
   syscall 445, $ruleset, 1, $rule, 0;
+}
+while ((my $kind = shift) ne "--") {
+  my $path = shift;
+  if ($kind ne "hide") { allow($kind, $path); next }
+  $hidden{$path} = 1;
+  $above{$path || "/"} = 1 while $path =~ s,/[^/]*\z,,;
 }
 # Root keeps only what it needs to work on other users' files.
 my ($header, $sets) = (pack("Li", 0x20080522, 0), "\0" x 24);
@@ -47,25 +60,20 @@ export function landlockArgs({ rules }: Layout, network: boolean): string[] {
   const calls = SYSTEM_CALLS[process.arch];
   if (!calls) throw new Error(`Landlock is not set up for ${process.arch}`);
   const solid = rules.filter(isSolid);
-  const hidden = solid.filter(({ right }) => right === "none").map(({ path }) => path);
+  const holds = landlockHolds(rules);
   const paths = (right: string): string[] => solid.filter((rule) => rule.right === right).map(({ path }) => path);
+  const hidden = paths("none").filter(holds);
   return [
     ...["-e", SCRIPT, ...calls.map(String), network ? "1" : "0", "list", "/"],
-    ...["/", ...paths("read")].flatMap((path) => allBut(hidden, path)).flatMap((path) => ["read", path]),
+    ...hidden.flatMap((path) => ["hide", path]),
+    ...["/", ...paths("read").filter(holds)].flatMap((path) => ["read", path]),
     ...[...paths("write"), ...DEVICES, "/proc/self/fd/1"].flatMap((path) => ["write", path]),
     "--",
   ];
 }
 
-/** Landlock can only allow, so a path is hidden by allowing everything beside it. */
-function allBut(hidden: string[], path: string): string[] {
-  if (hidden.includes(path)) return [];
-  if (!hidden.some((secret) => isInside(path, secret))) return [path];
-  const entries = attempt(() => readdirSync(path, { withFileTypes: true })) ?? [];
-  return entries.flatMap((entry) => (entry.isSymbolicLink() ? [] : allBut(hidden, join(path, entry.name))));
-}
-
 /** Nothing can be taken away inside a folder that Landlock allows. */
-export function landlockHolds(rules: Rule[], { path }: Rule): boolean {
-  return !rules.some((rule) => rule.right === "write" && isInside(rule.path, path));
+export function landlockHolds(rules: Rule[]): (path: string) => boolean {
+  const writable = rules.filter(({ right }) => right === "write");
+  return (path) => !writable.some((rule) => isInside(rule.path, path));
 }

@@ -1,7 +1,7 @@
 // Turns the policy's walls into one ordered list of rules, which each kind of sandbox enforces in its own way.
 import { existsSync, lstatSync, realpathSync, type Stats } from "node:fs";
 import { attempt } from "../base/errors.js";
-import { isInside } from "../files/paths.js";
+import { foldersAbove } from "../files/disk.js";
 import type { Walls } from "../policy/types.js";
 
 export type Right = "none" | "read" | "write";
@@ -24,8 +24,15 @@ export interface Layout {
   shown: string[];
 }
 
-export function rightAt(rules: Rule[], path: string): Right {
-  return rules.findLast((rule) => isInside(rule.path, path))?.right ?? "read";
+/** Gives the right at any path. A look-up costs as much as the path is deep, however many rules there are. */
+export function rightsOf(rules: Rule[]): (path: string) => Right {
+  const rights = new Map(rules.map(({ path, right }) => [path, right]));
+  return (path) => rightIn(rights, path);
+}
+
+function rightIn(rights: Map<string, Right>, path: string): Right {
+  const nearest = [path, ...foldersAbove(path)].find((each) => rights.has(each));
+  return rights.get(nearest ?? "") ?? "read";
 }
 
 export function rulesFor(walls: Walls): Rule[] {
@@ -42,8 +49,11 @@ export function rulesFor(walls: Walls): Rule[] {
     ...wishes(walls.readable, "read", ["none"]),
   ].sort((a, b) => a.path.length - b.path.length);
   const rules: Rule[] = [];
+  const rights = new Map<string, Right>();
   for (const { path, right, over } of ordered) {
-    if (over.includes(rightAt(rules, path))) rules.push({ path, right, stats: statsOf(path) });
+    if (!over.includes(rightIn(rights, path))) continue;
+    rules.push({ path, right, stats: statsOf(path) });
+    rights.set(path, right);
   }
   return rules;
 }
@@ -57,8 +67,10 @@ export function isSolid({ stats }: Rule): boolean {
   return stats !== undefined && !stats.isSymbolicLink();
 }
 
-/** The writable folders above a rule's path. Renaming one would carry the path away from its rule. */
-export function movableParents(rules: Rule[], path: string): string[] {
-  const parents = [...path.matchAll(/(?<!^)\//g)].map(({ index }) => path.slice(0, index));
-  return parents.filter((dir) => rightAt(rules, dir) === "write" && !rules.some((rule) => rule.path === dir));
+/** The writable folders above the rules' paths. Renaming one would carry a path away from its rule. */
+export function movableParents(rules: Rule[]): string[] {
+  const rightAt = rightsOf(rules);
+  const own = new Set(rules.map(({ path }) => path));
+  const parents = new Set(rules.flatMap(({ path }) => foldersAbove(path)));
+  return [...parents].filter((dir) => !own.has(dir) && rightAt(dir) === "write");
 }

@@ -5,14 +5,15 @@ import { messageOf, ToolError } from "../base/errors.js";
 import { gitPaths } from "../files/git-paths.js";
 import { displayPath, isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
-import { childEnv, findProgram, searchPath, splitEnv } from "../shell/environment.js";
+import type { Walls } from "../policy/types.js";
+import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../shell/environment.js";
 import type { Folders } from "../shell/folders.js";
 import { faultOf } from "../shell/process-tree.js";
 import type { SandboxStatus, ShellOptions } from "../shell/types.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
 import { landlockArgs, landlockHolds } from "./landlock.js";
-import { isSolid, type Layout, type Rule, rightAt, rulesFor } from "./layout.js";
+import { isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
 import { seatbeltArgs } from "./seatbelt.js";
 import { nameSome, Watcher } from "./watch.js";
@@ -23,6 +24,11 @@ const TIERS = {
   seatbelt: { name: "sandbox-exec", program: "sandbox-exec", missing: "sandbox-exec is missing" },
 };
 type Tier = keyof typeof TIERS;
+
+/** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without its script. */
+const CAPACITY = { usual: 2500, small: 400 };
+/** Up to here bubblewrap's own mounts are quicker than perl. About 90 are always named, and most of those are missing. */
+const FEW_PATHS = 110;
 
 const MAC_PROBE = '"$0" -e "os.cpus()" && { ! command -v git || git --version; } && rm "$(mktemp "$TMPDIR/XXXXXX")"';
 
@@ -36,6 +42,10 @@ export interface Confinement extends Layout {
   nested: string[];
 }
 
+interface Site extends Pick<Layout, "cwd" | "temp"> {
+  perl?: string;
+}
+
 export class Sandbox {
   #probing?: Promise<SandboxStatus>;
   #tier?: Tier;
@@ -44,6 +54,8 @@ export class Sandbox {
   #writable: string[] = [];
   #shown: string[] = [];
   #caches?: Env;
+  /** The perl that makes many mounts for bubblewrap, once it has been tried. */
+  #mounter?: Promise<string | undefined>;
   readonly #loopback = new Loopback();
   readonly #watcher: Watcher;
   readonly #toldExposed = new Set<string>();
@@ -81,15 +93,36 @@ export class Sandbox {
     const { cache, temp } = this.folders;
     this.#caches ??= prepareCaches(cache, this.options.env, places.userHome);
     const pnpm = pnpmFunction(argv, places.projectRoot, env);
-    return this.#wrap(this.#tier, cwd, { ...env, ...this.#caches, ...pnpm }, temp, [cache]);
+    const { walls, perl } = await this.#fittingWalls(this.#tier);
+    const writable = [...walls.writable, cache];
+    return this.#wrap(this.#tier, { ...walls, writable }, { cwd, temp, perl }, { ...env, ...this.#caches, ...pnpm });
   }
 
-  async #wrap(tier: Tier, cwd: string, env: Env, temp: string, ours: string[]): Promise<Confinement> {
-    const { policy, places, network } = this.options;
-    const wanted = await policy.walls();
+  /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
+  async #fittingWalls(tier: Tier): Promise<{ walls: Walls; perl?: string }> {
+    const { policy } = this.options;
+    const isSmall = tier === "seatbelt" || (this.#mounter && !(await this.#mounter));
+    const walls = await policy.walls(isSmall ? CAPACITY.small : CAPACITY.usual);
+    const hasFew = walls.hidden.length + walls.protected.length <= FEW_PATHS;
+    if (tier !== "bubblewrap" || isSmall || hasFew) return { walls };
+    this.#mounter ??= this.#findMounter();
+    const perl = await this.#mounter;
+    return perl ? { walls, perl } : this.#fittingWalls(tier);
+  }
+
+  async #findMounter(): Promise<string | undefined> {
+    const perl = this.findProgram("perl", SYSTEM_PATH);
+    const walls = await this.options.policy.walls(0);
+    // Something to mount, which shows whether the kernel has the calls.
+    const trial = { ...walls, hidden: [...walls.hidden, "/etc/passwd"] };
+    return perl && !(await this.#tryRecipe("bubblewrap", trial, perl).catch(messageOf)) ? perl : undefined;
+  }
+
+  async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl }: Site, env: Env): Promise<Confinement> {
+    const { places, network } = this.options;
     const git = gitPaths(places);
     const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
-    const writable = [...wanted.writable, ...store, ...ours];
+    const writable = [...wanted.writable, ...store];
     const walls = { ...wanted, writable, protected: [...wanted.protected, ...git.protected] };
     const layout = { walls, rules: rulesFor(walls), cwd, temp, shown: shownPaths(walls, cwd, env, places.userHome) };
     this.#writable = writable;
@@ -98,7 +131,7 @@ export class Sandbox {
     let prefix: string[];
     if (tier === "bubblewrap") {
       const start = network ? [this.#program] : await this.#loopback.enter(this.#program, this.findProgram("nsenter"));
-      prefix = [...start, ...bubblewrapArgs(layout, env)];
+      prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
     } else {
       prefix = [this.#program, ...(tier === "landlock" ? landlockArgs : seatbeltArgs)(layout, network)];
     }
@@ -108,8 +141,9 @@ export class Sandbox {
   /** Starts watching what this confinement cannot protect. */
   watch({ tier, rules, walls, nested }: Confinement): () => string[] {
     const { places, warn } = this.options;
+    const heldByLandlock = landlockHolds(rules);
     const holds = (rule: Rule): boolean =>
-      tier === "seatbelt" || (isSolid(rule) && (tier === "bubblewrap" || landlockHolds(rules, rule)));
+      tier === "seatbelt" || (isSolid(rule) && (tier === "bubblewrap" || heldByLandlock(rule.path)));
     const open = rules.filter((rule) => rule.right !== "write" && !holds(rule));
     const exposed = open.filter((rule) => rule.right === "none" && isSolid(rule) && !this.#toldExposed.has(rule.path));
     for (const { path } of exposed) this.#toldExposed.add(path);
@@ -117,8 +151,10 @@ export class Sandbox {
       const names = nameSome(exposed.map(({ path }) => displayPath(places.cwd, path)));
       warn(`Commands can read ${names}: Landlock cannot hide anything in a folder that they write to.`);
     }
-    const fixed = open.map(({ path }) => path).filter((path) => walls.protected.includes(path));
-    const writable = (paths: string[]): string[] => paths.filter((path) => rightAt(rules, path) === "write");
+    const guarded = new Set(walls.protected);
+    const fixed = open.map(({ path }) => path).filter((path) => guarded.has(path));
+    const rightAt = rightsOf(rules);
+    const writable = (paths: string[]): string[] => paths.filter((path) => rightAt(path) === "write");
     const now = (): string[] => {
       const git = gitPaths(places);
       return writable([...git.protected, ...git.watched]);
@@ -175,15 +211,21 @@ export class Sandbox {
   /** Runs the real recipe, and says what is wrong with it. */
   async #tryTier(tier: Tier): Promise<string | undefined> {
     const { name, program, missing } = TIERS[tier];
+    // Without the deny rules' matches, so that no rule can cost the user a tier.
+    const walls = await this.options.policy.walls(0);
     // Known before the search, so that the program is not taken from an added folder either.
-    this.#writable = (await this.options.policy.walls()).writable;
+    this.#writable = walls.writable;
     this.#program = this.findProgram(program) ?? "";
     if (!this.#program) return missing;
+    const fault = await this.#tryRecipe(tier, walls);
+    return fault && `${name} fails here (${fault})`;
+  }
+
+  async #tryRecipe(tier: Tier, walls: Walls, perl?: string): Promise<string | undefined> {
     const onMac = tier === "seatbelt";
     // A run without commands should not have to make a temp folder.
     const temp = onMac ? this.folders.temp : "/tmp";
-    const { prefix, env } = await this.#wrap(tier, "/", childEnv(this.options), temp, []);
-    const fault = await faultOf([...prefix, "/bin/sh", "-c", onMac ? MAC_PROBE : ":", process.execPath], env);
-    return fault && `${name} fails here (${fault})`;
+    const { prefix, env } = await this.#wrap(tier, walls, { cwd: "/", temp, perl }, childEnv(this.options));
+    return faultOf([...prefix, "/bin/sh", "-c", onMac ? MAC_PROBE : ":", process.execPath], env);
   }
 }

@@ -29,8 +29,7 @@ export function seatbeltArgs({ rules }: Layout, network: boolean): string[] {
     if (right === "write") return `(allow file-read* file-write* network-bind network-outbound ${tree})`;
     return `(deny file-write* ${tree}) (${right === "read" ? "allow" : "deny"} file-read-data ${tree})`;
   });
-  const pins = new Set(rules.flatMap(({ path }) => movableParents(rules, path)));
-  for (const path of pins) lines.push(`(deny file-write-unlink (literal ${param(path)}))`);
+  for (const path of movableParents(rules)) lines.push(`(deny file-write-unlink (literal ${param(path)}))`);
   const profile = [BASE, ...(network ? [NETWORK] : []), ...lines].join("\n");
   return ["-p", profile, ...paths.map((path, index) => `-DP${index}=${path}`), "--"];
 }
