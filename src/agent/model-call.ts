@@ -3,7 +3,7 @@
 import { messageOf } from "../base/errors.js";
 import { monotonicMs } from "../base/time.js";
 import { requestReply } from "../model/client.js";
-import { costOf } from "../model/models.js";
+import { spendOf } from "../model/models.js";
 import { VOID_STOPS } from "../model/reply.js";
 import type { ModelEvent, Prompt, Reply } from "../model/types.js";
 import { requestParams } from "../model/wire/params.js";
@@ -12,9 +12,14 @@ import { requestBody } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
 import type { Agent } from "./agent.js";
 import { TurnStop } from "./events.js";
+import { adaptingModel } from "./ready-model.js";
 import type { Turn } from "./turn.js";
 
-export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
+export function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
+  return adaptingModel(turn, () => callOnce(turn, purpose, own));
+}
+
+async function callOnce(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
   const { agent, signal } = turn;
   const { session, model, settings } = agent;
   const { env, names } = agent.workspace;
@@ -42,7 +47,7 @@ export async function callModel(turn: Turn, purpose: LogRecord<"request">["purpo
   }
 
   const isVoid = VOID_STOPS.includes(reply.stopReason);
-  const spend = { model: model.id, usage: reply.usage, costUsd: costOf(model, reply.usage) };
+  const spend = spendOf(model, reply);
   const { content, stopReason } = reply;
   const aside = purpose !== "turn" || isVoid || undefined;
   session.append({ type: "reply", request: request.id, content, stopReason, aside, ...spend });

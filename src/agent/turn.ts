@@ -5,6 +5,7 @@ import { messageOf, UserError } from "../base/errors.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
 import { ModelError } from "../model/failures.js";
+import { describeCap, raiseCap } from "../model/limits.js";
 import { CUT_STOPS } from "../model/reply.js";
 import type { InputBlock, Reply } from "../model/types.js";
 import { lastOfType, ofType, textOf } from "../session/chain.js";
@@ -215,14 +216,15 @@ async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply,
     const message = `The model stopped early (${stopReason}), and nothing in that reply was run. Ask again.`;
     throw new TurnStop("error", message);
   }
+  const { model } = turn.agent;
   if (times > MAX_CONTINUATIONS) {
     const message = `The reply was cut off ${times} times in a row (${stopReason}). Ask for the work in smaller parts.`;
-    throw new TurnStop("error", message);
+    throw new TurnStop("error", stopReason === "max_tokens" ? `${message} ${describeCap(model)}` : message);
   }
   if (stopReason === "pause_turn") return;
   turn.context.notify(`The reply was cut off (${stopReason}); asking the model to go on.`);
   turn.context.note(CUT_NOTE);
-  if (stopReason === "max_tokens") return;
+  if (stopReason === "max_tokens") return raiseCap(model);
   const overflow = new ModelError("The reply ran into the end of the context window.", "overflow");
   await relieveOverflow(turn, overflow, times - 1);
 }

@@ -1,12 +1,20 @@
 // Where a model's requests go, in which format, and with which key and headers. A key goes only to its own endpoint.
 import { UserError } from "../base/errors.js";
 import type { Env } from "../files/places.js";
-import { ANTHROPIC_URL, type Provider, presetFor, presetUrl, providerAt, providerName } from "./providers.js";
+import {
+  ANTHROPIC_URL,
+  isAnthropicRoute,
+  type Provider,
+  presetFor,
+  presetUrl,
+  providerAt,
+  providerName,
+} from "./providers.js";
 import type { Api, Endpoint, NamedModel, Route } from "./types.js";
 
 export interface EndpointChoice extends Route {
   env: Env;
-  /** The library's option. It is meant for the endpoint that the other options name. */
+  /** The library's option. */
   apiKey?: string;
   /** The top-level setting. It stands in for Anthropic's variables. */
   apiKeyHelper?: string;
@@ -20,12 +28,15 @@ export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, 
   const address = findAddress(route, choice.env, isClaude);
   const preset = presetFor(address.provider, address.api);
   const atHome = address.baseUrl === homeUrl(preset, address.api, choice.env);
+  const headers = { ...(atHome && environmentHeaders(preset, choice.env)), ...namedHeaders(entry, choice.env) };
+  const credential = findCredential(choice, entry, address);
   return {
     ...address,
     provider: address.provider ?? providerAt(address.baseUrl),
     official: address.baseUrl === ANTHROPIC_URL,
-    ...findCredential(choice, entry, address),
-    headers: { ...(atHome && environmentHeaders(preset, choice.env)), ...namedHeaders(entry, choice.env) },
+    ...credential,
+    needsKey: credential.needsKey && !headers.authorization && !headers["x-api-key"],
+    headers,
   };
 }
 
@@ -52,7 +63,7 @@ function homeUrl(preset: Provider, api: Api, env: Env): string | undefined {
   return moved ? parseBaseUrl(moved, preset) : own;
 }
 
-function parseBaseUrl(text: string, { keyVariable = "the variable that apiKeyEnv names" }: Provider): string {
+export function parseBaseUrl(text: string, { keyVariable = "the variable that apiKeyEnv names" }: Provider): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.username || url?.password || url?.search) {
     throw new UserError(`The base URL holds a password or a query. Remove it, and put the key in ${keyVariable}.`);
@@ -80,7 +91,7 @@ function findCredential(choice: EndpointChoice, entry: NamedModel, { provider, a
     return { key: apiKey, keySource: "the apiKey option", needsKey: true };
   }
   if (!preset.keyVariable) return none;
-  if (preset !== presetFor("anthropic")) return { ...fromVariable(preset.keyVariable), needsKey: atProvider };
+  if (!isAnthropicRoute({ provider, api })) return { ...fromVariable(preset.keyVariable), needsKey: atProvider };
 
   // Where the environment names a gateway, the token is the gateway's.
   const tokenIsForeign = entry.baseUrl && env.ANTHROPIC_BASE_URL;
@@ -95,7 +106,7 @@ function fromHelper(keyCommand: string): Credential {
 }
 
 /** The variable holds one `Name: value` a line. */
-function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
+export function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
   if (!headersVariable) return {};
   const lines = (env[headersVariable] ?? "").split(/\r?\n/).filter((line) => line.trim());
   const pairs = lines.map((line, index): [string, string] => {
@@ -127,4 +138,11 @@ function checkedHeaders(pairs: [string, string][], source: string): Record<strin
   throw new UserError(
     `Header ${bad + 1} in ${source} holds a character that HTTP forbids, such as a space in its name or a curly quote. Type it again.`,
   );
+}
+
+/** The values that open a door, among these headers. */
+export function credentialsIn(headers: Record<string, string> = {}): string[] {
+  return Object.entries(headers)
+    .filter(([name]) => /auth|key|token|secret|cookie|passw|credential|signature/i.test(name))
+    .map(([, value]) => value.replace(/^\s*(Bearer|Basic|Token)\s+/i, ""));
 }

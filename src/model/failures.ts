@@ -114,6 +114,11 @@ function diagnoseRefusal(
       : `Add "apiKeyEnv" to the model "${model.name}" in settings`;
     return fail(`${baseUrl} wants a key (${said}). ${step}.`, "auth");
   }
+  if (/anthropic-workspace-id/i.test(text)) {
+    const fix =
+      'Name it: export ANTHROPIC_CUSTOM_HEADERS="anthropic-workspace-id: ID", or use "headers" in a named model.';
+    return fail(`This key needs a workspace (${said}). ${fix}`, "auth");
+  }
   if (status === 407) return fail("The proxy wants a login. Write its address as http://USER:PASSWORD@HOST:PORT.");
   if (status === 402 || /spend_limit|billing/.test(code) || /credit balance/i.test(text)) {
     return fail(`The account cannot pay for this request (${said}). Check its billing and spend limits.`);

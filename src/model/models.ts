@@ -1,16 +1,21 @@
 // What minicoder knows about models, and how a name, the settings and the environment pick one.
 import { UserError } from "../base/errors.js";
-import { type EndpointChoice, resolveEndpoint } from "./endpoint.js";
-import type { Effort, Model, NamedModel, Prices, Usage } from "./types.js";
+import type { Env } from "../files/places.js";
+import { type EndpointChoice, hasOwnEndpoint, resolveEndpoint } from "./endpoint.js";
+import { defaultCap } from "./limits.js";
+import { isAnthropicRoute, mayServeClaude, PROVIDERS } from "./providers.js";
+import type { Effort, Model, NamedModel, Prices, Reply, Usage } from "./types.js";
 
-const DEFAULT_MODEL = "claude-sonnet-5-6";
+const DEFAULT_ALIAS = "sonnet";
 const ALIASES = new Map([
   ["opus", "claude-opus-5-6"],
-  ["sonnet", DEFAULT_MODEL],
+  ["sonnet", "claude-sonnet-5-6"],
   ["haiku", "claude-haiku-5-5"],
+  ["fable", "claude-fable-5-2"],
 ]);
+/** Claude Code's way to say that a model has a window of a million tokens. */
+const MILLION_SUFFIX = /\[1m\]$/i;
 const ASSUMED_WINDOW = 128_000;
-const MAX_TOKENS = { known: 64_000, unknown: 16_000 };
 
 interface Facts {
   /** Input, output and cache read, in USD per million tokens. A cache write costs 1.25 times the input. */
@@ -49,38 +54,73 @@ export interface ModelChoice extends EndpointChoice {
   contextWindow?: number;
 }
 
-/** A missing key is no error here, so that `doctor` can report it among the rest: see `requireKey`. */
+/** It sends and runs nothing. A missing key is no error here, so that `doctor` can report it: see `requireKey`. */
 export function resolveModel(choice: ModelChoice): Model {
-  const { env } = choice;
-  const asked = choice.name?.trim() || env.ANTHROPIC_MODEL?.trim() || DEFAULT_MODEL;
-  const entry = Object.hasOwn(choice.named, asked) ? choice.named[asked] : undefined;
-  const wanted = entry?.model ?? asked;
-  const id = ALIASES.get(wanted.toLowerCase()) ?? wanted;
-  const facts = factsOf(id);
-  const window = choice.contextWindow ?? entry?.contextWindow ?? (facts && (facts.old ? 200_000 : 1_000_000));
+  const given = choice.name?.trim() || (isAnthropicRoute(choice) && choice.env.ANTHROPIC_MODEL?.trim());
+  const asked = given || DEFAULT_ALIAS;
+  const entry = given && Object.hasOwn(choice.named, given) ? choice.named[given] : undefined;
+  const followsVariables = !hasOwnEndpoint(entry) && isAnthropicRoute(choice);
+  const { id, hasMillion } = expandName(entry?.model ?? asked, followsVariables ? choice.env : {});
+  const endpoint = resolveEndpoint(choice, entry, Boolean(given && claudeName(id)));
+  const claude = mayServeClaude(endpoint.provider) ? claudeName(id) : undefined;
+  const facts = claude ? KNOWN.get(claude) : undefined;
+  const namedWindow = hasMillion ? 1_000_000 : facts && (facts.old ? 200_000 : 1_000_000);
+  const window = choice.contextWindow ?? entry?.contextWindow ?? namedWindow;
   const contextWindow = window ?? ASSUMED_WINDOW;
+  const ownPrices = entry?.prices && { cacheRead: entry.prices.input, cacheWrite: entry.prices.input, ...entry.prices };
   return {
-    name: entry ? asked : id,
+    name: entry ? asked : `${id}${hasMillion ? "[1m]" : ""}`,
     id,
-    ...resolveEndpoint(choice, entry, id.includes("claude-")),
+    nameAssumed: !given && !isAnthropicRoute(choice),
+    claude,
+    ...endpoint,
     extraBody: entry?.extraBody,
     contextWindow,
     windowAssumed: window === undefined,
-    // Some servers refuse a request whose input and `max_tokens` together pass the window.
-    maxTokens: entry?.maxTokens ?? Math.min(MAX_TOKENS[facts ? "known" : "unknown"], Math.ceil(contextWindow / 4)),
-    prices: entry?.prices
-      ? { cacheRead: entry.prices.input, cacheWrite: entry.prices.input, ...entry.prices }
-      : facts && pricesOf(facts.usd),
+    maxTokens: entry?.maxTokens ?? defaultCap(contextWindow, facts !== undefined),
+    maxTokensLimit: entry?.maxTokens,
+    prices: ownPrices ?? (facts && pricesOf(facts.usd)),
+    pricesGiven: ownPrices !== undefined,
   };
 }
 
+/** Reads a name as Claude Code does. Nothing else in it has a meaning: `mistral:7b` and `deepseek/x` are names. */
+function expandName(name: string, env: Env): { id: string; hasMillion: boolean } {
+  const bare = name.replace(MILLION_SUFFIX, "");
+  const target = aliasVariable(bare, env) ?? ALIASES.get(bare.toLowerCase()) ?? bare;
+  return { id: target.replace(MILLION_SUFFIX, ""), hasMillion: bare !== name || MILLION_SUFFIX.test(target) };
+}
+
+function aliasVariable(name: string, env: Env): string | undefined {
+  if (!ALIASES.has(name.toLowerCase())) return undefined;
+  return env[`ANTHROPIC_DEFAULT_${name.toUpperCase()}_MODEL`]?.trim() || undefined;
+}
+
+/** Anthropic's own name, undated, for an id as Anthropic, OpenRouter, Bedrock or Vertex spells it. */
+function claudeName(id: string): string | undefined {
+  const [name] = /^claude-.*|(?<=[/.])claude-(opus|sonnet|haiku|fable|mythos|\d).*/.exec(id.toLowerCase()) ?? [];
+  return name?.replace(/(-\d{8})?(-v\d+|-latest)?([:@].*)?$/, "").replaceAll(".", "-");
+}
+
+/** Whether a name, taken by itself, means a Claude. */
+export function isClaude(name: string): boolean {
+  return claudeName(expandName(name, {}).id) !== undefined;
+}
+
+/** Whether the endpoint of `model` would know the Claude that `name` means, so that work may move to it. */
+export function knowsClaudeName(model: Model, name: string, env: Env): boolean {
+  if (model.origin?.named || model.api !== "messages") return false;
+  const isMapped = isAnthropicRoute(model.origin ?? {}) && aliasVariable(name, env) !== undefined;
+  return isMapped || (model.claude !== undefined && model.id.startsWith("claude-"));
+}
+
 /** Neither Anthropic's API nor a gateway to Claude. */
-export function isOtherVendors({ official, id }: Model): boolean {
-  return !official && !id.startsWith("claude-");
+export function isOtherVendors({ official, claude }: Model): boolean {
+  return !official && !claude;
 }
 
 export function factsOf(id: string): Facts | undefined {
-  return KNOWN.get(id.replace(/-\d{8}$/, ""));
+  return KNOWN.get(claudeName(id) ?? "");
 }
 
 function pricesOf([input, output, cacheRead]: Facts["usd"]): Prices {
@@ -88,7 +128,7 @@ function pricesOf([input, output, cacheRead]: Facts["usd"]): Prices {
 }
 
 /** Throws unless the model has the key that it needs, in a form that can be sent. */
-export function requireKey({ key, keySource, needsKey, name }: Model): void {
+export function requireKey({ key, keySource, needsKey, name, nameAssumed, provider }: Model, env: Env = {}): void {
   if (key && /[^\x20-\x7e]/.test(key)) {
     throw new UserError(
       `The key in ${keySource} holds a character that no key has, such as a line break or a curly quote. Copy it again.`,
@@ -96,25 +136,48 @@ export function requireKey({ key, keySource, needsKey, name }: Model): void {
   }
   if (key || !needsKey) return;
   if (keySource !== "ANTHROPIC_API_KEY") {
-    throw new UserError(`The model "${name}" takes its key from ${keySource}, which is not set. Set it and try again.`);
+    const subject = nameAssumed ? `The provider ${provider}` : `The model "${name}"`;
+    throw new UserError(`${subject} takes its key from ${keySource}, which is not set. Set it and try again.`);
   }
+  const others = Object.entries(PROVIDERS)
+    .filter(([, { keyVariable }]) => keyVariable && env[keyVariable]?.trim())
+    .flatMap(([other, { keyVariable }]) => [
+      `${keyVariable} is set. To use it, run this, or leave --model out to see the names:`,
+      `  minicoder --provider ${other} --model NAME`,
+    ]);
   throw new UserError(
     [
-      "No API key. Get one at https://platform.claude.com/settings/keys, then:",
+      ...(others.length > 0 ? ["No API key for Anthropic.", ...others] : []),
+      `${others.length > 0 ? "For Claude, get" : "No API key. Get"} one at https://platform.claude.com/settings/keys, then:`,
       "  export ANTHROPIC_API_KEY=sk-ant-...",
       "Two ways need no key:",
-      "  a local model    minicoder --base-url http://localhost:11434 --model NAME",
+      "  a local model    minicoder --provider ollama   (or lmstudio, llama-server)",
       "  a scripted demo  npm run demo   (in a clone of minicoder)",
     ].join("\n"),
   );
+}
+
+/**
+ * Who answered, and at what cost. An endpoint may answer with another model than was asked for, as DeepSeek does for
+ * Claude's names. The prices of `model` then change, so that a budget is never kept in the wrong ones.
+ */
+export function spendOf(model: Model, reply: Reply): { model: string; usage: Usage; costUsd?: number } {
+  const answerer = reply.model ?? model.id;
+  const isAnother = claudeName(answerer) !== claudeName(model.id) && !model.pricesGiven;
+  const id = isAnother ? answerer : model.id;
+  if (!model.pricesGiven && mayServeClaude(model.provider)) {
+    const facts = factsOf(id);
+    model.prices = facts && pricesOf(facts.usd);
+  }
+  return { model: id, usage: reply.usage, costUsd: reply.costUsd ?? costOf({ ...model, id }, reply.usage) };
 }
 
 /** The cost of one request in USD, or undefined when the price is unknown. */
 export function costOf(model: Model, usage: Usage): number | undefined {
   if (!model.prices) return undefined;
   const facts = factsOf(model.id);
-  const long = usage.input + usage.cacheRead + usage.cacheWrite > 100_000 && model.prices.input === facts?.usd[0];
-  const prices = long && facts.longUsd ? pricesOf(facts.longUsd) : model.prices;
+  const long = usage.input + usage.cacheRead + usage.cacheWrite > 100_000 && !model.pricesGiven;
+  const prices = long && facts?.longUsd ? pricesOf(facts.longUsd) : model.prices;
   const kinds = ["input", "output", "cacheRead", "cacheWrite"] as const;
   return kinds.reduce((sum, kind) => sum + usage[kind] * prices[kind], 0) / 1e6;
 }

@@ -1,6 +1,6 @@
 // The presets behind --provider: an address, a format and the variable that holds the key.
 import { UserError } from "../base/errors.js";
-import type { Api } from "./types.js";
+import type { Api, Route } from "./types.js";
 
 export interface Provider {
   /** The format that it gets unless another is asked for. */
@@ -74,7 +74,18 @@ export function providerName(typed: string): string {
 
 /** With no provider named, the format says whose variables apply. */
 export function presetFor(provider: string | undefined, api: Api = "messages"): Provider {
-  return PROVIDERS[provider ?? (api === "messages" ? "anthropic" : "openai")] as Provider;
+  return PROVIDERS[provider || (api === "messages" ? "anthropic" : "openai")] as Provider;
+}
+
+/** Whether Anthropic's variables and Claude's names apply. */
+export function isAnthropicRoute({ provider, api }: Route): boolean {
+  return presetFor(provider && providerName(provider), api) === PROVIDERS.anthropic;
+}
+
+/** False where a Claude's name can only stand for another model. An address that can be moved may be a gateway's. */
+export function mayServeClaude(provider: string | undefined): boolean {
+  const preset = presetFor(provider);
+  return Boolean(preset.servesClaude || preset.urlVariable);
 }
 
 export function presetUrl(preset: Provider, api: Api): string | undefined {
@@ -87,4 +98,8 @@ export function providerAt(baseUrl: string): string | undefined {
   const owns = ({ keyVariable, openAiUrl, messagesUrl }: Provider): boolean =>
     keyVariable !== undefined && `${openAiUrl ?? messagesUrl}/`.startsWith(`${origin}/`);
   return Object.entries(PROVIDERS).find(([, preset]) => owns(preset))?.[0];
+}
+
+export function isLocalProvider(provider: string | undefined): boolean {
+  return provider !== undefined && !presetFor(provider).keyVariable;
 }

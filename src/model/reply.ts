@@ -27,6 +27,7 @@ const textOf = (value: unknown): string => (typeof value === "string" ? value : 
 
 export class ReplyBuilder {
   private id = "";
+  private readonly facts: Pick<Reply, "model" | "costUsd"> = {};
   private stop: JsonObject = {};
   private readonly usage: Usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
   private readonly drafts: Draft[] = [];
@@ -43,6 +44,8 @@ export class ReplyBuilder {
     const delta = objectOf(event.delta);
     if (event.type === "message_start") {
       this.id = textOf(objectOf(event.message).id);
+      const model = textOf(objectOf(event.message).model);
+      if (model) this.facts.model = model.slice(0, 200);
       this.count(objectOf(event.message).usage);
     } else if (event.type === "message_delta") {
       if (delta.stop_reason) this.stop = delta;
@@ -64,6 +67,8 @@ export class ReplyBuilder {
       const tokens = objectOf(reported)[field];
       if (typeof tokens === "number" && Number.isSafeInteger(tokens) && tokens > 0) this.usage[kind] = tokens;
     }
+    const { cost } = objectOf(reported);
+    if (typeof cost === "number" && cost >= 0) this.facts.costUsd = cost;
   }
 
   private extend(draft: Draft, part: JsonObject): void {
@@ -80,7 +85,7 @@ export class ReplyBuilder {
     const stopReason = interrupted
       ? "interrupted"
       : textOf(this.stop.stop_reason) || (hasCalls ? "tool_use" : "end_turn");
-    const reply: Reply = { id: this.id, content: [], stopReason, usage: this.usage };
+    const reply: Reply = { id: this.id, content: [], stopReason, usage: this.usage, ...this.facts };
     const { category, explanation } = objectOf(this.stop.stop_details);
     if (category || explanation) reply.explanation = [category, explanation].map(textOf).filter(Boolean).join(": ");
     if (VOID_STOPS.includes(stopReason)) return reply;

@@ -77,6 +77,10 @@ export interface Reply {
   /** By id, why a call's input was not valid JSON. Such a call is in `content` with `{}` and must not run. */
   invalidCalls?: Record<string, string>;
   usage: Usage;
+  /** The model that answered, where the endpoint names it. */
+  model?: string;
+  /** The bill, where the endpoint gives one, as OpenRouter does. */
+  costUsd?: number;
 }
 
 export const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
@@ -94,6 +98,16 @@ export interface Route {
   provider?: string;
   api?: Api;
   baseUrl?: string;
+}
+
+/** How a model's endpoint was chosen. A session stores it, to go back there. It holds no key. */
+export interface ModelOrigin extends Route {
+  /** The model is one from the settings with an endpoint of its own, so its name says all. */
+  named?: boolean;
+  /** `baseUrl` came from the environment, so a new value there moves the session. */
+  fromVariable?: boolean;
+  /** Tells the key that the endpoint was given from any other. */
+  keyPrint?: string;
 }
 
 /** An entry of `models` in the user's settings. */
@@ -133,13 +147,22 @@ export interface Model extends Endpoint {
   /** As the user would name it: an id, or a name from settings. */
   name: string;
   id: string;
+  /** True while nobody has named a model, and the default may not be one that the endpoint has. */
+  nameAssumed: boolean;
+  /** Anthropic's own name for it, if it is a Claude. */
+  claude?: string;
+  origin?: ModelOrigin;
   /** Fields to lay over the body of every request. */
   extraBody?: JsonObject;
   contextWindow: number;
   /** True when nothing says what the window is, so the user should be told. */
   windowAssumed: boolean;
   maxTokens: number;
+  /** What `maxTokens` may never pass, by the word of the settings or the endpoint. */
+  maxTokensLimit?: number;
   prices?: Prices;
+  /** Whether `prices` come from the settings or the endpoint, and not from the table of Claudes. */
+  pricesGiven: boolean;
 }
 
 export type ModelEvent =

@@ -8,6 +8,7 @@ import { messageOf, UserError } from "../../base/errors.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../files/config-file.js";
 import { realPath } from "../../files/paths.js";
+import { isClaude } from "../../model/models.js";
 import type { JsonObject } from "../../model/types.js";
 import { splitRules } from "../../policy/rules.js";
 import { parseFrontMatter } from "../front-matter.js";
@@ -28,10 +29,6 @@ const definition = z.object({
 export type Definition = z.infer<typeof definition>;
 
 const GENERAL_PURPOSE: Definition = { description: "Researches a question or carries out a task, with your tools." };
-
-export function isClaude(model: string): boolean {
-  return model.startsWith("claude-") || ALIASES.some((alias) => alias === model);
-}
 
 export async function loadDefinitions(
   { agents: dirs, inlineAgents: inline }: Sources,

@@ -5,8 +5,9 @@ import { defineTool } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
+import { isClaude, knowsClaudeName } from "../../model/models.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
-import { ALIASES, type Definition, isClaude, loadDefinitions } from "./definitions.js";
+import { ALIASES, type Definition, loadDefinitions } from "./definitions.js";
 
 /** What is left to an agent whose file asks for plan mode. The mode itself is shared, so it cannot have its own. */
 const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];
@@ -17,7 +18,9 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
 
   /** Work that is done with a local model must not go to Anthropic because an agent file says "haiku". */
   const modelFor = (name: string | null | undefined): string | undefined =>
-    !name || name === "inherit" || (isClaude(name) && !isClaude(agent.model.name)) ? undefined : name;
+    !name || name === "inherit" || (isClaude(name) && !knowsClaudeName(agent.model, name, agent.workspace.env))
+      ? undefined
+      : name;
 
   const tool = defineTool({
     name: "Agent",

@@ -1,0 +1,173 @@
+// Asks an endpoint which models it serves, and their limits. Loaded only for a model that minicoder does not know.
+import * as z from "zod";
+import { attempt, codeOf, messageOf } from "../base/errors.js";
+import { startDeadline } from "../base/time.js";
+import type { Env } from "../files/places.js";
+import { sendRequest } from "../net/http.js";
+import { isLocalProvider } from "./providers.js";
+import type { Model, Prices } from "./types.js";
+
+const TIMEOUT_SECONDS = 5;
+const MAX_PAGE_BYTES = 16 * 1024 * 1024;
+/** Lists hold these too, and none can hold a conversation. */
+const NOT_FOR_CHAT = /embed|rerank|whisper|tts|dall-e|moderation|transcribe/i;
+
+export interface OfferedModel {
+  id: string;
+  contextWindow?: number;
+  maxTokens?: number;
+  prices?: Prices;
+}
+
+/** Servers differ, so a field in an unexpected form counts as absent. */
+function lenient<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
+  return schema.optional().catch(undefined);
+}
+
+const tokens = lenient(z.int().positive());
+/** OpenRouter's prices are texts, in USD per token, and negative where they vary. */
+const price = z.string().transform(Number).pipe(z.number().nonnegative());
+const listedModel = z.object({
+  id: z.string().regex(/^[^\p{C}]{1,200}$/u),
+  max_input_tokens: tokens, // Anthropic
+  max_model_len: tokens, // vLLM
+  context_length: tokens, // OpenRouter, Together, Moonshot, Fireworks
+  context_window: tokens, // Groq
+  max_context_length: tokens, // Mistral
+  meta: lenient(z.object({ n_ctx: tokens })), // llama-server, whose n_ctx_train is not the served window
+  max_tokens: tokens,
+  max_output_tokens: tokens,
+  max_completion_tokens: tokens,
+  top_provider: lenient(z.object({ max_completion_tokens: tokens })),
+  pricing: lenient(
+    z.object({ prompt: price, completion: price, input_cache_read: lenient(price), input_cache_write: lenient(price) }),
+  ),
+});
+const listedModels = z.array(lenient(listedModel));
+const modelList = z.union([
+  listedModels,
+  z.object({ data: listedModels.nullable() }).transform(({ data }) => data ?? []),
+]);
+
+const llamaProps = z.object({ default_generation_settings: z.object({ n_ctx: tokens }) });
+const ollamaRunning = z.object({ models: z.array(z.object({ name: z.string(), context_length: tokens })) });
+const lmStudioInstance = z.object({ id: z.string(), config: z.object({ context_length: tokens }) });
+const lmStudioModels = z.object({ models: z.array(z.object({ loaded_instances: z.array(lmStudioInstance) })) });
+
+/** The models that the endpoint lists. With none, `problem` says why. */
+export async function listModels(
+  model: Model,
+  env: Env,
+  signal?: AbortSignal,
+): Promise<{ offered: OfferedModel[]; problem?: string }> {
+  const path = model.api === "messages" ? `/v1/models${model.official ? "?limit=1000" : ""}` : "/models";
+  const { json, problem } = await getPage(model.baseUrl + path, model, env, signal);
+  const { data } = modelList.safeParse(json);
+  if (!data) return { offered: [], problem: problem ?? "its answer is not a list of models" };
+  const offered = data.flatMap((listed) => (listed ? describe(listed, model) : []));
+  const forChat = offered.filter(({ id }) => id === model.id || !NOT_FOR_CHAT.test(id));
+  return { offered: forChat, problem: forChat.length === 0 ? "its list is empty" : undefined };
+}
+
+function describe(listed: z.infer<typeof listedModel>, { provider }: Model): OfferedModel {
+  const { pricing } = listed;
+  return {
+    id: provider === "gemini" ? listed.id.replace(/^models\//, "") : listed.id,
+    contextWindow:
+      listed.max_input_tokens ??
+      listed.max_model_len ??
+      listed.meta?.n_ctx ??
+      listed.context_length ??
+      listed.context_window ??
+      listed.max_context_length,
+    maxTokens:
+      listed.top_provider?.max_completion_tokens ??
+      listed.max_completion_tokens ??
+      listed.max_output_tokens ??
+      listed.max_tokens,
+    prices: pricing && {
+      input: pricing.prompt * 1e6,
+      output: pricing.completion * 1e6,
+      cacheRead: (pricing.input_cache_read ?? pricing.prompt) * 1e6,
+      cacheWrite: (pricing.input_cache_write ?? pricing.prompt) * 1e6,
+    },
+  };
+}
+
+/** What the endpoint says of this model, given its list. */
+export async function findFacts(
+  model: Model,
+  offered: OfferedModel[],
+  env: Env,
+  signal?: AbortSignal,
+): Promise<Omit<OfferedModel, "id">> {
+  const listed = offered.find(({ id }) => isSameModel(id, model.id));
+  // A server with one model answers to any name.
+  const facts = listed ?? (offered.length === 1 ? offered[0] : undefined) ?? { contextWindow: undefined };
+  const mayBeLocal = isLocalProvider(model.provider) || (!model.provider && offered.length > 0);
+  if (facts.contextWindow || !mayBeLocal) return facts;
+  return { ...facts, contextWindow: await servedWindow(model, env, signal) };
+}
+
+/** Ollama adds a tag to a name that has none. */
+function isSameModel(listed: string, id: string): boolean {
+  return listed === id || listed === `${id}:latest`;
+}
+
+/** llama-server, Ollama and LM Studio each give the window of a loaded model on a page of their own. */
+async function servedWindow(model: Model, env: Env, signal?: AbortSignal): Promise<number | undefined> {
+  const root = model.baseUrl.replace(/\/v1$/, "");
+  async function read<T>(provider: string, path: string, schema: z.ZodType<T>): Promise<T | undefined> {
+    if (model.provider && model.provider !== provider) return undefined;
+    return schema.safeParse((await getPage(root + path, model, env, signal)).json).data;
+  }
+  const [llama, ollama, lmStudio] = await Promise.all([
+    read("llama-server", "/props", llamaProps),
+    read("ollama", "/api/ps", ollamaRunning),
+    read("lmstudio", "/api/v1/models", lmStudioModels),
+  ]);
+  const instances = lmStudio?.models.flatMap((each) => each.loaded_instances);
+  return (
+    llama?.default_generation_settings.n_ctx ??
+    ollama?.models.find(({ name }) => isSameModel(name, model.id))?.context_length ??
+    instances?.find(({ id }) => id === model.id)?.config.context_length
+  );
+}
+
+async function getPage(
+  url: string,
+  { api, key, official, headers: own }: Model,
+  env: Env,
+  signal?: AbortSignal,
+): Promise<{ json?: unknown; problem?: string }> {
+  const headers = {
+    accept: "application/json",
+    ...(key && { authorization: `Bearer ${key}` }),
+    ...(api === "messages" && { "anthropic-version": "2023-06-01" }),
+    ...(api === "messages" && key && !official && { "x-api-key": key }),
+    ...own,
+  };
+  const deadline = startDeadline(TIMEOUT_SECONDS, signal);
+  try {
+    const answer = await sendRequest(new URL(url), { env, headers, signal: deadline.signal });
+    let text = "";
+    for await (const piece of answer.setEncoding("utf8")) {
+      text += piece;
+      if (text.length > MAX_PAGE_BYTES) return { problem: "its answer is too long" };
+    }
+    if (answer.statusCode === 401) return { problem: `it ${key ? "refused the" : "wants a"} key` };
+    if (answer.statusCode !== 200) return { problem: `it answered with status ${answer.statusCode}` };
+    return { json: attempt(() => JSON.parse(text)) };
+  } catch (error) {
+    if (deadline.expired) return { problem: `it gave no answer in ${TIMEOUT_SECONDS} s` };
+    return { problem: `it cannot be reached (${codeOf(error) ?? messageOf(error)})` };
+  } finally {
+    deadline.cancel();
+  }
+}
+
+/** Some of the names, on one line. */
+export function someNames(offered: OfferedModel[], most: number): string {
+  const names = offered.slice(0, most).map(({ id }) => id);
+  return names.join(", ") + (offered.length > most ? `, and ${offered.length - most} more` : "");
+}
