@@ -6,7 +6,14 @@ import { type BuildOptions, build, type Plugin } from "esbuild";
 import * as z from "zod";
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
-const LOADED_ON_DEMAND = ["@modelcontextprotocol/", "iconv-lite", "https-proxy-agent", "@mdream/js"];
+const LOADED_ON_DEMAND = [
+  "@modelcontextprotocol/",
+  "iconv-lite",
+  "https-proxy-agent",
+  "@mdream/js",
+  "@silvia-odwyer/photon-node",
+  "unpdf",
+];
 /** Large, and not needed to show the prompt. Each gets a bundle of its own, with the names that the source imports. */
 const LIBRARIES: Record<string, Record<string, string>> = {
   sdk: {
