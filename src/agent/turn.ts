@@ -37,8 +37,8 @@ export interface Turn {
   readonly context: Context;
   /** Fires when the front end interrupts, the agent closes, or `stop` is called. */
   readonly signal: AbortSignal;
-  /** Ends the turn as an interrupt does, with a reason for the user. */
-  stop(reason: string): void;
+  /** Ends the turn as an interrupt does, with a reason for the user. With "error", it ends as a failure. */
+  stop(reason: string, as?: "interrupted" | "error"): void;
   /** They run however the turn ends, for instance to take back a permission that was granted for it. */
   readonly cleanUps: (() => void)[];
   readonly denials: Denial[];
@@ -61,7 +61,7 @@ export function newTurn(agent: Agent, ...signals: (AbortSignal | undefined)[]): 
     agent,
     context: agent.context(signal),
     signal,
-    stop: (reason) => stopper.abort(new TurnStop("interrupted", reason)),
+    stop: (reason, as = "interrupted") => stopper.abort(new TurnStop(as, reason)),
     cleanUps: [],
     denials: [],
     steps: 0,

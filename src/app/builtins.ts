@@ -13,6 +13,7 @@ import { usageCommands } from "../extensions/commands/usage.js";
 import { createEnvironment } from "../extensions/environment.js";
 import { createInstructions } from "../extensions/instructions/instructions.js";
 import { createMemory } from "../extensions/memory/memory.js";
+import { createUntil } from "../extensions/until/until.js";
 import { createBashTool } from "../tools/bash.js";
 import { createEditTool } from "../tools/edit.js";
 import { createReadTool } from "../tools/read.js";
@@ -86,7 +87,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
       }),
     },
     { load: () => createJobs(agent) },
-    { load: () => createEnvironment(workspace) },
+    { load: () => createEnvironment(agent) },
     { load: () => createInstructions(agent, sources.scopes) },
     { wanted: () => config.memory, load: () => createMemory(agent) },
     {
@@ -158,6 +159,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
         return extensions.map((extension) => Object.assign(extension, { alwaysOffered: true }));
       },
     },
+    { load: () => createUntil(agent, config.until) },
     // Checkpoints come last, so that they see what the others' callbacks did to the files.
     { load: () => createCheckpoints(agent, { enabled: config.checkpoints, warm: host.attended }) },
   ];

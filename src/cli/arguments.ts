@@ -125,6 +125,7 @@ function runOptions(dir: string | undefined, flags: Flags): RunOptions {
     thinking: flags.thinking === undefined ? undefined : flags.thinking !== "disabled",
     contextWindow: flags.contextWindow,
     idleTimeoutSeconds: flags.idleTimeout,
+    until: flags.until,
     maxTurns: flags.maxTurns,
     maxBudgetUsd: flags.maxBudgetUsd,
     systemPrompt: readPromptFile(flags.systemPromptFile) ?? flags.systemPrompt,

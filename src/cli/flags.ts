@@ -26,6 +26,7 @@ export interface Flags {
   systemPromptFile?: string;
   appendSystemPrompt?: string;
   appendSystemPromptFile?: string;
+  until?: string;
   maxTurns?: number;
   maxBudgetUsd?: number;
   timeout?: number;
@@ -107,6 +108,7 @@ export function defineProgram(): Command {
     .option("--no-session-persistence", "do not save the session")
     .option("--no-checkpoints", "take no snapshots for /undo")
     .optionsGroup("Bounds:")
+    .option("--until <command>", "keep the model working until this command succeeds", someCommand)
     .option("--max-turns <n>", "stop after this many replies to one prompt", wholeNumber)
     .option("--max-budget-usd <amount>", "stop once this run has cost this much", positiveNumber)
     .option("--timeout <seconds>", "end a headless run after this long, with status 124", positiveNumber)
@@ -149,6 +151,11 @@ export function defineProgram(): Command {
     .helpOption("-h, --help", "print this help");
   for (const flags of IGNORED) program.addOption(new Option(flags).hideHelp());
   return program;
+}
+
+function someCommand(text: string): string {
+  if (text.trim()) return text;
+  throw new InvalidArgumentError('Give a command, such as "npm test".');
 }
 
 function positiveNumber(text: string): number {

@@ -25,6 +25,7 @@ export interface Config extends Omit<Workspace, "policy" | "shell"> {
   permissions: { mode: PermissionMode; allow: RuleSource[]; ask: RuleSource[]; deny: RuleSource[]; addDirs: string[] };
   sandbox: Settings["sandbox"];
   session: SessionChoice & { persist: boolean };
+  until?: string;
   memory: boolean;
   checkpoints: boolean;
   sources: Sources;
@@ -100,6 +101,7 @@ export async function resolveConfig(
       sessionName: options.sessionName,
       persist: options.persistSession ?? true,
     },
+    until: options.until,
     memory: settings.memory,
     checkpoints: options.checkpoints ?? settings.checkpoints,
     sources: await findSources(options, settings, { places, trust, warn }),

@@ -23,6 +23,8 @@ export interface RunOptions extends SessionChoice, Route {
   idleTimeoutSeconds?: number;
   maxTurns?: number;
   maxBudgetUsd?: number;
+  /** The work is done when this command succeeds. */
+  until?: string;
   /** Empty is not the same as absent. */
   systemPrompt?: string;
   appendSystemPrompt?: string;

@@ -1,18 +1,23 @@
-// Where and when the session runs. Git is never started for this: it would cost time and run the project's config.
+// Where and when the session runs, and what has changed there that the model did not do.
 
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
+import type { Agent } from "../agent/agent.js";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
+import { monotonicMs } from "../base/time.js";
 import { readBytes } from "../files/files.js";
 import { fingerprint } from "../files/fingerprint.js";
 import { gitDirOf, smallText } from "../files/git-paths.js";
 import { displayPath, findRepoRoot } from "../files/paths.js";
 import { MAX_WHOLE_BYTES } from "../tools/read.js";
 import { fileViews } from "../tools/seen.js";
+import { gitFacts } from "./git-facts.js";
 
+/** How long what git said at the start counts as current. */
+const EARLY_FACTS_MS = 2000;
 const MAX_CHECKED_FILES = 200;
 const MAX_LISTED_FILES = 20;
 const UNFINISHED = {
@@ -22,23 +27,46 @@ const UNFINISHED = {
   CHERRY_PICK_HEAD: "cherry-pick",
 };
 
-export function createEnvironment(workspace: Workspace): Extension {
+export function createEnvironment({ workspace, host }: Agent): Extension {
+  const askGit = (): Promise<string[]> => gitFacts(workspace).catch(() => []);
+  // A program's prompt is there already, so git runs while the rest starts. A person's may be minutes away.
+  let early = host.attended ? undefined : { facts: askGit(), at: monotonicMs() };
+  /** The files that the model had seen, as its last turn left them. */
+  let leftAs = new Map<string, string>();
+
   return {
     name: "environment",
-    onSessionStart(source, context) {
+    async onSessionStart(source, context) {
       if (source === "compact") return;
+      const fromGit = early && monotonicMs() - early.at < EARLY_FACTS_MS ? early.facts : askGit();
+      early = undefined;
+      leftAs.clear();
       const facts = [
         `Work dir: ${context.cwd}`,
         `Platform: ${process.platform === "darwin" ? "macOS" : process.platform}`,
         `Date: ${today()}`,
         `Git: ${gitState(context.cwd)}`,
-        ...changedFiles(context, workspace),
+        ...(await fromGit),
       ];
+      const changed = changedFiles(lastSeen(context), context, workspace);
+      if (changed) facts.push(`Changed on disk since you last read them: ${changed}`);
       const told = context.records("environment").at(-1);
       const news = facts.filter((fact) => !(Array.isArray(told) && told.includes(fact)));
       if (news.length === 0) return;
       context.record("environment", facts);
       return (told ? ["The session was resumed. What is new:", ...news] : news).join("\n");
+    },
+    onPrompt(_prompt, context) {
+      const touched = lastSeen(context).filter(([path]) => leftAs.has(path) && leftAs.get(path) !== stamp(path));
+      const changed = changedFiles(touched, context, workspace);
+      if (changed) context.note(`Changed on disk since your last turn, probably by the user: ${changed}`);
+    },
+    onTurnEnd({ stop }, context) {
+      // The notes of a refused prompt are dropped, so the next one must find the same changes.
+      if (stop === "blocked") return;
+      const logs = workspace.shell.jobs.map(({ logPath }) => logPath);
+      const paths = lastSeen(context).map(([path]) => path);
+      leftAs = new Map(paths.filter((path) => !logs.includes(path)).map((path) => [path, stamp(path)]));
     },
   };
 }
@@ -66,15 +94,25 @@ function gitState(cwd: string): string {
     .join(", ");
 }
 
-function changedFiles(context: Context, workspace: Workspace): string[] {
-  const lastSeen = new Map(fileViews(context).map(({ path, hash }) => [path, hash]));
-  const changed = [...lastSeen]
-    .slice(-MAX_CHECKED_FILES)
+type SeenFile = [path: string, hash: string];
+
+function lastSeen(context: Context): SeenFile[] {
+  return [...new Map(fileViews(context).map(({ path, hash }) => [path, hash]))].slice(-MAX_CHECKED_FILES);
+}
+
+/** Differs after any write, and costs no read. */
+function stamp(path: string): string {
+  const stats = attempt(() => statSync(path));
+  return stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : "";
+}
+
+/** Names those of the files that no longer hold what the model saw. Empty if there are none. */
+function changedFiles(seen: SeenFile[], context: Context, workspace: Workspace): string {
+  const changed = seen
     .filter(([path, hash]) => workspace.policy.canRead(path) && currentHash(path) !== hash)
     .map(([path]) => displayPath(context.cwd, path) + (existsSync(path) ? "" : " (gone)"));
-  if (changed.length === 0) return [];
   const more = changed.length > MAX_LISTED_FILES ? ` and ${changed.length - MAX_LISTED_FILES} more` : "";
-  return [`Changed on disk since you last read them: ${changed.slice(0, MAX_LISTED_FILES).join(", ")}${more}`];
+  return changed.slice(0, MAX_LISTED_FILES).join(", ") + more;
 }
 
 function currentHash(path: string): string | undefined {

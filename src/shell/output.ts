@@ -1,4 +1,4 @@
-// Takes any amount of a command's output in flat memory: the start, the end, and a capped file of the whole.
+// Takes any amount of a command's output in flat memory: the start, the end, its failures, and a capped file of the whole.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
@@ -6,13 +6,14 @@ import { KeyMask } from "../base/secrets.js";
 import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
+import { cutOutput } from "./cut.js";
+import { type Failure, FailureFinder } from "./failure-lines.js";
 import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
 /** Far more than is shown, because colours and progress bars shrink to almost nothing. */
 const KEPT_BYTES = 256 * 1024;
 const FLOOD_INTERVAL_MS = 100;
-const GAP_CHARACTERS = 50;
 
 export interface CaptureOptions {
   keys: string[];
@@ -25,6 +26,7 @@ export class Capture {
   /** The first half keeps the start. The second is a ring that keeps the end. */
   private readonly kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
   private readonly decoder = new StringDecoder();
+  private readonly finder = new FailureFinder();
   private readonly mask: KeyMask;
   private total = 0;
   private shownAt = 0;
@@ -64,7 +66,7 @@ export class Capture {
 
   finish(): Excerpt {
     this.take(this.mask.flush());
-    const { output, cut } = this.excerpt();
+    const { output, cut } = this.excerpt(this.finder.finish());
     const spillPath = cut ? this.spill() : undefined;
     const { fd, fault, bytes = 0 } = this.file ?? {};
     if (fd !== undefined) attempt(() => closeSync(fd));
@@ -83,6 +85,7 @@ export class Capture {
     const flood = this.total + chunk.length > this.kept.length;
     if (flood) this.spill();
     this.append(chunk);
+    this.finder.write(chunk);
     for (let done = 0; done < chunk.length; ) {
       const copied = chunk.copy(this.kept, this.position, done);
       done += copied;
@@ -110,19 +113,18 @@ export class Capture {
     }
   }
 
-  excerpt(): { output: string; cut: boolean } {
+  /** Without `failures`, only the start and the end of what has come so far. */
+  excerpt(failures: Failure[] = []): { output: string; cut: boolean } {
     const { kept, total, position } = this;
-    const whole = total <= kept.length ? plainText(kept.toString("utf8", 0, total)) : undefined;
-    if (whole !== undefined && whole.length <= this.options.maxCharacters) return { output: whole, cut: false };
-    const half = Math.max(1, Math.floor((this.options.maxCharacters - GAP_CHARACTERS) / 2));
-    const ring = (): Buffer => Buffer.concat([kept.subarray(position), kept.subarray(KEPT_BYTES, position)]);
-    const start = (whole ?? plainText(kept.toString("utf8", 0, KEPT_BYTES))).slice(0, half);
-    const end = (whole ?? plainText(ring().toString())).slice(-half);
-    const gap = whole
-      ? count(whole.length - 2 * half, "character")
-      : count(total - Buffer.byteLength(start + end), "byte");
-    // A cut may fall inside a surrogate pair.
-    const output = `${start.replace(/[\ud800-\udbff]$/, "")}\n[${gap} left out]\n${end.replace(/^[\udc00-\udfff]/, "")}`;
-    return { output, cut: true };
+    const { maxCharacters } = this.options;
+    const { newlines } = this.finder;
+    if (total <= kept.length) {
+      const whole = plainText(kept.toString("utf8", 0, total));
+      if (whole.length <= maxCharacters) return { output: whole, cut: false };
+      return { output: cutOutput({ start: whole, end: whole, newlines, failures }, maxCharacters), cut: true };
+    }
+    const start = plainText(kept.toString("utf8", 0, KEPT_BYTES));
+    const end = plainText(Buffer.concat([kept.subarray(position), kept.subarray(KEPT_BYTES, position)]).toString());
+    return { output: cutOutput({ start, end, floodBytes: total, newlines, failures }, maxCharacters), cut: true };
   }
 }

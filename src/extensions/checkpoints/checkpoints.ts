@@ -55,7 +55,7 @@ export function createCheckpoints(agent: Agent, { enabled, warm }: CheckpointOpt
     },
     async afterTool(call, { details }) {
       if (details?.command && typeof call.input.command === "string") {
-        lastCommand = { text: call.input.command, exitCode: details.command.exitCode, head: agent.session.head };
+        lastCommand = { ...details.command, text: call.input.command, head: agent.session.head };
       }
       await (await recorder)?.end(call);
     },

@@ -10,13 +10,13 @@ import { displayPath, isInside } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
+import { type CommandDetails, shortEnding } from "../../shell/outcome.js";
 import { readContent } from "./store.js";
 import type { Difference, Entry } from "./tree.js";
 import { type Changes, changesIn, lastTurn } from "./turns.js";
 
-export interface LastCommand {
+export interface LastCommand extends CommandDetails {
   text: string;
-  exitCode?: number;
   /** The session's head when it ended. Records have an order, where two times can be equal. */
   head: number;
 }
@@ -107,8 +107,8 @@ export function headGone(oldCommit: string): string {
   return `HEAD moved from ${oldCommit} to no commit: if .git was deleted or damaged, /undo cannot repair it`;
 }
 
-function commandLine(places: Places, { text, exitCode, head }: LastCommand, changes: [string, number][]): string {
-  const line = `last command: ${oneLine(text.trim().replaceAll("\n", " ⏎ "), 60)}, ${exitCode === undefined ? "stopped" : `exit ${exitCode}`}`;
+function commandLine(places: Places, { text, head, ...ending }: LastCommand, changes: [string, number][]): string {
+  const line = `last command: ${oneLine(text.trim().replaceAll("\n", " ⏎ "), 60)}, ${shortEnding(ending)}`;
   // A note in the memory does not put a test's result in doubt.
   const files = changes.filter(([path]) => !shownPath(places, { path }).startsWith(MEMORY));
   if (files.length === 0) return line;

@@ -29,6 +29,7 @@ const connection = z.object({
   env: z.object({}).catchall(z.string().optional()),
 });
 const common = connection.extend({
+  until: z.string().trim().min(1),
   maxTurns: z.int().positive(),
   maxBudgetUsd: z.number().positive(),
   contextWindow: z.int().min(1000),
@@ -73,6 +74,7 @@ function runOptions(options: InvokeOptions): RunOptions {
   const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
   return {
     ...connectionOptions(options),
+    until: options.until,
     maxTurns: options.maxTurns,
     maxBudgetUsd: options.maxBudgetUsd,
     systemPrompt: options.systemPrompt,

@@ -24,6 +24,8 @@ interface CommonOptions extends ConnectionOptions {
   /** Replies from the model per turn. Default: 20 for `invoke`, no limit for `createAgent`. */
   maxTurns?: number;
   maxBudgetUsd?: number;
+  /** A check that runs in the sandbox whenever the model stops. If it never succeeds, the result is an error. */
+  until?: string;
   /** In tokens, for a model that minicoder does not know. */
   contextWindow?: number;
   /** How long a reply may stay silent before it is asked for again. Default 300. */

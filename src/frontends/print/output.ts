@@ -6,6 +6,7 @@ import { inert } from "../../base/terminal-text.js";
 import { count, oneLine, unicodeEscape } from "../../base/text.js";
 import type { JsonObject } from "../../model/types.js";
 import { formatCost } from "../../session/spend.js";
+import { shortEnding, succeeded } from "../../shell/outcome.js";
 import type { UserPrompt } from "./inbox.js";
 
 /** A call that takes longer than this gets a line before it ends. */
@@ -93,8 +94,22 @@ function callLine({ call, label, parentCallId }: Extract<AgentEvent, { label: st
 
 function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): string[] {
   const { text, isError, details: { summary = "", command } = {} } = event.result;
-  if (!isError && !command?.exitCode) return [`${callLine(event)}  ${summary}`.trimEnd()];
-  // A command's cause of failure is at its end; any other error, a denial included, is short and says it all.
-  const cause = command ? text.trimEnd().split("\n").slice(1).slice(-3) : [text];
-  return [`${callLine(event)}  FAILED ${summary}`.trimEnd(), ...cause.map((line) => `      ${oneLine(line, 400)}`)];
+  const indented = (lines: string[]): string[] => lines.map((line) => `      ${oneLine(line, 400)}`);
+  // An error that is not a command's, a denial included, is short and says it all.
+  if (!command && isError) return [`${callLine(event)}  FAILED ${summary}`.trimEnd(), ...indented([text])];
+  if (!command) return [`${callLine(event)}  ${summary}`.trimEnd()];
+
+  const { spillPath, blocked } = command;
+  const lines = text
+    .split("\n")
+    .slice(1)
+    .filter((line) => line.trim() !== "");
+  if (succeeded(command)) {
+    return [callLine(event), ...indented(lines.filter((line) => !spillPath || !line.includes(spillPath)).slice(-2))];
+  }
+  const cause = [...lines.slice(-3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
+  return [
+    `${callLine(event)}  ${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding(command)}`,
+    ...indented(cause),
+  ];
 }

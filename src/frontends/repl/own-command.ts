@@ -2,12 +2,12 @@
 import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { inert } from "../../base/terminal-text.js";
+import { commandDetails, shortEnding, succeeded } from "../../shell/outcome.js";
 import { style } from "./editor/style.js";
 import { duration } from "./render/lines.js";
 import type { View } from "./view.js";
 
 const TIMEOUT_MS = 60 * 60 * 1000;
-const MAX_CHARACTERS = 10_000;
 
 export async function runOwnCommand(line: string, agent: Agent, view: View, signal: AbortSignal): Promise<void> {
   const command = line.replace(/^!!?\s*/, "");
@@ -15,14 +15,15 @@ export async function runOwnCommand(line: string, agent: Agent, view: View, sign
   const id = `own-${view.calls.length}`;
   const name = "run";
   view.onEvent({ type: "tool_started", call: { id, name, input: {} }, label: command });
-  const { output, exitCode, timedOut, durationMs, spillPath, remarks } = await agent.workspace.shell.run(command, {
+  const result = await agent.workspace.shell.run(command, {
     sandboxed: false,
     timeoutMs: TIMEOUT_MS,
-    maxCharacters: MAX_CHARACTERS,
+    maxCharacters: agent.settings.maxOutputCharacters,
     signal,
     onOutput: (text) => view.onEvent({ type: "tool_output", callId: id, text }),
   });
-  const details = { command: { exitCode, durationMs, spillPath } };
+  const { output, exitCode, timedOut, durationMs, spillPath, remarks } = result;
+  const details = { command: commandDetails(result) };
   const number = view.calls.push({
     id,
     name,
@@ -31,11 +32,11 @@ export async function runOwnCommand(line: string, agent: Agent, view: View, sign
     status: exitCode === 0 ? "ok" : "failed",
     details,
   });
-  const ending = exitCode !== undefined ? `exit ${exitCode}` : timedOut ? "timed out" : "stopped";
+  const ending = timedOut ? "timed out" : shortEnding(result);
   const isShared = !line.startsWith("!!");
   if (output.trim()) view.print(inert(output).trimEnd());
   const facts = [ending, duration(durationMs), spillPath && `/out ${number} shows all`, ...remarks];
   if (isShared) facts.push("the model will see this");
-  view.remark(facts.filter(Boolean).join(" · "), exitCode === 0 ? style.dim : style.red);
+  view.remark(facts.filter(Boolean).join(" · "), succeeded(result) ? style.dim : style.red);
   if (isShared) agent.context().note(`The user ran this command (${ending}):\n$ ${command}\n${output}`);
 }

@@ -42,7 +42,7 @@ export async function converse(
     // A piped line was written before the question was known, so it can approve nothing.
     approve: terminal.attended ? (request, signal) => approve(terminal, view, request, orShutdown(signal)) : undefined,
     ask: (question, signal) => ask(terminal, view, question, orShutdown(signal)),
-    onPrompt: (typed) => terminal.enqueue({ typed, automatic: true }),
+    onPrompt: (typed, isStale) => terminal.enqueue({ typed, automatic: true, isStale }),
   };
   const agent = await openAgent(options, host);
   try {

@@ -9,6 +9,8 @@ export interface Message {
   pastes?: Record<string, string>;
   /** An extension sent it, so it is a request whatever it looks like. */
   automatic?: boolean;
+  /** Whether an automatic message has lost its point while it waited. */
+  isStale?(): boolean;
 }
 
 export const PASTE_LABEL = /\[paste \d+: [\d,]+ \w+\]/g;

@@ -65,8 +65,11 @@ export abstract class Terminal {
 
   /** The next message, or undefined at the end of input. */
   async read(): Promise<Message | undefined> {
-    while (this.queue.length === 0 && !this.ended) await this.change();
-    return this.left ? undefined : this.queue.shift();
+    for (;;) {
+      while (this.queue.length === 0 && !this.ended) await this.change();
+      const message = this.left ? undefined : this.queue.shift();
+      if (!message?.isStale?.()) return message;
+    }
   }
 
   enqueue(message: Message): void {

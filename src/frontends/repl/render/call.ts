@@ -1,14 +1,16 @@
-// How a finished tool call looks: one line, and below it only a change or the cause of a failure.
+// How a finished tool call looks: one line, and below it a change, the end of an output or the cause of a failure.
 
 import type { ToolResult } from "../../../agent/tool.js";
 import { inert } from "../../../base/terminal-text.js";
 import { count, oneLine } from "../../../base/text.js";
 import type { CallStatus } from "../../../session/records.js";
+import { type CommandDetails, shortEnding, succeeded } from "../../../shell/outcome.js";
 import { style, visible } from "../editor/style.js";
 import { clip, NARROW, widthOf, wrap } from "../editor/width.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
 
+const OK_TAIL_LINES = 2;
 const MAX_TAIL_LINES = 8;
 const MAX_DIFF_LINES = 24;
 const MAX_LINE_CELLS = 400;
@@ -39,22 +41,28 @@ export function callRows(call: FinishedCall, number: number, width: number, with
   const line = (outcome: string, label = call.label): string => callLine(call.name, label, outcome, width);
 
   if (command) {
-    const { exitCode, durationMs, spillPath } = command;
-    const time = width < NARROW ? "" : style.dim(` · ${duration(durationMs)}`);
-    if (exitCode === 0) return [line(style.green("ok") + time)];
+    const time = width < NARROW ? "" : style.dim(` · ${duration(command.durationMs)}`);
     if (call.status === "interrupted") return [line(style.yellow("stopped") + time)];
-    const outcome = exitCode === undefined ? "TIMED OUT" : `FAILED${width < NARROW ? "" : " exit"} ${exitCode}`;
     const lines = outputLines(call.text);
     const filled = lines.filter((text) => text.trim() !== "");
+    if (succeeded(command)) {
+      const last = filled
+        .filter((text) => !command.spillPath || !text.includes(command.spillPath))
+        .slice(-OK_TAIL_LINES);
+      return [line(style.green("ok") + time), ...last.map((text) => style.dim(clip(`      ${text}`, width)))];
+    }
     const tail = filled.filter((text) => !RUNTIME_FRAME.test(text)).slice(-MAX_TAIL_LINES);
     const rows = tail.flatMap((text) => wrap(`      ${clip(text, Math.min(MAX_LINE_CELLS, 3 * width))}`, width));
-    const isWhole = tail.length === filled.length && !spillPath && !rows.some((row) => row.endsWith("…"));
-    const share = spillPath
+    const isWhole = tail.length === filled.length && !command.spillPath && !rows.some((row) => row.endsWith("…"));
+    const share = command.spillPath
       ? "the end"
       : tail.length < filled.length
         ? `${tail.length} of ${count(lines.length, "line")}`
         : "cut";
-    return [line(style.red(outcome) + time), ...rows, ...(isWhole ? [] : [more(share)])];
+    const blocked = command.blocked
+      ? [style.yellow(remark(`the sandbox blocked: ${command.blocked}`, width, "      "))]
+      : [];
+    return [line(style.red(failure(command, width)) + time), ...rows, ...blocked, ...(isWhole ? [] : [more(share)])];
   }
   if (call.status === "interrupted") return [line(style.yellow("stopped"))];
   if (call.status !== "ok") {
@@ -77,6 +85,13 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     ...shown.map((row) => `    ${row}`),
     ...(isWhole ? [] : [more("the start")]),
   ];
+}
+
+function failure(command: CommandDetails, width: number): string {
+  const { exitCode, failedStage, blocked } = command;
+  if (exitCode === undefined) return "TIMED OUT";
+  if (blocked !== undefined) return exitCode === 0 ? "BLOCKED" : `BLOCKED exit ${exitCode}`;
+  return width < NARROW ? `FAILED ${exitCode || failedStage?.exitCode}` : `FAILED ${shortEnding(command)}`;
 }
 
 /** What a command printed, without the line that tells the model how it ended. */

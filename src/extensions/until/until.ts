@@ -1,0 +1,99 @@
+// --until and /until: the work is done when the user's own check succeeds, whatever the model says.
+import type { Agent } from "../../agent/agent.js";
+import type { Context } from "../../agent/context.js";
+import type { LoadedExtension } from "../../agent/extension.js";
+import { messageOf } from "../../base/errors.js";
+import { count, oneLine } from "../../base/text.js";
+import { describeEnding, describeRun, succeeded } from "../../shell/outcome.js";
+
+/** How often in one turn a failure goes back to the model. The loop itself would stop at eight, and call that done. */
+const MAX_RETRIES = 5;
+const SHOWN_LINES = 8;
+const USAGE = "/until COMMAND sets a check; /until off removes it.";
+
+export function createUntil(agent: Agent, firstCommand?: string): LoadedExtension {
+  let command = firstCommand;
+  let runs = 0;
+  /** For the receipt. Undefined if the check has not run since the model last did something. */
+  let verdict: string | undefined;
+
+  const rule = (): string | undefined =>
+    command && `The work is done when \`${command}\` succeeds. It is run for you whenever you stop.`;
+
+  /** Gives what to tell the model if it must go on. When the retries are used up, it ends the turn as failed. */
+  async function check(context: Context): Promise<string | undefined> {
+    // At the prompt, a plan comes before the work that the check is about.
+    if (!command || context.subagent || (context.mode === "plan" && agent.host.attended)) return undefined;
+    const name = oneLine(command, 60);
+    context.notify(`checking: ${name}`);
+    runs++;
+    const { settings, model, workspace } = agent;
+    const maxCharacters = Math.min(settings.maxOutputCharacters, Math.floor(model.contextWindow / 2));
+    const options = { timeoutMs: settings.maxCommandTimeoutMs, signal: context.signal, maxCharacters };
+    const result = await workspace.shell.run(command, options).catch((error) => {
+      agent.turn?.stop(`The check \`${name}\` could not run: ${messageOf(error)}`, "error");
+    });
+    if (!result || result.interrupted) return undefined;
+    if (succeeded(result)) {
+      verdict = runs > 1 ? `passed on run ${runs}` : "passed";
+      return undefined;
+    }
+
+    const ending = result.blocked === undefined ? describeEnding(result) : "blocked by the sandbox";
+    verdict = `FAILED (${ending})`;
+    const report = `The user's check \`${command}\` failed: ${describeRun(result)}`;
+    if (runs <= MAX_RETRIES) {
+      context.notify(`the check failed (${ending}); back to the model, ${runs} of ${MAX_RETRIES}`);
+      return `${report}\nFix the cause, and do not weaken the check.`;
+    }
+    context.note(report);
+    const lastLines = result.output.trimEnd().split("\n").slice(-SHOWN_LINES);
+    const failure = `The check \`${name}\` still fails after ${count(runs, "run")} (${ending}).`;
+    agent.turn?.stop([failure, ...lastLines.map((line) => oneLine(line, 200))].filter(Boolean).join("\n"), "error");
+    return undefined;
+  }
+
+  return {
+    name: "until",
+    commands: [
+      {
+        name: "until",
+        argumentHint: "[COMMAND|off]",
+        description: "keep the model working until this command succeeds",
+        needsPerson: true,
+        run(args) {
+          const typed = args.trim();
+          if (typed) command = /^(off|clear|none)$/i.test(typed) ? undefined : unquoted(typed);
+          if (!command) return `No check is set. ${USAGE}`;
+          return `From your next request, the work is done when this succeeds: ${command}\n/until off removes the check.`;
+        },
+      },
+    ],
+    onPrompt(_prompt, { records, record, note }) {
+      runs = 0;
+      verdict = undefined;
+      if ((records("until").at(-1) ?? undefined) === command) return;
+      record("until", command);
+      note(rule() ?? "The user's check is no longer run when you stop.");
+    },
+    onCompact: rule,
+    async onStop(_event, context) {
+      const resume = await check(context);
+      return resume ? { resume } : undefined;
+    },
+    async afterTool(_call, result, context) {
+      verdict = undefined;
+      // A call that ends the turn, such as the answer for --json-schema, is a stop too.
+      const text = result.endsTurn && !result.isError ? await check(context) : undefined;
+      return text ? { text, isError: true } : undefined;
+    },
+    onTurnEnd({ steps }) {
+      return command && steps > 0 ? [`until: ${oneLine(command, 60)}, ${verdict ?? "not checked"}`] : [];
+    },
+  };
+}
+
+/** People quote the command as they would after --until, and bash would take it for one long name. */
+function unquoted(typed: string): string {
+  return /^"([^"]+)"$/.exec(typed)?.[1] ?? /^'([^']+)'$/.exec(typed)?.[1] ?? typed;
+}
