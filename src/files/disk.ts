@@ -38,3 +38,11 @@ export function foldersAbove(path: string): string[] {
   for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) folders.push(path.slice(0, end));
   return path === "/" ? [] : [...folders, "/"];
 }
+
+/**
+ * One spelling for all that the usual macOS disk takes for the same name. A real path has the disk's own spelling only
+ * as far as it exists, so a ban must compare these.
+ */
+export function foldCase(path: string): string {
+  return process.platform === "darwin" ? path.normalize().toLowerCase() : path;
+}

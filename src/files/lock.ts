@@ -1,12 +1,19 @@
 // A lock is a claim file whose name holds its owner. Whoever finds only their own live claim has the lock, so a dead
 // owner never blocks and there is no race to take a stale lock over.
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf } from "../base/errors.js";
+import { attempt, codeOf } from "../base/errors.js";
+import { monotonicMs } from "../base/time.js";
 
 const POLL_MS = 25;
-const OWN_START = readStartTime(process.pid);
+/** The start time of a living process where the system does not tell it. */
+const UNKNOWN = "0";
+const PS_ANSWER_MS = 1000;
+let ownStart: string | undefined;
+/** A waiter looks at each claim many times a second, which is too often to start `ps`. */
+const psAnswers = new Map<number, { started?: string; askedAt: number }>();
 
 export interface Lock {
   release(): void;
@@ -61,30 +68,45 @@ function liveClaims(home: string, key: string): string[] {
   return names.filter((name) => {
     const [claimKey, , pid, started] = name.split(".");
     if (Number(pid) === process.pid && claimKey !== key) return false;
-    if (startTime(Number(pid)) === started) return claimKey === key;
+    const now = startTime(Number(pid));
+    const mayBeOwner = now === started || now === UNKNOWN || started === UNKNOWN;
+    if (now !== undefined && mayBeOwner) return claimKey === key;
     remove(join(home, "locks", name));
     return false;
   });
 }
 
-/** Tells a process from a later one with the same id. Undefined when it is dead, "0" where there is no /proc. */
+/** Tells a process from a later one with the same id. Undefined when it is dead. */
 export function startTime(pid: number): string | undefined {
-  return pid === process.pid ? OWN_START : readStartTime(pid);
+  if (pid !== process.pid) return readStartTime(pid);
+  ownStart ??= readStartTime(pid);
+  return ownStart;
 }
 
 function readStartTime(pid: number): string | undefined {
   try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return fields[0] === "Z" ? undefined : fields[19];
-  } catch {
-    try {
-      process.kill(pid, 0);
-      return "0";
-    } catch (error) {
-      return codeOf(error) === "EPERM" ? "0" : undefined;
-    }
+    process.kill(pid, 0);
+  } catch (error) {
+    if (codeOf(error) !== "EPERM") return undefined;
   }
+  if (process.platform !== "linux") return askPs(pid);
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, "latin1"));
+  if (stat === undefined) return UNKNOWN;
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return fields[0] === "Z" ? undefined : fields[19];
+}
+
+function askPs(pid: number): string | undefined {
+  const known = psAnswers.get(pid);
+  if (known && monotonicMs() - known.askedAt < PS_ANSWER_MS) return known.started;
+  // Every process must get the same text, whatever its language and time zone.
+  const env = { LC_ALL: "C", TZ: "UTC" };
+  const args = ["-o", "stat=", "-o", "lstart=", "-p", String(pid)];
+  const line = attempt(() => execFileSync("/bin/ps", args, { env, encoding: "utf8", stdio: "pipe" })) ?? "";
+  const [state = "", ...date] = line.trim().split(/[\s:]+/);
+  const started = state.startsWith("Z") ? undefined : date.join("") || UNKNOWN;
+  psAnswers.set(pid, { started, askedAt: monotonicMs() });
+  return started;
 }
 
 function remove(path: string): void {

@@ -40,7 +40,7 @@ function makeFolder(path: string): void {
 }
 
 function expectSamePlace(actual: string, expected: string): void {
-  // Some file systems ignore case, and answer with a spelling of their own.
-  if (actual.toLowerCase() === expected.toLowerCase()) return;
+  // Some file systems ignore case and how accents are encoded, and answer with a spelling of their own.
+  if (actual.normalize().toLowerCase() === expected.normalize().toLowerCase()) return;
   throw new ToolError(`${expected} became a link to another folder after it was checked. Nothing was done; try again.`);
 }

@@ -55,7 +55,9 @@ export function judgePath(standing: Standing, tool: string, writes: boolean, pat
 
 /** What may be changed may be read, and what may not be read may not be changed. */
 export function governs(rule: Rule, writes: boolean): boolean {
-  return isPathRule(rule) && (isWriteRule(rule) === writes || writes !== (rule.behavior === "allow"));
+  if (!isPathRule(rule)) return false;
+  if (isWriteRule(rule) === writes) return true;
+  return rule.behavior === "allow" ? !writes : writes;
 }
 
 function grant(rule: string, writes: boolean, shown: string, path: string): Grant {

@@ -1,6 +1,6 @@
 // The paths that `Read(glob)` and `Edit(glob)` cover. Globs read as in .gitignore: a folder covers all inside it.
 import { join, relative, resolve } from "node:path";
-import { entriesOf, real } from "../files/disk.js";
+import { entriesOf, foldCase, real } from "../files/disk.js";
 import { isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import type { Rule } from "./rules.js";
@@ -58,7 +58,7 @@ function split(base: string, glob: string): PathPattern {
   const rest = segments.slice(wild);
   return {
     root: resolve(base, ...segments.slice(0, wild)),
-    rest: new RegExp(`^${toRegExp(rest.join("/"))}(/|$)`, process.platform === "darwin" ? "i" : ""),
+    rest: new RegExp(`^${toRegExp(foldCase(rest.join("/")))}(/|$)`),
     depth: rest.includes("**") ? Number.POSITIVE_INFINITY : rest.length,
   };
 }
@@ -84,7 +84,9 @@ function literal(text: string): string {
 }
 
 export function covers({ root, rest }: PathPattern, path: string): boolean {
-  return isInside(root, path) && (!rest || rest.test(relative(root, path)));
+  const folder = foldCase(root);
+  const file = foldCase(path);
+  return isInside(folder, file) && (!rest || rest.test(relative(folder, file)));
 }
 
 /** A real path that a rule covers. */
@@ -121,7 +123,7 @@ function search(root: string, globs: (PathPattern & { rule: Rule })[], onMatch: 
       seen++;
       const name = folder.prefix + entry.name;
       const isLink = entry.isSymbolicLink();
-      const matching = folder.globs.filter(({ rest }) => rest?.test(name));
+      const matching = folder.globs.filter(({ rest }) => rest?.test(foldCase(name)));
       for (const { rule } of matching)
         onMatch({ rule, path: isLink ? real(join(root, name)) : join(root, name), isLink });
       if (!entry.isDirectory() || UNSEARCHED.has(entry.name)) continue;

@@ -1,6 +1,6 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
 import { join, relative } from "node:path";
-import { foldersAbove, real, realUnder } from "../files/disk.js";
+import { foldCase, foldersAbove, real, realUnder } from "../files/disk.js";
 import { gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
 import { type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
@@ -9,11 +9,20 @@ import { type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.j
 const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credentials .pypirc .pgpass .vault-token
   .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials
   .config/gh .config/glab-cli .config/gcloud .config/op .config/rclone .config/git/credentials .local/share/keyrings
-  .cache/huggingface/token .mozilla .config/google-chrome .config/chromium Library/Keychains
+  .cache/huggingface/token Library/Keychains .bash_sessions
   .profile .bashrc .bash_profile .bash_login .bash_aliases .zshrc .zshenv .zprofile .zlogin .config/fish .env
   .bash_history .zsh_history .zsh_sessions .sh_history .local/share/fish .python_history .node_repl_history
   .psql_history .mysql_history .minicoder .claude .claude.json .codex .gemini .pi .config/anthropic
   .config/github-copilot .config/opencode .local/share/opencode`;
+/** Profiles, with their cookies and saved passwords. */
+const BROWSERS = [
+  ...[".mozilla", "snap/firefox", "snap/chromium", "Library/Cookies", "Library/Safari"],
+  "Library/Containers/com.apple.Safari",
+  ...["google-chrome", "chromium", "BraveSoftware", "microsoft-edge", "vivaldi"].map((name) => `.config/${name}`),
+  ...["Google/Chrome", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Vivaldi", "Arc"].map(
+    (name) => `Library/Application Support/${name}`,
+  ),
+];
 const RUN_FROM_HOME = ".gitconfig .config/git .config/autostart .config/systemd .local/bin Library/LaunchAgents";
 const AGENT_CONFIG = [".minicoder", ".claude", ".agents", ".mcp.json"];
 
@@ -39,7 +48,7 @@ export class Roots {
   }
 
   get secrets(): ReadonlySet<string> {
-    this.#secrets ??= new Set([this.#places.home, ...this.#underHome(SECRETS)]);
+    this.#secrets ??= new Set([this.#places.home, ...this.#underHome([...SECRETS.split(/\s+/), ...BROWSERS])]);
     return this.#secrets;
   }
 
@@ -64,7 +73,7 @@ export class Roots {
         realUnder(dir, name),
       ]),
     );
-    const paths = [...config, ...this.#underHome(RUN_FROM_HOME), ...this.guarded];
+    const paths = [...config, ...this.#underHome(RUN_FROM_HOME.split(" ")), ...this.guarded];
     // A work dir such as .claude/worktrees/fix is no configuration.
     return outermost(paths.filter((path) => !isInside(path, this.#places.cwd)));
   }
@@ -75,11 +84,12 @@ export class Roots {
     const segments = relative(root, path).split("/");
     const at = segments.findIndex((name) => [".git", ...AGENT_CONFIG].includes(name.toLowerCase()));
     if (at !== -1) return join(root, ...segments.slice(0, at + 1));
-    return innermost([...this.protectedPaths(), ...gitPaths(this.#places).protected], path);
+    const guarded = [...this.protectedPaths(), ...gitPaths(this.#places).protected];
+    return innermost(guarded, path) ?? guarded.find((each) => isInside(foldCase(each), foldCase(path)));
   }
 
-  #underHome(names: string): string[] {
-    return names.split(/\s+/).map((name) => realUnder(this.#places.userHome, name));
+  #underHome(names: string[]): string[] {
+    return names.map((name) => realUnder(this.#places.userHome, name));
   }
 }
 

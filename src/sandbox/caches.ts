@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../base/errors.js";
-import type { Env } from "../files/places.js";
+import type { Env, Places } from "../files/places.js";
 import { searchPath } from "../shell/environment.js";
 
 const PRIVATE = {
@@ -14,6 +14,7 @@ const PRIVATE = {
   DENO_DIR: "deno",
   PIP_CACHE_DIR: "pip",
   UV_CACHE_DIR: "uv",
+  POETRY_CACHE_DIR: "xdg/pypoetry",
   CARGO_HOME: "cargo",
   GOPATH: "go",
   GOMODCACHE: "go/pkg/mod",
@@ -21,7 +22,7 @@ const PRIVATE = {
   GRADLE_USER_HOME: "gradle",
 };
 
-/** What the user installed under ~/.cache stays in use, read-only. */
+/** What the user installed in their cache folder stays in use, read-only. */
 const INSTALLED = {
   PLAYWRIGHT_BROWSERS_PATH: "ms-playwright",
   CYPRESS_CACHE_FOLDER: "Cypress",
@@ -30,16 +31,21 @@ const INSTALLED = {
 
 /**
  * pnpm notes its store in node_modules and refuses to change packages with any other. So for the length of such a
- * change this bash function, which runs inside the sandbox, has the note name the private store.
+ * change this bash function, which runs inside the sandbox, has the note name the private store. It avoids
+ * `${text/a/b}`, whose quoting differs between bash 3.2 and 5.2.
  */
 const PNPM = `() { (
   set +eu
   [[ " $* " =~ " "(add|i|install|remove|rm|uninstall|update|up|dedupe|prune|rebuild|dlx|create)" " ]] || exec pnpm "$@"
-  own=$XDG_CACHE_HOME/pnpm-store usual=\${PNPM_HOME:-\${XDG_DATA_HOME:-~/.local/share}/pnpm}/store root=$PWD
+  own=$XDG_CACHE_HOME/pnpm-store usual=$MINICODER_PNPM_STORE root=$PWD
   until [[ ! $root || -e $root/pnpm-lock.yaml || -e $root/pnpm-workspace.yaml ]]; do root=\${root%/*}; done
   note=\${root:-$PWD}/node_modules/.modules.yaml
   [[ $(grep -s '^ *"*storeDir' "$note") =~ (/.*)/v[0-9]+ ]] && usual=\${BASH_REMATCH[1]}
-  swap() { [[ -w $note ]] && text=$(<"$note") && text=\${text/"$1/v"/"$2/v"} && echo "$text" >"$note"; }
+  swap() {
+    from=$1/v to=$2/v
+    [[ -w $note ]] && text=$(<"$note") && [[ $text == *"$from"* ]] || return
+    printf '%s\\n' "\${text%%"$from"*}$to\${text#*"$from"}" >"$note"
+  }
   trap 'swap "$own" "$usual"' EXIT
   swap "$usual" "$own"
   npm_config_store_dir=$own pnpm_config_store_dir=$own command pnpm "$@"
@@ -56,7 +62,7 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
     ]);
     linkSettings(env.GRADLE_USER_HOME ?? join(userHome, ".gradle"), join(cache, "gradle"), ["gradle.properties"]);
   }
-  const userCache = env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+  const userCache = userCacheFolder(env, userHome);
   const installed = Object.entries(INSTALLED).filter(([name, dir]) => !env[name] && existsSync(join(userCache, dir)));
   return {
     ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
@@ -66,10 +72,17 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
   };
 }
 
+export function userCacheFolder(env: Env, userHome: string): string {
+  if (process.platform === "darwin") return join(userHome, "Library/Caches");
+  return env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+}
+
 /** Only where pnpm is in use, because the function costs each command a slower start. */
-export function pnpmFunction(argv: string[], projectRoot: string, env: Env): Env {
+export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, env: Env): Env {
   const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
-  return isUsed && searchPath(env).some((dir) => existsSync(join(dir, "pnpm"))) ? { "BASH_FUNC_pnpm%%": PNPM } : {};
+  if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};
+  const data = env.XDG_DATA_HOME ?? join(userHome, process.platform === "darwin" ? "Library" : ".local/share");
+  return { "BASH_FUNC_pnpm%%": PNPM, MINICODER_PNPM_STORE: join(env.PNPM_HOME ?? join(data, "pnpm"), "store") };
 }
 
 function linkSettings(from: string, to: string, names: string[]): void {

@@ -15,7 +15,7 @@ import { pnpmFunction, prepareCaches } from "./caches.js";
 import { landlockArgs, landlockHolds } from "./landlock.js";
 import { isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
-import { seatbeltArgs } from "./seatbelt.js";
+import { findSharedTemp, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
 import { nameSome, Watcher } from "./watch.js";
 
 const TIERS = {
@@ -27,10 +27,8 @@ type Tier = keyof typeof TIERS;
 
 /** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without its script. */
 const CAPACITY = { usual: 2500, small: 400 };
-/** Up to here bubblewrap's own mounts are quicker than perl. About 90 are always named, and most of those are missing. */
-const FEW_PATHS = 110;
-
-const MAC_PROBE = '"$0" -e "os.cpus()" && { ! command -v git || git --version; } && rm "$(mktemp "$TMPDIR/XXXXXX")"';
+/** Up to here bubblewrap's own mounts are quicker than perl. About 100 are always named, and most of those are missing. */
+const FEW_PATHS = 125;
 
 /** How to start one confined process. */
 export interface Confinement extends Layout {
@@ -46,6 +44,9 @@ interface Site extends Pick<Layout, "cwd" | "temp"> {
   perl?: string;
 }
 
+/** Runs a program as a command is run, and says what went wrong with it. */
+type Trial = (argv: string[], confinement: Confinement) => Promise<string | undefined>;
+
 export class Sandbox {
   #probing?: Promise<SandboxStatus>;
   #tier?: Tier;
@@ -54,6 +55,8 @@ export class Sandbox {
   #writable: string[] = [];
   #shown: string[] = [];
   #caches?: Env;
+  /** Only on macOS. */
+  #sharedTemp: string[] = [];
   /** The perl that makes many mounts for bubblewrap, once it has been tried. */
   #mounter?: Promise<string | undefined>;
   readonly #loopback = new Loopback();
@@ -63,6 +66,7 @@ export class Sandbox {
   constructor(
     private readonly options: ShellOptions,
     private readonly folders: Folders,
+    private readonly trial: Trial,
   ) {
     this.#watcher = new Watcher(options);
   }
@@ -90,12 +94,17 @@ export class Sandbox {
       if (network) return undefined;
       throw new ToolError("Not run: --no-network needs a sandbox, and there is none. Start without one of the two.");
     }
-    const { cache, temp } = this.folders;
-    this.#caches ??= prepareCaches(cache, this.options.env, places.userHome);
-    const pnpm = pnpmFunction(argv, places.projectRoot, env);
+    const pnpm = pnpmFunction(argv, places, env);
     const { walls, perl } = await this.#fittingWalls(this.#tier);
+    return this.#wrapCommand(this.#tier, walls, { cwd, perl }, { ...env, ...pnpm });
+  }
+
+  /** `#wrap`, with the folders that commands get. */
+  #wrapCommand(tier: Tier, walls: Walls, site: Omit<Site, "temp">, env: Env): Promise<Confinement> {
+    const { cache, temp } = this.folders;
+    this.#caches ??= prepareCaches(cache, this.options.env, this.options.places.userHome);
     const writable = [...walls.writable, cache];
-    return this.#wrap(this.#tier, { ...walls, writable }, { cwd, temp, perl }, { ...env, ...this.#caches, ...pnpm });
+    return this.#wrap(tier, { ...walls, writable }, { ...site, temp }, { ...env, ...this.#caches });
   }
 
   /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
@@ -123,17 +132,22 @@ export class Sandbox {
     const git = gitPaths(places);
     const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
     const writable = [...wanted.writable, ...store];
-    const walls = { ...wanted, writable, protected: [...wanted.protected, ...git.protected] };
+    const own = { ...wanted, writable, protected: [...wanted.protected, ...git.protected] };
+    const walls = tier === "seatbelt" ? withSharedTemp(own, this.#sharedTemp, places) : own;
     const layout = { walls, rules: rulesFor(walls), cwd, temp, shown: shownPaths(walls, cwd, env, places.userHome) };
-    this.#writable = writable;
+    this.#writable = walls.writable;
     this.#shown = layout.shown;
     const { outer, restore } = splitEnv({ ...env, TMPDIR: temp });
+    // perl would put a warning before the output of every command where the locale is not installed.
+    if (perl || tier === "landlock") outer.PERL_BADLANG = "0";
     let prefix: string[];
     if (tier === "bubblewrap") {
       const start = network ? [this.#program] : await this.#loopback.enter(this.#program, this.findProgram("nsenter"));
       prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
+    } else if (tier === "landlock") {
+      prefix = [this.#program, ...landlockArgs(layout, network)];
     } else {
-      prefix = [this.#program, ...(tier === "landlock" ? landlockArgs : seatbeltArgs)(layout, network)];
+      prefix = [this.#program, ...seatbeltArgs(layout, network, this.#sharedTemp)];
     }
     return { ...layout, tier, prefix: [...prefix, ...restore], env: outer, nested: git.watched };
   }
@@ -217,15 +231,20 @@ export class Sandbox {
     this.#writable = walls.writable;
     this.#program = this.findProgram(program) ?? "";
     if (!this.#program) return missing;
-    const fault = await this.#tryRecipe(tier, walls);
+    const fault = await (tier === "seatbelt" ? this.#trySeatbelt(walls) : this.#tryRecipe(tier, walls));
     return fault && `${name} fails here (${fault})`;
   }
 
   async #tryRecipe(tier: Tier, walls: Walls, perl?: string): Promise<string | undefined> {
-    const onMac = tier === "seatbelt";
     // A run without commands should not have to make a temp folder.
-    const temp = onMac ? this.folders.temp : "/tmp";
-    const { prefix, env } = await this.#wrap(tier, walls, { cwd: "/", temp, perl }, childEnv(this.options));
-    return faultOf([...prefix, "/bin/sh", "-c", onMac ? MAC_PROBE : ":", process.execPath], env);
+    const { prefix, env } = await this.#wrap(tier, walls, { cwd: "/", temp: "/tmp", perl }, childEnv(this.options));
+    return faultOf([...prefix, "/bin/sh", "-c", ":"], env);
+  }
+
+  /** It goes the whole way of a real command, so that a wrong guess about macOS makes commands ask, and not hang. */
+  async #trySeatbelt(walls: Walls): Promise<string | undefined> {
+    this.#sharedTemp = findSharedTemp(this.findProgram("getconf", SYSTEM_PATH));
+    const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, childEnv(this.options));
+    return this.trial(["bash", "-c", SEATBELT_PROBE, process.execPath, this.folders.cache], confinement);
   }
 }

@@ -34,7 +34,7 @@ export function childEnv({ secrets }: ShellOptions): Env {
 }
 
 /** The environment for starting a sandbox, and a prefix that restores the rest of it once inside. */
-export function splitEnv(env: Env): { outer: Env; restore: string[] } {
+export function splitEnv(env: Env): { outer: Record<string, string | undefined>; restore: string[] } {
   const entries = Object.entries(env).filter(([name, value]) => value !== undefined && !HOST_SERVICES.test(name));
   const late = entries.filter(([name]) => LOADERS.test(name)).map(([name, value]) => `${name}=${value}`);
   return {

@@ -21,7 +21,9 @@ export class Folders {
     if (!this.madeScratch) {
       const make = (parent?: string): string | undefined =>
         parent ? attempt(() => realPath(mkdtempSync(join(parent, "minicoder-")))) : undefined;
-      const scratch = make(this.options.env.TMPDIR) ?? make("/tmp");
+      const { TMPDIR } = this.options.env;
+      // On macOS $TMPDIR is so long that a socket under it would pass the limit of 104 bytes.
+      const scratch = process.platform === "darwin" ? (make("/tmp") ?? make(TMPDIR)) : (make(TMPDIR) ?? make("/tmp"));
       if (!scratch) throw new ToolError("Cannot make a temp folder. Set TMPDIR to a writable folder with free space.");
       this.madeScratch = scratch;
       this.options.policy.addRoot("write", join(scratch, "tmp"));

@@ -83,6 +83,8 @@ export class Keeper {
 
   /** Undefined if none can be made here. */
   async openPipe(): Promise<Pipe | undefined> {
+    // macOS wakes no reader of a named pipe until a write has returned, so one that overfills the pipe never does.
+    if (process.platform === "darwin") return undefined;
     const free = this.freePipes.pop();
     const path = free && existsSync(free) ? free : await this.makePipe();
     const reader = attempt(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));

@@ -6,13 +6,14 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import type { Options } from "execa";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
+import { oneLine } from "../base/text.js";
 import { withDeadline } from "../base/time.js";
 import { statsOf } from "../sandbox/layout.js";
 import type { Confinement, Sandbox } from "../sandbox/sandbox.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
 import type { Folders } from "./folders.js";
 import { Keeper } from "./keeper.js";
-import { INIT_SCRIPT, MARK_SCRIPT, type Supervised, supervise } from "./process-tree.js";
+import { INIT_SCRIPT, MARK_SCRIPT, PROBE_TIMEOUT_MS, type Supervised, supervise } from "./process-tree.js";
 import type { ProcessOptions, ShellOptions } from "./types.js";
 
 /** How long to go on reading after the end, in case a process that got away holds the output open. */
@@ -23,6 +24,8 @@ interface LaunchOptions extends ProcessOptions {
   signal?: AbortSignal;
   /** Takes both outputs in order, and leaves the process no input. Without it the caller uses `child`'s streams. */
   onData?(chunk: Buffer): void;
+  /** For a sandbox that is still being tried. */
+  confinement?: Confinement;
 }
 
 export interface Launched extends Supervised {
@@ -51,19 +54,21 @@ export class Launcher {
     const env = { ...childEnv(this.options), ...options.env };
     const [{ execa }, confinement] = await Promise.all([
       import("execa"),
-      sandboxed ? this.sandbox.confine(args, cwd, env) : undefined,
+      options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env) : undefined),
     ]);
     const changes = confinement ? this.sandbox.watch(confinement) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
-    const wrapper = hasNamespace ? [INIT_SCRIPT, "bash", leftoverNote] : [MARK_SCRIPT, "bash", mark];
+    const pipe = onData && (await keeper.openPipe());
+    // Without the shared pipe, this keeps the two outputs in order.
+    const merge = onData && !pipe ? "exec 2>&1; " : "";
+    const wrapper = hasNamespace ? [merge + INIT_SCRIPT, "bash", leftoverNote] : [merge + MARK_SCRIPT, "bash", mark];
     // sh starts sooner, but may drop variables with odd names. -p keeps bash from reading BASH_ENV.
     const shWillDo = hasNamespace && Object.keys(confinement.env).every((name) => /^[a-z_]\w*$/i.test(name));
     const shell = shWillDo ? ["/bin/sh", "-c"] : [keeper.bash, "--norc", "-pc"];
     const [file = "", ...words] = [...(confinement?.prefix ?? []), ...shell, ...wrapper];
     words.push(program === "bash" ? keeper.bash : program, ...args);
 
-    const pipe = onData && (await keeper.openPipe());
     const readers: Readable[] = [];
     let subprocess: ReturnType<typeof execa<Options>>;
     try {
@@ -105,6 +110,19 @@ export class Launcher {
     const launched: Launched = { child, confinement, changes, ended, stop };
     this.#running.add(launched);
     return launched;
+  }
+
+  /** Runs a probe as any command is run, and says what went wrong with it. */
+  async trial(argv: string[], confinement: Confinement): Promise<string | undefined> {
+    if (this.#closed) return undefined;
+    let output = "";
+    const onData = (chunk: Buffer): void => {
+      output += chunk;
+    };
+    const { ended } = await this.launch(argv, { cwd: "/", confinement, onData, timeoutMs: PROBE_TIMEOUT_MS });
+    const { exitCode, timedOut } = await ended;
+    if (timedOut) return "it hangs";
+    return exitCode ? oneLine(output.trim(), 200) || `status ${exitCode}` : undefined;
   }
 
   #startKeeper(): Keeper {

@@ -49,7 +49,7 @@ export class Shell {
 
   constructor(private readonly options: ShellOptions) {
     this.#folders = new Folders(options);
-    this.#sandbox = new Sandbox(options, this.#folders);
+    this.#sandbox = new Sandbox(options, this.#folders, (argv, confinement) => this.#launcher.trial(argv, confinement));
     this.#launcher = new Launcher(options, this.#folders, this.#sandbox);
   }
 

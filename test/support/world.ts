@@ -41,11 +41,12 @@ export function testWith(...programs) {
 
 const TRIALS = {
   bubblewrap: ["bwrap", "--unshare-pid", "--ro-bind", "/", "/", "--proc", "/proc", "true"],
-  Landlock: ["perl", "-e", "exit(syscall(444, 0, 0, 1) < 2)"],
+  Landlock: ["perl", "-e", 'exit($^O ne "linux" || syscall(444, 0, 0, 1) < 2)'],
   "--no-sandbox": ["true"],
 };
 export const sandboxWorks = (tier) =>
-  Boolean(process.env.CI) || spawnSync(TRIALS[tier][0], TRIALS[tier].slice(1)).status === 0;
+  (Boolean(process.env.CI) && process.platform === "linux") ||
+  spawnSync(TRIALS[tier][0], TRIALS[tier].slice(1)).status === 0;
 /** Where no sandbox works, worlds run without one, and the tests of its effects skip. */
 export const UNCONFINED = !sandboxWorks("bubblewrap") && !sandboxWorks("Landlock");
 export const testConfined = UNCONFINED ? (name, run) => test.skip(`${name} (needs a sandbox)`, run) : test;
