@@ -61,3 +61,26 @@ test("no sequence of edits splits a character or a paste, or makes a row too wid
     { seed: 1, numRuns: 150 },
   );
 });
+
+test.each([
+  ["a Thai tone mark", "ที่", "ที"],
+  ["a Thai vowel", "ที", "ท"],
+  ["Thai sara am", "น้ำ", "น้"],
+  ["a Devanagari vowel sign", "कि", "क"],
+  ["the last letter of a conjunct", "क्ष", "क्"],
+  ["an Arabic vowel mark", "بَ", "ب"],
+  ["a Hebrew point", "שָ", "ש"],
+  ["a whole accented letter", "ae\u0301", "a"],
+  ["a whole joined emoji", "a👩‍💻", "a"],
+  ["a whole flag", "a🇹🇭", "a"],
+  ["a whole keycap", "a1️⃣", "a"],
+])("Backspace takes %s", (_, typed, left) => {
+  const draft = new Draft();
+  draft.insert(typed);
+  draft.edit("backspace");
+  expect(draft.text).toBe(left);
+});
+
+test("Shift-Tab is not Tab, and a capital is still text", () => {
+  expect(heard(["\x1b[Z", "\t", "A"])).toEqual(["shift-tab", "tab", "A"]);
+});

@@ -119,3 +119,10 @@ test("a diff keeps every space, and marks a change that is only space", () => {
   expect(diffRows(diff)[3]).toContain(style.inverse(" "));
   expect(closeUp(diff)).toEqual({ line: 6, diff: " b\n-x(/ /g)\n+x(//g)\n c\r" });
 });
+
+test("a long table is one table, with the same columns in every row", () => {
+  const body = Array.from({ length: 1200 }, (_, at) => `| ${at} | name |\n`).join("");
+  const rows = render([`| n | name |\n|--:|---|\n${body}`, "| 12345 | last |\n"]).map(withoutColour);
+  expect(rows).toHaveLength(1203);
+  expect([rows[2], rows[511], rows.at(-1)]).toEqual(["    0  name", "  509  name", "12345  last"]);
+});

@@ -64,7 +64,7 @@ test("@path attaches, ! shares a command's output and !! does not", async () => 
   const sent = JSON.stringify(world.api.requests[0]);
   expect(sent).toMatch(/SHA1RED.*NOTES/);
   expect(sent).not.toMatch(/PRIVATE|SECRET/);
-  expect(stdout).toContain("attached my notes.txt (1 line)\n  there is no file no.js");
+  expect(stdout).toContain("attached my notes.txt (1 line)\nwarning: there is no file no.js");
   expect(stdout).toContain("error: Cannot attach .env");
 });
 
@@ -118,4 +118,35 @@ test("the command of a feature that is not set up says how to set it up", async 
   const { stdout } = await world.repl(["/skills", "/mcp"]);
   expect(stdout).toMatch(/No skills were found.*No MCP servers are loaded/s);
   expect(world.api.requests).toEqual([]);
+});
+
+test("/effort, /add-dir, /init and /plan act on later requests, and other agents' names lead to ours", async () => {
+  const write = (name) => call("Write", { file_path: `../outside/${name}`, content: "x" });
+  const replies = [write("before"), "refused", write("a b/after"), "written", "initialised", "a plan"];
+  const world = await createWorld({ replies, files: { "../outside/a b/keep": "" } });
+  const { stdout } = await world.repl([
+    ...["/effort most", "/reasoning LOW", "one", "/add-dir nowhere", "/add-dir '../outside/a b'", "/effort default"],
+    ...["two", "/init be brief", "/plan a rewrite", "/usage", "/approvals", "/help"],
+  ]);
+  const { requests } = world.api;
+  expect(stdout).toMatch(/There is no effort "most".*There is no folder .*nowhere/s);
+  expect([requests[0].output_config, requests[2].output_config]).toEqual([{ effort: "low" }, undefined]);
+  expect([world.exists("../outside/before"), world.exists("../outside/a b/after")]).toEqual([false, true]);
+  expect(JSON.stringify(requests[2])).toContain(`added the folder ${world.outside}/a b`);
+  expect(prompts(world.api)[4]).toMatch(/^Write AGENTS\.md.*be brief$/s);
+  expect(lastTexts(requests[5]).join()).toMatch(/a rewrite.*Plan mode is on/s);
+  expect(requests[5].tools).toEqual(requests[0].tools);
+  expect(stdout).toMatch(/cache hit rate.*plan \(now\)/s);
+  expect(stdout).not.toContain("carry out");
+  expect(stdout).toMatch(/Tools that are off: Glob, Grep, .*WebFetch.*Agent\.\n.*--tools default,Glob/);
+});
+
+test("a user's own /plan or /copy stays theirs, and /help leaves out the tools that are on", async () => {
+  const files = { ".claude/commands/plan.md": "MY PLAN", ".claude/commands/copy.md": "MY COPY" };
+  const world = await createWorld({ files });
+  const { stdout } = await world.repl(["/plan", "/copy", "/help"], ["--tools=Bash,Glob", "--disallowedTools=WebFetch"]);
+  expect(JSON.stringify(world.api.requests.at(-1))).toMatch(/MY PLAN.*MY COPY/);
+  expect(stdout).toMatch(
+    /Tools that are off: Read, Write, Edit, TaskStop, Grep, .*\n.*\n.*deny rule turns off WebFetch/,
+  );
 });

@@ -4,33 +4,10 @@ import { expect, onTestFinished } from "vitest";
 import { bash, call } from "../support/fake-api.js";
 import { openTerminal } from "../support/tmux.js";
 import { COMMAND, createWorld, testWith, until } from "../support/world.js";
+import { gate, IDLE, open, sent } from "./at-terminal.js";
 
 const test = testWith("tmux");
 const MANUAL = ["--permission-mode", "manual"];
-const IDLE = / (session|total) · .*\n+you>$/;
-
-async function open(world, { args = [], env = {}, ...size } = {}) {
-  const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
-  const argv = ["env", ...variables, process.execPath, COMMAND, ...args];
-  const terminal = openTerminal(argv, { cwd: world.cwd, env: world.env, ...size });
-  onTestFinished(() => terminal.close());
-  await terminal.sees(/\/help[\s\S]*you>$/);
-  return terminal;
-}
-
-/** Gives the text of the next request's last block. */
-async function sent(world, send) {
-  const before = world.api.requests.length;
-  send();
-  await until(() => world.api.requests.length > before);
-  return world.api.requests[before].messages.at(-1).content.at(-1).text;
-}
-
-function gate() {
-  const made = {};
-  made.promise = new Promise((resolve) => (made.open = resolve));
-  return made;
-}
 
 test("a paste is one message that never sends itself, and history keeps it across runs", async () => {
   const world = await createWorld();
@@ -203,7 +180,7 @@ test("nothing typed earlier answers an approval, nor does Enter; a sentence says
   expect(JSON.stringify(world.api.requests.at(-1))).toContain("yes and also");
   expect([world.exists("one"), world.exists("new.txt")]).toEqual([false, false]);
   terminal.enter("a");
-  await terminal.sees(/context .*\n+you> y$/);
+  await terminal.sees(/context .*\n+\[manual\] you> y$/);
   expect(world.read("new.txt")).toBe("shown first\n");
 });
 

@@ -1,7 +1,7 @@
 // Background jobs after their start: telling the model of them, waking it when one ends, and /jobs.
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Command, Extension } from "../../agent/extension.js";
+import type { Extension, LoadedCommand } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
@@ -70,9 +70,11 @@ export function createJobs(agent: Agent): Extension {
   };
 }
 
-function jobsCommand({ shell }: Workspace): Command {
+function jobsCommand({ shell }: Workspace): LoadedCommand {
   return {
     name: "jobs",
+    aliases: ["ps", "bashes"],
+    atOnce: true,
     argumentHint: "[stop] [ID]",
     description: "list the background jobs, show one's log, or stop one",
     async run(args, context) {

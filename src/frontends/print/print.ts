@@ -12,6 +12,7 @@ import { startDeadline, unlessAborted } from "../../base/time.js";
 import type { RunOptions } from "../../config/options.js";
 import type { InputBlock, JsonObject } from "../../model/types.js";
 import { textOf } from "../../session/chain.js";
+import { attachments, mentions } from "../mentions.js";
 import type { UserPrompt } from "./inbox.js";
 import { Inbox } from "./inbox.js";
 import { isFailure, type Outcome, type Output, tell, tellTrouble, textOutput, warn } from "./output.js";
@@ -80,7 +81,7 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
     for (let next = await inbox.next(signal); next; next = await inbox.next(signal)) {
       const turn = AbortSignal.any([signal, next.interruption.signal]);
       await output.turnStarted?.(agent, next.prompt, turn);
-      const result = await runPrompt(agent, next.prompt, turn);
+      const result = await runPrompt(agent, next.prompt, argumentIn(next.prompt, print), turn);
       report(structured?.conclude(result) ?? result);
       if (signal.aborted && result.stop !== "done") break;
     }
@@ -94,11 +95,20 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
   return status;
 }
 
+/** The part of a prompt that was the argument. Only there does `@path` attach: piped text may be anyone's. */
+function argumentIn(prompt: UserPrompt, { prompt: argument = "", inputFormat }: PrintOptions): string {
+  return inputFormat === "text" && typeof prompt === "string" && prompt.startsWith(argument) ? argument : "";
+}
+
 /** A prompt that starts with the name of a command or skill runs that. Any other "/word" goes to the model. */
-async function runPrompt(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<TurnResult> {
+async function runPrompt(agent: Agent, prompt: UserPrompt, argument: string, signal: AbortSignal): Promise<TurnResult> {
   const blocks: InputBlock[] = typeof prompt === "string" ? [{ type: "text", text: prompt }] : prompt;
   const line = blocks.length === 1 ? readSlashLine(textOf(blocks), listCommands(agent)) : undefined;
-  if (!line?.command) return agent.send(blocks, signal);
+  if (!line?.command) {
+    const named = mentions(argument, agent.workspace.places);
+    const attached = await attachments(named, agent, agent.context(signal), { insist: false });
+    return agent.send([...blocks, ...attached], signal);
+  }
   let shown = "";
   function show({ table, diff, text }: CommandOutput): void {
     shown = [table?.map((row) => row.join("\t")).join("\n"), diff, text].filter(Boolean).join("\n");

@@ -2,6 +2,7 @@
 // so how long its first byte is awaited depends on who holds the other end.
 import { fstatSync, lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { UserError } from "../../base/errors.js";
+import { startTimer } from "../../base/time.js";
 
 const MAX_BYTES = 10 * 1024 * 1024;
 const PIPELINE_WAIT_MS = 3000;
@@ -33,19 +34,18 @@ async function readStdin(optional: boolean, warn: (text: string) => void): Promi
 function hasInputWithin(ms: number): Promise<boolean> {
   return new Promise((resolve) => {
     const settle = (ready: boolean): void => {
-      clearTimeout(timer);
+      timer.cancel();
       process.stdin.off("readable", onReadable);
       resolve(ready);
     };
     const onReadable = (): void => settle(true);
-    // After a busy spell timers fire before input is polled, so the poll gets one more turn.
-    const timer = setTimeout(() => setImmediate(settle, false), ms);
+    const timer = startTimer(ms, () => settle(false));
     process.stdin.on("readable", onReadable).on("error", () => {});
   });
 }
 
 function readToEnd(warn: (text: string) => void): Promise<string> {
-  const reminder = setTimeout(warn, PIPELINE_WAIT_MS, "Still reading stdin; the task starts when it ends.");
+  const reminder = startTimer(PIPELINE_WAIT_MS, () => warn("Still reading stdin; the task starts when it ends."));
   const chunks: Buffer[] = [];
   let size = 0;
   return new Promise<string>((resolve, reject) => {
@@ -59,7 +59,7 @@ function readToEnd(warn: (text: string) => void): Promise<string> {
       process.stdin.destroy();
       reject(new UserError("The piped input is larger than 10 MiB. Save it to a file and name that in the prompt."));
     });
-  }).finally(() => clearTimeout(reminder));
+  }).finally(reminder.cancel);
 }
 
 /** A shell hands a pipe's writing end to the command before us; a program that starts us keeps it. Linux only. */

@@ -10,12 +10,13 @@ import type { Command, CommandOutput, LoadedCommand } from "../../agent/extensio
 import { UserError } from "../../base/errors.js";
 import { likelyMeant } from "../../base/spelling.js";
 import { inert, plainText } from "../../base/terminal-text.js";
-import { oneLine } from "../../base/text.js";
+import { count, countLines, oneLine } from "../../base/text.js";
 import { MIB, openFile } from "../../files/files.js";
+import { ofType, textOf } from "../../session/chain.js";
 import type { Shell } from "../../shell/shell.js";
 import { style, visible } from "./editor/style.js";
 import type { Terminal } from "./editor/terminal.js";
-import { NARROW, padded, wrap } from "./editor/width.js";
+import { helpText } from "./help.js";
 import { diffRows } from "./render/diff.js";
 import { tableRows } from "./render/table.js";
 import { SessionCommands } from "./session-commands.js";
@@ -34,19 +35,29 @@ export class Commands {
     this.own = [
       {
         name: "help",
-        aliases: ["", "?"],
-        description: "list the commands and keys",
-        run: () => view.print(helpText(this.all, terminal)),
+        aliases: ["", "?", "commands", "keys", "tools"],
+        atOnce: true,
+        description: "list the commands, the keys and the tools that are off",
+        run: () => view.print(helpText(this.all, agent, terminal)),
       },
       ...this.sessions.commands,
       {
         name: "out",
+        atOnce: true,
         argumentHint: "[NUMBER]",
         description: "show a tool call's whole output",
         run: (number) => showOutput(number, view, agent.workspace.shell),
       },
       {
+        name: "copy",
+        description: "copy the model's last reply to the clipboard",
+        atOnce: true,
+        replaceable: true,
+        run: () => this.copyLastReply(),
+      },
+      {
         name: "inspect",
+        atOnce: true,
         description: "write a page of every request in this session",
         async run(path) {
           const { places, env } = agent.workspace;
@@ -57,7 +68,7 @@ export class Commands {
       },
       {
         name: "exit",
-        aliases: ["quit"],
+        aliases: ["quit", "q"],
         description: "leave; so do exit, quit and Ctrl-D",
         run: () => terminal.leave(),
       },
@@ -85,11 +96,44 @@ export class Commands {
   async run(line: string, signal: AbortSignal): Promise<TurnResult | undefined> {
     const { typed = "", args = "", command } = this.read(line) ?? {};
     if (command) return this.agent.runCommand({ command, args }, signal, (output) => this.show(output));
+    this.explainUnknown(typed);
+    return undefined;
+  }
+
+  /** Starts a command that need not wait for the running turn. That a name is unknown need not wait either. */
+  runBeside(line: string, mayBeAnswer: boolean): boolean {
+    const { typed = "", args = "", command } = this.read(line) ?? {};
+    const isAtOnce = command?.atOnce === "without arguments" ? args === "" : command?.atOnce;
+    if (command ? !isAtOnce : mayBeAnswer) return false;
+    if (this.terminal.rich) this.view.user(line);
+    void this.view.guarded(async () => {
+      if (!command) return this.explainUnknown(typed);
+      const output = await command.run(args, this.agent.context());
+      this.show(typeof output === "string" ? { text: output } : (output ?? {}));
+    });
+    return true;
+  }
+
+  private async copyLastReply(): Promise<string> {
+    const { session, workspace } = this.agent;
+    const replies = ofType(session.chain(), "reply").filter(({ aside }) => !aside);
+    const text = replies.map(({ content }) => inert(textOf(content))).findLast((reply) => reply.trim() !== "");
+    if (!text) throw new UserError("There is no reply to copy yet.");
+    const size = count(countLines(text), "line");
+    const program = await (await import("./input/clipboard.js")).copyText(text, workspace);
+    if (program) return `copied ${size} with ${program}`;
+    const advice = "wl-copy, xclip or xsel";
+    if (!this.terminal.rich) throw new UserError(`No program gives a clipboard here. Install ${advice}.`);
+    // OSC 52, which also works over ssh. No terminal says whether it obeyed.
+    this.terminal.write(`\x1b]52;c;${Buffer.from(text).toString("base64")}\x07`);
+    return `asked the terminal to copy ${size}; if it does not allow that, install ${advice}`;
+  }
+
+  private explainUnknown(typed: string): void {
     const hints = new Map(this.agent.extensions.flatMap(({ hintWhenUnused = {} }) => Object.entries(hintWhenUnused)));
     const hint = hints.get(typed.toLowerCase());
     if (!hint) throw new UserError(this.noSuchCommand(typed));
     this.view.remark(hint);
-    return undefined;
   }
 
   private read(line: string): SlashLine | undefined {
@@ -118,35 +162,6 @@ export class Commands {
     const meant = likelyMeant(word, names, { prefixes: true });
     return `no command /${word}. ${meant ? `Did you mean /${meant}?` : "/help lists them."}`;
   }
-}
-
-type Entry = [name: string, meaning: string];
-
-const NAME_COLUMN = 22;
-const PREFIXES: Entry[] = [
-  ["@path", "attach a file or an image to the request"],
-  ["!command", "run it as yourself; !! keeps it from the model"],
-];
-const KEYS: Entry[] = [
-  ["Enter", "send; during a turn, at its next step"],
-  ["Ctrl-J, \\ Enter", "start a new line"],
-  ["Esc, Ctrl-C", "stop the turn"],
-  ["Tab", "complete a command, path or session"],
-  ["Up, Ctrl-R", "recall or search what you sent before"],
-  ["Ctrl-G", "edit the draft in $EDITOR"],
-  ["Ctrl-O", "show the last tool output"],
-];
-
-export function helpText(commands: Omit<Command, "run">[], { width, rich }: Terminal): string {
-  const named = commands.map(({ name, argumentHint = "", description }): Entry => {
-    return [visible(oneLine(`/${name} ${argumentHint}`, 80)), visible(oneLine(description, 120))];
-  });
-  const rows = ([name, meaning]: Entry): string[] => {
-    const column = width < NARROW ? 4 : NAME_COLUMN;
-    const line = `  ${padded(`${style.cyan(name)}  `, column)}${meaning}`;
-    return wrap(line, width, " ".repeat(column + 2));
-  };
-  return [named, rich ? [...PREFIXES, ...KEYS] : PREFIXES].map((part) => part.flatMap(rows).join("\n")).join("\n\n");
 }
 
 const MAX_SHOWN_BYTES = 4 * MIB;

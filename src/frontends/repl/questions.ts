@@ -4,7 +4,7 @@ import type { Approval, ApprovalRequest, Question } from "../../agent/context.js
 import { count, countLines, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { style, visible } from "./editor/style.js";
-import type { Terminal } from "./editor/terminal.js";
+import type { Asking, Terminal } from "./editor/terminal.js";
 import { widthOf } from "./editor/width.js";
 import { diffRows } from "./render/diff.js";
 import { remark } from "./render/lines.js";
@@ -41,7 +41,7 @@ export async function approve(
   }
   terminal.bell();
   for (;;) {
-    const answer = (await terminal.ask("allow> ", signal, keys))?.trim();
+    const answer = (await terminal.ask("allow> ", signal, { choices: keys }))?.trim();
     if (answer === undefined) {
       view.stoppedByUser = true;
       return { ...refusal("The user said no, and stopped you."), interrupt: true };
@@ -72,9 +72,10 @@ function subject({ tool, label, input, preview }: ApprovalRequest, width: number
 export async function ask(
   terminal: Terminal,
   view: View,
-  { text, detail, confirm, choices = [], multiple }: Question,
+  { text, detail, confirm, skippable, choices = [], multiple }: Question,
   signal: AbortSignal,
 ): Promise<string | undefined> {
+  view.leaveGap();
   if (detail) view.remark(visible(detail));
   const asked = confirm ? `${visible(text)} (y/n) ` : "";
   const fits = confirm && !asked.includes("\n") && widthOf(asked) < terminal.width - 4;
@@ -82,11 +83,17 @@ export async function ask(
   for (const [at, { label, description }] of choices.entries()) {
     view.remark(`  ${at + 1}. ${oneLine(label, 200)}${description ? `: ${description}` : ""}`);
   }
-  const how = `${multiple ? "numbers, with commas" : "a number"} · or your own words`;
-  const keys = choices.length > 0 ? style.dim(remark(how, terminal.width)) : undefined;
+  const hint = (how: string): string => style.dim(remark(how, terminal.width));
+  const asking: Asking = {};
+  if (choices.length > 0)
+    asking.choices = hint(`${multiple ? "numbers, with commas" : "a number"} · or your own words`);
+  if (confirm && skippable) {
+    asking.choices = hint("y yes · n no · anything else is your next request");
+    asking.answers = new RegExp(`${YES.source}|${NO.source}`, "i");
+  }
   if (view.inTurn) terminal.bell();
   for (;;) {
-    const answer = (await terminal.ask(fits ? asked : confirm ? "(y/n) " : "answer> ", signal, keys))?.trim();
+    const answer = (await terminal.ask(fits ? asked : confirm ? "(y/n) " : "answer> ", signal, asking))?.trim();
     if (answer === undefined) return undefined;
     if (confirm && (YES.test(answer) || NO.test(answer))) return YES.test(answer) ? "y" : "n";
     if (!terminal.attended && (confirm || /^[/!]/.test(answer))) {

@@ -1,24 +1,21 @@
 // Reads what the user enters and runs it, one thing at a time. No single failure ends this loop.
 
-import { join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { TurnResult } from "../../agent/events.js";
 import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";
-import { messageOf } from "../../base/errors.js";
 import { monotonicMs } from "../../base/time.js";
 import type { RunOptions } from "../../config/options.js";
-import { Commands, showOutput } from "./commands.js";
-import { fullText, type Message } from "./editor/message.js";
+import { attachments, droppedImages, isOnlyImagePaths, type Mention, mentions } from "../mentions.js";
+import { Commands } from "./commands.js";
+import { createControls } from "./controls.js";
+import { fullText, joined, type Message } from "./editor/message.js";
 import { style } from "./editor/style.js";
 import type { Terminal } from "./editor/terminal.js";
-import { complete } from "./input/complete.js";
-import { editElsewhere } from "./input/external-editor.js";
-import { createHistory } from "./input/history.js";
-import { attachments, mentions } from "./input/mentions.js";
 import { runOwnCommand } from "./own-command.js";
 import { approve, ask } from "./questions.js";
 import { showResumeCommand, showStart, showTurnEnd } from "./summary.js";
+import { takeBackUnanswered } from "./take-back.js";
 import { View } from "./view.js";
 
 /** After a turn this long the user may be looking elsewhere. */
@@ -42,7 +39,7 @@ export async function converse(
     // A piped line was written before the question was known, so it can approve nothing.
     approve: terminal.attended ? (request, signal) => approve(terminal, view, request, orShutdown(signal)) : undefined,
     ask: (question, signal) => ask(terminal, view, question, orShutdown(signal)),
-    onPrompt: (typed, isStale) => terminal.enqueue({ typed, automatic: true, isStale }),
+    onPrompt: (typed, isStale) => terminal.enqueue({ typed, literal: true, automatic: true, isStale }),
   };
   const agent = await openAgent(options, host);
   try {
@@ -68,16 +65,10 @@ class Repl {
   async run({ resume, persistSession = true }: RunOptions): Promise<void> {
     const { agent, terminal, view, commands } = this;
     const { session } = agent;
-    const { places, shell } = agent.workspace;
-    terminal.help = {
-      history: createHistory(persistSession ? join(places.projectData, "history.jsonl") : undefined),
-      complete: (before, tab) => complete(before, tab, commands, places),
-      editElsewhere: (text) => editElsewhere(text, agent),
-      showLastOutput: () => void this.guarded(() => showOutput("", view, shell)),
-    };
+    terminal.help = createControls(agent, terminal, view, commands, persistSession);
     await showStart(agent, view, terminal.width);
     if (session.status().turns > 0) commands.sessions.showResumed();
-    else if (resume === "") await this.guarded(() => commands.run("/list", this.shutdown));
+    else if (resume === "") await view.guarded(() => commands.run("/list", this.shutdown));
     for (;;) {
       if (terminal.rich) view.print("");
       const message = await terminal.read();
@@ -87,11 +78,12 @@ class Repl {
     }
   }
 
-  private kindOf({ typed, automatic }: Message): "exit" | "command" | "own command" | "request" {
+  private kindOf({ typed, literal }: Message): "exit" | "command" | "own command" | "request" {
     const line = typed.trim();
-    if (automatic) return "request";
+    if (literal) return "request";
     if (EXIT.test(line)) return "exit";
-    return this.commands.isCommand(line) ? "command" : /^!(?!\[)/.test(line) ? "own command" : "request";
+    if (this.commands.isCommand(line)) return "command";
+    return /^!(?!\[)/.test(line) ? "own command" : "request";
   }
 
   private async busyWith(message: Message): Promise<void> {
@@ -100,71 +92,74 @@ class Repl {
     const startedAt = monotonicMs();
     const signal = AbortSignal.any([stopper.signal, this.shutdown]);
     const isRequest = this.kindOf(message) === "request";
+    const isUnderWay = (): boolean => isRequest || view.inTurn || monotonicMs() - startedAt > STATUS_AFTER_MS;
     terminal.activity = {
-      rows: () =>
-        isRequest || monotonicMs() - startedAt > STATUS_AFTER_MS ? view.liveRows(startedAt, signal.aborted) : [],
+      rows: () => (isUnderWay() ? view.liveRows(startedAt, signal.aborted) : []),
       stop: () => stopper.abort(),
       steering: agent.pending.steering,
-      accepts: (next) => view.inTurn && this.isOnlyText(next) && terminal.queue.length === 0,
+      accepts: (next) => view.inTurn && this.isOnlyText(next) && terminal.queue.every(({ automatic }) => automatic),
+      runsBeside: (next, mayBeAnswer) =>
+        isUnderWay() && this.kindOf(next) === "command" && this.commands.runBeside(fullText(next).trim(), mayBeAnswer),
     };
     const clock = setInterval(() => terminal.refresh(), STATUS_AFTER_MS);
-    const wentWell = await this.guarded(() => this.handle(message, signal));
+    const headBefore = agent.session.head;
+    let takenBack = false;
+    const wentWell = await view.guarded(async () => {
+      const result = await this.handle(message, signal);
+      if (!result) return true;
+      const mayTakeBack = result.stop === "interrupted" && stopper.signal.aborted && terminal.attended;
+      takenBack = mayTakeBack && !message.automatic && takeBackUnanswered(agent, headBefore);
+      view.stoppedByUser ||= signal.aborted;
+      if (takenBack) view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
+      else showTurnEnd(result, agent, view, terminal.width);
+      return result.stop === "done";
+    });
     clearInterval(clock);
     view.settle();
     if (terminal.attended && (signal.aborted || (!wentWell && isRequest))) this.handBack(terminal.takeBack());
+    if (takenBack) terminal.restore(message);
     // Text that came after the turn's last step is the next request.
     const late = agent.pending.steering.splice(0).join("\n");
-    if (late) terminal.queue.unshift({ typed: late, automatic: true });
+    if (late) terminal.queue.unshift({ typed: late, literal: true });
     terminal.activity = undefined;
     if (monotonicMs() - startedAt > BELL_AFTER_MS && !signal.aborted) terminal.bell();
     terminal.refresh();
   }
 
   private isOnlyText(message: Message): boolean {
-    const attaches = mentions(message.typed, this.agent.workspace.places).some(({ exists }) => exists);
-    return this.kindOf(message) === "request" && !attaches;
+    return this.kindOf(message) === "request" && !this.filesIn(message).some(({ exists }) => exists);
   }
 
-  /** False if a turn did not come to its end. */
-  private async handle(message: Message, signal: AbortSignal): Promise<boolean> {
+  private filesIn({ typed, pastes = {}, literal }: Message): Mention[] {
+    if (literal) return [];
+    const { places } = this.agent.workspace;
+    const dropped = this.terminal.attended ? [typed, ...Object.values(pastes).filter(isOnlyImagePaths)] : [];
+    return [...mentions(typed, places), ...dropped.flatMap((text) => droppedImages(text, places))];
+  }
+
+  /** Gives the result of the turn, if the message started one. */
+  private async handle(message: Message, signal: AbortSignal): Promise<TurnResult | undefined> {
     const { agent, terminal, view } = this;
     const kind = this.kindOf(message);
     const text = fullText(message);
-    if (kind === "exit") terminal.leave();
-    else if (kind === "own command") await runOwnCommand(text.trim(), agent, view, signal);
-    else if (kind === "command") {
-      const result = await this.commands.run(text.trim(), signal);
-      if (result) return this.endTurn(result, signal);
-    } else {
-      const attached = await attachments(message.automatic ? "" : message.typed, agent, view).catch((error) => {
-        terminal.restore(text);
+    if (kind === "command") return this.commands.run(text.trim(), signal);
+    if (kind === "request") {
+      const attaching = attachments(this.filesIn(message), agent, agent.context(signal), { insist: true });
+      const attached = await attaching.catch((error) => {
+        terminal.restore(message);
         throw error;
       });
       view.inTurn = true;
-      return this.endTurn(await agent.send([{ type: "text", text }, ...attached], signal), signal);
+      return agent.send([{ type: "text", text }, ...attached], signal);
     }
-    return true;
-  }
-
-  private endTurn(result: TurnResult, signal: AbortSignal): boolean {
-    this.view.stoppedByUser ||= signal.aborted;
-    showTurnEnd(result, this.agent, this.view, this.terminal.width);
-    return result.stop === "done";
+    if (kind === "exit") terminal.leave();
+    else await runOwnCommand(text.trim(), agent, view, signal);
+    return undefined;
   }
 
   private handBack(messages: Message[]): void {
     if (messages.length === 0) return;
-    this.terminal.restore(messages.map(fullText).join("\n"));
+    this.terminal.restore(joined(messages));
     if (this.terminal.rich) this.view.remark("your queued text is back in the prompt", style.dim);
-  }
-
-  /** False if the work failed, or says that it did. */
-  private async guarded(work: () => unknown): Promise<boolean> {
-    try {
-      return (await work()) !== false;
-    } catch (error) {
-      this.view.trouble("error", messageOf(error));
-      return false;
-    }
   }
 }

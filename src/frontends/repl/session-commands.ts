@@ -3,15 +3,15 @@ import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
-import { count, oneLine } from "../../base/text.js";
-import { newSession, resumeSession } from "../../session/open.js";
+import { count, oneLine, withCommas } from "../../base/text.js";
+import { newSession, type OpenedSession, resumeSession } from "../../session/open.js";
 import { formatDollars } from "../../session/spend.js";
 import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
 import type { Completions, Terminal } from "./editor/terminal.js";
 import { clip, NARROW } from "./editor/width.js";
 import { age, homePath } from "./render/lines.js";
 import { replay, savedCalls, showResumed } from "./replay.js";
-import type { View } from "./view.js";
+import { View } from "./view.js";
 
 const PAGE_ROWS = 15;
 
@@ -28,21 +28,29 @@ export class SessionCommands {
   ) {}
 
   readonly commands: LoadedCommand[] = [
-    { name: "new", aliases: ["clear"], description: "start a new session", run: () => this.startNew() },
+    { name: "new", aliases: ["clear", "reset"], description: "start a new session", run: () => this.startNew() },
     {
       name: "list",
       aliases: ["sessions"],
+      atOnce: true,
       argumentHint: "[all] [WORD]",
       description: "list or search sessions, here or in all folders",
       run: (args) => this.list(args),
     },
     {
       name: "resume",
+      aliases: ["continue"],
       argumentHint: "SESSION",
       description: "go back to a session, by number, id or name",
       run: (reference) => this.resume(reference),
     },
-    { name: "rename", argumentHint: "NAME", description: "name this session", run: (name) => this.rename(name) },
+    {
+      name: "rename",
+      aliases: ["name", "title"],
+      argumentHint: "NAME",
+      description: "name this session",
+      run: (name) => this.rename(name),
+    },
     {
       name: "delete",
       argumentHint: "SESSION",
@@ -51,6 +59,8 @@ export class SessionCommands {
     },
     {
       name: "history",
+      aliases: ["transcript"],
+      atOnce: true,
       argumentHint: "[TURNS]",
       description: "show this conversation again",
       run: (turns) => this.history(turns),
@@ -59,7 +69,7 @@ export class SessionCommands {
 
   private async startNew(): Promise<string> {
     const { saved, id } = this.agent.session;
-    await this.agent.switchSession({ session: newSession(this.agent.store), source: "clear" });
+    await this.switchTo({ session: newSession(this.agent.store), source: "clear" });
     this.view.calls = [];
     return `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
   }
@@ -84,9 +94,14 @@ export class SessionCommands {
     const { agent } = this;
     const info = this.find(reference);
     if (info.id === agent.session.id) return "you are in that session already";
-    await agent.switchSession({ session: resumeSession(agent.store, info), source: "resume" });
+    await this.switchTo({ session: resumeSession(agent.store, info), source: "resume" });
     this.showResumed();
     return undefined;
+  }
+
+  private async switchTo(opened: OpenedSession): Promise<void> {
+    await this.agent.switchSession(opened);
+    if (this.terminal.attended) this.terminal.dropAutomatic();
   }
 
   showResumed(): void {
@@ -119,7 +134,10 @@ export class SessionCommands {
     if (!/^([1-9]\d*)?$/.test(args)) throw new UserError("Use /history for all turns, or /history 3 for the last 3.");
     const { session } = this.agent;
     if (session.status().turns === 0) return "this session has no turns yet";
-    replay(session, this.view, Number(args) || Number.POSITIVE_INFINITY);
+    // A view of its own, since the other may be in the middle of a reply.
+    const view = new View(this.terminal);
+    view.calls = this.view.calls;
+    replay(session, view, Number(args) || Number.POSITIVE_INFINITY);
     return undefined;
   }
 
@@ -150,9 +168,10 @@ export class SessionCommands {
     const { places } = this.agent.workspace;
     const { sessions, shown, everywhere } = listed;
     const { attended, width } = this.terminal;
-    const page = sessions.slice(shown, attended ? shown + PAGE_ROWS : undefined);
+    const page = sessions.slice(shown, shown + PAGE_ROWS);
     if (page.length === 0) return "that was all";
-    this.justListed = attended;
+    // After a turn, a number may be the answer to the model's question.
+    this.justListed = attended && !this.view.inTurn;
     listed.shown += page.length;
     const wide = (...cells: string[]): string[] => (width < NARROW ? [] : cells);
     const folder = (cell: string): string[] => (everywhere ? wide(cell) : []);
@@ -171,7 +190,7 @@ export class SessionCommands {
     const older = sessions.length - listed.shown;
     return {
       table: [["#", "when", ...wide("turns", "cost", "id"), ...folder("folder"), "session"], ...rows],
-      text: `/resume NUMBER opens one${older > 0 ? ` · /list more shows ${older} older` : ""}`,
+      text: `/resume NUMBER opens one${older > 0 ? ` · /list more shows older ones (${withCommas(older)})` : ""}`,
     };
   }
 }

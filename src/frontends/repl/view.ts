@@ -1,6 +1,7 @@
 // Shows the agent's events: finished lines for the scrollback, and rows for the live area.
 
 import type { AgentEvent } from "../../agent/events.js";
+import { messageOf } from "../../base/errors.js";
 import { createInertFilter, inert, plainText } from "../../base/terminal-text.js";
 import { count, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
@@ -15,6 +16,8 @@ import { duration, remark, trouble } from "./render/lines.js";
 import { Markdown } from "./render/markdown.js";
 
 const TAIL = { rows: 5, characters: 4000 };
+/** A command that has run for this long may be a server or a watcher. */
+const SLOW_COMMAND_MS = 3000;
 const DOING = { turn: "waiting for the model", summary: "summarising", search: "searching" };
 
 interface Speech {
@@ -67,6 +70,16 @@ export class View {
 
   trouble(kind: "error" | "warning", text: string): void {
     this.print(trouble(kind, text, this.terminal.width));
+  }
+
+  /** Shows what the work throws. False if it did, or says that it failed. */
+  async guarded(work: () => unknown): Promise<boolean> {
+    try {
+      return (await work()) !== false;
+    } catch (error) {
+      this.trouble("error", messageOf(error));
+      return false;
+    }
   }
 
   user(text: string): void {
@@ -148,7 +161,9 @@ export class View {
     const last = calls.at(-1);
     if (!last) return [...rows, style.dim(`  ${this.doing} · ${since(startedAt)}${hint}`)];
     const lines = calls.map((call) => {
-      const state = since(call.startedAt) + (call === last && (width >= NARROW || stopping) ? hint : "");
+      const isSlowCommand = call.name === "Bash" && monotonicMs() - call.startedAt > SLOW_COMMAND_MS;
+      const keys = isSlowCommand && !stopping ? ` · Ctrl-B backgrounds${hint}` : hint;
+      const state = since(call.startedAt) + (call === last && (width >= NARROW || stopping) ? keys : "");
       return callLine(call.name, call.label, style.dim(state), width);
     });
     const tail = inert(plainText(last.tail.toWellFormed())).trimEnd().split("\n").filter(Boolean).slice(-TAIL.rows);

@@ -41,6 +41,13 @@ export class Draft {
     this.insert(label ?? text);
   }
 
+  /** Inserts an image's path, folded to a label. */
+  pasteImage(path: string): void {
+    const label = `[paste ${Object.keys(this.pastes).length + 1}: 1 image]`;
+    this.pastes[label] = `'${path}'`;
+    this.insert(`${label} `);
+  }
+
   replace(start: number, end: number, text: string): void {
     // Undo takes back a typed word at a time.
     if (start !== end || !/^\S$/u.test(text) || this.earlier.length === 0) {
@@ -58,7 +65,7 @@ export class Draft {
     else if (key in DELETES && target !== this.cursor) {
       const start = Math.min(target, this.cursor);
       const end = Math.max(target, this.cursor);
-      if (DELETES[key] !== "left" && DELETES[key] !== "right") this.killed = this.text.slice(start, end);
+      if (DELETES[key] !== "lastTyped" && DELETES[key] !== "right") this.killed = this.text.slice(start, end);
       this.replace(start, end, "");
     } else if (key === "ctrl-y") this.insert(this.killed);
     else if (key === "undo") Object.assign(this, this.earlier.pop());
@@ -114,6 +121,7 @@ export class Draft {
     const ahead = (pattern: RegExp): number => cursor + (pattern.exec(after)?.[0].length ?? 0);
     const targets: Record<Motion, () => number> = {
       left: () => cursor - (graphemes(before.slice(-LOOK_AROUND)).at(-1)?.length ?? 0),
+      lastTyped: () => cursor - lastTyped(before.slice(-LOOK_AROUND)).length,
       right: () => cursor + (graphemes(after.slice(0, LOOK_AROUND))[0]?.length ?? 0),
       wordLeft: () => back(/[\p{L}\p{M}\p{N}]*[^\p{L}\p{M}\p{N}]*$/u),
       wordRight: () => ahead(/^[^\p{L}\p{M}\p{N}]*[\p{L}\p{M}\p{N}]*/u),
@@ -135,6 +143,16 @@ export class Draft {
   }
 }
 
+/**
+ * What Backspace takes. In Thai, the Indic scripts, Arabic and Hebrew each mark of a cluster is a keystroke of its own.
+ * An emoji goes whole, and so does a letter with accents that Unicode also has as one character.
+ */
+function lastTyped(before: string): string {
+  const cluster = graphemes(before).at(-1) ?? "";
+  const isOneSign = /[\p{Emoji}\p{Variation_Selector}]/u.test(cluster) || [...cluster.normalize()].length === 1;
+  return isOneSign ? cluster : ([...cluster].at(-1) ?? "");
+}
+
 /** What the user entered, as it looked when they did. */
 export function userRows(typed: string, width: number, prompt = style.bold.cyan(PROMPT)): string {
   if (width === Number.POSITIVE_INFINITY) return prompt + visible(typed);
@@ -144,7 +162,16 @@ export function userRows(typed: string, width: number, prompt = style.bold.cyan(
 }
 
 type Motion =
-  "left" | "right" | "wordLeft" | "wordRight" | "spaceLeft" | "lineStart" | "lineEnd" | "killStart" | "killEnd";
+  | "left"
+  | "lastTyped"
+  | "right"
+  | "wordLeft"
+  | "wordRight"
+  | "spaceLeft"
+  | "lineStart"
+  | "lineEnd"
+  | "killStart"
+  | "killEnd";
 
 const MOVES: Record<string, Motion> = {
   left: "left",
@@ -164,7 +191,7 @@ const MOVES: Record<string, Motion> = {
 };
 
 const DELETES: Record<string, Motion> = {
-  backspace: "left",
+  backspace: "lastTyped",
   delete: "right",
   "ctrl-d": "right",
   "alt-backspace": "wordLeft",

@@ -17,7 +17,7 @@ export class Editor {
   private menu: (Completions & { chosen: number }) | undefined;
 
   constructor(
-    readonly prompt: string,
+    public prompt: string,
     private readonly help: () => EditorHelp | undefined = () => undefined,
   ) {}
 

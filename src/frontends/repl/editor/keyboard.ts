@@ -25,6 +25,14 @@ export interface KeyboardListener {
   onPaste(text: string, cut: boolean): void;
 }
 
+function modifierOf({ name, ctrl, meta, shift }: Key): string {
+  if (name === "escape") return "";
+  if (ctrl) return "ctrl-";
+  if (meta) return "alt-";
+  // With any other key, Shift shows in the text or means nothing.
+  return shift && name === "tab" ? "shift-" : "";
+}
+
 export class Keyboard {
   private readonly decoder = new EventEmitter();
   private paste: { text: string; tail: string; marked: boolean } | undefined;
@@ -35,7 +43,7 @@ export class Keyboard {
   constructor(private readonly listener: KeyboardListener) {
     emitKeypressEvents(this.decoder as NodeJS.ReadableStream, { escapeCodeTimeout: 0 } as unknown as Interface);
     this.decoder.on("keypress", (text: string | undefined, key: Key) => {
-      const modifier = key.name === "escape" ? "" : key.ctrl ? "ctrl-" : key.meta ? "alt-" : "";
+      const modifier = modifierOf(key);
       const types = text !== undefined && modifier === "" && text >= " " && text !== "\x7f";
       listener.onKey(modifier + (key.name ?? ""), types ? text : undefined);
     });

@@ -7,7 +7,9 @@ const MAX_UNFOLDED = { lines: 6, characters: 800 };
 export interface Message {
   typed: string;
   pastes?: Record<string, string>;
-  /** An extension sent it, so it is a request whatever it looks like. */
+  /** It is a request whatever it looks like, and attaches nothing. */
+  literal?: boolean;
+  /** An extension sent it. It gives way to what a person is typing or has entered. */
   automatic?: boolean;
   /** Whether an automatic message has lost its point while it waited. */
   isStale?(): boolean;
@@ -17,6 +19,12 @@ export const PASTE_LABEL = /\[paste \d+: [\d,]+ \w+\]/g;
 
 export function fullText({ typed, pastes }: Message): string {
   return pastes ? typed.replace(PASTE_LABEL, (label) => pastes[label] ?? label) : typed;
+}
+
+/** Several messages as one, to hand them back. */
+export function joined(messages: Message[]): Message {
+  const [only, another] = messages;
+  return only && !another ? only : { typed: messages.map(fullText).join("\n"), literal: true };
 }
 
 /** The label for a paste, or undefined if it can go into the draft as it is. */

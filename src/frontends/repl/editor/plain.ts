@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fullText, MAX_MESSAGE_SIZE, type Message } from "./message.js";
 import { visible } from "./style.js";
-import { PROMPT, Terminal } from "./terminal.js";
+import { type Asking, Terminal } from "./terminal.js";
 
 /** Lines that reach a terminal this close together were pasted. */
 const PASTE_GAP_MS = 25;
@@ -50,19 +50,21 @@ export class PlainTerminal extends Terminal {
   }
 
   override read(): Promise<Message | undefined> {
-    return this.prompted(PROMPT, () => super.read());
+    return this.prompted(this.prompt, () => super.read());
   }
 
-  async ask(prompt: string, signal: AbortSignal, choices?: string): Promise<string | undefined> {
+  async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
     const earlier = this.attended ? await this.setAsideTyping() : [];
     if (choices) this.print(choices);
     const answer = await this.prompted(prompt, () => this.readTyped(signal));
     this.queue.unshift(...earlier);
-    return answer && fullText(answer);
+    if (!answer || (answers?.test(answer.typed.trim()) ?? true)) return answer?.typed;
+    this.queue.splice(earlier.length, 0, answer);
+    return undefined;
   }
 
-  restore(text: string): void {
-    this.print(`  not sent: ${visible(text)}`);
+  restore(message: Message): void {
+    this.print(`  not sent: ${visible(fullText(message))}`);
   }
 
   close(): void {
@@ -102,7 +104,10 @@ export class PlainTerminal extends Terminal {
   }
 
   private endBurst(): void {
-    if (this.burst.length > 0) this.enqueue({ typed: this.burst.splice(0).join("\n") });
+    if (this.burst.length === 0) return;
+    const message = { typed: this.burst.splice(0).join("\n") };
+    this.warnedOfLeaving = false;
+    if (!this.activity?.runsBeside(message, this.openPrompt !== "")) this.enqueue(message);
   }
 
   /** Takes the lines typed so far out of a question's way. A half-typed one is shown, since it cannot be handed back. */
@@ -114,7 +119,7 @@ export class PlainTerminal extends Terminal {
     this.endBurst();
     this.lines.write("\n");
     const unfinished = this.burst.splice(0).join("");
-    if (unfinished) this.restore(unfinished);
+    if (unfinished) this.restore({ typed: unfinished });
     return this.queue.splice(0);
   }
 }

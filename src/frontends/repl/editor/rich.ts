@@ -1,18 +1,22 @@
 // A real terminal: an editor that is always there, with the state of the running work above it.
 import { messageOf } from "../../../base/errors.js";
+import { monotonicMs } from "../../../base/time.js";
 import { userRows } from "./draft.js";
 import { Editor } from "./editor.js";
 import { Keyboard } from "./keyboard.js";
-import { fullText, type Message, shortened } from "./message.js";
+import { fullText, joined, type Message, shortened } from "./message.js";
 import { EMPTY_FRAME, liveFrame, Screen } from "./screen.js";
 import { style, visible } from "./style.js";
-import { PROMPT, Terminal } from "./terminal.js";
+import { type Asking, Terminal } from "./terminal.js";
+import { wrap } from "./width.js";
 
 const FRAME_MS = 25;
 /** A question takes keys only after this much quiet: longer when the user is in the middle of a draft. */
 const GUARD_MS = { idle: 300, typing: 1200 };
 /** Ctrl-C this soon after a stop was meant for the stop, not to leave. */
 const STOP_GRACE_MS = 1000;
+/** Stands before a message that the user did not write. */
+const AUTOMATIC_PROMPT = "note> ";
 
 export class RichTerminal extends Terminal {
   readonly attended = true;
@@ -20,12 +24,12 @@ export class RichTerminal extends Terminal {
   private readonly screen = new Screen(process.stdout);
   private editor = this.newEditor();
   /** `editor` appears once the guard has passed. */
-  private question: { editor?: Editor; answer(text: string | undefined): void } | undefined;
+  private question: { editor?: Editor; answers?: RegExp; answer(text: string | undefined): void } | undefined;
   private finished = "";
   private giveBack: (() => void) | undefined;
   private reading = false;
-  private lastKeyAt = 0;
-  private stoppedAt = 0;
+  private lastKeyAt = Number.NEGATIVE_INFINITY;
+  private stoppedAt = Number.NEGATIVE_INFINITY;
   private paintedAt = 0;
   private timer: NodeJS.Timeout | undefined;
 
@@ -34,7 +38,10 @@ export class RichTerminal extends Terminal {
     const keyboard = new Keyboard({
       onKey: (key, text) => this.onKey(key, text),
       onPaste: (text, cut) => {
-        this.focus.paste(text);
+        this.warnedOfLeaving = false;
+        // Asked to paste an image, some terminals send an empty paste.
+        if (text === "") void this.pasteImage();
+        else this.focus.paste(text);
         if (cut) this.print(style.yellow("warning: only the first 10 MiB of the paste were kept."));
         this.refresh();
       },
@@ -43,7 +50,7 @@ export class RichTerminal extends Terminal {
     let typedEarly = true;
     setImmediate(() => setImmediate(() => (typedEarly = false)));
     process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
-      this.lastKeyAt = Date.now();
+      this.lastKeyAt = monotonicMs();
       keyboard.feed(typedEarly ? chunk.replaceAll("\n", "\r") : chunk);
     });
     process.stdin.on("end", () => this.endInput()).on("error", () => this.endInput());
@@ -66,7 +73,7 @@ export class RichTerminal extends Terminal {
   }
 
   override refresh(): void {
-    this.timer ??= setTimeout(() => this.paint(), Math.max(0, this.paintedAt + FRAME_MS - Date.now()));
+    this.timer ??= setTimeout(() => this.paint(), Math.max(0, this.paintedAt + FRAME_MS - monotonicMs()));
   }
 
   /** While an editor has the terminal, Ctrl-C is meant for that. */
@@ -82,23 +89,24 @@ export class RichTerminal extends Terminal {
     this.reading = true;
     const message = await super.read();
     this.reading = false;
-    if (message) this.print(userRows(message.automatic ? shortened(message.typed) : message.typed, this.width));
+    if (message?.automatic) this.print(userRows(shortened(message.typed), this.width, style.dim(AUTOMATIC_PROMPT)));
+    else if (message) this.print(userRows(message.literal ? shortened(message.typed) : message.typed, this.width));
     return message;
   }
 
-  async ask(prompt: string, signal: AbortSignal, choices?: string): Promise<string | undefined> {
+  async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
     if (signal.aborted) return undefined;
-    const askedAt = Date.now();
+    const askedAt = monotonicMs();
     const label = style.bold.yellow(prompt);
     let quietTicks = 0;
     const guard = setInterval(() => {
       const needed = this.editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
-      const isQuiet = Date.now() >= Math.max(askedAt + GUARD_MS.idle, this.lastKeyAt + needed);
+      const isQuiet = monotonicMs() >= Math.max(askedAt + GUARD_MS.idle, this.lastKeyAt + needed);
       quietTicks = this.active && isQuiet ? quietTicks + 1 : 0;
       // Twice: after a busy spell the timer fires before the keys that arrived meanwhile are read.
       if (quietTicks < 2 || !this.question) return;
       clearInterval(guard);
-      this.question.editor = new Editor(label);
+      this.question.editor = new Editor(label, () => (answers ? this.help : undefined));
       if (choices) this.print(choices);
       this.refresh();
     }, FRAME_MS);
@@ -107,6 +115,7 @@ export class RichTerminal extends Terminal {
     this.refresh();
     return new Promise((resolve) => {
       this.question = {
+        answers,
         answer: (text) => {
           clearInterval(guard);
           signal.removeEventListener("abort", dismiss);
@@ -118,10 +127,12 @@ export class RichTerminal extends Terminal {
     });
   }
 
-  restore(text: string): void {
+  restore(message: Message): void {
     const { draft } = this.editor;
     draft.cursor = 0;
-    draft.paste(text);
+    // Beside a draft, the labels of the two's pastes could be the same.
+    if (draft.text === "" && !message.literal) draft.load(message);
+    else draft.paste(fullText(message));
     if (draft.cursor < draft.text.length) draft.insert("\n");
     draft.cursor = draft.text.length;
     this.refresh();
@@ -140,14 +151,19 @@ export class RichTerminal extends Terminal {
     process.stdin.setRawMode(false).pause();
   }
 
+  protected override get isDrafting(): boolean {
+    return this.editor.draft.text !== "" || this.editor.searching || !this.active;
+  }
+
   private open(): void {
     process.stdin.setRawMode(true).resume();
     this.giveBack = this.screen.take((text) => this.print(text));
+    this.recheck();
     this.paint();
   }
 
   private newEditor(): Editor {
-    return new Editor(style.bold.cyan(PROMPT), () => this.help);
+    return new Editor(this.prompt, () => this.help);
   }
 
   /** False while another program has the terminal, and after `close`. */
@@ -161,9 +177,11 @@ export class RichTerminal extends Terminal {
 
   private onKey(key: string, text: string | undefined): void {
     const { focus } = this;
+    if (key !== "ctrl-c") this.warnedOfLeaving = false;
     if (focus.searching || !this.control(key)) {
       if (focus.press(key, text, this.width)) this.submit();
     }
+    this.recheck();
     this.refresh();
   }
 
@@ -173,24 +191,24 @@ export class RichTerminal extends Terminal {
     const stops = key === "escape" || key === "ctrl-c";
     const takesBack = stops || (key === "up" && empty);
     if (stops && (this.activity || this.question)) {
-      this.stoppedAt = Date.now();
+      this.stoppedAt = monotonicMs();
       this.activity?.stop();
       this.question?.answer(undefined);
     } else if (takesBack && !this.question?.editor && this.waiting().length > 0) {
-      this.restore(this.takeBack().map(fullText).join("\n"));
+      this.restore(joined(this.takeBack()));
     } else if (key === "ctrl-c" && !empty) {
       this.help?.history.add(this.editor.draft.message);
       this.editor = this.newEditor();
     } else if (key === "ctrl-c") {
-      if (Date.now() - this.stoppedAt > STOP_GRACE_MS) this.endInput();
+      if (monotonicMs() - this.stoppedAt > STOP_GRACE_MS && !this.warnOfLeaving()) this.endInput();
     } else if (key === "ctrl-d" && empty) {
       if (this.question) this.question.answer(undefined);
       else if (!this.activity) this.endInput();
     } else if (key === "ctrl-l") this.screen.clear();
     else if (key === "ctrl-z") this.suspend();
     else if (key === "ctrl-g") void this.editElsewhere();
-    else if (key === "ctrl-o") this.help?.showLastOutput();
-    else return false;
+    else if (key === "ctrl-v") void this.pasteImage();
+    else return this.help?.onKey(key) ?? false;
     return true;
   }
 
@@ -198,7 +216,7 @@ export class RichTerminal extends Terminal {
     const { message } = this.focus.draft;
     if (message.typed.trim() === "") return;
     if (this.question?.editor) {
-      this.question.answer(fullText(message));
+      this.submitAtQuestion(this.question, message);
       return;
     }
     this.editor = this.newEditor();
@@ -207,8 +225,21 @@ export class RichTerminal extends Terminal {
       return;
     }
     this.help?.history.add(message);
+    if (this.activity?.runsBeside(message, false)) return;
     if (this.activity?.accepts(message)) this.activity.steering.push(fullText(message));
     else this.enqueue(message);
+  }
+
+  private submitAtQuestion(question: NonNullable<RichTerminal["question"]>, message: Message): void {
+    const text = fullText(message);
+    if (this.activity?.runsBeside(message, true)) question.editor?.draft.load({ typed: "" });
+    else if (question.answers?.test(text.trim()) ?? true) question.answer(text);
+    else {
+      question.editor?.draft.load({ typed: "" });
+      question.answer(undefined);
+      this.help?.history.add(message);
+      this.enqueue(message);
+    }
   }
 
   private suspend(): void {
@@ -227,9 +258,23 @@ export class RichTerminal extends Terminal {
       draft.load({ typed: "" });
       draft.paste(edited);
     } catch (error) {
-      this.print(`${style.red("error:")} ${visible(messageOf(error))}`);
+      this.printError(error);
     }
     this.open();
+  }
+
+  private async pasteImage(): Promise<void> {
+    try {
+      const path = await this.help?.pasteImage();
+      if (path) this.focus.draft.pasteImage(path);
+      this.refresh();
+    } catch (error) {
+      this.printError(error);
+    }
+  }
+
+  private printError(error: unknown): void {
+    this.print(wrap(`${style.red("error:")} ${visible(messageOf(error))}`, this.width, "  ").join("\n"));
   }
 
   private waiting(): string[] {
@@ -241,10 +286,13 @@ export class RichTerminal extends Terminal {
     if (this.active) {
       // First the frame: making it may finish some lines.
       const { editor, question, activity, screen } = this;
-      const frame = liveFrame({ editor, question, activity, waiting: this.waiting() }, screen.width, screen.height);
+      editor.prompt = this.prompt;
+      const held = this.reading && this.isDrafting ? this.queue.find(({ isStale }) => !isStale?.())?.typed : undefined;
+      const state = { editor, question, activity, waiting: this.waiting(), held };
+      const frame = liveFrame(state, screen.width, screen.height);
       screen.paint(this.finished, frame);
       this.finished = "";
-      this.paintedAt = Date.now();
+      this.paintedAt = monotonicMs();
     }
     clearTimeout(this.timer);
     this.timer = undefined;

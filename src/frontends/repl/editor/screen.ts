@@ -108,9 +108,15 @@ interface LiveState {
   question: { editor?: Editor } | undefined;
   activity: Activity | undefined;
   waiting: string[];
+  /** An automatic message that waits for the draft. */
+  held: string | undefined;
 }
 
-export function liveFrame({ editor, question, activity, waiting }: LiveState, width: number, height: number): Frame {
+export function liveFrame(
+  { editor, question, activity, waiting, held }: LiveState,
+  width: number,
+  height: number,
+): Frame {
   const maxRows = Math.max(1, Math.min(MAX_ROWS, height - 1));
   const short = (text: string): string => visible(oneLine(text, width));
   const { text: draft } = editor.draft;
@@ -123,6 +129,7 @@ export function liveFrame({ editor, question, activity, waiting }: LiveState, wi
     const queued = `  ${style.cyan("queued:")} ${short(waiting.join(" · "))}`;
     status.push(clip(queued, width - 1 - hint.length) + style.dim(hint));
   }
+  if (held) status.push(style.dim(`  waits until your draft is sent or cleared: ${short(held)}`));
   // An empty "you>" just under a question would invite an answer that cannot count yet.
   const focus = question && !draft ? question.editor : (question?.editor ?? editor);
   const input = focus?.frame(width, Math.max(1, maxRows - Math.min(2, status.length))) ?? EMPTY_FRAME;

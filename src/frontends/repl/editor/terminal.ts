@@ -1,4 +1,5 @@
 import type { Message } from "./message.js";
+import { style } from "./style.js";
 
 export const PROMPT = "you> ";
 
@@ -11,6 +12,8 @@ export interface Activity {
   steering: string[];
   /** Whether the message can join the running turn, rather than wait for its end. */
   accepts(message: Message): boolean;
+  /** Starts the message beside the running work, if it is of that kind. One typed at a question `mayBeAnswer`. */
+  runsBeside(message: Message, mayBeAnswer: boolean): boolean;
 }
 
 export interface Completions {
@@ -25,7 +28,21 @@ export interface EditorHelp {
   /** For the text before the cursor. Unless Tab was pressed, only what costs nothing to find. */
   complete(before: string, tab: boolean): Completions;
   editElsewhere(text: string): Promise<string>;
-  showLastOutput(): void;
+  /** Saves the clipboard's image, and gives its path. */
+  pasteImage(): Promise<string>;
+  /** A few words of state to show ahead of the prompt, or none. */
+  label(): string;
+  /** True if the key meant something outside the editor. */
+  onKey(key: string): boolean;
+  /** What to print when leaving would end something, so that Ctrl-C must be pressed again. */
+  leavingCosts(): string | undefined;
+}
+
+export interface Asking {
+  /** Shown above the prompt. */
+  choices?: string;
+  /** Text that does not match is no answer: it dismisses the question, and is the next message. */
+  answers?: RegExp;
 }
 
 /** Where the REPL reads and writes. Everything printed must already be inert. */
@@ -41,21 +58,23 @@ export abstract class Terminal {
   abstract readonly width: number;
   private ended = false;
   private left = false;
+  /** The last thing that the user did was a Ctrl-C, which printed what leaving costs. */
+  protected warnedOfLeaving = false;
   private wake: (() => void) | undefined;
 
   /** Prints finished lines. */
   abstract print(text: string): void;
   /** Prints text that may stop in the middle of a line. */
   abstract write(text: string): void;
-  /** An answer that was typed after the question appeared; undefined when stopped. `choices` goes above the prompt. */
-  abstract ask(prompt: string, signal: AbortSignal, choices?: string): Promise<string | undefined>;
+  /** An answer that was typed after the question appeared; undefined when stopped. */
+  abstract ask(prompt: string, signal: AbortSignal, asking?: Asking): Promise<string | undefined>;
   /** Hands text back for editing. */
-  abstract restore(text: string): void;
+  abstract restore(message: Message): void;
   abstract close(): void;
-  /** SIGINT. True if there was something to stop. */
+  /** SIGINT. True if there was something to stop, or a reason not to leave yet. */
   interrupt(): boolean {
     this.activity?.stop();
-    return this.activity !== undefined;
+    return this.activity !== undefined || this.warnOfLeaving();
   }
   /** The live area is out of date. */
   refresh(): void {}
@@ -66,8 +85,9 @@ export abstract class Terminal {
   /** The next message, or undefined at the end of input. */
   async read(): Promise<Message | undefined> {
     for (;;) {
-      while (this.queue.length === 0 && !this.ended) await this.change();
-      const message = this.left ? undefined : this.queue.shift();
+      while (this.nextToRun() < 0 && !this.ended) await this.change();
+      const next = this.nextToRun();
+      const message = this.left || next < 0 ? undefined : this.queue.splice(next, 1)[0];
       if (!message?.isStale?.()) return message;
     }
   }
@@ -94,17 +114,55 @@ export abstract class Terminal {
     const steering = this.activity?.steering.splice(0) ?? [];
     const waiting = this.queue.splice(0);
     this.queue.push(...waiting.filter(({ automatic }) => automatic));
-    return [...steering.map((typed) => ({ typed })), ...waiting.filter(({ automatic }) => !automatic)];
+    return [...steering.map((typed) => ({ typed, literal: true })), ...waiting.filter(({ automatic }) => !automatic)];
+  }
+
+  /** Automatic messages belong to the conversation in which they were sent. */
+  dropAutomatic(): void {
+    this.queue.push(...this.queue.splice(0).filter(({ automatic }) => !automatic));
+  }
+
+  /** The prompt, after the state that a person should know before they send anything. */
+  protected get prompt(): string {
+    const label = this.attended ? this.help?.label() : undefined;
+    return (label ? `${style.yellow(`[${label}]`)} ` : "") + style.bold.cyan(PROMPT);
+  }
+
+  /** Whether the user is in the middle of writing something. Call `recheck` when that may have changed. */
+  protected get isDrafting(): boolean {
+    return false;
+  }
+
+  protected recheck(): void {
+    this.wake?.();
+  }
+
+  /** True if it printed a warning, which it does not do twice in a row. */
+  protected warnOfLeaving(): boolean {
+    const costs = this.attended && !this.warnedOfLeaving ? this.help?.leavingCosts() : undefined;
+    if (costs) this.print(costs);
+    this.warnedOfLeaving = costs !== undefined;
+    return this.warnedOfLeaving;
   }
 
   /** The next message that was typed; undefined if stopped first. */
   protected async readTyped(signal: AbortSignal): Promise<Message | undefined> {
     const wake = (): void => this.wake?.();
-    const next = (): number => this.queue.findIndex(({ automatic }) => !automatic);
     signal.addEventListener("abort", wake);
-    while (next() < 0 && !this.ended && !signal.aborted) await this.change();
+    while (this.nextTyped() < 0 && !this.ended && !signal.aborted) await this.change();
     signal.removeEventListener("abort", wake);
-    return next() < 0 || signal.aborted ? undefined : this.queue.splice(next(), 1)[0];
+    const next = this.nextTyped();
+    return next < 0 || signal.aborted ? undefined : this.queue.splice(next, 1)[0];
+  }
+
+  /** A place in the queue, or -1. */
+  private nextTyped(): number {
+    return this.queue.findIndex(({ automatic }) => !automatic);
+  }
+
+  private nextToRun(): number {
+    if (this.attended && (this.isDrafting || this.nextTyped() >= 0)) return this.nextTyped();
+    return this.queue.length > 0 ? 0 : -1;
   }
 
   private change(): Promise<void> {

@@ -69,7 +69,10 @@ export function wrap(line: string, width: number, hang = /^ */.exec(line)?.[0] ?
       rows.push(row);
       row = hang + word.trimStart();
       used = widthOf(row);
-    } else [row, used] = [row + word, used + cells];
+    } else {
+      row += word;
+      used += cells;
+    }
   }
   return [...rows, row];
 }

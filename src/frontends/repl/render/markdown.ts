@@ -8,7 +8,8 @@ const FENCE = /^(\s*)(`{3,}(?!.*`)|~{3,})\s*(\S*)/;
 const RULE = /^ {0,3}([-*_])( *\1){2,} *$/;
 const MARKER = /^(\s*)(#{1,6} +|[-*+] +|\d{1,9}[.)] +|> ?)?/;
 const TABLE_DIVIDER = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
-const MAX_TABLE_LINES = 500;
+/** An unfinished table is previewed by its heading and its last rows, so that a repaint stays cheap. */
+const PREVIEWED_TABLE_ROWS = 8;
 /** Of a longer unfinished line only the end is looked at, so that a repaint stays cheap. */
 const MAX_PREVIEWED_CHARACTERS = 8000;
 
@@ -45,7 +46,7 @@ export class Markdown {
     const { partial } = this;
     if (partial.length > MAX_PREVIEWED_CHARACTERS) return wrap(partial.slice(-500).toWellFormed(), this.width());
     if (this.fence || /^\s*(```|~~~)/.test(partial)) return partial ? [partial] : [];
-    if (/^\s*(\||$)/.test(partial)) return this.table.length > 2 ? this.tableAsRows() : [];
+    if (/^\s*(\||$)/.test(partial)) return this.table.length > 2 ? this.tableAsRows(PREVIEWED_TABLE_ROWS) : [];
     this.endTable();
     const settled = settledPart(partial);
     if (this.given.rows === 0) this.given.width = this.width();
@@ -55,7 +56,7 @@ export class Markdown {
 
   private finishLine(line: string): void {
     const inTable = !this.fence && /^\s*\|/.test(line);
-    if (!inTable || this.table.length >= MAX_TABLE_LINES) this.endTable();
+    if (!inTable) this.endTable();
     const [, indent = "", mark, language = ""] = FENCE.exec(line) ?? [];
     if (this.fence) {
       const closes = mark?.startsWith(this.fence.mark) && language === "" && indent.length < this.fence.indent + 4;
@@ -88,9 +89,10 @@ export class Markdown {
     this.table = [];
   }
 
-  private tableAsRows(): string[] {
-    const [heading = "", divider = "", ...body] = this.table;
-    if (!TABLE_DIVIDER.test(divider)) return this.table;
+  private tableAsRows(lastRows = Number.POSITIVE_INFINITY): string[] {
+    const [heading = "", divider = ""] = this.table;
+    if (!TABLE_DIVIDER.test(divider)) return this.table.slice(-lastRows);
+    const body = this.table.slice(Math.max(2, this.table.length - lastRows));
     const rows = [heading, ...body].map((line) => cellsOf(line).map(inline));
     const right = cellsOf(divider).map((cell) => /^-+:$/.test(cell));
     return tableRows(rows, this.width(), right);

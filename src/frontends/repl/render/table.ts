@@ -35,7 +35,7 @@ export function tableRows(cells: string[][], width: number, alignRight: boolean[
 /** Narrows the widest column that can give way, until all fit. */
 function fit(cells: string[][], width: number): number[] | undefined {
   const widest = (texts: string[]): number => texts.reduce((most, text) => Math.max(most, widthOf(text)), 0);
-  const columns = Array.from({ length: Math.max(0, ...cells.map(({ length }) => length)) }, (_, at) => {
+  const columns = Array.from({ length: cells.reduce((most, { length }) => Math.max(most, length), 0) }, (_, at) => {
     const texts = cells.map((row) => row[at] ?? "");
     const least = Math.max(MIN_WRAPPED_WIDTH, widest(texts.flatMap((text) => wrap(text, 1, ""))));
     return { width: Math.min(width, widest(texts)), least };

@@ -1,0 +1,83 @@
+import { execSync } from "node:child_process";
+import { rmSync } from "node:fs";
+import { expect } from "vitest";
+import { IDLE, open } from "../repl/at-terminal.js";
+import { bash } from "../support/fake-api.js";
+import { createWorld, testWith, until } from "../support/world.js";
+
+const test = testWith("git");
+const COMMIT = "git -c user.name=a -c user.email=a@example.com commit -q";
+const FIX = ".minicoder/worktrees/fix";
+
+async function repository(replies = []) {
+  const world = await createWorld({ replies, files: { "a.txt": "a\n", "web/b.txt": "b\n", ".gitignore": ".env\n" } });
+  const sh = (command) => execSync(command, { cwd: world.cwd, env: world.env, encoding: "utf8" }).trim();
+  sh(`git init -q -b main && git add . && ${COMMIT} -m first`);
+  return { ...world, sh };
+}
+
+test("work stays in the worktree, out of the user's git status, and is there next time", async () => {
+  const world = await repository([bash("echo changed > b.txt"), "ok", bash("pwd; cat b.txt")]);
+  world.write({ "a.txt": "the user's own edit\n", ".claude/settings.local.json": {} });
+  const status = world.sh("git status --porcelain");
+  const first = await world.run(["web", "-p", "go", "--worktree", "fix"]);
+  expect([first.code, first.stdout]).toEqual([0, "ok\n"]);
+  expect(first.stderr).toContain(`the work is in ${FIX}, which began on the branch worktree-fix`);
+  expect(first.stderr).toContain("warning: .claude/settings.local.json is not in this worktree");
+  expect([world.read("web/b.txt"), world.sh("git status --porcelain")]).toEqual(["b\n", status]);
+
+  // From inside the worktree the name still means the same one.
+  await world.run(["-p", "again", "-c", "-w", "fix"], { cwd: world.path(`${FIX}/web`) });
+  expect(world.api.results()[0].text).toContain(`${world.path(FIX)}/web\nchanged`);
+  expect(world.api.requests.at(-1).messages).toHaveLength(7);
+});
+
+test("a worktree in which nothing changed goes, with its branch", async () => {
+  const world = await repository([bash("cat a.txt; git status")]);
+  const { stderr } = await world.print("--worktree");
+  expect(stderr).toMatch(/worktree \w{6}: removed/);
+  expect(world.sh("git worktree list | wc -l; git branch; git status --porcelain")).toBe("1\n* main");
+});
+
+test("a commit, a new file and an ignored file each keep the worktree", async () => {
+  const changes = { commit: `${COMMIT} --allow-empty -m second`, untracked: "touch new", ignored: "touch .env" };
+  const world = await repository(Object.values(changes).flatMap((command) => [bash(command), "ok"]));
+  world.sh("git config status.showUntrackedFiles no");
+  for (const name of Object.keys(changes)) {
+    expect((await world.print("--worktree", name)).stderr).toContain(`${name}: the work is in`);
+  }
+  // A folder that was deleted by hand comes back from its branch, which is never deleted then.
+  rmSync(world.path(".minicoder/worktrees/commit"), { recursive: true });
+  expect((await world.print("--worktree", "commit")).stderr).toContain("commit: removed");
+  expect(world.sh("git log -1 --format=%s worktree-commit")).toBe("second");
+});
+
+test("two names run side by side, and one name is refused a second time", async () => {
+  const world = await repository([{ hang: "headers" }]);
+  world.start(["-p", "go", "--worktree", "fix"], { input: "" });
+  await until(() => world.api.requests.length === 1);
+  expect((await world.print("--worktree", "other")).code).toBe(0);
+  expect((await world.print("--worktree", "fix")).stderr).toContain("open in another minicoder");
+  expect(world.exists(`${FIX}/a.txt`)).toBe(true);
+});
+
+test("what keeps a worktree from being made is named", async () => {
+  const world = await createWorld();
+  const fault = async (name) => (await world.print("--worktree", name)).stderr;
+  expect(await fault("fix")).toMatch(/^error: --worktree needs a working git repository.*not a git repository/);
+  execSync("git init -q", { cwd: world.cwd, env: world.env, stdio: "ignore" });
+  expect(await fault("fix")).toContain("Commit first");
+  expect(await fault("../out")).toContain("cannot name a worktree");
+  expect(world.exists(".minicoder")).toBe(false);
+});
+
+testWith("git", "tmux")("the printed command resumes the session after its worktree was removed", async () => {
+  const world = await repository(["remembered"]);
+  const terminal = await open(world, { args: ["--worktree", "fix"] });
+  terminal.enter("go");
+  await terminal.sees(IDLE);
+  terminal.press("C-d");
+  const [, args] = /resume with: minicoder (.*)\nworktree fix: removed/.exec(await terminal.sees("[exit 0]"));
+  const resumed = await open(world, { args: args.split(" ") });
+  expect(resumed.text()).toMatch(/worktrees\/fix[\s\S]*remembered/);
+});
