@@ -7,6 +7,7 @@ import * as z from "zod";
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
 const LOADED_ON_DEMAND = [
+  "jsonrepair",
   "@modelcontextprotocol/",
   "iconv-lite",
   "https-proxy-agent",
@@ -20,7 +21,6 @@ const LIBRARIES: Record<string, Record<string, string>> = {
     "@anthropic-ai/sdk/client": "{ BaseAnthropic }",
     "@anthropic-ai/sdk/core/error": "{ APIConnectionTimeoutError, APIError }",
     "@anthropic-ai/sdk/resources/messages/messages": "{ Messages }",
-    "eventsource-parser": "{ createParser }",
   },
   zod: { zod: `{ ${zodNamesInUse().join(", ")} }` },
   execa: { execa: "{ execa }" },
@@ -64,7 +64,7 @@ async function minified(options: BuildOptions): Promise<string> {
 async function writeBundle(name: string, options: BuildOptions): Promise<string> {
   // A script from V8's code cache cannot call import(), so esbuild turns each into a late require().
   const supported = { "dynamic-import": false };
-  const code = await minified({ ...common, supported, inject: ["src/model/light-globals.ts"], ...options });
+  const code = await minified({ ...common, supported, ...options });
   const bundle = `(function(module,exports,require){${code}\n})`;
   writeFileSync(`dist/${name}.js`, bundle);
   return bundle;
@@ -87,9 +87,7 @@ async function buildCommand(): Promise<void> {
     }),
     ...libraries.map(([name, parts]) => {
       const lines = Object.entries(parts).map(([id, names]) => `export ${names} from "${id}";`);
-      // The SDK asks whether a body is a web stream. Ours never is, and asking would load them.
-      const define = name === "sdk" ? { "globalThis.ReadableStream": "undefined" } : undefined;
-      return writeBundle(name, { stdin: { contents: lines.join("\n"), resolveDir: "." }, define });
+      return writeBundle(name, { stdin: { contents: lines.join("\n"), resolveDir: "." } });
     }),
   ]);
   const hash = createHash("sha256").update(bundles.join("")).digest("hex").slice(0, 16);

@@ -17,6 +17,8 @@ const RELIEF = 0.6;
 const RECENT = 0.2;
 const MAX_RECENT_TOKENS = 40_000;
 const MAX_FUTILE_SUMMARIES = 3;
+/** No window is so small that a shorter request could pass it. */
+const MIN_OVERFLOW_TOKENS = 4000;
 
 type Compaction = { keepFrom: number; summary?: string };
 
@@ -68,6 +70,23 @@ export async function relieveOverflow(turn: Turn, error: ModelError, attempt: nu
   const advice =
     "Compacting cannot make it fit. Shorten the request, use /new, or choose a model with a larger window.";
   throw new ModelError(`${error.message} ${advice}`, "overflow", error.status);
+}
+
+/**
+ * The API refused the request in words that minicoder does not know. Size is the likely cause if the conversation is
+ * long, and either fills much of the window or has only grown since the model last answered. Otherwise it throws.
+ */
+export async function relieveUnexplained(turn: Turn, error: ModelError): Promise<void> {
+  const { session, model, settings } = turn.agent;
+  const chain = session.chain();
+  const tokens = contextTokens(chain);
+  const hasAnswered = chain.findLast(({ type }) => type === "reply" || type === "prefix")?.type === "reply";
+  const isLikely = tokens >= MIN_OVERFLOW_TOKENS && (hasAnswered || tokens > model.contextWindow * RECENT);
+  if (!settings.autoCompact || !isLikely) throw error;
+  turn.context.notify(`${error.message} The conversation may be too long, so it is compacted for one more try.`);
+  await relieveOverflow(turn, error, 0).catch((failure: unknown) => {
+    throw failure instanceof ModelError ? error : failure;
+  });
 }
 
 /** /compact. False when there is nothing to summarise, or the summary failed. */

@@ -6,9 +6,9 @@ import { requestReply } from "../model/client.js";
 import { spendOf } from "../model/models.js";
 import { VOID_STOPS } from "../model/reply.js";
 import type { ModelEvent, Prompt, Reply } from "../model/types.js";
-import { requestParams } from "../model/wire/params.js";
+import { dialectOf, requestParams } from "../model/wire/params.js";
 import type { LogRecord } from "../session/records.js";
-import { requestBody } from "../session/request.js";
+import { modelRequest } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
 import type { Agent } from "./agent.js";
 import { TurnStop } from "./events.js";
@@ -29,8 +29,8 @@ async function callOnce(turn: Turn, purpose: LogRecord<"request">["purpose"], ow
 
   const { effort, thinking, idleTimeoutMs } = settings;
   const params = requestParams(model, { effort, thinking, requireCall: purpose === "turn" && turn.requiresCall });
-  const request = session.append({ type: "request", params, purpose, own });
-  const body = requestBody(request, session.chain());
+  const request = session.append({ type: "request", params, dialect: dialectOf(model, session.id), purpose, own });
+  const asked = modelRequest(request, session.chain());
   agent.emit({ type: "request_started", purpose });
   const startedAt = monotonicMs();
   let reply: Reply;
@@ -38,7 +38,7 @@ async function callOnce(turn: Turn, purpose: LogRecord<"request">["purpose"], ow
     const onEvent = (event: ModelEvent): void => {
       if (purpose === "turn" || event.type === "retry") agent.emit(event);
     };
-    reply = await requestReply({ model, body, env, names, signal, idleTimeoutMs, onEvent });
+    reply = await requestReply({ ...asked, model, env, names, signal, idleTimeoutMs, onEvent });
   } catch (error) {
     session.append({ type: "failure", request: request.id, message: messageOf(error) });
     throw error;

@@ -1,10 +1,11 @@
 // Gets the conversation's next reply: brings the log up to date, asks, and repairs what the API rejects.
 import { unlessAborted } from "../base/time.js";
 import { ModelError } from "../model/failures.js";
+import { isOtherVendors } from "../model/models.js";
 import type { Reply } from "../model/types.js";
 import { lastOfType } from "../session/chain.js";
 import type { Agent } from "./agent.js";
-import { relieveOverflow, relievePressure } from "./compaction.js";
+import { relieveOverflow, relievePressure, relieveUnexplained } from "./compaction.js";
 import { callModel } from "./model-call.js";
 import { appendUser, deliverNotes, noteMode } from "./notes.js";
 import { toolSchema } from "./tool-schema.js";
@@ -13,11 +14,11 @@ import type { Turn } from "./turn.js";
 
 const REPAIRS = {
   thinking: {
-    reason: "the API rejected thinking",
+    prefix: { reason: "the API rejected thinking", dropThinking: true },
     notice: "The API rejected earlier thinking, so it is no longer sent. The conversation itself is whole.",
   },
   image: {
-    reason: "the API rejected an image",
+    prefix: { reason: "the API rejected an image", dropImages: true },
     notice: "The API rejected an image, so the images so far were replaced by a note.",
   },
 };
@@ -39,8 +40,9 @@ export async function nextReply(turn: Turn): Promise<Reply> {
       const earlierTries = faults.filter((earlier) => earlier === fault).length;
       faults.push(fault);
       if (fault === "overflow") await relieveOverflow(turn, error, earlierTries);
+      else if (fault === "unexplained" && earlierTries === 0) await relieveUnexplained(turn, error);
       else if ((fault === "thinking" || fault === "image") && earlierTries === 0) {
-        await recordPrefix(agent, REPAIRS[fault].reason, fault === "image");
+        await recordPrefix(agent, REPAIRS[fault].prefix);
         turn.context.notify(REPAIRS[fault].notice, "warning");
       } else throw error;
       await bringUpToDate(turn);
@@ -59,17 +61,21 @@ async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
   }
 }
 
-/** Records the system prompt and the tools when they have changed, or when there is a `reason` to start afresh. */
-async function recordPrefix(agent: Agent, reason?: string, dropImages?: boolean): Promise<void> {
+/** Records the system prompt and the tools when they have changed, or when a `repair` starts afresh. */
+async function recordPrefix(agent: Agent, repair?: { reason: string }): Promise<void> {
   const { session, model } = agent;
-  const schemas = (await agent.tools()).map((tool) => toolSchema(tool, model));
+  const schemas = (await agent.tools()).map(toolSchema);
   // The log holds them masked, so that is the form to compare.
   const { system, tools } = agent.workspace.secrets.hide({ system: agent.systemPrompt, tools: schemas });
   const endpoint = model.baseUrl;
+  const api = model.api === "messages" ? undefined : model.api;
+  const otherModel = isOtherVendors(model) ? model.id : undefined;
+  let reason = repair?.reason;
   const last = lastOfType(session.chain(), "prefix");
   if (!last) reason ??= "the session started";
-  else if (last.endpoint !== endpoint) reason ??= "the endpoint changed";
+  else if (last.endpoint !== endpoint || last.api !== api) reason ??= "the endpoint changed";
+  else if (last.otherModel !== otherModel) reason ??= "the model changed";
   else if (last.system !== system) reason ??= "the system prompt changed";
   else if (JSON.stringify(last.tools) !== JSON.stringify(tools)) reason ??= "the tools changed";
-  if (reason) session.append({ type: "prefix", reason, system, tools, endpoint, dropImages: dropImages || undefined });
+  if (reason) session.append({ type: "prefix", reason, system, tools, endpoint, api, otherModel, ...repair });
 }

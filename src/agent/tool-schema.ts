@@ -1,34 +1,16 @@
-// A tool as the API sees it.
+// A tool as the log holds it. Each wire adds what its vendors need.
 
 import * as z from "zod";
-import { isOtherVendors } from "../model/models.js";
-import type { JsonObject, Model, ToolSchema } from "../model/types.js";
+import type { JsonObject, ToolSchema } from "../model/types.js";
 import type { Tool } from "./tool.js";
 
 const inputSchemas = new WeakMap<z.ZodType, JsonObject>();
 
-export function toolSchema(tool: Tool, model: Model): ToolSchema {
-  const schema = acceptable(inputSchemaOf(tool));
-  return {
-    name: tool.name,
-    description: tool.description,
-    input_schema: isOtherVendors(model) ? forGrammar(schema) : schema,
-    // Without eager streaming a long Write is silent until it is complete.
-    ...(model.official && { eager_input_streaming: true }),
-  };
+export function toolSchema(tool: Tool): ToolSchema {
+  return { name: tool.name, description: tool.description, input_schema: acceptable(inputSchemaOf(tool)) };
 }
 
-/**
- * llama-server turns schemas into a grammar. It refuses the whole request over a pattern that it cannot turn, and
- * silently goes without the grammar over a large bound. Each call is still checked against all of its schema.
- */
-function forGrammar(schema: object): object {
-  const isDropped = (key: string, value: unknown): boolean =>
-    /^(pattern|maxLength|maxItems)$/.test(key) && typeof value !== "object";
-  return JSON.parse(JSON.stringify(schema, (key, value) => (isDropped(key, value) ? undefined : value)));
-}
-
-/** The API refuses a union at the top, and odd names of fields. Those parts are put into words instead. */
+/** The APIs refuse a union at the top, and odd names of fields. Those parts are put into words instead. */
 function acceptable(schema: JsonObject): JsonObject {
   const { oneOf, anyOf, allOf, ...rest } = schema;
   const branches = [oneOf, anyOf, allOf].flatMap((list) => (Array.isArray(list) ? list : []));

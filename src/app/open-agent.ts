@@ -62,7 +62,7 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
     workspace.shell.sandbox().catch(() => {});
     await loadExtensions(agent, config, frontEnd);
     warnOfIdleRules(agent);
-    preload();
+    preload(agent.model.api);
     return agent;
   } catch (error) {
     opened.session.close();

@@ -4,6 +4,7 @@ type Env = Readonly<NodeJS.ProcessEnv>;
 
 /** Anything shorter is a stand-in for a local server, such as "ollama", which ordinary text may hold too. */
 const MIN_KEY_CHARACTERS = 12;
+const MIN_QUOTED_KEY_CHARACTERS = 8;
 const ANTHROPIC_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"];
 
 /** The API keys of one agent. Keys that turn up later, such as a helper command's, are added as they do. */
@@ -57,6 +58,11 @@ export class Secrets {
   findMarker(text: string): string | undefined {
     return this.#values.map(markerOf).find((marker) => text.includes(marker));
   }
+}
+
+/** For an endpoint's error, which may quote the key that it was sent, however short. */
+export function hideQuotedKey(text: string, key = ""): string {
+  return key.length >= MIN_QUOTED_KEY_CHARACTERS ? text.replaceAll(key, "[key]") : text;
 }
 
 function markerOf(key: string): string {

@@ -76,6 +76,13 @@ export function startDeadline(seconds: number | undefined, outer?: AbortSignal):
   };
 }
 
+/** Resolves after `ms`, or as soon as the signal fires. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  const deadline = startDeadline(ms / 1000, signal);
+  if (!deadline.signal.aborted) await new Promise((wake) => deadline.signal.addEventListener("abort", wake));
+  deadline.cancel();
+}
+
 /** Settles as `work` does, or rejects with `message` after `ms`. It does not stop the work. */
 export function withDeadline<T>(work: Promise<T>, ms: number, message = "It took too long."): Promise<T> {
   return new Promise((resolve, reject) => {

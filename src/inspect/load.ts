@@ -2,9 +2,10 @@ import { unicodeEscape } from "../base/text.js";
 import type { Env } from "../files/places.js";
 import { chainTo, ofType } from "../session/chain.js";
 import { readLog } from "../session/log.js";
-import { requestBody } from "../session/request.js";
+import { modelRequest } from "../session/request.js";
 import { subagentLogs } from "../session/store.js";
 import type { PageData } from "./data.js";
+import { sentBody } from "./sent.js";
 
 /** It takes no lock, so the session may be open elsewhere. */
 export function loadLogs(logPath: string): PageData {
@@ -38,7 +39,7 @@ export function* bodyLines(logPath: string, env: Env): Generator<string> {
     });
   });
   for (const { request, records } of sent.sort((a, b) => a.time - b.time)) {
-    const json = JSON.stringify(requestBody(request, chainTo(records, request.parent)));
+    const json = JSON.stringify(sentBody(modelRequest(request, chainTo(records, request.parent))));
     // JSON allows these control characters as they are, but a terminal would obey them.
     yield `${hideKeys(json, env).replace(/[\x7f-\x9f]/g, unicodeEscape)}\n`;
   }

@@ -3,21 +3,24 @@
 import { messageOf } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { count } from "../base/text.js";
+import { monotonicMs, sleep, startDeadline } from "../base/time.js";
 import type { Env } from "../files/places.js";
+import { type Attempt, streamEvents } from "./attempt.js";
 import { askedWaitMs, diagnose, ModelError } from "./failures.js";
 import { isOtherVendors, requireKey } from "./models.js";
 import { ReplyBuilder } from "./reply.js";
-import type { Attempt } from "./sdk.js";
-import type { Model, ModelEvent, Reply, RequestBody } from "./types.js";
+import type { Api, Message, Model, ModelEvent, ModelRequest, Reply } from "./types.js";
+import { dialectOf } from "./wire/params.js";
+import { loadWire } from "./wire/wire.js";
 
 const MAX_RETRIES = 6;
 /** An endpoint that cannot be reached for a conversation's first request is more likely mistyped than down. */
 const MAX_FIRST_CONTACT_RETRIES = 2;
 const FIRST_WAIT_MS = 500;
 const MAX_WAIT_MS = 60_000;
-const CHECK_TIMEOUT_MS = 30_000;
+const CHECK_SECONDS = 30;
 
-export interface ReplyRequest extends Attempt {
+export interface ReplyRequest extends Attempt, ModelRequest {
   onEvent(event: ModelEvent): void;
   maxRetries?: number;
   names?: OptionNames;
@@ -25,16 +28,17 @@ export interface ReplyRequest extends Attempt {
 
 /** Rejects with a `ModelError`. When the signal fires it resolves, with the text so far. */
 export async function requestReply(request: ReplyRequest): Promise<Reply> {
-  const { model, body, signal, onEvent, names = FLAG_NAMES } = request;
+  const { model, prompt, signal, onEvent, names = FLAG_NAMES } = request;
   try {
     requireKey(model);
   } catch (error) {
     throw new ModelError(messageOf(error), "auth");
   }
-  const { streamEvents } = await import("./sdk.js");
+  const wire = await loadWire(model.api);
+  const body = wire.encode(request);
   for (let attempt = 1; ; attempt++) {
-    const builder = new ReplyBuilder(body.messages, isOtherVendors(model), onEvent);
-    const failure = await streamEvents(request, (event) => {
+    const builder = new ReplyBuilder(prompt.messages, isOtherVendors(model), onEvent);
+    const failure = await streamEvents(wire, body, request, (event) => {
       onEvent({ type: "stream", event });
       builder.add(event);
     });
@@ -44,7 +48,7 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
     if (setback instanceof ModelError) throw setback;
     const { reason, advice } = setback;
     const { status } = failure;
-    const firstContact = setback.unreachable && body.messages.length === 1;
+    const firstContact = setback.unreachable && prompt.messages.length === 1;
     const maxAttempts = request.maxRetries ?? (firstContact ? MAX_FIRST_CONTACT_RETRIES : MAX_RETRIES);
     const delayMs = Math.round(askedWaitMs(failure) ?? FIRST_WAIT_MS * 2 ** (attempt - 1) * (1 - Math.random() / 4));
     if (delayMs > MAX_WAIT_MS) {
@@ -57,9 +61,8 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
       throw new ModelError(`Gave up after ${count(attempt, "attempt")}: ${reason}. ${advice}`, "other", status);
     }
     onEvent({ type: "retry", attempt, maxAttempts, delayMs, reason, status });
-    const { setTimeout: sleep } = await import("node:timers/promises");
     // If the signal ends the wait, the next attempt sends nothing and reports the interruption.
-    await sleep(delayMs, undefined, { signal }).catch(() => {});
+    await sleep(delayMs, signal);
   }
 }
 
@@ -72,22 +75,31 @@ export interface ConnectionCheck {
 
 /** One tiny request, without retries. It never rejects. */
 export async function checkConnection(model: Model, env: Env, names?: OptionNames): Promise<ConnectionCheck> {
-  await import("./sdk.js");
-  const started = Date.now();
-  const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
-  const messages: RequestBody["messages"] = [{ role: "user", content: [{ type: "text", text: "Say OK." }] }];
-  const body = { model: model.id, max_tokens: 16, stream: true, messages };
-  const request = { model, body, env, names, signal, idleTimeoutMs: 2 * CHECK_TIMEOUT_MS, maxRetries: 0, onEvent() {} };
-  const error = await requestReply(request).then(
-    () =>
-      signal.aborted ? `${model.baseUrl} gave no reply in 30 seconds. Check that the model is loaded.` : undefined,
-    messageOf,
-  );
-  return { ok: !error, model: model.id, latencyMs: Date.now() - started, ...(error && { error }) };
+  await loadWire(model.api);
+  const startedAt = monotonicMs();
+  const deadline = startDeadline(CHECK_SECONDS);
+  const messages: Message[] = [{ role: "user", content: [{ type: "text", text: "Say OK." }] }];
+  const error = await requestReply({
+    model,
+    params: { model: model.id, max_tokens: 16, stream: true },
+    prompt: { messages },
+    dialect: dialectOf(model),
+    env,
+    names,
+    signal: deadline.signal,
+    idleTimeoutMs: 2 * CHECK_SECONDS * 1000,
+    maxRetries: 0,
+    onEvent() {},
+  }).then(() => {
+    const silence = `${model.baseUrl} gave no reply in ${CHECK_SECONDS} seconds. Check that the model is loaded.`;
+    return deadline.expired ? silence : undefined;
+  }, messageOf);
+  deadline.cancel();
+  return { ok: !error, model: model.id, latencyMs: Math.round(monotonicMs() - startedAt), ...(error && { error }) };
 }
 
-/** Loads the SDK ahead of the first request, for instance while the user types. */
-export function preload(): void {
+/** Loads a format's code ahead of the first request, for instance while the user types. */
+export function preload(api: Api): void {
   // A fault in loading shows again at that request.
-  import("./sdk.js").catch(() => {});
+  loadWire(api).catch(() => {});
 }

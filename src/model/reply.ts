@@ -1,6 +1,7 @@
 // Puts a reply together from the events of a stream. Endpoints differ, so no field is taken on trust.
-import { messageOf } from "../base/errors.js";
+import { parseInput } from "./call-input.js";
 import type { JsonObject, Message, ModelEvent, Reply, ReplyBlock, Usage } from "./types.js";
+import { countOf, isObject, objectOf, stringOf, wellFormed } from "./wire/json.js";
 
 /** After these the last block is incomplete, even when its JSON happens to parse. */
 export const CUT_STOPS = ["max_tokens", "model_context_window_exceeded"];
@@ -18,12 +19,8 @@ interface Draft {
   /** The text, the thinking or the input's JSON so far. */
   text: string;
   signature: string;
+  native?: JsonObject;
 }
-
-const isObject = (value: unknown): value is JsonObject =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-const objectOf = (value: unknown): JsonObject => (isObject(value) ? value : {});
-const textOf = (value: unknown): string => (typeof value === "string" ? value : "");
 
 export class ReplyBuilder {
   private id = "";
@@ -43,8 +40,8 @@ export class ReplyBuilder {
   add(event: JsonObject): void {
     const delta = objectOf(event.delta);
     if (event.type === "message_start") {
-      this.id = textOf(objectOf(event.message).id);
-      const model = textOf(objectOf(event.message).model);
+      this.id = stringOf(objectOf(event.message).id);
+      const model = stringOf(objectOf(event.message).model);
       if (model) this.facts.model = model.slice(0, 200);
       this.count(objectOf(event.message).usage);
     } else if (event.type === "message_delta") {
@@ -52,7 +49,8 @@ export class ReplyBuilder {
       this.count(event.usage);
     } else if (event.type === "content_block_start") {
       const draft = { start: objectOf(event.content_block), text: "", signature: "" };
-      this.drafts.push(draft);
+      if (event.leads) this.drafts.unshift(draft);
+      else this.drafts.push(draft);
       this.byIndex.set(event.index, draft);
       this.extend(draft, draft.start);
     } else if (event.type === "content_block_delta") {
@@ -64,8 +62,7 @@ export class ReplyBuilder {
   /** The figures are cumulative, so a later one replaces an earlier one. A zero only ever means "not counted here". */
   private count(reported: unknown): void {
     for (const [kind, field] of USAGE_FIELDS) {
-      const tokens = objectOf(reported)[field];
-      if (typeof tokens === "number" && Number.isSafeInteger(tokens) && tokens > 0) this.usage[kind] = tokens;
+      this.usage[kind] = countOf(objectOf(reported)[field]) || this.usage[kind];
     }
     const { cost } = objectOf(reported);
     if (typeof cost === "number" && cost >= 0) this.facts.costUsd = cost;
@@ -73,41 +70,43 @@ export class ReplyBuilder {
 
   private extend(draft: Draft, part: JsonObject): void {
     const { type, name } = draft.start;
-    const text = textOf(type === "text" || type === "thinking" ? part[type] : part.partial_json);
+    if (part.type === "native_delta" && isObject(part.native)) draft.native = wellFormed(part.native);
+    const text = stringOf(type === "text" || type === "thinking" ? part[type] : part.partial_json);
     draft.text += text;
-    draft.signature += textOf(part.signature);
-    if (type === "tool_use") this.onEvent({ type: "tool_input", name: textOf(name), characters: draft.text.length });
+    draft.signature += stringOf(part.signature);
+    if (type === "tool_use") this.onEvent({ type: "tool_input", name: stringOf(name), characters: draft.text.length });
     else if (text && (type === "text" || type === "thinking")) this.onEvent({ type, text });
   }
 
-  finish(interrupted: boolean): Reply {
+  async finish(interrupted: boolean): Promise<Reply> {
     const hasCalls = this.drafts.some(({ start }) => start.type === "tool_use");
     const stopReason = interrupted
       ? "interrupted"
-      : textOf(this.stop.stop_reason) || (hasCalls ? "tool_use" : "end_turn");
+      : stringOf(this.stop.stop_reason) || (hasCalls ? "tool_use" : "end_turn");
     const reply: Reply = { id: this.id, content: [], stopReason, usage: this.usage, ...this.facts };
     const { category, explanation } = objectOf(this.stop.stop_details);
-    if (category || explanation) reply.explanation = [category, explanation].map(textOf).filter(Boolean).join(": ");
+    if (category || explanation) reply.explanation = [category, explanation].map(stringOf).filter(Boolean).join(": ");
     if (VOID_STOPS.includes(stopReason)) return reply;
 
     for (const draft of this.drafts) {
       const incomplete = interrupted || (CUT_STOPS.includes(stopReason) && draft === this.drafts.at(-1));
-      const block = proseOf(draft, this.keepUnsigned) ?? (incomplete ? undefined : this.toolBlockOf(draft, reply));
-      if (block) reply.content.push(block);
+      const block =
+        proseOf(draft, this.keepUnsigned) ?? (incomplete ? undefined : await this.toolBlockOf(draft, reply));
+      if (block) reply.content.push(draft.native ? Object.assign(block, { native: draft.native }) : block);
     }
     while (reply.content.at(-1)?.type.endsWith("thinking")) reply.content.pop();
     return reply;
   }
 
-  private toolBlockOf({ start, text }: Draft, reply: Reply): ReplyBlock | undefined {
+  private async toolBlockOf({ start, text }: Draft, reply: Reply): Promise<ReplyBlock | undefined> {
     const { type } = start;
     if (type === "web_search_tool_result") return { ...start, type };
     if (type !== "tool_use" && type !== "server_tool_use") return undefined;
-    const { input, fault } = parseInput(text, start.input);
+    const { input, fault } = await parseInput(text, start.input);
     if (type === "server_tool_use") return { ...start, type, input };
-    const id = this.freshId(textOf(start.id), reply);
+    const id = this.freshId(stringOf(start.id), reply);
     if (fault) reply.invalidCalls = { ...reply.invalidCalls, [id]: fault };
-    return { type, id, name: textOf(start.name).slice(0, 200).toWellFormed() || "unnamed", input };
+    return { type, id, name: stringOf(start.name).slice(0, 200).toWellFormed() || "unnamed", input };
   }
 
   /** Some servers give every call the same id, or none, and the API refuses a conversation with such twins. */
@@ -123,25 +122,11 @@ export class ReplyBuilder {
   }
 }
 
-function proseOf({ start, text, signature }: Draft, keepUnsigned: boolean): ReplyBlock | undefined {
+function proseOf({ start, text, signature, native }: Draft, keepUnsigned: boolean): ReplyBlock | undefined {
   const { type } = start;
   if (type === "text" && text.trim()) return { type, text: text.toWellFormed() };
-  if (type === "thinking" && (signature || (keepUnsigned && text))) {
+  if (type === "thinking" && (signature || native || (keepUnsigned && text))) {
     return { type, thinking: text.toWellFormed(), signature };
   }
-  return type === "redacted_thinking" && textOf(start.data) ? { type, data: textOf(start.data) } : undefined;
-}
-
-/** One strict parse. Some servers put the whole input into the start event instead. */
-function parseInput(json: string, whole: unknown): { input: JsonObject; fault?: string } {
-  try {
-    const input: unknown = json.trim() ? JSON.parse(json) : (whole ?? {});
-    if (!isObject(input)) return { input: {}, fault: "it is not a JSON object" };
-    // JSON.stringify escapes a surrogate only when it is alone, and one of those would spoil every later request.
-    const text = JSON.stringify(input);
-    if (!text.includes("\\ud")) return { input };
-    return { input: JSON.parse(text.replace(/\\(ud...|.)/g, (found) => (found.length > 2 ? "\uFFFD" : found))) };
-  } catch (error) {
-    return { input: {}, fault: messageOf(error).toWellFormed() };
-  }
+  return type === "redacted_thinking" && stringOf(start.data) ? { type, data: stringOf(start.data) } : undefined;
 }

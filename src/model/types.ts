@@ -2,7 +2,12 @@
 
 export type JsonObject = Record<string, unknown>;
 
-export interface TextBlock {
+/** What Chat or Responses gave with a block of a reply and wants back, such as a signature. */
+interface FromWire {
+  native?: JsonObject;
+}
+
+export interface TextBlock extends FromWire {
   type: "text";
   text: string;
 }
@@ -10,7 +15,7 @@ export interface ImageBlock {
   type: "image";
   source: { type: "base64"; media_type: string; data: string };
 }
-export interface ToolUseBlock {
+export interface ToolUseBlock extends FromWire {
   type: "tool_use";
   id: string;
   name: string;
@@ -23,7 +28,7 @@ export interface ToolResultBlock {
   is_error?: boolean;
 }
 export type ThinkingBlock =
-  { type: "thinking"; thinking: string; signature: string } | { type: "redacted_thinking"; data: string };
+  ({ type: "thinking"; thinking: string; signature: string } & FromWire) | { type: "redacted_thinking"; data: string };
 /** A block that the server made for its own tools. It is stored and sent back untouched. */
 export interface ServerBlock extends JsonObject {
   type: "server_tool_use" | "web_search_tool_result";
@@ -57,6 +62,29 @@ export interface RequestParams extends JsonObject {
 }
 
 export type RequestBody = RequestParams & Prompt;
+
+/** What an encoder knows about the endpoint. */
+export interface Dialect {
+  api: Api;
+  provider?: string;
+  /** Anthropic's own API. */
+  official?: boolean;
+  /** The model is not a Claude. */
+  otherVendor?: boolean;
+  /** The same for all requests of a conversation, so that they reach the same cache. */
+  cacheKey?: string;
+  extraBody?: JsonObject;
+}
+
+/** A request before it is encoded. */
+export interface ModelRequest {
+  params: RequestParams;
+  prompt: Prompt;
+  /** Absent in the logs of the first release, which spoke only Messages. */
+  dialect?: Dialect;
+  /** Later requests will extend it, so it is worth caching. */
+  isConversation?: boolean;
+}
 
 /** Tokens by kind. The prompt's size is `input + cacheRead + cacheWrite`. */
 export interface Usage {
@@ -170,7 +198,7 @@ export type ModelEvent =
   | { type: "thinking"; text: string }
   /** A call is being written; `characters` is its size so far. */
   | { type: "tool_input"; name: string; characters: number }
-  /** The API's own event, as it arrived. */
+  /** An event of a Messages stream: as it arrived, or translated from another format. */
   | { type: "stream"; event: JsonObject }
   /** The attempt failed, and what it streamed is void. */
   | { type: "retry"; attempt: number; maxAttempts: number; delayMs: number; reason: string; status?: number };

@@ -1,6 +1,7 @@
 // HTTP over node:http. The global fetch costs a third of the start-up time on Node 20, and it ignores proxy variables.
 import type { Agent, ClientRequest, IncomingMessage } from "node:http";
 import { codeOf, UserError } from "../base/errors.js";
+import { startTimer, type Timer } from "../base/time.js";
 import type { Env } from "../files/places.js";
 
 const CONNECT_TIMEOUT_MS = 20_000;
@@ -25,6 +26,7 @@ export interface HttpRequest {
 export async function sendRequest(url: URL, request: HttpRequest): Promise<IncomingMessage> {
   const { signal } = request;
   const outgoing = await openRequest(url, request);
+  let connecting: Timer | undefined;
   try {
     return await new Promise((resolve, reject) => {
       // Rejected here as well, because a request that still waits for its tunnel reports nothing.
@@ -36,8 +38,8 @@ export async function sendRequest(url: URL, request: HttpRequest): Promise<Incom
       const abort = (): void => fail(Object.assign(new Error("The request was stopped."), { name: "AbortError" }));
       const late = (): void =>
         fail(Object.assign(new Error(`no connection within ${CONNECT_TIMEOUT_MS / 1000} s`), { code: "ETIMEDOUT" }));
-      const timer = setTimeout(late, CONNECT_TIMEOUT_MS).unref();
-      const connected = (): void => clearTimeout(timer);
+      connecting = startTimer(CONNECT_TIMEOUT_MS, late);
+      const connected = connecting.cancel;
       outgoing.on("socket", (socket) => (socket.connecting ? socket.once("connect", connected) : connected()));
       outgoing.on("response", resolve).on("error", reject);
       outgoing.on("close", () => signal?.removeEventListener("abort", abort));
@@ -50,6 +52,8 @@ export async function sendRequest(url: URL, request: HttpRequest): Promise<Incom
     if (outgoing.reusedSocket && ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? ""))
       return sendRequest(url, request);
     throw error;
+  } finally {
+    connecting?.cancel();
   }
 }
 

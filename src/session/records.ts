@@ -1,7 +1,16 @@
 // The session format, version 1. docs/sessions.md describes it; test/fixtures holds a sample that must always open.
 // The schema is the only definition: the types of the records are inferred from it.
 import * as z from "zod";
-import type { InputBlock, JsonObject, Prompt, ReplyBlock, RequestParams, ToolSchema } from "../model/types.js";
+import {
+  APIS,
+  type Dialect,
+  type InputBlock,
+  type JsonObject,
+  type Prompt,
+  type ReplyBlock,
+  type RequestParams,
+  type ToolSchema,
+} from "../model/types.js";
 
 export const FORMAT_VERSION = 1;
 
@@ -41,18 +50,29 @@ const string = z.string();
 const number = z.number();
 const flag = z.boolean().optional();
 
-const text = ofKind("text", { text: string });
+const json = z.looseObject({});
+const native = json.optional();
+
+const text = ofKind("text", { text: string, native });
 const image = ofKind("image", { source: ofKind("base64", { media_type: string, data: string }) });
 const inputBlocks: z.ZodType<InputBlock[]> = z.array(z.discriminatedUnion("type", [text, image]));
 const replyBlock: z.ZodType<ReplyBlock> = z.discriminatedUnion("type", [
   text,
-  ofKind("thinking", { thinking: string, signature: string }),
+  ofKind("thinking", { thinking: string, signature: string, native }),
   ofKind("redacted_thinking", { data: string }),
-  ofKind("tool_use", { id: string, name: string, input: z.looseObject({}) }),
+  ofKind("tool_use", { id: string, name: string, input: json, native }),
   z.looseObject({ type: z.enum(["server_tool_use", "web_search_tool_result"]) }),
 ]);
 const tools: z.ZodType<ToolSchema[]> = z.array(z.looseObject({ name: string }));
 const params: z.ZodType<RequestParams> = z.looseObject({ model: string, max_tokens: number });
+const dialect: z.ZodType<Dialect> = z.object({
+  api: z.enum(APIS),
+  provider: string.optional(),
+  official: flag,
+  otherVendor: flag,
+  cacheKey: string.optional(),
+  extraBody: json.optional(),
+});
 const prompt: z.ZodType<Prompt> = z.object({
   tools: tools.optional(),
   system: inputBlocks.optional(),
@@ -101,12 +121,28 @@ const entry = z.discriminatedUnion("type", [
     cwd: string,
     subagent: z.object({ type: string, callId: string }).optional(),
   }),
-  // Everything after it is sent with this system prompt and these tools, and without earlier thinking.
-  ofKind("prefix", { reason: string, system: string, tools, endpoint: string, dropImages: flag }),
+  // Everything after it is sent with this system prompt and these tools, and without Claude's earlier thinking.
+  ofKind("prefix", {
+    reason: string,
+    system: string,
+    tools,
+    endpoint: string,
+    /** Absent for Messages. */
+    api: z.enum(APIS).optional(),
+    /** The model, unless it is a Claude. Its own earlier thinking is still sent, unless `dropThinking` is set. */
+    otherModel: string.optional(),
+    dropThinking: flag,
+    dropImages: flag,
+  }),
   // "context" opens a session and survives compaction; "prompt" starts a turn; "steer" was typed during one.
   ofKind("user", { kind: z.enum(["context", "prompt", "steer", "note"]), content: inputBlocks }),
   // Its parent is the head that it was built from. A summary or a search brings its `own` prompt instead.
-  ofKind("request", { params, purpose: z.enum(["turn", "summary", "search"]), own: prompt.optional() }),
+  ofKind("request", {
+    params,
+    dialect: dialect.optional(),
+    purpose: z.enum(["turn", "summary", "search"]),
+    own: prompt.optional(),
+  }),
   // An `aside` reply was paid for but is no part of the conversation.
   ofKind("reply", { request: number, content: z.array(replyBlock), stopReason: string, aside: flag, ...spend.shape }),
   ofKind("failure", { request: number, message: string }),

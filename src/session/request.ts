@@ -1,7 +1,7 @@
 // Log -> request. A pure function of the chain, so that resume, the cache, signatures and `inspect` all agree.
 
-import type { Block, InputBlock, Message, Prompt, ReplyBlock, RequestBody, ToolResultBlock } from "../model/types.js";
-import { chainTo, isPrompt, lastOfType, ofType } from "./chain.js";
+import type { Block, InputBlock, Message, ModelRequest, Prompt, ReplyBlock, ToolResultBlock } from "../model/types.js";
+import { isPrompt, lastOfType, ofType } from "./chain.js";
 import type { LogRecord } from "./records.js";
 
 const UNKNOWN_OUTCOME =
@@ -19,23 +19,19 @@ export const CLEARED_INPUT = /^\[\d+ characters, cleared to save space\]$/;
 interface Cuts {
   summary: number;
   bulk: number;
-  thinking: number;
   images: number;
+  /** The replies that keep their thinking. */
+  thinking: Set<LogRecord>;
   /** The calls whose input and output stay whole. */
   kept: Set<string>;
 }
 
-export function requestBody(request: LogRecord<"request">, chain: readonly LogRecord[]): RequestBody {
-  return { ...request.params, ...(request.own ?? withCacheMarkers(buildPrompt(chain))) };
-}
-
-/** Every request that a log records, as it was sent. */
-export function* requestBodies(
-  records: readonly LogRecord[],
-): Generator<{ request: LogRecord<"request">; body: RequestBody }> {
-  for (const request of ofType(records, "request")) {
-    yield { request, body: requestBody(request, chainTo(records, request.parent)) };
-  }
+/** What a wire encodes. `chain` leads up to the request. */
+export function modelRequest(
+  { params, dialect, own }: LogRecord<"request">,
+  chain: readonly LogRecord[],
+): ModelRequest {
+  return { params, dialect, prompt: own ?? buildPrompt(chain), isConversation: !own };
 }
 
 export function buildPrompt(chain: readonly LogRecord[]): Prompt {
@@ -53,7 +49,7 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
   const cuts: Cuts = {
     summary: summary?.keepFrom ?? 0,
     bulk: Math.max(0, ...compactions.map((record) => record.keepFrom)),
-    thinking: Math.max(compactions.at(-1)?.id ?? 0, lastOfType(chain, "prefix")?.id ?? 0),
+    thinking: repliesWithThinking(chain),
     images: ofType(chain, "prefix").findLast((record) => record.dropImages)?.id ?? 0,
     kept: new Set(ofType(chain, "result").flatMap(({ keep, callId }) => (keep ? [callId] : []))),
   };
@@ -88,6 +84,27 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
   return messages;
 }
 
+/**
+ * Thinking goes back only to the endpoint that wrote it. Claude's is bound to all that came before it, so any change
+ * ends it. Other vendors' is not, and some refuse a call without it, so it stays for as long as its reply does.
+ */
+function repliesWithThinking(chain: readonly LogRecord[]): Set<LogRecord> {
+  const now = lastOfType(chain, "prefix");
+  const isBound = !now?.otherModel;
+  const replies = new Set<LogRecord>();
+  let then: LogRecord<"prefix"> | undefined;
+  for (const record of chain) {
+    if (record.type === "prefix") then = record;
+    if (record.type === "prefix" && (isBound || record.dropThinking)) replies.clear();
+    if (record.type === "compaction" && isBound) replies.clear();
+    if (record.type !== "reply") continue;
+    const isSameEndpoint = then?.endpoint === now?.endpoint && then?.api === now?.api;
+    // The first release named the model only on the reply.
+    if (isBound || (isSameEndpoint && (then?.otherModel ?? record.model) === now?.otherModel)) replies.add(record);
+  }
+  return replies;
+}
+
 /** A summary repeats the words of the request that was current, and its images follow them. */
 function keptImages(chain: readonly LogRecord[], summary: LogRecord, cuts: Cuts): InputBlock[] {
   const prompt = chain.filter(isPrompt).findLast(({ id }) => id < summary.id);
@@ -112,9 +129,15 @@ function inputBlocks(record: LogRecord<"user" | "result">, cuts: Cuts): InputBlo
 }
 
 function replyBlocks(record: LogRecord<"reply">, cuts: Cuts): ReplyBlock[] {
-  if (record.id > cuts.thinking) return record.content;
-  const blocks = record.content.filter((block) => block.type !== "thinking" && block.type !== "redacted_thinking");
+  const blocks = cuts.thinking.has(record) ? record.content : record.content.flatMap(withoutThinking);
   return record.id < cuts.bulk ? blocks.map((block) => withoutBulkyInput(block, cuts)) : blocks;
+}
+
+function withoutThinking(block: ReplyBlock): ReplyBlock[] {
+  if (block.type === "thinking" || block.type === "redacted_thinking") return [];
+  if (!block.native) return [block];
+  const { native: _, ...plain } = block;
+  return [plain];
 }
 
 function withoutBulkyInput(block: ReplyBlock, { kept }: Cuts): ReplyBlock {
@@ -124,17 +147,4 @@ function withoutBulkyInput(block: ReplyBlock, { kept }: Cuts): ReplyBlock {
       ? `[${value.length} characters, cleared to save space]`
       : value;
   return { ...block, input: Object.fromEntries(Object.entries(block.input).map(([key, v]) => [key, cleared(v)])) };
-}
-
-/**
- * Marks the system prompt, the end, and the end of the request before. The API looks only 20 blocks back from a
- * marker, so without the third a reply with many calls would miss.
- */
-function withCacheMarkers(prompt: Prompt): Prompt {
-  const ends = prompt.messages.filter((message) => message.role === "user").slice(-2);
-  for (const blocks of [prompt.system ?? [], ...ends.map((message) => message.content)]) {
-    const last = blocks.pop();
-    if (last) blocks.push({ ...last, cache_control: { type: "ephemeral" } });
-  }
-  return prompt;
 }

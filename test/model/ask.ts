@@ -1,18 +1,23 @@
 import { requestReply } from "../../src/model/client.js";
 import { resolveModel } from "../../src/model/models.js";
-import { requestParams } from "../../src/model/wire/params.js";
+import { dialectOf, requestParams } from "../../src/model/wire/params.js";
 import { startFakeApi } from "../support/fake-api.js";
 
 export const user = (text) => ({ role: "user", content: [{ type: "text", text }] });
 
 /** One `requestReply` to `baseUrl`: its reply or error, and the events on the way. */
-export async function askAt(baseUrl, { name, env = {}, messages = [user("hello")], onEvent, ...rest } = {}) {
-  const model = resolveModel({ name, named: {}, env, baseUrl });
+export async function askAt(
+  baseUrl,
+  { name, format, provider, asked, tools, env = {}, messages = [user("hello")], onEvent, ...rest } = {},
+) {
+  const model = resolveModel({ name, named: {}, env, baseUrl, api: format, provider });
   const stop = new AbortController();
   const events = [];
   const outcome = await requestReply({
     ...{ model, env, signal: stop.signal, idleTimeoutMs: 30_000, ...rest },
-    body: { ...requestParams(model), messages },
+    params: requestParams(model, asked),
+    prompt: { tools, messages },
+    dialect: dialectOf(model),
     onEvent(event) {
       events.push(event);
       onEvent?.(event, stop);
@@ -25,10 +30,13 @@ export async function askAt(baseUrl, { name, env = {}, messages = [user("hello")
 }
 
 /** The same, to a fake API with these replies. */
-export async function ask(replies, { api: apiOptions, path = "", ...options } = {}) {
+export async function ask(replies, { api: apiOptions, path, ...options } = {}) {
   const api = await startFakeApi(replies, apiOptions);
   try {
-    return { ...(await askAt(api.url + path, options)), api };
+    return {
+      ...(await askAt(api.url + (path ?? (options.format && options.format !== "messages" ? "/v1" : "")), options)),
+      api,
+    };
   } finally {
     await api.close();
   }

@@ -74,7 +74,11 @@ test("/model moves between providers; each gets only its own key and its own thi
     ["local"],
   ]);
   const among = (words, value) => words.filter((word) => JSON.stringify(value).includes(word));
-  expect(apis.map((api) => among([KEY, "other-key", "third-key"], api.headers))).toEqual([[KEY], ["other-key"], []]);
+  expect(apis.map((api) => among([KEY, "other-key", "third-key"], api.headers))).toEqual([
+    [KEY, "third-key"],
+    ["other-key"],
+    [],
+  ]);
   expect(apis.map((api) => among(['"ours"', '"theirs"'], api.requests))).toEqual([[], ['"theirs"'], []]);
   expect(stdout).not.toContain("[log_");
 });
@@ -87,7 +91,7 @@ test("no key, a wrong key, an unknown model and an unreachable endpoint each get
     // The proxy is there so that a fault in the check could not reach the real API.
     [
       { ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "", HTTPS_PROXY: gone.url },
-      /No API key.*export ANTHROPIC_API_KEY.*--base-url.*npm run demo/s,
+      /No API key.*export ANTHROPIC_API_KEY.*--provider.*npm run demo/s,
     ],
     [{ ANTHROPIC_API_KEY: "wrong" }, /refused the key in ANTHROPIC_API_KEY.*Set a valid key/],
     [{ ANTHROPIC_MODEL: "claude-sonet" }, /does not know the model "claude-sonet".*--model/],

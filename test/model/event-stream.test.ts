@@ -1,4 +1,3 @@
-import { Readable } from "node:stream";
 import { Stream } from "@anthropic-ai/sdk/core/streaming";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -31,7 +30,7 @@ test("a stream gives the events that the SDK's reader finds, with any line endin
       }
     }
     const found = [];
-    await readEventStream(Readable.from(pieces(), { objectMode: false }), 60_000, (...each) => found.push(each));
+    await readEventStream(pieces(), { onEvent: (name, data) => data && found.push([name, data]) });
     expect(found).toEqual(expected);
     total += found.length;
   });

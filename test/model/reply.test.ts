@@ -47,13 +47,13 @@ test("input that is not a JSON object is marked, and empty input is {}", async (
   expect(Object.keys(reply.invalidCalls)).toEqual(["id0", "id1", "id2"]);
 });
 
-test("usage is overwritten by later figures, never added up", () => {
+test("usage is overwritten by later figures, never added up", async () => {
   const builder = new ReplyBuilder([], false, () => {});
   const usage = { input_tokens: 10, output_tokens: 1, cache_read_input_tokens: 500 };
   builder.add({ type: "message_start", message: { usage } });
   builder.add({ type: "message_delta", usage: { output_tokens: 7 } });
   builder.add({ type: "message_delta", usage: { output_tokens: 9, input_tokens: null, cache_read_input_tokens: 0 } });
-  expect(builder.finish(false).usage).toEqual({ input: 10, output: 9, cacheRead: 500, cacheWrite: 0 });
+  expect((await builder.finish(false)).usage).toEqual({ input: 10, output: 9, cacheRead: 500, cacheWrite: 0 });
 });
 
 test("text and input survive any split into deltas, inside a surrogate pair too", async () => {
@@ -64,7 +64,7 @@ test("text and input survive any split into deltas, inside a surrogate pair too"
   }
 });
 
-test("whatever events arrive, the reply can be sent back to the strict API", () => {
+test("whatever events arrive, the reply can be sent back to the strict API", async () => {
   const words = fc.constantFrom(
     "",
     " ",
@@ -95,17 +95,25 @@ test("whatever events arrive, the reply can be sent back to the strict API", () 
     { role: "assistant", content: [{ type: "tool_use", id: "twin", name: "Read", input: {} }] },
     { role: "user", content: [result("twin")] },
   ];
-  const property = fc.property(fc.array(event), fc.boolean(), fc.boolean(), (events, keepUnsigned, interrupted) => {
-    const builder = new ReplyBuilder(history, keepUnsigned, () => {});
-    for (const one of events) builder.add(one);
-    const { content, usage } = builder.finish(interrupted);
-    expect(Object.values(usage).every((tokens) => Number.isInteger(tokens) && tokens >= 0)).toBe(true);
-    if (content.length === 0) return;
-    const answers = content.filter((part) => part.type === "tool_use").map(({ id }) => result(id));
-    if (interrupted) expect(answers).toEqual([]);
-    const next = { role: "user", content: [...answers, ...user("more").content] };
-    const body = { model: "m", max_tokens: 9, messages: [...history, { role: "assistant", content }, next] };
-    checkRequest(JSON.stringify(body), { "anthropic-version": "1" }, {});
-  });
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  let checked = 0;
+  const property = fc.asyncProperty(
+    fc.array(event),
+    fc.boolean(),
+    fc.boolean(),
+    async (events, keepUnsigned, interrupted) => {
+      const builder = new ReplyBuilder(history, keepUnsigned, () => {});
+      for (const one of events) builder.add(one);
+      const { content, usage } = await builder.finish(interrupted);
+      expect(Object.values(usage).every((tokens) => Number.isInteger(tokens) && tokens >= 0)).toBe(true);
+      if (content.length === 0) return;
+      checked++;
+      const answers = content.filter((part) => part.type === "tool_use").map(({ id }) => result(id));
+      if (interrupted) expect(answers).toEqual([]);
+      const next = { role: "user", content: [...answers, ...user("more").content] };
+      const body = { model: "m", max_tokens: 9, messages: [...history, { role: "assistant", content }, next] };
+      checkRequest(JSON.stringify(body), { "anthropic-version": "1" }, {});
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 500 });
+  expect(checked).toBeGreaterThan(50);
 });

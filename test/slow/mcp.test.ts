@@ -97,7 +97,7 @@ test("any list gives valid, unique names and an object schema", () => {
     const taken = new Set();
     const tools = usableTools(listed, () => {});
     for (const { name, inputSchema: jsonSchema } of tools) {
-      const inputSchema = toolSchema({ jsonSchema }, { official: true }).input_schema;
+      const inputSchema = toolSchema({ jsonSchema }).input_schema;
       expect(toolName("s", name, taken)).toMatch(/^mcp__s__[\w-]{1,56}$/);
       expect(inputSchema.type).toBe("object");
       expect(inputSchema.oneOf ?? inputSchema.anyOf ?? inputSchema.allOf).toBeUndefined();

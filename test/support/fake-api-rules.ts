@@ -37,16 +37,16 @@ const BLOCK_FIELDS = {
 const USER_BLOCKS = ["text", "image", "tool_result"];
 const IMAGE_MAGIC = { png: "\x89PNG", jpeg: "\xff\xd8\xff", gif: "GIF8", webp: "RIFF" };
 
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 export const isThinking = (block) => block.type === "thinking" || block.type === "redacted_thinking";
 export const blocksOf = (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content);
 export const modelRules = (name) => MODELS.find(([pattern]) => pattern.test(name))?.[1] ?? { ...FOUR_SIX, other: true };
 
-function demand(condition, message, errorCode) {
+export function demand(condition, message, errorCode) {
   if (!condition) throw new Rejection(message, 400, errorCode);
 }
 
-function onlyFields(value, fields, path) {
+export function onlyFields(value, fields, path) {
   for (const key in value) {
     if (!` ${fields} `.includes(` ${key} `)) throw new Rejection(`${path}${key}: Extra inputs are not permitted`);
   }
@@ -55,10 +55,7 @@ function onlyFields(value, fields, path) {
 /** The parsed body, or a `Rejection`. */
 export function checkRequest(text, headers, options) {
   demand(headers["anthropic-version"], "anthropic-version: header is required");
-  // JSON.stringify escapes a surrogate only when it is alone.
-  const lone = /\\ud[89a-f]/i.test(text) && !JSON.stringify(JSON.parse(text), keepWellFormed);
-  demand(!lone, "The request body is not valid JSON");
-  const body = JSON.parse(text);
+  const body = parseBody(text);
   onlyFields(body, BODY_FIELDS, "");
   checkParams(body, options);
   if (options.foreign) {
@@ -72,11 +69,21 @@ export function checkRequest(text, headers, options) {
     checkBlock(block, `system.${index}`, found);
   }
   checkMessages(body.messages, found);
+  for (const { content } of options.vendor === "deepseek" ? body.messages : []) {
+    const has = (type) => blocksOf(content).some((block) => block.type === type);
+    const message = "The `content[].thinking` in the thinking mode must be passed back to the API.";
+    demand(has("thinking") || !has("tool_use"), message);
+  }
   checkMarkers(found.markers);
   checkImageSizes(found.images);
-  const extra = options.reject?.(body);
-  demand(!extra, extra);
   return body;
+}
+
+export function parseBody(text) {
+  // JSON.stringify escapes a surrogate only when it is alone.
+  const lone = /\\ud[89a-f]/i.test(text) && !JSON.stringify(JSON.parse(text), keepWellFormed);
+  demand(!lone, "The request body is not valid JSON");
+  return JSON.parse(text);
 }
 
 function keepWellFormed(key, value) {
@@ -234,7 +241,7 @@ function checkMarkers(markers) {
   }
 }
 
-function measureImage({ media_type, data }, path) {
+export function measureImage({ media_type, data }, path) {
   const kind = media_type?.replace("image/", "");
   demand(Object.hasOwn(IMAGE_MAGIC, kind), `${path}.image.source.base64.media_type: Input should be a supported type`);
   demand(data.length <= 10 * 1024 * 1024, `${path}.image.source.base64: image exceeds 10 MB maximum`);

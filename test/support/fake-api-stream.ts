@@ -5,11 +5,22 @@ const CUTTING_STOPS = ["max_tokens", "model_context_window_exceeded"];
 const NOT_A_STREAM = {
   html: ["text/html", "<!doctype html><html><body><h1>Welcome</h1></body></html>"],
   json: ["application/json", '{"choices":[]}'],
-  "no-events": ["text/event-stream", 'data: {"choices":[]}\n\ndata: [DONE]\n\n'],
+  "no-events": ["text/event-stream", 'data: {"candidates":[]}\n\ndata: [DONE]\n\n'],
 };
 
-const frame = (event) =>
-  typeof event === "string" ? event : `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+function frame(event, { fault }) {
+  if (typeof event === "string") return event;
+  const name = event.type && fault !== "unnamed" ? `event: ${event.type}\n` : "";
+  return `${name}data: ${JSON.stringify(event)}\n\n`;
+}
+
+export const isCut = (reply) => reply.cut ?? CUTTING_STOPS.includes(reply.stop);
+
+/** The JSON of a reply's call, as it is streamed. */
+export function inputJson(block, reply) {
+  const json = typeof block.input === "string" ? block.input : JSON.stringify(block.input);
+  return isCut(reply) && block === reply.blocks.at(-1) ? json.slice(0, -3) : json;
+}
 
 export function replyBlocks({ blocks, thinking, redacted, text, calls = [] }, replyId) {
   if (blocks) return structuredClone(blocks);
@@ -26,11 +37,12 @@ export function replyBlocks({ blocks, thinking, redacted, text, calls = [] }, re
   ].filter(Boolean);
 }
 
-function piecesOf(text, size = Math.max(16, Math.ceil(text.length / 8))) {
+export function piecesOf(text, size = Math.max(16, Math.ceil(text.length / 8))) {
   return Array.from({ length: Math.ceil(text.length / size) }, (_, at) => text.slice(at * size, (at + 1) * size));
 }
 
-function blockEvents(block, index, { chunk, fault }, cut) {
+function blockEvents(block, index, reply) {
+  const { chunk, fault } = reply;
   let [start, deltas] = [block, []];
   const split = (type, field, text) => piecesOf(text, chunk).map((piece) => ({ type, [field]: piece }));
   if (fault === "whole-blocks") {
@@ -44,9 +56,8 @@ function blockEvents(block, index, { chunk, fault }, cut) {
     deltas = split("thinking_delta", "thinking", block.thinking);
     if (block.signature) deltas.push({ type: "signature_delta", signature: block.signature });
   } else if (block.type.endsWith("tool_use")) {
-    const json = typeof block.input === "string" ? block.input : JSON.stringify(block.input);
     start = { ...block, input: {} };
-    deltas = split("input_json_delta", "partial_json", cut ? json.slice(0, -3) : json);
+    deltas = split("input_json_delta", "partial_json", inputJson(block, reply));
   }
   return [
     { type: "content_block_start", index, content_block: start },
@@ -74,14 +85,13 @@ function messageOf({ id, blocks, usage, request, stop, stopDetails = null }) {
 function eventsOf(reply) {
   const { blocks, fault, foreign } = reply;
   const { stop_reason, stop_details, usage, ...message } = messageOf(reply);
-  const cut = reply.cut ?? CUTTING_STOPS.includes(stop_reason);
   const early = foreign ? { input_tokens: 0, output_tokens: 0 } : { ...usage, output_tokens: 1 };
   const late = foreign ? usage : { input_tokens: null, output_tokens: usage.output_tokens };
   const reported = (figures) => (fault === "no-usage" ? undefined : figures);
   const head = [
     { type: "message_start", message: { ...message, content: [], stop_reason: null, usage: reported(early) } },
     { type: fault === "unknown-events" ? "novelty" : "ping" },
-    ...blocks.flatMap((block, index) => blockEvents(block, index, reply, cut && index === blocks.length - 1)),
+    ...blocks.flatMap((block, index) => blockEvents(block, index, reply)),
   ];
   const tail = blocks.length > 0 ? head.splice(head.at(-2).delta?.type === "signature_delta" ? -2 : -1) : [];
   tail.push({
@@ -94,7 +104,13 @@ function eventsOf(reply) {
   return [head, tail];
 }
 
-export async function sendReply(response, reply) {
+export const MESSAGES_STREAM = {
+  eventsOf,
+  tooLong: (tokens, window) => `prompt is too long: ${tokens} tokens > ${window} maximum`,
+  errorEvent: { type: "error", error: { type: "overloaded_error", message: "Overloaded" } },
+};
+
+export async function sendReply(response, reply, format) {
   const { fault, hang, delayMs } = reply;
   if (hang === "headers") return;
   if (fault === "reset") return response.destroy();
@@ -103,15 +119,16 @@ export async function sendReply(response, reply) {
   if (whole) return response.end(whole[1]);
 
   async function send(events) {
-    if (!delayMs) return response.write(events.map(frame).join(""));
-    for (const event of events) if (!response.destroyed) response.write(await sleep(delayMs, frame(event)));
+    if (!delayMs) return response.write(events.map((event) => frame(event, reply)).join(""));
+    for (const event of events) if (!response.destroyed) response.write(await sleep(delayMs, frame(event, reply)));
   }
-  const [head, tail] = reply.events ? [reply.events, []] : eventsOf(reply);
+  const [head, tail] = reply.events ? [reply.events, []] : format.eventsOf(reply);
   await send(head);
   await reply.wait;
   if (hang) return;
   if (fault === "drop") return response.write(": \n\n", () => response.destroy());
-  if (fault === "error") await send([{ type: "error", error: { type: "overloaded_error", message: "Overloaded" } }]);
+  if (fault === "bare-error") return send(["event: error\n\n"]);
+  if (fault === "error") await send([format.errorEvent]);
   else if (fault === "garbage") await send(["event: content_block_delta\ndata: {not json\n\n"]);
   else if (fault !== "end") await send(tail);
   response.end();

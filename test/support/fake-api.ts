@@ -1,4 +1,5 @@
-// A strict, scripted stand-in for the Messages API, for the tests, the demo and the benchmark.
+// A strict, scripted stand-in for the Messages, Chat Completions and Responses APIs, for the tests, the demo and the
+// benchmark. The path picks the format. Scripts and helpers see every request in the shape of Messages.
 //
 // A reply is a string, `(body, request) => reply`, or an object with any of:
 //   thinking, redacted, text, calls: [[name, input, id?]]   the content, in that order; a string input is raw JSON
@@ -8,18 +9,23 @@
 //   status               an HTTP error, with `message`, `errorCode`, `headers` or a raw `body`
 //   hang                 true: go silent before the last block ends; "headers": never answer
 //   wait                 a promise that holds the stream at that same place
-//   fault                at that place: "drop" the socket, "end" cleanly, an "error" event, "garbage" data;
+//   fault                at that place: "drop" the socket, "end" cleanly, an "error" event, a "bare-error"
+//                        without data, "garbage" data;
 //                        instead of a stream: "reset", "html", "json", "no-events";
-//                        harmless oddities: "no-usage", "done", "unknown-events", "whole-blocks", "unsigned"
+//                        harmless oddities: "no-usage", "done", "unknown-events", "whole-blocks", "unsigned", "unnamed"
 //   events               raw events instead
 //   chunk, delayMs       characters per delta, and a pause before each event
 //   sticky               stay at the head of the queue
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from "node:http";
+import { CHAT } from "./fake-api-chat.js";
+import { createSeals } from "./fake-api-openai.js";
 import { createCache } from "./fake-api-prefix.js";
+import { RESPONSES } from "./fake-api-responses.js";
 import { checkRequest, modelRules, Rejection } from "./fake-api-rules.js";
-import { replyBlocks, sendReply } from "./fake-api-stream.js";
+import { MESSAGES_STREAM, replyBlocks, sendReply } from "./fake-api-stream.js";
 
 const MAX_BODY_BYTES = 32 * 1024 * 1024;
+const FORMATS = { "/v1/messages": MESSAGES_STREAM, "/v1/chat/completions": CHAT, "/v1/responses": RESPONSES };
 const ERROR_TYPES = {
   400: "invalid_request_error",
   401: "authentication_error",
@@ -49,6 +55,7 @@ export const bash = (command, extra = {}) => call("Bash", { command, ...extra })
  *   contextWindow  in tokens, at 4 characters each (default: the model's); `overflowMessage` words the refusal
  *   models         the only names served (default: the Claude models, and any name that is not "claude-…")
  *   foreign        act as another vendor: x-api-key only; no betas, thinking, effort or cache; unsigned thinking
+ *   vendor         whose own rules apply: "openai", "deepseek", "openrouter", "gemini" or "mistral"
  *   reject         `(body) => message | undefined`, one more reason for a 400
  *   pages          JSON to answer a GET with, by path, such as the list at "/v1/models" (default: 404)
  *   strict: false  check nothing, for other agents
@@ -56,6 +63,7 @@ export const bash = (command, extra = {}) => call("Bash", { command, ...extra })
  */
 export async function startFakeApi(replies = [], options = {}) {
   const cache = createCache();
+  const seals = createSeals();
   let served = 0;
   const api = {
     url: "",
@@ -63,6 +71,8 @@ export async function startFakeApi(replies = [], options = {}) {
     replies: [...replies],
     /** The bodies that were answered with status 200. */
     requests: [],
+    /** The same, as they were sent: they differ for Chat and Responses. */
+    bodies: [],
     /** The simulated usage of each of those, with `cacheable`: the tokens that an earlier request also began with. */
     usages: [],
     /** The messages of the errors that no script asked for. */
@@ -80,7 +90,10 @@ export async function startFakeApi(replies = [], options = {}) {
         .map((block) => ({ text: textOf(block.content), isError: block.is_error === true }));
     },
     /** Makes every thinking signature given so far invalid. */
-    forgetSignatures: cache.forgetSignatures,
+    forgetSignatures() {
+      cache.forgetSignatures();
+      seals.forget();
+    },
     close() {
       server.closeAllConnections();
       return new Promise((done) => server.close(() => done(undefined)));
@@ -113,36 +126,46 @@ export async function startFakeApi(replies = [], options = {}) {
     const { headers, method, url } = request;
     if (method === "GET") return answerLookup(url.split("?")[0], headers, response);
     keep(api.headers, headers);
-    if (method !== "POST" || url.split("?")[0] !== "/v1/messages") throw new Rejection("Not found", 404);
-    const keys = [headers["x-api-key"], options.foreign ? undefined : headers.authorization?.replace("Bearer ", "")];
+    const format = FORMATS[url.split("?")[0]];
+    if (method !== "POST" || !format) throw new Rejection("Not found", 404);
+    const isMessages = format === MESSAGES_STREAM;
+    const bearer = headers.authorization?.replace("Bearer ", "");
+    const keys = isMessages ? [headers["x-api-key"], options.foreign ? undefined : bearer] : [bearer];
     if (options.key && !keys.includes(options.key)) throw new Rejection("invalid x-api-key", 401);
     if (bytes.length > MAX_BODY_BYTES) throw new Rejection("Request exceeds the maximum size", 413);
 
-    const body = options.strict === false ? JSON.parse(bytes) : checkRequest(bytes.toString(), headers, options);
+    const check = isMessages ? checkRequest : format.check;
+    const sent = options.strict === false ? JSON.parse(bytes) : check(bytes.toString(), headers, options, seals);
+    const body = isMessages ? sent : format.toMessages(sent);
+    const refusal = options.strict !== false && options.reject?.(body);
+    if (refusal) throw new Rejection(refusal);
     const rules = modelRules(body.model);
-    const prefix = cache.read(body);
+    const prefix = cache.read(isMessages ? body : { ...body, cache_control: true });
     if (options.strict !== false) {
-      if (!options.foreign) prefix.checkThinking();
+      if (isMessages && !options.foreign) prefix.checkThinking();
       const window = options.contextWindow ?? rules.window;
-      const tooLong = options.overflowMessage ?? `prompt is too long: ${prefix.tokens} tokens > ${window} maximum`;
-      if (prefix.tokens > window) throw new Rejection(tooLong);
+      const tooLong = format.tooLong(prefix.tokens, window);
+      if (prefix.tokens > window) throw new Rejection(options.overflowMessage ?? tooLong);
     }
 
     // A function reply can look at `api.requests`, so the body is listed first and taken back if the script refuses it.
     keep(api.requests, body);
+    keep(api.bodies, sent);
     const reply = await nextReply(body, { headers, bytes: bytes.length, receivedAt, response });
     if (reply.status) {
       if (api.requests.includes(body)) api.requests.splice(api.requests.lastIndexOf(body), 1);
+      if (api.bodies.includes(sent)) api.bodies.splice(api.bodies.lastIndexOf(sent), 1);
       return sendError(response, reply);
     }
     const unsigned = options.foreign || reply.fault === "unsigned";
     const id = `${server.address()?.port}_${++served}`;
     const blocks = replyBlocks(reply, id);
-    if (!unsigned) prefix.sign(blocks);
+    if (isMessages && !unsigned) prefix.sign(blocks);
     const simulated = prefix.charge(options.foreign ? Infinity : rules.minCached);
     api.usages.push(simulated);
     const usage = { output: Math.ceil(JSON.stringify(blocks).length / 4), ...(reply.usage ?? simulated) };
-    await sendReply(response, { ...reply, id, blocks, usage, request: body, foreign: options.foreign });
+    const { foreign, vendor } = options;
+    await sendReply(response, { ...reply, id, blocks, usage, request: sent, foreign, vendor, seals }, format);
   }
 
   const server = createServer({ keepAliveTimeout: 60_000, noDelay: true }, (request, response) => {
@@ -176,5 +199,7 @@ function sendError(response, { status, message, errorCode, body, headers = { "re
     details: errorCode && { error_code: errorCode },
   };
   response.writeHead(status, { "content-type": "application/json", "request-id": "req_fake", ...headers });
-  response.end(body ?? JSON.stringify({ type: "error", error, request_id: "req_fake" }));
+  const anthropic = { type: "error", error, request_id: "req_fake" };
+  const openAi = { error: { message: error.message, type, param: null, code: errorCode ?? null } };
+  response.end(body ?? JSON.stringify(/chat\/completions|responses/.test(response.req.url) ? openAi : anthropic));
 }

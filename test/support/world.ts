@@ -60,8 +60,22 @@ export function isAlive(pid) {
   return state !== "" && !state.startsWith("Z");
 }
 
+export const FORMATS = ["messages", "chat", "responses"];
+let usualFormat = "messages";
+
+/** Makes every later world of this test file speak another format. */
+export function useFormat(format) {
+  usualFormat = format;
+}
+
 /** `files` go into the project and `homeFiles` into the home folder; objects are written as JSON. */
-export async function createWorld({ replies = [], files = {}, homeFiles = {}, api: apiOptions = {} } = {}) {
+export async function createWorld({
+  replies = [],
+  files = {},
+  homeFiles = {},
+  api: apiOptions = {},
+  format = usualFormat,
+} = {}) {
   const root = tempDir();
   const [home, cwd, outside, tmp] = ["home", "project", "outside", "tmp"].map((name) => join(root, name));
   for (const dir of [home, cwd, outside, tmp]) mkdirSync(dir);
@@ -77,11 +91,13 @@ export async function createWorld({ replies = [], files = {}, homeFiles = {}, ap
     LANG: "C.UTF-8",
     ANTHROPIC_API_KEY: KEY,
     ANTHROPIC_BASE_URL: api.url,
+    ...(format !== "messages" && { OPENAI_API_KEY: KEY, OPENAI_BASE_URL: `${api.url}/v1` }),
   };
 
   /** Starts the command in the project. Stdin stays open unless `input` is given. */
   function start(args, { input, env: extraEnv, cwd: dir = cwd } = {}) {
     const flags = UNCONFINED ? ["--no-sandbox"] : [];
+    if (format !== "messages") flags.push("--api", format, ...(args.includes("--model") ? [] : ["--model", "sonnet"]));
     const child = spawn(process.execPath, [COMMAND, ...flags, ...args], { cwd: dir, env: { ...env, ...extraEnv } });
     const running = { child, stdout: "", stderr: "", done: undefined };
     for (const name of ["stdout", "stderr"])

@@ -113,7 +113,7 @@ async function contextUse(agent: Agent): Promise<CommandOutput> {
   const { session, model, systemPrompt } = agent;
   const { autoCompact } = agent.settings;
   const chain = session.chain();
-  const tools = (await agent.tools()).map((tool) => toolSchema(tool, model));
+  const tools = (await agent.tools()).map(toolSchema);
   const parts = new Map([
     ["system prompt", textTokens(systemPrompt)],
     [`tools (${tools.length})`, textTokens(JSON.stringify(tools))],

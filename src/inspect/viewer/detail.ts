@@ -1,8 +1,9 @@
 // One request: its facts, why the cache missed, its layers, its reply and its raw JSON.
 
 import { count, withCommas } from "../../base/text.js";
-import type { RequestBody } from "../../model/types.js";
+import type { JsonObject } from "../../model/types.js";
 import { promptTokens } from "../../session/spend.js";
+import { sentBody, sentPrompt } from "../sent.js";
 import { injectedKind, type Origins, renderPart } from "./blocks.js";
 import { TOKEN_KINDS } from "./chart.js";
 import { button, type Child, el, fold, formatBytes, formatDuration, formatPrice } from "./dom.js";
@@ -15,9 +16,9 @@ const MAX_LISTED_PARTS = 12;
 const EXCERPT_CHARACTERS = 160;
 
 export function renderDetail(step: Step, origins: Origins): Child[] {
-  const body = step.body();
-  const parts = partsOf(body);
-  const previous = step.previous ? partsOf(step.previous.body()) : [];
+  const sent = step.sent();
+  const parts = partsOf(sentPrompt(sent));
+  const previous = step.previous ? partsOf(sentPrompt(step.previous.sent())) : [];
   const change = firstChange(previous, parts);
   const moved = new Set(change && previous.slice(change.index).map(({ json }) => json));
   const fresh = new Set(parts.slice(change?.index ?? previous.length).filter(({ json }) => !moved.has(json)));
@@ -52,13 +53,14 @@ export function renderDetail(step: Step, origins: Origins): Child[] {
     bar,
     ...folds,
     renderReply(step, origins),
-    renderRaw(body),
+    renderRaw(sentBody(sent)),
   ];
 }
 
 function facts({ number, request, reply, undone }: Step): Child[] {
   const about = [
     request.params.model,
+    request.dialect && request.dialect.api !== "messages" && `${request.dialect.api} format`,
     new Date(request.time).toLocaleTimeString(),
     reply && `took ${formatDuration(Math.max(0, reply.time - request.time))}`,
     reply?.costUsd !== undefined && formatPrice(reply.costUsd),
@@ -133,7 +135,7 @@ function renderReply({ reply, failure }: Step, origins: Origins): HTMLElement {
   return fold(".layer.reply", heading, content, true);
 }
 
-function renderRaw(body: RequestBody): HTMLElement {
+function renderRaw(body: JsonObject): HTMLElement {
   const json = JSON.stringify(body);
   const heading = [
     el("span.key", "Raw JSON"),

@@ -1,10 +1,11 @@
 // The requests of one log, each with its reply and, where the cache missed, the cause.
 
-import type { RequestBody } from "../../model/types.js";
+import type { ModelRequest } from "../../model/types.js";
 import { chainTo, isPrompt, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { requestBody } from "../../session/request.js";
+import { modelRequest } from "../../session/request.js";
 import { promptTokens } from "../../session/spend.js";
+import { sentPrompt } from "../sent.js";
 import { formatDuration } from "./dom.js";
 import { firstChange, partsOf } from "./parts.js";
 
@@ -24,7 +25,8 @@ export interface Step {
   miss?: string;
   /** It was undone, so the conversation no longer has it. */
   undone: boolean;
-  body(): RequestBody;
+  /** Built on each call, since all of a long session's requests would not fit in memory. */
+  sent(): ModelRequest;
 }
 
 export function stepsOf(records: LogRecord[]): Step[] {
@@ -42,8 +44,8 @@ export function stepsOf(records: LogRecord[]): Step[] {
       Object.assign(steps.get(record.request) ?? {}, { [record.type]: record });
     }
     if (record.type !== "request") continue;
-    const body = (): RequestBody => requestBody(record, chainTo(records, record.parent));
-    const step: Step = { number: steps.size + 1, request: record, prompt, undone: !live.has(record), body };
+    const sent = (): ModelRequest => modelRequest(record, chainTo(records, record.parent));
+    const step: Step = { number: steps.size + 1, request: record, prompt, undone: !live.has(record), sent };
     steps.set(record.id, step);
     prompt = undefined;
     if (record.own) continue;
@@ -53,7 +55,7 @@ export function stepsOf(records: LogRecord[]): Step[] {
     // Each model has a cache of its own, so this cause outweighs any other.
     if (before && before !== now) step.miss = `the model changed from ${before} to ${now}`;
     // Only a recorded upset can change the prefix, so the other requests need no comparing.
-    if (previous && upsets.size > 0 && firstChange(partsOf(previous.body()), partsOf(body()))) {
+    if (previous && upsets.size > 0 && firstChange(partsOf(sentPrompt(previous.sent())), partsOf(sentPrompt(sent())))) {
       step.miss ??= [...upsets].join(", and ");
     }
     previous = step;

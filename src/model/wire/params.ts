@@ -1,6 +1,6 @@
-// The parameters of a request: all of its body but the prompt.
-import { factsOf } from "../models.js";
-import type { Effort, Model, RequestParams } from "../types.js";
+// The parameters of a request, in the words of Messages. The log holds them so, and each encoder translates them.
+import { factsOf, isOtherVendors } from "../models.js";
+import type { Dialect, Effort, Model, RequestParams } from "../types.js";
 
 const MIN_THINKING_BUDGET = 1024;
 
@@ -25,4 +25,16 @@ export function requestParams(
   );
   if (effort) params.output_config = { effort };
   return params;
+}
+
+/** What the encoder must know about the endpoint. It is logged, so that `inspect` can encode the request again. */
+export function dialectOf(model: Model, sessionId?: string): Dialect {
+  return {
+    api: model.api,
+    provider: model.provider,
+    official: model.official || undefined,
+    otherVendor: isOtherVendors(model) || undefined,
+    cacheKey: model.api === "responses" ? sessionId : undefined,
+    extraBody: model.extraBody,
+  };
 }

@@ -1,0 +1,117 @@
+// One attempt at a request, in any format: sends it, and reads the stream or the refusal.
+import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
+import { startTimer, type Timer } from "../base/time.js";
+import type { Failure } from "./failures.js";
+import type { JsonObject } from "./types.js";
+import { isObject, objectOf, stringOf } from "./wire/json.js";
+import type { Connection } from "./wire/transport.js";
+import type { Wire } from "./wire/wire.js";
+
+/** Reading a stream to its end keeps the connection for the next request, but is not worth a long wait. */
+const END_OF_STREAM_MS = 100;
+
+export interface Attempt extends Connection {
+  idleTimeoutMs: number;
+}
+
+/** Passes on each event up to `message_stop`. Resolves with what went wrong, if the stream did not get that far. */
+export async function streamEvents(
+  wire: Wire,
+  body: JsonObject,
+  request: Attempt,
+  onEvent: (event: JsonObject) => void,
+): Promise<Failure | undefined> {
+  const closer = new AbortController();
+  const signal = AbortSignal.any([request.signal, closer.signal]);
+  let timer: Timer | undefined;
+  let isComplete = false;
+  let isDelivering = false;
+  let failure: Failure | undefined;
+  /** Unknown until the first event with data. */
+  let isInFormat: boolean | undefined;
+
+  function closeAfter(ms: number): void {
+    timer?.cancel();
+    timer = startTimer(ms, () => closer.abort());
+  }
+  function expectMore(): void {
+    if (!isComplete) closeAfter(request.idleTimeoutMs);
+  }
+  function fail(found: Failure): void {
+    failure = found;
+    closer.abort();
+  }
+  const reader = wire.createReader((event) => {
+    isDelivering = true;
+    onEvent(event);
+    isDelivering = false;
+    if (event.type !== "message_stop") return;
+    isComplete = true;
+    closeAfter(END_OF_STREAM_MS);
+  });
+  function readEvent(name: string, text: string): void {
+    if (isComplete || signal.aborted || name === "ping") return;
+    // Other data, such as a gateway's "keep-alive", means nothing.
+    const isJson = text.trimStart().startsWith("{");
+    const data: JsonObject | undefined = isJson ? attempt(() => JSON.parse(text)) : undefined;
+    if (name === "error" || (data && isError(data))) fail(refusalOf(text));
+    else if (isJson && !data) fail({ kind: "broken", text: "the stream held data that is not JSON" });
+    else if (data && data.type !== "ping") isInFormat = reader.read(data) || Boolean(isInFormat);
+    else if (text.trim() === "[DONE]") reader.end?.();
+  }
+
+  const { readEventStream } = await import("./event-stream.js");
+  try {
+    expectMore();
+    const response = await wire.send(body, { ...request, signal });
+    if (!response.ok) return refusalOf(await response.text(), response);
+    const start = response.body
+      ? await readEventStream(response.body, { onEvent: readEvent, onBytes: expectMore })
+      : "";
+    if (!isComplete && !signal.aborted) reader.end?.();
+    if (isComplete || failure) return failure;
+    const isForeign = isInFormat === false || (isInFormat === undefined && /^\s*[<{[]/.test(start));
+    return { kind: isForeign ? "foreign" : "ended", text: start };
+  } catch (error) {
+    if (isDelivering) throw error;
+    if (isComplete || failure) return failure;
+    return closer.signal.aborted ? { kind: "silent", text: "" } : networkFailure(error);
+  } finally {
+    timer?.cancel();
+    // A connection whose answer was read to the end is back in the pool by now, and stays open.
+    closer.abort();
+  }
+}
+
+function isError({ type, error, object }: JsonObject): boolean {
+  return type === "error" || type === "response.failed" || object === "error" || Boolean(error);
+}
+
+/** Reads an error's body, or with no `response` the data of an error event. Each vendor nests it in its own way. */
+function refusalOf(text: string, response?: Response): Failure {
+  const json: unknown = attempt(() => JSON.parse(text));
+  // Gemini wraps it in a list.
+  const body = objectOf(Array.isArray(json) ? json[0] : json);
+  const inner = body.error ?? objectOf(body.response).error;
+  const error = isObject(inner) ? inner : body;
+  const words = stringOf(inner) || stringOf(error.message) || stringOf(error.detail) || text.trim();
+  // OpenRouter keeps the provider's own words apart.
+  const quoted = stringOf(objectOf(error.metadata).raw);
+  // In a stream, some servers give the status that they would have sent as the code.
+  const statusInStream = /^[45]\d\d$/.test(String(error.code)) ? Number(error.code) : undefined;
+  const code = statusInStream ? "" : stringOf(error.code);
+  return {
+    kind: "refused",
+    text: [words || "an error with no message", quoted].filter(Boolean).join(": "),
+    status: response?.status ?? statusInStream,
+    code: stringOf(objectOf(error.details).error_code) || code || stringOf(error.type),
+    headers: Object.fromEntries(response?.headers ?? []),
+  };
+}
+
+function networkFailure(error: unknown): Failure {
+  let cause = error;
+  while (cause instanceof Error && cause.cause && !codeOf(cause)) cause = cause.cause;
+  if (cause instanceof UserError) throw cause;
+  return { kind: "broken", text: messageOf(cause), code: codeOf(cause) };
+}

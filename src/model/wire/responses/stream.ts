@@ -1,0 +1,143 @@
+// Reads a Responses stream. The deltas serve the display; what is sent back comes from each finished item.
+import type { JsonObject } from "../../types.js";
+import { countOf, objectOf, objectsOf, stringOf } from "../json.js";
+import { MessageEvents, type OpenBlock } from "../message-events.js";
+import { postWithBearer } from "../transport.js";
+import type { StreamReader, Wire } from "../wire.js";
+import { encodeResponses } from "./encode.js";
+
+/** For each kind of delta, the kind of item that it adds to. */
+const DELTAS = new Map([
+  ["response.output_text.delta", "message"],
+  ["response.reasoning_summary_text.delta", "reasoning"],
+  ["response.reasoning_text.delta", "reasoning"],
+  ["response.function_call_arguments.delta", "function_call"],
+]);
+const STOP_REASONS = new Map([
+  ["max_output_tokens", "max_tokens"],
+  ["content_filter", "refusal"],
+]);
+
+interface Item {
+  type: unknown;
+  id: unknown;
+  index: unknown;
+  block: OpenBlock;
+  /** What its deltas have said. */
+  text: string;
+  isDone: boolean;
+}
+
+export const wire: Wire = {
+  encode: encodeResponses,
+  send: (body, connection) => postWithBearer("/responses", body, connection),
+  createReader: (emit) => new ResponsesReader(new MessageEvents(emit)),
+};
+
+class ResponsesReader implements StreamReader {
+  readonly #items: Item[] = [];
+  #refusal = "";
+  #hasCutItem = false;
+
+  constructor(private readonly events: MessageEvents) {}
+
+  read(event: JsonObject): boolean {
+    const type = stringOf(event.type);
+    if (!type.startsWith("response.")) return false;
+    const response = objectOf(event.response);
+    const item = objectOf(event.item);
+    this.events.start(response.id, response.model);
+    if (type === "response.output_item.added") this.#open(item, event.output_index);
+    else if (type === "response.output_item.done") this.#close(item, event.output_index);
+    else if (type === "response.completed" || type === "response.incomplete") this.#finish(response, type);
+    else if (type === "response.reasoning_summary_part.added" && countOf(event.summary_index) > 0) {
+      this.#append(this.#find("reasoning", event.item_id, event.output_index), "\n\n");
+    } else if (DELTAS.has(type)) {
+      const kind = DELTAS.get(type);
+      const known = this.#find(kind, event.item_id, event.output_index);
+      // A call cannot be opened without its name, so one that was not announced waits for its finished item.
+      const target =
+        known ??
+        (kind === "function_call" ? undefined : this.#open({ type: kind, id: event.item_id }, event.output_index));
+      this.#append(target, stringOf(event.delta));
+    }
+    return true;
+  }
+
+  /** Some servers give no index, and some a new id in each event. */
+  #find(type: unknown, id: unknown, index: unknown): Item | undefined {
+    const ofType = this.#items.filter((item) => item.type === type);
+    return (
+      ofType.findLast((item) => id && item.id === id && !item.isDone) ??
+      ofType.findLast((item) => item.index === index && !item.isDone)
+    );
+  }
+
+  #open({ type, id, call_id, name }: JsonObject, index: unknown): Item | undefined {
+    if (type !== "function_call" && type !== "message" && type !== "reasoning") return undefined;
+    const block =
+      type === "function_call"
+        ? this.events.openCall(stringOf(call_id), stringOf(name))
+        : this.events.openProse(type === "message" ? "text" : "thinking");
+    const item = { type, id, index, block, text: "", isDone: false };
+    this.#items.push(item);
+    return item;
+  }
+
+  #append(item: Item | undefined, text: string): void {
+    if (!item) return;
+    item.text += text;
+    item.block.append(text);
+  }
+
+  #close(whole: JsonObject, index: unknown): void {
+    const item = this.#find(whole.type, whole.id, index) ?? this.#open(whole, index);
+    if (!item) return;
+    item.isDone = true;
+    const text = textOfItem(whole);
+    if (text.startsWith(item.text)) this.#append(item, text.slice(item.text.length));
+    for (const part of objectsOf(whole.content)) this.#refusal += stringOf(part.refusal);
+    this.#hasCutItem ||= whole.type === "function_call" && whole.status === "incomplete";
+    const { id, status, phase } = whole;
+    item.block.keep(whole.type === "reasoning" ? whole : { id, status, phase });
+  }
+
+  #finish(response: JsonObject, type: string): void {
+    // Some servers send their items, or the ends of them, only here.
+    const output = objectsOf(response.output);
+    for (const [index, whole] of output.entries()) {
+      const ofItsType = (list: { type?: unknown }[]): number => list.filter((each) => each.type === whole.type).length;
+      const isDone = ofItsType(this.#items.filter((item) => item.isDone)) > ofItsType(output.slice(0, index));
+      if (!isDone) this.#close(whole, this.#items.find((item) => item.type === whole.type && !item.isDone)?.index);
+    }
+
+    const usage = objectOf(response.usage);
+    const details = objectOf(usage.input_tokens_details);
+    this.events.finish({
+      stopReason: this.#stopReason(response, type),
+      explanation: this.#refusal,
+      usage: {
+        input: countOf(usage.input_tokens),
+        output: countOf(usage.output_tokens),
+        cacheRead: countOf(details.cached_tokens),
+        cacheWrite: countOf(details.cache_write_tokens),
+      },
+      billedUsd: usage.cost,
+    });
+  }
+
+  #stopReason(response: JsonObject, type: string): string {
+    if (this.#refusal) return "refusal";
+    if (type === "response.incomplete" || response.status === "incomplete" || this.#hasCutItem) {
+      const reason = stringOf(objectOf(response.incomplete_details).reason) || "max_output_tokens";
+      return STOP_REASONS.get(reason) ?? reason;
+    }
+    return this.#items.some((item) => item.type === "function_call") ? "tool_use" : "end_turn";
+  }
+}
+
+function textOfItem(item: JsonObject): string {
+  if (item.type === "function_call") return stringOf(item.arguments);
+  const texts = (parts: unknown): string[] => objectsOf(parts).map((part) => stringOf(part.text));
+  return texts(item.summary).join("\n\n") || texts(item.content).join("");
+}
