@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { bash, call } from "../support/fake-api.js";
+import { textIn } from "../support/requests.js";
 import { processesWith, uniqueSeconds } from "../support/sandbox.js";
 import { createWorld, testWith, until } from "../support/world.js";
 
@@ -59,4 +60,26 @@ test("/jobs lists jobs and stops them, and the model is told", async () => {
   );
   expect(stdout + stderr).toContain('There is no background job "2". Running: job1.');
   expect(JSON.stringify(world.api.requests.at(-1))).toContain("The user stopped background job job1.");
+});
+
+test("a start returns the first output or an early end, and a new session is told what runs", async () => {
+  const starts = ["sleep 0.2; echo listening; sleep 600", "echo port in use; exit 4"];
+  const world = await createWorld({ replies: [{ calls: starts.flatMap((command) => job(command).calls) }] });
+  await world.repl(["serve", "/new", "again"], ["--no-checkpoints"]);
+  const [, started, fresh] = world.api.requests.map(textIn);
+  expect(started).toMatch(/Started background job job1.*so far:(\\n|\n)listening/s);
+  expect(started).toMatch(/\(exit code 4\)(\\n|\n)port in use/);
+  expect(started).not.toContain("has ended:");
+  expect(fresh.match(/Still running: job\d/g)).toEqual(["Still running: job1"]);
+});
+
+test("a job that ends during a headless run's last reply starts no other turn", async () => {
+  const world = await createWorld({ replies: [job("echo up; until [ -e go ]; do sleep 0.05; done")] });
+  const agent = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
+  world.api.replies.push(async () => {
+    world.write({ go: "" });
+    await until(() => agent.stderr.includes("job1 has ended"));
+    return "Done.";
+  });
+  expect([(await agent.done).code, world.api.requests.length]).toEqual([0, 2]);
 });

@@ -4,7 +4,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { plainText } from "../../src/base/terminal-text.js";
 import { Capture } from "../../src/shell/output.js";
-import { KEY, tempDir } from "../support/world.js";
+import { bash } from "../support/fake-api.js";
+import { many } from "../support/limits.js";
+import { createWorld, KEY, tempDir } from "../support/world.js";
 
 const SEEDED = { seed: 1, numRuns: 200 };
 
@@ -29,7 +31,7 @@ test("however output is split, it keeps its start and end, is spilled whole, and
       const masked = text.replaceAll(KEY, "*".repeat(KEY.length));
       const { output, spillPath } = capture(Buffer.from(text), sizes, 200, join(dir, `${run++}`));
       if (text.length <= 200) return void expect([output, spillPath]).toEqual([masked, undefined]);
-      const [start, end] = output.split(/\n\[\d+ characters left out\]\n/);
+      const [start, end] = output.split(/\n\[.* left out.*\]\n/);
       expect([masked.startsWith(start), masked.endsWith(end), output.isWellFormed()]).toEqual([true, true, true]);
       expect(output.length).toBeLessThanOrEqual(200);
       expect(readFileSync(spillPath, "utf8")).toBe(masked);
@@ -64,4 +66,59 @@ test("plain text has no control character, whatever goes in", () => {
     SEEDED,
   );
   expect(plainText("\x1b]8;;http://a\x07link\x1b]8;;\x07 1%\x1b[2K\x1b[1Gdone\r\n")).toBe("done\n");
+});
+
+const cut = (lines, maxCharacters = 10_000) =>
+  capture(Buffer.from(`${lines.join("\n")}\n`), [65_536, 999], maxCharacters, join(tempDir(), "spill")).output;
+
+test("every line of a cut output is whole, and its numbers and gaps account for all the others", () => {
+  const line = fc.constantFrom("", "ok 1 - fine", "not ok 2 - é", "error: broke", "a plain line of output");
+  const repeats = fc.constantFrom(1, 1, 1, 200);
+  const property = fc.property(fc.array(line, { minLength: 400, maxLength: 500 }), repeats, (some, repeats) => {
+    const lines = many(repeats, () => some).flat();
+    const output = cut(lines, 2000);
+    let next = 1;
+    for (const shown of output.slice(0, -1).split("\n")) {
+      const [, from, to = from] = /^\[lines? (\d+)(?:-(\d+))? left out\]$/.exec(shown) ?? [];
+      if (from) expect(Number(from)).toBe(next);
+      else expect(shown.replace(`${next}→`, "")).toBe(lines[next - 1]);
+      next = Number(to ?? next) + 1;
+    }
+    expect(next).toBe(lines.length + 1);
+    expect(output.length).toBeLessThanOrEqual(2000);
+  });
+  fc.assert(property, { seed: 1, numRuns: 30 });
+});
+
+test.each([
+  ["ok 1 - reports error: none", "not ok 2 - adds"],
+  ["✔ throws TypeError: on null (1ms)", "✖ adds (1ms)"],
+  [" \x1b[32m✓\x1b[39m a.test.js > FAILED orders", " \x1b[31m×\x1b[39m a.test.js > adds"],
+  ["test_a.py::test_error[ERROR] PASSED   [ 50%]", "test_a.py::test_adds FAILED   [ 50%]"],
+  ["--- PASS: TestFAILED (0.00s)", "--- FAIL: TestAdds (0.00s)"],
+  ["test error::fails ... ok", "thread 'adds' panicked at src/lib.rs:3:5:"],
+  ["Tests run: 9, Failures: 0, Errors: 0", "java.lang.IllegalStateException: closed"],
+  ["src/error.ts", "a.ts(1,14): error TS2322: Type 'string' is wrong."],
+  ["cc -Werror=format -c error.c", "a.c:3:9: error: 'x' undeclared"],
+  ["ERROR the database is away, attempt 7", "not ok 2 - adds"],
+])("among thousands of %j, the cut keeps %j with its context", (noise, failure) => {
+  const around = many(6000, () => noise);
+  const output = cut([...around, "before", failure, "  expected: 2", ...around]);
+  expect(output).toContain(`\n6001→before\n6002→${plainText(failure)}\n6003→  expected: 2\n`);
+  if (!noise.startsWith("ERROR")) expect(output.match(/left out/g)).toHaveLength(2);
+});
+
+test("each of many failures gets a line before the later ones get context", () => {
+  const output = cut(many(30_000, (n) => `${n % 2000 === 1000 ? "not ok" : "ok"} ${n + 1} - a case with a long name`));
+  expect(output.match(/^(\d+)→not ok \1 /gm)).toHaveLength(15);
+});
+
+test("the cap is a setting, which the tool's description states", async () => {
+  const world = await createWorld({ replies: [bash("seq 5000")] });
+  await world.print("--no-checkpoints", "--settings", '{"maxOutputCharacters": 20000}');
+  expect(world.api.requests[0].tools.find(({ name }) => name === "Bash").description).toContain(
+    "over 20000 characters",
+  );
+  expect(world.api.results()[0].text.length).toBeGreaterThan(19_000);
+  expect(world.api.results()[0].text).toMatch(/\n(\d+)\n\[lines \d+-\d+ left out\]\n\d+\n/);
 });
