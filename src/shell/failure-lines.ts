@@ -15,9 +15,12 @@ const LINES_BEFORE = 2;
 const LINES_AFTER = 12;
 /** How far context reaches on either side, and how much of one line is judged. */
 const REACH_BYTES = 2048;
-const BATCH_BYTES = 32 * 1024;
+const BATCH_BYTES = 64 * 1024;
+/** The search for candidates would slow a flood, so after 4 MiB a batch gets it only if it has one of these words, which are quick to find. */
+const THOROUGH_BATCHES = 64;
+const FLOOD_WORDS = ["not ok", "FAIL", "ERROR", "✖"].map((word) => Buffer.from(word));
 /** These bound the time and memory that a flood of errors can take. */
-const MAX_CANDIDATES = 200_000;
+const MAX_CANDIDATES = 100_000;
 const MAX_FAILURES = 500;
 const MAX_ALIKE = 20;
 const NEWLINE = 10;
@@ -33,9 +36,11 @@ export interface Failure {
 
 export class FailureFinder {
   newlines = 0;
-  /** The latest bytes, one character each. Those before `#scanned` are there as context. */
-  #text = "";
-  #scanned = 0;
+  /** The latest bytes. Those before `#searched` are there as context. */
+  readonly #batch = Buffer.allocUnsafe(BATCH_BYTES);
+  #length = 0;
+  #searched = 0;
+  #batches = 0;
   #candidates = 0;
   readonly #verdicts: Failure[] = [];
   readonly #diagnoses: Failure[] = [];
@@ -43,33 +48,41 @@ export class FailureFinder {
   readonly #seen = new Map<string, number>();
 
   write(chunk: Buffer): void {
-    this.newlines += countNewlines(chunk);
-    if (this.#candidates >= MAX_CANDIDATES) return;
-    this.#text += chunk.toString("latin1");
-    if (this.#text.length < BATCH_BYTES) return;
-    this.#scan(this.#text.length - REACH_BYTES);
-    this.#scanned -= this.#text.length - 2 * REACH_BYTES;
-    this.#text = this.#text.slice(-2 * REACH_BYTES);
+    for (let done = 0; done < chunk.length; ) {
+      const copied = chunk.copy(this.#batch, this.#length, done);
+      this.newlines += countNewlines(chunk.subarray(done, done + copied));
+      this.#length += copied;
+      done += copied;
+      if (this.#length < BATCH_BYTES) return;
+      // The last bytes wait for the context that follows them, and those before stay as their context.
+      this.#search(BATCH_BYTES - REACH_BYTES);
+      this.#length = this.#batch.copy(this.#batch, 0, BATCH_BYTES - 2 * REACH_BYTES);
+      this.#searched -= BATCH_BYTES - this.#length;
+      this.#batches++;
+    }
   }
 
   /** What matters most comes first. */
   finish(): Failure[] {
-    this.#scan(this.#text.length);
+    this.#search(this.#length);
     return [...this.#verdicts, ...this.#diagnoses].sort((a, b) => a.rank - b.rank);
   }
 
-  #scan(limit: number): void {
-    const text = this.#text;
-    while (this.#candidates < MAX_CANDIDATES) {
-      CANDIDATE.lastIndex = this.#scanned;
+  #search(limit: number): void {
+    const bytes = this.#batch.subarray(0, this.#length);
+    const isWorthIt =
+      this.#candidates < MAX_CANDIDATES &&
+      (this.#batches < THOROUGH_BATCHES || FLOOD_WORDS.some((word) => bytes.includes(word)));
+    const text = isWorthIt ? bytes.toString("latin1") : "";
+    for (;;) {
+      CANDIDATE.lastIndex = this.#searched;
       const at = CANDIDATE.exec(text)?.index ?? limit;
       if (at >= limit) break;
       this.#candidates++;
-      const start = text.lastIndexOf("\n", at) + 1;
-      this.#scanned = text.indexOf("\n", at) + 1 || text.length;
-      this.#judge(start, this.#scanned);
+      this.#searched = text.indexOf("\n", at) + 1 || text.length;
+      this.#judge(text.lastIndexOf("\n", at) + 1, this.#searched);
     }
-    this.#scanned = Math.max(this.#scanned, limit);
+    this.#searched = Math.max(this.#searched, limit);
   }
 
   #judge(start: number, end: number): void {
@@ -82,7 +95,7 @@ export class FailureFinder {
     if (earlier >= MAX_ALIKE || failures.length >= MAX_FAILURES) return;
     this.#seen.set(shape, earlier + 1);
 
-    const line = this.newlines - countNewlines(Buffer.from(this.#text.slice(start), "latin1")) + 1;
+    const line = this.newlines - countNewlines(this.#batch.subarray(start, this.#length)) + 1;
     // The first and the last of the lines in reach may be incomplete.
     const before = this.#lines(Math.max(0, start - REACH_BYTES), start)
       .slice(1, -1)
@@ -95,13 +108,21 @@ export class FailureFinder {
   }
 
   #lines(start: number, end: number): string[] {
-    return plainText(Buffer.from(this.#text.slice(start, end), "latin1").toString()).split("\n");
+    return plainText(this.#batch.toString("utf8", start, Math.min(end, this.#length))).split("\n");
   }
 }
 
-/** A plain loop, because `indexOf` takes several times as long on a flood of short lines. */
+/** Four bytes at a time: a loop over bytes, or `indexOf` on short lines, would take longer than all else in a flood. */
 function countNewlines(bytes: Buffer): number {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const wordBytes = bytes.length - (bytes.length % 4);
   let newlines = 0;
-  for (let at = 0; at < bytes.length; at++) if (bytes[at] === NEWLINE) newlines++;
+  for (let at = 0; at < wordBytes; at += 4) {
+    const zeroAtNewlines = view.getInt32(at, true) ^ 0x0a0a0a0a;
+    const highBitAtNewlines = ~(((zeroAtNewlines & 0x7f7f7f7f) + 0x7f7f7f7f) | zeroAtNewlines) & 0x80808080;
+    // The product's top byte is the sum of the four.
+    if (highBitAtNewlines !== 0) newlines += Math.imul(highBitAtNewlines >>> 7, 0x01010101) >>> 24;
+  }
+  for (let at = wordBytes; at < bytes.length; at++) if (bytes[at] === NEWLINE) newlines++;
   return newlines;
 }

@@ -9,7 +9,8 @@ import type { FailedStage } from "./results.js";
 /**
  * Bash keeps a pipe's exit codes only until its next command, so traps look before each command and at the end of each
  * subshell. A pipe whose last stage failed hides nothing, and 141 is SIGPIPE: the reader had seen enough. Files that the
- * command sources are not watched. The last argument restores `$_`, and the redirection keeps `set -x` quiet.
+ * command sources are not watched; its own functions have "main" or "environment" as their source.
+ * The last argument restores `$_`, and the redirection keeps `set -x` quiet.
  */
 const TRAPS = `
 _pipe_note=$_PIPE_NOTE _pipe_level=
@@ -17,7 +18,7 @@ unset _PIPE_TRAPS _PIPE_NOTE
 _pipe_look='{ _pipe_check "\${PIPESTATUS[@]-}" "$_"; } 2>/dev/null'
 _pipe_check() {
   if [ "$_pipe_level" != "$BASH_SUBSHELL" ]; then _pipe_level=$BASH_SUBSHELL; trap "$_pipe_look" EXIT; fi
-  [ $# -gt 2 ] && [ "\${BASH_SOURCE[1]-$0}" = "$0" ] || return 0
+  case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) return 0 ;; esac
   local stage=1 found=
   while [ $# -gt 2 ]; do
     case $1 in 0 | 141) ;; *) found=\${found:-"$stage $1"} ;; esac

@@ -108,6 +108,11 @@ test.each([
   if (!noise.startsWith("ERROR")) expect(output.match(/left out/g)).toHaveLength(2);
 });
 
+test("a verdict deep in a flood is kept, with its line number", () => {
+  const passing = many(600_000, () => "ok - a case");
+  expect(cut([...passing, "not ok - adds", ...passing])).toContain("\n600001→not ok - adds\n");
+});
+
 test("each of many failures gets a line before the later ones get context", () => {
   const output = cut(many(30_000, (n) => `${n % 2000 === 1000 ? "not ok" : "ok"} ${n + 1} - a case with a long name`));
   expect(output.match(/^(\d+)→not ok \1 /gm)).toHaveLength(15);
