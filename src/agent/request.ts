@@ -6,6 +6,7 @@ import type { Reply } from "../model/types.js";
 import { lastOfType } from "../session/chain.js";
 import type { Agent } from "./agent.js";
 import { relieveOverflow, relievePressure, relieveUnexplained } from "./compaction.js";
+import { clearOldImages } from "./images.js";
 import { callModel } from "./model-call.js";
 import { appendUser, deliverNotes, noteMode } from "./notes.js";
 import { toolSchema } from "./tool-schema.js";
@@ -53,6 +54,7 @@ export async function nextReply(turn: Turn): Promise<Reply> {
 /** Appends all that the request must carry beyond the history: a new prefix, notes, and what the user typed meanwhile. */
 async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
   await unlessAborted(recordPrefix(agent), signal);
+  clearOldImages(agent.session, context);
   noteMode(context);
   deliverNotes(agent);
   for (const text of agent.pending.steering.splice(0)) {

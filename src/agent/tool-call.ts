@@ -8,6 +8,7 @@ import { sameTool } from "../policy/rules.js";
 import type { CallStatus } from "../session/records.js";
 import type { Approval, ToolContext } from "./context.js";
 import { type CheckedCall, callEach, GRACE_MS, type ToolDecision } from "./extension.js";
+import { withFittedImages } from "./images.js";
 import type { Tool, ToolCall, ToolResult } from "./tool.js";
 import { labelOf, readInput } from "./tool-input.js";
 import type { Turn } from "./turn.js";
@@ -98,7 +99,7 @@ async function answerCall(
     const prepared = await attempt(maxCharacters);
     // A hook or the host may have changed what runs.
     label = prepared.label;
-    result = await runPrepared(turn, prepared);
+    result = await withFittedImages(await runPrepared(turn, prepared), turn.signal);
     if (prepared.remark) result = { ...result, text: `${result.text}\n${prepared.remark}` };
     const failure = turn.signal.aborted ? "interrupted" : "failed";
     status = result.isError ? failure : "ok";

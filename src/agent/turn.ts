@@ -15,6 +15,7 @@ import { relieveOverflow } from "./compaction.js";
 import type { Context } from "./context.js";
 import { type Denial, emptyResult, type TurnResult, TurnStop } from "./events.js";
 import { callEach, WRAP_UP_MS } from "./extension.js";
+import { fitPrompt } from "./images.js";
 import { budgetStop } from "./model-call.js";
 import { appendOpening, appendUser, deliverNotes } from "./notes.js";
 import { mayOffer } from "./offered-tools.js";
@@ -86,8 +87,9 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
   try {
     await startSession(turn);
     await checkPrompt(turn, prompt);
+    const content = await fitPrompt(prompt, context);
     headBeforePrompt = session.head;
-    appendUser(session, "prompt", prompt);
+    appendUser(session, "prompt", content);
     session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name });
     await takeSteps(turn);
   } catch (error) {

@@ -2,14 +2,18 @@ import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
+import { MIB } from "../files/files.js";
 import { absolutePath, realPath } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
 import { backupFolder } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
 import type { LogRecord } from "../session/records.js";
 import { subagentFolder } from "../session/store.js";
+import { emptyImages, imagesOf } from "../session/stored-images.js";
 import type { PageData } from "./data.js";
 import { hideKeys, loadLogs } from "./load.js";
+
+const MAX_IMAGE_CHARACTERS = 32 * MIB;
 
 /** The build bundles ./viewer and puts it here. */
 declare const INSPECT_VIEWER: { script: string; style: string };
@@ -23,6 +27,7 @@ export async function writeInspectPage(
 ): Promise<string> {
   if (!existsSync(logPath)) throw new UserError("This session has no saved requests yet. Send one first.");
   const { logs, damagedLines } = loadLogs(logPath);
+  keepNewestImages(logs.flat());
   const html = renderPage({ logs: logs.map((records) => records.map(withoutUnsent)), damagedLines }, env);
   const path =
     out === undefined ? join(subagentFolder(logPath), "inspect.html") : absolutePath(out, places.cwd, places.userHome);
@@ -34,6 +39,15 @@ export async function writeInspectPage(
     throw new UserError(`${messageOf(error)} Choose another file with: minicoder inspect --out FILE`);
   }
   return path;
+}
+
+/** A page holds every image in itself, and a browser cannot open one of any size. */
+function keepNewestImages(records: LogRecord[]): void {
+  let room = MAX_IMAGE_CHARACTERS;
+  for (const record of records.toSorted((a, b) => b.time - a.time)) {
+    if (room >= 0) room -= imagesOf(record).reduce((sum, { source }) => sum + source.data.length, 0);
+    if (room < 0) emptyImages(record);
+  }
 }
 
 /** People share these pages, so what the model was never sent stays out. */

@@ -1,32 +1,54 @@
 // The session file: one JSON record a line, only ever appended to.
-import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readFileSync, readSync, writeSync } from "node:fs";
+import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
 import { FORMAT_VERSION, isRecord, type LogRecord } from "./records.js";
+import { imagesOf, leaveImagesOnDisk } from "./stored-images.js";
 
 const NEWLINE = 0x0a;
+const CHUNK_BYTES = 1024 * 1024;
 
 /** Skips what cannot be read, such as the half line that a kill leaves. */
 export function readLog(path: string): { records: LogRecord[]; damagedLines: number } {
-  let bytes: Buffer;
-  try {
-    bytes = readFileSync(path);
-  } catch (error) {
-    throw new UserError(`Cannot read the session ${path}: ${messageOf(error)}. Check the file's permissions.`);
-  }
   const records: LogRecord[] = [];
   let damagedLines = 0;
-  for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
-    end = bytes.indexOf(NEWLINE, start);
-    if (end === -1) end = bytes.length;
-    const record = parseRecord(bytes.toString("utf8", start, end));
+  let start = 0;
+  for (const line of linesOf(path)) {
+    const record = parseRecord(line.toString());
     if (record?.type === "header" && record.version > FORMAT_VERSION) {
       throw new UserError(`${path} was written by a newer minicoder (format ${record.version}). Update to open it.`);
     }
-    if (record && record.id > (records.at(-1)?.id ?? 0)) records.push(record);
-    else if (end > start) damagedLines++;
+    if (record && record.id > (records.at(-1)?.id ?? 0)) {
+      leaveImagesOnDisk(record, line, path, start);
+      records.push(record);
+    } else if (line.length > 0) damagedLines++;
+    start += line.length + 1;
   }
   return { records, damagedLines };
+}
+
+/** A log with many images is too large to hold whole. */
+function* linesOf(path: string): Generator<Buffer> {
+  let fd: number | undefined;
+  try {
+    fd = openSync(path, "r");
+    const chunk = Buffer.allocUnsafe(CHUNK_BYTES);
+    let begun: Buffer[] = [];
+    for (let size = readSync(fd, chunk); size > 0; size = readSync(fd, chunk)) {
+      let rest = chunk.subarray(0, size);
+      for (let end = rest.indexOf(NEWLINE); end !== -1; end = rest.indexOf(NEWLINE)) {
+        yield begun.length > 0 ? Buffer.concat([...begun, rest.subarray(0, end)]) : rest.subarray(0, end);
+        begun = [];
+        rest = rest.subarray(end + 1);
+      }
+      begun.push(Buffer.from(rest));
+    }
+    yield Buffer.concat(begun);
+  } catch (error) {
+    throw new UserError(`Cannot read the session ${path}: ${messageOf(error)}. Check the file's permissions.`);
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
 }
 
 export function parseRecord(line: string): LogRecord | undefined {
@@ -41,7 +63,10 @@ export function parseRecord(line: string): LogRecord | undefined {
 /** What cannot be written waits in memory and goes out with the next record, so a full disk loses nothing if it clears. */
 export class LogWriter {
   #fd: number | undefined;
-  #unwritten: Buffer[] = [];
+  #unwritten: LogRecord[] = [];
+  /** The line of the first of those, and how much of it is in the file. */
+  #line: Buffer | undefined;
+  #written = 0;
   #failing = false;
 
   constructor(
@@ -50,18 +75,16 @@ export class LogWriter {
   ) {}
 
   add(record: LogRecord): void {
-    this.#unwritten.push(Buffer.from(`${JSON.stringify(record)}\n`));
+    this.#unwritten.push(record);
   }
 
   /** Synchronous, so that a record is on disk before the next step starts. `durable` also survives a power cut. */
   flush(durable = false): void {
     try {
       this.#fd ??= this.#open();
-      for (let line = this.#unwritten[0]; line; line = this.#unwritten[0]) {
-        // A full disk gives a short count before it gives an error.
-        const written = writeSync(this.#fd, line);
-        if (written === line.length) this.#unwritten.shift();
-        else this.#unwritten[0] = line.subarray(written);
+      for (let record = this.#unwritten[0]; record; record = this.#unwritten[0]) {
+        this.#write(this.#fd, record);
+        this.#unwritten.shift();
       }
       if (durable) fdatasyncSync(this.#fd);
       this.#failing = false;
@@ -80,13 +103,28 @@ export class LogWriter {
     this.#fd = undefined;
   }
 
+  #write(fd: number, record: LogRecord): void {
+    this.#line ??= Buffer.from(`${JSON.stringify(record)}\n`);
+    const line = this.#line;
+    // A full disk gives a short count before it gives an error.
+    while (this.#written < line.length) this.#written += writeSync(fd, line, this.#written);
+    if (imagesOf(record).length > 0) leaveImagesOnDisk(record, line, this.path, fstatSync(fd).size - line.length);
+    this.#line = undefined;
+    this.#written = 0;
+  }
+
   #open(): number {
     mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
     const fd = openSync(this.path, "a+", 0o600);
-    const { size } = fstatSync(fd);
-    const last = Buffer.of(NEWLINE);
-    if (size > 0) readSync(fd, last, 0, 1, size - 1);
-    if (last[0] !== NEWLINE) this.#unwritten.unshift(Buffer.of(NEWLINE));
-    return fd;
+    try {
+      const { size } = fstatSync(fd);
+      const last = Buffer.of(NEWLINE);
+      if (size > 0) readSync(fd, last, 0, 1, size - 1);
+      if (last[0] !== NEWLINE) writeSync(fd, "\n");
+      return fd;
+    } catch (error) {
+      closeSync(fd);
+      throw error;
+    }
   }
 }

@@ -133,6 +133,8 @@ const entry = z.discriminatedUnion("type", [
     otherModel: string.optional(),
     dropThinking: flag,
     dropImages: flag,
+    /** The records whose images are no longer sent. */
+    clearedImages: z.array(number).optional(),
   }),
   // "context" opens a session and survives compaction; "prompt" starts a turn; "steer" was typed during one.
   ofKind("user", { kind: z.enum(["context", "prompt", "steer", "note"]), content: inputBlocks }),

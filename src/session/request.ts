@@ -9,6 +9,7 @@ const UNKNOWN_OUTCOME =
   "Check what happened before you repeat it.";
 const CLEARED_OUTPUT = "[Old output, cleared to save space. Call the tool again if you need it.]";
 const DROPPED_IMAGE = "[An image was here. The API rejected it, so it was removed.]";
+const CLEARED_IMAGE = "[An image was here, cleared to stay within the API's limits. Get it again if you need it.]";
 /** Shorter outputs and arguments are not worth clearing. */
 const BULKY_CHARACTERS = 400;
 
@@ -20,6 +21,8 @@ interface Cuts {
   summary: number;
   bulk: number;
   images: number;
+  /** The records that have lost their images to make room. */
+  clearedImages: Set<number>;
   /** The replies that keep their thinking. */
   thinking: Set<LogRecord>;
   /** The calls whose input and output stay whole. */
@@ -51,6 +54,7 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
     bulk: Math.max(0, ...compactions.map((record) => record.keepFrom)),
     thinking: repliesWithThinking(chain),
     images: ofType(chain, "prefix").findLast((record) => record.dropImages)?.id ?? 0,
+    clearedImages: new Set(ofType(chain, "prefix").flatMap((record) => record.clearedImages ?? [])),
     kept: new Set(ofType(chain, "result").flatMap(({ keep, callId }) => (keep ? [callId] : []))),
   };
 
@@ -124,8 +128,9 @@ function fillAnswer(answer: ToolResultBlock, record: LogRecord<"result">, cuts: 
 }
 
 function inputBlocks(record: LogRecord<"user" | "result">, cuts: Cuts): InputBlock[] {
-  if (record.id > cuts.images) return record.content;
-  return record.content.map((block) => (block.type === "image" ? { type: "text", text: DROPPED_IMAGE } : block));
+  if (record.id > cuts.images && !cuts.clearedImages.has(record.id)) return record.content;
+  const text = record.id > cuts.images ? CLEARED_IMAGE : DROPPED_IMAGE;
+  return record.content.map((block) => (block.type === "image" ? { type: "text", text } : block));
 }
 
 function replyBlocks(record: LogRecord<"reply">, cuts: Cuts): ReplyBlock[] {

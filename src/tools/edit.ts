@@ -8,6 +8,7 @@ import { findAll, splice } from "../files/splice.js";
 import { type Change, changesFile, MAX_EDIT_BYTES, type OldFile } from "./change-file.js";
 import { filePathSchema, missingFile } from "./file-target.js";
 import { explainMiss } from "./near-miss.js";
+import { editCells, isNotebook } from "./notebook.js";
 
 type EditInput = { file_path: string; old_string: string; new_string: string; replace_all?: boolean };
 
@@ -45,6 +46,8 @@ function planEdit(input: EditInput, old: OldFile, context: ToolContext, workspac
   const literal = oldString.toWellFormed();
   const plainOld = literal.replaceAll("\r\n", "\n");
   const plainNew = added.replaceAll("\r\n", "\n");
+  const inCells = isNotebook(old.path) && editCells(old.text, { old: plainOld, added: plainNew, replaceAll });
+  if (inCells) return change(inCells.text, ` in cell ${inCells.cells.join(", ")}`);
   // An edit that is about the line endings themselves is taken to the letter.
   const isLiteral = plainOld === plainNew || (literal.includes("\r") && !old.plain.includes(plainOld));
   const [text, wanted] = isLiteral ? [old.text, literal] : [old.plain, plainOld];

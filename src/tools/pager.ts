@@ -5,6 +5,8 @@ export interface PageRequest {
   /** Characters to skip in the first line. */
   charOffset: number;
   maxCharacters: number;
+  /** Of a PDF. The lines are those of these pages. */
+  pages?: string;
 }
 
 /** Cuts one page out of a text that arrives in pieces, and keeps nothing else of it. */

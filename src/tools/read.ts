@@ -6,12 +6,14 @@ import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import { count, countLines, unicodeEscape, withCommas } from "../base/text.js";
-import { decodeText, type Encoding } from "../files/encoding.js";
+import { decodeText } from "../files/encoding.js";
 import { fileError, MIB, type OpenFile, openFile } from "../files/files.js";
-import { type ImageInfo, MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../files/image.js";
+import { type ImageInfo, imageBlock, sniffImage, startsAsImage } from "../files/image.js";
 import { displayPath } from "../files/paths.js";
 import { withPlainEndings } from "../files/splice.js";
+import type { Document } from "./document.js";
 import { createFileTarget, filePathSchema, missingFile } from "./file-target.js";
+import { isNotebook, openNotebook } from "./notebook.js";
 import { type PageRequest, Pager } from "./pager.js";
 import { recordSeen } from "./seen.js";
 
@@ -19,20 +21,28 @@ export const MAX_READ_LINES = 2000;
 export const MAX_READ_CHARACTERS = 50_000;
 /** A larger file is streamed. It never counts as seen, since that would take reading all of it. */
 export const MAX_WHOLE_BYTES = 8 * MIB;
+/** For an image, a PDF or a notebook, which cannot be streamed. */
+const MAX_DOCUMENT_BYTES = 64 * MIB;
+const MAX_IMAGES_A_PAGE = 10;
 const CHUNK_BYTES = 64 * 1024;
 /** Kept free for the lines under a page, so that the way to continue is never cut off. */
 const FOOTER_CHARACTERS = 250;
+const ONLY_PDF = "This is no PDF, so pages was ignored. Use offset and limit.";
+
+/** What is empty is left out. */
+type Remarks = (string | undefined)[];
 
 export function createReadTool(workspace: Workspace): Tool {
   const target = createFileTarget("read", workspace);
   return defineTool({
     name: "Read",
-    description: "Read a text file or an image. Lines come as NUMBER→text, up to 2,000 at a time.",
+    description: "Read a text file, image, PDF or notebook. Lines come as NUMBER→text, up to 2,000 at a time.",
     input: z.object({
       file_path: filePathSchema,
       offset: z.int().min(0).optional().describe("First line, from 1"),
       limit: z.int().min(1).optional().describe("Number of lines"),
       char_offset: z.int().min(0).optional().describe("Characters to skip in the first line"),
+      pages: z.string().max(200).optional().describe("Of a PDF, as in 1-5"),
     }),
     concurrent: true,
     maxCharacters: MAX_READ_CHARACTERS,
@@ -43,6 +53,7 @@ export function createReadTool(workspace: Workspace): Tool {
         offset: input.offset || 1,
         limit: Math.min(input.limit ?? MAX_READ_LINES, MAX_READ_LINES),
         charOffset: input.char_offset ?? 0,
+        pages: input.pages?.trim() || undefined,
         maxCharacters: context.maxCharacters - FOOTER_CHARACTERS,
       };
       const path = await target.permitted(input, context);
@@ -65,8 +76,19 @@ export async function readPage(
   if (!file) throw missingFile(path, workspace);
   try {
     // A file under /proc claims to be empty, however much it holds.
-    const isLarge = file.size > MAX_WHOLE_BYTES || path.startsWith("/proc/");
-    return await (isLarge ? readLarge : readWhole)(file, path, request, context);
+    if (path.startsWith("/proc/")) return await readLarge(file, path, request, context);
+    const kind = kindOf(file, path);
+    if (kind !== "text" && file.size > MAX_DOCUMENT_BYTES) {
+      const limit = `${MAX_DOCUMENT_BYTES / MIB} MiB`;
+      throw new ToolError(
+        `The ${kind} is over the limit of ${limit}. Use a command to make a smaller copy or get a part.`,
+      );
+    }
+    if (kind === "text" && file.size > MAX_WHOLE_BYTES) return await readLarge(file, path, request, context);
+    const bytes = readFileSync(file.descriptor);
+    if (kind !== "PDF") return await readWhole(bytes, path, request, context);
+    const { openPdf } = await import("./pdf.js");
+    return documentPage(await openPdf(bytes, request.pages, context.signal), request, path).result;
   } catch (error) {
     throw fileError(error, "read", path);
   } finally {
@@ -74,19 +96,55 @@ export async function readPage(
   }
 }
 
-async function readWhole(file: OpenFile, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
-  const bytes = readFileSync(file.descriptor);
+function kindOf(file: OpenFile, path: string): "image" | "PDF" | "notebook" | "text" {
+  const start = Buffer.alloc(1024);
+  const head = start.toString("latin1", 0, readSync(file.descriptor, start, 0, start.length, 0));
+  if (startsAsImage(head)) return "image";
+  // Some programs write a few bytes ahead of a PDF's mark.
+  if (head.startsWith("%PDF-") || (/\.pdf$/i.test(path) && head.includes("%PDF-"))) return "PDF";
+  return isNotebook(path) ? "notebook" : "text";
+}
+
+async function readWhole(bytes: Buffer, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
   const image = sniffImage(bytes);
   if (image) return imageResult(bytes, image);
   const decoded = await decodeText(bytes);
   if (!decoded) return binaryResult(bytes.length);
   const text = withPlainEndings(decoded.text);
+  const remarks = [decoded.encoding.remark, request.pages && ONLY_PDF];
+  const notebook = isNotebook(path) && openNotebook(text);
+  if (notebook) {
+    const { result, shares } = documentPage(notebook, request, path, remarks);
+    // Whoever has seen all of its cells has seen the notebook.
+    recordSeen(context, path, bytes, [Math.floor(shares.from * text.length), Math.floor(shares.to * text.length)]);
+    return result;
+  }
+  if (isNotebook(path)) remarks.push("This is no valid notebook of format 4, so it is shown as text.");
   const pager = new Pager(request);
   pager.take(text);
-  const result = pageResult(pager, request, path, decoded.encoding, countLines(text));
+  const result = pageResult(pager, request, path, remarks, countLines(text));
   const [from, to] = pager.range;
   recordSeen(context, path, bytes, to - from === text.length ? undefined : pager.range);
   return result;
+}
+
+/** A page with the images of its lines. `shares` tell which part of the whole it is, from 0 to 1. */
+function documentPage(
+  document: Document,
+  request: PageRequest,
+  path: string,
+  otherRemarks: Remarks = [],
+): { result: ToolResult; shares: { from: number; to: number } } {
+  const text = `${document.lines.join("\n")}\n`;
+  const ahead = document.images.filter(({ line }) => line >= request.offset);
+  const limit = Math.min(request.limit, (ahead[MAX_IMAGES_A_PAGE]?.line ?? Infinity) - request.offset);
+  const maxCharacters = request.maxCharacters - document.remarks.join("").length;
+  const pager = new Pager({ ...request, limit, maxCharacters });
+  pager.take(text);
+  const images = ahead.filter(({ line }) => line < request.offset + pager.lines.length).map(({ image }) => image);
+  const page = pageResult(pager, request, path, [...otherRemarks, ...document.remarks], document.lines.length);
+  const [from, to] = pager.range;
+  return { result: { ...page, images }, shares: { from: from / text.length, to: to / text.length } };
 }
 
 async function readLarge(file: OpenFile, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
@@ -106,7 +164,8 @@ async function readLarge(file: OpenFile, path: string, request: PageRequest, con
     pager.take(piece.slice(0, piece.length - held.length).replaceAll(lineEnding, "\n"));
     if (bytesRead === 0) break;
   }
-  return pageResult(pager, request, path, sample.encoding, pager.next ? undefined : pager.lineCount);
+  const remarks = [sample.encoding.remark, request.pages && ONLY_PDF];
+  return pageResult(pager, request, path, remarks, pager.next ? undefined : pager.lineCount);
 }
 
 /** The sample may end inside a character, so the cut is tried at each of the last few bytes. */
@@ -117,7 +176,7 @@ async function decodeSample(sample: Buffer): ReturnType<typeof decodeText> {
   );
 }
 
-function pageResult(pager: Pager, request: PageRequest, path: string, encoding: Encoding, total?: number): ToolResult {
+function pageResult(pager: Pager, request: PageRequest, path: string, remarks: Remarks, total?: number): ToolResult {
   const { lines, next } = pager;
   const { offset, charOffset } = request;
   if (total && offset > total) throw new ToolError(`The file has only ${count(total, "line")}. Use a smaller offset.`);
@@ -125,7 +184,7 @@ function pageResult(pager: Pager, request: PageRequest, path: string, encoding: 
   const footer = [
     total === 0 && "The file is empty.",
     charOffset > 0 && lines[0] === "" && `Line ${offset} ends before char_offset.`,
-    encoding.remark,
+    ...remarks,
     next?.charOffset === 0 && `Lines ${span}. Continue with offset=${next.offset}.`,
     next?.charOffset && `Line ${offset} goes on. Continue with offset=${offset}, char_offset=${next.charOffset}.`,
   ].flatMap((remark) => (remark ? `[${remark}]` : []));
@@ -143,21 +202,18 @@ function pageResult(pager: Pager, request: PageRequest, path: string, encoding: 
 function imageResult(bytes: Buffer, { mediaType, width, height }: ImageInfo): ToolResult {
   const summary = `${mediaType}, ${width}x${height}`;
   const text = `${summary}, ${count(bytes.length, "byte")}`;
-  if (bytes.length > MAX_IMAGE_BYTES || Math.max(width, height) > MAX_IMAGE_SIDE) {
-    throw new ToolError(`The image (${text}) is over the limit of 5 MiB and 8,000 pixels a side. Read a smaller copy.`);
-  }
-  const data = bytes.toString("base64");
+  const image = imageBlock(bytes, mediaType);
   return {
     text,
-    images: [{ type: "image", source: { type: "base64", media_type: mediaType, data } }],
+    images: [image],
     details: {
       summary,
-      response: { type: "image", file: { base64: data, type: mediaType, originalSize: bytes.length } },
+      response: { type: "image", file: { base64: image.source.data, type: mediaType, originalSize: bytes.length } },
     },
   };
 }
 
 function binaryResult(size: number): ToolResult {
-  const text = `A binary file of ${count(size, "byte")}: not text, nor a complete PNG, JPEG, GIF or WebP of at most 5 MiB.`;
+  const text = `A binary file of ${count(size, "byte")}: not text, nor a complete PNG, JPEG, GIF, WebP or PDF.`;
   return { text, details: { summary: `binary, ${count(size, "byte")}` } };
 }

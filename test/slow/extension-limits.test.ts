@@ -5,6 +5,7 @@ import { PNG, runCalls, userText } from "../support/calls.js";
 import { mcpFlag, stubServer } from "../support/extensions.js";
 import { call } from "../support/fake-api.js";
 import { cappedWorld, MIB, many } from "../support/limits.js";
+import { drawPng } from "../support/media.js";
 
 const skill = (name, description, body = "x") => [
   `.claude/skills/${name}/SKILL.md`,
@@ -80,17 +81,13 @@ test("memory takes an eighth of the window at most, and instructions half", asyn
   }
 });
 
-test("an MCP result has 10,000 characters, and 8 images of 5 MiB in all", async () => {
+test("an MCP result has 10,000 characters, and 100 images, each made to fit", async () => {
   const image = (bytes) => ({ type: "image", mimeType: "image/png", data: bytes.toString("base64") });
-  const sized = (size) => Buffer.concat([PNG], size);
-  const wide = Buffer.from(PNG);
-  wide.writeUInt32BE(8001, 16);
   const contents = [
     [{ type: "text", text: "x".repeat(10_000) }],
     [{ type: "text", text: "x".repeat(10_001) }],
-    many(9, () => image(PNG)),
-    [sized(5 * MIB - PNG.length), sized(PNG.length + 1), PNG].map(image),
-    [image(wide)],
+    many(101, () => image(PNG)),
+    [image(drawPng(8001, 8))],
   ];
   const world = await cappedWorld();
   const files = contents.map((content, n) => [`${n}.json`, { content }]);
@@ -98,11 +95,10 @@ test("an MCP result has 10,000 characters, and 8 images of 5 MiB in all", async 
   const calls = files.map(([name]) => ["mcp__s__stored", { path: world.path(name) }]);
   const flags = [mcpFlag({ s: stubServer({ tools: ["stored"] }) }), "--allowedTools=mcp__*"];
   const results = await runCalls(world, calls, flags, { env: { MCP_TIMEOUT: "50000" } });
-  const [whole, cut, nine, large, tooWide] = results.map(({ text }) => text.split("\n"));
+  const [whole, cut, tooMany, wide] = results.map(({ text }) => text.split("\n"));
   const sent = "[image/png, 1x1]";
   expect(whole).toEqual(["x".repeat(10_000)]);
   expect(cut.at(-1)).toContain("The whole output (10,001 bytes)");
-  expect(nine).toEqual([...many(8, () => sent), expect.stringContaining("left out: a result may have 8 images")]);
-  expect(large).toEqual([sent, expect.stringContaining("left out: a result may have 5 MiB"), sent]);
-  expect(tooWide).toEqual([expect.stringContaining("left out: a side may have 8,000 pixels")]);
+  expect(tooMany).toEqual([...many(101, () => sent), expect.stringContaining("Image 101 was left out")]);
+  expect(wide.at(-1)).toContain("scaled from 8001x8 to 2000x2");
 });

@@ -1,6 +1,7 @@
 import { truncateSync } from "node:fs";
 import { expect, test } from "vitest";
-import { edit, ok, PNG, read, refused, runCalls, userText } from "../support/calls.js";
+import { edit, ok, read, refused, runCalls, userText } from "../support/calls.js";
+import { drawPng } from "../support/media.js";
 import { createWorld } from "../support/world.js";
 
 const MIB = 2 ** 20;
@@ -19,11 +20,12 @@ test("Edit's limits on file size and replacements hold from both sides", async (
   ]);
 });
 
-test("an image of 5 MiB is sent, and a larger one is not", async () => {
-  const world = await createWorld({
-    files: { a: Buffer.concat([PNG], 5 * MIB), b: Buffer.concat([PNG], 5 * MIB + 1) },
-  });
-  expect(await runCalls(world, [read("a"), read("b")])).toEqual([ok("image/png"), refused("limit of 5 MiB")]);
+test("an image of 2 MiB is sent as it is, a larger one is shrunk, and one past 64 MiB is refused", async () => {
+  const sizes = { a: 2 * MIB, b: 2 * MIB + 1, c: 64 * MIB + 1 };
+  const files = Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, drawPng(9, 9, { size })]));
+  const [a, b, c] = await runCalls(await createWorld({ files }), [read("a"), read("b"), read("c")]);
+  expect(a.text).toBe("image/png, 9x9, 2,097,152 bytes");
+  expect([b, c]).toEqual([ok("was compressed"), refused("limit of 64 MiB")]);
 });
 
 test("a file reads the same whole and streamed, in any encoding and line ending", async () => {

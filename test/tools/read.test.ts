@@ -99,8 +99,9 @@ test("an image is known by its content, and sent only within the API's limits", 
     [jpeg, ok("1x1"), "image/jpeg"],
     [gif, ok("1x1"), "image/gif"],
     [webp, ok("1x1"), "image/webp"],
-    [png(8000), ok("8000x1"), "image/png"],
-    [png(8001), refused("8,000 pixels")],
+    [png(2000), ok("2000x1"), "image/png"],
+    [png(2001), ok("left out: it is damaged")],
+    [png(64_000_001), ok("over 64,000,000 pixels")],
   ];
   const world = await createWorld({ files: Object.fromEntries(rows.map(([bytes], at) => [`${at}.png`, bytes])) });
   const results = await runCalls(

@@ -7,8 +7,7 @@ import * as z from "zod";
 import type { ToolResult } from "../../agent/tool.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
 import { describeIssues } from "../../files/config-file.js";
-import { MIB } from "../../files/files.js";
-import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, sniffImage } from "../../files/image.js";
+import { imageBlock, sniffImage } from "../../files/image.js";
 import type { ImageBlock, JsonObject } from "../../model/types.js";
 import type { Shell } from "../../shell/shell.js";
 
@@ -67,25 +66,14 @@ export function toolName(server: string, tool: string, taken: Set<string>): stri
   return name;
 }
 
-const MAX_IMAGES = 8;
-
 export function adaptResult(result: CallToolResult, maxCharacters: number, shell: Shell): ToolResult {
   const { content = [], structuredContent, isError } = result;
   const images: ImageBlock[] = [];
-  // For all of the images together.
-  let room = MAX_IMAGE_BYTES;
   const binary = (base64: string, type = "binary"): string => {
     const bytes = Buffer.from(base64, "base64");
-    const leftOut = (why = ""): string => `[${type}, ${count(bytes.length, "byte")}, left out${why && `: ${why}`}]`;
     const image = sniffImage(bytes);
-    if (!image) return leftOut();
-    if (images.length >= MAX_IMAGES) return leftOut(`a result may have ${MAX_IMAGES} images`);
-    if (bytes.length > room) return leftOut(`a result may have ${MAX_IMAGE_BYTES / MIB} MiB of images`);
-    if (Math.max(image.width, image.height) > MAX_IMAGE_SIDE)
-      return leftOut(`a side may have ${count(MAX_IMAGE_SIDE, "pixel")}`);
-    room -= bytes.length;
-    const data = bytes.toString("base64");
-    images.push({ type: "image", source: { type: "base64", media_type: image.mediaType, data } });
+    if (!image) return `[${type}, ${count(bytes.length, "byte")}, left out]`;
+    images.push(imageBlock(bytes, image.mediaType));
     return `[${image.mediaType}, ${image.width}x${image.height}]`;
   };
   const parts = content.map((block) => {

@@ -76,6 +76,8 @@ function blockContent(block: Block, origins: Origins): Child[] {
     case "thinking":
       return [el("pre.prose", block.thinking || "The API sent a signature and no text.")];
     case "image": {
+      if (!block.source.data)
+        return [el("pre.prose", "This page holds only the newest images. --json gives them all.")];
       const src = `data:${block.source.media_type};base64,${block.source.data}`;
       return [Object.assign(el("img"), { src, alt: "An image that was sent to the model" })];
     }
