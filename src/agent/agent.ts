@@ -4,11 +4,10 @@ import { createQueue, startDeadline, unlessAborted } from "../base/time.js";
 import { type Lock, waitForLock } from "../files/lock.js";
 import { folderKey } from "../files/places.js";
 import { requireKey } from "../model/models.js";
-import type { Effort, InputBlock, Model, Prompt, Reply } from "../model/types.js";
-import { ofType, recordedData } from "../session/chain.js";
+import type { AskedModel, ChooseModel, Effort, HeldModel, InputBlock, Model, Prompt, Reply } from "../model/types.js";
+import { heldModel, ofType, recordedData } from "../session/chain.js";
 import { type OpenedSession, type Store, subagentSession } from "../session/open.js";
 import type { Session } from "../session/session.js";
-import { formatTokens } from "../session/spend.js";
 import { compactNow } from "./compaction.js";
 import type { Context, SubagentOptions } from "./context.js";
 import type { AgentEvent, TurnResult } from "./events.js";
@@ -31,8 +30,7 @@ import type { Host, Workspace } from "./workspace.js";
 const SUBAGENT_MAX_STEPS = 100;
 
 export interface AgentSettings {
-  /** Without a name, the one that the flags, the environment, the session or the settings give, in that order. */
-  chooseModel(name?: string, sessionModel?: string): Model;
+  chooseModel: ChooseModel;
   effort?: Effort;
   /** Asks for thinking at an endpoint that would not get it unasked. */
   thinking?: boolean;
@@ -94,9 +92,9 @@ export class Agent {
     this.session = opened.session;
     if (startedBy) {
       const { parent, options } = startedBy;
-      this.model = options.model ? settings.chooseModel(options.model) : parent.model;
+      this.model = options.model ? settings.chooseModel({ name: options.model }, parent.model) : parent.model;
     } else {
-      this.model = this.#usableModel(undefined, opened.session.status().model);
+      this.model = this.findModel(undefined, heldModel(opened.session.records));
       this.#beginSession(opened);
     }
     this.#startingModel = this.model;
@@ -235,28 +233,24 @@ export class Agent {
   }
 
   /** Undefined goes back to the model that the run started with. */
-  setModel(name: string | undefined): void {
-    this.model = name === undefined ? this.#startingModel : this.#usableModel(name);
+  setModel(model: Model | string | undefined): void {
+    this.model = typeof model === "string" ? this.findModel({ name: model }) : (model ?? this.#startingModel);
     this.#modelWasChosen = true;
   }
 
-  #usableModel(name: string | undefined, sessionModel?: string): Model {
-    const model = this.settings.chooseModel(name, sessionModel);
-    requireKey(model);
-    if (model.windowAssumed) {
-      const window = `a context window of ${formatTokens(model.contextWindow)} tokens for ${model.name}`;
-      const text = `Assuming ${window}; ${this.workspace.names.contextWindow} sets it.`;
-      this.emit({ type: "notice", level: "info", text });
-    }
+  /** A model that has its key. Where the request names no endpoint, it is at that of `held`. */
+  findModel(request: AskedModel | undefined, held: HeldModel = this.model): Model {
+    const model = this.settings.chooseModel(request, held);
+    requireKey(model, this.workspace.env);
     return model;
   }
 
   /** Ends this session and goes on in another. A slash command calls it, so no turn is running. */
   async switchSession(opened: OpenedSession): Promise<void> {
     // A conversation that was held with a local model must not go to another provider unasked.
-    const { model: heldWith = this.model.name } = opened.session.status();
+    const held = heldModel(opened.session.records);
     try {
-      if (!this.#modelWasChosen && heldWith !== this.model.name) this.model = this.#usableModel(undefined, heldWith);
+      if (!this.#modelWasChosen && held.name) this.model = this.findModel(undefined, held);
     } catch (error) {
       opened.session.close();
       throw error;

@@ -3,11 +3,29 @@ import { withCommas } from "../base/text.js";
 import { ModelError } from "../model/failures.js";
 import { fetchKey } from "../model/key-helper.js";
 import { lowerCap } from "../model/limits.js";
+import { prepareModel } from "../model/prepare.js";
+import type { Model } from "../model/types.js";
+import { formatTokens } from "../session/spend.js";
+import type { Agent } from "./agent.js";
 import type { Turn } from "./turn.js";
+
+const toldOfWindow = new WeakSet<Model>();
+
+/** Before a model's first request, and cheap after it. It tells the user once of a window that nothing confirms. */
+export async function readyModel(agent: Agent, signal: AbortSignal, model: Model = agent.model): Promise<void> {
+  await prepareModel(model, agent.settings.chooseModel, agent.workspace, signal);
+  if (!model.windowAssumed || toldOfWindow.has(model)) return;
+  toldOfWindow.add(model);
+  const window = `a context window of ${formatTokens(model.contextWindow)} tokens for ${model.name}`;
+  const text = `Assuming ${window}; ${agent.workspace.names.contextWindow} sets it.`;
+  agent.emit({ type: "notice", level: "info", text });
+}
 
 /** Makes a request, and makes it again where a new key or a lower cap may turn a refusal into a reply. */
 export async function adaptingModel<T>({ agent, context, signal }: Turn, request: () => Promise<T>): Promise<T> {
   const { model, workspace } = agent;
+  // /compact may be the first to use a model.
+  if (!model.key) await fetchKey(model, workspace, signal);
   let keyWasRenewed = false;
   for (;;) {
     try {

@@ -19,6 +19,7 @@ import { fitPrompt } from "./images.js";
 import { budgetStop } from "./model-call.js";
 import { appendOpening, appendUser, deliverNotes } from "./notes.js";
 import { mayOffer } from "./offered-tools.js";
+import { readyModel } from "./ready-model.js";
 import { nextReply } from "./request.js";
 import { StallWatch } from "./stalls.js";
 import { answerCalls, callsOf } from "./tool-call.js";
@@ -85,12 +86,13 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
   let failure: unknown;
 
   try {
+    await readyModel(agent, turn.signal);
     await startSession(turn);
     await checkPrompt(turn, prompt);
     const content = await fitPrompt(prompt, context);
     headBeforePrompt = session.head;
     appendUser(session, "prompt", content);
-    session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name });
+    session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name, origin: agent.model.origin });
     await takeSteps(turn);
   } catch (error) {
     failure = error;

@@ -4,6 +4,7 @@ import { Agent } from "../agent/agent.js";
 import type { Question } from "../agent/context.js";
 import type { AgentEvent } from "../agent/events.js";
 import { warnOfIdleRules } from "../agent/offered-tools.js";
+import { readyModel } from "../agent/ready-model.js";
 import type { Host, Workspace } from "../agent/workspace.js";
 import { createQueue, unlessAborted } from "../base/time.js";
 import { type Config, resolveConfig } from "../config/config.js";
@@ -60,6 +61,7 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
     const agent = new Agent({ workspace, settings: config.agent, host, store, opened });
     // The probe runs in another process while the rest loads.
     workspace.shell.sandbox().catch(() => {});
+    await readyModel(agent, signal);
     await loadExtensions(agent, config, frontEnd);
     warnOfIdleRules(agent);
     preload(agent.model.api);

@@ -13,10 +13,9 @@ export class Secrets {
   readonly #variables = new Set<string>();
   #values: string[] = [];
 
-  /** `variables` are those that named models take their keys from. */
-  constructor(env: Env, variables: string[] = []) {
+  constructor(env: Env) {
     this.#env = env;
-    for (const name of [...ANTHROPIC_VARIABLES, ...variables]) this.addVariable(name);
+    for (const name of ANTHROPIC_VARIABLES) this.addVariable(name);
   }
 
   add(key: string | undefined): void {

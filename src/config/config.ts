@@ -5,11 +5,10 @@ import type { Workspace } from "../agent/workspace.js";
 import { FLAG_NAMES } from "../base/option-names.js";
 import { Secrets } from "../base/secrets.js";
 import { findPlaces } from "../files/places.js";
-import { resolveModel } from "../model/models.js";
-import type { Model } from "../model/types.js";
 import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
+import { modelChooser } from "./choose-model.js";
 import type { RunOptions } from "./options.js";
 import type { Settings } from "./settings.js";
 import { loadSettings } from "./settings.js";
@@ -42,16 +41,8 @@ export async function resolveConfig(
   const trust = createTrust({ places, names, trustAll: options.trust ?? false, ask, warn });
   const settings = await loadSettings(options, places, trust, warn);
 
-  const keyVariables = Object.values(settings.models).flatMap((model) => model.apiKeyEnv ?? []);
-  const secrets = new Secrets(env, keyVariables);
+  const secrets = new Secrets(env);
   secrets.add(options.apiKey);
-
-  function chooseModel(asked?: string, sessionModel?: string): Model {
-    const name = asked || options.model || env.ANTHROPIC_MODEL || sessionModel || settings.model;
-    const model = resolveModel({ ...options, name, named: settings.models, env, apiKeyHelper: settings.apiKeyHelper });
-    secrets.add(model.key);
-    return model;
-  }
 
   const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));
   const allow = [...settings.allow, ...fromFlags(options.allowedTools)];
@@ -63,7 +54,7 @@ export async function resolveConfig(
     warn,
     trust,
     agent: {
-      chooseModel,
+      chooseModel: modelChooser({ options, settings, env, secrets, warn }),
       effort: options.effort ?? settings.effort,
       thinking: options.thinking,
       systemPrompt: askedSystemPrompt(options.systemPrompt, options.appendSystemPrompt),

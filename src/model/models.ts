@@ -151,7 +151,7 @@ export function requireKey({ key, keySource, needsKey, name, nameAssumed, provid
       `${others.length > 0 ? "For Claude, get" : "No API key. Get"} one at https://platform.claude.com/settings/keys, then:`,
       "  export ANTHROPIC_API_KEY=sk-ant-...",
       "Two ways need no key:",
-      "  a local model    minicoder --provider ollama   (or lmstudio, llama-server)",
+      "  a local model    minicoder --provider ollama   (or lmstudio, llama-server, or --base-url URL)",
       "  a scripted demo  npm run demo   (in a clone of minicoder)",
     ].join("\n"),
   );
@@ -180,6 +180,10 @@ export function costOf(model: Model, usage: Usage): number | undefined {
   const prices = long && facts?.longUsd ? pricesOf(facts.longUsd) : model.prices;
   const kinds = ["input", "output", "cacheRead", "cacheWrite"] as const;
   return kinds.reduce((sum, kind) => sum + usage[kind] * prices[kind], 0) / 1e6;
+}
+
+export function aliasNames(): string[] {
+  return [...ALIASES.keys()];
 }
 
 /** The aliases, then the ids, newest first. */

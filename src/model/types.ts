@@ -138,6 +138,21 @@ export interface ModelOrigin extends Route {
   keyPrint?: string;
 }
 
+export interface AskedModel extends Route {
+  name?: string;
+}
+
+/** The model that a conversation has used so far. A `Model` is one. */
+export interface HeldModel {
+  name?: string;
+  origin?: ModelOrigin;
+  /** The address of its last request, which is all that a session of the first release records. */
+  endpoint?: string;
+}
+
+/** Without `asked`, the flags ask. What is left open comes from `held`, then from the settings. */
+export type ChooseModel = (asked?: AskedModel, held?: HeldModel) => Model;
+
 /** An entry of `models` in the user's settings. */
 export interface NamedModel extends Route {
   model?: string;

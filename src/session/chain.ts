@@ -1,7 +1,7 @@
 // Questions about a list of records.
 
 import { oneLine } from "../base/text.js";
-import type { Block } from "../model/types.js";
+import type { Block, HeldModel } from "../model/types.js";
 import type { CallStatus, Entry, LogRecord, SessionStatus } from "./records.js";
 import { totalSpend } from "./spend.js";
 
@@ -37,6 +37,12 @@ export function textOf(content: readonly Block[]): string {
   return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n\n");
 }
 
+/** The model and endpoint that a session goes back to. */
+export function heldModel(records: readonly LogRecord[]): HeldModel {
+  const last = lastOfType(records, "status");
+  return { name: last?.model, origin: last?.origin, endpoint: lastOfType(records, "prefix")?.endpoint };
+}
+
 export function statusOf(records: readonly LogRecord[]): SessionStatus {
   const last = lastOfType(records, "status");
   const prompts = chainTo(records, Infinity).filter(isPrompt);
@@ -46,6 +52,7 @@ export function statusOf(records: readonly LogRecord[]): SessionStatus {
     title: oneLine(textOf(first?.content.slice(0, 1) ?? []), 80),
     name: last?.name,
     model: last?.model,
+    origin: last?.origin,
     turns: prompts.length,
     costUsd: totalSpend(records).costUsd,
     unfinished: last?.unfinished ?? false,

@@ -108,6 +108,17 @@ const status = z.object({
   name: string.optional(),
   /** The model's name, as the user chose it. */
   model: string.optional(),
+  /** How its endpoint was chosen: a `ModelOrigin`. */
+  origin: z
+    .object({
+      provider: string.optional(),
+      api: z.enum(["messages", "chat", "responses"]).optional(),
+      baseUrl: string.optional(),
+      named: flag,
+      fromVariable: flag,
+      keyPrint: string.optional(),
+    })
+    .optional(),
   turns: number,
   costUsd: number.optional(),
   /** Whether the last turn was cut short, or is still running. */

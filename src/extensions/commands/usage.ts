@@ -5,7 +5,7 @@ import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { toolSchema } from "../../agent/tool-schema.js";
 import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
-import { factsOf, modelNames } from "../../model/models.js";
+import { factsOf } from "../../model/models.js";
 import { type Block, EFFORTS } from "../../model/types.js";
 import { ofType } from "../../session/chain.js";
 import { buildPrompt } from "../../session/request.js";
@@ -18,24 +18,11 @@ import {
   spendByModel,
   totalSpend,
 } from "../../session/spend.js";
+import { modelCommand } from "./model.js";
 
 export function usageCommands(agent: Agent, namedModels: string[]): LoadedCommand[] {
   return [
-    {
-      name: "model",
-      aliases: ["models"],
-      atOnce: "without arguments",
-      argumentHint: "[NAME]",
-      description: "show the model, or switch to another",
-      run(name) {
-        if (name) agent.setModel(name);
-        const { model } = agent;
-        const current = `model: ${model.name}${model.official ? "" : ` at ${model.baseUrl}`}`;
-        return name
-          ? current
-          : `${current}\n/model NAME switches: ${[...namedModels, ...modelNames().slice(0, 3)].join(", ")}, or any id`;
-      },
-    },
+    modelCommand(agent, namedModels),
     {
       name: "effort",
       aliases: ["reasoning", "thinking"],

@@ -10,7 +10,7 @@ import { startDeadline } from "../../base/time.js";
 import { resolveConfig } from "../../config/config.js";
 import type { RunOptions } from "../../config/options.js";
 import { checkConnection } from "../../model/client.js";
-import { requireKey } from "../../model/models.js";
+import { prepareModel } from "../../model/prepare.js";
 import type { ConnectionResult, InvokeResult } from "./types.js";
 
 export const TASK_DEFAULTS = {
@@ -63,11 +63,11 @@ function resultOf({ stop, text, costUsd, steps, denials, error }: TurnResult): I
 export async function probeModel(options: RunOptions): Promise<ConnectionResult> {
   let name = options.model ?? "";
   try {
-    const { agent, env } = await resolveConfig(options, { warn() {} });
-    const model = agent.chooseModel();
-    name = model.id;
-    requireKey(model);
-    return await checkConnection(model, env, options.names);
+    const config = await resolveConfig(options, { warn() {} });
+    const model = config.agent.chooseModel();
+    if (!model.nameAssumed) name = model.id;
+    await prepareModel(model, config.agent.chooseModel, config);
+    return config.secrets.hide(await checkConnection(model, config.env, options.names));
   } catch (error) {
     return { ok: false, model: name, latencyMs: 0, error: messageOf(error) };
   }

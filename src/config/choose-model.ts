@@ -1,0 +1,150 @@
+// Picks the model and its endpoint from what was asked for, what the conversation has used so far, and the settings.
+import { UserError } from "../base/errors.js";
+import type { Secrets } from "../base/secrets.js";
+import { fingerprint } from "../files/fingerprint.js";
+import type { Env } from "../files/places.js";
+import { credentialsIn, hasOwnEndpoint, parseBaseUrl } from "../model/endpoint.js";
+import { isClaude, resolveModel } from "../model/models.js";
+import { isAnthropicRoute, PROVIDERS, presetFor, providerName } from "../model/providers.js";
+import type { AskedModel, ChooseModel, HeldModel, Model, ModelOrigin, NamedModel, Route } from "../model/types.js";
+import type { RunOptions } from "./options.js";
+import type { Settings } from "./settings.js";
+
+interface Setup {
+  options: RunOptions;
+  settings: Settings;
+  env: Env;
+  secrets: Secrets;
+  warn(text: string): void;
+}
+
+export function modelChooser(setup: Setup): ChooseModel {
+  const { options, settings, env, secrets } = setup;
+  const flags = tidy({ name: options.model, provider: options.provider, api: options.api, baseUrl: options.baseUrl });
+  for (const entry of Object.values(settings.models)) keepSecrets(entry, secrets);
+
+  return (request, held = {}) => {
+    const asked = request ? tidy(request) : flags;
+    const kept = keptOrigin(asked, originOf(held, settings), env);
+    const route = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
+    const name = asked.name || defaultName(asked, route, held, setup);
+    const isFlagsPreset = presetFor(route.provider, route.api) === presetFor(flags.provider, flags.api);
+    const wasGivenApiKey = kept?.keyPrint !== undefined && kept.keyPrint === printOf(options.apiKey?.trim());
+    const model = resolveModel({
+      ...route,
+      name,
+      named: settings.models,
+      env,
+      apiKey: isFlagsPreset || wasGivenApiKey ? options.apiKey : undefined,
+      apiKeyHelper: settings.apiKeyHelper,
+      contextWindow: options.contextWindow,
+    });
+    if (hasOwnEndpoint(settings.models[model.name])) {
+      if (namesEndpoint(asked))
+        setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);
+      model.origin = { named: true };
+    } else {
+      const { apiKeyEnv, apiKeyHelper } = settings.models[model.name] ?? {};
+      const isNamedAgain = [asked.baseUrl, flags.baseUrl].includes(kept?.baseUrl);
+      if (kept?.baseUrl && !isNamedAgain && !apiKeyEnv && !apiKeyHelper) withholdNewKey(model, kept);
+      model.origin = newOrigin(model, route, kept, env);
+    }
+    for (const secret of [model.key, ...credentialsIn(model.headers)]) secrets.add(secret);
+    return model;
+  };
+}
+
+function tidy({ name, provider, api, baseUrl }: AskedModel): AskedModel {
+  const preset = provider ? providerName(provider) : undefined;
+  return {
+    name: name?.trim(),
+    provider: preset,
+    api,
+    baseUrl: baseUrl && parseBaseUrl(baseUrl, presetFor(preset, api)),
+  };
+}
+
+function namesEndpoint({ provider, api, baseUrl }: Route): boolean {
+  return Boolean(provider || api || baseUrl);
+}
+
+/** A named model can be chosen at any time, so its keys are secrets from the start. */
+function keepSecrets({ provider, apiKeyEnv, apiKeyHelper, headers = {} }: NamedModel, secrets: Secrets): void {
+  const presetVariable = provider && !apiKeyHelper ? PROVIDERS[providerName(provider)]?.keyVariable : undefined;
+  const variable = apiKeyEnv ?? presetVariable;
+  if (variable) secrets.addVariable(variable);
+  for (const value of credentialsIn(headers)) {
+    secrets.add(value);
+    for (const [, name = ""] of value.matchAll(/\$\{(\w+)\}/g)) secrets.addVariable(name);
+  }
+}
+
+/** A session of the first release says only which address it used. */
+function originOf({ name = "", origin, endpoint }: HeldModel, settings: Settings): ModelOrigin | undefined {
+  if (origin) return origin.named ? undefined : origin;
+  if (!endpoint || endpoint === PROVIDERS.anthropic?.messagesUrl || hasOwnEndpoint(settings.models[name]))
+    return undefined;
+  return { baseUrl: endpoint, fromVariable: true };
+}
+
+/** Where the conversation has been held, unless the user now names another place. */
+function keptOrigin(asked: Route, held: ModelOrigin | undefined, env: Env): ModelOrigin | undefined {
+  if (!held || asked.provider || (asked.baseUrl && asked.baseUrl !== held.baseUrl)) return undefined;
+  const { provider, baseUrl } = held;
+  const api = asked.api ?? held.api;
+  const preset = presetFor(provider, api);
+  const isMessages = (format: Route["api"]): boolean => (format ?? presetFor(provider).api) === "messages";
+  const changesAddress = isMessages(api) !== isMessages(held.api);
+  const variableDecides =
+    preset.urlVariable && env[preset.urlVariable]?.trim() && (held.fromVariable || changesAddress);
+  if (!baseUrl || asked.baseUrl) return { ...held, api };
+  if (variableDecides) return { provider, api };
+  if (!changesAddress) return { ...held, api };
+  return { ...held, api, baseUrl: isMessages(api) ? baseUrl.replace(/\/v1$/, "") : `${baseUrl}/v1` };
+}
+
+function defaultName(asked: Route, route: ModelOrigin, held: HeldModel, { settings, env }: Setup): string | undefined {
+  const heldName = asked.provider && asked.provider !== held.origin?.provider ? undefined : held.name;
+  if (heldName && held.origin?.named && !asked.baseUrl && !hasOwnEndpoint(settings.models[heldName])) {
+    throw new UserError(
+      `This session was held with "${heldName}", which is no longer in your settings. Put it back, or name another model.`,
+    );
+  }
+  const isHeldElsewhere = hasOwnEndpoint(settings.models[heldName ?? ""]) || (route.baseUrl && !asked.baseUrl);
+  if (heldName && isHeldElsewhere) return heldName;
+
+  // A standing choice must not undo --provider or --api: by an endpoint of its own, or by asking another vendor for Claude.
+  const standing = settings.model;
+  const undoesFlags = hasOwnEndpoint(settings.models[standing ?? ""])
+    ? route.provider || route.api
+    : !isAnthropicRoute(route) && isClaude(standing ?? "");
+  const fromVariable = isAnthropicRoute(route) ? env.ANTHROPIC_MODEL?.trim() : undefined;
+  return fromVariable || heldName || (undoesFlags ? undefined : standing);
+}
+
+/** An address that only the session names gets the key that it had before. Today's may be another service's. */
+function withholdNewKey(model: Model, { keyPrint }: ModelOrigin): void {
+  const print = printOf(model.keyCommand ?? model.key);
+  if (print === keyPrint || model.needsKey) return;
+  model.key = undefined;
+  model.keyCommand = undefined;
+  model.keySource = "the base URL again (a session's own address gets only the key that it had before)";
+}
+
+function newOrigin(model: Model, route: Route, kept: ModelOrigin | undefined, env: Env): ModelOrigin {
+  const { provider, api } = route;
+  const { urlVariable } = presetFor(provider, model.api);
+  const byVariable = !route.baseUrl && Boolean(urlVariable && env[urlVariable]?.trim());
+  return {
+    provider,
+    api,
+    baseUrl: route.baseUrl || byVariable ? model.baseUrl : undefined,
+    fromVariable: byVariable || kept?.fromVariable,
+    keyPrint: printOf(model.keyCommand ?? model.key) ?? kept?.keyPrint,
+  };
+}
+
+/** 32 bits of a hash: enough to tell two keys apart, and too few to find one. The padding puts all of it into the hash. */
+function printOf(key: string | undefined): string | undefined {
+  return key ? fingerprint(Buffer.from(`${key}   `)).split("-")[0] : undefined;
+}

@@ -1,0 +1,59 @@
+// /model: shows the model and what its endpoint offers, or switches to another.
+import { parseArgs } from "node:util";
+import type { Agent } from "../../agent/agent.js";
+import type { LoadedCommand } from "../../agent/extension.js";
+import { readyModel } from "../../agent/ready-model.js";
+import { attempt, UserError } from "../../base/errors.js";
+import { aliasNames } from "../../model/models.js";
+import { PROVIDERS } from "../../model/providers.js";
+import { APIS, type AskedModel, type Model } from "../../model/types.js";
+
+const USAGE = `/model [NAME] [--provider NAME] [--api ${APIS.join("|")}] [--base-url URL]`;
+const MAX_LISTED = 60;
+
+export function modelCommand(agent: Agent, namedModels: string[]): LoadedCommand {
+  return {
+    name: "model",
+    aliases: ["models"],
+    atOnce: "without arguments",
+    argumentHint: "[NAME]",
+    description: "list the models, or switch; takes --provider and --api too",
+    async run(args, { signal }) {
+      if (!args.trim()) return describeChoices(agent, namedModels, signal);
+      const model = agent.findModel(parseRequest(args));
+      await readyModel(agent, signal, model);
+      agent.setModel(model);
+      return describe(model);
+    },
+  };
+}
+
+function parseRequest(args: string): AskedModel {
+  const text = { type: "string" } as const;
+  const options = { provider: text, api: text, "base-url": text, model: text };
+  const parsed = attempt(() => parseArgs({ args: args.trim().split(/\s+/), options, allowPositionals: true }));
+  const api = APIS.find((name) => name === parsed?.values.api);
+  if (!parsed || api !== parsed.values.api) throw new UserError(`Write it as ${USAGE}.`);
+  const { model, provider, "base-url": baseUrl } = parsed.values;
+  // A name in the settings may hold spaces.
+  return { name: model ?? parsed.positionals.join(" "), provider, api, baseUrl };
+}
+
+function describe({ name, official, baseUrl, api }: Model): string {
+  return `model: ${name}${official ? "" : ` at ${baseUrl}`}${api === "messages" ? "" : ` (${api})`}`;
+}
+
+async function describeChoices(agent: Agent, namedModels: string[], signal: AbortSignal): Promise<string> {
+  const { model } = agent;
+  const { listModels, someNames } = await import("../../model/discovery.js");
+  const { offered, problem } = await listModels(model, agent.workspace.env, signal);
+  const names = [...namedModels, ...(model.api === "messages" ? aliasNames() : [])];
+  return [
+    describe(model),
+    problem
+      ? `The endpoint gave no list of models: ${problem}.`
+      : `The endpoint offers ${someNames(offered, MAX_LISTED)}`,
+    `/model NAME switches: ${[...names, names.length > 0 ? "or any id" : "any id"].join(", ")}`,
+    `/model NAME --provider P changes the endpoint too: ${Object.keys(PROVIDERS).join(", ")}`,
+  ].join("\n");
+}
