@@ -1,11 +1,11 @@
 // Picks the model and its endpoint from what was asked for, what the conversation has used so far, and the settings.
-import { UserError } from "../base/errors.js";
+import { attempt, UserError } from "../base/errors.js";
 import type { Secrets } from "../base/secrets.js";
 import { fingerprint } from "../files/fingerprint.js";
 import type { Env } from "../files/places.js";
 import { credentialsIn, hasOwnEndpoint, parseBaseUrl } from "../model/endpoint.js";
 import { isClaude, resolveModel } from "../model/models.js";
-import { isAnthropicRoute, PROVIDERS, presetFor, providerName } from "../model/providers.js";
+import { ANTHROPIC_URL, isAnthropicRoute, presetFor, providerName } from "../model/providers.js";
 import type { AskedModel, ChooseModel, HeldModel, Model, ModelOrigin, NamedModel, Route } from "../model/types.js";
 import type { RunOptions } from "./options.js";
 import type { Settings } from "./settings.js";
@@ -70,8 +70,9 @@ function namesEndpoint({ provider, api, baseUrl }: Route): boolean {
 
 /** A named model can be chosen at any time, so its keys are secrets from the start. */
 function keepSecrets({ provider, apiKeyEnv, apiKeyHelper, headers = {} }: NamedModel, secrets: Secrets): void {
-  const presetVariable = provider && !apiKeyHelper ? PROVIDERS[providerName(provider)]?.keyVariable : undefined;
-  const variable = apiKeyEnv ?? presetVariable;
+  // A misspelt provider is reported when its model is chosen.
+  const preset = provider && !apiKeyHelper ? attempt(() => presetFor(providerName(provider))) : undefined;
+  const variable = apiKeyEnv ?? preset?.keyVariable;
   if (variable) secrets.addVariable(variable);
   for (const value of credentialsIn(headers)) {
     secrets.add(value);
@@ -82,8 +83,7 @@ function keepSecrets({ provider, apiKeyEnv, apiKeyHelper, headers = {} }: NamedM
 /** A session of the first release says only which address it used. */
 function originOf({ name = "", origin, endpoint }: HeldModel, settings: Settings): ModelOrigin | undefined {
   if (origin) return origin.named ? undefined : origin;
-  if (!endpoint || endpoint === PROVIDERS.anthropic?.messagesUrl || hasOwnEndpoint(settings.models[name]))
-    return undefined;
+  if (!endpoint || endpoint === ANTHROPIC_URL || hasOwnEndpoint(settings.models[name])) return undefined;
   return { baseUrl: endpoint, fromVariable: true };
 }
 

@@ -106,7 +106,7 @@ function fromHelper(keyCommand: string): Credential {
 }
 
 /** The variable holds one `Name: value` a line. */
-export function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
+function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
   if (!headersVariable) return {};
   const lines = (env[headersVariable] ?? "").split(/\r?\n/).filter((line) => line.trim());
   const pairs = lines.map((line, index): [string, string] => {
