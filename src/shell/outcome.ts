@@ -1,8 +1,8 @@
 // How a command ended, in words. The model, the screen and the receipt all get them from here.
-import type { ToolDetails } from "../session/records.js";
 import type { Ending, FailedStage, RunResult } from "./results.js";
 
-export type CommandDetails = NonNullable<ToolDetails["command"]>;
+/** What a call's `details.command` holds. */
+export type CommandDetails = Pick<RunResult, "exitCode" | "durationMs" | "spillPath" | "failedStage" | "blocked">;
 
 export function commandDetails({ exitCode, durationMs, spillPath, failedStage, blocked }: RunResult): CommandDetails {
   return { exitCode, durationMs, spillPath, failedStage, blocked };

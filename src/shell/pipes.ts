@@ -8,9 +8,11 @@ import type { FailedStage } from "./results.js";
 
 /**
  * Bash keeps a pipe's exit codes only until its next command, so traps look before each command and at the end of each
- * subshell. A pipe whose last stage failed hides nothing, and 141 is SIGPIPE: the reader had seen enough. Files that the
- * command sources are not watched; its own functions have "main" or "environment" as their source.
- * The last argument restores `$_`, and the redirection keeps `set -x` quiet.
+ * subshell and function. The last argument restores `$_`, and the redirection keeps `set -x` quiet. A pipe whose last
+ * stage failed hides nothing, and 141 is SIGPIPE: the reader had seen enough.
+ *
+ * Files that the command sources are not watched; its own functions have "main" or "environment" as their source.
+ * In bash 3, which macOS has, a trap resets PIPESTATUS, so there the traps keep out of code that may read it.
  */
 const TRAPS = `
 _pipe_note=$_PIPE_NOTE _pipe_level=
@@ -18,7 +20,7 @@ unset _PIPE_TRAPS _PIPE_NOTE
 _pipe_look='{ _pipe_check "\${PIPESTATUS[@]-}" "$_"; } 2>/dev/null'
 _pipe_check() {
   if [ "$_pipe_level" != "$BASH_SUBSHELL" ]; then _pipe_level=$BASH_SUBSHELL; trap "$_pipe_look" EXIT; fi
-  case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) return 0 ;; esac
+  case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) [ $BASH_VERSINFO = 3 ] && set +T; return 0 ;; esac
   local stage=1 found=
   while [ $# -gt 2 ]; do
     case $1 in 0 | 141) ;; *) found=\${found:-"$stage $1"} ;; esac
@@ -27,8 +29,10 @@ _pipe_check() {
   done
   [ -n "$found" ] && [ "$1" = 0 ] && echo "$found" >|"$_pipe_note" || return 0
 }
-set -T
-trap "$_pipe_look" DEBUG`;
+case $BASH_VERSINFO:\${BASH_EXECUTION_STRING-} in
+  3:*PIPESTATUS*) trap "$_pipe_look" EXIT ;;
+  *) set -T; trap '{ : "$_"; } 2>/dev/null' RETURN; trap "$_pipe_look" DEBUG ;;
+esac`;
 
 const HAS_PIPE = /(?<!\|)\|(?!\|)/;
 /** Python, Node and xargs turn SIGPIPE into a message and an ordinary exit code. */
