@@ -6,6 +6,9 @@ import { smallText } from "../files/git-paths.js";
 import type { Folders } from "./folders.js";
 import type { FailedStage } from "./results.js";
 
+/** The traps would slow a long loop many times over, so after this many commands a shell is checked only at its end. */
+const MAX_LOOKS = 2000;
+
 /**
  * Bash keeps a pipe's exit codes only until its next command, so traps look before each command and at the end of each
  * subshell and function. The last argument restores `$_`, and the redirection keeps `set -x` quiet. A pipe whose last
@@ -15,11 +18,12 @@ import type { FailedStage } from "./results.js";
  * In bash 3, which macOS has, a trap resets PIPESTATUS, so there the traps keep out of code that may read it.
  */
 const TRAPS = `
-_pipe_note=$_PIPE_NOTE _pipe_level=
+_pipe_note=$_PIPE_NOTE _pipe_level= _pipe_looks=0
 unset _PIPE_TRAPS _PIPE_NOTE
 _pipe_look='{ _pipe_check "\${PIPESTATUS[@]-}" "$_"; } 2>/dev/null'
 _pipe_check() {
   if [ "$_pipe_level" != "$BASH_SUBSHELL" ]; then _pipe_level=$BASH_SUBSHELL; trap "$_pipe_look" EXIT; fi
+  if [ $((++_pipe_looks)) = ${MAX_LOOKS} ]; then trap - DEBUG RETURN; fi
   case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) [ $BASH_VERSINFO = 3 ] && set +T; return 0 ;; esac
   local stage=1 found=
   while [ $# -gt 2 ]; do

@@ -9,7 +9,7 @@ import { createWorld, tempDir, writeFiles } from "../support/world.js";
 /** Runs the command watched and as it is. The two must not differ in anything but the report. */
 function failedStageOf(command) {
   const dir = tempDir();
-  writeFiles(dir, { "library.sh": "false | cat; helper() { false | cat; echo $PIPESTATUS; }\n" });
+  writeFiles(dir, { "library.sh": "false | cat; helper() { false | cat; echo $PIPESTATUS; }; true\n" });
   const run = (script, env) => {
     const options = { cwd: dir, encoding: "utf8", env: { PATH: process.env.PATH, SHLVL: "1", ...env } } as const;
     const { status, stdout, stderr } = spawnSync("bash", ["-c", script], options);
@@ -33,6 +33,7 @@ test.each([
   ["set -euC; false | cat; exit 0", 1, 1],
   ['false | cat; echo "$?"; exit 5', 1, 1],
   ['sh -c "exit 7" | cat; echo "$PIPESTATUS"; false | cat', 1, 1],
+  ["for n in {1..1500}; do :; done; trap -p DEBUG; false | cat", 1, 1],
   ["check() { false | cat; }; check", 1, 1],
   ["no-such-program | cat", 1, 127],
   ["sh -c 'cat; exit 6' <<END | cat\ntext\nEND", 1, 6],
