@@ -19,6 +19,8 @@ export interface Mention {
 }
 
 const MENTION = /(?<=^|[\s(])@(?:"([^"\n]+)"|((?:\\ |\S)+))/g;
+/** More paths than this in one paste are a listing, not a drop. */
+const MAX_DROPPED_IMAGES = 20;
 const IMAGE_SUFFIX = /\.(?:png|jpe?g|gif|webp)/;
 const IMAGE_NAME = new RegExp(`${IMAGE_SUFFIX.source}$`, "i");
 /** A path may hold bare spaces, so each place where one could start is tried, also inside an earlier match. */
@@ -53,6 +55,8 @@ export function droppedImages(typed: string, { cwd, userHome }: Places): Mention
 
 /** Whether a paste is nothing but dropped images. In any other, a path is someone else's text. */
 export function isOnlyImagePaths(text: string): boolean {
+  const suffixes = text.match(new RegExp(IMAGE_SUFFIX, "gi")) ?? [];
+  if (suffixes.length > MAX_DROPPED_IMAGES) return false;
   const lines = text.trim().split("\n");
   return lines.every((line) => /^['"]?(~?\/|file:)/.test(line) && IMAGE_NAME.test(line.trimEnd().replace(/['"]$/, "")));
 }

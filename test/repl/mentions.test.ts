@@ -37,6 +37,7 @@ test("a relative name, a missing file, an address and a link to another kind of 
   symlinkSync(`${home}/key`, `${home}/link.png`);
   expect(found(`a.png ~/b.png https://host${home}/a.png ~/link.png ~/a.png.bak`)).toEqual([]);
   expect(isOnlyImagePaths(`cannot open\n${home}/a.png`)).toBe(false);
+  expect([20, 21].map((paths) => isOnlyImagePaths(`${home}/a.png\n`.repeat(paths)))).toEqual([true, false]);
 });
 
 test("with -p, @path attaches in the argument under Read's rules, and never in piped text", async () => {

@@ -1,6 +1,7 @@
 // Keys and commands while the agent works, in a real terminal.
 import { chmodSync, copyFileSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test as plainTest } from "vitest";
 import { gate, IDLE, open, sent } from "../repl/at-terminal.js";
 import { bash, call } from "../support/fake-api.js";
@@ -40,7 +41,7 @@ test("commands that show something or change the mode run during a turn; the oth
   terminal.enter("n");
   await terminal.sees("model: claude-haiku");
   expect(world.exists("a")).toBe(false);
-  expect(JSON.stringify(world.api.requests)).not.toMatch(/\/(cost|context|mdoe)/);
+  expect(JSON.stringify(world.api.requests)).not.toMatch(/(?<!<)\/(cost|context|mdoe)/);
 });
 
 test("Shift-Tab steps through the modes, keeps the draft, and holds for the turn's next call", async () => {
@@ -209,10 +210,10 @@ test("a clock that goes back stops neither the screen, a question nor Ctrl-C", a
   await terminal.sees(/allow>$/);
   terminal.enter("y");
   await terminal.sees(IDLE);
-  await until(() => {
-    terminal.press("C-c");
-    return terminal.text().includes("[exit ");
-  });
+  // For a second after a stop, Ctrl-C does not leave.
+  await sleep(1000);
+  terminal.press("C-c");
+  await terminal.sees("[exit 0]");
 });
 
 plainTest("/list gives a page of 3,000 sessions, also in a pipe", async () => {

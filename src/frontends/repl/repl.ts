@@ -6,16 +6,15 @@ import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";
 import { monotonicMs } from "../../base/time.js";
 import type { RunOptions } from "../../config/options.js";
-import { attachments, droppedImages, isOnlyImagePaths, type Mention, mentions } from "../mentions.js";
 import { Commands } from "./commands.js";
 import { createControls } from "./controls.js";
-import { fullText, joined, type Message } from "./editor/message.js";
-import { style } from "./editor/style.js";
+import { fullText, type Message } from "./editor/message.js";
 import type { Terminal } from "./editor/terminal.js";
+import { attach, filesIn } from "./input/files.js";
 import { runOwnCommand } from "./own-command.js";
 import { approve, ask } from "./questions.js";
 import { showResumeCommand, showStart, showTurnEnd } from "./summary.js";
-import { takeBackUnanswered } from "./take-back.js";
+import { returnQueued, returnToDraft, takeBackUnanswered } from "./take-back.js";
 import { View } from "./view.js";
 
 /** After a turn this long the user may be looking elsewhere. */
@@ -103,21 +102,18 @@ class Repl {
     };
     const clock = setInterval(() => terminal.refresh(), STATUS_AFTER_MS);
     const headBefore = agent.session.head;
-    let takenBack = false;
     const wentWell = await view.guarded(async () => {
       const result = await this.handle(message, signal);
       if (!result) return true;
-      const mayTakeBack = result.stop === "interrupted" && stopper.signal.aborted && terminal.attended;
-      takenBack = mayTakeBack && !message.automatic && takeBackUnanswered(agent, headBefore);
       view.stoppedByUser ||= signal.aborted;
-      if (takenBack) view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
+      const mayTakeBack = terminal.attended && stopper.signal.aborted && !message.automatic;
+      if (mayTakeBack && takeBackUnanswered(agent, headBefore)) returnToDraft(message, terminal, view);
       else showTurnEnd(result, agent, view, terminal.width);
       return result.stop === "done";
     });
     clearInterval(clock);
     view.settle();
-    if (terminal.attended && (signal.aborted || (!wentWell && isRequest))) this.handBack(terminal.takeBack());
-    if (takenBack) terminal.restore(message);
+    if (terminal.attended && (signal.aborted || (!wentWell && isRequest))) returnQueued(terminal, view);
     // Text that came after the turn's last step is the next request.
     const late = agent.pending.steering.splice(0).join("\n");
     if (late) terminal.queue.unshift({ typed: late, literal: true });
@@ -127,14 +123,9 @@ class Repl {
   }
 
   private isOnlyText(message: Message): boolean {
-    return this.kindOf(message) === "request" && !this.filesIn(message).some(({ exists }) => exists);
-  }
-
-  private filesIn({ typed, pastes = {}, literal }: Message): Mention[] {
-    if (literal) return [];
-    const { places } = this.agent.workspace;
-    const dropped = this.terminal.attended ? [typed, ...Object.values(pastes).filter(isOnlyImagePaths)] : [];
-    return [...mentions(typed, places), ...dropped.flatMap((text) => droppedImages(text, places))];
+    return (
+      this.kindOf(message) === "request" && !filesIn(message, this.agent, this.terminal).some(({ exists }) => exists)
+    );
   }
 
   /** Gives the result of the turn, if the message started one. */
@@ -144,22 +135,12 @@ class Repl {
     const text = fullText(message);
     if (kind === "command") return this.commands.run(text.trim(), signal);
     if (kind === "request") {
-      const attaching = attachments(this.filesIn(message), agent, agent.context(signal), { insist: true });
-      const attached = await attaching.catch((error) => {
-        terminal.restore(message);
-        throw error;
-      });
+      const attached = await attach(message, agent, terminal, signal);
       view.inTurn = true;
       return agent.send([{ type: "text", text }, ...attached], signal);
     }
     if (kind === "exit") terminal.leave();
     else await runOwnCommand(text.trim(), agent, view, signal);
     return undefined;
-  }
-
-  private handBack(messages: Message[]): void {
-    if (messages.length === 0) return;
-    this.terminal.restore(joined(messages));
-    if (this.terminal.rich) this.view.remark("your queued text is back in the prompt", style.dim);
   }
 }

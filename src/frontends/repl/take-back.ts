@@ -1,9 +1,28 @@
-// Esc before any reply: the request was a mistake, so it leaves the conversation and returns to the draft.
+// What a stop gives back to the draft: queued text, and a request that no reply has answered yet.
 
 import type { Agent } from "../../agent/agent.js";
 import { STOPPED_NOTE } from "../../agent/turn.js";
 import { isPrompt, textOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
+import { joined, type Message } from "./editor/message.js";
+import { style } from "./editor/style.js";
+import type { Terminal } from "./editor/terminal.js";
+import type { View } from "./view.js";
+
+export function returnQueued(terminal: Terminal, view: View): void {
+  const messages = terminal.takeBack();
+  if (messages.length === 0) return;
+  terminal.restore(joined(messages));
+  if (terminal.rich) view.remark("your queued text is back in the prompt", style.dim);
+}
+
+/** Text is restored ahead of what the draft holds, so the older request comes last. */
+export function returnToDraft(request: Message, terminal: Terminal, view: View): void {
+  view.settle();
+  view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
+  returnQueued(terminal, view);
+  terminal.restore(request);
+}
 
 /** Undoes the stopped turn that came after the record `since`. False if anything has come of it already. */
 export function takeBackUnanswered({ session, pending }: Agent, since: number): boolean {

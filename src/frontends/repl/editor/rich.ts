@@ -208,6 +208,8 @@ export class RichTerminal extends Terminal {
     else if (key === "ctrl-z") this.suspend();
     else if (key === "ctrl-g") void this.editElsewhere();
     else if (key === "ctrl-v") void this.pasteImage();
+    // A question hides the label, so the change would go unseen.
+    else if (key === "shift-tab" && this.question) return true;
     else return this.help?.onKey(key) ?? false;
     return true;
   }

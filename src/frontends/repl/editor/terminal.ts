@@ -68,7 +68,7 @@ export abstract class Terminal {
   abstract write(text: string): void;
   /** An answer that was typed after the question appeared; undefined when stopped. */
   abstract ask(prompt: string, signal: AbortSignal, asking?: Asking): Promise<string | undefined>;
-  /** Hands text back for editing. */
+  /** Hands a message back for editing, ahead of what the draft holds. */
   abstract restore(message: Message): void;
   abstract close(): void;
   /** SIGINT. True if there was something to stop, or a reason not to leave yet. */

@@ -6,11 +6,13 @@ import { oneLine } from "../../../base/text.js";
 import { entriesOf } from "../../../files/disk.js";
 import { absolutePath } from "../../../files/paths.js";
 import type { Places } from "../../../files/places.js";
+import { EFFORTS } from "../../../model/types.js";
 import { PERMISSION_MODES } from "../../../policy/types.js";
 import type { Commands } from "../commands.js";
 import type { Completions } from "../editor/terminal.js";
 
 const MAX_SEARCHED_NAMES = 20_000;
+const CHOICES: Record<string, readonly string[]> = { mode: PERMISSION_MODES, effort: EFFORTS };
 const UNSEARCHED = /^(\..*|node_modules|target|dist|build|venv|__pycache__)$/;
 
 export function complete(before: string, tab: boolean, commands: Commands, places: Places): Completions {
@@ -23,11 +25,8 @@ export function complete(before: string, tab: boolean, commands: Commands, place
     return from(0, items);
   }
   if (!tab) return from(0, []);
-  const [command = "", name] = /^\/(resume|delete|mode) +/.exec(before) ?? [];
-  if (name) {
-    const modes = PERMISSION_MODES.map((value) => ({ value }));
-    return from(command.length, name === "mode" ? modes : commands.sessions.completions());
-  }
+  const [command = "", name] = /^\/(resume|delete|mode|effort) +/.exec(before) ?? [];
+  if (name) return from(command.length, CHOICES[name]?.map((value) => ({ value })) ?? commands.sessions.completions());
   const [word = "", mark = ""] = /(@|^!!?)?(?:\\ |\S)*$/.exec(before.slice(-1000)) ?? [];
   const typed = word.slice(mark.length).replaceAll("\\ ", " ");
   const near = word === "" ? [] : pathsFrom(typed, places);
