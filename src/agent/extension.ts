@@ -102,6 +102,12 @@ export interface Inventory {
   mcpServers: { name: string; status: string }[];
 }
 
+/** A piece of text, and how a terminal shows it. */
+export interface Highlight {
+  text: string;
+  style: "green" | "yellow" | "red" | "dim";
+}
+
 /** An extension as the agent holds it. Only built-in ones have the further members. */
 export interface LoadedExtension extends Extension {
   commands?: LoadedCommand[];
@@ -116,6 +122,8 @@ export interface LoadedExtension extends Extension {
   /** Those of the named tools that a subagent may have although its parent does not. */
   lendTools?(names: string[]): Promise<Tool[]>;
   inventory?(): Partial<Inventory>;
+  /** What stands out in the lines that it last added to a receipt. */
+  receiptHighlights?(): Highlight[];
 }
 
 export function inventoryOf<Kind extends keyof Inventory>(

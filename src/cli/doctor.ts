@@ -9,6 +9,7 @@ import { inert } from "../base/terminal-text.js";
 import { VERSION } from "../base/version.js";
 import { resolveConfig } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
+import { describeHome } from "../files/home-folder.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
 import type { Model } from "../model/types.js";
@@ -67,11 +68,11 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   return failed ? 1 : 0;
 }
 
-function checkData({ places: { home } }: Workspace, report: Report): void {
+async function checkData({ places: { home } }: Workspace, report: Report): Promise<void> {
   try {
     mkdirSync(home, { recursive: true, mode: 0o700 });
     accessSync(home, constants.W_OK);
-    report("ok", "data", home);
+    report("ok", "data", [home, ...(await describeHome(home))].join("\n"));
   } catch (error) {
     report("FAIL", "data", `Sessions cannot be saved (${messageOf(error)}).\nSet MINICODER_HOME to a writable folder.`);
   }

@@ -10,7 +10,8 @@ import { attempt } from "../base/errors.js";
 import { monotonicMs } from "../base/time.js";
 import { readBytes } from "../files/files.js";
 import { fingerprint } from "../files/fingerprint.js";
-import { gitDirOf, smallText } from "../files/git-paths.js";
+import { DETACHED, headBranch, headCommit } from "../files/git-head.js";
+import { gitDirOf } from "../files/git-paths.js";
 import { displayPath, findRepoRoot } from "../files/paths.js";
 import { MAX_WHOLE_BYTES } from "../tools/read.js";
 import { fileViews } from "../tools/seen.js";
@@ -80,14 +81,11 @@ function gitState(cwd: string): string {
   const root = findRepoRoot(cwd);
   if (!root) return "not a repository";
   const gitDir = gitDirOf(root);
-  const head = smallText(join(gitDir, "HEAD"));
-  const branch = /^ref: refs\/heads\/([^\s.]\S{0,200})/.exec(head)?.[1];
-  const commit = /^([0-9a-f]{7})[0-9a-f]{33}/.exec(head)?.[1];
+  const branch = headBranch(root);
   const unfinished = Object.entries(UNFINISHED).find(([name]) => existsSync(join(gitDir, name)))?.[1];
   return [
     root === cwd ? "a repository" : `a repository at ${root}`,
-    branch && `on branch ${branch}`,
-    commit && `detached at ${commit}`,
+    branch === DETACHED ? `detached at ${headCommit(root).slice(0, 7)}` : branch && `on branch ${branch}`,
     unfinished && `in the middle of a ${unfinished}`,
   ]
     .filter(Boolean)

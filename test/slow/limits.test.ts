@@ -93,14 +93,14 @@ testWith("rg")("Glob gives 250 names a page", async () => {
   expect(cut).toEqual(ok("continue with offset 250"));
 });
 
-test("the receipt names 40 paths, and /diff shows files of 1 MiB", async () => {
+test("the receipt names 8 paths, and /diff shows files of 1 MiB", async () => {
   const large = `yes | head -c ${MIB} >shown; yes | head -c ${MIB + 1} >named`;
-  const replies = [bash("touch a{1..40}"), "done", bash("touch b{1..41}"), "done", bash(large)];
+  const replies = [bash("touch a{1..8}"), "done", bash("touch b{1..9}"), "done", bash(large)];
   const world = await cappedWorld({ replies });
   const { stdout } = await world.repl(["one", "two", "three", "/diff"], ["--no-sandbox"]);
-  const [forty, more] = stdout.match(/changed: .*/g);
-  expect([forty.match(/A a/g).length, forty.includes("more")]).toEqual([40, false]);
-  expect([more.match(/A b/g).length, more.includes("and 1 more")]).toEqual([40, true]);
+  const [eight, more] = stdout.match(/changed: .*/g);
+  expect([eight.match(/A a/g).length, eight.includes("more")]).toEqual([8, false]);
+  expect([more.match(/A b/g).length, more.includes("and 1 more")]).toEqual([8, true]);
   expect(stdout.match(/^\+\+\+ .*/gm)).toEqual(["+++ b/shown"]);
   expect(stdout).toContain("A named (over 1 MiB, so not shown)");
 });

@@ -1,14 +1,22 @@
 // One walk over the disk. It never follows a link, and reads only what changed since the previous snapshot.
 import { closeSync, constants, lstatSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { codeOf } from "../../base/errors.js";
+import { attempt, codeOf } from "../../base/errors.js";
 import { withCommas } from "../../base/text.js";
+import { startStopwatch } from "../../base/time.js";
 import { MIB } from "../../files/files.js";
 import { openPinned } from "../../files/pinned-path.js";
 import type { Places } from "../../files/places.js";
-import { type IgnoreFiles, isGenerated, isIgnoredFolder, isSmallFolder, type Rules } from "./ignored.js";
+import {
+  hasMarker,
+  type IgnoreFiles,
+  type IgnoreRules,
+  isIgnoredFolder,
+  isRegenerated,
+  isSmallFolder,
+} from "./ignored.js";
 import { hashIn, hashOf, type Pack } from "./store.js";
-import { type Entry, knownListings, type Listing, listingOf } from "./tree.js";
+import { type Listing, listingOf, type SnapshotEntry, storeListing } from "./tree.js";
 
 export const SCAN_LIMITS = {
   entries: 200_000,
@@ -18,6 +26,9 @@ export const SCAN_LIMITS = {
   /** Past half of this, only small files are added. */
   totalBytes: 512 * MIB,
   smallFileBytes: 128 * 1024,
+  /** An ignored folder is covered up to both of these. */
+  ignoredEntries: 200,
+  ignoredBytes: 8 * MIB,
   /** Files that are not read by then wait for the next snapshot. */
   readingMs: 20_000,
   totalMs: 30_000,
@@ -26,6 +37,10 @@ export const SCAN_LIMITS = {
 };
 /** How long a scan may hold the event loop. */
 const SLICE_MS = 4;
+/** Reading the clock for each unchanged file would slow a scan down. */
+const ENTRIES_PER_CLOCK_CHECK = 64;
+// These reasons are stored in snapshots and compared later, so their wording is part of the format.
+export const NOT_REGULAR = "it is not a regular file";
 export const IGNORED = "it is a large ignored folder";
 export const IN_REPOSITORY = "repositories are left alone";
 
@@ -40,7 +55,7 @@ interface ScanOptions {
   signal?: AbortSignal;
 }
 
-export function entryFor(stats: Stats, more?: Partial<Entry>): Entry {
+export function entryFor(stats: Stats, more?: Partial<SnapshotEntry>): SnapshotEntry {
   const kind = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : stats.isSymbolicLink() ? "link" : "other";
   const { size, mtimeMs: mtime, ctimeMs: ctime, ino: inode } = stats;
   const links = kind === "file" && stats.nlink > 1 ? stats.nlink : undefined;
@@ -68,7 +83,7 @@ export function statsAt(path: string): Stats | undefined {
   }
 }
 
-function isUntouched(entry: Entry | undefined, stats: Stats): entry is Entry {
+function isUntouched(entry: SnapshotEntry | undefined, stats: Stats): entry is SnapshotEntry {
   if (!entry || entry.recheck || entry.ctime !== stats.ctimeMs || entry.mtime !== stats.mtimeMs) return false;
   return entry.inode === stats.ino && (entry.kind === "folder" || entry.size === stats.size);
 }
@@ -79,21 +94,26 @@ function recheckIfRecent({ ctimeMs }: Stats): true | undefined {
 }
 
 /** An entry that stays the same for as long as the path exists. */
-function presence(kind: Entry["kind"], skipped: string): Entry {
+function placeholder(kind: SnapshotEntry["kind"], skipped: string): SnapshotEntry {
   return { kind, mode: 0, size: 0, mtime: 0, ctime: 0, inode: 0, skipped };
 }
-const REPOSITORY = presence("folder", IN_REPOSITORY);
-const BAD_NAME = presence("other", "its name is not UTF-8");
+const REPOSITORY = placeholder("folder", IN_REPOSITORY);
+const BAD_NAME = placeholder("other", "its name is not UTF-8");
+const LONG_PATH = placeholder("other", "its path is too long");
+
+/** The listings of the latest snapshot, for as long as their folders' entries are in use. */
+const knownListings = new WeakMap<SnapshotEntry, Listing>();
 
 export class Scan {
-  readonly #startedAt = Date.now();
-  #sliceEnd = this.#startedAt + SLICE_MS;
+  readonly #elapsedMs = startStopwatch();
+  #sliceEnd = SLICE_MS;
+  #checkClockIn = 0;
   #entries = 0;
   #storedBytes = 0;
 
   constructor(private readonly options: ScanOptions) {}
 
-  async run(path: string, previous: Entry | undefined): Promise<Entry | undefined> {
+  async run(path: string, previous: SnapshotEntry | undefined): Promise<SnapshotEntry | undefined> {
     const { places, ignoreFiles, limits } = this.options;
     const stats = statsAt(path);
     if (!stats) return undefined;
@@ -102,16 +122,17 @@ export class Scan {
     return this.#folder(path, stats, previous, path === places.cwd ? ignoreFiles.inherited(places) : [], true);
   }
 
-  #leaf(path: string, stats: Stats, previous: Entry | undefined, maxBytes: number): Entry {
+  #leaf(path: string, stats: Stats, previous: SnapshotEntry | undefined, maxBytes: number): SnapshotEntry {
     const { pack, limits } = this.options;
-    if (!stats.isFile() && !stats.isSymbolicLink()) return presence("other", "it is not a regular file");
+    if (!stats.isFile() && !stats.isSymbolicLink()) return placeholder("other", NOT_REGULAR);
     const room = stats.size > limits.smallFileBytes ? limits.totalBytes / 2 : limits.totalBytes;
     const total = this.#storedBytes + stats.size - (previous?.content ? previous.size : 0);
     if (stats.size > maxBytes || total > room) {
       const limit = stats.size > maxBytes ? `over ${maxBytes / MIB} MiB` : `the project's files pass ${room / MIB} MiB`;
       return entryFor(stats, { skipped: `too large to snapshot (${limit})` });
     }
-    if (!pack || Date.now() - this.#startedAt > limits.readingMs) {
+    this.#checkClockIn = 0;
+    if (!pack || this.#elapsedMs() > limits.readingMs) {
       return entryFor(stats, { skipped: "the snapshot ran out of time", recheck: true });
     }
     const recheck = recheckIfRecent(stats);
@@ -122,28 +143,33 @@ export class Scan {
       return entryFor(stats, { skipped: "it could not be read", recheck: codeOf(error) !== "EACCES" });
     }
     this.#storedBytes = total;
-    return entryFor(stats, { content: this.#keep(bytes, previous), recheck });
-  }
-
-  #keep(bytes: Buffer, previous: Entry | undefined): string | undefined {
     const hash = hashOf(bytes);
-    const stored = previous?.content;
-    return stored && hashIn(stored) === hash ? stored : this.options.pack?.add(bytes, hash);
+    const isStored = previous?.content && hashIn(previous.content) === hash;
+    return entryFor(stats, { content: isStored ? previous.content : pack.add(bytes, hash), recheck });
   }
 
-  async #folder(path: string, stats: Stats, previous: Entry | undefined, rules: Rules, top = false): Promise<Entry> {
+  async #folder(
+    path: string,
+    stats: Stats,
+    previous: SnapshotEntry | undefined,
+    rules: IgnoreRules,
+    top = false,
+  ): Promise<SnapshotEntry> {
+    const { places, pack, limits } = this.options;
     const untouched = isUntouched(previous, stats);
     const recheck = recheckIfRecent(stats);
     const older = this.#readListing(previous);
-    const leftOut = (skipped: string): Entry =>
-      untouched && previous.skipped === skipped ? previous : entryFor(stats, { size: 0, skipped, recheck });
+    const leftOut = (skipped: string, generated?: true): SnapshotEntry =>
+      untouched && previous.skipped === skipped ? previous : entryFor(stats, { size: 0, skipped, generated, recheck });
     let names: string[];
     try {
       const ignored = !top && isIgnoredFolder(rules, path);
       if (ignored && untouched && previous.skipped === IGNORED) return previous;
       // A folder's own times move whenever a name in it comes or goes.
       names = untouched && older ? [...older.keys()] : readdirSync(path);
-      if ((ignored || (!top && isGenerated(names))) && !isSmallFolder(path)) return leftOut(IGNORED);
+      if ((ignored || (!top && hasMarker(names))) && !isSmallFolder(path, limits)) {
+        return leftOut(IGNORED, isRegenerated(path) || undefined);
+      }
       // Fails for a folder that can be listed but not entered.
       if (!untouched) lstatSync(`${path}/.`);
     } catch {
@@ -153,14 +179,14 @@ export class Scan {
     const changed = await this.#children(path, names, older, inner);
     if (older && changed.size === 0 && untouched) return previous;
 
-    const listing = new Map<string, Entry>();
+    const listing = new Map<string, SnapshotEntry>();
     let size = 0;
     for (const name of names) {
       const entry = changed.has(name) ? changed.get(name) : older?.get(name);
       if (entry) listing.set(name, entry);
       if (entry?.content) size += entry.size;
     }
-    const content = this.options.pack && this.#keep(Buffer.from(JSON.stringify([...listing])), older && previous);
+    const content = pack && storeListing(places, pack, listing, older && previous);
     const entry = entryFor(stats, { size, content, recheck });
     knownListings.set(entry, listing);
     return entry;
@@ -171,19 +197,25 @@ export class Scan {
     folder: string,
     names: string[],
     older: Listing | undefined,
-    rules: Rules,
-  ): Promise<Map<string, Entry | undefined>> {
+    rules: IgnoreRules,
+  ): Promise<Map<string, SnapshotEntry | undefined>> {
     const { places, limits } = this.options;
-    const changed = new Map<string, Entry | undefined>();
+    const changed = new Map<string, SnapshotEntry | undefined>();
     this.#entries += names.length;
     if (this.#entries > limits.entries) throw new TooLargeError(`it has over ${withCommas(limits.entries)} files`);
     for (const name of names) {
-      if (Date.now() > this.#sliceEnd) await this.#pause();
+      if (this.#checkClockIn-- <= 0 && this.#isSliceOver()) await this.#pause();
       const path = `${folder}/${name}`;
       const previous = older?.get(name);
-      const stats = statsAt(path);
-      let entry: Entry | undefined;
-      if (!stats) entry = name.includes("\uFFFD") ? BAD_NAME : undefined;
+      let stats: Stats | undefined;
+      let entry: SnapshotEntry | undefined;
+      try {
+        stats = statsAt(path);
+      } catch (error) {
+        if (codeOf(error) !== "ENAMETOOLONG") throw error;
+        entry = LONG_PATH;
+      }
+      if (!stats) entry ??= name.includes("\uFFFD") ? BAD_NAME : undefined;
       else if (name === ".git") entry = previous ?? REPOSITORY;
       else if (!stats.isDirectory()) {
         entry = isUntouched(previous, stats) ? previous : this.#leaf(path, stats, previous, limits.fileBytes);
@@ -194,21 +226,25 @@ export class Scan {
   }
 
   /** Undefined also when the store has lost it; then everything under the folder is read again. */
-  #readListing(entry: Entry | undefined): Listing | undefined {
-    try {
-      return entry?.kind === "folder" && entry.content ? listingOf(this.options.places, entry) : undefined;
-    } catch {
-      return undefined;
-    }
+  #readListing(entry: SnapshotEntry | undefined): Listing | undefined {
+    if (entry?.kind !== "folder" || !entry.content) return undefined;
+    const listing = knownListings.get(entry) ?? attempt(() => listingOf(this.options.places, entry));
+    if (listing) knownListings.set(entry, listing);
+    return listing;
+  }
+
+  #isSliceOver(): boolean {
+    this.#checkClockIn = ENTRIES_PER_CLOCK_CHECK;
+    return this.#elapsedMs() > this.#sliceEnd;
   }
 
   async #pause(): Promise<void> {
     const { limits, signal } = this.options;
     await setImmediate();
     signal?.throwIfAborted();
-    if (Date.now() - this.#startedAt > limits.totalMs) {
+    if (this.#elapsedMs() > limits.totalMs) {
       throw new TooLargeError(`listing its files takes over ${limits.totalMs / 1000} s`);
     }
-    this.#sliceEnd = Date.now() + SLICE_MS;
+    this.#sliceEnd = this.#elapsedMs() + SLICE_MS;
   }
 }

@@ -1,10 +1,11 @@
 import { resolve } from "node:path";
+import { monotonicMs } from "../../base/time.js";
 import type { Places } from "../../files/places.js";
 import { IgnoreFiles } from "./ignored.js";
 import { SCAN_LIMITS, Scan } from "./scan.js";
 import { Pack } from "./store.js";
-import { type Entry, entrySchema } from "./tree.js";
-import type { Mark } from "./turns.js";
+import { entrySchema, type SnapshotEntry } from "./tree.js";
+import type { Checkpoint } from "./turns.js";
 
 const SIZE_CHECK_MS = 5000;
 
@@ -12,8 +13,8 @@ const SIZE_CHECK_MS = 5000;
 export class Snapshots {
   readonly #ignoreFiles = new IgnoreFiles();
   /** The last entry for each path, so that what is unchanged is neither read nor stored again. */
-  readonly #known = new Map<string, Entry>();
-  #checkedAt = 0;
+  readonly #known = new Map<string, SnapshotEntry>();
+  #checkedAt = -Infinity;
   pack: Pack | undefined;
 
   constructor(
@@ -21,15 +22,15 @@ export class Snapshots {
     private readonly limits = SCAN_LIMITS,
   ) {}
 
-  async take(paths: string[], signal?: AbortSignal): Promise<Mark["snapshot"]> {
+  async take(paths: string[], signal?: AbortSignal): Promise<Checkpoint["snapshot"]> {
     const { places, limits } = this;
-    const scan = (path: string, pack?: Pack): Promise<Entry | undefined> =>
+    const scan = (path: string, pack?: Pack): Promise<SnapshotEntry | undefined> =>
       new Scan({ places, limits, pack, signal, ignoreFiles: this.#ignoreFiles }).run(
         resolve(places.cwd, path),
         this.#known.get(path),
       );
     const pack = this.#currentPack();
-    const taken = new Map<string, Entry | null>();
+    const taken = new Map<string, SnapshotEntry | null>();
     try {
       // Counting first refuses a huge project before any of it is copied.
       if (paths.includes(".") && !this.#known.has(".")) await scan(".");
@@ -42,7 +43,8 @@ export class Snapshots {
       throw error;
     }
     for (const [path, entry] of taken) if (entry) this.#known.set(path, entry);
-    return [...taken];
+    // The session keeps its records for good. An entry itself would keep its folder's listing in memory with it.
+    return [...taken].map(([path, entry]) => [path, entry && { ...entry }]);
   }
 
   close(): void {
@@ -52,8 +54,8 @@ export class Snapshots {
 
   #currentPack(): Pack {
     const pack = this.pack?.exists() ? this.pack : this.#open();
-    if (Date.now() - this.#checkedAt < SIZE_CHECK_MS) return pack;
-    this.#checkedAt = Date.now();
+    if (monotonicMs() - this.#checkedAt < SIZE_CHECK_MS) return pack;
+    this.#checkedAt = monotonicMs();
     const room = (this.#known.get(".")?.size ?? 0) + this.limits.growthBytes;
     return pack.isGenerationFull(room) ? this.#open(pack) : pack;
   }

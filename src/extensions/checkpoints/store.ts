@@ -6,7 +6,6 @@ import { dirname, join } from "node:path";
 import type { Places } from "../../files/places.js";
 
 const MAX_PACKS = 1000;
-const MAX_IDLE_MS = 30 * 24 * 60 * 60 * 1000;
 const FLUSH_BYTES = 1024 * 1024;
 
 /** "generation/pack:offset:length:hash". */
@@ -41,7 +40,7 @@ export function readContent({ projectData }: Places, reference: string): Buffer 
 }
 
 /** When the process that wrote a pack was last known to be alive. */
-export function lastBeat({ projectData }: Places, pack: string): number | undefined {
+export function lastHeartbeat({ projectData }: Places, pack: string): number | undefined {
   return fs.statSync(join(storeFolder(projectData), pack), { throwIfNoEntry: false })?.mtimeMs;
 }
 
@@ -63,8 +62,7 @@ export class Pack {
     const generation = Math.max(1, ...existing.map(Number), after ? Number.parseInt(after.name, 10) + 1 : 0);
     for (const old of existing.filter((name) => Number(name) < generation - 1)) remove(join(store, old));
     this.#folder = join(store, String(generation));
-    if (fs.mkdirSync(this.#folder, { recursive: true, mode: 0o700 }))
-      allStores(projectData).filter(isIdle).forEach(remove);
+    fs.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     this.name = `${generation}/${randomBytes(6).toString("hex")}`;
     this.#descriptor = fs.openSync(join(store, this.name), "wx", 0o600);
     fs.utimesSync(store, new Date(), new Date());
@@ -93,6 +91,12 @@ export class Pack {
   commit(): void {
     this.#flush();
     this.#committed = this.#size;
+  }
+
+  /** Commits, and waits for the disk. */
+  sync(): void {
+    this.commit();
+    fs.fsyncSync(this.#descriptor);
   }
 
   /** Gives back the space of a snapshot that failed. */
@@ -132,7 +136,7 @@ export class Pack {
     }
   }
 
-  beat(): void {
+  heartbeat(): void {
     try {
       fs.futimesSync(this.#descriptor, new Date(), new Date());
     } catch {
@@ -152,8 +156,6 @@ function allStores(projectData: string): string[] {
     .map((name) => storeFolder(join(projects, name)))
     .filter(fs.existsSync);
 }
-
-const isIdle = (store: string): boolean => Date.now() - fs.statSync(store).mtimeMs > MAX_IDLE_MS;
 
 function remove(folder: string): void {
   fs.rmSync(folder, { recursive: true, force: true, maxRetries: 2 });

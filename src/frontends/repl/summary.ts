@@ -3,7 +3,7 @@
 import { relative } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { TurnResult } from "../../agent/events.js";
-import { inventoryOf } from "../../agent/extension.js";
+import { type Highlight, inventoryOf } from "../../agent/extension.js";
 import { oneLine } from "../../base/text.js";
 import { VERSION } from "../../base/version.js";
 import { shellQuote } from "../../policy/rules.js";
@@ -14,8 +14,6 @@ import { style, visible } from "./editor/style.js";
 import { NARROW } from "./editor/width.js";
 import { age, duration, homePath, remark } from "./render/lines.js";
 import type { View } from "./view.js";
-
-const LETTER_COLOURS: Record<string, (text: string) => string> = { A: style.green, M: style.yellow, D: style.red };
 
 export async function showStart(
   { workspace, extensions, model, session }: Agent,
@@ -47,7 +45,8 @@ export function showTurnEnd(result: TurnResult, agent: Agent, view: View, width:
   view.leaveGap();
   if (stop === "interrupted") view.remark(stoppedByUser ? "stopped" : error, style.yellow);
   else if (stop !== "done") view.trouble("error", error);
-  for (const line of receipt) view.remark(line, (text) => colourReceipt(line, text));
+  const highlights = agent.extensions.flatMap((extension) => extension.receiptHighlights?.() ?? []);
+  for (const line of receipt) view.remark(line, (text) => highlight(text, highlights));
   if (steps === 0) return;
   const tokens = contextTokens(agent.session.chain());
   const window = agent.model.contextWindow;
@@ -60,11 +59,12 @@ export function showTurnEnd(result: TurnResult, agent: Agent, view: View, width:
   view.remark(`${duration(durationMs)} · ${costs} · ${context}`, style.dim);
 }
 
-function colourReceipt(line: string, text: string): string {
-  if (!line.startsWith("changed:")) return text.replace(/exit [1-9]\d*/, (exit) => style.red(exit));
-  return text
-    .replace(/(?<=: |· |^ +)[AMD](?= )/gm, (letter) => LETTER_COLOURS[letter]?.(letter) ?? letter)
-    .replace(/\/diff\s+\/undo$/, (hint) => style.dim(hint));
+function highlight(text: string, highlights: Highlight[]): string {
+  // The longest goes first, since one path can be the start of another.
+  const [longest, ...others] = highlights.toSorted((a, b) => b.text.length - a.text.length);
+  if (!longest) return text;
+  const parts = text.split(longest.text).map((part) => highlight(part, others));
+  return parts.join(style[longest.style](longest.text));
 }
 
 export function showResumeCommand({ session, workspace: { places } }: Agent, view: View, startedWith?: string[]): void {

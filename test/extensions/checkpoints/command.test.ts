@@ -82,11 +82,12 @@ testWith("git")("a nested repository, a 1 GB file, and a kill during a snapshot 
 
   const { stdout } = await world.repl(["/undo", "y"], ["-c"]);
   expect(stdout).toContain("cannot restore huge: too large to snapshot (over 8 MiB)");
+  expect(stdout).toContain("keep started: it may hold the only copy of data from huge");
   expect(stdout).toContain("keep mine: it changed while no command ran");
   expect([world.read("nested/a"), world.read("mine"), world.exists("started")]).toEqual([
     "old",
     "saved after the kill",
-    false,
+    true,
   ]);
   expect(treeOf(world.path("nested/.git"))).toEqual(repository);
   expect(packs().reduce((sum, name) => sum + fs.statSync(join(projects, name)).size, 0)).toBeLessThan(10_000_000);

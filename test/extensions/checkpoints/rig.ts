@@ -2,10 +2,12 @@
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { onTestFinished } from "vitest";
 import { createCheckpoints } from "../../../src/extensions/checkpoints/checkpoints.js";
+import { SCAN_LIMITS } from "../../../src/extensions/checkpoints/scan.js";
 import { findPlaces } from "../../../src/files/places.js";
 import { newSession } from "../../../src/session/open.js";
-import { tempDir, writeFiles } from "../../support/world.js";
+import { tempDir, until, writeFiles } from "../../support/world.js";
 
 /** Every path under a folder, with its kind, mode and bytes. */
 export function treeOf(root, folder = "") {
@@ -20,25 +22,39 @@ export function treeOf(root, folder = "") {
   return Object.fromEntries(entries);
 }
 
-export function createRig(files = {}, { enabled = true, folder = "project" } = {}) {
-  const root = tempDir();
+export const many = (folder, amount) =>
+  Object.fromEntries(Array.from({ length: amount }, (_, n) => [`${folder}/${n}`, "x"]));
+
+/** For this test, a file is large past 1,000 bytes, and an ignored folder past 5 entries. */
+export function withSmallLimits() {
+  const usual = { ...SCAN_LIMITS };
+  Object.assign(SCAN_LIMITS, { fileBytes: 1000, ignoredBytes: 1000, ignoredEntries: 5 });
+  onTestFinished(() => void Object.assign(SCAN_LIMITS, usual));
+}
+
+export function createRig(files = {}, { enabled = true, folder = "project", root = tempDir() } = {}) {
   const cwd = join(root, folder);
   mkdirSync(cwd, { recursive: true });
   writeFiles(cwd, files);
   const places = findPlaces(cwd, { HOME: join(root, "home") });
   const warnings = [];
+  const notices = [];
   const warn = (text) => warnings.push(text);
   const session = newSession({ ...places, persist: false, warn });
   const workspace = {
     places,
     warn,
     shell: { jobs: [] },
-    policy: { roots: { work: [cwd], scratch: [join(root, "tmp")] } },
+    policy: { roots: { work: [cwd], scratch: [join(root, "tmp"), join(places.projectData, "memory")] } },
   };
-  const extension = createCheckpoints({ workspace, session }, { enabled });
+  const extension = createCheckpoints({ workspace, session, emit: ({ text }) => notices.push(text) }, { enabled });
+  let closed: Promise<void> | undefined;
+  const close = () => (closed ??= extension.onClose("exit"));
+  onTestFinished(close);
   const context = {
     signal: new AbortController().signal,
     notify() {},
+    note() {},
     record: (name, data) => session.append({ type: "extension", name, data }),
   };
 
@@ -50,7 +66,7 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
   }
 
   const rig = {
-    ...{ root, cwd, places, workspace, session, warnings, extension, context },
+    ...{ root, cwd, places, workspace, session, warnings, notices, extension, context },
     path: (name) => resolve(cwd, name),
     tree: () => treeOf(cwd),
     write: (more) => writeFiles(cwd, more),
@@ -66,7 +82,8 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
     },
     /** What the user does while the model is answering. */
     async user(work) {
-      await extension.onCompact();
+      const lastCheckpoint = () => session.records.findLast(({ name }) => name === "checkpoint").data;
+      await until(() => workspace.shell.jobs.length > 0 || lastCheckpoint().watching.length === 0);
       await sleep(12);
       work();
     },
@@ -86,7 +103,7 @@ export function createRig(files = {}, { enabled = true, folder = "project" } = {
       const { diff, text } = await command.run(args, { ...context, ask });
       return [...shown, diff, text].filter(Boolean).join("\n");
     },
-    close: () => extension.onClose("exit"),
+    close,
   };
   return rig;
 }

@@ -1,11 +1,12 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { headCommit } from "../../../src/extensions/checkpoints/git-head.js";
 import { SCAN_LIMITS } from "../../../src/extensions/checkpoints/scan.js";
 import { Snapshots } from "../../../src/extensions/checkpoints/snapshots.js";
 import { readContent } from "../../../src/extensions/checkpoints/store.js";
 import { listingOf } from "../../../src/extensions/checkpoints/tree.js";
+import { headBranch, headCommit } from "../../../src/files/git-head.js";
 import { tempDir, writeFiles } from "../../support/world.js";
 import { createRig, treeOf } from "./rig.js";
 
@@ -72,13 +73,8 @@ test("a store that lost its packs is filled again", async () => {
   ]);
 });
 
-test("the store keeps two generations, and those of other projects for 30 days", async () => {
+test("the store keeps two generations", async () => {
   const rig = createRig({ still: "never changes" });
-  const other = (days) => join(rig.places.home, `projects/${days}/checkpoints/v1`);
-  for (const days of [29, 31]) {
-    fs.mkdirSync(other(days), { recursive: true });
-    fs.utimesSync(other(days), 0, Date.now() / 1000 - days * 86_400);
-  }
   const listings = [];
   for (let round = 0; round < 12; round++) {
     rig.write({ big: `${round}`.padEnd(10_000) });
@@ -88,7 +84,6 @@ test("the store keeps two generations, and those of other projects for 30 days",
   expect(stored(rig).length).toBeLessThan(2 * (10_000 + 15_000 + 10_000));
   expect(() => readContent(rig.places, listings[0].get("big").content)).toThrow("expired");
   expect(`${readContent(rig.places, listings.at(-4).get("still").content)}`).toBe("never changes");
-  expect([fs.existsSync(other(29)), fs.existsSync(other(31))]).toEqual([true, false]);
 });
 
 test("HEAD is found loose, packed, detached and in a linked worktree", () => {
@@ -105,4 +100,51 @@ test("HEAD is found loose, packed, detached and in a linked worktree", () => {
   expect(found).toEqual(Array(3).fill(one.slice(0, 12)));
   expect(head({ ...onMain, ...packed, ".git/refs/heads/main": two })).toBe(two.slice(0, 12));
   expect([head(onMain), head({})]).toEqual(["", ""]);
+});
+
+test("HEAD's branch and commit are found in a reftable repository", () => {
+  // Written by git 2.56 after a commit on main and one on topic.
+  const table =
+    "UkVGVAEAEAAAAAAAAAAAAQAAAAAAAAAFcgAAfgAjSEVBRAMQcmVmcy9oZWFkcy90b3BpYwB5cmVmcy9oZWFkcy9tYWluAVB/N5OUzxjG8x8O4veT" +
+    "4Jxehi8gCyl0b3BpYwQM5Tm3ItHk/TePA0zGcjqYi6P/VAAAHAAANAACUkVGVAEAEAAAAAAAAAAAAQAAAAAAAAAFAAAAAAAAAAAAAAAAAAAAAAAA" +
+    "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAKADuYw=";
+  const root = tempDir();
+  writeFiles(join(root, ".git"), {
+    HEAD: "ref: refs/heads/.invalid\n",
+    "reftable/tables.list": "whole.ref\ncut.ref\n",
+    "reftable/whole.ref": Buffer.from(table, "base64"),
+    "reftable/cut.ref": Buffer.from(table, "base64").subarray(0, 40),
+  });
+  expect([headBranch(root), headCommit(root)]).toEqual(["topic", "0ce539b722d1"]);
+});
+
+test("a change in a large folder stores a small part of its listing", async () => {
+  const rig = createRig(Object.fromEntries(Array.from({ length: 2000 }, (_, n) => [`file-${n}`, ""])));
+  const take = open(rig);
+  await sleep(30);
+  await take();
+  const first = stored(rig).length;
+  rig.write({ "file-7": "changed", added: "" });
+  const listing = await take();
+  expect([listing.size, listing.get("file-7").size]).toEqual([2001, 7]);
+  expect(stored(rig).length - first).toBeLessThan(first / 4);
+});
+
+test("a pause of any length, or a clock that goes back, does not make a snapshot give up", async () => {
+  const rig = createRig({ a: "x", b: "x", c: "x" });
+  const uptime = process.uptime.bind(process);
+  let readings = 0;
+  vi.spyOn(process, "uptime").mockImplementation(() => uptime() + 31 * readings++);
+  vi.spyOn(Date, "now").mockImplementation(() => 2e12 + (readings++ % 2 ? 31_000 : -20_000));
+  onTestFinished(() => vi.restoreAllMocks());
+  expect([...(await open(rig)()).values()].map(({ skipped }) => skipped)).toEqual([undefined, undefined, undefined]);
+});
+
+test("commands in a row share the snapshot between them", async () => {
+  const rig = createRig();
+  const receipt = await rig.turn(async () => {
+    for (const name of ["a", "b", "c"]) await rig.command(() => rig.write({ [name]: "" }));
+  });
+  expect(receipt).toContain("A a (bash) · A b (bash) · A c (bash)");
+  expect(rig.session.records.filter(({ name }) => name === "checkpoint")).toHaveLength(4);
 });

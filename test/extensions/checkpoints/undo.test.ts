@@ -1,14 +1,12 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { findPlaces } from "../../../src/files/places.js";
 import { testWith } from "../../support/world.js";
-import { createRig } from "./rig.js";
+import { createRig, many } from "./rig.js";
 
 const MIB = 1024 * 1024;
-const many = (folder, amount) => Object.fromEntries(Array.from({ length: amount }, (_, n) => [`${folder}/${n}`, "x"]));
 const read = (rig, name) => fs.readFileSync(rig.path(name), "utf8");
 
 test("the receipt names each change, who made it, and whether the last command saw it", async () => {
@@ -48,7 +46,9 @@ test("/diff shows the latest turn that changed a file, and /diff all the whole s
   await rig.turn(() => {});
   expect(await rig.slash("diff")).toContain("\n-mine\n+3\n");
   expect(await rig.slash("diff", "all")).toContain("\n-1\n+3\n");
-  await expect(rig.slash("diff", "a")).rejects.toThrow("/diff all");
+  expect(await rig.slash("diff", "a")).toContain("\n-mine\n+3\n");
+  expect(await rig.slash("diff", "all ./a")).toContain("\n-1\n+3\n");
+  await expect(rig.slash("diff", "b")).rejects.toThrow("has a change to b. /diff all");
 });
 
 test("what the user saved during the turn, while no command ran, is neither in the receipt nor undone", async () => {
@@ -75,12 +75,40 @@ test("a file saved while the question is up is kept, and a no changes nothing", 
   expect(await rig.slash("undo")).toBe("nothing to undo");
 });
 
-test("a new turn ends the chance to redo", async () => {
-  const rig = createRig();
-  await rig.turn(() => rig.tool("a", "1"));
+test("after later prompts, /redo brings back the files of each undo, and overwrites nothing new", async () => {
+  const rig = createRig({ edited: "old" });
+  await rig.turn(() => rig.tool("first", "1"));
+  await rig.turn(() => rig.command(() => rig.write({ "new/file": "2", edited: "undone", again: "undone" })));
   await rig.slash("undo");
-  await rig.turn(() => {});
+  expect(await rig.slash("undo")).toContain("/redo reverses this, and brings back the files even after later prompts");
+  await rig.turn(() => rig.tool("again", "second try"));
+  const conversation = rig.session.chain().filter(({ type }) => type === "user");
+
+  expect(await rig.slash("redo", "", () => "n")).toMatch(/^restore first\n.*\nnothing was brought back$/);
+  await rig.slash("redo");
+  expect(await rig.slash("redo")).toContain("the undone version comes back as again.undone");
+  const names = ["first", "new/file", "edited", "again", "again.undone"];
+  expect(names.map((name) => read(rig, name))).toEqual(["1", "2", "undone", "second try", "undone"]);
+  expect(rig.session.chain().filter(({ type }) => type === "user")).toEqual(conversation);
   expect(await rig.slash("redo")).toBe("nothing to redo");
+  await rig.slash("undo");
+  expect(rig.tree()).toEqual({ edited: "file 644 old" });
+});
+
+test("/undo 3 takes back three turns with one preview, and one /redo returns them", async () => {
+  const rig = createRig();
+  for (const name of ["a", "b", "c", "d"])
+    await rig.turn(() => rig.command(() => rig.write({ [name]: "", all: name })));
+  const after = rig.tree();
+  await expect(rig.slash("undo", "5")).rejects.toThrow("only 4 turns. Use /undo 4.");
+  for (const bad of ["0", "-1", "two"]) await expect(rig.slash("undo", bad)).rejects.toThrow("such as /undo 3");
+  expect(await rig.slash("undo", "3")).toMatch(
+    /^(turn: go\n){3}restore all · remove b .*\nundo 4 files and these 3 turns/,
+  );
+  expect(rig.tree()).toEqual({ a: "file 644 ", all: "file 644 a" });
+  expect(rig.session.status().turns).toBe(1);
+  await rig.slash("redo");
+  expect([rig.tree(), rig.session.status().turns]).toEqual([after, 4]);
 });
 
 test("undo never writes through a link that the user put in a folder's place", async () => {
@@ -155,7 +183,7 @@ test("a command's change is covered up to 8 MiB, and a file tool's beyond", asyn
   });
   expect(await rig.slash("undo")).toContain("cannot restore over: too large to snapshot");
   expect(["fits", "over", "named"].map((name) => fs.statSync(rig.path(name)).size)).toEqual([8 * MIB, 5, 9 * MIB]);
-  expect(await rig.slash("redo")).toBe("restore fits · restore named\ndone; the turn is back");
+  expect(await rig.slash("redo")).toBe("restore fits · remove fits.undone · restore named\ndone; the turn is back");
 });
 
 testWith("mkfifo")("a pipe, a name that is not UTF-8 and a repository's own files are named and left", async () => {
@@ -239,31 +267,7 @@ test("a stop during the first snapshot ends it, and the next turn is covered", a
   expect(rig.session.records.filter(({ type }) => type === "extension")).toEqual([]);
   rig.context.signal = signal;
   expect(await rig.turn(() => rig.command(() => fs.rmSync(rig.path("d"), { recursive: true })))).toContain(
-    "and 1,460 more",
+    "and 1,492 more",
   );
   expect(rig.warnings).toEqual([]);
-});
-
-test("undo keeps what may be the only copy of something that no snapshot holds", async () => {
-  const files = { ".gitignore": "data/\n", "dump.sql": "x".repeat(9 * MIB), small: "s", ...many("data", 250) };
-  const rig = createRig(files);
-  const move = (from, to) => fs.renameSync(rig.path(from), rig.path(to));
-  async function undone(...commands) {
-    await rig.turn(async () => {
-      for (const command of commands) await rig.command(command);
-    });
-    return rig.slash("undo");
-  }
-  await sleep(100);
-
-  const shown = await undone(() => [move("data/0", "taken"), move("small", "renamed")]);
-  expect(shown).toContain("keep taken: it was moved here");
-  expect([read(rig, "taken"), read(rig, "small"), fs.existsSync(rig.path("renamed"))]).toEqual(["x", "s", false]);
-
-  const pack = [() => rig.write({ "dump.gz": "z".repeat(9000) }), () => fs.rmSync(rig.path("dump.sql"))];
-  expect(await undone(...pack, () => rig.write({ later: "l" }))).toContain("keep dump.gz: it may hold the only copy");
-  expect([fs.existsSync(rig.path("dump.gz")), fs.existsSync(rig.path("later"))]).toEqual([true, false]);
-
-  expect(await undone(() => move("data", "dataset"))).toContain("keep dataset/: it may hold the only copy of data/");
-  expect(fs.readdirSync(rig.path("dataset"))).toHaveLength(249);
 });
