@@ -5,11 +5,11 @@ import type { Workspace } from "../agent/workspace.js";
 import { oneLine, withCommas } from "../base/text.js";
 import { findRepoRoot } from "../files/paths.js";
 
-const TIMEOUT_MS = 3000;
+const TIMEOUT_MS = 2000;
 const MAX_FILES = 10;
 const MAX_FILES_CHARACTERS = 300;
 const MAX_COMMITS = 3;
-const MAX_LINE_CHARACTERS = 60;
+const MAX_LINE_CHARACTERS = 50;
 const MAX_STATUS_BYTES = 1024 * 1024;
 
 /** Nothing outside a repository, where no process is started, or when git cannot answer. */

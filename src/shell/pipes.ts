@@ -24,7 +24,7 @@ _pipe_look='{ _pipe_check "\${PIPESTATUS[@]-}" "$_"; } 2>/dev/null'
 _pipe_check() {
   if [ "$_pipe_level" != "$BASH_SUBSHELL" ]; then _pipe_level=$BASH_SUBSHELL; trap "$_pipe_look" EXIT; fi
   if [ $((++_pipe_looks)) = ${MAX_LOOKS} ]; then trap - DEBUG RETURN; fi
-  case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) [ $BASH_VERSINFO = 3 ] && set +T; return 0 ;; esac
+  case \${BASH_SOURCE[1]-\${BASH_SOURCE[0]-}} in "" | "$0" | main | environment) ;; *) [ $BASH_VERSINFO = 3 ] && set +T; return 0 ;; esac
   local stage=1 found=
   while [ $# -gt 2 ]; do
     case $1 in 0 | 141) ;; *) found=\${found:-"$stage $1"} ;; esac
@@ -38,6 +38,7 @@ case $BASH_VERSINFO:\${BASH_EXECUTION_STRING-} in
   *) set -T; trap '{ : "$_"; } 2>/dev/null' RETURN; trap "$_pipe_look" DEBUG ;;
 esac`;
 
+const PREFIX = 'eval "$_PIPE_TRAPS"; ';
 const HAS_PIPE = /(?<!\|)\|(?!\|)/;
 /** Python, Node and xargs turn SIGPIPE into a message and an ordinary exit code. */
 const READER_LEFT = /Broken ?pipe|EPIPE|signal 13/i;
@@ -54,7 +55,7 @@ export function watchPipes(command: string, folders: Folders): WatchedCommand {
   const note = join(folders.temp, `.pipe-${Math.random().toString(36).slice(2)}`);
   return {
     // On the command's first line, so that bash's messages keep their line numbers.
-    script: `eval "$_PIPE_TRAPS"; ${command}`,
+    script: PREFIX + command,
     env: { _PIPE_TRAPS: TRAPS, _PIPE_NOTE: note },
     failedStage(output) {
       const found = /^(\d{1,4}) (\d{1,3})\n$/.exec(smallText(note));
@@ -63,4 +64,9 @@ export function watchPipes(command: string, folders: Folders): WatchedCommand {
       return { stage: Number(found[1]), exitCode: Number(found[2]) };
     },
   };
+}
+
+/** Bash quotes the line of a syntax error, and the model should see only what it wrote. */
+export function withoutPrefix(output: string): string {
+  return output.replace(PREFIX, "");
 }

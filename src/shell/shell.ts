@@ -8,7 +8,7 @@ import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
 import { type Launched, Launcher } from "./launch.js";
 import { Capture } from "./output.js";
-import { watchPipes } from "./pipes.js";
+import { watchPipes, withoutPrefix } from "./pipes.js";
 import type { Excerpt, RunResult } from "./results.js";
 import type {
   Child,
@@ -169,7 +169,8 @@ export class Shell {
     });
     const result = launched.ended.then(({ leftovers, ...ending }): RunResult => {
       if (script) attempt(() => rmSync(script));
-      const { output, spillPath, remarks } = capture.finish();
+      const { output: printed, spillPath, remarks } = capture.finish();
+      const output = withoutPrefix(printed);
       const { confinement } = launched;
       const failedStage = pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.

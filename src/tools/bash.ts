@@ -17,8 +17,7 @@ export function createBashTool(agent: Agent): Tool {
     description:
       "Run a bash command. Each starts afresh in the work dir, with no stdin or terminal, and whatever it leaves " +
       "running is killed: start servers with run_in_background. In the sandbox it can write only to the work dir " +
-      `and $TMPDIR, which is deleted when the agent exits. Output over ${maxOutputCharacters} characters is cut to ` +
-      "its start, end and failures.",
+      `and $TMPDIR, which is deleted when the agent exits. Output is cut to ${maxOutputCharacters} characters.`,
     input: z.object({
       command: z.string().refine((text) => text.trim() !== "", "is empty"),
       timeout: z.number().optional().describe(`In ms. Default ${usualMs}, at most ${maxMs}`),

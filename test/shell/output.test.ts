@@ -122,7 +122,7 @@ test("the cap is a setting, which the tool's description states", async () => {
   const world = await createWorld({ replies: [bash("seq 5000")] });
   await world.print("--no-checkpoints", "--settings", '{"maxOutputCharacters": 20000}');
   expect(world.api.requests[0].tools.find(({ name }) => name === "Bash").description).toContain(
-    "over 20000 characters",
+    "cut to 20000 characters",
   );
   expect(world.api.results()[0].text.length).toBeGreaterThan(19_000);
   expect(world.api.results()[0].text).toMatch(/\n(\d+)\n\[lines \d+-\d+ left out\]\n\d+\n/);

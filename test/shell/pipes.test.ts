@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { callRows } from "../../src/frontends/repl/render/call.js";
-import { watchPipes } from "../../src/shell/pipes.js";
+import { watchPipes, withoutPrefix } from "../../src/shell/pipes.js";
 import { bash } from "../support/fake-api.js";
 import { createWorld, tempDir, writeFiles } from "../support/world.js";
 
@@ -17,7 +17,7 @@ function failedStageOf(command) {
   };
   const watched = watchPipes(command, { temp: dir });
   const result = run(watched.script, watched.env);
-  expect(result).toEqual(run(command, {}));
+  expect({ ...result, stderr: withoutPrefix(result.stderr) }).toEqual(run(command, {}));
   return watched.failedStage(result.stdout + result.stderr);
 }
 
@@ -46,6 +46,7 @@ test.each([
   "yes | cat | head -1",
   "sh -c 'echo BrokenPipeError >&2; exit 1' | head -1",
   "echo a | grep b",
+  "echo a | | b",
   "false | grep -q up || echo waiting",
   "false; echo 'a|b'",
   ". ./library.sh; helper; echo a | cat",
