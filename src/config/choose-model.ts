@@ -135,10 +135,12 @@ function newOrigin(model: Model, route: Route, kept: ModelOrigin | undefined, en
   const { provider, api } = route;
   const { urlVariable } = presetFor(provider, model.api);
   const byVariable = !route.baseUrl && Boolean(urlVariable && env[urlVariable]?.trim());
+  const hasOwnAddress = Boolean(route.baseUrl) || byVariable;
   return {
     provider,
-    api,
-    baseUrl: route.baseUrl || byVariable ? model.baseUrl : undefined,
+    // An address is for one format, which a named model may have chosen.
+    api: hasOwnAddress ? model.api : api,
+    baseUrl: hasOwnAddress ? model.baseUrl : undefined,
     fromVariable: byVariable || kept?.fromVariable,
     keyPrint: printOf(model.keyCommand ?? model.key) ?? kept?.keyPrint,
   };
