@@ -6,12 +6,14 @@ import type { Workspace } from "../agent/workspace.js";
 import { openWorkspace } from "../app/open-agent.js";
 import { attempt, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
+import { withCommas } from "../base/text.js";
 import { VERSION } from "../base/version.js";
-import { resolveConfig } from "../config/config.js";
+import { type Config, resolveConfig } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
 import { describeHome } from "../files/home-folder.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
+import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
 import { describeRun } from "../shell/outcome.js";
 
@@ -58,7 +60,7 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   report(notices.length > 0 ? "warn" : "ok", "settings", notices.join("\n") || "valid");
   await check("data", () => checkData(workspace, report));
   const model = await check("endpoint", () => config.agent.chooseModel());
-  if (model) await check("key", () => checkModel(model, workspace, report));
+  if (model) await check("key", () => checkModel(model, config, report));
   await check("sandbox", () => checkSandbox(workspace, report));
   for (const { program, packageName, without } of HELPERS) {
     const path = workspace.shell.findProgram(program);
@@ -78,14 +80,25 @@ async function checkData({ places: { home } }: Workspace, report: Report): Promi
   }
 }
 
-async function checkModel(model: Model, { env }: Workspace, report: Report): Promise<void> {
-  requireKey(model);
-  const { error, latencyMs } = await checkConnection(model, env);
+async function checkModel(model: Model, config: Config, report: Report): Promise<void> {
+  const { env, secrets, names } = config;
+  requireKey(model, env);
+  try {
+    await prepareModel(model, config.agent.chooseModel, config);
+  } catch (error) {
+    return report("FAIL", model.keyCommand && !model.key ? "key" : "model", messageOf(error));
+  }
+  const { error, latencyMs } = secrets.hide(await checkConnection(model, env));
   const key = model.key ? `from ${model.keySource}` : "none";
   if (error) return report("FAIL", "model", `${model.id} at ${model.baseUrl}, key ${key}\n${error}`);
   report("ok", "key", model.key ? key : "none, and the endpoint needs none");
-  report("ok", "endpoint", model.baseUrl);
+  report("ok", "endpoint", model.api === "messages" ? model.baseUrl : `${model.baseUrl} (${model.api})`);
+  const headers = Object.keys(model.headers);
+  if (headers.length > 0) report("ok", "headers", headers.join(", "));
   report("ok", "model", `${model.id} answered in ${latencyMs} ms`);
+  const window = `${withCommas(model.contextWindow)} tokens`;
+  if (model.windowAssumed) report("warn", "window", `${window}, assumed; ${names.contextWindow} sets it`);
+  else report("ok", "window", `${window}, and ${withCommas(model.maxTokens)} for a reply`);
 }
 
 async function checkSandbox(workspace: Workspace, report: Report): Promise<void> {
