@@ -95,9 +95,8 @@ export function clearOldImages(session: Session, { notify }: Context): void {
   const clearedImages = imagesToClear(session);
   const last = clearedImages.length > 0 && lastOfType(session.chain(), "prefix");
   if (!last) return;
-  const { id, parent, time, dropImages, ...prefix } = last;
-  const entry = { ...prefix, reason: "old images were cleared", clearedImages };
-  session.append(entry);
+  const { id, parent, time, dropImages, dropThinking, ...prefix } = last;
+  session.append({ ...prefix, reason: "old images were cleared", clearedImages });
   notify("Older images were cleared from the conversation, to stay within the API's limits.");
 }
 

@@ -1,7 +1,7 @@
 // The session file: one JSON record a line, only ever appended to.
-import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readSync, writeSync } from "node:fs";
+import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readSync, statSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
-import { messageOf, UserError } from "../base/errors.js";
+import { attempt, messageOf, UserError } from "../base/errors.js";
 import { FORMAT_VERSION, isRecord, type LogRecord } from "./records.js";
 import { imagesOf, leaveImagesOnDisk } from "./stored-images.js";
 
@@ -108,9 +108,12 @@ export class LogWriter {
     const line = this.#line;
     // A full disk gives a short count before it gives an error.
     while (this.#written < line.length) this.#written += writeSync(fd, line, this.#written);
-    if (imagesOf(record).length > 0) leaveImagesOnDisk(record, line, this.path, fstatSync(fd).size - line.length);
     this.#line = undefined;
     this.#written = 0;
+    if (imagesOf(record).length === 0) return;
+    const { ino, size } = fstatSync(fd);
+    // A file that was deleted or moved while open could not give its images back.
+    if (attempt(() => statSync(this.path).ino) === ino) leaveImagesOnDisk(record, line, this.path, size - line.length);
   }
 
   #open(): number {
