@@ -115,4 +115,4 @@ test("images do not stay in memory: in a long session, on a resume, a fork or in
   await run("-p", "more", "-c", "--fork-session", "--no-checkpoints");
   expect(imagesIn(world.api.requests.at(-1)).at(-1).equals(image)).toBe(true);
   expect(world.api.rejections).toEqual([]);
-}, 300_000);
+});
