@@ -1,6 +1,6 @@
 // The shape of a settings file. docs/reference.md is generated from it.
 import * as z from "zod";
-import { APIS } from "../model/types.js";
+import { APIS, EFFORTS } from "../model/types.js";
 import { findMode } from "../policy/modes.js";
 import { isRule, splitRules } from "../policy/rules.js";
 import { PERMISSION_MODES } from "../policy/types.js";
@@ -66,7 +66,7 @@ export const sandboxSchema = z.looseObject({
 
 export const settingsSchema = z.looseObject({
   model: text.optional().describe("The model: an id, an alias or a name from `models`"),
-  effort: z.enum(["low", "medium", "high", "xhigh", "max"]).optional().describe("How hard the model thinks"),
+  effort: z.enum(EFFORTS).optional().describe("How hard the model thinks"),
   models: z.record(z.string(), namedModel).optional().describe("Models by name. Ignored in a project's settings"),
   apiKeyHelper: text.optional().describe("A command that prints Anthropic's key. Ignored in a project's settings"),
   permissions: permissionsSchema.optional().describe("The mode and the rules"),

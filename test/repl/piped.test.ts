@@ -122,7 +122,14 @@ test("the command of a feature that is not set up says how to set it up", async 
 
 test("/effort, /add-dir, /init and /plan act on later requests, and other agents' names lead to ours", async () => {
   const write = (name) => call("Write", { file_path: `../outside/${name}`, content: "x" });
-  const replies = [write("before"), "refused", write("a b/after"), "written", "initialised", "a plan"];
+  const replies = [
+    write("before"),
+    "refused",
+    { calls: [...write("a b/after").calls, ...bash("touch '../outside/a b/touched'").calls] },
+    "written",
+    "initialised",
+    "a plan",
+  ];
   const world = await createWorld({ replies, files: { "../outside/a b/keep": "" } });
   const { stdout } = await world.repl([
     ...["/effort most", "/reasoning LOW", "one", "/add-dir nowhere", "/add-dir '../outside/a b'", "/effort default"],
@@ -132,6 +139,7 @@ test("/effort, /add-dir, /init and /plan act on later requests, and other agents
   expect(stdout).toMatch(/There is no effort "most".*There is no folder .*nowhere/s);
   expect([requests[0].output_config, requests[2].output_config]).toEqual([{ effort: "low" }, undefined]);
   expect([world.exists("../outside/before"), world.exists("../outside/a b/after")]).toEqual([false, true]);
+  expect(world.exists("../outside/a b/touched")).toBe(true);
   expect(JSON.stringify(requests[2])).toContain(`added the folder ${world.outside}/a b`);
   expect(prompts(world.api)[4]).toMatch(/^Write AGENTS\.md.*be brief$/s);
   expect(lastTexts(requests[5]).join()).toMatch(/a rewrite.*Plan mode is on/s);

@@ -61,6 +61,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
         argumentHint: "[COMMAND|off]",
         description: "keep the model working until this command succeeds",
         needsPerson: true,
+        atOnce: "without arguments",
         run(args) {
           const typed = args.trim();
           if (typed) command = /^(off|clear|none)$/i.test(typed) ? undefined : unquoted(typed);
