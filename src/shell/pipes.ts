@@ -15,7 +15,7 @@ const MAX_LOOKS = 2000;
  * stage failed hides nothing, and 141 is SIGPIPE: the reader had seen enough.
  *
  * Files that the command sources are not watched; its own functions have "main" or "environment" as their source.
- * In bash 3, which macOS has, a trap resets PIPESTATUS, so there the traps keep out of code that may read it.
+ * In bash 3, which macOS has, these traps reset PIPESTATUS and BASH_SOURCE, so they keep out of code that may read one.
  */
 const TRAPS = `
 _pipe_note=$_PIPE_NOTE _pipe_level= _pipe_looks=0
@@ -24,7 +24,7 @@ _pipe_look='{ _pipe_check "\${PIPESTATUS[@]-}" "$_"; } 2>/dev/null'
 _pipe_check() {
   if [ "$_pipe_level" != "$BASH_SUBSHELL" ]; then _pipe_level=$BASH_SUBSHELL; trap "$_pipe_look" EXIT; fi
   if [ $((++_pipe_looks)) = ${MAX_LOOKS} ]; then trap - DEBUG RETURN; fi
-  case \${BASH_SOURCE[1]-\${BASH_SOURCE[0]-}} in "" | "$0" | main | environment) ;; *) [ $BASH_VERSINFO = 3 ] && set +T; return 0 ;; esac
+  case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) return 0 ;; esac
   local stage=1 found=
   while [ $# -gt 2 ]; do
     case $1 in 0 | 141) ;; *) found=\${found:-"$stage $1"} ;; esac
@@ -35,6 +35,7 @@ _pipe_check() {
 }
 case $BASH_VERSINFO:\${BASH_EXECUTION_STRING-} in
   3:*PIPESTATUS*) trap "$_pipe_look" EXIT ;;
+  3:*"source "* | 3:*". "*) trap "$_pipe_look" DEBUG ;;
   *) set -T; trap '{ : "$_"; } 2>/dev/null' RETURN; trap "$_pipe_look" DEBUG ;;
 esac`;
 

@@ -9,7 +9,9 @@ import { createWorld, tempDir, writeFiles } from "../support/world.js";
 /** Runs the command watched and as it is. The two must not differ in anything but the report. */
 function failedStageOf(command) {
   const dir = tempDir();
-  writeFiles(dir, { "library.sh": "false | cat; helper() { false | cat; echo $PIPESTATUS; }; true\n" });
+  writeFiles(dir, {
+    "library.sh": "false | cat; echo $BASH_SOURCE; helper() { false | cat; echo $PIPESTATUS; }; true\n",
+  });
   const run = (script, env) => {
     const options = { cwd: dir, encoding: "utf8", env: { PATH: process.env.PATH, SHLVL: "1", ...env } } as const;
     const { status, stdout, stderr } = spawnSync("bash", ["-c", script], options);
@@ -26,7 +28,7 @@ test.each([
   ["echo a | sh -c 'cat; exit 2' | cat", 2, 2],
   ["cd . && false | cat && echo next; echo done", 1, 1],
   ["false | cat\ntrue | cat\n# a comment", 1, 1],
-  ["(cd . && false | cat); echo after", 1, 1],
+  ["(cd / && false | cat); echo after", 1, 1],
   ["{ echo a; false; } | cat", 1, 1],
   ['for n in 0 4 0; do sh -c "exit $n" | cat; done', 1, 4],
   ["trap 'echo bye' EXIT; false | cat", 1, 1],
@@ -34,6 +36,7 @@ test.each([
   ['false | cat; echo "$?"; exit 5', 1, 1],
   ['sh -c "exit 7" | cat; echo "$PIPESTATUS"; false | cat', 1, 1],
   ["for n in {1..1500}; do :; done; trap -p DEBUG; false | cat", 1, 1],
+  [". ./library.sh; false | cat; echo after", 1, 1],
   ["check() { false | cat; }; check", 1, 1],
   ["no-such-program | cat", 1, 127],
   ["sh -c 'cat; exit 6' <<END | cat\ntext\nEND", 1, 6],
