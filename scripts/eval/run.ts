@@ -1,6 +1,6 @@
 // One attempt at a task, in a project and home of its own, and the verdict on it.
-import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { execa } from "execa";
 import * as z from "zod";
 import { oneLine } from "../../src/base/text.js";
 import { startFakeApi } from "../../test/support/fake-api.js";
@@ -34,6 +34,9 @@ const Result = z.object({
   }),
 });
 type Result = z.infer<typeof Result>;
+const GoodResult = z.object({
+  message: z.object({ content: z.tuple([z.object({ type: z.literal("tool_result"), is_error: z.literal(false) })]) }),
+});
 
 /** The model under test. */
 export interface Subject {
@@ -44,26 +47,39 @@ export interface Subject {
 
 export interface Attempt {
   steps: number;
+  /** The calls that ran without an error. */
+  calls: number;
   input: number;
   output: number;
   /** 0 when the price is unknown. */
   costUsd: number;
   seconds: number;
-  /** Why minicoder stopped, unless the model finished. */
+  /** Why the agent stopped, unless the model finished. */
   stopped?: string;
   /** The endpoint failed before the first reply, so the attempt says nothing about the model. */
   neverBegan: boolean;
 }
 
-function minicoder({ cwd, home }: Place, prompt: string, { flags, env }: Omit<Subject, "settings">): Promise<Result> {
-  const args = [builtCommand(), "-p", prompt, "--output-format", "json", "--no-checkpoints", ...flags];
-  const options = { cwd, env: { ...childEnv(home, ""), ANTHROPIC_API_KEY: "", ...env }, maxBuffer: 2 ** 26 };
-  return new Promise<string>((resolve, reject) => {
-    const child = execFile(process.execPath, args, options, (_, stdout, stderr) =>
-      stdout ? resolve(stdout) : reject(new Error(`minicoder gave no result: ${stderr.trim()}`)),
-    );
-    child.stdin?.end();
-  }).then((stdout) => Result.parse(JSON.parse(stdout)));
+async function minicoder(
+  { cwd, home }: Place,
+  prompt: string,
+  { flags, env }: Omit<Subject, "settings">,
+): Promise<Result & { calls: number }> {
+  // The stream shows each call. It also changes the default mode, so the usual one is named.
+  const headless = ["--output-format", "stream-json", "--permission-mode", "auto", "--no-checkpoints"];
+  const args = [builtCommand(), "-p", prompt, ...headless, ...flags];
+  const { stdout, stderr } = await execa(process.execPath, args, {
+    cwd,
+    env: { ...childEnv(home, ""), ANTHROPIC_API_KEY: "", ...env },
+    extendEnv: false,
+    stdin: "ignore",
+    lines: true,
+    reject: false,
+  });
+  const messages = stdout.map((line): unknown => JSON.parse(line));
+  const result = Result.safeParse(messages.at(-1));
+  if (!result.success) throw new Error(`minicoder gave no result: ${stderr.join("\n")}`);
+  return { ...result.data, calls: messages.filter((message) => GoodResult.safeParse(message).success).length };
 }
 
 export async function attempt(task: Task, place: Place, subject: Subject, memory: boolean): Promise<Attempt> {
@@ -72,6 +88,7 @@ export async function attempt(task: Task, place: Place, subject: Subject, memory
   const { usage, ...result } = await minicoder(place, task.prompt, subject);
   return {
     steps: result.num_turns,
+    calls: result.calls,
     input: usage.input_tokens + usage.cache_read_input_tokens + usage.cache_creation_input_tokens,
     output: usage.output_tokens,
     costUsd: result.total_cost_usd,

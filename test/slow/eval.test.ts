@@ -25,10 +25,25 @@ test("the eval takes a named model, judges by the work and not the words, and se
   world.write({ [`${world.home}/.minicoder/settings.json`]: { models: { mine } } });
   const { code, stdout } = await runEval(world, ["--model", "mine"], { OWN_KEY: "own-key" });
   const rows = stdout.replace(/ +/g, " ");
-  expect(rows).toContain("| new-file | without | failed | 1 | 1,000 | 100 | $0.20 |");
-  expect(rows).toContain("| **all** | with | 1 of 1 | 2 | 2,000 | 200 | $0.40 |");
+  expect(rows).toContain("| new-file | without | failed | 1 | 0 | 1,000 | 100 | $0.20 |");
+  expect(rows).toContain("| **all** | with | 1 of 1 | 2 | 1 | 2,000 | 200 | $0.40 |");
   expect(world.api.requests.map((body) => JSON.stringify(body).includes(memory))).toEqual([false, true, true]);
   expect(code).toBe(0);
+});
+
+test("attempts run side by side under a cap on replies, and a call that fails is not counted as run", async () => {
+  const waiting = [];
+  const together = (reply) => () =>
+    new Promise((answer) => {
+      waiting.push(() => answer(reply));
+      if (waiting.length === 2) for (const release of waiting) release();
+    });
+  const replies = [together({ calls: TASKS[0].solution }), together({ calls: [["Read", { file_path: "missing" }]] })];
+  const world = await createWorld({ replies });
+  const flags = ["--memory=without", "--runs=2", "--jobs=2", "--max-tokens=300"];
+  const { stdout } = await runEval(world, ["--model", "local", "--base-url", world.api.url, ...flags]);
+  expect(stdout).toContain("a call ran in 1 of 2");
+  expect(world.api.requests[0].max_tokens).toBe(300);
 });
 
 test("a wrong key ends the eval, and is not counted against the model", async () => {
