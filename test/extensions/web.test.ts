@@ -88,3 +88,29 @@ test("WebSearch is one side request, which is paid for and stays out of the conv
   expect(JSON.stringify(requests.at(-1))).not.toContain("opaque");
   expect(JSON.parse(stdout).usage.output_tokens).toBeGreaterThan(2_000_000);
 });
+
+test("a search that the API pauses goes on from where it stopped, but not for ever", async () => {
+  const asked = { type: "server_tool_use", id: "srvtoolu_1", name: "web_search", input: { query: "zod" } };
+  const hit = { type: "web_search_result", title: "Zod", url: "https://zod.example/", encrypted_content: "opaque" };
+  const found = { type: "web_search_tool_result", tool_use_id: "srvtoolu_1", content: [hit] };
+  const search = call("WebSearch", { query: "zod" });
+  const pausesAlways = (body) =>
+    body.tools[0].name === "web_search" ? { blocks: [asked], stop: "pause_turn", sticky: true } : "done";
+  const replies = [
+    search,
+    { blocks: [asked], stop: "pause_turn" },
+    { blocks: [found, { type: "text", text: "Zod 4 is out." }] },
+    search,
+    pausesAlways,
+  ];
+  const world = await createWorld({ replies });
+  await world.print("--allowedTools=WebSearch");
+
+  const { requests, results, rejections } = world.api;
+  expect(rejections).toEqual([]);
+  expect(requests[2].messages.at(-1)).toMatchObject({ role: "assistant", content: [asked] });
+  expect(results(requests[3])).toEqual([
+    { text: "Zod 4 is out.\n\nSources:\n- [Zod](https://zod.example/)", isError: false },
+  ]);
+  expect(results()).toEqual([{ text: expect.stringContaining("Try a narrower query"), isError: true }]);
+});
