@@ -16,7 +16,8 @@ const SUCCEEDING = { warnAt: 5, stopAt: 25 };
 const WAITING_MS = 1000;
 
 const EMPTY_NOTE = "Your reply was empty. Go on with the task, or say that it is done.";
-const ATTEMPT_NOTE = "You wrote a tool call as text, so nothing was run. Make it as a real tool call now.";
+const ATTEMPT_NOTE =
+  "You wrote a tool call as text, so nothing was run. Make it now as a real tool call, outside any code block.";
 const QUOTATION_NOTE =
   "Your reply holds what looks like a tool call, but text is never run. If you meant to make it, make a real tool " +
   "call now. If you were only quoting it, give your answer again.";
@@ -25,8 +26,8 @@ const QUOTATION_NOTE =
 export class StallWatch {
   readonly #failures = new Map<string, number>();
   readonly #successes = new Map<string, number>();
-  /** Until its next real call, the model is not asked again. */
-  #wasAskedAgain = false;
+  /** Since the model's last real call: "required" when it was made to call, "asked" when it was only asked again. */
+  #retry: "asked" | "required" | undefined;
   #lastCompaction: LogRecord | undefined;
 
   constructor(private readonly turn: Turn) {}
@@ -35,13 +36,15 @@ export class StallWatch {
   async asksAgain(): Promise<boolean> {
     const { turn } = this;
     const { agent, context } = turn;
-    if (this.#wasAskedAgain || turn.steps >= agent.settings.maxSteps) return false;
+    if (this.#retry === "required" || turn.steps >= agent.settings.maxSteps) return false;
     const isEmpty = !turn.text.trim();
     const textCall = isOtherVendors(agent.model) ? findTextCall(turn.text, await agent.tools()) : undefined;
     if (!isEmpty && !textCall) return false;
+    // A model that is asked what it meant may answer with a plain attempt, which is worth a request of its own.
+    if (this.#retry && textCall !== "attempt") return false;
 
-    this.#wasAskedAgain = true;
     turn.requiresCall = textCall === "attempt";
+    this.#retry = turn.requiresCall ? "required" : "asked";
     if (isEmpty) context.note(EMPTY_NOTE);
     else context.note(turn.requiresCall ? ATTEMPT_NOTE : QUOTATION_NOTE);
     context.notify(`The model ${isEmpty ? "said nothing" : "wrote a tool call as text"}; asking it once more.`);
@@ -50,7 +53,7 @@ export class StallWatch {
 
   /** After the calls of a reply. It throws when the model is in a loop. */
   countRepeats(outcomes: Outcome[]): void {
-    this.#wasAskedAgain = false;
+    this.#retry = undefined;
     const succeeded = outcomes.filter(({ status }) => status === "ok");
     // Whatever succeeded may have been the fix, so a failure beside it or after it is a new one.
     if (succeeded.length > 0) this.#failures.clear();

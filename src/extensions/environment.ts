@@ -1,18 +1,20 @@
 // Where and when the session runs, and what has changed there that the model did not do.
 
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Agent } from "../agent/agent.js";
 import type { Context } from "../agent/context.js";
 import type { Extension } from "../agent/extension.js";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
+import { oneLine } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
 import { readBytes } from "../files/files.js";
 import { fingerprint } from "../files/fingerprint.js";
 import { DETACHED, headBranch, headCommit } from "../files/git-head.js";
 import { gitDirOf } from "../files/git-paths.js";
 import { displayPath, findRepoRoot } from "../files/paths.js";
+import { isOtherVendors } from "../model/models.js";
 import { MAX_WHOLE_BYTES } from "../tools/read.js";
 import { fileViews } from "../tools/seen.js";
 import { gitFacts } from "./git-facts.js";
@@ -28,7 +30,8 @@ const UNFINISHED = {
   CHERRY_PICK_HEAD: "cherry-pick",
 };
 
-export function createEnvironment({ workspace, host }: Agent): Extension {
+export function createEnvironment(agent: Agent): Extension {
+  const { workspace, host } = agent;
   const askGit = (): Promise<string[]> => gitFacts(workspace).catch(() => []);
   // A program's prompt is there already, so git runs while the rest starts. A person's may be minutes away.
   let early = host.attended ? undefined : { facts: askGit(), at: monotonicMs() };
@@ -49,6 +52,8 @@ export function createEnvironment({ workspace, host }: Agent): Extension {
         `Git: ${gitState(context.cwd)}`,
         ...(await fromGit),
       ];
+      // Claude looks around by itself. A small model guesses names, unless it is shown some.
+      if (isOtherVendors(agent.model)) facts.push(`Files: ${topLevelFiles(context.cwd, workspace)}`);
       const changed = changedFiles(lastSeen(context), context, workspace);
       if (changed) facts.push(`Changed on disk since you last read them: ${changed}`);
       const told = context.records("environment").at(-1);
@@ -70,6 +75,17 @@ export function createEnvironment({ workspace, host }: Agent): Extension {
       leftAs = new Map(paths.filter((path) => !logs.includes(path)).map((path) => [path, stamp(path)]));
     },
   };
+}
+
+function topLevelFiles(cwd: string, { policy }: Workspace): string {
+  const entries = attempt(() => readdirSync(cwd, { withFileTypes: true })) ?? [];
+  const visible = entries.filter(({ name }) => !name.startsWith("."));
+  const names = visible
+    .slice(0, MAX_LISTED_FILES)
+    .filter(({ name }) => policy.canRead(join(cwd, name)))
+    .map((entry) => oneLine(entry.name, 60) + (entry.isDirectory() ? "/" : ""));
+  const more = visible.length > names.length ? ` and ${visible.length - names.length} more` : "";
+  return (names.join(", ") || "none") + more;
 }
 
 function today(): string {
