@@ -4,6 +4,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Option, program } from "commander";
 import { count } from "../../src/base/text.js";
+import { APIS, type Api } from "../../src/model/types.js";
 import { builtCommand, positiveInteger, startTable, tempFolder } from "../command.js";
 import { CHECKS, SABOTAGE_TOOLS } from "./checks.js";
 import { FAULTS, type Fault, makePlan, type Plan } from "./plan.js";
@@ -15,10 +16,19 @@ const options = program
   .option("--seed <n>", "the first run's seed; each later run takes the next", positiveInteger, 1)
   .option("--jobs <n>", "runs at a time", positiveInteger, 2)
   .addOption(new Option("--faults <kinds...>", "only these, in turn").choices(FAULTS).default(FAULTS))
+  .addOption(new Option("--formats <names...>", "only these wire formats, in turn").choices(APIS).default(APIS))
   .option("--no-controls", "skip showing that each check can fail")
   .addOption(new Option("--inside").hideHelp())
   .parse()
-  .opts<{ runs: number; seed: number; jobs: number; faults: Fault[]; controls: boolean; inside?: boolean }>();
+  .opts<{
+    runs: number;
+    seed: number;
+    jobs: number;
+    faults: Fault[];
+    formats: Api[];
+    controls: boolean;
+    inside?: boolean;
+  }>();
 
 if (process.platform !== "linux") program.error("The soak reads /proc, so it needs Linux.");
 builtCommand();
@@ -33,13 +43,13 @@ if (options.faults.includes("disk") && !options.inside) {
 const temp = tempFolder("soak");
 process.on("SIGINT", () => process.exit(130));
 
-async function gather(plan: Plan, sabotage?: string): Promise<Evidence> {
+async function gather(plan: Plan, format: Api, sabotage?: string): Promise<Evidence> {
   const root = mkdtempSync(join(temp, "run-"));
   const saboteur = sabotage && join(root, "saboteur.cjs");
   if (saboteur) writeFileSync(saboteur, `${SABOTAGE_TOOLS}\n${sabotage}`);
   if (plan.fault === "disk") execFileSync("mount", ["-t", "tmpfs", "-o", "size=16m", "tmpfs", root]);
   try {
-    return await new Run(plan, root, saboteur).evidence();
+    return await new Run(plan, format, root, saboteur).evidence();
   } finally {
     if (plan.fault === "disk") execFileSync("umount", ["--lazy", root]);
     rmSync(root, { recursive: true, force: true, maxRetries: 3 });
@@ -60,7 +70,7 @@ function fail(line: string): void {
 }
 
 await inJobs(options.controls ? Object.entries(CHECKS) : [], async ([name, { find, sabotage }]) => {
-  const [found] = find(await gather({ ...makePlan("control", "kill"), kills: false }, sabotage));
+  const [found] = find(await gather({ ...makePlan("control", "kill"), kills: false }, "messages", sabotage));
   if (found) console.log(`The ${name} check caught its sabotage: ${found.split("\n")[0]?.slice(0, 70)}`);
   else fail(`The ${name} check missed its sabotage.`);
 });
@@ -72,11 +82,14 @@ let stayedFull = 0;
 const seeds = Array.from({ length: options.runs }, (_, run) => options.seed + run);
 await inJobs(seeds, async (seed) => {
   const fault = options.faults[seed % options.faults.length] ?? "kill";
-  const evidence = await gather(makePlan(`${seed}`, fault));
+  // The format changes after each round of the faults, so that every pair of the two comes up.
+  const format = options.formats[Math.floor(seed / options.faults.length) % options.formats.length] ?? "messages";
+  const evidence = await gather(makePlan(`${seed}`, fault), format);
   const found = Object.entries(CHECKS).flatMap(([name, { find }]) =>
     find(evidence).map((line) => `  ${name}: ${line}`),
   );
-  if (found.length > 0) fail([`Failed: --faults ${fault} --seed ${seed} --runs 1`, ...found].join("\n"));
+  if (found.length > 0)
+    fail([`Failed: --faults ${fault} --formats ${format} --seed ${seed} --runs 1`, ...found].join("\n"));
 
   const total = totals.get(fault);
   if (!total) return;

@@ -6,7 +6,7 @@ export type Fault = (typeof FAULTS)[number];
 
 const ROUNDS = 3;
 const STREAM_FAULTS = [
-  ...["drop", "end", "error", "garbage", "reset", "html", "no-events"].map((fault) => ({ fault })),
+  ...["drop", "end", "error", "bare-error", "garbage", "reset", "html", "no-events"].map((fault) => ({ fault })),
   ...[429, 500, 529].map((status) => ({ status })),
   { hang: true },
 ];

@@ -6,7 +6,7 @@ import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, wri
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../../src/base/errors.js";
-import type { RequestBody } from "../../src/model/types.js";
+import type { Api, RequestBody } from "../../src/model/types.js";
 import { type FakeApi, startFakeApi } from "../../test/support/fake-api.js";
 import { builtCommand, childEnv, newPlace, type Place } from "../command.js";
 import type { Plan, Task } from "./plan.js";
@@ -64,6 +64,7 @@ export class Run {
   /** `saboteur` is a script that each process loads first. */
   constructor(
     private readonly plan: Plan,
+    private readonly format: Api,
     private readonly root: string,
     private readonly saboteur?: string,
   ) {
@@ -166,7 +167,10 @@ export class Run {
   #start({ api }: Worker, args: string[], lines: string[]): { child: ChildProcess; ended: Promise<Ending> } {
     const { cwd, home } = this.#place;
     const env = { ...childEnv(home, api.url), TMPDIR: join(this.root, "tmp") };
-    const argv = [...(this.saboteur ? ["--require", this.saboteur] : []), builtCommand(), ...args, ...this.plan.flags];
+    const route =
+      this.format === "messages" ? [] : ["--api", this.format, "--base-url", `${api.url}/v1`, "--model", "m"];
+    const preload = this.saboteur ? ["--require", this.saboteur] : [];
+    const argv = [...preload, builtCommand(), ...args, ...route, ...this.plan.flags];
     const child = spawn(process.execPath, argv, { cwd, env, timeout: PROCESS_DEADLINE_MS, killSignal: "SIGKILL" });
     let output = "";
     for (const stream of [child.stdout, child.stderr])

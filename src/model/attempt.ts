@@ -41,14 +41,15 @@ export async function streamEvents(
     failure = found;
     closer.abort();
   }
-  const reader = wire.createReader((event) => {
+  function deliver(event: JsonObject): void {
     isDelivering = true;
     onEvent(event);
     isDelivering = false;
     if (event.type !== "message_stop") return;
     isComplete = true;
     closeAfter(END_OF_STREAM_MS);
-  });
+  }
+  const reader = wire.createReader(deliver, body);
   function readEvent(name: string, text: string): void {
     if (isComplete || signal.aborted || name === "ping") return;
     // Other data, such as a gateway's "keep-alive", means nothing.

@@ -61,12 +61,6 @@ export function isAlive(pid) {
 }
 
 export const FORMATS = ["messages", "chat", "responses"];
-let usualFormat = "messages";
-
-/** Makes every later world of this test file speak another format. */
-export function useFormat(format) {
-  usualFormat = format;
-}
 
 /** `files` go into the project and `homeFiles` into the home folder; objects are written as JSON. */
 export async function createWorld({
@@ -74,7 +68,7 @@ export async function createWorld({
   files = {},
   homeFiles = {},
   api: apiOptions = {},
-  format = usualFormat,
+  format = "messages",
 } = {}) {
   const root = tempDir();
   const [home, cwd, outside, tmp] = ["home", "project", "outside", "tmp"].map((name) => join(root, name));

@@ -7,8 +7,8 @@ export interface Wire {
   encode(request: ModelRequest): JsonObject;
   /** Resolves once the headers are in, whatever the status. */
   send(body: JsonObject, connection: Connection): Promise<Response>;
-  /** A reader for one stream. It gives `emit` the events of a Messages stream, up to `message_stop`. */
-  createReader(emit: (event: JsonObject) => void): StreamReader;
+  /** A reader for the stream that answers `body`. It gives `emit` the events of a Messages stream, up to `message_stop`. */
+  createReader(emit: (event: JsonObject) => void, body: JsonObject): StreamReader;
 }
 
 export interface StreamReader {

@@ -31,7 +31,7 @@ interface Item {
 export const wire: Wire = {
   encode: encodeResponses,
   send: (body, connection) => postWithBearer("/responses", body, connection),
-  createReader: (emit) => new ResponsesReader(new MessageEvents(emit)),
+  createReader: (emit, body) => new ResponsesReader(new MessageEvents(emit), countOf(body.max_output_tokens)),
 };
 
 class ResponsesReader implements StreamReader {
@@ -39,7 +39,10 @@ class ResponsesReader implements StreamReader {
   #refusal = "";
   #hasCutItem = false;
 
-  constructor(private readonly events: MessageEvents) {}
+  constructor(
+    private readonly events: MessageEvents,
+    private readonly cap: number,
+  ) {}
 
   read(event: JsonObject): boolean {
     const type = stringOf(event.type);
@@ -48,7 +51,8 @@ class ResponsesReader implements StreamReader {
     const item = objectOf(event.item);
     this.events.start(response.id, response.model);
     if (type === "response.output_item.added") this.#open(item, event.output_index);
-    else if (type === "response.output_item.done") this.#close(item, event.output_index);
+    else if (type === "response.output_item.done")
+      this.#close(this.#find(item.type, item.id, event.output_index) ?? this.#open(item, event.output_index), item);
     else if (type === "response.completed" || type === "response.incomplete") this.#finish(response, type);
     else if (type === "response.reasoning_summary_part.added" && countOf(event.summary_index) > 0) {
       this.#append(this.#find("reasoning", event.item_id, event.output_index), "\n\n");
@@ -90,10 +94,10 @@ class ResponsesReader implements StreamReader {
     item.block.append(text);
   }
 
-  #close(whole: JsonObject, index: unknown): void {
-    const item = this.#find(whole.type, whole.id, index) ?? this.#open(whole, index);
+  #close(item: Item | undefined, whole: JsonObject): void {
     if (!item) return;
     item.isDone = true;
+    item.id = whole.id;
     const text = textOfItem(whole);
     if (text.startsWith(item.text)) this.#append(item, text.slice(item.text.length));
     for (const part of objectsOf(whole.content)) this.#refusal += stringOf(part.refusal);
@@ -102,15 +106,19 @@ class ResponsesReader implements StreamReader {
     item.block.keep(whole.type === "reasoning" ? whole : { id, status, phase });
   }
 
-  #finish(response: JsonObject, type: string): void {
-    // Some servers send their items, or the ends of them, only here.
-    const output = objectsOf(response.output);
-    for (const [index, whole] of output.entries()) {
-      const ofItsType = (list: { type?: unknown }[]): number => list.filter((each) => each.type === whole.type).length;
-      const isDone = ofItsType(this.#items.filter((item) => item.isDone)) > ofItsType(output.slice(0, index));
-      if (!isDone) this.#close(whole, this.#items.find((item) => item.type === whole.type && !item.isDone)?.index);
+  /** Some servers send their items, or the ends of them, only in the final response. */
+  #closeMissed(output: JsonObject[]): void {
+    const idsHold = output.some(({ id }) => id && this.#items.some((item) => item.id === id));
+    for (const whole of output) {
+      const streamed = this.#items.filter((item) => item.type === whole.type);
+      const place = output.filter(({ type }) => type === whole.type).indexOf(whole);
+      const item = idsHold ? streamed.findLast(({ id }) => id === whole.id) : streamed[place];
+      if (!item?.isDone) this.#close(item ?? this.#open(whole, undefined), whole);
     }
+  }
 
+  #finish(response: JsonObject, type: string): void {
+    this.#closeMissed(objectsOf(response.output));
     const usage = objectOf(response.usage);
     const details = objectOf(usage.input_tokens_details);
     this.events.finish({
@@ -128,7 +136,9 @@ class ResponsesReader implements StreamReader {
 
   #stopReason(response: JsonObject, type: string): string {
     if (this.#refusal) return "refusal";
-    if (type === "response.incomplete" || response.status === "incomplete" || this.#hasCutItem) {
+    // llama-server calls a reply "completed" even when the cap ended it.
+    const reachedCap = objectOf(response.usage).output_tokens === this.cap;
+    if (type === "response.incomplete" || response.status === "incomplete" || this.#hasCutItem || reachedCap) {
       const reason = stringOf(objectOf(response.incomplete_details).reason) || "max_output_tokens";
       return STOP_REASONS.get(reason) ?? reason;
     }
