@@ -1,5 +1,7 @@
 // What holds in every format, and what each vendor needs beyond that, against the strict fake API.
 import { describe, expect, test } from "vitest";
+import { resolveModel } from "../../src/model/models.js";
+import { dialectOf } from "../../src/model/wire/params.js";
 import { call, startFakeApi } from "../support/fake-api.js";
 import { FORMATS } from "../support/world.js";
 import { ask, askAt, user } from "./ask.js";
@@ -163,6 +165,13 @@ describe.concurrent("reasoning goes back in its vendor's form", () => {
       expect((await ask([], { ...options, asked: { requireCall: true } })).api.bodies[0].tool_choice).toBe("required");
     },
   );
+});
+
+test("Responses gets a cache key, except for Claude, for which LiteLLM refuses one", () => {
+  const keyFor = (name) =>
+    dialectOf(resolveModel({ name, named: {}, env: {}, api: "responses", baseUrl: "http://localhost:4000" }), "id")
+      .cacheKey;
+  expect(["gpt", "sonnet"].map(keyFor)).toEqual(["id", undefined]);
 });
 
 describe.concurrent("refusals", () => {

@@ -34,7 +34,8 @@ export function dialectOf(model: Model, sessionId?: string): Dialect {
     provider: model.provider,
     official: model.official || undefined,
     otherVendor: isOtherVendors(model) || undefined,
-    cacheKey: model.api === "responses" ? sessionId : undefined,
+    // Claude has no such key, and LiteLLM refuses a request that gives it one.
+    cacheKey: model.api === "responses" && isOtherVendors(model) ? sessionId : undefined,
     extraBody: model.extraBody,
   };
 }
