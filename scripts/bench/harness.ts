@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { RequestBody } from "../../src/model/types.js";
 import { type Arrival, type FakeApi, startFakeApi } from "../../test/support/fake-api.js";
 import { builtCommand, childEnv, type Place } from "../command.js";
@@ -111,7 +112,7 @@ export async function runTask(
   agent: Agent,
   place: Place,
   replies: object[] = [],
-  options: RunOptions & { api?: FakeApi } = {},
+  options: RunOptions & { api?: FakeApi; modelMs?: number } = {},
 ): Promise<Task> {
   const api = options.api ?? (await startApi(agent));
   const steps: Task["steps"] = [];
@@ -130,7 +131,11 @@ export async function runTask(
     };
     return { ...(replies[steps.length] ?? { text: "done" }), sticky: true };
   }
-  api.replies.splice(0, Infinity, answer);
+  async function slowAnswer(body: RequestBody, arrival: Arrival): Promise<object> {
+    await sleep(options.modelMs);
+    return answer(body, arrival);
+  }
+  api.replies.splice(0, Infinity, options.modelMs ? slowAnswer : answer);
   try {
     const { argv, env } = agent.launch(place, api.url);
     const run = await runProgram(argv, place, { ...options, env: { ANTHROPIC_BASE_URL: api.url, ...env } });

@@ -1,9 +1,13 @@
-// What undo's snapshots cost in a large tree, next to `git status` there.
+// What undo's snapshots cost in large trees: time next to `git status` there, memory, and the store's size.
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Snapshots } from "../../src/extensions/checkpoints/snapshots.js";
 import { findPlaces } from "../../src/files/places.js";
-import { newPlace, writeTree } from "../command.js";
-import { amount, type Bench, inTurn, ratioFigure, runProgram } from "./harness.js";
+import { newPlace, type Place, writeTree } from "../command.js";
+import { amount, type Bench, inTurn, minicoder, ratioFigure, runProgram, runTask } from "./harness.js";
+
+const MODEL_MS = 1000;
 
 async function timed(work: () => Promise<unknown>): Promise<number> {
   const startedAt = performance.now();
@@ -11,7 +15,7 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - startedAt;
 }
 
-async function measureTree(bench: Bench, size: number, limit?: number): Promise<void> {
+async function measureTree(bench: Bench, size: number): Promise<Place> {
   const place = newPlace(bench.temp);
   for (let n = 0; n < size; n++) {
     const path = `package-${Math.floor(n / 1000)}/folder-${Math.floor(n / 25)}/file-${n}.js`;
@@ -36,13 +40,50 @@ async function measureTree(bench: Bench, size: number, limit?: number): Promise<
       },
       async () => (await git("status", "--porcelain")).ms,
     ]);
-    bench.report(ratioFigure(`Later ${name}`, later, status, "git status", limit));
+    bench.report(ratioFigure(`Later ${name}`, later, status, "git status"));
   } finally {
-    await store.close();
+    store.close();
   }
+  return place;
+}
+
+/** From a reply with a command to the next request, while each reply takes the model a second. */
+async function measureStep(bench: Bench, place: Place): Promise<void> {
+  const agent = minicoder();
+  // The first two steps hold the process's first snapshots.
+  const replies = Array.from({ length: bench.runs + 2 }, (_, n) => ({
+    calls: [agent.bash(`echo ${n} > package-0/folder-0/file-0.js`)],
+  }));
+  const { steps } = await runTask(agent, place, replies, { modelMs: MODEL_MS });
+  const [status] = await inTurn(bench.runs, [
+    async () => (await runProgram(["git", "status", "--porcelain"], place)).ms,
+  ]);
+  const times = steps.slice(2).map(({ ms }) => ms);
+  bench.report(ratioFigure("Step: a command among 50,000 files", times, status, "git status", 1.5));
+}
+
+async function measureGrowth(bench: Bench): Promise<void> {
+  const agent = minicoder();
+  const place = newPlace(bench.temp);
+  const files = Array.from({ length: 20_000 }, (_, n) => [`files/${n}.txt`, `line ${n}\n`]);
+  writeTree(place.cwd, Object.fromEntries(files));
+  const replies = Array.from({ length: 30 }, (_, n) => ({ calls: [agent.bash(`echo more >> files/${n * 600}.txt`)] }));
+  const { megabytes } = await runTask(agent, place, replies, { watchMemory: true });
+  const store = join(findPlaces(place.cwd, { HOME: place.home }).projectData, "checkpoints");
+  const sizes = readdirSync(store, { recursive: true }).map((name) => statSync(join(store, String(name))).size);
+  const stored = sizes.reduce((sum, size) => sum + size) / 1e6;
+  const name = "30 commands in 20,000 files";
+  bench.report({
+    name: `${name}: memory`,
+    value: `${amount(megabytes)} MB`,
+    target: "under 200 MB",
+    met: megabytes < 200,
+  });
+  bench.report({ name: `${name}: store`, value: `${amount(stored)} MB`, target: "under 20 MB", met: stored < 20 });
 }
 
 export async function snapshots(bench: Bench): Promise<void> {
+  await measureGrowth(bench);
   await measureTree(bench, 5000);
-  await measureTree(bench, 50_000, 3);
+  await measureStep(bench, await measureTree(bench, 50_000));
 }

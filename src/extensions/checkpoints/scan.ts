@@ -15,6 +15,7 @@ import {
   isRegenerated,
   isSmallFolder,
 } from "./ignored.js";
+import type { SecondThread } from "./second-thread.js";
 import { hashIn, hashOf, type Pack } from "./store.js";
 import { type Listing, listingOf, type SnapshotEntry, storeListing } from "./tree.js";
 
@@ -32,6 +33,8 @@ export const SCAN_LIMITS = {
   /** Files that are not read by then wait for the next snapshot. */
   readingMs: 20_000,
   totalMs: 30_000,
+  /** From this many entries on, a second thread shares the work. */
+  threadEntries: 10_000,
   /** How much more than the project a generation of the store may hold. */
   growthBytes: 256 * MIB,
 };
@@ -53,6 +56,7 @@ interface ScanOptions {
   ignoreFiles: IgnoreFiles;
   limits: typeof SCAN_LIMITS;
   signal?: AbortSignal;
+  secondThread?: SecondThread;
 }
 
 export function entryFor(stats: Stats, more?: Partial<SnapshotEntry>): SnapshotEntry {
@@ -108,7 +112,8 @@ export class Scan {
   readonly #elapsedMs = startStopwatch();
   #sliceEnd = SLICE_MS;
   #checkClockIn = 0;
-  #entries = 0;
+  /** How many it has come across. */
+  entries = 0;
   #storedBytes = 0;
 
   constructor(private readonly options: ScanOptions) {}
@@ -199,14 +204,16 @@ export class Scan {
     older: Listing | undefined,
     rules: IgnoreRules,
   ): Promise<Map<string, SnapshotEntry | undefined>> {
-    const { places, limits } = this.options;
+    const { places, limits, secondThread } = this.options;
+    const areFilesUnchanged = older && secondThread?.foundUnchanged(folder, older);
     const changed = new Map<string, SnapshotEntry | undefined>();
-    this.#entries += names.length;
-    if (this.#entries > limits.entries) throw new TooLargeError(`it has over ${withCommas(limits.entries)} files`);
+    this.entries += names.length;
+    if (this.entries > limits.entries) throw new TooLargeError(`it has over ${withCommas(limits.entries)} files`);
     for (const name of names) {
+      const previous = older?.get(name);
+      if (areFilesUnchanged && previous?.kind === "file" && !previous.recheck) continue;
       if (this.#checkClockIn-- <= 0 && this.#isSliceOver()) await this.#pause();
       const path = `${folder}/${name}`;
-      const previous = older?.get(name);
       let stats: Stats | undefined;
       let entry: SnapshotEntry | undefined;
       try {

@@ -1,8 +1,10 @@
 import { resolve } from "node:path";
+import { attempt } from "../../base/errors.js";
 import { monotonicMs } from "../../base/time.js";
 import type { Places } from "../../files/places.js";
 import { IgnoreFiles } from "./ignored.js";
 import { SCAN_LIMITS, Scan } from "./scan.js";
+import type { SecondThread } from "./second-thread.js";
 import { Pack } from "./store.js";
 import { entrySchema, type SnapshotEntry } from "./tree.js";
 import type { Checkpoint } from "./turns.js";
@@ -15,6 +17,7 @@ export class Snapshots {
   /** The last entry for each path, so that what is unchanged is neither read nor stored again. */
   readonly #known = new Map<string, SnapshotEntry>();
   #checkedAt = -Infinity;
+  #secondThread: SecondThread | undefined;
   pack: Pack | undefined;
 
   constructor(
@@ -23,18 +26,12 @@ export class Snapshots {
   ) {}
 
   async take(paths: string[], signal?: AbortSignal): Promise<Checkpoint["snapshot"]> {
-    const { places, limits } = this;
-    const scan = (path: string, pack?: Pack): Promise<SnapshotEntry | undefined> =>
-      new Scan({ places, limits, pack, signal, ignoreFiles: this.#ignoreFiles }).run(
-        resolve(places.cwd, path),
-        this.#known.get(path),
-      );
     const pack = this.#currentPack();
     const taken = new Map<string, SnapshotEntry | null>();
     try {
       // Counting first refuses a huge project before any of it is copied.
-      if (paths.includes(".") && !this.#known.has(".")) await scan(".");
-      for (const path of paths) taken.set(path, (await scan(path, pack)) ?? null);
+      if (paths.includes(".") && !this.#known.has(".")) await this.#scan(".", undefined, signal);
+      for (const path of paths) taken.set(path, (await this.#scan(path, pack, signal)) ?? null);
       pack.commit();
       const tree = taken.get(".");
       if (tree && tree !== this.#known.get(".")) pack.writeLatest(tree);
@@ -47,7 +44,22 @@ export class Snapshots {
     return [...taken].map(([path, entry]) => [path, entry && { ...entry }]);
   }
 
+  async #scan(path: string, pack: Pack | undefined, signal?: AbortSignal): Promise<SnapshotEntry | undefined> {
+    const { places, limits } = this;
+    const secondThread = path === "." ? this.#secondThread : undefined;
+    secondThread?.startScan();
+    const scan = new Scan({ places, limits, pack, signal, secondThread, ignoreFiles: this.#ignoreFiles });
+    const entry = await scan.run(resolve(places.cwd, path), this.#known.get(path));
+    if (scan.entries >= limits.threadEntries && !this.#secondThread) {
+      const { SecondThread } = await import("./second-thread.js");
+      this.#secondThread = attempt(() => new SecondThread());
+    }
+    return entry;
+  }
+
   close(): void {
+    this.#secondThread?.close();
+    this.#secondThread = undefined;
     this.pack?.close();
     this.pack = undefined;
   }
@@ -62,7 +74,7 @@ export class Snapshots {
 
   #open(after?: Pack): Pack {
     const pack = new Pack(this.places, after);
-    this.close();
+    this.pack?.close();
     this.pack = pack;
     // A snapshot refers only to its own generation, so that older ones can be dropped whole.
     this.#known.clear();

@@ -77,7 +77,9 @@ function notRestored(places: Places, records: LogRecord[], found: TurnChanges, u
   const nameOf = (change: Difference): string => shownPath(places, change);
   const saved = found.changes.filter(({ earlier }) => earlier);
   const unseen = [...unseenEdits(places, records, found).keys()];
-  const uncovered = firstOf(unwatched.map(nameOf));
+  // The plan has a line already for a folder that the turn made.
+  const added = new Set(found.changes.filter(({ before }) => !before).map(({ path }) => path));
+  const uncovered = firstOf(unwatched.filter(({ path }) => !added.has(path)).map(nameOf));
   return [
     ...firstOf(saved.map((change) => `${nameOf(change)} goes back only to what you saved during the turn`)),
     ...firstOf(found.notOurs.map((change) => `keep ${nameOf(change)}: ${change.reason}`)),

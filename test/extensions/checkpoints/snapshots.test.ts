@@ -3,11 +3,12 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { SCAN_LIMITS } from "../../../src/extensions/checkpoints/scan.js";
+import { SecondThread } from "../../../src/extensions/checkpoints/second-thread.js";
 import { Snapshots } from "../../../src/extensions/checkpoints/snapshots.js";
 import { readContent } from "../../../src/extensions/checkpoints/store.js";
 import { listingOf } from "../../../src/extensions/checkpoints/tree.js";
 import { headBranch, headCommit } from "../../../src/files/git-head.js";
-import { tempDir, writeFiles } from "../../support/world.js";
+import { tempDir, until, writeFiles } from "../../support/world.js";
 import { createRig, treeOf } from "./rig.js";
 
 function open(rig, limits = {}) {
@@ -147,4 +148,24 @@ test("commands in a row share the snapshot between them", async () => {
   });
   expect(receipt).toContain("A a (bash) · A b (bash) · A c (bash)");
   expect(rig.session.records.filter(({ name }) => name === "checkpoint")).toHaveLength(4);
+});
+
+test("the second thread vouches only for the listing that it was sent, and only while its files are unchanged", async () => {
+  const rig = createRig({ "changed/a": "old", "same/a": "old" });
+  const thread = new SecondThread();
+  onTestFinished(() => thread.close());
+  const root = await open(rig)();
+  // The thread goes backwards, so it has judged the others once it has judged the first.
+  const [same, changed] = ["same", "changed"].map((name) => [rig.path(name), listingOf(rig.places, root.get(name))]);
+  expect([thread.foundUnchanged(...same), thread.foundUnchanged(...changed)]).toEqual([false, false]);
+  rig.write({ "changed/a": "new" });
+  await until(async () => {
+    thread.startScan();
+    await sleep(50);
+    return thread.foundUnchanged(...same);
+  });
+  expect(thread.foundUnchanged(...changed)).toBe(false);
+  thread.startScan();
+  await sleep(50);
+  expect(thread.foundUnchanged(same[0], changed[1])).toBe(false);
 });

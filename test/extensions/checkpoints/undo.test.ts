@@ -162,7 +162,7 @@ test("an ignored folder is covered up to 200 entries, and named beyond", async (
   });
   const shown = await rig.slash("undo");
   expect(shown).toContain("cannot remove node_modules/: it is a large ignored folder");
-  expect(shown).toContain("not covered: what commands did in large/ node_modules/");
+  expect(shown).toContain("not covered: what commands did in large/\n");
   fs.rmSync(rig.path("node_modules"), { recursive: true });
   expect(rig.tree()).toEqual({ ...before, "large/0": "file 644 by a command" });
 });
