@@ -1,7 +1,12 @@
+import { readdirSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { attempt } from "../base/errors.js";
+import { shareableJson } from "../base/secrets.js";
 import { unicodeEscape } from "../base/text.js";
 import type { Env } from "../files/places.js";
 import { chainTo, ofType } from "../session/chain.js";
 import { readLog } from "../session/log.js";
+import type { LogRecord } from "../session/records.js";
 import { modelRequest } from "../session/request.js";
 import { subagentLogs } from "../session/store.js";
 import type { PageData } from "./data.js";
@@ -9,7 +14,9 @@ import { sentBody } from "./sent.js";
 
 /** It takes no lock, so the session may be open elsewhere. */
 export function loadLogs(logPath: string): PageData {
-  const read = [logPath, ...subagentLogs(logPath)].map(readLog);
+  const session = readLog(logPath);
+  const own = subagentLogs(logPath);
+  const read = [session, ...[...own, ...inheritedLogs(logPath, session.records, own)].map(readLog)];
   const [main = [], ...subagents] = read.map(({ records }) => records);
   const started = subagents.filter((records) => ofType(records, "request").length > 0);
   return {
@@ -18,13 +25,16 @@ export function loadLogs(logPath: string): PageData {
   };
 }
 
-/** Headers are never logged, but a key can be pasted into a request. This hides it in JSON text. */
-export function hideKeys(json: string, env: Env): string {
-  const keys = Object.entries(env).flatMap(([name, value = ""]) =>
-    /(KEY|TOKEN|SECRET|PASSWORD)(_|$)/i.test(name) && /^\w[\w./+=-]{15,}$/.test(value.trim()) ? [value.trim()] : [],
-  );
-  const hidden = keys.reduce((text, key) => text.replaceAll(key, "[hidden key]"), json);
-  return hidden.replace(/sk-ant-[\w-]{20,}/g, "[hidden key]");
+/** A fork has its original's record of what each subagent cost, but their logs stay in the original's folder. */
+function inheritedLogs(logPath: string, records: LogRecord[], own: string[]): string[] {
+  const missing = new Set(ofType(records, "spend").map(({ sessionId }) => `${sessionId}.jsonl`));
+  for (const path of own) missing.delete(basename(path));
+  if (missing.size === 0) return [];
+  const sessions = dirname(logPath);
+  return readdirSync(sessions, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .flatMap(({ name }) => attempt(() => subagentLogs(join(sessions, `${name}.jsonl`))) ?? [])
+    .filter((path) => missing.delete(basename(path)));
 }
 
 /** One line of JSON for each request that did not fail, subagents' included, in the order sent. */
@@ -38,9 +48,10 @@ export function* bodyLines(logPath: string, env: Env): Generator<string> {
       return failed.has(request.id) ? [] : [{ request, records, time }];
     });
   });
+  const stringify = shareableJson(env);
   for (const { request, records } of sent.sort((a, b) => a.time - b.time)) {
-    const json = JSON.stringify(sentBody(modelRequest(request, chainTo(records, request.parent))));
+    const json = stringify(sentBody(modelRequest(request, chainTo(records, request.parent))));
     // JSON allows these control characters as they are, but a terminal would obey them.
-    yield `${hideKeys(json, env).replace(/[\x7f-\x9f]/g, unicodeEscape)}\n`;
+    yield `${json.replace(/[\x7f-\x9f]/g, unicodeEscape)}\n`;
   }
 }

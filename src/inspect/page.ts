@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
+import { shareableJson } from "../base/secrets.js";
 import { MIB } from "../files/files.js";
 import { absolutePath, realPath } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
@@ -11,7 +12,7 @@ import type { LogRecord } from "../session/records.js";
 import { subagentFolder } from "../session/store.js";
 import { emptyImages, imagesOf } from "../session/stored-images.js";
 import type { PageData } from "./data.js";
-import { hideKeys, loadLogs } from "./load.js";
+import { loadLogs } from "./load.js";
 
 const MAX_IMAGE_CHARACTERS = 32 * MIB;
 
@@ -53,7 +54,12 @@ function keepNewestImages(records: LogRecord[]): void {
 /** People share these pages, so what the model was never sent stays out. */
 function withoutUnsent(record: LogRecord): LogRecord {
   if (record.type === "extension") return { ...record, data: null };
-  if (record.type === "result") return { ...record, details: { summary: record.details?.summary } };
+  // A title or a label may end in the middle of a secret, where masking would not know it.
+  if (record.type === "status") return { ...record, title: "", origin: undefined };
+  if (record.type === "result") {
+    const { summary, command } = record.details ?? {};
+    return { ...record, label: "", details: { summary, command: command && { ...command, spillPath: undefined } } };
+  }
   if (record.type === "prefix") return { ...record, endpoint: record.endpoint.replace(/(?<=\/\/)[^/]*@|\?.*/g, "") };
   return record;
 }
@@ -71,7 +77,7 @@ function renderPage(data: PageData, env: Env): string {
 <style>${style}</style>
 <body>
 <noscript>This page needs JavaScript. Without it, use: minicoder inspect --json</noscript>
-<script id="data" type="application/json">${hideKeys(JSON.stringify(data), env).replaceAll("<", "\\u003c")}</script>
+<script id="data" type="application/json">${shareableJson(env)(data).replaceAll("<", "\\u003c")}</script>
 <script>${script}</script>
 </html>
 `;
