@@ -39,7 +39,8 @@ test("the flags, and which of them take a value", () => {
       --no-sandbox --no-session-persistence --out= --output-format= --permission-mode= --permission-prompt-tool=
       --permission-prompts= --plugin-dir= --print[=] --prompt-suggestions[=] --replay-user-messages --resume[=]
       --session-id= --setting-sources= --settings= --strict-mcp-config --system-prompt-file= --system-prompt-snapshot=
-      --system-prompt= --task-budget= --thinking-display= --thinking= --timeout= --tools= --trust --verbose --version`),
+      --system-prompt= --task-budget= --thinking-display= --thinking= --timeout= --tools= --trust --verbose --version
+      --api= --provider= --until= --worktree[=] -w[=]`),
   );
 });
 
