@@ -19,6 +19,11 @@ export interface Workspace {
   readonly shell: Shell;
   warn(text: string): void;
   /**
+   * Names a key, field or event in `source`, a file's path or a flag, that has no effect. Call it while loading, so that
+   * `doctor` lists it. It is never enough for a restriction: that is honoured, or what it guards does not run.
+   */
+  ignored(source: string, what: string): void;
+  /**
    * Whether the user trusts something in the project that would run code or loosen the policy. `lines` say what
    * it would do; they are shown, and the answer holds until they change. A refusal is warned about.
    */

@@ -64,6 +64,7 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
     await readyModel(agent, signal);
     await loadExtensions(agent, config, frontEnd);
     warnOfIdleRules(agent);
+    config.ignoredList.announce(inform);
     preload(agent.model.api);
     return agent;
   } catch (error) {
@@ -75,7 +76,7 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
 
 /** The policy asks the shell which sandbox works, and the shell asks the policy what to enforce. */
 export function openWorkspace(config: Config): Workspace {
-  const { places, env, names, secrets, warn, trust } = config;
+  const { places, env, names, secrets, warn, ignored, trust } = config;
   const { enabled, network, allowRead, allowWrite, excludedCommands } = config.sandbox;
   removeDeadDrafts(backupFolder(places));
   const policy = new Policy({
@@ -94,7 +95,7 @@ export function openWorkspace(config: Config): Workspace {
   });
   for (const path of config.sources.protectedPaths) policy.protect(path);
   const shell: Shell = new Shell({ places, env, secrets, policy, sandbox: enabled, network, warn });
-  return { places, env, names, secrets, policy, shell, warn, trust };
+  return { places, env, names, secrets, policy, shell, warn, ignored, trust };
 }
 
 /** The front end as the agent may rely on it: its listener never throws, and it gets one question at a time. */

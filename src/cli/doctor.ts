@@ -58,6 +58,8 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   const workspace = config && (await check("settings", () => openWorkspace(config)));
   if (!workspace) return 1;
   report(notices.length > 0 ? "warn" : "ok", "settings", notices.join("\n") || "valid");
+  const { lines } = config.ignoredList;
+  if (lines.length > 0) report("warn", "ignored", lines.join("\n"));
   await check("data", () => checkData(workspace, report));
   const model = await check("endpoint", () => config.agent.chooseModel());
   if (model) await check("key", () => checkModel(model, config, report));

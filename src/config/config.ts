@@ -9,6 +9,7 @@ import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 import { modelChooser } from "./choose-model.js";
+import { IgnoredList } from "./ignored.js";
 import type { RunOptions } from "./options.js";
 import type { Settings } from "./settings.js";
 import { loadSettings } from "./settings.js";
@@ -28,6 +29,7 @@ export interface Config extends Omit<Workspace, "policy" | "shell"> {
   memory: boolean;
   checkpoints: boolean;
   sources: Sources;
+  ignoredList: IgnoredList;
 }
 
 /** Rejects with a `UserError` when a settings file cannot be used. `ask` puts questions of trust to a person. */
@@ -39,6 +41,7 @@ export async function resolveConfig(
   const places = findPlaces(options.cwd, env);
   places.projectRoot = options.projectRoot ?? places.projectRoot;
   const trust = createTrust({ places, names, trustAll: options.trust ?? false, ask, warn });
+  const ignoredList = new IgnoredList(places, warn);
   const settings = await loadSettings(options, places, trust, warn);
 
   const secrets = new Secrets(env);
@@ -52,6 +55,8 @@ export async function resolveConfig(
     names,
     secrets,
     warn,
+    ignored: ignoredList.add,
+    ignoredList,
     trust,
     agent: {
       chooseModel: modelChooser({ options, settings, env, secrets, warn }),

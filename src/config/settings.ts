@@ -58,9 +58,9 @@ export async function loadSettings(
 
 /** The weakest first. In the home folder, the user's files are not read again as a project's. */
 function findFiles(places: Places): SettingsSource[] {
-  const { home, userHome, projectRoot } = places;
+  const { home, claudeHome, projectRoot } = places;
   const candidates: SettingsSource[] = [
-    { scope: "user", name: join(userHome, ".claude/settings.json"), base: projectRoot, claude: true },
+    { scope: "user", name: join(claudeHome, "settings.json"), base: projectRoot, claude: true },
     { scope: "user", name: join(home, "settings.json"), base: projectRoot },
     ...projectFolders(places).flatMap((base): SettingsSource[] => [
       { scope: "project", name: join(base, ".claude/settings.json"), base, claude: true },

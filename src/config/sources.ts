@@ -21,8 +21,8 @@ export interface SourceFolder {
 
 /** In each list, of two with one name the later wins. Plugins add theirs at the front. */
 export interface Sources {
-  /** Whose instruction files are read. */
-  scopes: { user: boolean; project: boolean };
+  /** Whose instruction files are read. Without `claudeCode`, nothing in Claude Code's folders is. */
+  scopes: { user: boolean; project: boolean; claudeCode: boolean };
   plugins: PluginSource[];
   skills: SourceFolder[];
   commands: SourceFolder[];
@@ -52,7 +52,7 @@ export async function findSources(options: RunOptions, settings: Settings, loadi
     resolve(places.cwd, path),
   );
   return {
-    scopes: { user: reads(options, "user"), project: reads(options, "project") },
+    scopes: { user: reads(options, "user"), project: reads(options, "project"), claudeCode: true },
     plugins: findPlugins(options, settings, places),
     skills: foldersOf("skills"),
     commands: foldersOf("commands"),
@@ -70,7 +70,7 @@ export async function findSources(options: RunOptions, settings: Settings, loadi
 
 /** The folders that may hold skills, commands and agents. */
 function configFolders(options: RunOptions, places: Places): SourceFolder[] {
-  const users = [join(places.userHome, ".claude"), join(places.userHome, ".agents"), places.home];
+  const users = [places.claudeHome, join(places.userHome, ".agents"), places.home];
   const projects = projectFolders(places)
     .flatMap((dir) => [".claude", ".agents", ".minicoder"].map((name) => join(dir, name)))
     .filter((path) => !users.includes(path));

@@ -9,7 +9,7 @@ export type Env = Readonly<Record<string, string | undefined>>;
 /** A project's own settings, from its root or any folder on the way down to the work dir. */
 export const PROJECT_SETTINGS = [".minicoder/settings.json", ".claude/settings.json", ".claude/settings.local.json"];
 
-/** The folders that one agent works with. All are real paths. */
+/** The folders that one agent works with. All but ~/.claude are real paths. */
 export interface Places {
   /** The work dir. */
   cwd: string;
@@ -18,6 +18,8 @@ export interface Places {
   userHome: string;
   /** MINICODER_HOME. */
   home: string;
+  /** Claude Code's folder: CLAUDE_CONFIG_DIR, or ~/.claude. */
+  claudeHome: string;
   /** What minicoder keeps about this work dir (memory, checkpoints, caches), under `home`. Made on first use. */
   projectData: string;
 }
@@ -26,9 +28,10 @@ export function findPlaces(dir: string, env: Env): Places {
   const cwd = realPath(resolve(dir));
   const userHome = realPath(resolve(env.HOME || attempt(homedir) || homeless(env)));
   const home = realPath(resolve(env.MINICODER_HOME || join(userHome, ".minicoder")));
+  const claudeHome = env.CLAUDE_CONFIG_DIR ? realPath(resolve(env.CLAUDE_CONFIG_DIR)) : join(userHome, ".claude");
   const repoRoot = findRepoRoot(cwd);
   const projectRoot = repoRoot && !isInside(repoRoot, userHome) ? repoRoot : cwd;
-  return { cwd, projectRoot, userHome, home, projectData: join(home, "projects", folderKey(cwd)) };
+  return { cwd, projectRoot, userHome, home, claudeHome, projectData: join(home, "projects", folderKey(cwd)) };
 }
 
 /** A container's user may have no home folder. With MINICODER_HOME it needs none. */

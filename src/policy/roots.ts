@@ -48,7 +48,8 @@ export class Roots {
   }
 
   get secrets(): ReadonlySet<string> {
-    this.#secrets ??= new Set([this.#places.home, ...this.#underHome([...SECRETS.split(/\s+/), ...BROWSERS])]);
+    const { home, claudeHome } = this.#places;
+    this.#secrets ??= new Set([home, real(claudeHome), ...this.#underHome([...SECRETS.split(/\s+/), ...BROWSERS])]);
     return this.#secrets;
   }
 
