@@ -115,7 +115,7 @@ export function suggestPattern(source: string, { parts }: CommandLine): string |
   const [name = "", subcommand = ""] = parts?.length === 1 ? (parts[0]?.split(" ") ?? []) : [];
   if (/^(gh|glab|docker|podman|kubectl|helm|aws|gcloud|az)$/.test(name)) return `${name} *`;
   const prefix = `${name} ${subcommand}`;
-  if (/^(git (push|pull|fetch|clone|ls-remote|remote)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix))
+  if (/^(git (push|pull|fetch|clone|ls-remote|remote|branch)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix))
     return `${prefix} *`;
   const command = source.trim();
   return command.length <= 200 && !/[\n*]/.test(command) ? command : undefined;

@@ -7,6 +7,7 @@ import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
 import { searchPath } from "../shell/environment.js";
 import { readProc } from "../shell/process-tree.js";
+import { gpuDevices } from "./devices.js";
 import { isSolid, type Layout, movableParents, type Rule, rightsOf, statsOf } from "./layout.js";
 import { manyMountsArgs } from "./many-mounts.js";
 
@@ -46,6 +47,7 @@ export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[
       ? ROOT_CAPABILITIES
       : ["--unshare-user", "--uid", `${process.getuid?.()}`, "--gid", `${process.getgid?.()}`]),
     ...[rightAt("/") === "write" ? "--bind" : "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"],
+    ...gpuDevices().flatMap((path) => ["--dev-bind-try", path, path]),
     ...(existsSync("/run") ? ["--tmpfs", "/run"] : []),
     ...["--bind", layout.temp, "/tmp"],
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),

@@ -14,6 +14,7 @@ const PRIVATE = {
   DENO_DIR: "deno",
   PIP_CACHE_DIR: "pip",
   UV_CACHE_DIR: "uv",
+  UV_TOOL_DIR: "uv-tools",
   POETRY_CACHE_DIR: "xdg/pypoetry",
   CARGO_HOME: "cargo",
   GOPATH: "go",
@@ -53,6 +54,8 @@ const PNPM = `() { (
 
 /** Makes the cache folder if need be, and gives the variables that lead tools to it. */
 export function prepareCaches(cache: string, env: Env, userHome: string): Env {
+  const gradleHome = env.GRADLE_USER_HOME ?? join(userHome, ".gradle");
+  const gradleCache = join(gradleHome, "caches");
   // Only in a new folder: in an old one a command may have laid links for us to follow.
   if (mkdirSync(cache, { recursive: true, mode: 0o700 })) {
     linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), [
@@ -60,7 +63,7 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
       "config.toml",
       "credentials.toml",
     ]);
-    linkSettings(env.GRADLE_USER_HOME ?? join(userHome, ".gradle"), join(cache, "gradle"), ["gradle.properties"]);
+    linkSettings(gradleHome, join(cache, "gradle"), ["gradle.properties", "init.gradle", "init.gradle.kts", "init.d"]);
   }
   const userCache = userCacheFolder(env, userHome);
   const installed = Object.entries(INSTALLED).filter(([name, dir]) => !env[name] && existsSync(join(userCache, dir)));
@@ -68,6 +71,8 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
     ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
     ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
     NPM_CONFIG_CACHE: undefined,
+    GRADLE_RO_DEP_CACHE:
+      env.GRADLE_RO_DEP_CACHE ?? (existsSync(join(gradleCache, "modules-2")) ? gradleCache : undefined),
     MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
   };
 }

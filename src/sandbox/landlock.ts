@@ -1,5 +1,6 @@
 // Landlock needs no namespaces, only three system calls. Node cannot make them; perl, which is nearly everywhere, can.
 import { isInside } from "../files/paths.js";
+import { gpuDevices } from "./devices.js";
 import { isSolid, type Layout, type Rule } from "./layout.js";
 
 /** Per architecture: the numbers of prctl, capget and socket, and the name that seccomp knows it by. */
@@ -67,7 +68,7 @@ export function landlockArgs({ rules }: Layout, network: boolean): string[] {
     ...["-e", SCRIPT, ...calls.map(String), network ? "1" : "0", "list", "/"],
     ...hidden.flatMap((path) => ["hide", path]),
     ...["/", ...paths("read").filter(holds)].flatMap((path) => ["read", path]),
-    ...[...paths("write"), ...DEVICES, "/proc/self/fd/1"].flatMap((path) => ["write", path]),
+    ...[...paths("write"), ...DEVICES, ...gpuDevices(), "/proc/self/fd/1"].flatMap((path) => ["write", path]),
     "--",
   ];
 }

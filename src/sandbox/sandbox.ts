@@ -8,15 +8,17 @@ import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
 import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../shell/environment.js";
 import type { Folders } from "../shell/folders.js";
-import { faultOf } from "../shell/process-tree.js";
+import { runBriefly } from "../shell/process-tree.js";
 import type { SandboxStatus, ShellOptions } from "../shell/types.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
+import { nameSome, type Obstacle } from "./hints.js";
 import { landlockArgs, landlockHolds } from "./landlock.js";
 import { isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
 import { findSharedTemp, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
-import { nameSome, Watcher } from "./watch.js";
+import { CacheWarmer } from "./warm-caches.js";
+import { Watcher } from "./watch.js";
 
 const TIERS = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -61,6 +63,7 @@ export class Sandbox {
   #mounter?: Promise<string | undefined>;
   readonly #loopback = new Loopback();
   readonly #watcher: Watcher;
+  readonly #warmer: CacheWarmer;
   readonly #toldExposed = new Set<string>();
 
   constructor(
@@ -68,7 +71,8 @@ export class Sandbox {
     private readonly folders: Folders,
     private readonly trial: Trial,
   ) {
-    this.#watcher = new Watcher(options);
+    this.#watcher = new Watcher(options, () => this.findProgram("git", SYSTEM_PATH));
+    this.#warmer = new CacheWarmer(options.env, options.places);
   }
 
   status(): Promise<SandboxStatus> {
@@ -97,6 +101,12 @@ export class Sandbox {
     const pnpm = pnpmFunction(argv, places, env);
     const { walls, perl } = await this.#fittingWalls(this.#tier);
     return this.#wrapCommand(this.#tier, walls, { cwd, perl }, { ...env, ...pnpm });
+  }
+
+  /** Lets the command find what the user has already downloaded. Where that fails, it only downloads more. */
+  async warmCaches(argv: string[], { prefix, env }: Confinement): Promise<void> {
+    const program = this.#warmer.programFor(argv.join(" "), this.folders.cache);
+    if (program) await runBriefly([...prefix, ...program], { ...env, NODE_OPTIONS: undefined });
   }
 
   /** `#wrap`, with the folders that commands get. */
@@ -132,7 +142,10 @@ export class Sandbox {
     const git = gitPaths(places);
     const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
     const writable = [...wanted.writable, ...store];
-    const own = { ...wanted, writable, protected: [...wanted.protected, ...git.protected] };
+    // macOS protects missing paths too, which would stop `git init`.
+    const dotGit = join(places.projectRoot, ".git");
+    const control = existsSync(dotGit) ? git.protected : git.protected.filter((path) => !isInside(dotGit, path));
+    const own = { ...wanted, writable, protected: [...wanted.protected, ...control] };
     const walls = tier === "seatbelt" ? withSharedTemp(own, this.#sharedTemp, places) : own;
     const layout = { walls, rules: rulesFor(walls), cwd, temp, shown: shownPaths(walls, cwd, env, places.userHome) };
     this.#writable = walls.writable;
@@ -153,7 +166,7 @@ export class Sandbox {
   }
 
   /** Starts watching what this confinement cannot protect. */
-  watch({ tier, rules, walls, nested }: Confinement): () => string[] {
+  watch({ tier, rules, walls, nested }: Confinement): () => Obstacle[] {
     const { places, warn } = this.options;
     const heldByLandlock = landlockHolds(rules);
     const holds = (rule: Rule): boolean =>
@@ -174,6 +187,11 @@ export class Sandbox {
       return writable([...git.protected, ...git.watched]);
     };
     return this.#watcher.watch([...fixed, ...writable(nested)], now);
+  }
+
+  /** Notes a command that the user lets run outside, so that what it does to a git config is left alone. */
+  excuse(until: Promise<unknown>): void {
+    this.#watcher.excuse(until);
   }
 
   findProgram(name: string, more: string[] = []): string | undefined {
@@ -238,7 +256,7 @@ export class Sandbox {
   async #tryRecipe(tier: Tier, walls: Walls, perl?: string): Promise<string | undefined> {
     // A run without commands should not have to make a temp folder.
     const { prefix, env } = await this.#wrap(tier, walls, { cwd: "/", temp: "/tmp", perl }, childEnv(this.options));
-    return faultOf([...prefix, "/bin/sh", "-c", ":"], env);
+    return (await runBriefly([...prefix, "/bin/sh", "-c", ":"], env)).fault;
   }
 
   /** It goes the whole way of a real command, so that a wrong guess about macOS makes commands ask, and not hang. */

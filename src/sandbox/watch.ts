@@ -5,10 +5,11 @@ import { attempt } from "../base/errors.js";
 import { smallText } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { ShellOptions } from "../shell/types.js";
+import { removeUnsafeKeys } from "./git-config.js";
+import { keysRemoved, nameSome, type Obstacle } from "./hints.js";
 import { statsOf } from "./layout.js";
 
 const MAX_FILES_PER_PATH = 2000;
-const MAX_NAMED = 5;
 /** What `git init`, `clone` and `worktree add` write, and a name to commit under. None of it runs anything. */
 const ROUTINE_GIT_LINES = [
   /^\s*(\[(core|user|remote "[\w-]+"|branch "[\w./-]+")\]|\.\.\/\.\.)?$/,
@@ -22,38 +23,77 @@ type Snapshot = Map<string, string>;
 export class Watcher {
   /** So that a command and the jobs beside it do not each warn of the same change. */
   readonly #told: Snapshot = new Map();
+  /** Commands that the user let run outside the sandbox. */
+  #excused = { started: 0, ended: 0 };
 
-  constructor(private readonly options: ShellOptions) {}
+  constructor(
+    private readonly options: ShellOptions,
+    private readonly findGit: () => string | undefined,
+  ) {}
+
+  excuse(until: Promise<unknown>): void {
+    this.#excused.started++;
+    void until.then(() => this.#excused.ended++);
+  }
 
   /** Notes the state of `before`. Each call of the result reports what has changed there, or among `paths()`. */
-  watch(before: string[], paths: () => string[]): () => string[] {
+  watch(before: string[], paths: () => string[]): () => Obstacle[] {
     let known = snapshot(before);
+    let configs = configTexts(known);
+    let excusedBefore = this.#excused.ended;
     return () => {
-      const now = snapshot([...new Set([...before, ...paths()])]);
-      // Settings that are gone take their deny rules along. A repository that is gone runs nothing.
-      for (const path of known.keys()) if (!now.has(path) && !path.includes("/.git/")) now.set(path, "gone");
-      const names: string[] = [];
-      for (const [path, state] of now) {
-        if (state === known.get(path)) continue;
-        const name = displayPath(this.options.places.cwd, path);
-        if (removeRedirect(path) && now.delete(path)) names.push(`${name} (removed)`);
-        else if (this.#told.get(path) !== state) names.push(name);
-        this.#told.set(path, state);
-      }
+      const roots = [...new Set([...before, ...paths()])];
+      let now = snapshot(roots);
+      const isExcused = this.#excused.started > excusedBefore;
+      const removals = isExcused ? [] : this.#cleanConfigs(configTexts(now), configs);
+      if (removals.length > 0) now = snapshot(roots);
+      const names = this.#changes(known, now);
       known = now;
-      if (names.length === 0) return [];
+      configs = configTexts(now);
+      excusedBefore = this.#excused.ended;
+      if (names.length === 0) return removals;
       const list = nameSome(names);
       const danger = "such files can run code outside the sandbox";
       this.options.warn(`${list} appeared or changed while a command ran. Have a look: ${danger}.`);
-      return [`The user was told that ${list} changed, because ${danger}.`];
+      return [...removals, { hint: `The user was told that ${list} changed, because ${danger}.` }];
     };
+  }
+
+  #cleanConfigs(now: Map<string, string>, before: Map<string, string>): Obstacle[] {
+    const { places, warn } = this.options;
+    return [...now].flatMap(([path, text]) => {
+      const git = text !== before.get(path) && this.findGit();
+      // Against all earlier configs, because a repository may have been moved or copied.
+      const removed = git && removeUnsafeKeys(git, path, text, [...before.values()]);
+      if (!removed) return [];
+      const what = `${nameSome(removed.keys)} in ${displayPath(places.cwd, path)}`;
+      const copy = displayPath(places.cwd, removed.copy);
+      warn(
+        `Removed ${what}: it was set while a command ran, and could make git run a program. ${copy} is a copy with it.`,
+      );
+      return [keysRemoved(what)];
+    });
+  }
+
+  #changes(known: Snapshot, now: Snapshot): string[] {
+    // Settings that are gone take their deny rules along. A repository that is gone runs nothing.
+    for (const path of known.keys()) if (!now.has(path) && !path.includes("/.git/")) now.set(path, "gone");
+    const names: string[] = [];
+    for (const [path, state] of now) {
+      if (state === known.get(path)) continue;
+      const name = displayPath(this.options.places.cwd, path);
+      if (removeRedirect(path) && now.delete(path)) names.push(`${name} (removed)`);
+      else if (this.#told.get(path) !== state) names.push(name);
+      this.#told.set(path, state);
+    }
+    return names;
   }
 }
 
-export function nameSome(names: string[]): string {
-  return (
-    names.slice(0, MAX_NAMED).join(", ") + (names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "")
-  );
+/** The git configs that hold more than the routine lines. */
+function configTexts(states: Snapshot): Map<string, string> {
+  const paths = [...states.keys()].filter((path) => /\.git\/(.+\/)?config(\.worktree)?$/.test(path));
+  return new Map(paths.map((path) => [path, smallText(path)]));
 }
 
 /** A `commondir` in a main repository has one use: to make git read another config than the protected one. */

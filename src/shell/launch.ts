@@ -8,6 +8,8 @@ import type { Options } from "execa";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { withDeadline } from "../base/time.js";
+import { watchGit } from "../sandbox/git-blocks.js";
+import type { Obstacle } from "../sandbox/hints.js";
 import { statsOf } from "../sandbox/layout.js";
 import type { Confinement, Sandbox } from "../sandbox/sandbox.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
@@ -31,8 +33,10 @@ interface LaunchOptions extends ProcessOptions {
 export interface Launched extends Supervised {
   child: ChildProcessWithoutNullStreams;
   confinement?: Confinement;
-  /** Warns of what the sandbox could not protect and has changed since the last call. The lines are for the model. */
-  changes(): string[];
+  /** Warns of what the sandbox could not protect and has changed since the last call. */
+  changes(): Obstacle[];
+  /** What the sandbox kept git from doing. It is known once `ended` has resolved. */
+  gitBlocks: Obstacle[];
 }
 
 export class Launcher {
@@ -56,6 +60,7 @@ export class Launcher {
       import("execa"),
       options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env) : undefined),
     ]);
+    if (confinement) await this.sandbox.warmCaches(args, confinement);
     const changes = confinement ? this.sandbox.watch(confinement) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
@@ -70,6 +75,7 @@ export class Launcher {
     words.push(program === "bash" ? keeper.bash : program, ...args);
 
     const readers: Readable[] = [];
+    const checkGit = onData && confinement && watchGit(confinement, this.options.places);
     let subprocess: ReturnType<typeof execa<Options>>;
     try {
       if (this.#closed) throw new Error("the agent is closing");
@@ -84,11 +90,13 @@ export class Launcher {
         stdio: [onData ? "ignore" : "pipe", output, output, "pipe"] as Options["stdio"],
       });
     } catch (error) {
+      void checkGit?.();
       throw new ToolError(`Could not start ${program}: ${messageOf(error)}`);
     } finally {
       if (pipe) readers.push(pipe.read(onData));
     }
     if (subprocess.pid === undefined) {
+      void checkGit?.();
       throw new ToolError(`Could not start ${program}: ${(await subprocess).originalMessage}`);
     }
     const child = subprocess as unknown as ChildProcessWithoutNullStreams;
@@ -97,17 +105,19 @@ export class Launcher {
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
+    if (onData && !sandboxed) this.sandbox.excuse(tree.ended);
     keeper.guard(subprocess.pid, tree.ended);
     const ended = tree.ended.then(async (ending) => {
       await withDeadline(drained, DRAIN_MS).catch(() => {});
       for (const reader of readers) reader.destroy();
+      if (checkGit) launched.gitBlocks = await checkGit();
       this.#running.delete(launched);
       const noted = hasNamespace && existsSync(leftoverNote);
       if (noted) attempt(() => rmSync(leftoverNote));
       return { ...ending, leftovers: ending.exitCode !== undefined && (noted || ending.leftovers) };
     });
     const stop = async (): Promise<void> => void (await Promise.all([tree.stop(), ended]));
-    const launched: Launched = { child, confinement, changes, ended, stop };
+    const launched: Launched = { child, confinement, changes, gitBlocks: [], ended, stop };
     this.#running.add(launched);
     return launched;
   }

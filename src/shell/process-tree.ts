@@ -107,13 +107,13 @@ export function supervise(
   };
 }
 
-/** Runs a short trial, and says what went wrong with it. */
-export function faultOf([file = "", ...args]: string[], env: Env): Promise<string | undefined> {
+/** Runs a short program of our own. `fault` says what went wrong with it. */
+export function runBriefly([file = "", ...args]: string[], env: Env): Promise<{ stdout: string; fault?: string }> {
   return new Promise((resolve) => {
-    const trial = execFile(file, args, { cwd: "/", env }, (error, _, stderr) => {
+    const trial = execFile(file, args, { cwd: "/", env }, (error, stdout, stderr) => {
       timer.cancel();
       const silence = trial.killed ? "it hangs" : `status ${error?.code ?? error?.signal}`;
-      resolve(error ? oneLine(stderr, 200) || silence : undefined);
+      resolve({ stdout, fault: error ? oneLine(stderr, 200) || silence : undefined });
     });
     const timer = startTimer(PROBE_TIMEOUT_MS, () => {
       trial.kill("SIGKILL");

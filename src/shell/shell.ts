@@ -3,7 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
 import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
-import { sandboxHint } from "../sandbox/hints.js";
+import { findObstacle } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
 import { type Launched, Launcher } from "./launch.js";
@@ -171,14 +171,16 @@ export class Shell {
       if (script) attempt(() => rmSync(script));
       const { output: printed, spillPath, remarks } = capture.finish();
       const output = withoutPrefix(printed);
-      const { confinement } = launched;
+      const { confinement, gitBlocks } = launched;
       const failedStage = pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
       const exitCode = ending.exitCode === 0 && failedStage ? failedStage.exitCode : ending.exitCode;
-      const hint = confinement && sandboxHint(command, { exitCode, output }, confinement, this.options);
-      remarks.push(...(leftovers ? [LEFTOVERS] : []), ...launched.changes(), ...(hint ? [hint] : []));
+      const guess = gitBlocks.length === 0 && findObstacle(command, { exitCode, output }, confinement, this.options);
+      const obstacles = [...launched.changes(), ...gitBlocks, ...(guess ? [guess] : [])];
+      remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));
+      const blocked = obstacles.find((obstacle) => obstacle.blocked)?.blocked;
       const durationMs = Math.round(monotonicMs() - startedAt);
-      return { ...ending, failedStage, output, spillPath, remarks, durationMs };
+      return { ...ending, failedStage, blocked, output, spillPath, remarks, durationMs };
     });
     return { launched, result, startedAt };
   }

@@ -79,7 +79,7 @@ for (const tier of SANDBOXES) {
     expect(world.read("../outside/kept")).toBe("kept");
     expect(confined.write).toMatch(/likely cause.*sandbox\.allowWrite.*dangerouslyDisableSandbox/);
     expect(confined[".ssh/id_rsa"]).toMatch(/likely cause.*sandbox\.allowRead/);
-    if (tier === "bubblewrap") expect(confined.config).toMatch(/likely cause.*sandbox\.excludedCommands/);
+    if (tier === "bubblewrap") expect(confined.config).toMatch(/kept git from writing.*sandbox\.excludedCommands/);
     else expect(confined.stderr.match(/Commands can read \.env/g)).toHaveLength(1);
 
     const free = await runCommands(world, walls, useTier(world, "--no-sandbox"));
@@ -130,9 +130,11 @@ for (const tier of SANDBOXES) {
     );
     expect(results.init).toBe("(exit code 0)\n.git\nnested");
     const hook = tier === "Landlock" ? [".git/hooks/pre-commit"] : [];
-    for (const path of [".claude/settings.json", ".mcp.json", ".git/commondir", "nested/.git/config", ...hook]) {
+    for (const path of [".claude/settings.json", ".mcp.json", ".git/commondir", ...hook]) {
       expect(results.stderr.match(new RegExp(`${path}.* appeared or changed`, "g")), path).toHaveLength(1);
     }
+    expect(results.stderr.match(/Removed core\.fsmonitor in nested\/\.git\/config/g)).toHaveLength(1);
+    expect(world.read("nested/.git/config")).not.toContain("planted");
     expect(world.exists(".git/commondir")).toBe(false);
   });
 

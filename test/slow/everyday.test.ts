@@ -1,7 +1,7 @@
 // A sandbox that breaks these gets switched off. The tools are real; their registries are stubs on loopback.
 import { execFile, execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chmodSync, cpSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
@@ -21,6 +21,7 @@ async function startRegistry(files, token) {
     if (token && request.headers.authorization !== `Bearer ${token}`) response.statusCode = 401;
     else if (body === undefined) response.statusCode = 404;
     response.setHeader("content-type", request.url.endsWith("/") ? "text/html" : "application/json");
+    if (request.url.endsWith(".whl")) response.setHeader("cache-control", "max-age=9999");
     response.end(response.statusCode === 200 ? body : "{}");
   });
   await new Promise((done) => server.listen(0, "127.0.0.1", done));
@@ -53,8 +54,50 @@ async function startNpmRegistry() {
   return `registry=${url}/\n${url.slice("http:".length)}/:_authToken=${TOKEN}\nupdate-notifier=false\n`;
 }
 
+function pythonIndex() {
+  const wheel = archive("zip", {
+    "one.py": "name = 'one'",
+    "one-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: one\nVersion: 1.0\n",
+    "one-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    "one-1.0.dist-info/RECORD": "",
+  });
+  const name = "one-1.0-py3-none-any.whl";
+  return { "/one/": `<a href="/${name}">${name}</a>`, [`/${name}`]: wheel };
+}
+
+async function cargoProject() {
+  const manifest = (name) => `[package]\nname = "${name}"\nversion = "1.0.0"\nedition = "2021"\n`;
+  const crate = archive("tar", { "one-1.0.0/Cargo.toml": manifest("one"), "one-1.0.0/src/lib.rs": "pub fn f() {}" });
+  const cksum = createHash("sha256").update(crate).digest("hex");
+  const served = { "/3/o/one": JSON.stringify({ name: "one", vers: "1.0.0", deps: [], features: {}, cksum }) };
+  const url = await startRegistry(served);
+  Object.assign(served, { "/config.json": JSON.stringify({ dl: url }), "/one/1.0.0/download": crate });
+  const mirror = `[source.crates-io]\nreplace-with = "stub"\n[source.stub]\nregistry = "sparse+${url}/"\n`;
+  return {
+    files: { "Cargo.toml": `${manifest("p")}[dependencies]\none = "1"\n`, "src/main.rs": "fn main() { one::f() }" },
+    homeFiles: { ".cargo/config.toml": mirror },
+    prepare: lendRust,
+  };
+}
+
+async function goProject() {
+  const mod = "module example.com/one\n";
+  const zip = archive("zip", {
+    "example.com/one@v1.0.0/go.mod": mod,
+    "example.com/one@v1.0.0/one.go": "package one\nfunc F() {}\n",
+  });
+  const at = "/example.com/one/@v/v1.0.0";
+  const url = await startRegistry({ [`${at}.mod`]: mod, [`${at}.zip`]: zip, [`${at}.info`]: '{"Version":"v1.0.0"}' });
+  const files = {
+    "go.mod": "module p\ngo 1.19\nrequire example.com/one v1.0.0\n",
+    "p_test.go": 'package p\nimport ("testing"; "example.com/one")\nfunc TestF(t *testing.T) { one.F() }\n',
+  };
+  const homeFiles = { ".config/go/env": `GOPROXY=${url}\nGOSUMDB=off\n` };
+  return { files, homeFiles };
+}
+
 /** A world that belongs to the user. `before` is what they ran in the project earlier, outside any sandbox. */
-async function check({ tier, user }, { files, homeFiles, before = "", dir = "", prepare }, commands) {
+async function check({ tier, user }, { files, homeFiles, before = "", dir = "", prepare, afterwards }, commands) {
   const world = await createWorld({ files, homeFiles });
   const flags = useTier(world, tier);
   const ids = isRoot && user !== "root" ? { uid: ORDINARY_ID, gid: ORDINARY_ID } : {};
@@ -69,6 +112,7 @@ async function check({ tier, user }, { files, homeFiles, before = "", dir = "", 
     return running;
   };
   await as("bash", ["--norc", "-ec", before], world.cwd);
+  afterwards?.();
   const run = (args) =>
     as(process.execPath, [join(agent, "minicoder.cjs"), ...args], world.path(dir)).then(
       ({ stderr }) => ({ code: 0, stderr }),
@@ -81,7 +125,7 @@ async function check({ tier, user }, { files, homeFiles, before = "", dir = "", 
   expect(results.wall).toMatch(FAILED);
   expect(results.stderr.includes("Landlock (partial)")).toBe(tier === "Landlock");
   expect(results.stderr).not.toContain("appeared or changed");
-  return { world, results, as };
+  return { world, results, as, run };
 }
 
 const GIT_USER = { ".gitconfig": "[user]\nname = A\nemail = a@example.com\n" };
@@ -137,14 +181,7 @@ describe.each(cases)("under $tier as $user", (setting) => {
   });
 
   test("python3")("pip installs into a venv", async () => {
-    const wheel = archive("zip", {
-      "one.py": "name = 'one'",
-      "one-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: one\nVersion: 1.0\n",
-      "one-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-      "one-1.0.dist-info/RECORD": "",
-    });
-    const name = "one-1.0-py3-none-any.whl";
-    const url = await startRegistry({ "/one/": `<a href="/${name}">${name}</a>`, [`/${name}`]: wheel });
+    const url = await startRegistry(pythonIndex());
     await check(
       setting,
       { homeFiles: { ".config/pip/pip.conf": `[global]\nindex-url = ${url}\n` } },
@@ -156,44 +193,62 @@ describe.each(cases)("under $tier as $user", (setting) => {
   });
 
   test("cargo")("cargo builds with a downloaded crate", async () => {
-    const manifest = (name) => `[package]\nname = "${name}"\nversion = "1.0.0"\nedition = "2021"\n`;
-    const crate = archive("tar", { "one-1.0.0/Cargo.toml": manifest("one"), "one-1.0.0/src/lib.rs": "pub fn f() {}" });
-    const cksum = createHash("sha256").update(crate).digest("hex");
-    const served = { "/3/o/one": JSON.stringify({ name: "one", vers: "1.0.0", deps: [], features: {}, cksum }) };
-    const url = await startRegistry(served);
-    Object.assign(served, { "/config.json": JSON.stringify({ dl: url }), "/one/1.0.0/download": crate });
-    const mirror = `[source.crates-io]\nreplace-with = "stub"\n[source.stub]\nregistry = "sparse+${url}/"\n`;
-    const { world } = await check(
-      setting,
-      {
-        files: { "Cargo.toml": `${manifest("p")}[dependencies]\none = "1"\n`, "src/main.rs": "fn main() { one::f() }" },
-        homeFiles: { ".cargo/config.toml": mirror },
-        prepare: lendRust,
-      },
-      { build: "cargo build && target/debug/p" },
-    );
+    const { world } = await check(setting, await cargoProject(), { build: "cargo build && target/debug/p" });
     expect(existsSync(join(world.home, ".cargo/registry"))).toBe(false);
   });
 
   test("go", "python3")("go tests with a downloaded module", async () => {
-    const mod = "module example.com/one\n";
-    const zip = archive("zip", {
-      "example.com/one@v1.0.0/go.mod": mod,
-      "example.com/one@v1.0.0/one.go": "package one\nfunc F() {}\n",
+    const { results } = await check(setting, await goProject(), {
+      test: { command: "go mod tidy && go test -vet=off", timeout: 500_000 },
     });
-    const at = "/example.com/one/@v/v1.0.0";
-    const url = await startRegistry({ [`${at}.mod`]: mod, [`${at}.zip`]: zip, [`${at}.info`]: '{"Version":"v1.0.0"}' });
-    const files = {
-      "go.mod": "module p\ngo 1.19\nrequire example.com/one v1.0.0\n",
-      "p_test.go": 'package p\nimport ("testing"; "example.com/one")\nfunc TestF(t *testing.T) { one.F() }\n',
-    };
-    const homeFiles = { ".config/go/env": `GOPROXY=${url}\nGOSUMDB=off\n` };
-    const { results } = await check(
-      setting,
-      { files, homeFiles },
-      { test: { command: "go mod tidy && go test -vet=off", timeout: 500_000 } },
-    );
     expect(results.test).toContain("PASS");
+  });
+
+  test("npm")("npm installs what the user has downloaded with no registry, and cannot change their copy", async () => {
+    const files = { "package.json": { name: "p", dependencies: { one: "1" } } };
+    const before = "npm install; rm -r node_modules";
+    await check(
+      setting,
+      { files, homeFiles: { ".npmrc": await startNpmRegistry() }, before },
+      {
+        install: "npm ci --offline && node -r one -e 0",
+        more: "npm install two",
+        poison: 'link=$(find "$npm_config_cache" -type l) && test -f "$link" && ! (echo x >"$link")',
+      },
+    );
+  });
+
+  test("python3")("pip takes a wheel from the user's cache", async () => {
+    const served = pythonIndex();
+    const conf = `[global]\nindex-url = ${await startRegistry(served)}\ntrusted-host = 127.0.0.1\n`;
+    const before = "python3 -m venv .venv; .venv/bin/pip download -d ~/downloads one";
+    const afterwards = () => delete served["/one-1.0-py3-none-any.whl"];
+    const homeFiles = { ".config/pip/pip.conf": conf };
+    await check(setting, { homeFiles, before, afterwards }, { install: ".venv/bin/pip install one" });
+  });
+
+  test("cargo")("cargo builds offline from the user's crates, and downloads again once those are gone", async () => {
+    const project = { ...(await cargoProject()), before: "cargo fetch" };
+    const { world, run } = await check(setting, project, { build: "cargo build --offline" });
+    rmSync(join(world.home, ".cargo/registry"), { recursive: true });
+    expect((await runCommands(world, { fetch: "cargo fetch" }, useTier(world, setting.tier), run)).fetch).toMatch(
+      SUCCEEDED,
+    );
+  });
+
+  test("go", "python3")("go takes a module from the user's cache", async () => {
+    const project = { ...(await goProject()), before: "GOFLAGS=-modcacherw go mod tidy" };
+    await check(setting, project, { list: "GOFLAGS=-modcacherw GOPROXY=off go list example.com/one" });
+  });
+
+  test("mvn")("Maven finds a parent POM that only the user's repository has", async () => {
+    const parent = "<groupId>example</groupId><artifactId>parent</artifactId><version>1</version>";
+    const pom = (body) => `<project><modelVersion>4.0.0</modelVersion>${body}<packaging>pom</packaging></project>`;
+    const files = { "pom.xml": pom(`<parent>${parent}<relativePath/></parent><artifactId>p</artifactId>`) };
+    const homeFiles = { ".m2/repository/example/parent/1/parent-1.pom": pom(parent) };
+    // Java takes the home folder from the user's account, not from HOME.
+    const prepare = (world) => Object.assign(world.env, { MAVEN_OPTS: `-Duser.home=${world.home}` });
+    await check(setting, { files, homeFiles, prepare }, { validate: "mvn -o -q validate" });
   });
 
   test("git")("git makes a repository and commits to it", async () => {
@@ -208,6 +263,18 @@ describe.each(cases)("under $tier as $user", (setting) => {
       expect(results.commit).toMatch(/second.*first/s);
     });
   }
+
+  test("git")("git commits inside a submodule", async () => {
+    const before = `${REPOSITORY}; git clone -q . ~/lib; git -c protocol.file.allow=always submodule add -q ~/lib lib`;
+    await check(setting, { homeFiles: GIT_USER, before }, { inner: `cd lib && ${COMMIT}`, outer: COMMIT });
+  });
+
+  test()("a deny rule with many matches holds", async () => {
+    const files = Object.fromEntries(Array.from({ length: 100 }, (_, n) => [`../outside/${n}/.env`, "made-up"]));
+    const homeFiles = { ".minicoder/settings.json": { permissions: { deny: ["Read(../outside/**/.env)"] } } };
+    const hidden = "ls ../outside/7/.env && ! grep -rs made-up ../outside";
+    await check(setting, { files, homeFiles }, { hidden, plain: "touch new" });
+  });
 
   test("curl")("a later command calls a dev server", async () => {
     const server = 's = require("http").createServer((_, r) => r.end("hello")).listen(0, "127.0.0.1", () =>';

@@ -1,0 +1,70 @@
+// Git often exits with 0 after the sandbox has stopped half of its work, and `-q` or a pipe hides its complaint. So these
+// two cases are found by their traces on disk.
+import { type FSWatcher, watch } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { attempt } from "../base/errors.js";
+import { gitDirOf } from "../files/git-paths.js";
+import { displayPath } from "../files/paths.js";
+import type { Places } from "../files/places.js";
+import { runBriefly } from "../shell/process-tree.js";
+import { configBlocked, filesLeftBehind, type Obstacle } from "./hints.js";
+import { rightsOf, statsOf } from "./layout.js";
+import type { Confinement } from "./sandbox.js";
+
+/** `$2` is HEAD's reflog and `$3` the first new byte in it. A commit or a reset leaves the files as they are. */
+const CHANGED_BY_MOVE = `cd "$1" && move=$(tail -c "+$3" "$2" | grep -Ev '\t(commit|reset)') &&
+git diff --name-only --no-renames -z "\${move%% *}" HEAD --`;
+const NOT_AS_IN_HEAD = `cd "$1" && shift &&
+git --literal-pathspecs --no-optional-locks status --porcelain --no-renames -uall -z -- "$@"`;
+const MAX_CHECKED_FILES = 200;
+
+/** Call the result once, when the command has ended. */
+export function watchGit(confinement: Confinement, places: Places): () => Promise<Obstacle[]> {
+  const triedConfig = watchConfigs(confinement);
+  const reflog = join(gitDirOf(places.projectRoot), "logs/HEAD");
+  const sizeBefore = statsOf(reflog)?.size ?? 0;
+  return async () => {
+    const hasMoved = (statsOf(reflog)?.size ?? 0) > sizeBefore;
+    const left = hasMoved ? await leftBehind(confinement, places.projectRoot, reflog, sizeBefore) : [];
+    const shown = (paths: string[]): string[] => paths.map((path) => displayPath(places.cwd, path));
+    const configs = await triedConfig();
+    return [
+      ...(left.length > 0 ? [filesLeftBehind(shown(left))] : []),
+      ...(configs.length > 0 ? [configBlocked(shown(configs))] : []),
+    ];
+  };
+}
+
+/** Git writes `config.lock` and renames it. Where the lock was seen and the config is the old one, that was stopped. */
+function watchConfigs({ tier, rules }: Confinement): () => Promise<string[]> {
+  const configs = rules.filter(({ path, right, stats }) => right === "read" && stats && basename(path) === "config");
+  const locked = new Set<string>();
+  const watchers = (tier === "landlock" ? [] : configs).flatMap(({ path }): FSWatcher[] => {
+    const onChange = (_: string, name: string | null): void => {
+      if (name === "config.lock") locked.add(path);
+    };
+    const watcher = attempt(() => watch(dirname(path), { persistent: false }, onChange).on("error", () => {}));
+    return watcher ? [watcher] : [];
+  });
+  return async () => {
+    // The last events may arrive in the same round of the event loop as the command's end.
+    await new Promise(setImmediate);
+    for (const watcher of watchers) watcher.close();
+    const stopped = configs.filter(({ path, stats }) => locked.has(path) && statsOf(path)?.ctimeMs === stats?.ctimeMs);
+    return stopped.map(({ path }) => path);
+  };
+}
+
+/** The read-only files that a switch, merge or rebase should have changed and has not. */
+async function leftBehind(confinement: Confinement, root: string, reflog: string, offset: number): Promise<string[]> {
+  // In the sandbox, because the command may have left git something to run.
+  async function list(script: string, ...args: string[]): Promise<string[]> {
+    const argv = [...confinement.prefix, "/bin/sh", "-c", script, "sh", root, ...args];
+    return (await runBriefly(argv, confinement.env)).stdout.split("\0").filter(Boolean);
+  }
+  const rightAt = rightsOf(confinement.rules);
+  const changed = await list(CHANGED_BY_MOVE, reflog, String(offset + 1));
+  const readOnly = changed.filter((name) => rightAt(join(root, name)) === "read").slice(0, MAX_CHECKED_FILES);
+  if (readOnly.length === 0) return [];
+  return (await list(NOT_AS_IN_HEAD, ...readOnly)).map((line) => join(root, line.slice("XY ".length)));
+}

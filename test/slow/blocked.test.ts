@@ -1,0 +1,165 @@
+// Routine work that the sandbox stops is never shown as "ok", and one answer lets it through.
+import { execFile, execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
+import { promisify } from "node:util";
+import { expect, onTestFinished } from "vitest";
+import { bash } from "../support/fake-api.js";
+import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
+import { openTerminal } from "../support/tmux.js";
+import { COMMAND, createWorld, testWith } from "../support/world.js";
+
+const test = testUnder("bubblewrap", testWith("git"));
+const FLAGS = ["--no-checkpoints"];
+const REPOSITORY = `git init -qb main; git add -A; git commit -qm first
+git switch -qc topic; echo topic | tee file >.claude/skills/a.md; git commit -qam second; git switch -q main
+git clone -q --bare . ../outside/origin; git remote add origin ../outside/origin; git fetch -q`;
+
+async function repository(more = "") {
+  const world = await createWorld({
+    files: { file: "main\n", ".claude/skills/a.md": "main\n" },
+    homeFiles: { ".gitconfig": '[user]\nname = A\nemail = a@example.com\n[protocol "file"]\nallow = always\n' },
+  });
+  const sh = (script) =>
+    execFileSync("bash", ["--norc", "-ec", script], {
+      cwd: world.cwd,
+      env: world.env,
+      encoding: "utf8",
+      stdio: "pipe",
+    });
+  sh(`${REPOSITORY}\n${more}`);
+  return { world, sh };
+}
+
+/** How many of the calls the user saw as blocked. */
+const blockedIn = (stderr) => stderr.match(/ {2}BLOCKED /g)?.length ?? 0;
+
+test("a change to git's config shows as blocked, also when git's complaint is thrown away", async () => {
+  const { world } = await repository(
+    "git submodule add -q ../origin lib; git commit -qm lib; git submodule deinit -q lib",
+  );
+  const config = world.read(".git/config");
+  const commands = {
+    submodule: "git submodule update --init",
+    upstream: "git switch -qc x --track origin/main 2>/dev/null",
+    rename: "git branch -m main trunk >/dev/null 2>&1 || true",
+    remote: "git remote add other https://example.com/a.git",
+    husky: `node -e 'child_process.spawnSync("git", ["config", "core.hooksPath", ".husky/_"])'`,
+  };
+  const results = await runCommands(world, commands, FLAGS);
+  for (const name of Object.keys(commands)) expect(results[name], name).toContain("kept git from writing .git/config");
+  expect(blockedIn(results.stderr)).toBe(Object.keys(commands).length);
+  expect(world.read(".git/config")).toBe(config);
+});
+
+test("a switch that leaves a protected file behind names it, and other git work is not blocked", async () => {
+  const { world } = await repository();
+  const work = "git config user.name && git switch -c y && echo 2 >file && git commit -am y && git switch main";
+  const { plain, half, stderr } = await runCommands(
+    world,
+    { plain: work, half: "git switch -q topic 2>/dev/null" },
+    FLAGS,
+  );
+  expect(plain).not.toContain("sandbox");
+  expect(half).toMatch(/^\(exit code 0\)\n.*half switched.*updating \.claude\/skills\/a\.md\./);
+  expect(blockedIn(stderr)).toBe(1);
+});
+
+testUnder("bubblewrap", testWith("git", "tmux"))(
+  "the user sees which file was left, and one answer finishes the switch",
+  async () => {
+    const { world, sh } = await repository();
+    const restore = "git restore --source=HEAD --staged --worktree -- .claude/skills/a.md";
+    world.api.replies.push(bash("git switch topic"), bash(restore, { dangerouslyDisableSandbox: true }), {
+      text: "All done.",
+    });
+    const terminal = openTerminal([process.execPath, COMMAND, ...FLAGS], {
+      cwd: world.cwd,
+      env: world.env,
+      columns: 100,
+    });
+    onTestFinished(() => terminal.close());
+    await terminal.sees("bubblewrap");
+    terminal.enter("go");
+    const screen = await terminal.sees("it would run outside the sandbox");
+    expect(screen).toMatch(/BLOCKED.*the sandbox blocked: git's update of \.claude\/skills\/a\.md/s);
+    terminal.enter("y");
+    await terminal.sees("All done.");
+    expect(sh("git status --porcelain; git branch --show-current")).toBe("topic\n");
+  },
+);
+
+for (const tier of SANDBOXES) {
+  testUnder(tier, testWith("git"))(
+    `no key that runs a program stays in a new repository's config (${tier})`,
+    async () => {
+      const settings = { sandbox: { excludedCommands: ["git config alias.mine *"] } };
+      const world = await createWorld({ homeFiles: { ".minicoder/settings.json": settings } });
+      const set = ["core.fsmonitor planted", "alias.name '!planted'", "remote.a.url ext::planted", "pull.rebase true"];
+      const results = await runCommands(
+        world,
+        {
+          job: { command: "sleep 600", run_in_background: true },
+          init: `git init -q; ${set.map((entry) => `git config ${entry}`).join("; ")}`,
+          allowed: "git config alias.mine status",
+          later: "sleep 2.5",
+        },
+        useTier(world, tier),
+      );
+      expect(results.stderr).toMatch(/Removed core\.fsmonitor, alias\.name, remote\.a\.url in \.git\/config/);
+      expect(world.read(".git/config")).toMatch(/rebase = true.*mine = status/s);
+      expect(world.read(".git/config")).not.toContain("planted");
+      const copy = readdirSync(world.path(".git")).find((name) => name.startsWith("config.blocked-"));
+      expect(world.read(`.git/${copy}`)).toContain("planted");
+    },
+  );
+
+  testUnder(tier, testWith("bwrap"))(
+    `a GPU is open, and another device is named until it is allowed (${tier})`,
+    async () => {
+      const world = await createWorld();
+      // A machine of our own, whose devices are harmless ones under other names.
+      const devices = ["--dev-bind", "/dev/random", "/dev/nvidia0", "--dev-bind", "/dev/urandom", "/dev/ttyUSB0"];
+      const bwrap = execFileSync("which", ["bwrap"], { encoding: "utf8" }).trim();
+      function run(args) {
+        const machine = ["--bind", "/", "/", "--dev", "/dev", ...devices, process.execPath, COMMAND, ...args];
+        const running = promisify(execFile)(bwrap, machine, { cwd: world.cwd, env: world.env });
+        running.child.stdin.end();
+        return running.then(({ stderr }) => ({ code: 0, stderr }));
+      }
+      const flags = useTier(world, tier);
+      const commands = {
+        gpu: "test -c /dev/nvidia0 && : <>/dev/nvidia0",
+        serial: "dd of=/dev/ttyUSB0 conv=nocreat </dev/null",
+      };
+      const closed = await runCommands(world, commands, flags, run);
+      expect(closed.gpu).toMatch(SUCCEEDED);
+      expect(closed.serial).toMatch(FAILED);
+      expect(closed.serial).toContain("sandbox.allowWrite opens a device");
+      world.write({ "../home/.minicoder/settings.json": { sandbox: { allowWrite: ["/dev/ttyUSB0"] } } });
+      expect((await runCommands(world, commands, flags, run)).serial).toMatch(SUCCEEDED);
+    },
+  );
+}
+
+testUnder("Landlock", testWith("git"))("under Landlock routine git works, and the user's own keys stay", async () => {
+  const { world, sh } = await repository("git config core.editor mine");
+  const work = "git switch -c x --track origin/main && git branch -m y && git remote add b ../b && git switch topic";
+  const results = await runCommands(
+    world,
+    { work, husky: "git config core.hooksPath .husky/_" },
+    useTier(world, "Landlock"),
+  );
+  expect(results.work).toMatch(SUCCEEDED);
+  expect(blockedIn(results.stderr)).toBe(1);
+  expect(sh("git config branch.y.remote; git config core.editor; ! git config core.hooksPath")).toBe("origin\nmine\n");
+});
+
+testUnder("bubblewrap", testWith("pytest"))("nvm, conda and pytest's cache in plan mode each get a hint", async () => {
+  const world = await createWorld({ files: { "test_a.py": "def test_a(): pass\n" } });
+  const commands = { nvm: "nvm use 20", conda: "conda activate work", pytest: "pytest -q" };
+  const results = await runCommands(world, commands, [...FLAGS, "--permission-mode", "plan"]);
+  expect(results.nvm).toContain("nvm.sh");
+  expect(results.conda).toContain("shell.bash hook");
+  expect(results.pytest).toMatch(/1 passed.*-p no:cacheprovider/s);
+  expect(results.pytest).not.toContain("dangerouslyDisableSandbox");
+});
