@@ -7,6 +7,7 @@ import * as z from "zod";
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
 const LOADED_ON_DEMAND = [
+  "@agentclientprotocol/sdk",
   "jsonrepair",
   "@modelcontextprotocol/",
   "iconv-lite",

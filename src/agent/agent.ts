@@ -31,6 +31,8 @@ const SUBAGENT_MAX_STEPS = 100;
 
 export interface AgentSettings {
   chooseModel: ChooseModel;
+  /** The names under `models` in the settings. */
+  namedModels: string[];
   effort?: Effort;
   /** Asks for thinking at an endpoint that would not get it unasked. */
   thinking?: boolean;

@@ -15,6 +15,8 @@ export interface Question {
   confirm?: boolean;
   /** With `confirm`: the user may pass it over. At the prompt, whatever else they enter is their next request. */
   skippable?: boolean;
+  /** With `confirm`: it only repeats what the user has just typed, so an editor that cannot ask takes that for a yes. */
+  confirmsCommand?: boolean;
   /** Shown numbered. The answer is a label, several joined by ", " if `multiple`, or the user's own words. */
   choices?: { label: string; description?: string }[];
   multiple?: boolean;

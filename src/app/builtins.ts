@@ -79,11 +79,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
           createBashTool(agent),
           createTaskStopTool(workspace),
         ],
-        commands: [
-          ...usageCommands(agent, config.namedModels),
-          ...permissionCommands(agent),
-          ...projectCommands(agent),
-        ],
+        commands: [...usageCommands(agent), ...permissionCommands(agent), ...projectCommands(agent)],
       }),
     },
     { load: () => createJobs(agent) },

@@ -12,7 +12,7 @@ import { splitRules } from "../policy/rules.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
 
 export type Invocation = { options: RunOptions; worktree?: string | true } & (
-  | { kind: "repl" | "doctor" }
+  | { kind: "repl" | "doctor" | "acp" }
   | { kind: "print"; print: PrintOptions }
   | { kind: "mcp"; timeoutSeconds?: number }
   | { kind: "inspect"; session?: string; json?: boolean; out?: string }
@@ -25,7 +25,7 @@ export function readArguments(argv: string[]): Invocation {
   const flags = program.opts<Flags>();
   const isHeadless = flags.print !== undefined || flags.inputFormat !== undefined || flags.outputFormat !== undefined;
   const [first, second] = words;
-  const kind = isHeadless ? "print" : (["inspect", "doctor", "mcp"] as const).find((name) => name === first);
+  const kind = isHeadless ? "print" : (["inspect", "doctor", "mcp", "acp"] as const).find((name) => name === first);
 
   if (kind !== "inspect" && (flags.json || flags.out)) {
     throw new UserError(
@@ -45,6 +45,7 @@ export function readArguments(argv: string[]): Invocation {
     return { kind, worktree, options: { ...runOptions(dir, flags), fallbackMode }, print: printOptions(prompt, flags) };
   }
   if (!kind) return { kind: "repl", worktree, options: runOptions(replDir(words, flags), flags) };
+  if (kind === "acp" && second) throw new UserError("minicoder acp takes no folder; the editor names one.");
   if (words.length > 2)
     throw new UserError(`minicoder ${kind} takes one argument at most. minicoder --help shows how.`);
   if (kind !== "inspect") return { kind, options: runOptions(second, flags), timeoutSeconds: flags.timeout };

@@ -77,6 +77,7 @@ const USAGE = `[dir] [flags]              work at a prompt; dir defaults to "."
        minicoder [dir] -p [prompt]          do one task and exit
        minicoder inspect [session]          see every request of a session
        minicoder doctor                     check key, endpoint, model and sandbox
+       minicoder acp                        serve an editor, over the Agent Client Protocol
        minicoder mcp [dir]                  offer the agent as a tool over MCP`;
 
 export function defineProgram(): Command {

@@ -68,6 +68,8 @@ async function start(run: Invocation, startedWith?: string[]): Promise<number> {
         stopOn(...ALL_SIGNALS),
         run.timeoutSeconds,
       );
+    case "acp":
+      return (await import("../frontends/acp/server.js")).serveAcp(options, stopOn(...ALL_SIGNALS));
     case "inspect":
       return (await import("./inspect.js")).runInspect({ ...run, places: findPlaces(options.cwd, process.env) });
     case "doctor":

@@ -20,8 +20,6 @@ const IDLE_TIMEOUT_SECONDS = 300;
 
 export interface Config extends Omit<Workspace, "policy" | "shell"> {
   agent: AgentSettings;
-  /** The names under `models` in the settings. */
-  namedModels: string[];
   permissions: { mode: PermissionMode; allow: RuleSource[]; ask: RuleSource[]; deny: RuleSource[]; addDirs: string[] };
   sandbox: Settings["sandbox"];
   session: SessionChoice & { persist: boolean };
@@ -59,6 +57,7 @@ export async function resolveConfig(
     ignoredList,
     trust,
     agent: {
+      namedModels: Object.keys(settings.models),
       chooseModel: modelChooser({ options, settings, env, secrets, warn }),
       effort: options.effort ?? settings.effort,
       thinking: options.thinking,
@@ -76,7 +75,6 @@ export async function resolveConfig(
       maxCommandTimeoutMs: settings.maxCommandTimeoutSeconds * 1000,
       maxOutputCharacters: settings.maxOutputCharacters,
     },
-    namedModels: Object.keys(settings.models),
     permissions: {
       mode: options.permissionMode ?? settings.defaultMode ?? options.fallbackMode ?? "auto",
       allow,

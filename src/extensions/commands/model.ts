@@ -11,7 +11,7 @@ import { APIS, type AskedModel, type Model } from "../../model/types.js";
 const USAGE = `/model [NAME] [--provider NAME] [--api ${APIS.join("|")}] [--base-url URL]`;
 const MAX_LISTED = 60;
 
-export function modelCommand(agent: Agent, namedModels: string[]): LoadedCommand {
+export function modelCommand(agent: Agent): LoadedCommand {
   return {
     name: "model",
     aliases: ["models"],
@@ -19,7 +19,7 @@ export function modelCommand(agent: Agent, namedModels: string[]): LoadedCommand
     argumentHint: "[NAME]",
     description: "list the models, or switch; takes --provider and --api too",
     async run(args, { signal }) {
-      if (!args.trim()) return describeChoices(agent, namedModels, signal);
+      if (!args.trim()) return describeChoices(agent, signal);
       const model = agent.findModel(parseRequest(args));
       await readyModel(agent, signal, model);
       agent.setModel(model);
@@ -43,11 +43,11 @@ function describe({ name, official, baseUrl, api }: Model): string {
   return `model: ${name}${official ? "" : ` at ${baseUrl}`}${api === "messages" ? "" : ` (${api})`}`;
 }
 
-async function describeChoices(agent: Agent, namedModels: string[], signal: AbortSignal): Promise<string> {
+async function describeChoices(agent: Agent, signal: AbortSignal): Promise<string> {
   const { model } = agent;
   const { listModels, someNames } = await import("../../model/discovery.js");
   const { offered, problem } = await listModels(model, agent.workspace.env, signal);
-  const names = [...namedModels, ...(model.api === "messages" ? aliasNames() : [])];
+  const names = [...agent.settings.namedModels, ...(model.api === "messages" ? aliasNames() : [])];
   return [
     describe(model),
     problem

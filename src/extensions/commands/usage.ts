@@ -20,9 +20,9 @@ import {
 } from "../../session/spend.js";
 import { modelCommand } from "./model.js";
 
-export function usageCommands(agent: Agent, namedModels: string[]): LoadedCommand[] {
+export function usageCommands(agent: Agent): LoadedCommand[] {
   return [
-    modelCommand(agent, namedModels),
+    modelCommand(agent),
     {
       name: "effort",
       aliases: ["reasoning", "thinking"],

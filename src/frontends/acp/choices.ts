@@ -1,0 +1,75 @@
+// The menus that an editor shows beside a conversation: the mode, the model and the effort.
+import type * as acp from "@agentclientprotocol/sdk";
+import type { Agent } from "../../agent/agent.js";
+import { readyModel } from "../../agent/ready-model.js";
+import { UserError } from "../../base/errors.js";
+import { listModels } from "../../model/discovery.js";
+import { aliasNames, modelNames } from "../../model/models.js";
+import { EFFORTS } from "../../model/types.js";
+import { MODE_SUMMARIES, parseMode } from "../../policy/modes.js";
+import { PERMISSION_MODES } from "../../policy/types.js";
+
+const MODELS_OWN_EFFORT = "default";
+
+export interface Choices {
+  /** The protocol's older way, which some editors still need. */
+  modes: acp.SessionModeState;
+  configOptions: acp.SessionConfigOption[];
+}
+
+/** The user's named models, then the Claudes that minicoder knows, or else what the endpoint lists. */
+export async function offeredModels({ model, settings, workspace }: Agent, signal: AbortSignal): Promise<string[]> {
+  const claudes = modelNames().filter((name) => !aliasNames().includes(name));
+  if (model.claude && model.api === "messages") return [...settings.namedModels, ...claudes];
+  const { offered } = await listModels(model, workspace.env, signal);
+  return [...settings.namedModels, ...offered.map(({ id }) => id)];
+}
+
+export function describeChoices({ model, settings, workspace: { policy } }: Agent, models: string[]): Choices {
+  const modes = PERMISSION_MODES.map((id) => ({ id, name: id, description: MODE_SUMMARIES[id] }));
+  const plain = (values: readonly string[]): acp.SessionConfigSelectOption[] =>
+    [...new Set(values)].map((value) => ({ value, name: value }));
+  return {
+    modes: { currentModeId: policy.mode, availableModes: modes },
+    configOptions: [
+      {
+        type: "select",
+        id: "mode",
+        name: "Mode",
+        category: "mode",
+        currentValue: policy.mode,
+        options: modes.map(({ id, name, description }) => ({ value: id, name, description })),
+      },
+      {
+        type: "select",
+        id: "model",
+        name: "Model",
+        category: "model",
+        currentValue: model.name,
+        options: plain([...models, model.name]),
+      },
+      {
+        type: "select",
+        id: "effort",
+        name: "Effort",
+        category: "thought_level",
+        currentValue: settings.effort ?? MODELS_OWN_EFFORT,
+        options: plain([MODELS_OWN_EFFORT, ...EFFORTS]),
+      },
+    ],
+  };
+}
+
+export async function applyChoice(agent: Agent, option: string, value: string, signal: AbortSignal): Promise<void> {
+  if (option === "mode") {
+    agent.workspace.policy.mode = parseMode(value);
+  } else if (option === "model") {
+    const model = agent.findModel({ name: value });
+    await readyModel(agent, signal, model);
+    agent.setModel(model);
+  } else if (option === "effort") {
+    const effort = EFFORTS.find((level) => level === value);
+    if (!effort && value !== MODELS_OWN_EFFORT) throw new UserError(`The effort is one of ${EFFORTS.join(", ")}.`);
+    agent.settings.effort = effort;
+  } else throw new UserError(`There is no option "${option}". The options are mode, model and effort.`);
+}

@@ -1,0 +1,211 @@
+// One conversation of an editor: the agent's host, and a prompt from its blocks to its stop reason.
+import type * as acp from "@agentclientprotocol/sdk";
+import type { Agent } from "../../agent/agent.js";
+import { listCommands, readSlashLine } from "../../agent/commands.js";
+import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
+import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import type { CommandOutput } from "../../agent/extension.js";
+import type { Host } from "../../agent/workspace.js";
+import { openAgent } from "../../app/open-agent.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import type { RunOptions } from "../../config/options.js";
+import { textOf } from "../../session/chain.js";
+import { applyChoice, type Choices, describeChoices, offeredModels } from "./choices.js";
+import { readPrompt } from "./prompt.js";
+import { approve, ask, type Dialog } from "./questions.js";
+import { commandOutput, EventUpdates, remark, replayUpdates, turnEndUpdates } from "./updates.js";
+
+/** A turn that ran and failed, as opposed to a request that was wrong. */
+export class TurnFailure extends UserError {}
+
+export class Conversation {
+  #agent: Agent;
+  readonly #host: EditorHost;
+  readonly #options: RunOptions;
+  readonly #leaving: AbortSignal;
+  readonly #models: string[];
+  /** What the user has chosen in the editor's menus. */
+  readonly #chosen = new Map<string, string>();
+  #cancellation = new AbortController();
+  #shownChoices = "";
+  #ready: Promise<void> | undefined;
+
+  static async open(options: RunOptions, client: acp.AgentContext, leaving: AbortSignal): Promise<Conversation> {
+    const host = new EditorHost(client, options.cwd);
+    const agent = await openAgent(options, host, leaving);
+    host.sessionId = agent.session.id;
+    return new Conversation(agent, host, options, leaving, await offeredModels(agent, leaving));
+  }
+
+  private constructor(agent: Agent, host: EditorHost, options: RunOptions, leaving: AbortSignal, models: string[]) {
+    this.#agent = agent;
+    this.#host = host;
+    this.#options = options;
+    this.#leaving = leaving;
+    this.#models = models;
+  }
+
+  get id(): string {
+    return this.#host.sessionId;
+  }
+
+  /** For the answer that opens the conversation. The commands follow it, since the editor must know the session first. */
+  introduce(): Choices {
+    const availableCommands = listCommands(this.#agent).map(({ name, description, argumentHint }) => ({
+      name,
+      description,
+      input: argumentHint ? { hint: argumentHint } : undefined,
+    }));
+    setImmediate(() => this.#host.send({ sessionUpdate: "available_commands_update", availableCommands }));
+    return this.#describeChoices();
+  }
+
+  replay(): void {
+    this.#host.send(...replayUpdates(this.#agent.session.chain(), this.#options.cwd));
+  }
+
+  async choose(option: string, value: string): Promise<acp.SetSessionConfigOptionResponse> {
+    await applyChoice(this.#agent, option, value, this.#leaving);
+    this.#chosen.set(option, value);
+    return { configOptions: this.#announceChoices().configOptions };
+  }
+
+  async prompt(blocks: acp.ContentBlock[]): Promise<acp.PromptResponse> {
+    const { signal } = this.#cancellation;
+    const host = this.#host;
+    try {
+      this.#ready ??= this.#beforeFirstPrompt();
+      await this.#ready;
+      let result = await this.#run(blocks, signal);
+      // The protocol has no turn that the agent starts, so an extension's prompts run as part of this one.
+      while (result?.stop === "done" && host.waitingPrompts.length > 0) {
+        const { prompt = "", isStale } = host.waitingPrompts.shift() ?? {};
+        if (isStale?.()) continue;
+        host.send(...turnEndUpdates(result, this.#agent), remark(prompt));
+        result = await this.#agent.send(prompt, signal);
+      }
+      if (result) host.send(...turnEndUpdates(result, this.#agent));
+      return { stopReason: signal.aborted ? "cancelled" : this.#stopReason(result) };
+    } catch (error) {
+      if (signal.aborted) return { stopReason: "cancelled" };
+      throw error;
+    } finally {
+      this.#announceChoices();
+    }
+  }
+
+  /** An editor can show a question only once it knows the session, so a project that needs trust is opened again now. */
+  async #beforeFirstPrompt(): Promise<void> {
+    const host = this.#host;
+    host.isShown = true;
+    const earlyEvents = host.earlyEvents.splice(0);
+    if (!host.missedQuestion) return earlyEvents.forEach(host.onEvent);
+    await this.#agent.close();
+    const same = this.#options.resume ? {} : { sessionId: this.id };
+    this.#agent = await openAgent({ ...this.#options, ...same }, host, this.#leaving);
+    for (const [option, value] of this.#chosen) await applyChoice(this.#agent, option, value, this.#leaving);
+    this.introduce();
+  }
+
+  /** Undefined for a slash command that started no turn. */
+  async #run(blocks: acp.ContentBlock[], signal: AbortSignal): Promise<TurnResult | undefined> {
+    const agent = this.#agent;
+    const { typed, attach } = readPrompt(blocks, agent, signal);
+    const line = readSlashLine(textOf(typed).trim(), listCommands(agent), true);
+    if (!line?.command) return agent.send([...typed, ...(await attach())], signal);
+
+    if (typed.some(({ type }) => type === "image"))
+      this.#host.send(remark("A command takes no image, so it was left out."));
+    const show = (output: CommandOutput): void => this.#host.send(...commandOutput(output));
+    return agent.runCommand({ command: line.command, args: line.args }, signal, show).catch((error: unknown) => {
+      if (!signal.aborted) this.#host.send(remark(messageOf(error)));
+      return undefined;
+    });
+  }
+
+  #stopReason(result: TurnResult | undefined): acp.StopReason {
+    if (!result || result.stop === "done") return "end_turn";
+    const { stop, error = "", steps } = result;
+    const lastStop = steps > 0 ? this.#host.updates.lastStopReason : undefined;
+    let reason: acp.StopReason | undefined;
+    if (stop === "interrupted") reason = "cancelled";
+    else if (stop === "max_turns" || stop === "budget") reason = "max_turn_requests";
+    else if (stop === "blocked" || lastStop === "refusal") reason = "refusal";
+    else if (lastStop === "max_tokens") reason = "max_tokens";
+    if (!reason) throw new TurnFailure(error);
+    this.#host.send(remark(error));
+    return reason;
+  }
+
+  #describeChoices(): Choices {
+    const choices = describeChoices(this.#agent, this.#models);
+    this.#shownChoices = JSON.stringify(choices);
+    return choices;
+  }
+
+  /** A command or an approved plan may have changed the mode or the model. */
+  #announceChoices(): Choices {
+    const before = this.#shownChoices;
+    const choices = this.#describeChoices();
+    if (this.#shownChoices === before) return choices;
+    this.#host.send(
+      { sessionUpdate: "current_mode_update", currentModeId: choices.modes.currentModeId },
+      { sessionUpdate: "config_option_update", configOptions: choices.configOptions },
+    );
+    return choices;
+  }
+
+  /** Stops the running prompt, and any that wait behind it. */
+  cancel(): void {
+    this.#cancellation.abort();
+    this.#cancellation = new AbortController();
+  }
+
+  close(): Promise<void> {
+    this.cancel();
+    return this.#agent.close();
+  }
+}
+
+/** An editor has a person behind it, so its turns take no lock on the folder, as at the prompt. */
+class EditorHost implements Host, Dialog {
+  readonly attended = true;
+  readonly locksFolder = false;
+  readonly updates: EventUpdates;
+  /** What happened, and whether a question was due, before the editor showed the conversation. */
+  readonly earlyEvents: AgentEvent[] = [];
+  missedQuestion = false;
+  isShown = false;
+  sessionId = "";
+  readonly waitingPrompts: { prompt: string; isStale?: () => boolean }[] = [];
+
+  constructor(
+    readonly client: acp.AgentContext,
+    readonly cwd: string,
+  ) {
+    this.updates = new EventUpdates(cwd);
+  }
+
+  send(...updates: acp.SessionUpdate[]): void {
+    // Once the editor has left, the server closes this conversation.
+    for (const update of updates)
+      this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+  }
+
+  readonly onEvent = (event: AgentEvent): void => {
+    if (this.isShown) this.send(...this.updates.of(event));
+    else this.earlyEvents.push(event);
+  };
+
+  readonly approve = (request: ApprovalRequest, signal: AbortSignal): Promise<Approval> =>
+    approve(this, request, signal);
+
+  readonly ask = async (question: Question, signal: AbortSignal): Promise<string | undefined> => {
+    this.missedQuestion ||= !this.isShown;
+    return this.isShown ? ask(this, question, signal) : undefined;
+  };
+
+  readonly onPrompt = (prompt: string, isStale?: () => boolean): void => {
+    this.waitingPrompts.push({ prompt, isStale });
+  };
+}

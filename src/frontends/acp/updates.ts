@@ -1,0 +1,209 @@
+// What an editor is shown: the agent's events, a saved conversation and a command's output, as the protocol's updates.
+import { resolve } from "node:path";
+import type * as acp from "@agentclientprotocol/sdk";
+import type { Agent } from "../../agent/agent.js";
+import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import type { CommandOutput } from "../../agent/extension.js";
+import type { ToolCall, ToolResult } from "../../agent/tool.js";
+import { inert, plainText } from "../../base/terminal-text.js";
+import { oneLine } from "../../base/text.js";
+import { monotonicMs } from "../../base/time.js";
+import type { InputBlock } from "../../model/types.js";
+import { ofType, statusOfCall, textOf } from "../../session/chain.js";
+import type { CallStatus, LogRecord } from "../../session/records.js";
+import { contextTokens } from "../../session/size.js";
+import { totalSpend } from "../../session/spend.js";
+import { succeeded } from "../../shell/outcome.js";
+
+/** Each update replaces the output so far, so a running command shows only its end, a few times a second. */
+const LIVE_OUTPUT = { characters: 4000, everyMs: 100 };
+const KINDS = new Map<string, acp.ToolKind>([
+  ["Read", "read"],
+  ["Write", "edit"],
+  ["Edit", "edit"],
+  ["Bash", "execute"],
+  ["Glob", "search"],
+  ["Grep", "search"],
+  ["WebFetch", "fetch"],
+  ["WebSearch", "fetch"],
+  ["Agent", "think"],
+  ["EnterPlanMode", "switch_mode"],
+  ["ExitPlanMode", "switch_mode"],
+]);
+
+/** Turns the events of one conversation into updates. */
+export class EventUpdates {
+  /** Of the main agent's latest reply. */
+  lastStopReason: string | undefined;
+  readonly #output = new Map<string, { tail: string; shownAt: number }>();
+  #isSpeaking = false;
+
+  constructor(private readonly cwd: string) {}
+
+  of(event: AgentEvent): acp.SessionUpdate[] {
+    switch (event.type) {
+      case "text":
+      case "thinking":
+        // A subagent's words are for its parent, and come back as the result of that call.
+        if (event.parentCallId) return [];
+        this.#isSpeaking = true;
+        return [chunk(event.type === "text" ? "agent_message_chunk" : "agent_thought_chunk", event.text)];
+      case "reply":
+        if (event.parentCallId) return [];
+        this.#isSpeaking = false;
+        this.lastStopReason = event.reply.stopReason;
+        return [];
+      case "retry": {
+        // A chunk cannot be taken back.
+        const voided = this.#isSpeaking && !event.parentCallId ? "The reply broke off here and starts again: " : "";
+        this.#isSpeaking = false;
+        return [remark(`${voided}${event.reason}; retry ${event.attempt} of ${event.maxAttempts}.`)];
+      }
+      case "tool_started":
+        return [
+          { sessionUpdate: "tool_call", ...describeCall(event.call, event.label, this.cwd), status: "in_progress" },
+        ];
+      case "tool_output":
+        return this.#liveOutput(event.callId, event.text);
+      case "tool_finished": {
+        this.#output.delete(event.call.id);
+        const ending = describeEnding(event.result, statusOfCall({ ...event.result, status: event.status }));
+        return [{ sessionUpdate: "tool_call_update", ...describeCall(event.call, event.label, this.cwd), ...ending }];
+      }
+      case "notice":
+        return [remark(event.level === "warning" ? `Warning: ${event.text}` : event.text)];
+      case "compacted":
+        return [remark(event.text)];
+      default:
+        return [];
+    }
+  }
+
+  #liveOutput(toolCallId: string, text: string): acp.SessionUpdate[] {
+    const output = this.#output.get(toolCallId) ?? { tail: "", shownAt: Number.NEGATIVE_INFINITY };
+    this.#output.set(toolCallId, output);
+    output.tail = (output.tail + text).slice(-LIVE_OUTPUT.characters);
+    if (monotonicMs() - output.shownAt < LIVE_OUTPUT.everyMs) return [];
+    output.shownAt = monotonicMs();
+    return [{ sessionUpdate: "tool_call_update", toolCallId, content: [codeContent(plainText(output.tail))] }];
+  }
+}
+
+export function replayUpdates(chain: readonly LogRecord[], cwd: string): acp.SessionUpdate[] {
+  const results = new Map(ofType(chain, "result").map((record) => [record.callId, record]));
+  function replayCall(call: ToolCall): acp.SessionUpdate {
+    const record = results.get(call.id);
+    const ending = record
+      ? describeEnding({ text: textOf(record.content), details: record.details }, statusOfCall(record))
+      : describeEnding({ text: "The conversation ended before this call's result was saved." }, "interrupted");
+    return { sessionUpdate: "tool_call", ...describeCall(call, record?.label ?? "", cwd), ...ending };
+  }
+
+  return chain.flatMap((record): acp.SessionUpdate[] => {
+    if (record.type === "user" && (record.kind === "prompt" || record.kind === "steer")) {
+      // Text after the first block is the content of attached files.
+      const said = record.content.filter((block, index) => index === 0 || block.type === "image");
+      return said.map((block) => ({ sessionUpdate: "user_message_chunk", content: contentOf(block) }));
+    }
+    if (record.type !== "reply" || record.aside) return [];
+    return record.content.flatMap((block) => {
+      if (block.type === "text") return chunk("agent_message_chunk", block.text);
+      if (block.type === "thinking" && block.thinking) return chunk("agent_thought_chunk", block.thinking);
+      return block.type === "tool_use" ? replayCall(block) : [];
+    });
+  });
+}
+
+/** The receipt, and how full the window is. */
+export function turnEndUpdates({ receipt }: TurnResult, { session, model }: Agent): acp.SessionUpdate[] {
+  const { costUsd } = totalSpend(session.records);
+  const usage: acp.SessionUpdate = {
+    sessionUpdate: "usage_update",
+    used: contextTokens(session.chain()),
+    size: model.contextWindow,
+    cost: costUsd === undefined ? undefined : { amount: costUsd, currency: "USD" },
+  };
+  return receipt.length > 0 ? [codeChunk(receipt.join("\n")), usage] : [usage];
+}
+
+export function commandOutput({ table, diff, text, draft }: CommandOutput): acp.SessionUpdate[] {
+  const updates: acp.SessionUpdate[] = [];
+  if (table?.[0]) {
+    const rows = table.map((cells) => cells.map((cell) => escapeMarkdown(String(cell).replace(/\s+/g, " "))));
+    const lines = rows.toSpliced(1, 0, Array(table[0].length).fill("---")).map((cells) => `| ${cells.join(" | ")} |`);
+    updates.push(chunk("agent_message_chunk", `\n\n${lines.join("\n")}\n\n`));
+  }
+  if (diff) updates.push(codeChunk(diff, "diff"));
+  if (text) updates.push(codeChunk(text));
+  if (draft) updates.push(remark("To send it again:"), codeChunk(draft));
+  return updates;
+}
+
+export function describeCall({ id, name, input }: ToolCall, label: string, cwd: string): acp.ToolCall {
+  const kind = KINDS.get(name) ?? "other";
+  const path = input.file_path ?? input.path;
+  const line = kind === "read" && Number.isInteger(input.offset) ? Math.max(1, Number(input.offset)) : undefined;
+  return {
+    toolCallId: id,
+    title: inert(oneLine(`${name} ${label}`, 200)),
+    kind,
+    locations: kind !== "other" && typeof path === "string" ? [{ path: resolve(cwd, path), line }] : [],
+    rawInput: input,
+  };
+}
+
+function describeEnding(
+  { text, details = {} }: ToolResult,
+  status: CallStatus,
+): Pick<acp.ToolCall, "status" | "content"> {
+  const { changed, diff, command } = details;
+  const wentWell = status === "ok" && (!command || succeeded(command));
+  const content = changed && diff ? diffContent(changed, diff) : [codeContent(text)];
+  return { status: wentWell ? "completed" : "failed", content };
+}
+
+/** The protocol wants the old and the new text. Each hunk of a unified diff gives a piece of both. */
+export function diffContent(path: string, diff: string): acp.ToolCallContent[] {
+  return diff.split(/^(?=@@ )/m).flatMap((hunk): acp.ToolCallContent[] => {
+    const [header = "", ...lines] = hunk.split("\n");
+    const side = (marks: RegExp): string =>
+      lines.map((line) => (marks.test(line) ? `${line.slice(1)}\n` : "")).join("");
+    const oldText = header.startsWith("@@ -0,0 ") ? null : side(/^[ -]/);
+    // A diff that was cut ends with a line that says so.
+    const remarks = lines.filter((line) => /^[^ +\\-]/.test(line));
+    return [{ type: "diff", path, oldText, newText: side(/^[ +]/) }, ...remarks.map(codeContent)];
+  });
+}
+
+export function codeContent(text: string): acp.ToolCallContent {
+  return { type: "content", content: { type: "text", text: fenced(text) } };
+}
+
+/** A line from minicoder itself, set apart from the model's words. */
+export function remark(text: string): acp.SessionUpdate {
+  return chunk("agent_message_chunk", `\n\n${escapeMarkdown(text).replace(/^/gm, "> ")}\n\n`);
+}
+
+function codeChunk(text: string, language = ""): acp.SessionUpdate {
+  return chunk("agent_message_chunk", `\n\n${fenced(text, language)}\n\n`);
+}
+
+function chunk(sessionUpdate: "agent_message_chunk" | "agent_thought_chunk", text: string): acp.SessionUpdate {
+  return { sessionUpdate, content: { type: "text", text } };
+}
+
+function contentOf(block: InputBlock): acp.ContentBlock {
+  if (block.type === "text") return { type: "text", text: block.text };
+  return { type: "image", mimeType: block.source.media_type, data: block.source.data };
+}
+
+/** Editors render Markdown, so text from a file or a command goes in a fence that it cannot close. */
+function fenced(text: string, language = ""): string {
+  const longestRun = (text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 2);
+  const fence = "`".repeat(longestRun + 1);
+  return `${fence}${language}\n${inert(text).trimEnd().toWellFormed()}\n${fence}`;
+}
+
+function escapeMarkdown(text: string): string {
+  return inert(text).replace(/[\\`*_[\]<>|#~&]/g, "\\$&");
+}
