@@ -140,8 +140,9 @@ const entry = z.discriminatedUnion("type", [
     endpoint: string,
     /** Absent for Messages. */
     api: z.enum(APIS).optional(),
-    /** The model, unless it is a Claude. Its own earlier thinking is still sent, unless `dropThinking` is set. */
+    /** The model, unless it is a Claude. Its own earlier thinking is still sent, until it has refused that once. */
     otherModel: string.optional(),
+    /** The model refused its earlier thinking. */
     dropThinking: flag,
     dropImages: flag,
     /** The records whose images are no longer sent. */

@@ -94,13 +94,14 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
  */
 function repliesWithThinking(chain: readonly LogRecord[]): Set<LogRecord> {
   const now = lastOfType(chain, "prefix");
-  const isBound = !now?.otherModel;
+  // A model that has refused its own thinking may be a Claude under a gateway's name for it.
+  const hasRefused = ofType(chain, "prefix").some((each) => each.dropThinking && each.otherModel === now?.otherModel);
+  const isBound = !now?.otherModel || hasRefused;
   const replies = new Set<LogRecord>();
   let then: LogRecord<"prefix"> | undefined;
   for (const record of chain) {
     if (record.type === "prefix") then = record;
-    if (record.type === "prefix" && (isBound || record.dropThinking)) replies.clear();
-    if (record.type === "compaction" && isBound) replies.clear();
+    if (isBound && (record.type === "prefix" || record.type === "compaction")) replies.clear();
     if (record.type !== "reply") continue;
     const isSameEndpoint = then?.endpoint === now?.endpoint && then?.api === now?.api;
     // The first release named the model only on the reply.

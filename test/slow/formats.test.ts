@@ -68,7 +68,10 @@ describe.for(FORMATS)("%s", (format) => {
 
   test.for([undefined, "Nope."])("an overflow (in the words: %s) is compacted away", async (overflowMessage) => {
     const steps = Array.from({ length: 8 }, (_, n) => ({ thinking: `step ${n}`, ...bash(`seq ${n} 2000`) }));
-    const world = await worldWith({ replies: [withSummaries(steps)], api: { contextWindow: 12_000, overflowMessage } });
+    const world = await worldWith({
+      replies: [withSummaries(steps)],
+      api: { contextWindow: 12_000, overflowMessage, foreign: true },
+    });
     const { code, stderr } = await world.print("--model", "m", ...QUICK);
     expect([code, steps.length]).toEqual([0, 0]);
     expect(stderr).toContain("compacted");
@@ -97,6 +100,15 @@ describe.for(FORMATS)("%s", (format) => {
     expect(textIn(last)).toContain("A summary.");
     expect(thoughtsIn(last)).toEqual(["about b.txt"]);
   });
+});
+
+test("a Claude under another name refuses its thinking after the first compaction only", async () => {
+  const steps = Array.from({ length: 8 }, (_, n) => ({ thinking: `step ${n}`, ...bash(`seq ${n} 2000`) }));
+  const world = await createWorld({ replies: [withSummaries(steps)], api: { contextWindow: 12_000 } });
+  const { code, stderr } = await world.print("--model", "smart", ...QUICK);
+  expect(code).toBe(0);
+  expect(stderr.match(/compacted/g).length).toBeGreaterThan(1);
+  expect(world.api.rejections.filter((reason) => reason.includes("signature"))).toHaveLength(1);
 });
 
 test.for([
