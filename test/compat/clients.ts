@@ -4,13 +4,21 @@ import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { install } from "../support/installer.js";
 
-const NPM = ["@anthropic-ai/claude-agent-sdk@0.3.358", "@modelcontextprotocol/sdk@1.32.3", "zod@4"];
-const PYPI = ["claude-agent-sdk==0.2.205", "claude-code-sdk==0.0.25", "google-adk==2.17.1", "anthropic"];
+const NPM = ["@anthropic-ai/claude-agent-sdk@0.3.358", "@modelcontextprotocol/sdk@1.32.3", "zod@4", "acpx@0.19.1"];
+const PYPI = [
+  "claude-agent-sdk==0.2.205",
+  "claude-code-sdk==0.0.25",
+  "google-adk==2.17.1",
+  "anthropic",
+  "agent-client-protocol==1.1.0",
+];
 const NODE_DIR = resolve(import.meta.dirname, "../../.scratch/compat/node");
 const PYTHON_DIR = resolve(import.meta.dirname, "../../.scratch/compat/python");
 
 /** An interpreter that has the Python packages. */
 export const python = join(PYTHON_DIR, "venv/bin/python");
+
+export const acpx = join(NODE_DIR, "node_modules/.bin/acpx");
 
 /** Imports one of the npm packages. */
 export const load = (name) => import(createRequire(join(NODE_DIR, "index.js")).resolve(name));

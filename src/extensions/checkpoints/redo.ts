@@ -65,7 +65,7 @@ async function redoFiles(
   const undone = stepsOf(places, undo);
   const previewed = planRedo(places, undone);
   const text = `bring back ${count(withoutParents(previewed.steps).length, "file")} from an earlier /undo?`;
-  const answer = await context.ask({ text, detail: previewed.lines.join("\n"), confirm: true });
+  const answer = await context.ask({ text, detail: previewed.lines.join("\n"), confirm: true, confirmsCommand: true });
   if (answer !== "y") return { text: "nothing was brought back" };
 
   const { steps } = planRedo(places, undone);

@@ -42,7 +42,12 @@ export async function undo(agent: Agent, args: string, context: Context): Promis
   const files = withoutParents(previewed.steps).length;
   const turns = prompts.length > 1 ? `these ${prompts.length} turns` : "this turn";
   const question = files > 0 ? `undo ${count(files, "file")} and ${turns}?` : `undo ${turns}?`;
-  const answer = await context.ask({ text: question, detail: preview.join("\n"), confirm: true });
+  const answer = await context.ask({
+    text: question,
+    detail: preview.join("\n"),
+    confirm: true,
+    confirmsCommand: true,
+  });
   if (answer !== "y") return { text: "nothing was undone" };
 
   await Promise.all(jobs.map((job) => job.stop()));
