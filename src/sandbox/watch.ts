@@ -24,7 +24,7 @@ export class Watcher {
   /** So that a command and the jobs beside it do not each warn of the same change. */
   readonly #told: Snapshot = new Map();
   /** Commands that the user let run outside the sandbox. */
-  #excused = { started: 0, ended: 0 };
+  readonly #excused = { started: 0, ended: 0 };
 
   constructor(
     private readonly options: ShellOptions,

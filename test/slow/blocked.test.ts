@@ -1,6 +1,7 @@
 // Routine work that the sandbox stops is never shown as "ok", and one answer lets it through.
 import { execFile, execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
 import { bash } from "../support/fake-api.js";
@@ -82,6 +83,8 @@ testUnder("bubblewrap", testWith("git", "tmux"))(
     terminal.enter("go");
     const screen = await terminal.sees("it would run outside the sandbox");
     expect(screen).toMatch(/BLOCKED.*the sandbox blocked: git's update of \.claude\/skills\/a\.md/s);
+    // An answer that comes at once counts as typed ahead.
+    await sleep(1000);
     terminal.enter("y");
     await terminal.sees("All done.");
     expect(sh("git status --porcelain; git branch --show-current")).toBe("topic\n");

@@ -213,7 +213,7 @@ describe.each(cases)("under $tier as $user", (setting) => {
       {
         install: "npm ci --offline && node -r one -e 0",
         more: "npm install two",
-        poison: 'link=$(find "$npm_config_cache" -type l) && test -f "$link" && ! (echo x >"$link")',
+        poison: 'link=$(find "$npm_config_cache" -type l -print -quit) && test -f "$link" && ! (echo x >"$link")',
       },
     );
   });
