@@ -4,6 +4,7 @@ import type { Context } from "../../agent/context.js";
 import type { CommandOutput } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
+import { monotonicMs } from "../../base/time.js";
 import { DETACHED, headBranch } from "../../files/git-head.js";
 import type { Places } from "../../files/places.js";
 import { isPrompt, textOf } from "../../session/chain.js";
@@ -30,7 +31,9 @@ export async function undo(agent: Agent, args: string, context: Context): Promis
   if (found.changes.length > 0) requireSameFolder(places, records);
   const unwatched = unwatchedPaths(places, found, policy.roots.work);
   const previewed = planUndo(agent, found, unwatched);
-  const jobs = shell.jobs.filter(({ ending, startedAt }) => !ending && startedAt >= first.time);
+  // A record's time is the wall clock's, and a job's is not.
+  const turnStart = monotonicMs() - (Date.now() - first.time);
+  const jobs = shell.runningJobs().filter(({ startedAt }) => startedAt >= turnStart);
   const preview = [
     ...firstOf(prompts.map((prompt) => `turn: ${oneLine(requestOf(prompt), 70)}`)),
     ...describeSteps(places, previewed.steps),
