@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { createRig, withSmallLimits } from "./rig.js";
+import { createRig, withSmallLimits } from "../extensions/checkpoints/rig.js";
 
 const KINDS = ["split", "split", "archive", "archive", "rename", "rename", "join", "remove", "grow", "ignore"];
 const step = fc.record({
@@ -92,7 +92,7 @@ test("undo takes no old line out of the project, and what it removed comes back 
   });
   await fc.assert(property, {
     seed: Number(process.env.SEED ?? 4),
-    numRuns: Number(process.env.RUNS ?? 25),
+    numRuns: Number(process.env.RUNS ?? 100),
     endOnFailure: true,
   });
 });
