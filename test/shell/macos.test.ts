@@ -80,6 +80,16 @@ testFaked("on macOS output takes no named pipe, and the profile opens caches and
   expect(allows("network-outbound", "/tmp/com.apple.launchd.a/Listeners")).toBe(false);
 });
 
+testFaked("the macOS profile lets git make a repository, and protects its config from then on", async () => {
+  const { world } = await fakeMac();
+  const mayWriteConfig = async (command) => {
+    await runCommands(world, { command }, ["--no-checkpoints"]);
+    return readProfile(join(world.root, "arguments"))("file-write-data", world.path(".git/config"));
+  };
+  expect(await mayWriteConfig("mkdir .git")).toBe(true);
+  expect(await mayWriteConfig("true")).toBe(false);
+});
+
 testFaked("a macOS profile that would break everyday commands is not used", async () => {
   const { world } = await fakeMac({ mktemp: "echo 'mktemp: Operation not permitted' >&2; exit 1" });
   const { code, stderr } = await world.print();

@@ -270,10 +270,11 @@ describe.each(cases)("under $tier as $user", (setting) => {
   });
 
   test()("a deny rule with many matches holds", async () => {
-    const files = Object.fromEntries(Array.from({ length: 100 }, (_, n) => [`../outside/${n}/.env`, "made-up"]));
+    const files = Object.fromEntries(Array.from({ length: 500 }, (_, n) => [`../outside/${n}/.env`, "made-up"]));
     const homeFiles = { ".minicoder/settings.json": { permissions: { deny: ["Read(../outside/**/.env)"] } } };
     const hidden = "ls ../outside/7/.env && ! grep -rs made-up ../outside";
-    await check(setting, { files, homeFiles }, { hidden, plain: "touch new" });
+    const { results } = await check(setting, { files, homeFiles }, { hidden, plain: "touch new" });
+    expect(results.stderr).not.toContain("get past the deny rule");
   });
 
   test("curl")("a later command calls a dev server", async () => {
