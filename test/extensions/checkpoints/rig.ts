@@ -39,12 +39,13 @@ export function createRig(files = {}, { enabled = true, folder = "project", root
   const places = findPlaces(cwd, { HOME: join(root, "home") });
   const warnings = [];
   const notices = [];
+  const jobs = [];
   const warn = (text) => warnings.push(text);
   const session = newSession({ ...places, persist: false, warn });
   const workspace = {
     places,
     warn,
-    shell: { jobs: [] },
+    shell: { jobs, runningJobs: () => jobs },
     policy: { roots: { work: [cwd], scratch: [join(root, "tmp"), join(places.projectData, "memory")] } },
   };
   const extension = createCheckpoints({ workspace, session, emit: ({ text }) => notices.push(text) }, { enabled });
