@@ -1,10 +1,22 @@
 // What a command line would run, as far as its text can tell.
 import { basename } from "node:path";
-import { type Command, forEachChild, parse, type SyntaxNode } from "unbash";
+import type { Command, SyntaxNode } from "unbash";
+import type { Places } from "../files/places.js";
+import { isHarmless, type Placed, spellingsOf } from "./wrappings.js";
+
+/** One simple command. */
+export interface Part {
+  /** As written, and then without its harmless wrappers. */
+  spellings: string[];
+  /** It needs no rule of its own, as `tail` after a pipe does not. */
+  isHarmless: boolean;
+}
+
+type Position = Omit<Placed, "written">;
 
 export interface CommandLine {
-  /** Each simple command as written, for allow rules. Undefined when the line also does something that they hide. */
-  parts?: string[];
+  /** Each simple command, for allow rules. Undefined when the line also does something that they hide. */
+  parts?: Part[];
   /** Every spelling of every command that might run, for deny and ask rules. */
   suspects: string[];
   /** Whether it may run a command that is not among the suspects. */
@@ -26,26 +38,30 @@ const WRAPPERS = new Set(
   strace sudo taskset time timeout unbuffer unshare watch xargs`.split(/\s+/),
 );
 const SHELL = /^((ba|da|k|z|a)?sh|fish|su)$/;
+const ALONE: Position = { isPiped: false, steers: false };
 
-export function readCommandLine(source: string): CommandLine {
+/** The first call loads the shell parser, so call it only where a rule needs it. */
+export async function readCommandLine(source: string, places: Places): Promise<CommandLine> {
+  const { forEachChild, parse } = await import("unbash");
   const line: CommandLine = { parts: [], suspects: [source.trim()], unknown: false };
 
-  function visit(node: SyntaxNode, nesting: number, depth = 0): void {
+  function visit(node: SyntaxNode, nesting: number, depth = 0, position = ALONE): void {
     if (depth > MAX_SYNTAX_DEPTH) throw new RangeError("nested too deeply");
     if (node.type === "Script" && node.errors?.length) line.unknown = true;
-    if (node.type === "Command") readCommand(node, nesting);
+    if (node.type === "Command") readCommand(node, nesting, position);
     const isPrefix = node.type === "Assignment" && !node.index && node.value.type === "Word";
     if (!isPrefix && !isPlain(node)) line.parts = undefined;
-    forEachChild(node, (child) => visit(child, nesting, depth + 1));
+    forEachChild(node, (child) => visit(child, nesting, depth + 1, positionIn(node, child, position)));
   }
 
-  function readCommand(command: Command, nesting: number): void {
+  function readCommand(command: Command, nesting: number, position: Position): void {
     const words = command.name ? [command.name, ...command.args] : [];
     const written = [...command.prefix.filter(({ type }) => type === "Assignment"), ...words]
       .map((word) => ("text" in word ? word.text : ""))
       .join(" ");
-    if (nesting === 0) line.parts?.push(written);
-    line.suspects.push(written);
+    const spellings = spellingsOf(written, places);
+    if (nesting === 0) line.parts?.push({ spellings, isHarmless: isHarmless({ written, ...position }, places) });
+    line.suspects.push(...spellings);
     const input = command.redirects.map((redirect) => {
       if (redirect.type === "HereDoc") return redirect.body.text;
       return redirect.type === "HereString" ? redirect.target?.value : undefined;
@@ -96,6 +112,14 @@ export function readCommandLine(source: string): CommandLine {
   return line.unknown ? { ...line, parts: undefined } : line;
 }
 
+function positionIn(parent: SyntaxNode, child: SyntaxNode, { steers }: Position): Position {
+  if (parent.type !== "Pipeline") {
+    return { isPiped: false, steers: steers || parent.type === "CommandExpansion" || parent.type === "While" };
+  }
+  const hasOwnInput = child.type === "Command" && child.redirects.some(({ type }) => type !== "Redirect");
+  return { isPiped: child !== parent.commands[0] && !hasOwnInput, steers: steers || child !== parent.commands.at(-1) };
+}
+
 function isPlain(node: SyntaxNode): boolean {
   if (node.type === "ParameterExpansion") return !node.operation && !node.index && !node.prefix;
   if (node.type !== "Redirect") return PLAIN_SYNTAX.has(node.type);
@@ -111,8 +135,10 @@ function withoutGlobalOptions(name: string, args: string[]): string[] {
 }
 
 /** The `sandbox.excludedCommands` entry to offer. A prefix only for clients that need the user's keys, never `node *`. */
-export function suggestPattern(source: string, { parts }: CommandLine): string | undefined {
-  const [name = "", subcommand = ""] = parts?.length === 1 ? (parts[0]?.split(" ") ?? []) : [];
+export function suggestPattern(source: string, { parts = [] }: CommandLine): string | undefined {
+  const commands = parts.flatMap(({ spellings, isHarmless }) => (isHarmless ? [] : spellings.slice(-1)));
+  const [only = "", ...others] = commands.filter((text) => !text.startsWith("cd "));
+  const [name = "", subcommand = ""] = others.length === 0 ? only.split(" ") : [];
   if (/^(gh|glab|docker|podman|kubectl|helm|aws|gcloud|az)$/.test(name)) return `${name} *`;
   const prefix = `${name} ${subcommand}`;
   if (/^(git (push|pull|fetch|clone|ls-remote|remote|branch)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix))

@@ -14,7 +14,7 @@ sandboxed("removing the repository asks, a hidden file and a piped exclusion are
     add: "git init -q && git add .env",
     own: "rm -rf ./.git/",
     other: "rm -rf clone/.git",
-    piped: "true x | cat",
+    piped: "true x | tee log",
   };
   const { add, own, other, piped } = await runCommands(world, commands, ["--disallowedTools", "Read(.env)"]);
   expect(add).toContain("Stage the other files by name");

@@ -1,0 +1,73 @@
+// What models habitually write around a command, and which changes neither what it does nor what it can reach.
+import { join, resolve } from "node:path";
+import type { Places } from "../files/places.js";
+
+/** A simple command, and where it stands in its line. */
+export interface Placed {
+  /** With its leading variables, and without redirections. */
+  written: string;
+  /** Its input is the output of the command before it. */
+  isPiped: boolean;
+  /** Its output or its status steers another command: it comes before a `|`, or is in `$(…)` or a loop. */
+  steers: boolean;
+}
+
+/** Each holds only how output looks, or that nobody is watching. `NODE_ENV=production` could pick another database. */
+const LOOKS = `CI NO_COLOR FORCE_COLOR CLICOLOR CARGO_TERM_COLOR TERM COLUMNS LANG LC_ALL TZ RUST_BACKTRACE RUST_LOG
+  PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONIOENCODING NODE_NO_WARNINGS GIT_TERMINAL_PROMPT`.split(/\s+/);
+const VARIABLE = String.raw`(?:(?:${LOOKS.join("|")})=(?:[\w.-]*|"[\w.-]*"|'[\w.-]*')|(?:GIT_|GH_)?PAGER=(?:cat)?|NODE_ENV=test)`;
+const DURATION = String.raw`\d[\d.]*[smh]?`;
+const WRAPPER = new RegExp(
+  String.raw`^(?:${VARIABLE}|env|command|nohup|nice(?: -n \d+)?|stdbuf(?: -[oe][L0])+|g?timeout(?: -k ${DURATION}| -s \w+| --foreground)* ${DURATION}) (?!-)`,
+);
+const MAX_WRAPPERS = 16;
+
+/** One word in which the shell expands nothing. */
+const LITERAL = String.raw`(?:[\w.,:/@%+=-]+|'[^']*'|"(?:[^"$\x60\\]|\\[^\n])*")`;
+/** None of these has a file among its arguments. */
+const FILTER = new RegExp(
+  String.raw`^(?:cat|(?:head|tail)(?: -\d+| -[nc] ?[+-]?\d+)?|wc(?: -[lwc]+)?|sort(?: -[rnuh]+)*|uniq(?: -c)?|grep(?: -[EFivcnwoa]+| -[ABCm] ?\d+| --line-buffered)* (?!['"]?-)${LITERAL}(?: -[ABC] ?\d+)?)$`,
+);
+const ASIDE = new RegExp(
+  `^(?:true|:|pwd|set(?: -[eu]+| -[eu]*o pipefail)+|export(?: ${VARIABLE})+|echo(?: ${LITERAL})*)$`,
+);
+const CHANGE_DIR = /^cd (.+)$/s;
+const IN_DIR = new RegExp(`^(git|make) -C (~?${LITERAL}) `);
+const ONE_PATH = new RegExp(`^~?${LITERAL}$`);
+
+/** The command as written, and then with one harmless wrapper after another taken off. */
+export function spellingsOf(written: string, places: Places): string[] {
+  const spellings = [written];
+  for (let text = written; spellings.length <= MAX_WRAPPERS; spellings.push(text)) {
+    const inner = unwrap(text, places);
+    if (inner === text) break;
+    text = inner;
+  }
+  return spellings;
+}
+
+function unwrap(text: string, places: Places): string {
+  if (WRAPPER.test(text)) return text.replace(WRAPPER, "");
+  const [options = "", program, dir = ""] = IN_DIR.exec(text) ?? [];
+  if (options && isWorkDir(dir, places)) return `${program} ${text.slice(options.length)}`;
+  return text.replace(/^git --no-pager /, "git ");
+}
+
+/** Whether it needs no rule of its own beside a command that has one. */
+export function isHarmless({ written, isPiped, steers }: Placed, places: Places): boolean {
+  if (isPiped && FILTER.test(written)) return true;
+  if (steers) return false;
+  // Exit codes are all that an `echo` may expand.
+  const plain = written.startsWith("echo ") ? written.replace(/(?<!\\)\$(\?|\{PIPESTATUS\[[\d@]\]\})/g, "0") : written;
+  return ASIDE.test(plain) || isWorkDir(CHANGE_DIR.exec(written)?.[1] ?? "", places);
+}
+
+/**
+ * In another folder the same words run another Makefile, or git with another config. Links and `..` are not followed,
+ * since a job could change where they lead once the command has been judged.
+ */
+function isWorkDir(word: string, { cwd, userHome }: Places): boolean {
+  if (!ONE_PATH.test(word) || /\\|\.\.|^~[^/]/.test(word)) return false;
+  const path = word.startsWith("~") ? join(userHome, word.slice(1)) : word.replace(/^['"]|['"]$/g, "");
+  return resolve(cwd, path) === cwd;
+}
