@@ -86,13 +86,14 @@ function settingRows({ properties = {} }: Schema, prefix = ""): string[][] {
     const values = typeof field.additionalProperties === "object" ? field.additionalProperties : {};
     return [
       [code(prefix + key), field.enum?.join(", ") ?? typeName(field), field.description],
-      ...settingRows(field, `${prefix}${key}.`),
+      ...[field, ...(field.anyOf ?? [])].flatMap((each) => settingRows(each, `${prefix}${key}.`)),
       ...settingRows(values, `${prefix}${key}.NAME.`),
     ];
   });
 }
 
-function typeName({ type = "object" }: Schema): string {
+function typeName({ type = "object", anyOf }: Schema): string {
+  if (anyOf) return anyOf.map(typeName).join(", ");
   return type === "array" ? "list" : String(type);
 }
 

@@ -11,9 +11,22 @@ import { cache, growth } from "./long-sessions.js";
 import { comparePeers, installPeers } from "./peers.js";
 import { snapshots } from "./snapshots.js";
 import { oneShot, prompt, skills } from "./start-up.js";
-import { flood, rules, sandbox, steps } from "./steps.js";
+import { flood, network, rules, sandbox, steps } from "./steps.js";
 
-const PARTS = { "one-shot": oneShot, prompt, skills, steps, sandbox, rules, flood, cache, growth, snapshots, invokes };
+const PARTS = {
+  "one-shot": oneShot,
+  prompt,
+  skills,
+  steps,
+  sandbox,
+  network,
+  rules,
+  flood,
+  cache,
+  growth,
+  snapshots,
+  invokes,
+};
 
 const options = program
   .name("npm run bench --")

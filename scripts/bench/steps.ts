@@ -83,6 +83,21 @@ export async function sandbox(bench: Bench): Promise<void> {
   bench.report({ name: "What the sandbox adds", value, target: "at most 0.25x", met: share <= 0.25 });
 }
 
+export async function network(bench: Bench): Promise<void> {
+  const place = newPlace(bench.temp);
+  const [open, listed] = await inTurn(bench.runs, [
+    () => echoStep(minicoder(), place),
+    () => echoStep(minicoder("--network", "ask"), place),
+  ]);
+  const ratio = median(listed) / median(open);
+  bench.report({
+    name: "Step: echo, under a host allow-list",
+    value: `${spread(listed, "ms")}, ${ratio.toFixed(2)}x of ${amount(median(open))} ms without`,
+    target: "at most 1.5x",
+    met: ratio <= 1.5,
+  });
+}
+
 export async function rules(bench: Bench): Promise<void> {
   const agent = minicoder("--no-checkpoints", "--disallowedTools", "Read(**/.env)");
   function stepWith(matches: number): () => Promise<number> {

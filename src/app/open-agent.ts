@@ -50,7 +50,7 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
   const config = await resolveConfig(options, { ask, warn });
   const { places, names, secrets } = config;
   if (ensureWorkDir(places.cwd)) inform(`created the folder ${places.cwd}`);
-  const workspace = openWorkspace(config);
+  const workspace = openWorkspace(config, host.approve && host.ask);
   const store: Store = { home: places.home, cwd: places.cwd, persist: config.session.persist, names, secrets, warn };
   const opened = openSession(store, config.session);
   if (config.session.continue && opened.source === "startup") {
@@ -75,7 +75,7 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
 }
 
 /** The policy asks the shell which sandbox works, and the shell asks the policy what to enforce. */
-export function openWorkspace(config: Config): Workspace {
+export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
   const { places, env, names, secrets, warn, ignored, trust } = config;
   const { enabled, network, allowRead, allowWrite, excludedCommands } = config.sandbox;
   removeDeadDrafts(backupFolder(places));
@@ -94,7 +94,17 @@ export function openWorkspace(config: Config): Workspace {
     },
   });
   for (const path of config.sources.protectedPaths) policy.protect(path);
-  const shell: Shell = new Shell({ places, env, secrets, policy, sandbox: enabled, network, warn });
+  const allowList = network && policy.hosts ? { ask } : undefined;
+  const shell: Shell = new Shell({
+    places,
+    env,
+    secrets,
+    policy,
+    sandbox: enabled,
+    network: network && !allowList,
+    allowList,
+    warn,
+  });
   return { places, env, names, secrets, policy, shell, warn, ignored, trust };
 }
 

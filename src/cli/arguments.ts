@@ -137,7 +137,7 @@ function runOptions(dir: string | undefined, flags: Flags): RunOptions {
     tools: flags.tools?.flatMap(splitRules),
     addDirs: absolute(flags.addDir),
     sandbox: unlessOn(flags.sandbox),
-    network: unlessOn(flags.network),
+    network: flags.network,
     checkpoints: unlessOn(flags.checkpoints),
     trust: flags.trust,
     settings: flags.settings ? jsonOrPath(flags.settings) : undefined,

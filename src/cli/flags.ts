@@ -39,7 +39,7 @@ export interface Flags {
   tools?: string[];
   addDir?: string[];
   sandbox: boolean;
-  network: boolean;
+  network?: false | "ask";
   checkpoints: boolean;
   trust?: boolean;
   continue?: boolean;
@@ -121,6 +121,7 @@ export function defineProgram(): Command {
     .option("--tools <names...>", "the tools to offer: a list, all, or default plus names")
     .option("--add-dir <dirs...>", "more folders to work in")
     .option("--no-sandbox", "run commands unconfined")
+    .addOption(choice("--network <mode>", "allow the package registries, and ask about other hosts", ["ask"]))
     .option("--no-network", "cut commands off from the network")
     .option("--trust", "trust this project's hooks, servers, extensions and allow rules")
     .option("--dangerously-skip-permissions", "the same as --permission-mode bypassPermissions")

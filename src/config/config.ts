@@ -4,13 +4,15 @@ import { askedSystemPrompt } from "../agent/system-prompt.js";
 import type { Workspace } from "../agent/workspace.js";
 import { FLAG_NAMES } from "../base/option-names.js";
 import { Secrets } from "../base/secrets.js";
-import { findPlaces } from "../files/places.js";
+import { type Env, findPlaces } from "../files/places.js";
+import { type HostEntry, type HostList, parseHostEntry } from "../policy/hosts.js";
 import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 import { modelChooser } from "./choose-model.js";
 import { IgnoredList } from "./ignored.js";
 import type { RunOptions } from "./options.js";
+import { registryHosts } from "./registries.js";
 import type { Settings } from "./settings.js";
 import { loadSettings } from "./settings.js";
 import { findSources, type Sources } from "./sources.js";
@@ -20,7 +22,14 @@ const IDLE_TIMEOUT_SECONDS = 300;
 
 export interface Config extends Omit<Workspace, "policy" | "shell"> {
   agent: AgentSettings;
-  permissions: { mode: PermissionMode; allow: RuleSource[]; ask: RuleSource[]; deny: RuleSource[]; addDirs: string[] };
+  permissions: {
+    mode: PermissionMode;
+    allow: RuleSource[];
+    ask: RuleSource[];
+    deny: RuleSource[];
+    addDirs: string[];
+    hosts?: HostList;
+  };
   sandbox: Settings["sandbox"];
   session: SessionChoice & { persist: boolean };
   until?: string;
@@ -81,11 +90,12 @@ export async function resolveConfig(
       ask: settings.ask,
       deny: [...settings.deny, ...fromFlags(options.disallowedTools)],
       addDirs: [...settings.additionalDirectories, ...(options.addDirs ?? [])],
+      hosts: hostList(settings, options, places.userHome, env),
     },
     sandbox: {
       ...settings.sandbox,
       enabled: options.sandbox ?? settings.sandbox.enabled,
-      network: options.network ?? settings.sandbox.network,
+      network: Boolean(options.network ?? settings.sandbox.network),
     },
     session: {
       resume: options.resume,
@@ -100,4 +110,11 @@ export async function resolveConfig(
     checkpoints: options.checkpoints ?? settings.checkpoints,
     sources: await findSources(options, settings, { places, trust, warn }),
   };
+}
+
+function hostList({ hosts }: Settings, { network }: RunOptions, userHome: string, env: Env): HostList | undefined {
+  if (!hosts.isInForce && network !== "ask") return undefined;
+  const registries = hosts.hasRegistries || network === "ask" ? registryHosts(userHome, env) : [];
+  const entries = (texts: string[]): HostEntry[] => texts.flatMap((text) => parseHostEntry(text) ?? []);
+  return { allowed: entries([...hosts.allowed, ...registries]), denied: entries(hosts.denied) };
 }

@@ -41,7 +41,7 @@ export interface RunOptions extends SessionChoice, Route {
   onlyNamedTools?: boolean;
   addDirs?: string[];
   sandbox?: boolean;
-  network?: boolean;
+  network?: false | "ask";
   trust?: boolean;
   checkpoints?: boolean;
 

@@ -12,9 +12,12 @@ import type { Places } from "../files/places.js";
 import { backupFolder } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
 import type { JsonObject } from "../model/types.js";
+import { parseHostEntry } from "../policy/hosts.js";
 import { isRule } from "../policy/rules.js";
 import {
   claudeSettingsSchema,
+  HOST_ENTRY_ADVICE,
+  networkSchema,
   permissionsSchema,
   type SettingsFile,
   sandboxSchema,
@@ -55,16 +58,26 @@ export async function readSource<T>({ name, inline }: FileOrText, schema: z.ZodT
 
 export async function readSettings(source: SettingsSource, warn: Workspace["warn"]): Promise<SettingsFile> {
   const file = await readSource<SettingsFile>(source, source.claude ? claudeSettingsSchema : settingsSchema);
+  const hosts = typeof file.sandbox?.network === "object" && !source.claude ? file.sandbox.network : undefined;
   const unknown = [
     ...unknownKeys(file, settingsSchema, ""),
     ...unknownKeys(file.permissions, permissionsSchema, "permissions."),
     ...unknownKeys(file.sandbox, sandboxSchema, "sandbox."),
+    ...unknownKeys(hosts, networkSchema, "sandbox.network."),
   ].filter((key) => (source.claude ? LOOKS_LIKE_A_LIMIT.test(key) : key !== "$schema"));
   if (unknown.length > 0) {
     const advice = unknown.some((key) => LOOKS_LIKE_A_LIMIT.test(key))
       ? 'Deny rules go in {"permissions": {"deny": [...]}}.'
       : "docs/reference.md lists the settings.";
     warn(`${source.name}: ignored ${oneLine(unknown.join(", "), 200)}, which minicoder does not know. ${advice}`);
+  }
+
+  for (const text of hosts?.allowedDomains ?? []) {
+    const entry = parseHostEntry(text);
+    if (entry && (entry.host !== "localhost" || entry.port)) continue;
+    warn(
+      `${source.name}: ignored "${oneLine(text, 80)}" in sandbox.network.allowedDomains. Write ${HOST_ENTRY_ADVICE}.`,
+    );
   }
 
   const { allow = [], ask, deny } = file.permissions ?? {};

@@ -1,6 +1,7 @@
 // The shape of a settings file. docs/reference.md is generated from it.
 import * as z from "zod";
 import { APIS, EFFORTS } from "../model/types.js";
+import { parseHostEntry } from "../policy/hosts.js";
 import { findMode } from "../policy/modes.js";
 import { isRule, splitRules } from "../policy/rules.js";
 import { PERMISSION_MODES } from "../policy/types.js";
@@ -56,9 +57,26 @@ export const permissionsSchema = rules.extend({
   additionalDirectories: texts.optional().describe("More folders to work in, as with --add-dir"),
 });
 
+export const HOST_ENTRY_ADVICE = "a host such as example.com, *.example.com, example.com:8443 or localhost:5432";
+
+export const networkSchema = z.looseObject({
+  allowedDomains: listOf(z.string())
+    .optional()
+    .describe("Hosts that may be reached: `example.com`, `*.example.com`, `localhost:5432`"),
+  deniedDomains: listOf(z.string().refine(parseHostEntry, `expected ${HOST_ENTRY_ADVICE}`))
+    .optional()
+    .describe("Hosts that are never reached, nor asked about"),
+});
+
 export const sandboxSchema = z.looseObject({
   enabled: z.boolean().optional().describe("False runs commands without the sandbox, as --no-sandbox does"),
-  network: z.boolean().optional().describe("False cuts commands off from the network, as --no-network does"),
+  network: z
+    .union(
+      [z.boolean(), z.literal("ask"), networkSchema],
+      'expected true, false, "ask" or {"allowedDomains": ["example.com"]}',
+    )
+    .optional()
+    .describe('False is --no-network, "ask" is --network ask, and an object is a [host allow-list](network.md)'),
   allowRead: texts.optional().describe("Paths that may be read, even inside a secret folder"),
   allowWrite: texts.optional().describe("Paths outside the work dir that may be changed"),
   excludedCommands: texts.optional().describe("Commands that run outside the sandbox, such as `git push *`"),

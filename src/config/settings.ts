@@ -29,6 +29,7 @@ function defaults(): Settings {
     deny: [],
     additionalDirectories: [],
     sandbox: { enabled: true, network: true, allowRead: [], allowWrite: [], excludedCommands: [] },
+    hosts: { isInForce: false, hasRegistries: false, allowed: [], denied: [] },
     commandTimeoutSeconds: 120,
     maxCommandTimeoutSeconds: 600,
     maxOutputCharacters: 10_000,
@@ -97,6 +98,8 @@ export interface Settings {
     allowWrite: string[];
     excludedCommands: string[];
   };
+  /** The host allow-list, from `sandbox.network`. */
+  hosts: { isInForce: boolean; hasRegistries: boolean; allowed: string[]; denied: string[] };
   tools?: string[];
   commandTimeoutSeconds: number;
   maxCommandTimeoutSeconds: number;
@@ -200,7 +203,7 @@ function policyChanges(
     set(settings, "defaultMode", mode, loosens && `start in ${mode} mode: ${MODE_SUMMARIES[mode]}`),
     add(settings.additionalDirectories, paths(permissions.additionalDirectories), (path) => `allow changes in ${path}`),
     set(settings.sandbox, "enabled", sandbox.enabled, !sandbox.enabled && "turn the sandbox off"),
-    set(settings.sandbox, "network", sandbox.network, sandbox.network && "give commands the network"),
+    ...networkChanges(settings, sandbox.network),
     add(settings.sandbox.allowRead, paths(sandbox.allowRead), (path) => `allow reading ${path}`),
     add(settings.sandbox.allowWrite, paths(sandbox.allowWrite), (path) => `allow changes in ${path}`),
     add(
@@ -208,6 +211,23 @@ function policyChanges(
       sandbox.excludedCommands ?? [],
       (each) => `run outside the sandbox: ${each}`,
     ),
+  ];
+}
+
+/** A list tightens, and each host on it loosens: it also spares WebFetch a question, and joins the user's own list. */
+function networkChanges(
+  { sandbox, hosts }: Settings,
+  network: NonNullable<SettingsFile["sandbox"]>["network"],
+): SettingChange[] {
+  if (network === undefined) return [];
+  if (network === false) return [set(sandbox, "network", false)];
+  const { allowedDomains = [], deniedDomains = [] } = typeof network === "object" ? network : {};
+  return [
+    set(sandbox, "network", true, "give commands the network"),
+    set(hosts, "isInForce", network !== true, network === true && "lift the host allow-list"),
+    set(hosts, "hasRegistries", network === "ask" || undefined, "allow connections to the package registries"),
+    add(hosts.allowed, allowedDomains, (host) => `allow connections to ${host}`),
+    add(hosts.denied, deniedDomains),
   ];
 }
 

@@ -1,15 +1,15 @@
 // HTTP over node:http. The global fetch costs a third of the start-up time on Node 20, and it ignores proxy variables.
 import type { Agent, ClientRequest, IncomingMessage } from "node:http";
+import type { LookupFunction } from "node:net";
 import { codeOf, UserError } from "../base/errors.js";
 import { startTimer, type Timer } from "../base/time.js";
 import type { Env } from "../files/places.js";
 
-const CONNECT_TIMEOUT_MS = 20_000;
-/**
- * An idle connection is closed before a router is likely to forget it. Node gives each of a host's addresses only
- * 250 ms, which fails on a slow link.
- */
-const POOL_OPTIONS = { keepAlive: true, timeout: 30_000, autoSelectFamilyAttemptTimeout: 2000 };
+export const CONNECT_TIMEOUT_MS = 20_000;
+/** Node gives each of a host's addresses only 250 ms, which fails on a slow link. */
+export const ADDRESS_ATTEMPT_MS = 2000;
+/** An idle connection is closed before a router is likely to forget it. */
+const POOL_OPTIONS = { keepAlive: true, timeout: 30_000, autoSelectFamilyAttemptTimeout: ADDRESS_ATTEMPT_MS };
 /** Connection pools, by protocol or tunnel. They hold no keys, so all agents in a process share them. */
 const pools = new Map<string, Agent>();
 
@@ -18,6 +18,8 @@ export interface HttpRequest {
   method?: string;
   headers?: Record<string, string>;
   body?: string | Uint8Array;
+  /** Finds the host's addresses, unless the request goes through a proxy. */
+  lookup?: LookupFunction;
   /** Ends the request, and the reading of its body. It is the caller's deadline too. */
   signal?: AbortSignal | null;
 }
@@ -57,24 +59,29 @@ export async function sendRequest(url: URL, request: HttpRequest): Promise<Incom
   }
 }
 
-async function openRequest(url: URL, { env, method, headers }: HttpRequest): Promise<ClientRequest> {
+async function openRequest(url: URL, { env, method, headers, lookup }: HttpRequest): Promise<ClientRequest> {
   const proxy = proxyFor(url, env);
   const tunnel = url.protocol === "https:" ? proxy : undefined;
   const first = proxy && !tunnel ? proxy : url;
   const client = first.protocol === "https:" ? await import("node:https") : await import("node:http");
-  const poolName = tunnel?.href ?? first.protocol;
+  const poolName = tunnel?.href ?? `${first.protocol}${lookup ? " own look-up" : ""}`;
   const agent =
     pools.get(poolName) ??
     (tunnel
       ? new (await import("https-proxy-agent")).HttpsProxyAgent(tunnel, POOL_OPTIONS)
       : new client.Agent(POOL_OPTIONS));
   pools.set(poolName, agent);
-  if (first === url) return client.request(url, { method, headers, agent });
+  if (first === url) return client.request(url, { method, headers, agent, lookup: tunnel ? undefined : lookup });
 
-  const login = Buffer.from(decodeURIComponent(`${first.username}:${first.password}`)).toString("base64");
-  const extra = { host: url.host, ...(first.username && { "proxy-authorization": `Basic ${login}` }) };
+  const extra = { host: url.host, ...proxyLogin(first) };
   const path = url.origin + url.pathname + url.search;
   return client.request(first.origin, { method, path, headers: { ...headers, ...extra }, agent });
+}
+
+/** The header for the user name and password in a proxy's address. */
+export function proxyLogin({ username, password }: URL): Record<string, string> {
+  const login = Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64");
+  return username ? { "proxy-authorization": `Basic ${login}` } : {};
 }
 
 /** The proxy that the usual variables name for this address. Loopback never goes through one. */

@@ -121,7 +121,10 @@ function positionIn(parent: SyntaxNode, child: SyntaxNode, { steers }: Position)
 }
 
 function isPlain(node: SyntaxNode): boolean {
-  if (node.type === "ParameterExpansion") return !node.operation && !node.index && !node.prefix;
+  if (node.type === "ParameterExpansion") {
+    // Any other index is arithmetic.
+    return /^\$\{PIPESTATUS\[[\d@]\]\}$/.test(node.text) || (!node.operation && !node.index && !node.prefix);
+  }
   if (node.type !== "Redirect") return PLAIN_SYNTAX.has(node.type);
   const target = node.target?.text ?? "";
   return target === "/dev/null" || (node.operator.endsWith("&") && /^[\d-]$/.test(target));

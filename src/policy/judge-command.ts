@@ -54,7 +54,8 @@ export async function judgeCommand(
     const hint =
       (await partlyExcluded(standing, command)) ??
       `Allow it with sandbox.excludedCommands in settings, or ${names.sandbox}`;
-    return ask(
+    // Otherwise bypassPermissions would leave it to the model whether the allow-list holds.
+    return (standing.hosts ? firm : ask)(
       "it would run outside the sandbox",
       hint,
       pattern ? { ...always, description, excludedCommands: [pattern] } : undefined,

@@ -1,8 +1,9 @@
 // Decides whether a call runs, asks or is denied.
 import { ALLOW, allowHint, ask, type Finding, firm, objection, rulesFor, type Standing } from "./findings.js";
+import { type HostList, HTTPS_PORT, judgeHost, matchesDomain, parseAuthority } from "./hosts.js";
 import { judgeCommand } from "./judge-command.js";
 import { judgePath } from "./judge-path.js";
-import { coversWholeTool, matchesWildcard, matchesWords, parseRule, type Rule } from "./rules.js";
+import { coversWholeTool, matchesWords, parseRule, type Rule } from "./rules.js";
 import type { Access, HookDecision, Verdict } from "./types.js";
 
 export async function judge(given: Standing, tool: string, access: Access[], hook?: HookDecision): Promise<Verdict> {
@@ -38,12 +39,11 @@ async function judgeAccess(standing: Standing, tool: string, access: Access): Pr
       return objection(matching((name) => matchesWords(name, access.name))) ?? ALLOW;
     case "host": {
       const host = access.host.toLowerCase().replace(/\.(?=$|:)/, "");
-      const names = [host, host.replace(/:\d+$/, "")];
-      const found = matching((specifier, exact) => {
-        const domain = specifier.toLowerCase().replace(/^domain:\s*/, "");
-        return exact ? domain === host : names.some((name) => matchesWildcard(domain, name));
-      });
-      return unlessAllowed(standing, found, `it contacts ${host}`, `${tool}(domain:${host})`, host);
+      const found = matching((specifier, exact) => matchesDomain(specifier, host, exact));
+      const rule = `${tool}(domain:${host})`;
+      if (standing.hosts)
+        return objection(found) ?? judgeUnderList(standing, standing.hosts, found, rule, { ...access, host });
+      return unlessAllowed(standing, found, `it contacts ${host}`, rule, host);
     }
     case "external": {
       // Nothing here can check a specifier, so one never allows and always objects.
@@ -58,4 +58,25 @@ async function judgeAccess(standing: Standing, tool: string, access: Access): Pr
 function unlessAllowed(standing: Standing, matching: Rule[], reason: string, rule: string, what: string): Finding {
   if (matching.length > 0) return objection(matching) ?? ALLOW;
   return ask(reason, allowHint(standing, rule), { description: `${what}, for this run`, rules: [rule] });
+}
+
+/** Under an allow-list, neither a rule for the whole tool nor a mode lets a request reach a host that nobody named. */
+function judgeUnderList(
+  { rules }: Standing,
+  list: HostList,
+  matching: Rule[],
+  rule: string,
+  { host, port }: Access & { kind: "host" },
+): Finding {
+  const named = parseAuthority(host);
+  const verdict = named && judgeHost(list, rules, { host: named.host, port: port ?? named.port ?? HTTPS_PORT });
+  if (verdict === "denied")
+    return { decision: "deny", reason: `sandbox.network.deniedDomains or a rule denies ${host}` };
+  if (verdict === "allowed" || !matching.every(coversWholeTool)) return ALLOW;
+  const always = { description: `${host}, for this run`, rules: [rule] };
+  return firm(
+    `it contacts ${host}, which is not on the allow-list`,
+    "Add it to sandbox.network.allowedDomains.",
+    always,
+  );
 }

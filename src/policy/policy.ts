@@ -7,6 +7,7 @@ import { isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import { objection, rulesFor, type Standing } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
+import { type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { judge } from "./judge.js";
 import { isExcluded } from "./judge-command.js";
 import { governs, judgePath } from "./judge-path.js";
@@ -24,7 +25,7 @@ import {
 import type { Access, Grant, HookDecision, PermissionMode, Verdict, Walls } from "./types.js";
 import { wallsOf } from "./walls.js";
 
-export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confinement"> {
+export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confinement" | "hosts"> {
   names?: OptionNames;
   allow?: RuleSource[];
   ask?: RuleSource[];
@@ -44,6 +45,7 @@ export class Policy implements Standing {
   readonly places: Places;
   readonly names: OptionNames;
   readonly roots: Roots;
+  readonly hosts?: HostList;
   readonly confinement: Standing["confinement"];
   readonly #options: PolicyOptions;
   /** What the last search found, and for which rules. */
@@ -59,6 +61,7 @@ export class Policy implements Standing {
     this.places = places;
     this.names = options.names ?? FLAG_NAMES;
     this.mode = options.mode;
+    this.hosts = options.hosts;
     this.confinement = options.confinement;
     this.rules = (["deny", "ask", "allow"] as const).flatMap((behavior) =>
       (options[behavior] ?? []).map((source) => parseRule(source, behavior)),
@@ -84,7 +87,7 @@ export class Policy implements Standing {
 
   /** Whether a rule could cover the call, read as widely as a deny rule is. */
   async mayMatch(rule: string, tool: string, access: Access[]): Promise<boolean> {
-    const alone: Standing = { ...this, mode: "bypassPermissions", rules: this.#parse("ask", [rule]) };
+    const alone: Standing = { ...this, hosts: undefined, mode: "bypassPermissions", rules: this.#parse("ask", [rule]) };
     const isAbout = alone.rules.some((each) => namesTool(each, tool) || isWriteRule(each));
     return isAbout && (await judge(alone, tool, access)).decision === "ask";
   }
@@ -96,6 +99,17 @@ export class Policy implements Standing {
 
   runsUnsandboxed(command: string): Promise<boolean> {
     return isExcluded(this, command);
+  }
+
+  /** What the allow-list says about a command's connection. */
+  judgeHost(target: Target): HostVerdict {
+    return this.hosts ? judgeHost(this.hosts, this.rules, target) : "unlisted";
+  }
+
+  /** The ports of this machine that the allow-list opens to commands, or closes. */
+  hostPorts(verdict: "allowed" | "denied"): number[] {
+    const named = this.hosts?.[verdict].flatMap(({ host, port }) => (host === "localhost" && port ? port : [])) ?? [];
+    return [...new Set(named)].filter((port) => this.judgeHost({ host: "localhost", port }) === verdict);
   }
 
   allowsSomeCommand(): boolean {

@@ -5,7 +5,7 @@ export type PermissionMode = (typeof PERMISSION_MODES)[number];
 export type Access =
   | { kind: "read" | "write"; path: string }
   | { kind: "command"; command: string; unsandboxed?: boolean }
-  | { kind: "host"; host: string }
+  | { kind: "host"; host: string; port?: number }
   /** Runs freely, but a rule such as `Skill(name)` or `Agent(type)` can name it. */
   | { kind: "named"; name: string }
   /** Has effects that minicoder cannot see, as an MCP tool does. */

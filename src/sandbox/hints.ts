@@ -101,8 +101,8 @@ export function findObstacle(
 function likelyCause(
   command: string,
   { output, exitCode }: Pick<RunResult, "output" | "exitCode">,
-  { tier, rules, walls, temp }: Confinement,
-  { places, network }: ShellOptions,
+  { tier, rules, walls, temp, pass }: Confinement,
+  { places, network, allowList }: ShellOptions,
 ): Obstacle | undefined {
   const text = `${command}\n${output}`.replace(/(~|\$HOME|\$\{HOME\})(?=\/)/g, () => places.userHome);
   const shown = (path: string): string => displayPath(places.cwd, path);
@@ -141,6 +141,13 @@ function likelyCause(
   if (refused) {
     return likely("in plan mode the work dir is read-only, and only $TMPDIR can be written.", "a write in plan mode");
   }
+  if (pass && OFFLINE.test(output)) {
+    return likely(
+      "under the user's host allow-list, only programs that use $HTTPS_PROXY get out (not ssh, nor fetch in Node 20), and a service on the user's machine needs localhost:PORT in their setting sandbox.network.allowedDomains.",
+    );
+  }
+  if (allowList && OFFLINE.test(output))
+    return likely("it cannot enforce the host allow-list here, so the network is cut.");
   if (!network && OFFLINE.test(output))
     return likely("the network is cut (--no-network, or the setting sandbox.network).");
   const unseen = (command.match(/(?<![\w.])\/tmp\/[\w.@+-]+/g) ?? []).find(

@@ -16,12 +16,12 @@ export class Loopback {
     return this.#holder !== undefined;
   }
 
-  /** The words that start bubblewrap without a network. */
-  async enter(bwrap: string, nsenter: string | undefined): Promise<string[]> {
+  /** The words that start a program in the namespace. Undefined if there can be none. */
+  async enter(bwrap: string, nsenter: string | undefined): Promise<string[] | undefined> {
     if (nsenter && !this.#givenUp) this.#holderPid ??= this.#hold(bwrap);
     const pid = await this.#holderPid;
-    if (!nsenter || !pid) return [bwrap, "--unshare-net"];
-    return [nsenter, "-t", String(pid), "-n", ...(isPrivileged() ? [] : ["-U", "--preserve-credentials"]), bwrap];
+    if (!nsenter || !pid) return undefined;
+    return [nsenter, "-t", String(pid), "-n", ...(isPrivileged() ? [] : ["-U", "--preserve-credentials"])];
   }
 
   async #hold(bwrap: string): Promise<number | undefined> {

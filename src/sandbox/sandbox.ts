@@ -12,11 +12,12 @@ import { runBriefly } from "../shell/process-tree.js";
 import type { SandboxStatus, ShellOptions } from "../shell/types.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
+import type { Gateway, Pass } from "./gateway.js";
 import { nameSome, type Obstacle } from "./hints.js";
 import { landlockArgs, landlockHolds } from "./landlock.js";
 import { isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
-import { findSharedTemp, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
+import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
 import { CacheWarmer } from "./warm-caches.js";
 import { Watcher } from "./watch.js";
 
@@ -40,6 +41,8 @@ export interface Confinement extends Layout {
   env: Env;
   /** Git's control files in other worktrees and nested repositories, which are not protected. */
   nested: string[];
+  /** Its way out, under a host allow-list. */
+  pass?: Pass;
 }
 
 interface Site extends Pick<Layout, "cwd" | "temp"> {
@@ -61,6 +64,7 @@ export class Sandbox {
   #sharedTemp: string[] = [];
   /** The perl that makes many mounts for bubblewrap, once it has been tried. */
   #mounter?: Promise<string | undefined>;
+  #gateway?: Promise<Gateway>;
   readonly #loopback = new Loopback();
   readonly #watcher: Watcher;
   readonly #warmer: CacheWarmer;
@@ -80,6 +84,7 @@ export class Sandbox {
       const { places, warn } = this.options;
       const { label, problem } = status;
       if (problem) warn(`Sandbox: ${label}, because ${problem}. \`minicoder doctor\` has the fix.`);
+      if (this.options.allowList && !this.#enforcesList(this.#tier)) warn(listWarning(this.#tier));
       if (isInside(places.cwd, places.userHome)) {
         warn(
           `The work dir ${places.cwd} holds all your files, and commands can change them. Start in a project folder.`,
@@ -93,14 +98,33 @@ export class Sandbox {
   /** Undefined where there is no sandbox. */
   async confine(argv: string[], cwd: string, env: Env): Promise<Confinement | undefined> {
     await this.status();
-    const { network, places } = this.options;
+    const { network, allowList, places } = this.options;
     if (!this.#tier) {
       if (network) return undefined;
-      throw new ToolError("Not run: --no-network needs a sandbox, and there is none. Start without one of the two.");
+      const limit = allowList ? "the host allow-list (sandbox.network, --network)" : "--no-network";
+      throw new ToolError(`Not run: ${limit} needs a sandbox, and there is none. Start without one of the two.`);
     }
     const pnpm = pnpmFunction(argv, places, env);
     const { walls, perl } = await this.#fittingWalls(this.#tier);
-    return this.#wrapCommand(this.#tier, walls, { cwd, perl }, { ...env, ...pnpm });
+    const pass = allowList && (await this.#issuePass(this.#tier, env));
+    return { ...(await this.#wrapCommand(this.#tier, walls, { cwd, perl }, { ...env, ...pnpm, ...pass?.env })), pass };
+  }
+
+  /** Landlock knows ports but not addresses, and bubblewrap needs the shared namespace to put the proxy in. */
+  #enforcesList(tier: Tier | undefined): boolean {
+    return tier === "seatbelt" || (tier === "bubblewrap" && this.#loopback.isShared);
+  }
+
+  async #issuePass(tier: Tier, env: Env): Promise<Pass | undefined> {
+    if (tier === "landlock") return undefined;
+    const enter = tier === "seatbelt" ? [] : await this.#enterLoopback();
+    if (!enter) return undefined;
+    this.#gateway ??= import("./gateway.js").then(({ Gateway }) => new Gateway(this.options));
+    return (await this.#gateway).issuePass(enter, env);
+  }
+
+  #enterLoopback(): Promise<string[] | undefined> {
+    return this.#loopback.enter(this.#program, this.findProgram("nsenter"));
   }
 
   /** Lets the command find what the user has already downloaded. Where that fails, it only downloads more. */
@@ -155,12 +179,13 @@ export class Sandbox {
     if (perl || tier === "landlock") outer.PERL_BADLANG = "0";
     let prefix: string[];
     if (tier === "bubblewrap") {
-      const start = network ? [this.#program] : await this.#loopback.enter(this.#program, this.findProgram("nsenter"));
+      const enter = network ? [] : await this.#enterLoopback();
+      const start = enter ? [...enter, this.#program] : [this.#program, "--unshare-net"];
       prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
     } else if (tier === "landlock") {
       prefix = [this.#program, ...landlockArgs(layout, network)];
     } else {
-      prefix = [this.#program, ...seatbeltArgs(layout, network, this.#sharedTemp)];
+      prefix = [this.#program, ...seatbeltArgs(layout, networkRules(this.options), this.#sharedTemp)];
     }
     return { ...layout, tier, prefix: [...prefix, ...restore], env: outer, nested: git.watched };
   }
@@ -214,6 +239,7 @@ export class Sandbox {
 
   async close(): Promise<void> {
     await this.#probing;
+    (await this.#gateway)?.close();
     this.#loopback.close();
   }
 
@@ -236,6 +262,7 @@ export class Sandbox {
   #label(tier: Tier): string {
     const name = tier === "landlock" ? "Landlock (partial)" : TIERS[tier].name;
     if (this.options.network) return name;
+    if (this.options.allowList && this.#enforcesList(tier)) return `${name}, listed hosts only`;
     if (tier === "landlock") return `${name}, no network or loopback`;
     return `${name}, no network${tier === "seatbelt" || this.#loopback.isShared ? "" : " or shared loopback"}`;
   }
@@ -265,4 +292,10 @@ export class Sandbox {
     const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, childEnv(this.options));
     return this.trial(["bash", "-c", SEATBELT_PROBE, process.execPath, this.folders.cache], confinement);
   }
+}
+
+function listWarning(tier: Tier | undefined): string {
+  if (!tier) return "The host allow-list needs a sandbox, and there is none, so commands will not run.";
+  const cause = tier === "landlock" ? "Landlock cannot enforce one" : "it needs a working nsenter, from util-linux";
+  return `Commands get no network at all, in place of the host allow-list: ${cause}.`;
 }

@@ -5,7 +5,10 @@ import { attempt } from "../base/errors.js";
 import { real } from "../files/disk.js";
 import { isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
+import { proxyFor } from "../net/http.js";
+import { targetOf } from "../policy/hosts.js";
 import type { Walls } from "../policy/types.js";
+import type { ShellOptions } from "../shell/types.js";
 import { type Layout, movableParents } from "./layout.js";
 
 const services = (...names: string[]): string =>
@@ -32,6 +35,25 @@ const NETWORK = `(allow system-socket)
 (allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
 ${services("SecurityServer", "trustd.agent", "ocspd", "networkd")}
 ${services("SystemConfiguration.DNSConfiguration", "SystemConfiguration.configd")}`;
+
+/**
+ * Under an allow-list commands have loopback alone, where minicoder's proxy is, and no name service. The user's own
+ * proxy may be on loopback too, and would be a way around the list. Go programs check certificates through trustd.
+ */
+export function networkRules({ network, allowList, policy, env }: ShellOptions): string[] {
+  if (!allowList) return network ? [NETWORK] : [];
+  const proxies = ["http://host", "https://host"].flatMap(
+    (url) => attempt(() => proxyFor(new URL(url), { ...env, NO_PROXY: "", no_proxy: "" })) ?? [],
+  );
+  const proxyPorts = proxies
+    .flatMap((url) => targetOf(url) ?? [])
+    .flatMap(({ host, port }) => (host === "localhost" ? port : []));
+  const closed = new Set([...proxyPorts, ...policy.hostPorts("denied")]);
+  return [
+    services("trustd.agent"),
+    ...[...closed].map((port) => `(deny network-outbound (remote ip "localhost:${port}"))`),
+  ];
+}
 
 /**
  * What the profile must let every command do. `$0` is node and `$1` the private cache. Without the developer tools
@@ -73,7 +95,7 @@ export function withSharedTemp(walls: Walls, shared: string[], { projectRoot, us
  * Later rules win, but a rule on one operation beats any on a wildcard, so reading is always named in full. Paths go in
  * as parameters, so that none can be read as part of the profile.
  */
-export function seatbeltArgs({ rules }: Layout, network: boolean, shared: string[] = []): string[] {
+export function seatbeltArgs({ rules }: Layout, network: string[], shared: string[] = []): string[] {
   const paths: string[] = [];
   const param = (path: string): string => `(param "P${paths.push(path) - 1}")`;
   const lines = rules.map(({ path, right }) => {
@@ -85,6 +107,6 @@ export function seatbeltArgs({ rules }: Layout, network: boolean, shared: string
   });
   const pins = [...movableParents(rules), ...rules.filter(({ right }) => right === "write").map(({ path }) => path)];
   for (const path of pins) lines.push(`(deny file-write-unlink (literal ${param(path)}))`);
-  const profile = [BASE, ...(network ? [NETWORK] : []), ...lines].join("\n");
+  const profile = [BASE, ...network, ...lines].join("\n");
   return ["-p", profile, ...paths.map((path, index) => `-DP${index}=${path}`), "--"];
 }

@@ -107,7 +107,9 @@ export class Launcher {
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
     if (onData && !sandboxed) this.sandbox.excuse(tree.ended);
     keeper.guard(subprocess.pid, tree.ended);
+    const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
+      await passEnded;
       await withDeadline(drained, DRAIN_MS).catch(() => {});
       for (const reader of readers) reader.destroy();
       if (checkGit) launched.gitBlocks = await checkGit();

@@ -75,6 +75,7 @@ export class Shell {
         const job = this.#addJob(command, started, capture);
         if (!job) return false;
         this.#moveForeground = undefined;
+        void started.launched.confinement?.pass?.traffic.toBackground();
         resolve(job);
         return true;
       };
@@ -113,6 +114,9 @@ export class Shell {
       await withDeadline(job.ended, JOB_START.waitMs).catch(() => {});
       if (bytesBefore > 0 && capture.bytes === bytesBefore) break;
     }
+    const { pass } = started.launched.confinement ?? {};
+    await pass?.traffic.toBackground(signal);
+    await pass?.publishServers();
     return job;
   }
 
@@ -167,6 +171,8 @@ export class Shell {
       env: { ...this.#addedEnv, ...options.env, ...pipes.env },
       onData: (chunk) => capture.write(chunk),
     });
+    const traffic = launched.confinement?.pass?.traffic;
+    if (traffic) traffic.mayAsk = true;
     const result = launched.ended.then(({ leftovers, ...ending }): RunResult => {
       if (script) attempt(() => rmSync(script));
       const { output: printed, spillPath, remarks } = capture.finish();
@@ -175,8 +181,9 @@ export class Shell {
       const failedStage = pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
       const exitCode = ending.exitCode === 0 && failedStage ? failedStage.exitCode : ending.exitCode;
-      const guess = gitBlocks.length === 0 && findObstacle(command, { exitCode, output }, confinement, this.options);
-      const obstacles = [...launched.changes(), ...gitBlocks, ...(guess ? [guess] : [])];
+      const known = [...gitBlocks, ...(traffic?.obstacles() ?? [])];
+      const guess = known.length === 0 && findObstacle(command, { exitCode, output }, confinement, this.options);
+      const obstacles = [...launched.changes(), ...known, ...(guess ? [guess] : [])];
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));
       const blocked = obstacles.find((obstacle) => obstacle.blocked)?.blocked;
       const durationMs = Math.round(monotonicMs() - startedAt);

@@ -8,9 +8,14 @@ export interface ShellOptions {
   places: Places;
   env: Env;
   secrets: Secrets;
-  policy: Pick<Policy, "walls" | "addRoot">;
+  policy: Pick<Policy, "walls" | "addRoot" | "mode" | "judgeHost" | "hostPorts">;
   sandbox: boolean;
+  /** Commands have the host's whole network. */
   network: boolean;
+  /** Commands reach only the hosts that the policy allows, and those to which a person says yes. */
+  allowList?: {
+    ask?(question: { text: string; detail: string; confirm: true }, signal: AbortSignal): Promise<string | undefined>;
+  };
   warn(text: string): void;
 }
 

@@ -5,14 +5,17 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import * as z from "zod";
 import type { ToolContext } from "../../agent/context.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { codeOf, messageOf, ToolError } from "../../base/errors.js";
 import { count, oneLine, withCommas } from "../../base/text.js";
 import type { Deadline } from "../../base/time.js";
 import { startDeadline } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import { decodeText } from "../../files/encoding.js";
-import type { Env } from "../../files/places.js";
-import { sendRequest } from "../../net/http.js";
+import { checkedLookup } from "../../net/addresses.js";
+import { type HttpRequest, sendRequest } from "../../net/http.js";
+import { targetOf } from "../../policy/hosts.js";
+import type { Access } from "../../policy/types.js";
 
 const TIMEOUT_SECONDS = 30;
 const CONVERSION_SECONDS = 10;
@@ -34,7 +37,10 @@ interface Answer {
   bytes: Buffer;
 }
 
-export function webFetchTool(env: Env): Tool {
+type Route = Pick<HttpRequest, "env" | "lookup">;
+
+export function webFetchTool({ env, policy }: Workspace): Tool {
+  const route: Route = { env, lookup: policy.hosts && checkedLookup() };
   return defineTool({
     name: "WebFetch",
     description:
@@ -43,9 +49,9 @@ export function webFetchTool(env: Env): Tool {
     concurrent: true,
     maxCharacters: PAGE_CHARACTERS,
     label: ({ url }) => url,
-    access: ({ url }) => [{ kind: "host", host: parseUrl(url).host }],
+    access: ({ url }) => [accessTo(parseUrl(url))],
     async run({ url: asked, offset = 0 }, context) {
-      const { url, answer } = await follow(parseUrl(asked), env, context);
+      const { url, answer } = await follow(parseUrl(asked), route, context);
       const page = await textOf(answer, url);
       if (answer.status >= 300) throw new ToolError(`${url} answered ${answer.status}. ${oneLine(page ?? "", 500)}`);
       if (page === undefined) throw new ToolError(`${url} is not text (${answer.type}). Download it with a command.`);
@@ -63,6 +69,10 @@ export function webFetchTool(env: Env): Tool {
   });
 }
 
+function accessTo(url: URL): Access {
+  return { kind: "host", host: url.host, port: targetOf(url)?.port };
+}
+
 function parseUrl(text: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
   if (!url || !/^https?:$/.test(url.protocol)) throw new ToolError(`${text} is not an http:// or https:// address.`);
@@ -72,15 +82,15 @@ function parseUrl(text: string, base?: URL): URL {
 }
 
 /** Each new host is judged before it is contacted. The requests share one deadline, which stands still for an approval. */
-async function follow(first: URL, env: Env, context: ToolContext): Promise<{ url: URL; answer: Answer }> {
+async function follow(first: URL, route: Route, context: ToolContext): Promise<{ url: URL; answer: Answer }> {
   const approved = new Set([first.host]);
   let url = first;
   let leftMs = TIMEOUT_SECONDS * 1000;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    if (!approved.has(url.host)) await context.permit({ kind: "host", host: url.host });
+    if (!approved.has(url.host)) await context.permit(accessTo(url));
     approved.add(url.host);
     const deadline = startDeadline(leftMs / 1000, context.signal);
-    const answer = await get(url, env, deadline).finally(deadline.cancel);
+    const answer = await get(url, route, deadline).finally(deadline.cancel);
     leftMs = deadline.leftMs();
     if (answer.location === undefined) return { url, answer };
     url = parseUrl(answer.location, url);
@@ -88,9 +98,9 @@ async function follow(first: URL, env: Env, context: ToolContext): Promise<{ url
   throw new ToolError(`${first} redirects more than ${MAX_REDIRECTS} times.`);
 }
 
-async function get(url: URL, env: Env, deadline: Deadline): Promise<Answer> {
+async function get(url: URL, route: Route, deadline: Deadline): Promise<Answer> {
   try {
-    const response = await sendRequest(url, { env, headers: HEADERS, signal: deadline.signal });
+    const response = await sendRequest(url, { ...route, headers: HEADERS, signal: deadline.signal });
     const { statusCode: status = 0, headers } = response;
     const location = REDIRECTS.includes(status) ? headers.location : undefined;
     const chunks: Buffer[] = [];

@@ -17,7 +17,7 @@ const searchResults = z.union([
 ]);
 
 export function createWeb(agent: Agent): Extension {
-  return { name: "web", tools: [webFetchTool(agent.workspace.env), webSearchTool(agent)] };
+  return { name: "web", tools: [webFetchTool(agent.workspace), webSearchTool(agent)] };
 }
 
 function webSearchTool(agent: Agent): Tool {
