@@ -87,7 +87,7 @@ export class Traffic implements Gate {
   }
 
   /** The command goes on as a job. Resolves once the questions that it has already put are answered or withdrawn. */
-  async toBackground(signal = this.#ended.signal): Promise<void> {
+  async toBackground(signal: AbortSignal = this.#ended.signal): Promise<void> {
     this.mayAsk = false;
     await unlessAborted(Promise.all(this.#questions), signal).catch(() => this.end());
     this.#isJob = true;
