@@ -38,9 +38,9 @@ try {
   await minicoder("game", "-p", DEMO_PROMPT, ...DEMO_FLAGS, "--session-id", SESSION);
   await minicoder("game", "-c", "-p", "let me quit with q", ...DEMO_FLAGS);
   await minicoder("game", "-c", "-p", "can the computer lose?", "--append-system-prompt", "Answer in one line.");
-  const page = await browser.newPage({ viewport: { width: 1120, height: 840 }, locale: "en-GB" });
+  const page = await browser.newPage({ viewport: { width: 1200, height: 900 }, locale: "en-GB" });
   await page.goto(`file://${await minicoder("inspect", SESSION)}`);
-  await page.keyboard.press("m");
+  await page.keyboard.press("f");
   await page.screenshot({ path: join(ROOT, "docs/inspect.png") });
 } finally {
   await Promise.all([browser.close(), api.close()]);

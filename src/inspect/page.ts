@@ -51,14 +51,14 @@ function keepNewestImages(records: LogRecord[]): void {
   }
 }
 
-/** People share these pages, so what the model was never sent stays out. */
+/** People share these pages, so what the model was never sent stays out, apart from how each command ended. */
 function withoutUnsent(record: LogRecord): LogRecord {
   if (record.type === "extension") return { ...record, data: null };
   // A title or a label may end in the middle of a secret, where masking would not know it.
   if (record.type === "status") return { ...record, title: "", origin: undefined };
   if (record.type === "result") {
-    const { summary, command } = record.details ?? {};
-    return { ...record, label: "", details: { summary, command: command && { ...command, spillPath: undefined } } };
+    const command = record.details?.command;
+    return { ...record, label: "", details: { command: command && { ...command, spillPath: undefined } } };
   }
   if (record.type === "prefix") return { ...record, endpoint: record.endpoint.replace(/(?<=\/\/)[^/]*@|\?.*/g, "") };
   return record;

@@ -30,7 +30,7 @@ test("--json is what the API accepted, through resume, a model switch, undo, com
       { calls: [read("a.txt")] },
       "the subagent's report",
       "first answer",
-      { status: 400, message: "refused once" },
+      { status: 403, message: "refused once" },
     ],
   });
   await world.repl(["one", "two"], ["--agents", AGENTS]);

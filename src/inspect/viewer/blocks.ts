@@ -3,32 +3,30 @@
 import { oneLine } from "../../base/text.js";
 import type { Block, JsonObject } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
-import { type Child, el, fold, formatBytes } from "./dom.js";
-import { mainArgument } from "./list.js";
+import type { Agents } from "./agents.js";
+import { type Call, callLabel, troubleTag } from "./calls.js";
+import { type Child, el, fold, formatBytes, link, prose } from "./dom.js";
 import { byteLength, type Part } from "./parts.js";
+import type { Step } from "./steps.js";
 
 /** What the log knows about blocks that a request does not say. */
 export interface Origins {
   /** By text: "context", "note" or "summary", for what minicoder added in the user's role. */
   injected: Map<string, string>;
-  /** By call id: the tool and its main argument. */
-  calls: Map<string, string>;
-  /** By call id: the page address of the subagent that it started. */
-  subagents: Map<string, string>;
+  /** By id. */
+  calls: Map<string, Call>;
+  agents: Agents;
 }
 
-export function originsOf(records: LogRecord[], subagents: Origins["subagents"]): Origins {
-  const origins: Origins = { injected: new Map(), calls: new Map(), subagents };
+export function originsOf(records: LogRecord[], steps: Step[], agents: Agents): Origins {
+  const injected: Origins["injected"] = new Map();
   for (const record of records) {
-    if (record.type === "compaction" && record.summary) origins.injected.set(record.summary, "summary");
-    if (record.type !== "user" && record.type !== "reply") continue;
-    for (const block of record.content) {
-      if (block.type === "tool_use") origins.calls.set(block.id, `${block.name} ${mainArgument(block)}`);
-      const isInjected = record.type === "user" && (record.kind === "context" || record.kind === "note");
-      if (isInjected && block.type === "text") origins.injected.set(block.text, record.kind);
-    }
+    if (record.type === "compaction" && record.summary) injected.set(record.summary, "summary");
+    if (record.type !== "user" || (record.kind !== "context" && record.kind !== "note")) continue;
+    for (const block of record.content) if (block.type === "text") injected.set(block.text, record.kind);
   }
-  return origins;
+  const calls = new Map(steps.flatMap((step) => step.calls.map((call) => [call.block.id, call])));
+  return { injected, calls, agents };
 }
 
 export function injectedKind(part: Part, origins: Origins): string | undefined {
@@ -39,33 +37,38 @@ export function renderPart(part: Part, origins: Origins, open: boolean): HTMLEle
   const [kind, gist] = headline(part, origins);
   const heading = [
     el("span.kind", kind),
-    el("span.outline", gist),
+    ...gist,
     Boolean(part.value.cache_control) && el("span.tag.marker", "cache marker"),
     el("span.size", formatBytes(byteLength(part.json))),
   ];
   const content = (): Child[] =>
     part.role === "tools" ? fields({ ...part.value, name: undefined }) : blockContent(part.value, origins);
-  const element = fold(`.part.is-${kind}`, heading, content, open);
-  if (part.path) element.firstElementChild?.setAttribute("title", part.path);
+  const element = fold(`.part.is-${kind}`, part.path, heading, content, open);
+  element.firstElementChild?.setAttribute("title", part.path);
   return element;
 }
 
-function headline(part: Part, origins: Origins): [kind: string, gist: string] {
-  if (part.role === "tools") return ["tool", part.value.name];
+function headline(part: Part, origins: Origins): [kind: string, gist: Child[]] {
+  const words = (text: string): Child[] => [prose("span.outline", oneLine(text, 140))];
+  if (part.role === "tools") return ["tool", words(part.value.name)];
   const block = part.value;
   switch (block.type) {
     case "text":
-      return [injectedKind(part, origins) ?? part.role, oneLine(block.text, 140)];
+      return [injectedKind(part, origins) ?? part.role, words(block.text)];
     case "image":
-      return ["image", block.source.media_type];
-    case "tool_use":
-      return ["call", `${block.name} ${mainArgument(block)}`];
-    case "tool_result":
-      return [block.is_error ? "error" : "result", origins.calls.get(block.tool_use_id) ?? ""];
+      return ["image", words(block.source.media_type)];
+    case "tool_use": {
+      const call = origins.calls.get(block.id);
+      return ["call", call ? callLabel(call) : words(block.name)];
+    }
+    case "tool_result": {
+      const call = origins.calls.get(block.tool_use_id);
+      return [block.is_error ? "error" : "result", call ? [...callLabel(call), troubleTag(call)] : words("")];
+    }
     case "thinking":
-      return ["thinking", oneLine(block.thinking, 140)];
+      return ["thinking", words(block.thinking)];
     default:
-      return [block.type === "redacted_thinking" ? "thinking" : "server", block.type];
+      return [block.type === "redacted_thinking" ? "thinking" : "server", words(block.type)];
   }
 }
 
@@ -82,12 +85,15 @@ function blockContent(block: Block, origins: Origins): Child[] {
       return [Object.assign(el("img"), { src, alt: "An image that was sent to the model" })];
     }
     case "tool_use": {
-      const href = origins.subagents.get(block.id);
-      return [...fields(block.input), href && Object.assign(el("a", "See the subagent's requests"), { href })];
+      const call = origins.calls.get(block.id);
+      const subagent = call && origins.agents.startedBy(call);
+      return [...fields(block.input), subagent && link(`#${subagent.log}/1`, "See the subagent's requests")];
     }
     case "tool_result":
       if (typeof block.content === "string") return [el("pre", block.content)];
-      return block.content.flatMap((inner) => blockContent(inner, origins));
+      return block.content.flatMap((inner) =>
+        inner.type === "text" ? el("pre", inner.text) : blockContent(inner, origins),
+      );
     default:
       return fields({ ...block });
   }

@@ -1,8 +1,9 @@
 import type { Usage } from "../../model/types.js";
-import { formatTokens, promptTokens } from "../../session/spend.js";
-import { el, formatPrice } from "./dom.js";
+import { formatTokens, promptTokens, type Total, totalSpend } from "../../session/spend.js";
+import { callLabel } from "./calls.js";
+import { allTokens, el, formatPrice, formatSpend, prose } from "./dom.js";
 import { outline } from "./list.js";
-import type { Step } from "./steps.js";
+import { countFailures, ownSpend, type Step } from "./steps.js";
 
 /** From the bottom of a column up. */
 export const TOKEN_KINDS: [kind: keyof Usage, label: string][] = [
@@ -16,10 +17,12 @@ const MIN_COLUMNS = 12;
 
 type Series = [className: string, amountOf: (step: Step) => number][];
 
-export function createChart(
-  steps: Step[],
-  select: (step: Step) => void,
-): { element: HTMLElement; show(step: Step): void } {
+export interface Chart {
+  element: HTMLElement;
+  show(step: Step): void;
+}
+
+export function createChart(steps: Step[], select: (step: Step) => void): Chart {
   const columns = Math.max(steps.length, MIN_COLUMNS);
   const over = (element: HTMLElement, { number }: Step): HTMLElement => {
     element.style.left = `${((number - 1) / columns) * 100}%`;
@@ -27,20 +30,32 @@ export function createChart(
     return element;
   };
   const tokens: Series = TOKEN_KINDS.map(([kind]) => [kind, ({ reply }) => reply?.usage[kind] ?? 0]);
-  const cost: Series = [["cost", ({ reply }) => reply?.costUsd ?? 0]];
+  const isPriced = steps.some(({ reply }) => reply?.costUsd);
+  const hasSubagents = steps.some(({ delegated }) => delegated.length > 0);
+  const amountOf = (spend: Total): number => (isPriced ? (spend.costUsd ?? 0) : allTokens(spend));
+  const cost: Series = [
+    ["cost", (step) => amountOf(ownSpend(step))],
+    ["delegated", ({ delegated }) => amountOf(totalSpend(delegated))],
+  ];
+  const costLabel = (top: number): string =>
+    `${isPriced ? formatPrice(top) : `${formatTokens(top)} tokens`} a request${hasSubagents ? ", with its subagents" : ""}`;
+  const marks = el("div.marks");
+  for (const step of steps) {
+    if (countFailures([step]) > 0) marks.append(over(el("span.failed"), step));
+    if (step.miss) marks.append(over(el("span.miss"), step));
+  }
   const cursor = el("div.cursor");
   const readout = el("p.readout");
   const plots = el(
     "div.plots",
     cursor,
-    el("div.marks", ...steps.map((step) => step.miss && over(el("span", "▾"), step))),
+    marks,
     plot("tokens", tokens, steps, columns, (top) => `${formatTokens(top)} tokens`),
-    steps.some(({ reply }) => reply?.costUsd) &&
-      plot("costs", cost, steps, columns, (top) => `${formatPrice(top)} a request`),
+    (isPriced || hasSubagents) && plot("costs", cost, steps, columns, costLabel),
   );
 
   let selected: Step | undefined;
-  const describe = (step?: Step): void => readout.replaceChildren(step ? describeStep(step) : "");
+  const describe = (step?: Step): void => readout.replaceChildren(...(step ? describeStep(step) : []));
   const stepAt = ({ clientX }: MouseEvent): Step | undefined => {
     const { left, width } = plots.getBoundingClientRect();
     return steps[Math.floor(((clientX - left) / width) * columns)];
@@ -51,9 +66,15 @@ export function createChart(
     const step = stepAt(event);
     if (step) select(step);
   });
-  const keys = [...TOKEN_KINDS, ["miss", "cache miss"]].map(([kind, label]) => el(`span.key.${kind}`, label));
+  const legend = el(
+    "p.legend",
+    ...TOKEN_KINDS.map(([kind, label]) => el(`span.key.${kind}`, label)),
+    hasSubagents && el("span.key.delegated", "subagents"),
+    el("span.key.failed", "failure"),
+    el("span.key.miss", "cache miss"),
+  );
   return {
-    element: el("section.chart.card", el("header.chart-head", readout, el("p.legend", ...keys)), plots),
+    element: el("div", el("header.chart-head", readout, legend), plots),
     show(step) {
       selected = step;
       over(cursor, step);
@@ -62,11 +83,14 @@ export function createChart(
   };
 }
 
-function describeStep(step: Step): string {
-  const { reply, number } = step;
+function describeStep(step: Step): HTMLElement[] {
+  const { reply, number, delegated, calls } = step;
   const cost = reply?.costUsd === undefined ? [] : [formatPrice(reply.costUsd)];
   const size = reply ? [`${formatTokens(promptTokens(reply.usage))} tokens in`] : [];
-  return [`Request ${number}`, ...size, ...cost, outline(step)].join(" · ");
+  const subagents = delegated.length > 0 ? [`subagents ${formatSpend(totalSpend(delegated))}`] : [];
+  const figures = el("span", [`Request ${number}`, ...size, ...cost, ...subagents, ""].join(" · "));
+  const [call] = calls;
+  return [figures, ...(call ? callLabel(call) : [prose("span.outline", outline(step))])];
 }
 
 /** Stacked columns. Each series is one path, so thousands of steps stay quick. */

@@ -1,12 +1,13 @@
-// One request: its facts, why the cache missed, its layers, its reply and its raw JSON.
+// One request: its facts, why the cache missed, what came of it, and what it sent.
 
 import { count, withCommas } from "../../base/text.js";
-import type { JsonObject } from "../../model/types.js";
-import { promptTokens } from "../../session/spend.js";
+import type { Block, JsonObject } from "../../model/types.js";
+import { promptTokens, totalSpend } from "../../session/spend.js";
 import { sentBody, sentPrompt } from "../sent.js";
 import { injectedKind, type Origins, renderPart } from "./blocks.js";
+import { hasFailed, troubleOf } from "./calls.js";
 import { TOKEN_KINDS } from "./chart.js";
-import { button, type Child, el, fold, formatBytes, formatDuration, formatPrice } from "./dom.js";
+import { button, type Child, el, fold, formatBytes, formatDuration, formatPrice, formatSpend } from "./dom.js";
 import { byteLength, type Change, firstChange, type Part, partsOf, sizeOf } from "./parts.js";
 import type { Step } from "./steps.js";
 
@@ -45,25 +46,30 @@ export function renderDetail(step: Step, origins: Origins): Child[] {
       el("span.size", formatBytes(size)),
     ];
     const isOpen = name === "messages" || (name === "context" && added > 0);
-    return fold(".layer", heading, () => renderLayer(parts, fresh, origins), isOpen);
+    return fold(".layer", name, heading, () => renderLayer(name, parts, fresh, origins), isOpen);
   });
   return [
     ...facts(step),
     step.miss && renderMiss(step.miss, change),
+    el("h3", "What came back"),
+    renderReply(step, origins),
+    renderResults(step, origins),
+    renderRawReply(step),
+    el("h3", "What was sent"),
     bar,
     ...folds,
-    renderReply(step, origins),
-    renderRaw(sentBody(sent)),
+    renderRaw("raw", "Raw request", "the body as sent", sentBody(sent)),
   ];
 }
 
-function facts({ number, request, reply, undone }: Step): Child[] {
+function facts({ number, request, reply, delegated, undone }: Step): Child[] {
   const about = [
     request.params.model,
     request.dialect && request.dialect.api !== "messages" && `${request.dialect.api} format`,
     new Date(request.time).toLocaleTimeString(),
     reply && `took ${formatDuration(Math.max(0, reply.time - request.time))}`,
     reply?.costUsd !== undefined && formatPrice(reply.costUsd),
+    delegated.length > 0 && `its subagents: ${formatSpend(totalSpend(delegated))}`,
     undone && "undone later",
   ];
   const usage = reply && promptTokens(reply.usage) > 0 ? reply.usage : undefined;
@@ -100,7 +106,7 @@ function wordStart(text: string, index: number): number {
 }
 
 /** What the previous request already had is folded away, so the eye lands on what is new. */
-function renderLayer(parts: Part[], fresh: Set<Part>, origins: Origins): Child[] {
+function renderLayer(layer: string, parts: Part[], fresh: Set<Part>, origins: Origins): Child[] {
   const firstFresh = parts.findIndex((part) => fresh.has(part));
   const old = firstFresh === -1 ? parts : parts.slice(0, Math.max(firstFresh, parts.length - MAX_LISTED_PARTS));
   const changed = old.filter((part) => fresh.has(part)).length;
@@ -115,16 +121,25 @@ function renderLayer(parts: Part[], fresh: Set<Part>, origins: Origins): Child[]
     el("span.size", formatBytes(sizeOf(old))),
   ];
   return [
-    ...(old.length > (rest.length > 0 ? 2 : MAX_OPEN_PARTS) ? [fold(".earlier", heading, closed)] : closed()),
+    ...(old.length > (rest.length > 0 ? 2 : MAX_OPEN_PARTS)
+      ? [fold(".earlier", `earlier ${layer}`, heading, closed)]
+      : closed()),
     ...rest.map((part) => renderPart(part, origins, isOpen(part))),
   ];
 }
 
-function renderReply({ reply, failure }: Step, origins: Origins): HTMLElement {
-  const parts = partsOf({ messages: [{ role: "assistant", content: reply?.content ?? [] }] });
+/** Blocks that the request does not hold. They are named by their request, so each keeps a fold of its own. */
+function outcomeParts({ log, number }: Step, name: string, role: "user" | "assistant", content: Block[]): Part[] {
+  const parts = partsOf({ messages: [{ role, content }] });
+  return parts.map((part, index) => ({ ...part, path: `${name} ${log}/${number}, block ${index + 1}` }));
+}
+
+function renderReply(step: Step, origins: Origins): HTMLElement {
+  const { reply, failure } = step;
+  const parts = outcomeParts(step, "reply", "assistant", reply?.content ?? []);
   const content = (): Child[] => [
     failure && el("pre.prose.failure", failure.message),
-    ...parts.map((part) => renderPart({ ...part, path: "" }, origins, parts.length <= MAX_OPEN_PARTS)),
+    ...parts.map((part) => renderPart(part, origins, parts.length <= MAX_OPEN_PARTS)),
   ];
   const ending = reply?.stopReason ?? (failure ? "the request failed" : "none was saved: still running, or cut off");
   const heading = [
@@ -132,17 +147,47 @@ function renderReply({ reply, failure }: Step, origins: Origins): HTMLElement {
     el("span.outline", ending),
     el("span.size", formatBytes(sizeOf(parts))),
   ];
-  return fold(".layer.reply", heading, content, true);
+  return fold(".layer.reply", "reply", heading, content, true);
 }
 
-function renderRaw(body: JsonObject): HTMLElement {
-  const json = JSON.stringify(body);
+/** From the log, so also those that no later request holds. */
+function renderResults(step: Step, origins: Origins): Child {
+  const answered = step.calls.flatMap((call) => (call.result ? [{ call, result: call.result }] : []));
+  if (answered.length === 0) return undefined;
+  const blocks = answered.map(
+    ({ result }): Block => ({
+      type: "tool_result",
+      tool_use_id: result.callId,
+      content: result.content,
+      is_error: result.isError,
+    }),
+  );
+  const parts = outcomeParts(step, "results", "user", blocks);
+  const failed = answered.map(({ call }) => hasFailed(call));
+  const troubles = new Set(step.calls.flatMap((call) => troubleOf(call)?.description ?? []));
   const heading = [
-    el("span.key", "Raw JSON"),
-    el("span.outline", "the body as sent"),
-    el("span.size", formatBytes(byteLength(json))),
+    el("span.key.tools", "Results"),
+    el(`span.outline${failed.includes(true) ? ".failure" : ""}`, [...troubles].join("; ") || "ok"),
+    el("span.size", formatBytes(sizeOf(parts))),
   ];
-  return fold(".layer.raw", heading, () => {
+  // Where a call failed, the others stay closed, so that the eye lands on it.
+  const isOpen = (index: number): boolean =>
+    failed.includes(true) ? failed[index] === true : parts.length <= MAX_OPEN_PARTS;
+  const content = (): Child[] => parts.map((part, index) => renderPart(part, origins, isOpen(index)));
+  return fold(".layer.results", "results", heading, content, true);
+}
+
+function renderRawReply({ reply }: Step): Child {
+  if (!reply) return undefined;
+  const { model, content, stopReason, usage } = reply;
+  const gist = "as saved, in one shape for every format";
+  return renderRaw("raw-reply", "Raw reply", gist, { model, content, stopReason, usage });
+}
+
+function renderRaw(name: string, title: string, gist: string, body: JsonObject): HTMLElement {
+  const json = JSON.stringify(body);
+  const heading = [el("span.key", title), el("span.outline", gist), el("span.size", formatBytes(byteLength(json)))];
+  return fold(`.layer.json.${name}`, name, heading, () => {
     const copy = button(
       ".copy",
       () => {

@@ -1,3 +1,5 @@
+import { formatTokens, promptTokens, type Total } from "../../session/spend.js";
+
 export type Child = Node | string | false | undefined;
 
 /** `el("p.note", ...)`. Strings become text nodes, so nothing from a conversation is ever read as markup. */
@@ -15,15 +17,37 @@ export function button(selector: string, onClick: () => void, ...children: Child
   return element;
 }
 
-/** The content is built when it is first opened, so a long history costs nothing until then. */
-export function fold(selector: string, heading: Child[], content: () => Child[], open = false): HTMLElement {
-  const details = el(`details${selector}`, el("summary", ...heading));
+export function link(href: string, ...children: Child[]): HTMLElement {
+  return Object.assign(el("a", ...children), { href });
+}
+
+/** Text in any language. It runs in the direction of its first letter. */
+export function prose(selector: string, text: string): HTMLElement {
+  return Object.assign(el(selector, text), { dir: "auto" });
+}
+
+/** By name: whether the reader left a fold open. */
+const leftOpen = new Map<string, boolean>();
+
+/**
+ * The content is built when it is first opened, so a long history costs nothing until then.
+ * Folds of one `name` stay as the reader left them, from one request to the next.
+ */
+export function fold(
+  selector: string,
+  name: string,
+  heading: Child[],
+  content: () => Child[],
+  openAtFirst = false,
+): HTMLElement {
+  const summary = el("summary", ...heading);
+  const details = el(`details${selector}`, summary);
   const fill = (): void => {
     if (details.childElementCount === 1) details.append(el("div", ...content()));
   };
+  summary.addEventListener("click", () => leftOpen.set(name, !details.hasAttribute("open")));
   details.addEventListener("toggle", fill);
-  details.toggleAttribute("open", open);
-  if (open) fill();
+  if (details.toggleAttribute("open", leftOpen.get(name) ?? openAtFirst)) fill();
   return details;
 }
 
@@ -43,4 +67,13 @@ export function formatDuration(milliseconds: number): string {
 /** One step costs a fraction of a cent, so this shows more digits than the terminal does. */
 export function formatPrice(dollars: number): string {
   return `$${dollars >= 1 || dollars === 0 ? dollars.toFixed(2) : dollars.toPrecision(2)}`;
+}
+
+export function allTokens({ usage }: Total): number {
+  return promptTokens(usage) + usage.output;
+}
+
+/** Dollars, or tokens where the price is unknown. */
+export function formatSpend(spend: Total): string {
+  return spend.costUsd ? formatPrice(spend.costUsd) : formatTokens(allTokens(spend));
 }

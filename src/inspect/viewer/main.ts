@@ -1,127 +1,98 @@
 // The page of `minicoder inspect`. The address holds the place, as "#log/request", so links and Back work.
 
-import { count, oneLine, percent, withCommas } from "../../base/text.js";
-import { lastOfType, ofType, statusOf } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
-import { formatCost, formatTokens, promptTokens, totalSpend } from "../../session/spend.js";
 import type { PageData } from "../data.js";
-import { originsOf } from "./blocks.js";
-import { createChart } from "./chart.js";
+import { agentsOf } from "./agents.js";
+import { type Origins, originsOf } from "./blocks.js";
+import { type Chart, createChart } from "./chart.js";
 import { renderDetail } from "./detail.js";
-import { type Child, el, formatPrice } from "./dom.js";
+import { el } from "./dom.js";
+import { renderHeader, renderTabs } from "./header.js";
 import { createList } from "./list.js";
-import { type Step, stepsOf } from "./steps.js";
+import { addressOf, countFailures, type Step } from "./steps.js";
 
-interface View {
-  log: number;
-  steps: Step[];
-  show(step: Step): void;
-}
+const KEY_HINTS: [key: string, meaning: string][] = [
+  ["← →", "previous and next request"],
+  ["f", "next failure"],
+  ["m", "next cache miss"],
+  ["c", "costliest request"],
+  ["/", "filter"],
+];
 
 const { logs, damagedLines }: PageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
-const headers = logs.map((records) => lastOfType(records, "header"));
-const subagents = new Map(
-  headers.flatMap((header, log) => (header?.subagent ? [[header.subagent.callId, `#${log}/1`]] : [])),
-);
-const root = document.body.appendChild(el("main"));
-let view: View | undefined;
+const agents = agentsOf(logs);
+const list = createList(agents, select);
+const tabs = renderTabs(agents);
+const chartCard = el("section.chart.card");
+const detail = el("article.card");
+let view: { log: number; chart: Chart; origins: Origins } | undefined;
 let selected: Step | undefined;
 
-function heading(): HTMLElement {
-  const [records = []] = logs;
-  const { name, title, cwd } = statusOf(records);
-  document.title = `${name ?? title} · minicoder inspect`;
-  const started = new Date(records[0]?.time ?? 0).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const damage = damagedLines > 0 && `${count(damagedLines, "unreadable line")} skipped`;
-  const about = [cwd, started, headers[0]?.sessionId.slice(0, 8), damage].filter(Boolean).join(" · ");
-  return el("div", el("p.brand", "minicoder inspect"), el("h1", name ?? title), el("p.quiet", about));
-}
-
-function totals(records: LogRecord[], steps: Step[]): HTMLElement {
-  const spend = totalSpend(records);
-  const peak = steps.reduce((most, { reply }) => Math.max(most, reply ? promptTokens(reply.usage) : 0), 0);
-  const figures: [label: string, value: string][] = [
-    ["requests", withCommas(steps.length + ofType(records, "spend").length)],
-    spend.costUsd ? ["cost", formatPrice(spend.costUsd)] : ["price unknown", formatCost(spend)],
-    ["from cache", percent(spend.usage.cacheRead, promptTokens(spend.usage))],
-    ["cache misses", withCommas(steps.filter((step) => step.miss).length)],
-    ["peak context", formatTokens(peak)],
-  ];
-  return el("dl.totals", ...figures.map(([label, value]) => el("div", el("dt", label), el("dd", value))));
-}
-
-function agentTabs(current: number): Child {
-  const tabs = logs.map((records, log) => {
-    const name =
-      log === 0
-        ? "Main agent"
-        : `${headers[log]?.subagent?.type ?? "Subagent"}: ${oneLine(statusOf(records).title, 24)}`;
-    const tab = el("a", name, el("span.size", String(ofType(records, "request").length)));
-    return Object.assign(tab, {
-      href: `#${log}/1`,
-      title: statusOf(records).title,
-      ariaCurrent: String(log === current),
-    });
-  });
-  return logs.length > 1 && el("p.tabs", ...tabs);
-}
-
-function openLog(log: number): View {
-  const records = logs[log] ?? [];
-  const steps = stepsOf(records);
-  const origins = originsOf(records, subagents);
+function openLog(log: number): NonNullable<typeof view> {
+  const { steps = [], records = [] } = agents.all[log] ?? {};
   const chart = createChart(steps, select);
-  const list = createList(steps, select);
-  list.element.classList.toggle("delegated", log > 0);
-  const detail = el("article.card");
-  const keys = el(
-    "footer.quiet",
-    el("kbd", "←"),
-    el("kbd", "→"),
-    " previous and next request ",
-    el("kbd", "m"),
-    " next cache miss",
-  );
-  const body =
-    steps.length > 0
-      ? [chart.element, el("div.columns", list.element, detail), keys]
-      : [el("p", "No request was sent in this session.")];
-  root.replaceChildren(el("div.page", el("header.top", heading(), totals(records, steps)), agentTabs(log), ...body));
-  return {
-    log,
-    steps,
-    show(step) {
-      detail.replaceChildren(el("div", ...renderDetail(step, origins)));
-      chart.show(step);
-      list.show(step);
-    },
-  };
+  chartCard.replaceChildren(chart.element);
+  for (const [index, tab] of tabs.entries()) tab.ariaCurrent = String(index === log);
+  return { log, chart, origins: originsOf(records, steps, agents) };
 }
 
 function select(step: Step | undefined): void {
   if (!step) return;
-  // Browsers limit how often the history may change, so the page does not wait for it.
+  if (view?.log !== step.log) view = openLog(step.log);
   selected = step;
-  view?.show(step);
-  history.replaceState(null, "", `#${view?.log}/${step.number}`);
+  detail.replaceChildren(el("div", ...renderDetail(step, view.origins)));
+  view.chart.show(step);
+  list.show(step);
+  // Browsers limit how often the history may change, so the page does not wait for it.
+  history.replaceState(null, "", addressOf(step));
 }
 
 function followAddress(): void {
-  const [wanted = 0, number = 0] = location.hash.slice(1).split("/").map(Number);
-  const log = logs[wanted] ? wanted : 0;
-  if (view?.log !== log) view = openLog(log);
-  select(view.steps[number - 1] ?? view.steps.at(-1));
+  const [log = 0, number = 0] = location.hash.slice(1).split("/").map(Number);
+  const steps = (agents.all[log] ?? agents.all[0])?.steps ?? [];
+  select(steps[number - 1] ?? steps.at(-1));
+}
+
+/** The request that a key leads to. The keys that also scroll the page count only inside the list. */
+function stepForKey(key: string, isInList: boolean, current: Step): Step | undefined {
+  const listed = list.steps();
+  const row = listed.indexOf(current);
+  const after = agents.steps.indexOf(current) + 1;
+  const onwards = [...agents.steps.slice(after), ...agents.steps.slice(0, after)];
+  if (key === "ArrowRight" || key === "j" || (isInList && key === "ArrowDown")) return listed[row + 1] ?? current;
+  if (key === "ArrowLeft" || key === "k" || (isInList && key === "ArrowUp")) return listed[row - 1] ?? current;
+  if (isInList && key === "Home") return listed[0];
+  if (isInList && key === "End") return listed.at(-1);
+  if (key === "f") return onwards.find((step) => countFailures([step]) > 0);
+  if (key === "m") return onwards.find((step) => step.miss);
+  return key === "c" ? agents.byCost[0] : undefined;
 }
 
 function onKey(event: KeyboardEvent): void {
-  if (!view || !selected || event.ctrlKey || event.metaKey || event.altKey || event.shiftKey) return;
-  const { steps } = view;
-  const { number } = selected;
-  if (event.key === "ArrowRight" || event.key === "j") select(steps[number]);
-  if (event.key === "ArrowLeft" || event.key === "k") select(steps[number - 2]);
-  if (event.key === "m") select([...steps.slice(number), ...steps].find((step) => step.miss));
+  const { key, target } = event;
+  if (!selected || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (target === list.input) {
+    if (key !== "Enter" && key !== "ArrowDown") return;
+    list.focus();
+  } else if (key === "/") {
+    list.input.focus();
+    list.input.select();
+  } else {
+    const isInList = target instanceof Element && target.matches(".row");
+    const step = event.shiftKey ? undefined : stepForKey(key, isInList, selected);
+    if (!step) return;
+    select(step);
+    list.focus();
+  }
+  event.preventDefault();
 }
 
+const hints = KEY_HINTS.map(([key, meaning]) => el("span", el("kbd", key), ` ${meaning}`));
+const body =
+  agents.steps.length > 0
+    ? [chartCard, el("div.columns", list.element, detail), el("footer.quiet", ...hints)]
+    : [el("p", "No request was sent in this session.")];
+const header = renderHeader(agents, damagedLines, list.setScope);
+document.body.append(el("main.page", header, tabs.length > 1 && el("p.tabs", ...tabs), ...body));
 addEventListener("hashchange", followAddress);
 addEventListener("keydown", onKey);
 followAddress();

@@ -1,0 +1,73 @@
+// A tool call as the page names it, and how it ended.
+
+import { oneLine } from "../../base/text.js";
+import type { ToolUseBlock } from "../../model/types.js";
+import { statusOfCall } from "../../session/chain.js";
+import type { LogRecord } from "../../session/records.js";
+import { shortEnding, succeeded } from "../../shell/outcome.js";
+import { el, prose } from "./dom.js";
+
+const MAX_LABEL_CHARACTERS = 200;
+
+export interface Call {
+  block: ToolUseBlock;
+  /** Its main argument, with paths relative to the project. */
+  label: string;
+  result?: LogRecord<"result">;
+}
+
+/** What went other than planned. A call that the user stopped is no failure. */
+export interface Trouble {
+  /** A word or two, for a row. */
+  tag: string;
+  description: string;
+  isFailure: boolean;
+}
+
+export function callOf(block: ToolUseBlock, cwd: string): Call {
+  const { file_path, command, pattern, path, description } = block.input;
+  const search = typeof pattern === "string" && typeof path === "string" ? `${pattern} in ${path}` : pattern;
+  const candidates = [file_path, command, search, description, ...Object.values(block.input)];
+  const argument = candidates.find((value) => typeof value === "string") ?? "";
+  return { block, label: oneLine(relativeTo(cwd, argument), file_path ? Infinity : MAX_LABEL_CHARACTERS) };
+}
+
+function relativeTo(cwd: string, text: string): string {
+  if (!cwd) return text;
+  const folder = `(?<=^|[\\s"'=])${cwd.replace(/[^\w/]/g, "\\$&")}`;
+  return text.replace(new RegExp(`${folder}/?(?=$|[\\s"';])`, "g"), ".").replace(new RegExp(`${folder}/`, "g"), "");
+}
+
+export function troubleOf({ result }: Call): Trouble | undefined {
+  if (!result) return { tag: "no result", description: "no result was saved", isFailure: false };
+  const status = statusOfCall(result);
+  const command = result.details?.command;
+  if (status === "interrupted" || status === "skipped") return { tag: status, description: status, isFailure: false };
+  if (!command || succeeded(command)) {
+    return status === "ok" ? undefined : { tag: status, description: status, isFailure: true };
+  }
+  const ending = shortEnding(command);
+  if (command.blocked !== undefined) {
+    return { tag: "blocked", description: `${ending}: ${command.blocked}`, isFailure: true };
+  }
+  return { tag: command.exitCode === 0 ? "pipe failed" : ending, description: ending, isFailure: true };
+}
+
+export function hasFailed(call: Call): boolean {
+  return troubleOf(call)?.isFailure ?? false;
+}
+
+export function troubleTag(call: Call): HTMLElement | undefined {
+  const trouble = troubleOf(call);
+  if (!trouble) return undefined;
+  const tag = el(`span.tag.${trouble.isFailure ? "failed" : "stopped"}`, trouble.tag);
+  tag.title = trouble.description;
+  return tag;
+}
+
+/** A path that does not fit loses its start, since its end names the file. */
+export function callLabel({ block, label }: Call): HTMLElement[] {
+  const argument = block.input.file_path ? el("span.outline.path", el("span", label)) : prose("span.outline", label);
+  argument.title = label;
+  return [el("span.tool", block.name), argument];
+}
