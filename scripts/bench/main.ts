@@ -32,7 +32,7 @@ const options = program
   .name("npm run bench --")
   .addOption(new Option("--only <parts...>", "run only these parts").choices([...Object.keys(PARTS), "peers"]))
   .option("--runs <n>", "repetitions of each timed run", positiveInteger, 11)
-  .option("--peers", "also install Claude Code and pi, and compare with them")
+  .option("--peers", "also install Claude Code, pi and codex, and compare with them")
   .option("--scratch <dir>", "keep the peers here, and use those that it already holds")
   .option("--install-only", "install the peers into --scratch and stop")
   .option("--check", "fail when a target is missed")

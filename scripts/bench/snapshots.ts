@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Snapshots } from "../../src/extensions/checkpoints/snapshots.js";
 import { findPlaces } from "../../src/files/places.js";
 import { newPlace, type Place, writeTree } from "../command.js";
-import { amount, type Bench, inTurn, minicoder, ratioFigure, runProgram, runTask } from "./harness.js";
+import { type Agent, amount, type Bench, inTurn, minicoder, ratioFigure, runProgram, runTask } from "./harness.js";
 
 const MODEL_MS = 1000;
 
@@ -15,7 +15,8 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - startedAt;
 }
 
-async function measureTree(bench: Bench, size: number): Promise<Place> {
+/** A repository of small files, all committed. */
+export async function newRepository(bench: Bench, size: number): Promise<Place> {
   const place = newPlace(bench.temp);
   for (let n = 0; n < size; n++) {
     const path = `package-${Math.floor(n / 1000)}/folder-${Math.floor(n / 25)}/file-${n}.js`;
@@ -27,7 +28,15 @@ async function measureTree(bench: Bench, size: number): Promise<Place> {
   await git("init", "-q");
   await git("add", ".");
   await git("-c", "user.name=bench", "-c", "user.email=bench@example.invalid", "commit", "-qm", "Start");
+  return place;
+}
 
+export async function timeOfStatus(place: Place): Promise<number> {
+  return (await runProgram(["git", "status", "--porcelain"], place)).ms;
+}
+
+async function measureTree(bench: Bench, size: number): Promise<Place> {
+  const place = await newRepository(bench, size);
   const store = new Snapshots(findPlaces(place.cwd, { HOME: place.home }));
   const name = `snapshot of ${amount(size)} files`;
   try {
@@ -38,7 +47,7 @@ async function measureTree(bench: Bench, size: number): Promise<Place> {
         writeTree(place.cwd, { "package-0/folder-0/file-0.js": `// edit ${edits++}\n` });
         return timed(() => store.take(["."]));
       },
-      async () => (await git("status", "--porcelain")).ms,
+      () => timeOfStatus(place),
     ]);
     bench.report(ratioFigure(`Later ${name}`, later, status, "git status"));
   } finally {
@@ -48,17 +57,18 @@ async function measureTree(bench: Bench, size: number): Promise<Place> {
 }
 
 /** From a reply with a command to the next request, while each reply takes the model a second. */
-async function measureStep(bench: Bench, place: Place): Promise<void> {
-  const agent = minicoder();
+export async function repositorySteps(agent: Agent, place: Place, count: number): Promise<number[]> {
   // The first two steps hold the process's first snapshots.
-  const replies = Array.from({ length: bench.runs + 2 }, (_, n) => ({
+  const replies = Array.from({ length: count + 2 }, (_, n) => ({
     calls: [agent.bash(`echo ${n} > package-0/folder-0/file-0.js`)],
   }));
   const { steps } = await runTask(agent, place, replies, { modelMs: MODEL_MS });
-  const [status] = await inTurn(bench.runs, [
-    async () => (await runProgram(["git", "status", "--porcelain"], place)).ms,
-  ]);
-  const times = steps.slice(2).map(({ ms }) => ms);
+  return steps.slice(2).map(({ ms }) => ms);
+}
+
+async function measureStep(bench: Bench, place: Place): Promise<void> {
+  const times = await repositorySteps(minicoder(), place, bench.runs);
+  const [status] = await inTurn(bench.runs, [() => timeOfStatus(place)]);
   bench.report(ratioFigure("Step: a command among 50,000 files", times, status, "git status", 1.5));
 }
 

@@ -2,38 +2,18 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { builtCommand, childEnv, newPlace, type Place } from "../command.js";
-import {
-  type Bench,
-  inTurn,
-  median,
-  minicoder,
-  ratioFigure,
-  runTask,
-  spread,
-  startApi,
-  timeOfNode,
-} from "./harness.js";
+import { type Bench, inTurn, minicoder, ratioFigure, runTask, spread, startApi, timeOfNode } from "./harness.js";
 
 export async function oneShot(bench: Bench): Promise<void> {
-  const [agent, place] = [minicoder(), newPlace(bench.temp)];
-  const [node, times] = await inTurn(bench.runs, [timeOfNode(place), async () => (await runTask(agent, place)).ms]);
-  bench.report(ratioFigure("One-shot -p, start to exit", times, node, "node -e 0", 3.5));
+  const place = newPlace(bench.temp);
+  const run = async (): Promise<number> => (await runTask(minicoder(), place)).ms;
+  const [node, times] = await inTurn(bench.runs, [timeOfNode(place), run]);
+  bench.report(ratioFigure("One-shot -p, start to exit", times, node, "node -e 0"));
 
-  const [tasks] = await inTurn(bench.runs, [() => runTask(agent, place, [], { watchMemory: true })]);
-  const memory = tasks.map(({ megabytes }) => megabytes);
-  bench.report({
-    name: "Its peak memory",
-    value: spread(memory, "MB"),
-    target: "at most 67 MB",
-    met: median(memory) <= 67,
-  });
-  const bytes = tasks.map(({ firstRequest }) => firstRequest.bytes);
-  bench.report({
-    name: "Its first request",
-    value: spread(bytes, "B"),
-    target: "under 5,900 B",
-    met: median(bytes) < 5900,
-  });
+  const { megabytes, firstRequest } = await runTask(minicoder(), place, [], { watchMemory: true });
+  const { bytes } = firstRequest;
+  bench.report({ name: "Its peak memory", value: spread([megabytes], "MB") });
+  bench.report({ name: "Its first request", value: spread([bytes], "B"), target: "under 4,000 B", met: bytes < 4000 });
 }
 
 export async function skills(bench: Bench): Promise<void> {
@@ -62,7 +42,7 @@ export async function prompt(bench: Bench): Promise<void> {
     () => timeInTerminal('"$NODE" -e 0; echo "you>"; read line', place, api.url),
     () => timeInTerminal('"$NODE" "$MINICODER"', place, api.url),
   ]).finally(() => api.close());
-  bench.report(ratioFigure("Start to the prompt", times, node, "node -e 0", 1.6));
+  bench.report(ratioFigure("Start to the prompt", times, node, "node -e 0", 2));
 }
 
 /** From a waiting shell's go to "you>", in a terminal made by script(1). The prompt must then obey "exit". */

@@ -1,7 +1,7 @@
 // Everything about one run that the seed decides: the task, and where the fault strikes.
 import { createHash } from "node:crypto";
 
-export const FAULTS = ["kill", "stream", "disk", "concurrent", "undo"] as const;
+export const FAULTS = ["kill", "stream", "disk", "concurrent", "undo", "editor"] as const;
 export type Fault = (typeof FAULTS)[number];
 
 const ROUNDS = 3;
@@ -94,10 +94,14 @@ export function makePlan(seed: string, fault: Fault): Plan {
   const length = tasks[0]?.steps.length ?? 0;
   const at = random(length + 2) - 1;
   return {
-    ...{ fault, files, isWhole, tasks, at },
+    fault,
+    files,
+    isWhole,
+    tasks,
+    at,
     flags: [...(random(4) === 0 ? ["--no-sandbox"] : []), ...(fault === "stream" ? ["--idle-timeout", "2"] : [])],
     fraction: random(1000) / 1000,
-    kills: fault === "kill" || fault === "concurrent" || (fault === "stream" && random(2) === 0),
+    kills: ["kill", "concurrent", "editor"].includes(fault) || (fault === "stream" && random(2) === 0),
     freeBytes: 4096 * random(2) * random(100),
     clearsAt: at + 1 + random(length),
   };

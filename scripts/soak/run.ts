@@ -4,6 +4,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempt } from "../../src/base/errors.js";
 import type { Api, RequestBody } from "../../src/model/types.js";
@@ -110,7 +111,8 @@ export class Run {
     };
     const flags = ["--session-id", task.sessionId, ...(task.piped ? [] : ["-p", "go"])];
     if (this.plan.at === -1) this.#fillDisk();
-    const { child, ended } = this.#start(worker, flags, task.piped ? ["go"] : []);
+    const { child, ended } =
+      this.plan.fault === "editor" ? this.#startAsEditor(worker) : this.#start(worker, flags, task.piped ? ["go"] : []);
     let current = { index: -2, kind: "", since: 0 };
 
     const reach = async (index: number): Promise<void> => {
@@ -155,7 +157,34 @@ export class Run {
   }
 
   #killIn(child: ChildProcess, ms: number): void {
-    setTimeout(() => child.kill("SIGKILL") && this.#killed.add(child), ms);
+    setTimeout(() => (this.plan.fault === "editor" ? this.#hangUp(child) : this.#kill(child)), ms);
+  }
+
+  #kill(child: ChildProcess): void {
+    if (child.kill("SIGKILL")) this.#killed.add(child);
+  }
+
+  /** All that an agent notices of a killed editor is that its pipes close. */
+  #hangUp(child: ChildProcess): void {
+    for (const stream of child.stdio) stream?.destroy();
+    this.#killed.add(child);
+  }
+
+  #startAsEditor(worker: Worker): { child: ChildProcess; ended: Promise<Ending> } {
+    const started = this.#start(worker, ["acp"]);
+    const { stdin, stdout } = started.child;
+    assert(stdin && stdout);
+    const request = (method: string, params: object): boolean =>
+      stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id: method, method, params })}\n`);
+    createInterface({ input: stdout }).on("line", (line) => {
+      const { id, result } = JSON.parse(line);
+      if (id === "initialize") request("session/new", { cwd: this.#place.cwd, mcpServers: [] });
+      if (id !== "session/new") return;
+      worker.task.sessionId = result.sessionId;
+      request("session/prompt", { sessionId: result.sessionId, prompt: [{ type: "text", text: "go" }] });
+    });
+    request("initialize", { protocolVersion: 1 });
+    return started;
   }
 
   #killDuringUndo(worker: Worker): Promise<Ending> {
@@ -164,7 +193,8 @@ export class Run {
     return ended;
   }
 
-  #start({ api }: Worker, args: string[], lines: string[]): { child: ChildProcess; ended: Promise<Ending> } {
+  /** Without `lines`, stdin stays open. */
+  #start({ api }: Worker, args: string[], lines?: string[]): { child: ChildProcess; ended: Promise<Ending> } {
     const { cwd, home } = this.#place;
     const env = { ...childEnv(home, api.url), TMPDIR: join(this.root, "tmp") };
     const route =
@@ -175,10 +205,12 @@ export class Run {
     let output = "";
     for (const stream of [child.stdout, child.stderr])
       stream.setEncoding("utf8").on("data", (text) => (output += text));
-    child.stdin.on("error", () => {}).end(lines.map((line) => `${line}\n`).join(""));
+    child.stdin.on("error", () => {});
+    if (lines) child.stdin.end(lines.map((line) => `${line}\n`).join(""));
     const ended = once(child, "close").then(([code]) => ({
       code,
-      killed: code === null && this.#killed.has(child),
+      // An agent whose editor was killed must leave by itself, and cleanly.
+      killed: code === (lines ? null : 0) && this.#killed.has(child),
       output,
     }));
     return { child, ended };
