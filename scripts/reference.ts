@@ -25,6 +25,8 @@ const VARIABLES = [
   ["OPENAI_API_KEY, OPENAI_BASE_URL, OPENAI_CUSTOM_HEADERS", "The same, for --api chat and responses"],
   ["GEMINI_API_KEY", "With --provider gemini, its key. [Models](models.md) has each provider's variable."],
   ["MINICODER_HOME", "Where settings, sessions, memory and checkpoints live; default ~/.minicoder"],
+  ["CLAUDE_CONFIG_DIR", "Where Claude Code's files are; default ~/.claude"],
+  ["MINICODER_MANAGED_DIR", "Where [managed settings](customising.md#managed-settings) are; default /etc/claude-code"],
   ["HTTPS_PROXY, NO_PROXY", "A proxy for requests, and the hosts that bypass it"],
   ["MCP_TIMEOUT, MCP_TOOL_TIMEOUT", "The first request's wait for MCP servers, and a call's deadline, in milliseconds"],
   ["VISUAL, EDITOR", "The editor that Ctrl-G opens"],

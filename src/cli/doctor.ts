@@ -2,7 +2,9 @@
 
 import { accessSync, constants, mkdirSync, readFileSync, statSync } from "node:fs";
 import chalk from "chalk";
+import { Agent } from "../agent/agent.js";
 import type { Workspace } from "../agent/workspace.js";
+import { loadExtensions } from "../app/builtins.js";
 import { openWorkspace } from "../app/open-agent.js";
 import { attempt, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
@@ -15,6 +17,7 @@ import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
 import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
+import { openSession } from "../session/open.js";
 import { describeRun } from "../shell/outcome.js";
 
 const COMMAND_TIMEOUT_MS = 10_000;
@@ -57,6 +60,7 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   const config = await check("settings", () => resolveConfig(options, { warn: (text) => notices.push(text) }));
   const workspace = config && (await check("settings", () => openWorkspace(config)));
   if (!workspace) return 1;
+  await check("settings", () => readExtensions(config, workspace));
   report(notices.length > 0 ? "warn" : "ok", "settings", notices.join("\n") || "valid");
   const { lines } = config.ignoredList;
   if (lines.length > 0) report("warn", "ignored", lines.join("\n"));
@@ -70,6 +74,17 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   }
   await workspace.shell.close();
   return failed ? 1 : 0;
+}
+
+/** Reads the skills, agents, hooks and plugins as a start does, to hear what is wrong with them. No hook runs. */
+async function readExtensions(config: Config, workspace: Workspace): Promise<void> {
+  const { places, names, secrets, warn } = workspace;
+  // A model that cannot be chosen has a line of its own.
+  if (!attempt(() => config.agent.chooseModel())) return;
+  const store = { home: places.home, cwd: places.cwd, persist: false, names, secrets, warn };
+  const host = { attended: false, locksFolder: false, onEvent: () => {} };
+  const agent = new Agent({ workspace, settings: config.agent, host, store, opened: openSession(store, {}) });
+  await loadExtensions(agent, config, {});
 }
 
 async function checkData({ places: { home } }: Workspace, report: Report): Promise<void> {

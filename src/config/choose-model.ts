@@ -39,6 +39,7 @@ export function modelChooser(setup: Setup): ChooseModel {
       apiKeyHelper: settings.apiKeyHelper,
       contextWindow: options.contextWindow,
     });
+    settings.claudeCode?.admitModel(model);
     if (hasOwnEndpoint(settings.models[model.name])) {
       if (namesEndpoint(asked))
         setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);

@@ -6,6 +6,7 @@ import { FLAG_NAMES } from "../base/option-names.js";
 import { Secrets } from "../base/secrets.js";
 import { type Env, findPlaces } from "../files/places.js";
 import { type HostEntry, type HostList, parseHostEntry } from "../policy/hosts.js";
+import type { PolicyLimits } from "../policy/policy.js";
 import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
@@ -29,6 +30,7 @@ export interface Config extends Omit<Workspace, "policy" | "shell"> {
     deny: RuleSource[];
     addDirs: string[];
     hosts?: HostList;
+    limits?: PolicyLimits;
   };
   sandbox: Settings["sandbox"];
   session: SessionChoice & { persist: boolean };
@@ -44,19 +46,21 @@ export async function resolveConfig(
   options: RunOptions,
   { ask, warn }: Pick<TrustOptions, "ask" | "warn">,
 ): Promise<Config> {
-  const { env = process.env, names = FLAG_NAMES } = options;
-  const places = findPlaces(options.cwd, env);
+  const { env: processEnv = process.env, names = FLAG_NAMES } = options;
+  const places = findPlaces(options.cwd, processEnv);
   places.projectRoot = options.projectRoot ?? places.projectRoot;
   const trust = createTrust({ places, names, trustAll: options.trust ?? false, ask, warn });
   const ignoredList = new IgnoredList(places, warn);
-  const settings = await loadSettings(options, places, trust, warn);
+  const loading = { options, places, trust, warn, ignored: ignoredList.add };
+  const settings = await loadSettings(loading);
+  const env = settings.claudeCode?.env ?? processEnv;
 
   const secrets = new Secrets(env);
   secrets.add(options.apiKey);
 
   const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));
   const allow = [...settings.allow, ...fromFlags(options.allowedTools)];
-  return {
+  const config: Config = {
     places,
     env,
     names,
@@ -108,8 +112,10 @@ export async function resolveConfig(
     until: options.until,
     memory: settings.memory,
     checkpoints: options.checkpoints ?? settings.checkpoints,
-    sources: await findSources(options, settings, { places, trust, warn }),
+    sources: await findSources(settings, loading),
   };
+  settings.claudeCode?.enforce(config);
+  return config;
 }
 
 function hostList({ hosts }: Settings, { network }: RunOptions, userHome: string, env: Env): HostList | undefined {

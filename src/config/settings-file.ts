@@ -3,7 +3,6 @@
 import { mkdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type * as z from "zod";
-import type { Workspace } from "../agent/workspace.js";
 import { UserError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { parseJson, readConfigText, readJsonFile } from "../files/config-file.js";
@@ -13,9 +12,9 @@ import { backupFolder } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
 import type { JsonObject } from "../model/types.js";
 import { parseHostEntry } from "../policy/hosts.js";
-import { isRule } from "../policy/rules.js";
+import { type Behavior, isRule } from "../policy/rules.js";
+import type { Loading, SettingChange, Settings } from "./settings.js";
 import {
-  claudeSettingsSchema,
   HOST_ENTRY_ADVICE,
   networkSchema,
   permissionsSchema,
@@ -25,14 +24,35 @@ import {
 } from "./settings-schema.js";
 
 export interface SettingsSource {
-  scope: "user" | "project" | "local" | "flag";
+  scope: "user" | "project" | "local" | "flag" | "managed";
   /** Its path, or "--settings" when `inline` holds it. */
   name: string;
   inline?: string;
   /** The folder that its rules and folders start from. */
   base: string;
-  /** One of Claude Code's files, which give only hooks and rules. */
+  /** One of Claude Code's files. */
   claude?: boolean;
+}
+
+/** One source, read and in our shape. */
+export interface SettingsLayer {
+  source: SettingsSource;
+  file: SettingsFile;
+  /** The keys after --settings that are not ours, and may be Claude Code's. */
+  foreign?: JsonObject;
+  /** What it sets that our shape has no key for. */
+  moreChanges?(settings: Settings): SettingChange[];
+}
+
+export function isProjects({ scope }: SettingsSource): boolean {
+  return scope === "project" || scope === "local";
+}
+
+/** Those that exist, without a project's that is the user's own file by another name. */
+export function presentOnce(candidates: SettingsSource[]): SettingsSource[] {
+  const files = candidates.filter(({ name }) => isPresent(name));
+  const users = files.filter(({ scope }) => scope === "user").map(({ name }) => real(name));
+  return files.filter((source) => !isProjects(source) || !users.includes(real(source.name)));
 }
 
 export type FileOrText = Pick<SettingsSource, "name" | "inline">;
@@ -43,8 +63,10 @@ export function flagSource(flag: string, value: string | JsonObject, { cwd }: Pl
   return text.trimStart().startsWith("{") ? { name: flag, inline: text } : { name: resolve(cwd, text) };
 }
 
-/** Claude Code has many keys that are nothing to us, but one that looks like this was meant to forbid something. */
-const LOOKS_LIKE_A_LIMIT = /^(permissions\.|)(permissions?|den(y|ies|ied)|disallow\w*|ask)$/i;
+/** An unknown key that looks like this was meant to forbid something. */
+export function looksLikeLimit(key: string): boolean {
+  return /^(permissions\.|)(permissions?|den(y|ies|ied)|disallow\w*|ask)$/i.test(key);
+}
 
 export async function readSource<T>({ name, inline }: FileOrText, schema: z.ZodType<T>): Promise<T> {
   const value = await (inline === undefined ? readJsonFile(name, schema) : parseJson(inline, schema, name));
@@ -56,41 +78,74 @@ export async function readSource<T>({ name, inline }: FileOrText, schema: z.ZodT
   );
 }
 
-export async function readSettings(source: SettingsSource, warn: Workspace["warn"]): Promise<SettingsFile> {
-  const file = await readSource<SettingsFile>(source, source.claude ? claudeSettingsSchema : settingsSchema);
-  const hosts = typeof file.sandbox?.network === "object" && !source.claude ? file.sandbox.network : undefined;
-  const unknown = [
-    ...unknownKeys(file, settingsSchema, ""),
-    ...unknownKeys(file.permissions, permissionsSchema, "permissions."),
-    ...unknownKeys(file.sandbox, sandboxSchema, "sandbox."),
-    ...unknownKeys(hosts, networkSchema, "sandbox.network."),
-  ].filter((key) => (source.claude ? LOOKS_LIKE_A_LIMIT.test(key) : key !== "$schema"));
-  if (unknown.length > 0) {
-    const advice = unknown.some((key) => LOOKS_LIKE_A_LIMIT.test(key))
-      ? 'Deny rules go in {"permissions": {"deny": [...]}}.'
-      : "docs/reference.md lists the settings.";
-    warn(`${source.name}: ignored ${oneLine(unknown.join(", "), 200)}, which minicoder does not know. ${advice}`);
-  }
+export async function readSettings(source: SettingsSource, loading: Loading): Promise<SettingsLayer> {
+  const file = await readSource(source, settingsSchema);
+  const hosts = typeof file.sandbox?.network === "object" ? file.sandbox.network : undefined;
+  const parts: [string[], object | undefined, z.ZodObject][] = [
+    [[], file, settingsSchema],
+    [["permissions"], file.permissions, permissionsSchema],
+    [["sandbox"], file.sandbox, sandboxSchema],
+    [["sandbox", "network"], hosts, networkSchema],
+  ];
+  const unknown = parts.flatMap(([path, part = {}, { shape }]) =>
+    Object.entries(part)
+      .filter(([key]) => !Object.hasOwn(shape, key) && key !== "$schema")
+      .map(([key, value]) => ({ path, key, value })),
+  );
+  const isFlag = source.scope === "flag";
+  const names = unknown.map(({ path, key }) => [...path, key].join("."));
+  if (!isFlag) warnOfUnknown(source, names, loading);
 
-  for (const text of hosts?.allowedDomains ?? []) {
+  warnOfBadHosts(hosts?.allowedDomains ?? [], source, loading);
+  const permissions = { ...file.permissions, ...usableRules(file.permissions ?? {}, source, loading) };
+  return {
+    source,
+    file: { ...file, permissions },
+    foreign: isFlag && unknown.length > 0 ? nested(unknown) : undefined,
+  };
+}
+
+function nested(entries: { path: string[]; key: string; value: unknown }[]): JsonObject {
+  const root: JsonObject = {};
+  for (const { path, key, value } of entries) {
+    let parent = root;
+    for (const name of path) {
+      parent[name] ??= {};
+      parent = parent[name] as JsonObject;
+    }
+    parent[key] = value;
+  }
+  return root;
+}
+
+export function warnOfUnknown(source: SettingsSource, keys: string[], { warn }: Loading): void {
+  if (keys.length === 0) return;
+  const advice = keys.some(looksLikeLimit)
+    ? 'Deny rules go in {"permissions": {"deny": [...]}}.'
+    : "docs/reference.md lists the settings.";
+  warn(`${source.name}: ignored ${oneLine(keys.join(", "), 200)}, which minicoder does not know. ${advice}`);
+}
+
+export function warnOfBadHosts(allowed: string[], source: SettingsSource, { warn }: Loading): void {
+  for (const text of allowed) {
     const entry = parseHostEntry(text);
     if (entry && (entry.host !== "localhost" || entry.port)) continue;
     warn(
       `${source.name}: ignored "${oneLine(text, 80)}" in sandbox.network.allowedDomains. Write ${HOST_ENTRY_ADVICE}.`,
     );
   }
+}
 
-  const { allow = [], ask, deny } = file.permissions ?? {};
+/** An allow rule that cannot be understood is left out, with a warning. */
+export function usableRules(
+  { allow = [], ask = [], deny = [] }: Partial<Record<Behavior, string[]>>,
+  source: SettingsSource,
+  { warn }: Loading,
+): Record<Behavior, string[]> {
   for (const rule of allow.filter((each) => !isRule(each))) {
     warn(`${source.name}: ignored the allow rule "${oneLine(rule, 80)}". Write Tool or Tool(pattern).`);
   }
-  const rules = { allow: allow.filter(isRule), ask, deny };
-  if (source.claude) return { hooks: file.hooks, disableAllHooks: file.disableAllHooks, permissions: rules };
-  return { ...file, permissions: { ...file.permissions, ...rules } };
-}
-
-function unknownKeys(value: object | undefined, { shape }: z.ZodObject, prefix: string): string[] {
-  return Object.keys(value ?? {}).flatMap((key) => (Object.hasOwn(shape, key) ? [] : [prefix + key]));
+  return { allow: allow.filter(isRule), ask, deny };
 }
 
 /** Changes that one list in the user's file, and keeps its comments. */

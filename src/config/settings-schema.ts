@@ -14,7 +14,7 @@ function listOf(item: z.ZodType<string>): z.ZodType<string[]> {
 }
 
 const text = z.string().trim().min(1);
-const texts = listOf(text);
+export const texts = listOf(text);
 const tokens = z.number().int().positive();
 const price = z.number().nonnegative();
 const seconds = z.number().positive().max(86_400);
@@ -26,7 +26,7 @@ const limits = listOf(
     .refine((rule) => !/^[^(]*\([^(]*\)[\s,]+\w+\(/.test(rule), "expected one rule in each string"),
 );
 
-const rules = z.looseObject({
+export const rulesSchema = z.looseObject({
   allow: listOf(z.string()).optional().describe("Rules for calls that run without a question"),
   ask: limits.optional().describe("Rules for calls that always ask"),
   deny: limits.optional().describe("Rules for calls that never run"),
@@ -49,7 +49,7 @@ const namedModel = z.strictObject({
     .describe("USD per million tokens"),
 });
 
-export const permissionsSchema = rules.extend({
+export const permissionsSchema = rulesSchema.extend({
   defaultMode: z
     .preprocess((mode) => (typeof mode === "string" && findMode(mode)) || mode, z.enum(PERMISSION_MODES))
     .optional()
@@ -110,11 +110,10 @@ export const settingsSchema = z.looseObject({
   mcpServers: z.record(z.string(), mcpServerSchema).optional().describe("MCP servers by name, as in .mcp.json"),
   plugins: texts.optional().describe("Plugin folders, as with --plugin-dir"),
   extensions: texts.optional().describe("Extension files, as with --extension"),
+  claudeCode: z
+    .boolean()
+    .optional()
+    .describe("False ignores Claude Code's files, apart from managed settings. Ignored in a project's settings"),
 });
-
-/** All that is taken from Claude Code's files. */
-export const claudeSettingsSchema = settingsSchema
-  .pick({ hooks: true, disableAllHooks: true })
-  .extend({ permissions: rules.optional() });
 
 export type SettingsFile = z.infer<typeof settingsSchema>;

@@ -4,20 +4,22 @@ import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
-import { isPresent, real } from "../files/disk.js";
+import { real } from "../files/disk.js";
 import { absolutePath } from "../files/paths.js";
 import { type Places, projectFolders } from "../files/places.js";
 import type { Effort, NamedModel } from "../model/types.js";
 import { isWithinMode, MODE_SUMMARIES } from "../policy/modes.js";
 import type { RuleSource } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
+import { findClaudeFiles } from "./claude-code/files.js";
+import type { ClaudeCode } from "./claude-code/read.js";
 import type { HookSource } from "./hooks.js";
 import { describeHooks } from "./hooks.js";
 import type { ConfiguredServer } from "./mcp.js";
 import { describeServer } from "./mcp.js";
 import { type RunOptions, reads } from "./options.js";
-import type { SettingsSource } from "./settings-file.js";
-import { flagSource, readSettings } from "./settings-file.js";
+import type { SettingsLayer, SettingsSource } from "./settings-file.js";
+import { flagSource, isProjects, presentOnce, readSettings } from "./settings-file.js";
 import type { SettingsFile } from "./settings-schema.js";
 import { sha256 } from "./trust.js";
 
@@ -38,46 +40,52 @@ function defaults(): Settings {
     checkpoints: true,
     disableAllHooks: false,
     hooks: [],
+    managedHooks: [],
     mcpServers: [],
     plugins: [],
     extensions: [],
+    readsClaudeCode: true,
   };
 }
 
 /** A file that cannot be read is a `UserError`: going on without it would drop its deny rules. */
-export async function loadSettings(
-  options: RunOptions,
-  places: Places,
-  trust: Workspace["trust"],
-  warn: Workspace["warn"],
-): Promise<Settings> {
+export async function loadSettings(loading: Loading): Promise<Settings> {
+  const { options, places, ignored } = loading;
   const sources = findFiles(places).filter(({ scope }) => reads(options, scope));
   if (options.settings)
     sources.push({ scope: "flag", base: places.cwd, ...flagSource("--settings", options.settings, places) });
-  return mergeSources(defaults(), sources, { options, places, trust, warn });
+  // All are read first, so that a broken file is reported before any question.
+  const own = await Promise.all(sources.map((source) => readSettings(source, loading)));
+
+  const settings = defaults();
+  for (const { source, file } of own) {
+    if (!isProjects(source)) settings.readsClaudeCode = file.claudeCode ?? settings.readsClaudeCode;
+    else if (file.claudeCode !== undefined) ignored(source.name, "claudeCode, as it would lift your own limits");
+  }
+  const paths = findClaudeFiles(loading, settings.readsClaudeCode);
+  if (paths.settings.length > 0 || paths.state || paths.managedServers || own.some(({ foreign }) => foreign)) {
+    settings.claudeCode = await (await import("./claude-code/read.js")).readClaudeCode(paths, own, loading);
+  }
+  return mergeLayers(settings, settings.claudeCode?.layers ?? own, loading);
 }
 
-/** The weakest first. In the home folder, the user's files are not read again as a project's. */
+/** The weakest first. */
 function findFiles(places: Places): SettingsSource[] {
-  const { home, claudeHome, projectRoot } = places;
   const candidates: SettingsSource[] = [
-    { scope: "user", name: join(claudeHome, "settings.json"), base: projectRoot, claude: true },
-    { scope: "user", name: join(home, "settings.json"), base: projectRoot },
-    ...projectFolders(places).flatMap((base): SettingsSource[] => [
-      { scope: "project", name: join(base, ".claude/settings.json"), base, claude: true },
-      { scope: "local", name: join(base, ".claude/settings.local.json"), base, claude: true },
-      { scope: "project", name: join(base, ".minicoder/settings.json"), base },
-    ]),
+    { scope: "user", name: join(places.home, "settings.json"), base: places.projectRoot },
+    ...projectFolders(places).map(
+      (base): SettingsSource => ({ scope: "project", name: join(base, ".minicoder/settings.json"), base }),
+    ),
   ];
-  const files = candidates.filter(({ name }) => isPresent(name));
-  const users = files.filter(({ scope }) => scope === "user").map(({ name }) => real(name));
-  return files.filter(({ scope, name }) => scope === "user" || !users.includes(real(name)));
+  return presentOnce(candidates);
 }
 
 export interface PluginSource {
   path: string;
   /** Who named it. */
-  by: "user" | "project" | "flag";
+  by: "user" | "project" | "flag" | "managed";
+  /** Set for one that Claude Code installed. `declared` is its entry in the marketplace. */
+  installed?: { id: string; name?: string; declared: Record<string, unknown> };
 }
 
 /** Lists add up across the files; of single values the last wins. Paths are absolute. */
@@ -108,48 +116,53 @@ export interface Settings {
   memory: boolean;
   checkpoints: boolean;
   hooks: HookSource[];
+  /** An administrator's, which nobody else turns off. */
+  managedHooks: HookSource[];
   disableAllHooks: boolean;
   mcpServers: ConfiguredServer[];
   plugins: PluginSource[];
   extensions: string[];
+  readsClaudeCode: boolean;
+  /** Absent when none of its files is there. */
+  claudeCode?: ClaudeCode;
 }
 
-export type Loading = Pick<Workspace, "places" | "trust" | "warn">;
-type Merging = Loading & { options: RunOptions };
+export type Loading = Pick<Workspace, "places" | "trust" | "warn" | "ignored"> & { options: RunOptions };
 
 /** One thing that a file sets. With `risks`, a project needs trust for it, and the user is shown those lines. */
-interface SettingChange {
+export interface SettingChange {
   apply(): unknown;
   risks: string[];
 }
 
-export async function mergeSources(settings: Settings, sources: SettingsSource[], loading: Merging): Promise<Settings> {
-  // All are read first, so that a broken file is reported before any question.
-  const files = await Promise.all(
-    sources.map(async (source) => ({ source, file: await readSettings(source, loading.warn) })),
-  );
-  for (const { source, file } of files) {
-    const isProjects = source.scope === "project" || source.scope === "local";
-    if (!isProjects) Object.assign(settings.models, file.models);
-    else if (file.models)
+async function mergeLayers(settings: Settings, layers: SettingsLayer[], loading: Loading): Promise<Settings> {
+  // Endpoints come first: whether a project's `model` needs trust depends on them.
+  for (const { source, file } of layers) {
+    if (!isProjects(source)) {
+      Object.assign(settings.models, file.models);
+      settings.apiKeyHelper = file.apiKeyHelper ?? settings.apiKeyHelper;
+      continue;
+    }
+    if (file.models)
       loading.warn(`${source.name}: ignored models. A project cannot set an endpoint; move them to your own settings.`);
-    if (!isProjects) settings.apiKeyHelper = file.apiKeyHelper ?? settings.apiKeyHelper;
-    else if (file.apiKeyHelper)
+    if (file.apiKeyHelper)
       loading.warn(
         `${source.name}: ignored apiKeyHelper. A project cannot supply a key; move it to your own settings.`,
       );
-
+  }
+  for (const { source, file, moreChanges } of layers) {
     const changes = [
       ...generalChanges(settings, file),
       ...policyChanges(settings, file, source, loading),
-      ...codeChanges(settings, file, source, isProjects, loading),
+      ...codeChanges(settings, file, source, isProjects(source), loading),
+      ...(moreChanges?.(settings) ?? []),
     ];
-    const risks = isProjects ? changes.flatMap((change) => change.risks) : [];
+    const risks = isProjects(source) ? changes.flatMap((change) => change.risks) : [];
     const trusted = risks.length === 0 || (await loading.trust(source.name, risks));
     for (const change of changes) if (trusted || change.risks.length === 0) change.apply();
   }
   const { commandTimeoutSeconds: usual, maxCommandTimeoutSeconds: most } = settings;
-  if (files.some(({ file }) => file.maxCommandTimeoutSeconds)) settings.commandTimeoutSeconds = Math.min(usual, most);
+  if (layers.some(({ file }) => file.maxCommandTimeoutSeconds)) settings.commandTimeoutSeconds = Math.min(usual, most);
   else settings.maxCommandTimeoutSeconds = Math.max(usual, most);
   return settings;
 }
@@ -187,7 +200,7 @@ function policyChanges(
   settings: Settings,
   file: SettingsFile,
   { base }: SettingsSource,
-  { options, places }: Merging,
+  { options, places }: Loading,
 ): SettingChange[] {
   const { permissions = {}, sandbox = {} } = file;
   const rules = (texts: string[] = []): RuleSource[] => texts.map((rule) => ({ rule, base }));
@@ -195,7 +208,8 @@ function policyChanges(
   const paths = (texts: string[] = []): string[] =>
     texts.map((path) => real(absolutePath(path, base, places.userHome)));
   const mode = permissions.defaultMode;
-  const loosens = mode && !isWithinMode(mode, settings.defaultMode ?? options.fallbackMode ?? "auto");
+  const current = settings.defaultMode ?? options.fallbackMode ?? "auto";
+  const loosens = mode && (current === "plan" || !isWithinMode(mode, current));
   return [
     add(settings.deny, rules(permissions.deny)),
     add(settings.ask, rules(permissions.ask)),
@@ -236,7 +250,7 @@ function codeChanges(
   file: SettingsFile,
   source: SettingsSource,
   sandboxed: boolean,
-  { options, places }: Merging,
+  { options, places }: Loading,
 ): SettingChange[] {
   // The user's own code is never looked for in whatever project is open.
   const base = source.scope === "user" ? dirname(source.name) : source.base;
@@ -250,7 +264,10 @@ function codeChanges(
   const extensions = paths(file.extensions);
   const hookSources = Object.keys(hooks).length > 0 ? [{ file: source.name, hooks, sandboxed }] : [];
   return [
-    { ...add(settings.hooks, hookSources), risks: describeHooks(hooks) },
+    {
+      ...add(source.scope === "managed" ? settings.managedHooks : settings.hooks, hookSources),
+      risks: describeHooks(hooks),
+    },
     set(
       settings,
       "disableAllHooks",

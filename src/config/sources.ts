@@ -31,8 +31,12 @@ export interface Sources {
   agents: SourceFolder[];
   inlineAgents?: RunOptions["agents"];
   hooks: HookSource[];
+  /** When false, only an administrator's hooks are in `hooks`, and no other may be added. */
   runsHooks: boolean;
+  /** Whether the commands in a skill's body run. */
+  runsSkillCommands: boolean;
   mcpServers: ConfiguredServer[];
+  admitsPluginServer?(server: ConfiguredServer): boolean;
   /** Only --mcp-config may name servers. */
   strictMcpConfig: boolean;
   extensionFiles: string[];
@@ -40,9 +44,9 @@ export interface Sources {
   protectedPaths: string[];
 }
 
-export async function findSources(options: RunOptions, settings: Settings, loading: Loading): Promise<Sources> {
-  const { places } = loading;
-  const homes = configFolders(options, places);
+export async function findSources(settings: Settings, loading: Loading): Promise<Sources> {
+  const { options, places } = loading;
+  const homes = configFolders(options, places, settings.readsClaudeCode);
   const foldersOf = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
     homes.map(({ path, inProject }) => ({ path: join(path, kind), inProject })).filter(({ path }) => isPresent(path));
   const mcpFlags = (options.mcpConfigs ?? []).map((config) => flagSource("--mcp-config", config, places));
@@ -52,16 +56,18 @@ export async function findSources(options: RunOptions, settings: Settings, loadi
     resolve(places.cwd, path),
   );
   return {
-    scopes: { user: reads(options, "user"), project: reads(options, "project"), claudeCode: true },
+    scopes: { user: reads(options, "user"), project: reads(options, "project"), claudeCode: settings.readsClaudeCode },
     plugins: findPlugins(options, settings, places),
     skills: foldersOf("skills"),
     commands: foldersOf("commands"),
     onlySkills: options.skills,
     agents: foldersOf("agents").filter(({ path }) => entriesOf(path).length > 0),
     inlineAgents: options.agents,
-    hooks: settings.hooks,
+    hooks: [...settings.managedHooks, ...(settings.disableAllHooks ? [] : settings.hooks)],
     runsHooks: !settings.disableAllHooks,
-    mcpServers: await findServers(options, settings, mcpFlags, loading),
+    runsSkillCommands: true,
+    mcpServers: await findServers(settings, mcpFlags, loading),
+    admitsPluginServer: settings.claudeCode?.servers.admitsFromPlugin,
     strictMcpConfig: options.strictMcpConfig ?? false,
     extensionFiles: [...new Set(extensionFiles)],
     protectedPaths: [...flagFiles, ...extensionFiles],
@@ -69,10 +75,10 @@ export async function findSources(options: RunOptions, settings: Settings, loadi
 }
 
 /** The folders that may hold skills, commands and agents. */
-function configFolders(options: RunOptions, places: Places): SourceFolder[] {
-  const users = [places.claudeHome, join(places.userHome, ".agents"), places.home];
+function configFolders(options: RunOptions, places: Places, withClaude: boolean): SourceFolder[] {
+  const users = [...(withClaude ? [places.claudeHome] : []), join(places.userHome, ".agents"), places.home];
   const projects = projectFolders(places)
-    .flatMap((dir) => [".claude", ".agents", ".minicoder"].map((name) => join(dir, name)))
+    .flatMap((dir) => [...(withClaude ? [".claude"] : []), ".agents", ".minicoder"].map((name) => join(dir, name)))
     .filter((path) => !users.includes(path));
   return [
     ...(reads(options, "user") ? users : []).map((path) => ({ path, inProject: false })),
@@ -93,24 +99,25 @@ function findPlugins(options: RunOptions, settings: Settings, { home, cwd }: Pla
 }
 
 /** Those of the settings, then of the project's .mcp.json, then of --mcp-config. */
-async function findServers(
-  options: RunOptions,
-  settings: Settings,
-  flags: FileOrText[],
-  { places, trust, warn }: Loading,
-): Promise<ConfiguredServer[]> {
+async function findServers(settings: Settings, flags: FileOrText[], loading: Loading): Promise<ConfiguredServer[]> {
+  const { options, places, trust, warn } = loading;
+  const chooser = settings.claudeCode?.servers;
   const projects = reads(options, "project") && !options.strictMcpConfig ? projectFolders(places) : [];
   const files = projects.map((dir) => join(dir, ".mcp.json")).filter(isPresent);
-  const servers = [...settings.mcpServers];
+  const project: ConfiguredServer[] = [];
+  const flagged: ConfiguredServer[] = [];
 
   async function read(source: FileOrText, sandboxed: boolean): Promise<void> {
     const { mcpServers, ...others } = await readSource(source, mcpConfigSchema.loose());
     if (Object.keys(mcpServers).length === 0 && Object.keys(others).length > 0) {
       warn(`${source.name} names no server. Put them in {"mcpServers": {...}}.`);
     }
-    const found = Object.entries(mcpServers).map(([name, config]) => ({ name, config, sandboxed }));
+    const found = Object.entries(mcpServers)
+      .map(([name, config]) => ({ name, config, sandboxed }))
+      .filter(({ name }) => !sandboxed || (chooser?.admitsFromProject(name) ?? true));
     const risks = found.map(({ name, config }) => describeServer(name, config));
-    if (!sandboxed || (await trust(source.name, risks))) servers.push(...found);
+    if (!sandboxed) flagged.push(...found);
+    else if (await trust(source.name, risks)) project.push(...found);
   }
 
   for (const name of files.filter((file) => !flags.some((flag) => flag.name === file))) {
@@ -119,5 +126,6 @@ async function findServers(
     );
   }
   for (const source of flags) await read(source, false);
-  return servers;
+  const own = settings.mcpServers;
+  return chooser?.choose({ settings: own, project, flags: flagged }) ?? [...own, ...project, ...flagged];
 }

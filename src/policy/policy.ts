@@ -1,6 +1,6 @@
 // One agent's mode, rules and folders, and the questions that the rest of the program asks about them.
 
-import { messageOf } from "../base/errors.js";
+import { messageOf, UserError } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
@@ -25,8 +25,21 @@ import {
 import type { Access, Grant, HookDecision, PermissionMode, Verdict, Walls } from "./types.js";
 import { wallsOf } from "./walls.js";
 
+/** Restrictions from Claude Code's files that no rule can express. */
+export interface PolicyLimits {
+  /** For each mode that may not be entered, the file that says so. */
+  forbiddenModes: Partial<Record<PermissionMode, string>>;
+  /** Nothing may add an allow rule, not even a skill. */
+  fixedAllowRules: boolean;
+  /** A host that is not on the allow-list is denied, not asked about. */
+  onlyListedHosts: boolean;
+  /** Has the last word on a call. */
+  review(verdict: Verdict, access: Access[], standing: Standing): Promise<Verdict>;
+}
+
 export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confinement" | "hosts"> {
   names?: OptionNames;
+  limits?: PolicyLimits;
   allow?: RuleSource[];
   ask?: RuleSource[];
   deny?: RuleSource[];
@@ -36,6 +49,11 @@ export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confi
   excludedCommands?: string[];
   saveExcluded?(patterns: string[]): unknown;
   warn?(text: string): void;
+}
+
+export function checkMode(mode: PermissionMode, limits: PolicyLimits | undefined): void {
+  const file = limits?.forbiddenModes[mode];
+  if (file) throw new UserError(`${file} forbids ${mode} mode. Choose another.`);
 }
 
 export class Policy implements Standing {
@@ -75,7 +93,18 @@ export class Policy implements Standing {
     const linked = access.flatMap((each) =>
       "path" in each ? this.#deniedByLink(each.kind === "write", each.path) : [],
     );
-    return objection(linked) ?? judge(this, tool, access, hook);
+    const verdict = objection(linked) ?? (await judge(this, tool, access, hook));
+    return this.#options.limits?.review(verdict, access, this) ?? verdict;
+  }
+
+  allowsMode(mode: PermissionMode): boolean {
+    return !this.#options.limits?.forbiddenModes[mode];
+  }
+
+  /** Throws a `UserError` if the settings forbid that mode. */
+  setMode(mode: PermissionMode): void {
+    checkMode(mode, this.#options.limits);
+    this.mode = mode;
   }
 
   /** Whether a real path can be read without a question. */
@@ -103,7 +132,8 @@ export class Policy implements Standing {
 
   /** What the allow-list says about a command's connection. */
   judgeHost(target: Target): HostVerdict {
-    return this.hosts ? judgeHost(this.hosts, this.rules, target) : "unlisted";
+    const verdict = this.hosts ? judgeHost(this.hosts, this.rules, target) : "unlisted";
+    return verdict === "unlisted" && this.#options.limits?.onlyListedHosts ? "denied" : verdict;
   }
 
   /** The ports of this machine that the allow-list opens to commands, or closes. */
@@ -140,7 +170,8 @@ export class Policy implements Standing {
 
   /** Returns a function that takes them away again. */
   addRules(behavior: Behavior, rules: string[]): () => void {
-    const added = this.#parse(behavior, rules);
+    const isRefused = behavior === "allow" && this.#options.limits?.fixedAllowRules;
+    const added = this.#parse(behavior, isRefused ? [] : rules);
     this.rules = [...this.rules, ...added];
     return () => {
       this.rules = this.rules.filter((rule) => !added.includes(rule));

@@ -17,12 +17,13 @@ function setUp(files, dir = "repo") {
   const places = findPlaces(join(root, dir), { HOME: join(root, "home") });
   const [warnings, asked] = [[], []];
   const load = (options = {}, trusted = false) =>
-    loadSettings(
-      { cwd: places.cwd, ...options },
+    loadSettings({
+      options: { cwd: places.cwd, env: { MINICODER_MANAGED_DIR: root }, ...options },
       places,
-      async (_, lines) => asked.push(...lines) && trusted,
-      (text) => warnings.push(text),
-    );
+      trust: async (_, lines) => asked.push(...lines) && trusted,
+      warn: (text) => warnings.push(text),
+      ignored: () => {},
+    });
   return { root, places, warnings, asked, load };
 }
 const texts = (rules) => rules.map(({ rule }) => rule);
@@ -57,8 +58,8 @@ test("single values come from the nearest source, and rules from all of them", a
     maxCommandTimeoutSeconds: 900,
   });
   expect(settings.defaultMode).toBeUndefined();
-  expect(texts(settings.deny).join("")).toBe("ABCDEFG");
-  expect(texts((await load({ settingSources: ["user", "local"] })).deny).join("")).toBe("ABD");
+  expect(texts(settings.deny).join("")).toBe("ACDBEFG");
+  expect(texts((await load({ settingSources: ["user", "local"] })).deny).join("")).toBe("ADB");
   expect([...asked, ...warnings]).toEqual([]);
 });
 
@@ -110,9 +111,9 @@ test("deny rules in the wrong place, and a bad allow rule, get a warning", async
   });
   expect(texts((await load()).allow)).toEqual(["Read"]);
   expect(warnings).toEqual([
+    expect.stringContaining("ignored deny, modle,"),
     expect.stringMatching(/ignored permissions.Deny, which .* Deny rules go in/),
     expect.stringContaining('allow rule "Bash(ls"'),
-    expect.stringContaining("ignored deny, modle,"),
   ]);
 });
 

@@ -81,6 +81,7 @@ export async function createWorld({
   const env = {
     PATH: process.env.PATH,
     HOME: home,
+    MINICODER_MANAGED_DIR: join(root, "managed"),
     TMPDIR: tmp,
     LANG: "C.UTF-8",
     ANTHROPIC_API_KEY: KEY,

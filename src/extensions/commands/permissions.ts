@@ -28,7 +28,7 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
           ]);
           return { table: [["mode", "what it does"], ...rows] };
         }
-        policy.mode = parseMode(args.trim());
+        policy.setMode(parseMode(args.trim()));
         return `${policy.mode}: ${MODE_SUMMARIES[policy.mode]}`;
       },
     },

@@ -15,7 +15,7 @@ const ALREADY_RUN_COMMANDS: PermissionMode[] = ["auto", "bypassPermissions", "pl
 export function createPlan(agent: Agent): LoadedExtension {
   const { host, workspace } = agent;
   const { policy } = workspace;
-  let workMode: PermissionMode = host.attended ? "auto" : "manual";
+  let workMode: PermissionMode = host.attended && policy.allowsMode("auto") ? "auto" : "manual";
   /** The last reply of a turn in plan mode, while the user has neither approved nor refused it. */
   let unanswered: string | undefined;
   const rememberMode = (): void => {

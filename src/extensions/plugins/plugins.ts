@@ -10,13 +10,14 @@ import { describeHooks, type HookSource, hooksSchema } from "../../config/hooks.
 import { type ConfiguredServer, describeServer, mcpServersSchema } from "../../config/mcp.js";
 import type { PluginSource } from "../../config/settings.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
-import { readJsonFile } from "../../files/config-file.js";
+import { parseJson, readJsonFile } from "../../files/config-file.js";
 import { isPresent, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
 
 export interface Plugin {
   name: string;
   path: string;
+  by: PluginSource["by"];
   version?: string;
   skills: SourceFolder[];
   commands: SourceFolder[];
@@ -38,7 +39,7 @@ function oneOrMore<T>(schema: z.ZodType<T>): z.ZodType<T[]> {
 
 const hooksFile = maybeUnder("hooks", hooksSchema);
 const serversFile = maybeUnder("mcpServers", mcpServersSchema);
-const manifestSchema = z.object({
+const manifestSchema = z.looseObject({
   name: z.string().optional(),
   version: z.coerce.string().optional(),
   skills: oneOrMore(z.string()),
@@ -47,7 +48,13 @@ const manifestSchema = z.object({
   hooks: oneOrMore(z.union([z.string(), hooksFile])),
   mcpServers: oneOrMore(z.union([z.string(), serversFile])),
 });
+type Manifest = z.infer<typeof manifestSchema>;
 const MANIFEST = ".claude-plugin/plugin.json";
+const PARTS = ["skills", "commands", "agents", "hooks", "mcpServers"] as const;
+/** These keys only describe a plugin. */
+const ABOUT = /^(\$schema|description|displayName|author|homepage|repository|license|keywords|category|tags|strict)$/;
+/** What Claude Code takes from a plugin's folder, and we do not. */
+const UNUSED_FILES = [".lsp.json", "output-styles", "themes", "monitors", "workflows", "bin", "settings.json"];
 
 /** Of two with one name, the later wins. One that a flag names must load; any other broken one is skipped. */
 async function loadPlugins(sources: PluginSource[], workspace: Workspace): Promise<Plugin[]> {
@@ -64,22 +71,41 @@ async function loadPlugins(sources: PluginSource[], workspace: Workspace): Promi
   return [...plugins.values()];
 }
 
-async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }: Workspace): Promise<Plugin> {
+/** The plugin's own manifest, and the parts that its marketplace declares for it. */
+async function readManifest(root: string, declared: object, { ignored }: Workspace): Promise<Manifest> {
+  const own = (await readJsonFile(join(root, MANIFEST), manifestSchema)) ?? manifestSchema.parse({});
+  const entry = await parseJson(JSON.stringify(declared), manifestSchema, `the marketplace's entry for ${root}`);
+  const manifest = { ...entry, ...own };
+  for (const part of PARTS) Object.assign(manifest, { [part]: [...own[part], ...entry[part]] });
+  for (const key of Object.keys(manifest)) {
+    if (!Object.hasOwn(manifestSchema.shape, key) && !ABOUT.test(key)) ignored(root, `the plugin's ${key}`);
+  }
+  for (const name of UNUSED_FILES) if (isPresent(join(root, name))) ignored(root, `the plugin's ${name}`);
+  return manifest;
+}
+
+async function loadPlugin({ path, by, installed }: PluginSource, workspace: Workspace): Promise<Plugin> {
+  const { places, policy, trust } = workspace;
   const root = real(path);
   if (!attempt(() => statSync(root).isDirectory()))
     throw new UserError(`There is no plugin folder ${root}. Check the path.`);
-  if (![MANIFEST, "skills", "commands", "agents", "hooks", ".mcp.json"].some((name) => isPresent(join(root, name)))) {
+  const signs = [MANIFEST, "skills", "commands", "agents", "hooks", ".mcp.json"];
+  if (!installed && !signs.some((name) => isPresent(join(root, name)))) {
     throw new UserError(`${root} is not a plugin: it has no ${MANIFEST}. Name the folder that holds it.`);
   }
-  const manifest = (await readJsonFile(join(root, MANIFEST), manifestSchema)) ?? manifestSchema.parse({});
-  const name = (manifest.name?.trim() || basename(root)).replace(/[^\w.-]+/g, "-");
+  const manifest = await readManifest(root, installed?.declared ?? {}, workspace);
+  const name = (manifest.name?.trim() || installed?.name || basename(root)).replace(/[^\w.-]+/g, "-");
   // A command can change what lies in the project, and can turn a folder there into a link to anywhere.
   const isExposed = (each: string): boolean => isInside(places.projectRoot, each) && !policy.roots.secretAround(each);
   const sandboxed = by === "project" || [path, root].some(isExposed);
 
   const paths = (usual: string, more: unknown[]): string[] => {
     const given = more.filter((each) => typeof each === "string");
-    const all = [usual, ...given].map((path) => resolve(root, path.replace(/^\$\{CLAUDE_PLUGIN_ROOT\}/, ".")));
+    // Several plugins may share one folder, each with the skills that its entry picks from it.
+    const isPicked = installed?.declared[usual] !== undefined && !isPresent(join(root, MANIFEST));
+    const all = [...(isPicked ? [] : [usual]), ...given].map((path) =>
+      resolve(root, path.replace(/^\$\{CLAUDE_PLUGIN_ROOT\}/, ".")),
+    );
     return [...new Set(all)].filter(isPresent);
   };
   const folders = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
@@ -100,6 +126,7 @@ async function loadPlugin({ path, by }: PluginSource, { places, policy, trust }:
   return {
     name,
     path: root,
+    by,
     version: manifest.version,
     skills: folders("skills"),
     commands: folders("commands"),
@@ -117,8 +144,9 @@ export async function createPlugins(sources: Sources, workspace: Workspace): Pro
   for (const kind of ["skills", "commands", "agents"] as const) {
     sources[kind].unshift(...plugins.flatMap((plugin) => plugin[kind]));
   }
-  sources.hooks.push(...plugins.flatMap((plugin) => plugin.hooks));
-  if (!sources.strictMcpConfig) sources.mcpServers.unshift(...plugins.flatMap((plugin) => plugin.servers));
+  sources.hooks.push(...plugins.flatMap(({ by, hooks }) => (sources.runsHooks || by === "managed" ? hooks : [])));
+  const servers = sources.strictMcpConfig ? [] : plugins.flatMap((plugin) => plugin.servers);
+  sources.mcpServers.unshift(...servers.filter((server) => sources.admitsPluginServer?.(server) ?? true));
   const table = [
     ["plugin", "version", "folder"],
     ...plugins.map(({ name, version = "", path }) => [name, version, path]),

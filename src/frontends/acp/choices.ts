@@ -62,7 +62,7 @@ export function describeChoices({ model, settings, workspace: { policy } }: Agen
 
 export async function applyChoice(agent: Agent, option: string, value: string, signal: AbortSignal): Promise<void> {
   if (option === "mode") {
-    agent.workspace.policy.mode = parseMode(value);
+    agent.workspace.policy.setMode(parseMode(value));
   } else if (option === "model") {
     const model = agent.findModel({ name: value });
     await readyModel(agent, signal, model);

@@ -34,12 +34,14 @@ export async function narrow(server: RunOptions, request: TaskRequest): Promise<
   }
   const cwd = folderWithin(places, request.working_directory || session?.cwd || ".");
   if (server.trust) refuseOwnConfig(places, cwd);
-  const settings = await loadSettings(
-    server,
+  const quiet = (): void => {};
+  const settings = await loadSettings({
+    options: server,
     places,
-    async () => false,
-    () => {},
-  );
+    trust: async () => false,
+    warn: quiet,
+    ignored: quiet,
+  });
   const offered = server.tools ??
     settings.tools ?? [...TASK_DEFAULTS.tools, ...(server.allowedTools ?? []).map(ruleTool)];
   const wanted = request.allowed_tools === undefined ? undefined : [request.allowed_tools].flat().flatMap(splitRules);

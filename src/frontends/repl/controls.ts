@@ -26,10 +26,10 @@ export function createControls(
 ): EditorHelp {
   const { workspace } = agent;
   const { places, policy, shell } = workspace;
-  const modes = [...new Set([...ROUND_OF_MODES, policy.mode])];
+  const modes = [...new Set([...ROUND_OF_MODES, policy.mode])].filter((mode) => policy.allowsMode(mode));
 
   function nextMode(): void {
-    policy.mode = modes[modes.indexOf(policy.mode) + 1] ?? DEFAULT_MODE;
+    policy.mode = modes[modes.indexOf(policy.mode) + 1] ?? modes[0] ?? DEFAULT_MODE;
   }
 
   return {

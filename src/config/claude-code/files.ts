@@ -1,0 +1,45 @@
+// Where Claude Code's settings are. This is all that a start loads of this folder when there are none.
+import { join } from "node:path";
+import { entriesOf, isPresent } from "../../files/disk.js";
+import { projectFolders } from "../../files/places.js";
+import { reads } from "../options.js";
+import type { Loading } from "../settings.js";
+import { presentOnce, type SettingsSource } from "../settings-file.js";
+
+const MANAGED_FOLDER = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
+
+export interface ClaudePaths {
+  /** The weakest first. */
+  settings: SettingsSource[];
+  /** ~/.claude.json, which holds MCP servers among much else. */
+  state?: string;
+  managedServers?: string;
+}
+
+/** Only those that exist. An administrator's files are read even when `wanted` is false. */
+export function findClaudeFiles({ places, options }: Loading, wanted: boolean): ClaudePaths {
+  const { env = process.env } = options;
+  const { claudeHome, userHome, projectRoot } = places;
+  const own: SettingsSource[] = [
+    { scope: "user", name: join(claudeHome, "settings.json"), base: projectRoot },
+    ...projectFolders(places).flatMap((base): SettingsSource[] => [
+      { scope: "project", name: join(base, ".claude/settings.json"), base },
+      { scope: "local", name: join(base, ".claude/settings.local.json"), base },
+    ]),
+  ];
+  const state = join(env.CLAUDE_CONFIG_DIR ? claudeHome : userHome, ".claude.json");
+
+  const folder = env.MINICODER_MANAGED_DIR || MANAGED_FOLDER;
+  const dropIns = (isPresent(folder) ? entriesOf(join(folder, "managed-settings.d")) : [])
+    .filter(({ name }) => /^[^.].*\.json$/.test(name))
+    .map(({ name }) => `managed-settings.d/${name}`);
+  const managed = ["managed-settings.json", ...dropIns.sort()].map(
+    (name): SettingsSource => ({ scope: "managed", name: join(folder, name), base: projectRoot }),
+  );
+  const chosen = wanted ? presentOnce(own).filter(({ scope }) => reads(options, scope)) : [];
+  return {
+    settings: [...chosen, ...presentOnce(managed)].map((source) => ({ ...source, claude: true })),
+    state: wanted && isPresent(state) ? state : undefined,
+    managedServers: [join(folder, "managed-mcp.json")].find(isPresent),
+  };
+}

@@ -1,0 +1,119 @@
+// The keys of Claude Code's settings that have an effect here.
+import * as z from "zod";
+import { EFFORTS } from "../../model/types.js";
+import { mcpServersSchema } from "../mcp.js";
+import { rulesSchema, settingsSchema, texts } from "../settings-schema.js";
+
+/** A bad value of a key that restricts nothing stops no start. It becomes undefined, and is then listed as ignored. */
+function lenient<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
+  return schema.optional().catch(undefined);
+}
+
+const text = z.string().trim().min(1);
+const flag = z.boolean().optional();
+/** Claude Code writes "disable". Whatever else is not false was meant so too. */
+const disabling = z.unknown().transform(Boolean).optional();
+const effort = z.enum(EFFORTS);
+const pathRule = z.union([z.string(), z.looseObject({ path: texts, access: z.string().optional() })]);
+const hostRule = z.union([z.string(), z.looseObject({ domain: texts })]);
+const serverRules = z.array(
+  z.object({ serverName: text.optional(), serverCommand: texts.optional(), serverUrl: text.optional() }),
+);
+
+const permissions = rulesSchema.extend({
+  defaultMode: z.string().optional(),
+  additionalDirectories: lenient(texts),
+  disableBypassPermissionsMode: disabling,
+  disableAutoMode: disabling,
+  denyInsteadOfPrompting: flag,
+  blockReadsOutsideWorkingDirectories: flag,
+  blockWritesOutsideWorkingDirectories: flag,
+});
+
+const filesystem = z.looseObject({
+  allowRead: lenient(texts),
+  allowWrite: lenient(texts),
+  denyRead: texts.optional(),
+  denyWrite: texts.optional(),
+  deny: z.array(pathRule).optional(),
+  ask: z.array(pathRule).optional(),
+  allowManagedReadPathsOnly: flag,
+});
+
+const network = z.looseObject({
+  allowedDomains: texts.optional(),
+  deniedDomains: texts.optional(),
+  deny: z.array(hostRule).optional(),
+  ask: z.array(hostRule).optional(),
+  strictAllowlist: flag,
+  allowManagedDomainsOnly: flag,
+});
+
+const credentials = z.looseObject({
+  files: z.array(z.object({ path: text })).optional(),
+  envVars: z.array(z.object({ name: text })).optional(),
+});
+
+const sandbox = z.looseObject({
+  enabled: flag,
+  failIfUnavailable: flag,
+  autoAllowBashIfSandboxed: flag,
+  allowUnsandboxedCommands: flag,
+  excludedCommands: lenient(texts),
+  allowManagedExcludedCommandsOnly: flag,
+  filesystem: filesystem.optional(),
+  network: network.optional(),
+  credentials: credentials.optional(),
+});
+
+export const claudeSettingsSchema = settingsSchema.pick({ hooks: true, disableAllHooks: true }).extend({
+  model: lenient(text),
+  effortLevel: lenient(effort),
+  env: lenient(z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String))),
+  apiKeyHelper: lenient(text),
+  autoCompactEnabled: lenient(z.boolean()),
+  autoMemoryEnabled: flag,
+  permissions: permissions.optional(),
+  sandbox: sandbox.optional(),
+  enabledPlugins: z.record(z.string(), z.unknown().transform(Boolean)).optional(),
+  /** Only `claude plugin install` needs it, and what that installs is read. */
+  extraKnownMarketplaces: z.unknown().optional(),
+  managedMcpServers: mcpServersSchema.optional(),
+
+  disableAutoMode: disabling,
+  skillOverrides: z.record(z.string(), z.string()).optional(),
+  disableSkillShellExecution: flag,
+  availableModels: texts.optional(),
+  deniedModels: texts.optional(),
+  maxEffortLevel: effort.optional(),
+  lockedEffortLevel: effort.optional(),
+  disabledMcpjsonServers: texts.optional(),
+  allowedMcpServers: serverRules.optional(),
+  deniedMcpServers: serverRules.optional(),
+  allowManagedHooksOnly: flag,
+  allowManagedPermissionRulesOnly: flag,
+  allowManagedMcpServersOnly: flag,
+  strictPluginOnlyCustomization: z.union([z.boolean(), texts]).optional(),
+  disableSideloadFlags: flag,
+});
+
+export type ClaudeSettings = z.infer<typeof claudeSettingsSchema>;
+export type ServerRule = z.infer<typeof serverRules>[number];
+
+/** The dotted names of the keys that are not above, or whose value could not be read. */
+export function unusedKeys(file: ClaudeSettings): string[] {
+  const parts: [string, object | undefined, z.ZodObject][] = [
+    ["", file, claudeSettingsSchema],
+    ["permissions.", file.permissions, permissions],
+    ["sandbox.", file.sandbox, sandbox],
+    ["sandbox.filesystem.", file.sandbox?.filesystem, filesystem],
+    ["sandbox.network.", file.sandbox?.network, network],
+    ["sandbox.credentials.", file.sandbox?.credentials, credentials],
+  ];
+  return parts.flatMap(([prefix, part = {}, { shape }]) =>
+    Object.entries(part)
+      .filter(([key]) => !/^(\$|\/\/|#|_comment)/.test(key))
+      .filter(([key, value]) => value === undefined || !Object.hasOwn(shape, key))
+      .map(([key]) => prefix + key),
+  );
+}
