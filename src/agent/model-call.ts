@@ -38,6 +38,7 @@ async function callOnce(turn: Turn, purpose: LogRecord<"request">["purpose"], ow
     const onEvent = (event: ModelEvent): void => {
       if (purpose === "turn" || event.type === "retry") agent.emit(event);
     };
+    // An interrupt is no failure: it gives a reply with the text so far, which is logged and paid for like any other.
     reply = await requestReply({ ...asked, model, env, names, signal, idleTimeoutMs, onEvent });
   } catch (error) {
     session.append({ type: "failure", request: request.id, message: messageOf(error) });

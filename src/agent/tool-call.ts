@@ -18,6 +18,7 @@ const MAX_CONCURRENT_CALLS = 4;
 const DEFAULT_MAX_CHARACTERS = 10_000;
 /** A tool that cuts its own output to the cap needs a little more, to say so. */
 const REMARK_CHARACTERS = 1500;
+const NOT_RUN = "Interrupted: this call was not run.";
 const DECISIONS_BY_STRICTNESS = [undefined, "allow", "ask", "deny"];
 
 export interface Outcome {
@@ -53,7 +54,10 @@ export function callsOf(reply: Reply): ToolCall[] {
   );
 }
 
-/** Answers every call of a reply, in order. Neighbouring calls of concurrent tools overlap. With `skipReason`, none runs. */
+/**
+ * Answers every call of a reply, starting them in order. Neighbouring calls of concurrent tools, such as Read, overlap
+ * and are logged as they finish. With `skipReason`, none runs.
+ */
 export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string): Promise<Outcome[]> {
   const tools = await turn.agent.tools();
   const inSlot = createQueue(turn.context.subagent ? 1 : MAX_CONCURRENT_CALLS);
@@ -62,7 +66,7 @@ export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string)
     const tool = tools.find(({ name }) => name === call.name) ?? tools.find(({ name }) => sameTool(name, call.name));
     const attempt = async (maxCharacters: number): Promise<PreparedCall> => {
       const badJson = reply.invalidCalls?.[call.id];
-      if (turn.signal.aborted) throw new NotRun("skipped", "Interrupted: this call was not run.");
+      if (turn.signal.aborted) throw new NotRun("skipped", NOT_RUN);
       if (skipReason) throw new NotRun("skipped", skipReason);
       if (badJson) throw new NotRun("invalid", `The input was not valid JSON: ${badJson}`);
       if (!tool) {
@@ -91,6 +95,7 @@ async function answerCall(
   const windowShare = Math.floor(agent.model.contextWindow / 2);
   const maxCharacters = Math.min(tool?.maxCharacters ?? DEFAULT_MAX_CHARACTERS, windowShare);
   const startedAt = monotonicMs();
+  // Front ends hear of every call, also of one that will not run.
   agent.emit({ type: "tool_started", call, label });
 
   let result: ToolResult;
@@ -104,7 +109,7 @@ async function answerCall(
     const failure = turn.signal.aborted ? "interrupted" : "failed";
     status = result.isError ? failure : "ok";
   } catch (error) {
-    result = errorResult(turn, call, error, "Interrupted: this call was not run.");
+    result = errorResult(turn, call, error, NOT_RUN);
     const failure = turn.signal.aborted ? "skipped" : "failed";
     status = error instanceof NotRun ? error.status : failure;
   }
@@ -192,6 +197,7 @@ async function permit(
   const approval = await unlessAborted(host.approve(request, turn.signal), turn.signal);
   turn.signal.throwIfAborted();
   if (!approval.allow) {
+    // At the prompt, "n" denies this call alone, and Esc ends the turn too.
     if (approval.interrupt) turn.stop(approval.message || "The call was denied, and the turn stopped.");
     throw denial(approval.message || "The user denied this call.");
   }
@@ -205,7 +211,7 @@ async function runPrepared(turn: Turn, { tool, call, context }: PreparedCall): P
   await callEach(extensions, context, (extension) => extension.onToolRun?.(call, context));
   let result: ToolResult;
   try {
-    turn.signal.throwIfAborted();
+    if (turn.signal.aborted) throw new ToolError(NOT_RUN);
     const output = await unlessAborted(tool.run(call.input, context), turn.signal, GRACE_MS);
     result = typeof output === "string" ? { text: output } : output;
     if (typeof result?.text !== "string") throw new TypeError("it returned neither a string nor { text }");

@@ -92,6 +92,7 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     const content = await fitPrompt(prompt, context);
     headBeforePrompt = session.head;
     appendUser(session, "prompt", content);
+    // A status is a record too. If the process dies now, the list of sessions shows this turn as cut short.
     session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name, origin: agent.model.origin });
     await takeSteps(turn);
   } catch (error) {
@@ -106,6 +107,7 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
   };
   const wasRecorded = headBeforePrompt !== undefined;
   if (wasRecorded && result.stop === "interrupted") context.note(STOPPED_NOTE);
+  // The receipt is the extensions' lines on what the turn did, such as the changed files. It is shown, not logged.
   const receipt = await callEach(
     agent.sessionExtensions,
     context,
@@ -169,6 +171,8 @@ async function takeSteps(turn: Turn): Promise<void> {
     turn.requiresCall = false;
     turn.text = (continuations > 0 ? turn.text : "") + textOf(reply.content);
     agent.emit({ type: "reply", model: agent.model.id, reply });
+    // A reply that an interrupt cut holds the text so far and no calls. Those of a whole one are answered as skipped.
+    if (signal.aborted) await answerCalls(turn, reply);
     signal.throwIfAborted();
 
     if (!FINISHED.includes(reply.stopReason)) {
@@ -204,6 +208,7 @@ async function takeSteps(turn: Turn): Promise<void> {
     }
     for (const { resume } of objections) context.note(resume);
   }
+  // The flag is Claude Code's, where a step is called a turn.
   const limit = `${count(agent.settings.maxSteps, "turn")} (${agent.workspace.names.maxTurns})`;
   throw new TurnStop("max_turns", `Reached the limit of ${limit}. Raise it, or resume the session to go on.`);
 }

@@ -22,6 +22,7 @@ export function createWriteTool(workspace: Workspace): Tool {
     name: "Write",
     description: "Create a file and its folders, or replace a file that you have read in full.",
     input: z.object({ file_path: filePathSchema, content: z.string() }),
+    // It declares the write to the policy, previews the diff, and replaces the file safely. Edit shares it.
     ...changesFile(workspace, planWrite),
   });
 }

@@ -151,3 +151,15 @@ test("concurrent calls share one cap, those of subagents too", async () => {
   expect(world.api.results().map(({ text }) => text)).toEqual([...Array(60).fill("worked"), ...Array(11).fill("done")]);
   expect([most, nodeWarnings]).toEqual([4, []]);
 });
+
+test("the calls of a reply that arrives with an interrupt are answered as not run", async () => {
+  const stopper = new AbortController();
+  const world = await createWorld({ replies: [bash("touch a")] });
+  const { agent } = await open(world, { onEvent: ({ type }) => type === "reply" && stopper.abort() });
+  expect((await agent.send("go", { signal: stopper.signal })).stop).toBe("interrupted");
+  await agent.send("again");
+  expect([world.api.results(), world.exists("a")]).toEqual([
+    [{ text: "Interrupted: this call was not run.", isError: true }],
+    false,
+  ]);
+});

@@ -32,6 +32,7 @@ export async function converse(
   const view = new View(terminal);
   const orShutdown = (signal: AbortSignal): AbortSignal => AbortSignal.any([signal, shutdown]);
   const host: Host = {
+    // Piped lines are the user's own script, so they may use every command too.
     attended: true,
     locksFolder: false,
     onEvent: (event) => view.onEvent(event),
@@ -94,6 +95,7 @@ class Repl {
     const isUnderWay = (): boolean => isRequest || view.inTurn || monotonicMs() - startedAt > STATUS_AFTER_MS;
     terminal.activity = {
       rows: () => (isUnderWay() ? view.liveRows(startedAt, signal.aborted) : []),
+      // Esc and Ctrl-C.
       stop: () => stopper.abort(),
       steering: agent.pending.steering,
       accepts: (next) => view.inTurn && this.isOnlyText(next) && terminal.queue.every(({ automatic }) => automatic),
@@ -106,6 +108,7 @@ class Repl {
       const result = await this.handle(message, signal);
       if (!result) return true;
       view.stoppedByUser ||= signal.aborted;
+      // A request that is stopped before the model has said or done anything leaves the history, and can be edited.
       const mayTakeBack = terminal.attended && stopper.signal.aborted && !message.automatic;
       if (mayTakeBack && takeBackUnanswered(agent, headBefore)) returnToDraft(message, terminal, view);
       else showTurnEnd(result, agent, view, terminal.width);
