@@ -35,7 +35,7 @@ test("the flags, and which of them take a value", () => {
       --disallowed-tools= --disallowedTools= --effort= --exclude-dynamic-system-prompt-sections --extension=
       --fallback-model= --fork-session --forward-subagent-text --idle-timeout= --include-hook-events
       --include-partial-messages --initialize-fields= --input-format= --json --json-schema= --max-budget-usd=
-      --max-thinking-tokens= --max-turns= --mcp-config= --model= --name= --no-checkpoints --no-chrome --no-network
+      --max-thinking-tokens= --max-turns= --mcp-config= --model= --name= --network= --no-checkpoints --no-chrome --no-network
       --no-sandbox --no-session-persistence --out= --output-format= --permission-mode= --permission-prompt-tool=
       --permission-prompts= --plugin-dir= --print[=] --prompt-suggestions[=] --replay-user-messages --resume[=]
       --session-id= --setting-sources= --settings= --strict-mcp-config --system-prompt-file= --system-prompt-snapshot=

@@ -195,3 +195,32 @@ test("even a trusted project cannot set the endpoint, and a broken file sends no
   });
   expect(world.api.requests).toHaveLength(1);
 });
+
+test("a project can impose a host allow-list and deny hosts, but needs trust to add one or lift the list", async () => {
+  const network = (value) => ({ sandbox: { network: value } });
+  const adding = setUp({ [PROJECT]: network({ allowedDomains: "a.test", deniedDomains: ["b.test"] }) });
+  expect((await adding.load()).hosts).toMatchObject({ isInForce: true, allowed: [], denied: ["b.test"] });
+  expect(adding.asked).toEqual(["allow connections to a.test"]);
+  expect((await adding.load({}, true)).hosts.allowed).toEqual(["a.test"]);
+  for (const [user, project] of [
+    [{}, true],
+    [{}, "ask"],
+    [false, {}],
+  ]) {
+    const { load, asked } = setUp({ [USER]: network(user), [PROJECT]: network(project) });
+    expect(await load()).toMatchObject({
+      sandbox: { network: user !== false },
+      hosts: { isInForce: true, hasRegistries: false },
+    });
+    expect(asked).toHaveLength(1);
+  }
+});
+
+test("the Agent SDKs' sandbox.network starts, and what cannot be honoured is named", async () => {
+  const { load, warnings } = setUp({});
+  const loadNetwork = (network) => load({ settings: { sandbox: { enabled: true, network } } });
+  await loadNetwork({ allowUnixSockets: ["/x.sock"], allowedDomains: ["localhost", "a.test/path", "a.test"] });
+  expect(warnings.join("\n")).toMatch(/sandbox.network.allowUnixSockets.*\n.*"localhost".*\n.*"a.test\/path".*$/);
+  await expect(loadNetwork({ deniedDomains: ["a.test/path"] })).rejects.toThrow(/deniedDomains.*such as example.com/);
+  await expect(loadNetwork("off")).rejects.toThrow(/expected true, false, "ask"/);
+});

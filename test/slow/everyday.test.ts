@@ -5,14 +5,17 @@ import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync } from
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { describe, expect, onTestFinished } from "vitest";
+import { beforeEach, describe, expect, onTestFinished } from "vitest";
 import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
+import { startOwnProxy } from "../support/stub-proxy.js";
 import { COMMAND, createWorld, tempDir, testWith, writeFiles } from "../support/world.js";
 
 const ORDINARY_ID = 65534;
 const TOKEN = "made-up-registry-token";
 const isRoot = process.getuid() === 0;
 const output = (program, ...args) => execFileSync(program, args, { encoding: "utf8" }).trim();
+/** Under an allow-list the registries have a name, which only the stub of the user's proxy knows. */
+let registryHost;
 
 /** Serves `files` by path, and with a token only to those who send it. */
 async function startRegistry(files, token) {
@@ -26,7 +29,7 @@ async function startRegistry(files, token) {
   });
   await new Promise((done) => server.listen(0, "127.0.0.1", done));
   onTestFinished(() => void server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}`;
+  return `http://${registryHost}:${server.address().port}`;
 }
 
 function archive(kind, files) {
@@ -97,9 +100,17 @@ async function goProject() {
 }
 
 /** A world that belongs to the user. `before` is what they ran in the project earlier, outside any sandbox. */
-async function check({ tier, user }, { files, homeFiles, before = "", dir = "", prepare, afterwards }, commands) {
+async function check(
+  { tier, user, listed },
+  { files, homeFiles, before = "", dir = "", prepare, afterwards },
+  commands,
+) {
   const world = await createWorld({ files, homeFiles });
   const flags = useTier(world, tier);
+  if (listed) {
+    Object.assign(world.env, (await startOwnProxy()).env);
+    flags.push("--settings", JSON.stringify({ sandbox: { network: { allowedDomains: [registryHost] } } }));
+  }
   const ids = isRoot && user !== "root" ? { uid: ORDINARY_ID, gid: ORDINARY_ID } : {};
   // The checkout may lie where only root can read.
   const agent = join(world.root, "agent");
@@ -120,25 +131,36 @@ async function check({ tier, user }, { files, homeFiles, before = "", dir = "", 
     );
   const results = await runCommands(world, { ...commands, wall: "touch ~/escaped" }, flags, run);
   for (const name of Object.keys(commands)) {
+    expect(results[name], name).not.toContain("blocked the connection");
     expect(results[name], name).toMatch(commands[name].run_in_background ? /^Started/ : SUCCEEDED);
   }
   expect(results.wall).toMatch(FAILED);
   expect(results.stderr.includes("Landlock (partial)")).toBe(tier === "Landlock");
   expect(results.stderr).not.toContain("appeared or changed");
-  return { world, results, as, run };
+  return { world, results, as, run, flags };
 }
 
 const GIT_USER = { ".gitconfig": "[user]\nname = A\nemail = a@example.com\n" };
 const REPOSITORY = "git init -q; mkdir -p packages/a; echo 1 >packages/a/file; git add -A; git commit -qm first";
 const COMMIT = "echo 2 >>new && git add -A && git commit -m second && git switch -c next && git gc -q && git log";
 
-const cases = SANDBOXES.flatMap((tier) =>
-  [...(isRoot ? ["root"] : []), "an ordinary user"].map((user) => ({ tier, user })),
+const sandboxes = [
+  ...SANDBOXES.map((tier) => ({ tier, name: tier })),
+  { tier: "bubblewrap", name: "a host allow-list", listed: true },
+];
+const cases = sandboxes.flatMap((sandbox) =>
+  [...(isRoot ? ["root"] : []), "an ordinary user"].map((user) => ({ ...sandbox, user })),
 );
-describe.each(cases)("under $tier as $user", (setting) => {
-  const test = (...programs) => testUnder(setting.tier, testWith(...programs));
+describe.each(cases)("under $name as $user", (setting) => {
+  const online = (...programs) => testUnder(setting.tier, testWith(...programs));
+  // An allow-list changes only the network, so the other tests run under one only with EVERYDAY=all.
+  const runsAll = !setting.listed || process.env.EVERYDAY === "all";
+  const test = runsAll ? online : () => () => {};
+  beforeEach(() => {
+    registryHost = setting.listed ? "registry.test" : "127.0.0.1";
+  });
 
-  test("npm")("npm installs from a registry that wants a token, and runs tests", async () => {
+  online("npm")("npm installs from a registry that wants a token, and runs tests", async () => {
     const files = {
       "package.json": { name: "p", scripts: { test: "node --test" }, dependencies: { one: "1" } },
       "a.test.js": 'assert = require("assert"); assert.equal(require("one").name + require("two").name, "onetwo")',
@@ -169,7 +191,7 @@ describe.each(cases)("under $tier as $user", (setting) => {
     await as("bash", ["--norc", "-ec", "pnpm install; pnpm --filter a remove two; pnpm -r test"], world.cwd);
   });
 
-  test("pnpm")("a first pnpm install leaves no store in the project, and pnpm outside carries on", async () => {
+  online("pnpm")("a first pnpm install leaves no store in the project, and pnpm outside carries on", async () => {
     const files = { "package.json": { name: "p", dependencies: { one: "1" } } };
     const { world, as } = await check(
       setting,
@@ -180,11 +202,11 @@ describe.each(cases)("under $tier as $user", (setting) => {
     await as("pnpm", ["add", "two"], world.cwd);
   });
 
-  test("python3")("pip installs into a venv", async () => {
+  online("python3")("pip installs into a venv", async () => {
     const url = await startRegistry(pythonIndex());
     await check(
       setting,
-      { homeFiles: { ".config/pip/pip.conf": `[global]\nindex-url = ${url}\n` } },
+      { homeFiles: { ".config/pip/pip.conf": `[global]\nindex-url = ${url}\ntrusted-host = ${registryHost}\n` } },
       {
         install: "python3 -m venv .venv && .venv/bin/pip install one",
         run: ".venv/bin/python -c 'import one, multiprocessing as m; m.Pool(1).map(abs, [1])'",
@@ -192,16 +214,16 @@ describe.each(cases)("under $tier as $user", (setting) => {
     );
   });
 
-  test("cargo")("cargo builds with a downloaded crate", async () => {
+  online("cargo")("cargo builds with a downloaded crate", async () => {
     const { world } = await check(setting, await cargoProject(), { build: "cargo build && target/debug/p" });
     expect(existsSync(join(world.home, ".cargo/registry"))).toBe(false);
   });
 
-  test("go", "python3")("go tests with a downloaded module", async () => {
-    const { results } = await check(setting, await goProject(), {
-      test: { command: "go mod tidy && go test -vet=off", timeout: 500_000 },
-    });
-    expect(results.test).toContain("PASS");
+  online("go", "python3")("go tests with a downloaded module", async () => {
+    // Compiling the standard library takes long, and needs no network.
+    const command = `go mod tidy && ${runsAll ? "go test -vet=off" : "go mod verify"}`;
+    const { results } = await check(setting, await goProject(), { test: { command, timeout: 500_000 } });
+    expect(results.test).toContain(runsAll ? "PASS" : "all modules verified");
   });
 
   test("npm")("npm installs what the user has downloaded with no registry, and cannot change their copy", async () => {
@@ -220,7 +242,7 @@ describe.each(cases)("under $tier as $user", (setting) => {
 
   test("python3")("pip takes a wheel from the user's cache", async () => {
     const served = pythonIndex();
-    const conf = `[global]\nindex-url = ${await startRegistry(served)}\ntrusted-host = 127.0.0.1\n`;
+    const conf = `[global]\nindex-url = ${await startRegistry(served)}\ntrusted-host = ${registryHost}\n`;
     const before = "python3 -m venv .venv; .venv/bin/pip download -d ~/downloads one";
     const afterwards = () => delete served["/one-1.0-py3-none-any.whl"];
     const homeFiles = { ".config/pip/pip.conf": conf };
@@ -229,11 +251,9 @@ describe.each(cases)("under $tier as $user", (setting) => {
 
   test("cargo")("cargo builds offline from the user's crates, and downloads again once those are gone", async () => {
     const project = { ...(await cargoProject()), before: "cargo fetch" };
-    const { world, run } = await check(setting, project, { build: "cargo build --offline" });
+    const { world, run, flags } = await check(setting, project, { build: "cargo build --offline" });
     rmSync(join(world.home, ".cargo/registry"), { recursive: true });
-    expect((await runCommands(world, { fetch: "cargo fetch" }, useTier(world, setting.tier), run)).fetch).toMatch(
-      SUCCEEDED,
-    );
+    expect((await runCommands(world, { fetch: "cargo fetch" }, flags, run)).fetch).toMatch(SUCCEEDED);
   });
 
   test("go", "python3")("go takes a module from the user's cache", async () => {
@@ -277,7 +297,7 @@ describe.each(cases)("under $tier as $user", (setting) => {
     expect(results.stderr).not.toContain("get past the deny rule");
   });
 
-  test("curl")("a later command calls a dev server", async () => {
+  online("curl")("a later command calls a dev server", async () => {
     const server = 's = require("http").createServer((_, r) => r.end("hello")).listen(0, "127.0.0.1", () =>';
     const files = { "server.js": `${server} require("fs").writeFileSync("port", "" + s.address().port))` };
     const { results } = await check(
