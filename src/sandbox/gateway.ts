@@ -74,7 +74,7 @@ export class Gateway {
     // Java sends no tag, and git none at first. In a namespace, every client is one of our processes all the same.
     const guess = (): Traffic | undefined => {
       const running = [...this.#running.values()];
-      return running.findLast(({ mayAsk }) => mayAsk) ?? running.at(-1);
+      return running.findLast(({ awaitedCommand }) => awaitedCommand) ?? running.at(-1);
     };
     const proxy = createProxy({
       env,

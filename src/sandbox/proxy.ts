@@ -113,17 +113,20 @@ async function forward(request: IncomingMessage, response: ServerResponse, optio
   // The client's own Host header could name another site on the same server.
   const headers = { ...endToEnd(request.headers), host: url.host };
   const path = url.pathname + url.search;
-  const answer = await ifAdmitted<IncomingMessage>(request, target, options, async () => {
+  const answer = await ifAdmitted(request, target, options, async () => {
     const own = proxyFor(url, options.env);
     const socket = own ? undefined : await dial(target, options.lookup);
     const outgoing = own
       ? askOwnProxy(own, method, url.origin + path, headers)
       : requestHttp({ method, path, headers, createConnection: () => socket });
-    const answered = once(outgoing, "response");
+    const answered = new Promise<IncomingMessage>((resolve, reject) => {
+      outgoing.on("response", resolve).on("error", reject);
+      outgoing.on("close", () => reject(new Error("it closed the connection without an answer")));
+    });
     if (request.socket.destroyed) outgoing.destroy();
     response.on("close", () => outgoing.destroy());
-    request.pipe(outgoing.on("error", () => {}));
-    const [answer] = await answered;
+    request.pipe(outgoing);
+    const answer = await answered;
     if (own && answer.statusCode === 407) throw new Error("the user's own proxy answered 407");
     return answer;
   });

@@ -9,6 +9,8 @@ import { createQueue, withDeadline } from "../base/time.js";
 
 /** Node's own start, on a busy machine. */
 const START_TIMEOUT_MS = 20_000;
+/** Each costs minicoder an open file. */
+const MAX_PUBLISHED_PORTS = 100;
 
 /** A message with a socket is a visitor for a server inside. One without asks for a socket that listens inside. */
 const SCRIPT = `
@@ -30,7 +32,7 @@ process.on("message", ({ port, isVisit }, visitor) => {
 });`;
 
 /** The ports that listen, from the text of /proc/PID/net/tcp or tcp6. */
-export function listeningPorts(table: string): number[] {
+function listeningPorts(table: string): number[] {
   return Array.from(table.matchAll(/^ *\d+: \w+:(\w{4}) \w+:\w{4} 0A /gm), ([, hex = ""]) => Number.parseInt(hex, 16));
 }
 
@@ -43,7 +45,7 @@ export class Relay {
   readonly #own = new Set<number>();
   /** For each server inside, what listens for it on the host. */
   readonly #published = new Map<number, Server>();
-  readonly #toldTaken = new Set<number>();
+  readonly #told = new Set<string>();
 
   /** `enter` is the words that start a program in the namespace. */
   constructor(
@@ -97,19 +99,26 @@ export class Relay {
   }
 
   #publish(port: number): void {
+    if (this.#published.size >= MAX_PUBLISHED_PORTS) {
+      this.#warnOnce(`Commands listen on over ${MAX_PUBLISHED_PORTS} ports, and your browser cannot reach the rest.`);
+      return;
+    }
     const server = createServer({ pauseOnConnect: true, noDelay: true }, (visitor) => {
       this.#child.send({ port, isVisit: true }, visitor, (error) => error && visitor.destroy());
     });
     server.on("error", (error) => {
       // The next look tries again, in case the port has been freed.
       this.#published.delete(port);
-      if (this.#toldTaken.has(port)) return;
-      this.#toldTaken.add(port);
-      this.warn(
+      this.#warnOnce(
         `A command's server on port ${port} cannot be reached from your browser: that port of this machine is taken or reserved (${codeOf(error)}). Use another.`,
       );
     });
     this.#published.set(port, server.listen(port, "127.0.0.1").unref());
+  }
+
+  #warnOnce(text: string): void {
+    if (!this.#told.has(text)) this.warn(text);
+    this.#told.add(text);
   }
 
   close(): void {

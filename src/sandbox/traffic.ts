@@ -1,5 +1,6 @@
 // One process's use of the network under an allow-list: what it may reach, what the user is asked, and what was refused.
 import { codeOf, messageOf } from "../base/errors.js";
+import { oneLine } from "../base/text.js";
 import { unlessAborted } from "../base/time.js";
 import { LocalAddressError } from "../net/addresses.js";
 import { entryFor, type HostVerdict, type Target } from "../policy/hosts.js";
@@ -29,8 +30,8 @@ export class Traffic implements Gate {
   readonly #failures = new Map<string, string>();
   readonly #ended = new AbortController();
   readonly #questions = new Set<Promise<unknown>>();
-  /** Only while the user waits for this command. Later a question would break into their typing. */
-  mayAsk = false;
+  /** The command, while the user waits for it. Only then are they asked: later a question would break into their typing. */
+  awaitedCommand?: string;
   /** A job's result may be hours away, so the user hears of a refusal at once. */
   #isJob = false;
 
@@ -54,9 +55,9 @@ export class Traffic implements Gate {
 
   #ask(target: Target): Promise<boolean | undefined> | undefined {
     const { allowList, policy } = this.options;
-    if (!this.mayAsk || !allowList?.ask || policy.mode === "dontAsk") return undefined;
+    if (!this.awaitedCommand || !allowList?.ask || policy.mode === "dontAsk") return undefined;
     const { host, port } = target;
-    const detail = `The command wants to connect to ${host}:${port}, which is not in sandbox.network.allowedDomains.`;
+    const detail = `${oneLine(this.awaitedCommand, 200)}\nwants to connect to ${host}:${port}, which is not on the allow-list.`;
     const { signal } = this.#ended;
     const asked = allowList.ask({ text: `allow ${host} for this run?`, detail, confirm: true }, signal);
     const question = unlessAborted(asked, signal)
@@ -88,7 +89,7 @@ export class Traffic implements Gate {
 
   /** The command goes on as a job. Resolves once the questions that it has already put are answered or withdrawn. */
   async toBackground(signal: AbortSignal = this.#ended.signal): Promise<void> {
-    this.mayAsk = false;
+    this.awaitedCommand = undefined;
     await unlessAborted(Promise.all(this.#questions), signal).catch(() => this.end());
     this.#isJob = true;
     for (const [name, refusal] of this.#refused) this.#warnOf(name, refusal);
@@ -96,7 +97,7 @@ export class Traffic implements Gate {
 
   /** Withdraws its open questions, whose hosts then count as refused. */
   async end(): Promise<void> {
-    this.mayAsk = false;
+    this.awaitedCommand = undefined;
     this.#ended.abort();
     await Promise.all(this.#questions);
   }

@@ -172,7 +172,7 @@ export class Shell {
       onData: (chunk) => capture.write(chunk),
     });
     const traffic = launched.confinement?.pass?.traffic;
-    if (traffic) traffic.mayAsk = true;
+    if (traffic) traffic.awaitedCommand = command;
     const result = launched.ended.then(({ leftovers, ...ending }): RunResult => {
       if (script) attempt(() => rmSync(script));
       const { output: printed, spillPath, remarks } = capture.finish();

@@ -15,7 +15,7 @@ const TOKEN = "made-up-registry-token";
 const isRoot = process.getuid() === 0;
 const output = (program, ...args) => execFileSync(program, args, { encoding: "utf8" }).trim();
 /** Under an allow-list the registries have a name, which only the stub of the user's proxy knows. */
-let registryHost;
+let registryHost = "";
 
 /** Serves `files` by path, and with a token only to those who send it. */
 async function startRegistry(files, token) {

@@ -8,7 +8,7 @@ import { FAILED, runCommands, SUCCEEDED, stubPrograms, testUnder, useTier } from
 import { listen, startOwnProxy, startSite } from "../support/stub-proxy.js";
 import { createWorld, testWith, until, writeFiles } from "../support/world.js";
 
-const sandboxed = testUnder("bubblewrap", testWith("curl", "nsenter", "tmux"));
+const sandboxed = testUnder("bubblewrap", testWith("curl", "git", "nsenter", "tmux"));
 
 async function listedWorld(network, options) {
   const [site, own] = [await startSite(), await startOwnProxy()];
@@ -30,6 +30,7 @@ sandboxed("commands and WebFetch reach listed hosts only, and a refusal names th
       tunnel: `curl -sS -p ${at("a.ok.test")}`,
       unlisted: `curl -s ${at("new.test")} >/dev/null; true`,
       denied: `curl -sS -p ${at("no.ok.test")}`,
+      git: `git ls-remote ${at("a.ok.test")}; git ls-remote https://forge.test:${site.port}/`,
       direct: `curl -sS --noproxy '*' ${at("127.0.0.1")}`,
       ownProxy: `curl -sS -x ${own.env.http_proxy} ${at("new.test")}`,
       loopback: `curl -sS --noproxy '' ${at("localhost")}`,
@@ -44,6 +45,7 @@ sandboxed("commands and WebFetch reach listed hosts only, and a refusal names th
   for (const name of ["plain", "tunnel", "fetched"]) expect(results[name], name).toContain("site: GET");
   expect(results.unlisted).toMatch(/blocked the connection to new\.test.*sandbox\.network\.allowedDomains/);
   expect(results.denied).toMatch(/no\.ok\.test.*deniedDomains/);
+  expect(results.git).toContain("blocked the connection to forge.test.");
   expect(results.direct).toMatch(/^\(exit code 7\).*needs localhost:PORT/s);
   expect(results.ownProxy).toMatch(/^\(exit code 7\)/);
   expect(results.loopback).toContain(`blocked the connection to localhost:${site.port}`);
@@ -51,8 +53,8 @@ sandboxed("commands and WebFetch reach listed hosts only, and a refusal names th
   expect(results.service).toBe("(exit code 0)\nthe service speaks first");
   expect(results.login).toMatch(/\n0$/);
   expect(results.unfetched).toMatch(/^Denied: it contacts new\.test.*allowedDomains/);
-  expect(site.seen).toHaveLength(3);
-  expect(own.seen).toHaveLength(3);
+  expect(site.seen.map(({ url }) => url)).toContain("/info/refs?service=git-upload-pack");
+  for (const { headers } of [...site.seen, ...own.seen]) expect(headers.host).toMatch(/^[ab]\.ok\.test:/);
   expect(readFileSync(world.sessionFiles()[0], "utf8")).toContain('"blocked":"the connection to new.test"');
 });
 
@@ -103,15 +105,31 @@ sandboxed("at the prompt each new host asks once, and a question goes when its c
     await terminal.sees(`allow ${name}.test for this run? (y/n)`);
     terminal.enter(key);
   }
-  await terminal.sees("allow late.test for this run?");
+  await terminal.sees(/curl -s .*late\.test.*\n.*\nallow late\.test for this run\?/);
   world.write({ end: "" });
   const screen = await terminal.sees(IDLE);
-  console.log(screen);
   expect(screen).toContain("listed hosts only");
   expect(screen.match(/allow (yes|no)\.test for/g)).toHaveLength(2);
   expect(screen.match(/the sandbox blocked: the connection to (no|late)\.test/g)).toHaveLength(3);
   expect(world.api.results()[3].text).toContain("The user said no");
   expect(site.seen).toHaveLength(4);
+});
+
+sandboxed("Esc at the question refuses the host for that command only, and the prompt comes back", async () => {
+  const { world, site, at } = await listedWorld({});
+  const get = ["Bash", { command: `curl -s ${at("new.test")}`, run_in_background: true }];
+  world.api.replies.push({ calls: [get] });
+  const terminal = await open(world, { args: ["--no-checkpoints"], rows: 60 });
+  terminal.enter("go");
+  await terminal.sees("allow new.test for this run?");
+  terminal.press("Escape");
+  await terminal.sees(IDLE);
+  expect(site.seen).toEqual([]);
+  world.api.replies.push({ calls: [get] });
+  terminal.enter("again");
+  await terminal.sees(/again[\s\S]*allow new\.test for this run\?/);
+  terminal.enter("y");
+  await until(() => site.seen.length === 1);
 });
 
 testUnder("Landlock", testWith("curl"))(
