@@ -166,7 +166,9 @@ export class Agent {
       const opened: OpenedSession = { session, source: "startup" };
       const startedBy = { parent: this, callId, options };
       const subagent = new Agent({ workspace, settings, host, store, opened, startedBy });
-      const result = await runTurn(newTurn(subagent, parentTurn.signal), options.prompt);
+      const turn = newTurn(subagent, parentTurn.signal);
+      await callEach(this.extensions, turn.context, (extension) => extension.onSubagentStart?.(turn.context));
+      const result = await runTurn(turn, options.prompt);
       parentTurn.denials.push(...result.denials);
       for (const path of changedPaths(session.chain())) parentTurn.context.record(SUBAGENT_CHANGE, path);
       return result;

@@ -119,8 +119,12 @@ export interface LoadedExtension extends Extension {
   alwaysOffered?: boolean;
   /** By command, what to say when that is typed and no extension has it. */
   hintWhenUnused?: Record<string, string>;
-  /** Those of the named tools that a subagent may have although its parent does not. */
+  /** Those of the named tools that a subagent or a skill may have although they are off. */
   lendTools?(names: string[]): Promise<Tool[]>;
+  /** The text of a skill that a subagent starts with. Undefined if there is no such skill for the model. */
+  skillText?(name: string, context: Context): Promise<string | undefined>;
+  /** Before a subagent's first request. The context is the subagent's. */
+  onSubagentStart?(context: Context): Answer<never>;
   inventory?(): Partial<Inventory>;
   /** What stands out in the lines that it last added to a receipt. */
   receiptHighlights?(): Highlight[];
@@ -135,9 +139,9 @@ export function inventoryOf<Kind extends keyof Inventory>(
 
 /** Calls each extension in order and collects the answers. One that fails is reported and skipped. */
 export async function callEach<T>(
-  extensions: readonly Extension[],
+  extensions: readonly LoadedExtension[],
   context: Context,
-  callback: (extension: Extension) => Answer<T>,
+  callback: (extension: LoadedExtension) => Answer<T>,
   graceMs = GRACE_MS,
 ): Promise<NonNullable<T>[]> {
   const answers: NonNullable<T>[] = [];

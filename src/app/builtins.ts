@@ -59,9 +59,13 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     };
   }
 
-  const searchTools = ["Glob", "Grep"];
-  const loadSearch = async (): Promise<Extension> =>
-    (await import("../extensions/search/search.js")).createSearch(workspace);
+  /** The same, for tools that need no callback: an agent file or a skill gets them by naming them. */
+  function lentTools(toolNames: string[], load: () => Promise<Extension>): Builtin {
+    return { ...optionalTools(toolNames, load), lendTools: lender(toolNames, load) };
+  }
+
+  const loadSubagents = async (): Promise<LoadedExtension> =>
+    (await import("../extensions/subagents/subagents.js")).createSubagents(sources, agent);
   const planTools = optionalTools(["EnterPlanMode", "ExitPlanMode"], async () =>
     (await import("../extensions/plan/plan.js")).createPlan(agent),
   );
@@ -84,20 +88,16 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     },
     { load: () => createJobs(agent) },
     { load: () => createEnvironment(agent) },
-    { load: () => createInstructions(agent, sources.scopes) },
+    { load: () => createInstructions(agent, { ...sources.scopes, memory: config.memory }) },
     { wanted: () => config.memory, load: () => createMemory(agent) },
-    {
-      ...optionalTools(searchTools, loadSearch),
-      lendTools: async (names) =>
-        searchTools.some((name) => isAmong(names, name)) ? toolsAmong(await loadSearch(), names) : [],
-    },
+    lentTools(["Glob", "Grep"], async () => (await import("../extensions/search/search.js")).createSearch(workspace)),
     {
       ...optionalTools(["TaskCreate", "TaskGet", "TaskList", "TaskUpdate"], async () =>
         (await import("../extensions/tasks/tasks.js")).createTasks(),
       ),
       hintWhenUnused: { tasks: "The to-do list is off. --tools default,TaskCreate,TaskUpdate turns it on." },
     },
-    optionalTools(["TaskOutput"], async () =>
+    lentTools(["TaskOutput"], async () =>
       (await import("../extensions/task-output/task-output.js")).createTaskOutput(workspace),
     ),
     optionalTools(
@@ -107,7 +107,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     ),
     // A person is offered each finished plan, also where the model has no tools for that.
     { ...planTools, wanted: () => host.attended || Boolean(planTools.wanted?.()) },
-    optionalTools(["WebFetch", "WebSearch"], async () => (await import("../extensions/web/web.js")).createWeb(agent)),
+    lentTools(["WebFetch", "WebSearch"], async () => (await import("../extensions/web/web.js")).createWeb(agent)),
     {
       // Plugins add to `sources`, so they come before the four extensions that read it.
       hintWhenUnused: { plugins: "No plugins are loaded. Pass --plugin-dir, or put one in ~/.minicoder/plugins." },
@@ -131,7 +131,8 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
       },
       toolsOff: hasSubagents() ? [] : ["Agent"],
       wanted: hasSubagents,
-      load: async () => (await import("../extensions/subagents/subagents.js")).createSubagents(sources, agent),
+      load: loadSubagents,
+      lendTools: hasSubagents() ? undefined : lender(["Agent"], loadSubagents),
     },
     {
       hintWhenUnused: { hooks: 'No hooks are loaded. They go under "hooks" in settings.' },
@@ -168,6 +169,10 @@ export async function loadExtensions(agent: Agent, config: Config, additions: Ad
     // What the table knows of an extension holds whether it is loaded or not.
     if (facts.toolNames || facts.hintWhenUnused) agent.extensions.push({ name: "built-in", ...facts });
   }
+}
+
+function lender(toolNames: string[], load: () => Promise<Extension>): LoadedExtension["lendTools"] {
+  return async (names) => (toolNames.some((name) => isAmong(names, name)) ? toolsAmong(await load(), names) : []);
 }
 
 function toolsAmong({ tools }: Extension, names: string[]): Tool[] {

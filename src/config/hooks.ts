@@ -5,9 +5,12 @@ const EVENTS = [
   "SessionStart",
   "UserPromptSubmit",
   "PreToolUse",
+  "PermissionRequest",
+  "Notification",
   "PostToolUse",
   "PostToolUseFailure",
   "Stop",
+  "SubagentStart",
   "SubagentStop",
   "PreCompact",
   "SessionEnd",
@@ -15,13 +18,14 @@ const EVENTS = [
 export type HookEvent = (typeof EVENTS)[number];
 
 const handler = z
-  .object({
+  .looseObject({
     type: z.string().default("command").describe("Only `command` hooks are run"),
     command: z.string().optional().describe("Run by bash, with the event as JSON on stdin"),
     args: z.array(z.string()).optional().describe("With these, `command` is a program and no shell is used"),
     timeout: z.coerce.number().positive().optional().describe("In seconds"),
     if: z.string().optional().describe("A permission rule that the call must match"),
     async: z.boolean().optional().describe("Nothing waits for it, and its output is ignored"),
+    asyncRewake: z.boolean().optional().describe("As `async`, but exit code 2 starts a turn with its output"),
     once: z.boolean().optional().describe("Runs only the first time"),
     onFailure: z.string().optional().describe("`block` makes a failure or a timeout count as exit code 2"),
   })
@@ -41,6 +45,8 @@ export interface HookSource {
   /** True for a project's own hooks. */
   sandboxed: boolean;
   pluginRoot?: string;
+  /** The name of that plugin. */
+  namespace?: string;
 }
 
 /** Undefined for the events that minicoder does not have. Letter case is free, so that a slip disables no guard. */
@@ -52,6 +58,12 @@ export function handlersOf(config: HookConfig): Handler[] {
   return Object.entries(config).flatMap(([event, groups]) =>
     groups.flatMap(({ matcher, hooks }) => hooks.map((each) => ({ ...each, event, matcher: matcher || undefined }))),
   );
+}
+
+/** The keys of a hook that have no effect. */
+export function idleKeys({ event, matcher, ...given }: Handler): string[] {
+  // Every hook is run by bash, so asking for it is honoured.
+  return Object.keys(given).filter((key) => !(key in handler.shape) && !(key === "shell" && given.shell === "bash"));
 }
 
 export function commandOf({ command = "", args = [] }: Handler): string {

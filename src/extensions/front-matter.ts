@@ -19,8 +19,9 @@ const WORDS = new Map<string, unknown>([
 ]);
 /** These are prose, even when they look like a list or a map: `argument-hint: [file]`. */
 const ALWAYS_TEXT = /^(name|description|argument-hint|when_to_use)$/i;
+const DESCRIPTIVE = /^(name|version|license|author|tags|category|compatibility|metadata)$/i;
 
-/** `text` has "\n" line ends. With `only`, other keys are left out. `path` is for the message of a `UserError`. */
+/** `text` has "\n" line ends. With `only`, the values of other keys are not read, and are null. `path` is for the message of a `UserError`. */
 export async function parseFrontMatter(text: string, path: string, only?: RegExp): Promise<FrontMatter> {
   const opening = /^\s*---[ \t]*\n/.exec(text)?.[0];
   if (!opening) return { fields: {}, body: text };
@@ -32,11 +33,15 @@ export async function parseFrontMatter(text: string, path: string, only?: RegExp
   }
   const fields: [string, unknown][] = [];
   for (const [key, lines] of splitFields(rest.slice(0, closing.index))) {
-    if (only?.test(key) === false) continue;
-    const value = plainValue(key, lines);
+    const value = only?.test(key) === false ? null : plainValue(key, lines);
     fields.push([key, value === undefined ? await yamlValue(key, lines) : value]);
   }
   return { fields: Object.fromEntries(fields), body: rest.slice(closing.index + closing[0].length) };
+}
+
+/** The keys that ask for something and are not among the `honoured`. Those that only describe the file ask for nothing. */
+export function idleFields(fields: FrontMatter["fields"], honoured: string[]): string[] {
+  return Object.keys(fields).filter((key) => !honoured.includes(key) && !DESCRIPTIVE.test(key));
 }
 
 /** For each key, the rest of its line and the lines below it. */

@@ -96,7 +96,12 @@ export class Sandbox {
   }
 
   /** Undefined where there is no sandbox. */
-  async confine(argv: string[], cwd: string, env: Env): Promise<Confinement | undefined> {
+  async confine(
+    argv: string[],
+    cwd: string,
+    env: Env,
+    adjust = (walls: Walls): Walls => walls,
+  ): Promise<Confinement | undefined> {
     await this.status();
     const { network, allowList, places } = this.options;
     if (!this.#tier) {
@@ -107,7 +112,10 @@ export class Sandbox {
     const pnpm = pnpmFunction(argv, places, env);
     const { walls, perl } = await this.#fittingWalls(this.#tier);
     const pass = allowList && (await this.#issuePass(this.#tier, env));
-    return { ...(await this.#wrapCommand(this.#tier, walls, { cwd, perl }, { ...env, ...pnpm, ...pass?.env })), pass };
+    return {
+      ...(await this.#wrapCommand(this.#tier, adjust(walls), { cwd, perl }, { ...env, ...pnpm, ...pass?.env })),
+      pass,
+    };
   }
 
   /** Landlock knows ports but not addresses, and bubblewrap needs the shared namespace to put the proxy in. */

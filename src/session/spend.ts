@@ -53,3 +53,13 @@ export function formatTokens(tokens: number): string {
   if (tokens < 999_500) return `${Number((tokens / 1000).toFixed(tokens < 10_000 ? 1 : 0))}k`;
   return `${Number((tokens / 1e6).toFixed(1))}M`;
 }
+
+/** In the words of the Messages API, which Claude Code's formats use too. */
+export function apiUsage({ input, output, cacheRead, cacheWrite }: Usage): Record<string, number> {
+  return {
+    input_tokens: input,
+    output_tokens: output,
+    cache_creation_input_tokens: cacheWrite,
+    cache_read_input_tokens: cacheRead,
+  };
+}

@@ -58,7 +58,7 @@ export class Launcher {
     const env = { ...childEnv(this.options), ...options.env };
     const [{ execa }, confinement] = await Promise.all([
       import("execa"),
-      options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env) : undefined),
+      options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options.adjustWalls) : undefined),
     ]);
     if (confinement) await this.sandbox.warmCaches(args, confinement);
     const changes = confinement ? this.sandbox.watch(confinement) : () => [];

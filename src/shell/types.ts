@@ -2,6 +2,7 @@ import type { Readable, Writable } from "node:stream";
 import type { Secrets } from "../base/secrets.js";
 import type { Env, Places } from "../files/places.js";
 import type { Policy } from "../policy/policy.js";
+import type { Walls } from "../policy/types.js";
 import type { Ending, RunResult } from "./results.js";
 
 export interface ShellOptions {
@@ -33,6 +34,8 @@ export interface ProcessOptions {
   sandboxed?: boolean;
   /** Added to the agent's environment, which never holds its keys. */
   env?: Record<string, string>;
+  /** Changes what the sandbox enforces, for this process alone. */
+  adjustWalls?: (walls: Walls) => Walls;
   /** Default: the work dir. */
   cwd?: string;
 }

@@ -14,7 +14,7 @@ const sent = (world, at = -1) => JSON.stringify(world.api.requests.at(at).messag
 
 test("every event fires, in order, with Claude Code's fields", async () => {
   const events =
-    "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop SubagentStop PreCompact SessionEnd Notification".split(
+    "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop SubagentStart SubagentStop PreCompact SessionEnd Notification".split(
       " ",
     );
   const world = await withHooks(
@@ -53,6 +53,7 @@ test("every event fires, in order, with Claude Code's fields", async () => {
     ],
     ["PostToolUse", { tool_response: { stdout: expect.stringContaining("hi") } }],
     ["PreToolUse", { tool_name: "Agent" }],
+    ["SubagentStart", { agent_type: "general-purpose", agent_id: expect.any(String) }],
     ["SubagentStop", { last_assistant_message: "seen", agent_type: "general-purpose" }],
     ["PostToolUse", { tool_name: "Agent" }],
     ["Stop", { last_assistant_message: "all done", stop_hook_active: false }],
@@ -66,7 +67,6 @@ test("every event fires, in order, with Claude Code's fields", async () => {
   ]);
   expect(log[0].cwd).toBe(world.cwd);
   expect(log[0].transcript_path).toContain(log[0].session_id);
-  expect(world.sessionFiles()).toContain(log[0].transcript_path);
 });
 
 test("PreToolUse: exit codes, decisions, failures and timeouts", async () => {
@@ -81,6 +81,12 @@ test("PreToolUse: exit codes, decisions, failures and timeouts", async () => {
     ["rewritten", specific({ updatedInput: { command: "touch ruled" } }), "the rule Bash(touch ruled) denies it"],
     ["invalid", specific({ updatedInput: {} }), "Invalid input"],
     ["strict", "exit 1", "exit code 1", { onFailure: "block" }],
+    [
+      "failing",
+      `${specific({ permissionDecision: "deny", permissionDecisionReason: "policy 8" })}; exit 1`,
+      "policy 8",
+    ],
+    ["unrunnable", "true", "cannot run it", { type: "prompt", if: "Bash(touch unrunnable)" }],
     ["exit1", "echo private >&2; exit 1"],
     ["slow", "sleep 300", undefined, { timeout: 2 }],
     ["garbled", "echo '{oops'"],

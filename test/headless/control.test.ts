@@ -114,3 +114,21 @@ test("hooks and MCP servers that live in the host are called over the channel", 
   await host.end();
   expect(world.api.results()).toEqual([{ text: "pong", isError: false }]);
 });
+
+test("a host can read the context's use and clear it, and gets a prompt's origin back", async () => {
+  const world = await createWorld();
+  const host = connect(world);
+  host.send({ ...user("first words"), origin: { kind: "human" } });
+  const first = await host.next("result");
+  host.send(request("use", { subtype: "get_context_usage" }));
+  const { response: use } = (await host.next("control_response")).response;
+  host.send(user("/clear"), user("again"));
+  const reset = await host.next("conversation_reset");
+  const cleared = await host.next("result");
+  await host.end();
+  expect([first.origin, cleared.origin]).toEqual([{ kind: "human" }, undefined]);
+  expect(use.categories.map(({ name }) => name)).toContain("your messages");
+  expect(use.totalTokens).toBeGreaterThan(0);
+  expect(reset).toMatchObject({ session_id: first.session_id, new_conversation_id: cleared.session_id });
+  expect(world.api.requests.map((body) => JSON.stringify(body).includes("first words"))).toEqual([true, false]);
+});

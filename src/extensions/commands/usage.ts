@@ -96,9 +96,11 @@ function cost({ session, budget }: Agent): CommandOutput | string {
   };
 }
 
-async function contextUse(agent: Agent): Promise<CommandOutput> {
-  const { session, model, systemPrompt } = agent;
-  const { autoCompact } = agent.settings;
+/** The tokens in the context window, and an estimate of how they divide. */
+export async function measureContext(
+  agent: Agent,
+): Promise<{ used: number; parts: { name: string; tokens: number }[] }> {
+  const { session, systemPrompt } = agent;
   const chain = session.chain();
   const tools = (await agent.tools()).map(toolSchema);
   const parts = new Map([
@@ -116,11 +118,17 @@ async function contextUse(agent: Agent): Promise<CommandOutput> {
   }
   const estimated = [...parts.values()].reduce((sum, tokens) => sum + tokens, 0);
   const used = ofType(chain, "reply").length > 0 ? contextTokens(chain) : estimated;
-  const rows = [...parts].map(([part, tokens]) => [
-    part,
-    formatTokens((tokens * used) / estimated),
-    percent(tokens, estimated),
-  ]);
+  return {
+    used,
+    parts: [...parts].map(([name, tokens]) => ({ name, tokens: Math.round((tokens * used) / estimated) })),
+  };
+}
+
+async function contextUse(agent: Agent): Promise<CommandOutput> {
+  const { model } = agent;
+  const { autoCompact } = agent.settings;
+  const { used, parts } = await measureContext(agent);
+  const rows = parts.map(({ name, tokens }) => [name, formatTokens(tokens), percent(tokens, used)]);
   const window = `${formatTokens(model.contextWindow)}${model.windowAssumed ? " (assumed)" : ""}`;
   return {
     table: [["part (estimated)", "tokens", "share"], ...rows],

@@ -1,46 +1,81 @@
 // Hooks that are commands: the event goes to stdin, and the exit code and output are the answer.
 
 import { mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
+import type { Context } from "../../agent/context.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt } from "../../base/errors.js";
-import { oneLine } from "../../base/text.js";
-import { commandOf, findEvent, type Handler, type HookSource, handlersOf } from "../../config/hooks.js";
+import { attempt, messageOf } from "../../base/errors.js";
+import { cutMiddle, oneLine } from "../../base/text.js";
+import { commandOf, findEvent, type Handler, type HookSource, handlersOf, idleKeys } from "../../config/hooks.js";
 import type { JsonObject } from "../../model/types.js";
 import type { ExecResult } from "../../shell/types.js";
-import { type Hook, MAX_TIMEOUT_SECONDS, TIMEOUT_SECONDS } from "./dispatch.js";
+import { fillVariables, variablesOf, withPluginData } from "../variables.js";
+import { type Hook, MAX_TEXT_CHARACTERS, MAX_TIMEOUT_SECONDS, restricts, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";
+import { updateTranscript } from "./transcript.js";
 
 /** Prints the exported variables before and after reading the file in $1. */
 const READ_ENV_FILE = `list() { for n in $(compgen -e); do printf '%s=%s\\0' "$n" "\${!n}"; done; }
 list; printf '\\0'; set -a; . "$1" >/dev/null; set +a; list`;
 const ENV_FILE_MS = 10_000;
+/** How often in a row one hook may start a turn. */
+const MAX_WAKES = 8;
 
 export function createCommandHooks(sources: HookSource[], agent: Agent): Extension {
-  const { workspace } = agent;
   const hooks = new Map<string, Hook>();
   const table = [["event", "matcher", "command", "from"]];
   for (const source of sources) {
     for (const handler of handlersOf(source.hooks)) {
       const fault = faultOf(handler);
-      // Claude Code has many more events. A warning at each start for those would only nag.
-      if (fault && findEvent(handler.event))
-        workspace.warn(`${source.file}: skipped a ${handler.event} hook: ${fault}.`);
       table.push([
         handler.event,
         handler.matcher ?? "",
         fault ? `skipped: ${fault}` : oneLine(commandOf(handler), 60),
         source.file,
       ]);
+      nameIdleParts(handler, source.file, agent.workspace);
       // The same hook in two files runs once.
       const key = JSON.stringify([handler, source.pluginRoot]);
-      if (!fault && !hooks.has(key)) hooks.set(key, toHook(handler, source, workspace));
+      const hook = hooks.get(key) ?? hookOf(handler, source, isClaudeCodes(source, agent.workspace), agent);
+      if (hook) hooks.set(key, hook);
     }
   }
   const commands = [{ name: "hooks", description: "list the hooks", atOnce: true, run: () => ({ table }) }];
   return { ...createHooks([...hooks.values()], agent), commands };
+}
+
+/** Hooks in minicoder's own settings were released with its log as their transcript, and keep it. */
+function isClaudeCodes({ file, pluginRoot }: HookSource, { places }: Workspace): boolean {
+  const folder = dirname(file);
+  const isManaged = /\/managed-settings\.(json$|d\/)/.test(file);
+  return Boolean(pluginRoot) || folder === places.claudeHome || basename(folder) === ".claude" || isManaged;
+}
+
+export function nameIdleParts(handler: Handler, file: string, { warn, ignored }: Workspace): void {
+  const { event } = handler;
+  const fault = faultOf(handler);
+  // Claude Code has many more events. A warning at each start for those would only nag.
+  if (!findEvent(event)) ignored(file, `hooks on ${event}, an event that minicoder does not have`);
+  else if (fault)
+    warn(`${file}: skipped a ${event} hook: ${fault}.${isLostGuard(handler) ? " Its calls ask instead." : ""}`);
+  else if (idleKeys(handler).length > 0) ignored(file, `${idleKeys(handler).join(", ")} in a ${event} hook`);
+}
+
+function isLostGuard({ event, type }: Handler): boolean {
+  return findEvent(event) === "PreToolUse" && type !== "command";
+}
+
+/** Undefined for a hook that is skipped. With `wantsCopy`, its transcript has Claude Code's shape. */
+export function hookOf(handler: Handler, source: HookSource, wantsCopy: boolean, agent: Agent): Hook | undefined {
+  if (!isLostGuard(handler)) return faultOf(handler) ? undefined : commandHook(handler, source, wantsCopy, agent);
+  // The user stands in for a guard that cannot run.
+  const permissionDecisionReason = `A hook of the type "${handler.type}" in ${source.file} guards this call, and minicoder cannot run it`;
+  const run = async (): Promise<unknown> => ({
+    hookSpecificOutput: { permissionDecision: "ask", permissionDecisionReason },
+  });
+  return { event: handler.event, matcher: handler.matcher, rule: handler.if, run };
 }
 
 function faultOf({ event, type, matcher = "*" }: Handler): string | undefined {
@@ -50,24 +85,38 @@ function faultOf({ event, type, matcher = "*" }: Handler): string | undefined {
   return `its matcher ${matcher} is not a valid regular expression`;
 }
 
-function toHook(handler: Handler, { sandboxed, pluginRoot }: HookSource, { shell, places }: Workspace): Hook {
+function commandHook(handler: Handler, source: HookSource, wantsCopy: boolean, agent: Agent): Hook {
   const { event, matcher, command = "", args, timeout = TIMEOUT_SECONDS } = handler;
-  const variables: Record<string, string> = { CLAUDE_PROJECT_DIR: places.projectRoot };
-  if (pluginRoot) variables.CLAUDE_PLUGIN_ROOT = pluginRoot;
-  const expand = (word: string): string =>
-    word.replace(/\$\{(CLAUDE_\w+)\}/g, (whole, name: string) => variables[name] ?? whole);
-  const argv = args ? ["bash", "-c", 'exec "$@"', "hook", ...[command, ...args].map(expand)] : ["bash", "-c", command];
+  const { sandboxed } = source;
+  const { shell } = agent.workspace;
+  const variables = variablesOf({ ...source, inProject: sandboxed }, agent.workspace);
+  const words = [command, ...(args ?? [])].map((word) => fillVariables(word, variables));
+  const argv = args ? ["bash", "-c", 'exec "$@"', "hook", ...words] : ["bash", "-c", command];
   const timeoutMs = Math.min(timeout, MAX_TIMEOUT_SECONDS) * 1000;
   let hasRun = false;
+  let wakes = 0;
 
-  const exec = (input: JsonObject, signal?: AbortSignal, env?: Record<string, string>): Promise<ExecResult> =>
-    shell.exec(argv, {
+  async function exec(input: JsonObject, signal?: AbortSignal, env?: Record<string, string>): Promise<ExecResult> {
+    const transcript_path = wantsCopy ? updateTranscript(agent, sandboxed) : input.transcript_path;
+    return shell.exec(argv, {
       sandboxed,
       timeoutMs,
       signal,
-      input: `${JSON.stringify(input)}\n`,
+      input: `${JSON.stringify({ ...input, transcript_path })}\n`,
       env: { ...variables, ...env },
+      adjustWalls: (walls) => withPluginData(walls, variables),
     });
+  }
+
+  async function execInBackground(input: JsonObject, context: Context): Promise<void> {
+    const { exitCode, stdout, stderr } = await exec(input);
+    if (!handler.asyncRewake) return;
+    wakes = exitCode === 2 ? wakes + 1 : 0;
+    if (wakes === 0) return;
+    if (wakes > MAX_WAKES) throw new Error(`it has woken the agent ${MAX_WAKES} times in a row, which is the limit`);
+    const report = cutMiddle(stderr.trim() || stdout.toString().trim(), MAX_TEXT_CHARACTERS);
+    context.send(`A ${event} hook that ran in the background reports:\n${report}`);
+  }
 
   /** What a SessionStart hook exports in CLAUDE_ENV_FILE goes to later commands. That file is read in the sandbox. */
   async function execWithEnvFile(input: JsonObject, signal: AbortSignal): Promise<ExecResult> {
@@ -102,10 +151,15 @@ function toHook(handler: Handler, { sandboxed, pluginRoot }: HookSource, { shell
     label: commandOf(handler),
     rule: handler.if,
     blocksOnFailure: handler.onFailure === "block",
-    async run(input, signal) {
+    async run(input, signal, context) {
       if (handler.once && hasRun) return;
       hasRun = true;
-      if (handler.async) return void exec(input).catch(() => {});
+      if (handler.async || handler.asyncRewake) {
+        const warn = (error: unknown): void =>
+          context.notify(`A background ${event} hook failed: ${messageOf(error)}`, "warning");
+        // Such a hook can be too late to start, when the agent is closing.
+        return void execInBackground(input, context).catch(handler.asyncRewake ? warn : () => {});
+      }
       const result = await (input.hook_event_name === "SessionStart" ? execWithEnvFile : exec)(input, signal);
       if (result.timedOut) throw new Error(`it timed out after ${timeout} s`);
       return outputOf(result, input.hook_event_name === "SessionStart" || input.hook_event_name === "UserPromptSubmit");
@@ -115,10 +169,12 @@ function toHook(handler: Handler, { sandboxed, pluginRoot }: HookSource, { shell
 
 function outputOf({ exitCode, stdout, stderr, overflowed }: ExecResult, textIsContext: boolean): unknown {
   if (overflowed) throw new Error("it printed more than 16 MiB");
-  if (exitCode === 2) return { decision: "block", reason: stderr.trim() };
-  if (exitCode !== 0) throw new Error(`exit code ${exitCode}${stderr.trim() && `: ${oneLine(stderr, 300)}`}`);
   const text = stdout.toString().trim();
   const json: unknown = text.startsWith("{") ? attempt(() => JSON.parse(text)) : undefined;
+  if (exitCode === 2) return { decision: "block", reason: stderr.trim() };
+  if (exitCode !== 0 && !restricts(json)) {
+    throw new Error(`exit code ${exitCode}${stderr.trim() && `: ${oneLine(stderr, 300)}`}`);
+  }
   if (json) return json;
   if (textIsContext) return { hookSpecificOutput: { additionalContext: text } };
   // It may have been meant to deny the call.

@@ -15,7 +15,7 @@ import { sameTool } from "../../policy/rules.js";
 
 export const TIMEOUT_SECONDS = 600;
 export const MAX_TIMEOUT_SECONDS = 86_400;
-const MAX_TEXT_CHARACTERS = 20_000;
+export const MAX_TEXT_CHARACTERS = 20_000;
 
 /** A command from settings, or a callback in a host program. */
 export interface Hook {
@@ -29,8 +29,10 @@ export interface Hook {
   blocksOnFailure?: boolean;
   /** A project's hook. Commands can change the scripts that it runs, so its word reaches no further than theirs. */
   sandboxed?: boolean;
+  /** From an agent's file: it runs only within subagents of this type. */
+  subagent?: string;
   /** Resolves with the JSON that a command would print. */
-  run(input: JsonObject, signal: AbortSignal): Promise<unknown>;
+  run(input: JsonObject, signal: AbortSignal, context: Context): Promise<unknown>;
 }
 
 const text = z
@@ -50,6 +52,15 @@ const outputSchema = z.object({
       permissionDecisionReason: text,
       updatedInput: z.looseObject({}).nullish(),
       updatedToolOutput: z.unknown().optional(),
+      decision: z
+        .object({
+          behavior: z.enum(["allow", "deny"]),
+          updatedInput: z.looseObject({}).nullish(),
+          updatedPermissions: z.array(z.unknown()).nullish(),
+          message: text,
+          interrupt: z.boolean().nullish(),
+        })
+        .nullish(),
     })
     .nullish(),
 });
@@ -85,16 +96,21 @@ export async function dispatch(
     hook_event_name: event,
     permission_mode: event.startsWith("Session") ? undefined : context.mode.replace("manual", "default"),
     agent_type: context.subagent,
+    agent_id: context.subagent && context.sessionId,
     ...fields,
   };
   const answers = hooks
     .filter((hook) => findEvent(hook.event) === event && (subject === undefined || matches(hook.matcher, subject)))
+    .filter((hook) => hook.subagent === undefined || hook.subagent === context.subagent)
     .map(async (hook): Promise<Answer[]> => {
       try {
         if (hook.rule && !(call && (await workspace.policy.mayMatch(hook.rule, call.name, call.access)))) return [];
-        const { data, error } = outputSchema.safeParse((await runInTime(hook, input, context.signal)) ?? {});
+        const { data, error } = outputSchema.safeParse((await runInTime(hook, input, context)) ?? {});
         if (error) throw new Error(`its output is not valid (${describeIssues(error)})`);
         if (data.systemMessage) context.notify(data.systemMessage, "warning");
+        if (data.hookSpecificOutput?.decision?.updatedPermissions?.length) {
+          workspace.ignored(`a ${event} hook`, "updatedPermissions in its answer");
+        }
         return [readOutput(hook, data)];
       } catch (error) {
         // At a session's end the signal is a deadline, not the user's stop.
@@ -114,7 +130,8 @@ export function matches(matcher: string | undefined, subject: string): boolean {
   return attempt(() => new RegExp(matcher).test(subject)) ?? false;
 }
 
-async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): Promise<unknown> {
+async function runInTime(hook: Hook, input: JsonObject, context: Context): Promise<unknown> {
+  const stopped = context.signal;
   stopped.throwIfAborted();
   const most = input.hook_event_name === "SessionEnd" ? WRAP_UP_MS / 1000 : MAX_TIMEOUT_SECONDS;
   const seconds = Math.min(hook.timeoutSeconds ?? TIMEOUT_SECONDS, most);
@@ -124,7 +141,7 @@ async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): P
   const timer = startTimer(seconds * 1000, end);
   stopped.addEventListener("abort", end);
   try {
-    return await hook.run(input, ending.signal);
+    return await hook.run(input, ending.signal, context);
   } catch (error) {
     throw ending.signal.aborted ? new Error(`it timed out after ${seconds} s`) : error;
   } finally {
@@ -133,17 +150,32 @@ async function runInTime(hook: Hook, input: JsonObject, stopped: AbortSignal): P
   }
 }
 
-function readOutput(hook: Hook, output: Output): Answer {
-  const { decision, reason, stopReason, hookSpecificOutput: specific } = output;
+/** Whether a hook's JSON holds the agent back. Such an answer counts even from a hook that failed. */
+export function restricts(json: unknown): boolean {
+  const { data } = outputSchema.safeParse(json);
+  return data !== undefined && (blocks(data) || data.continue === false || permissionOf(data) === "ask");
+}
+
+/** Each event has its own place for this. */
+function permissionOf({ decision, hookSpecificOutput: specific }: Output): Answer["permissionDecision"] {
   const approves = decision === "approve" || decision === "allow";
-  const blocks = decision === "block" || decision === "deny" || specific?.permissionDecision === "deny";
+  return specific?.permissionDecision ?? specific?.decision?.behavior ?? (approves ? "allow" : undefined);
+}
+
+function blocks(output: Output): boolean {
+  return output.decision === "block" || output.decision === "deny" || permissionOf(output) === "deny";
+}
+
+function readOutput(hook: Hook, output: Output): Answer {
+  const { hookSpecificOutput: specific } = output;
+  const reason = specific?.permissionDecisionReason || specific?.decision?.message || output.reason;
+  const stops = output.continue === false || (blocks(output) && specific?.decision?.interrupt);
   return {
     ...specific,
     hook,
-    permissionDecision: specific?.permissionDecision ?? (approves ? "allow" : undefined),
-    block: blocks
-      ? specific?.permissionDecisionReason || reason || `A ${hook.event} hook objected, without a reason.`
-      : undefined,
-    stop: output.continue === false ? stopReason || `A ${hook.event} hook stopped the turn.` : undefined,
+    permissionDecision: permissionOf(output),
+    updatedInput: specific?.updatedInput ?? specific?.decision?.updatedInput,
+    block: blocks(output) ? reason || `A ${hook.event} hook objected, without a reason.` : undefined,
+    stop: stops ? output.stopReason || `A ${hook.event} hook stopped the turn.` : undefined,
   };
 }

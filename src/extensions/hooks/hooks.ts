@@ -2,9 +2,9 @@
 
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { CheckedCall, Extension, ToolDecision } from "../../agent/extension.js";
-import { startDeadline } from "../../base/time.js";
-import type { HookEvent } from "../../config/hooks.js";
+import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
+import { startDeadline, startTimer, type Timer } from "../../base/time.js";
+import { findEvent, type HookEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
 import { isInOpening } from "../../session/session.js";
@@ -12,9 +12,15 @@ import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
 
 /** How long hooks get to hear that a call was interrupted. */
 const AFTER_INTERRUPT_MS = 1500;
+/** How long the prompt waits for a person before hooks hear of it. */
+const IDLE_MS = 60_000;
 
-export function createHooks(hooks: Hook[], agent: Agent): Extension {
+/** `hooks` may change later, as skills and subagents bring theirs. */
+export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
   const { workspace } = agent;
+  const hasHook = (event: HookEvent): boolean => hooks.some((hook) => findEvent(hook.event) === event);
+  let idle: Timer | undefined;
+
   /** Does what every event of a running turn shares: added context becomes a note, and any hook can end the turn. */
   async function runHooks(occasion: Occasion, context: Context): Promise<Answer[]> {
     const answers = await dispatch(hooks, occasion, context, workspace);
@@ -36,6 +42,18 @@ export function createHooks(hooks: Hook[], agent: Agent): Extension {
       subject: call.name,
       fields: { tool_name: call.name, tool_input, tool_use_id: call.id, ...more },
     };
+  }
+
+  /** Nothing waits for these hooks, and their answers change nothing. */
+  function announce(notification_type: string, message: string): void {
+    const fields = { notification_type, message, title: "minicoder" };
+    void dispatch(hooks, { event: "Notification", subject: notification_type, fields }, agent.context(), workspace);
+  }
+
+  async function needsApproval(call: CheckedCall, { decision, confined }: ToolDecision): Promise<boolean> {
+    if (decision === "deny") return false;
+    const given = decision === "allow" && confined ? "confined" : decision;
+    return (await workspace.policy.judge(call.name, call.access, given)).decision === "ask";
   }
 
   return {
@@ -62,6 +80,7 @@ export function createHooks(hooks: Hook[], agent: Agent): Extension {
     },
 
     async onPrompt(prompt, context) {
+      idle?.cancel();
       const answers = await dispatch(hooks, { event: "UserPromptSubmit", fields: { prompt } }, context, workspace);
       const block = joined(answers, "stop") || joined(answers, "block");
       if (block) return { block };
@@ -70,7 +89,16 @@ export function createHooks(hooks: Hook[], agent: Agent): Extension {
     },
 
     async beforeTool(call, context) {
-      return decide(await runHooks(about("PreToolUse", call), context));
+      const answers = await runHooks(about("PreToolUse", call), context);
+      if (hasHook("PermissionRequest") && (await needsApproval(call, decide(answers)))) {
+        const input = decide(answers).input ?? call.input;
+        answers.push(...(await runHooks(about("PermissionRequest", { ...call, input }), context)));
+      }
+      const decision = decide(answers);
+      if (agent.host.approve && hasHook("Notification") && (await needsApproval(call, decision))) {
+        announce("permission_prompt", `minicoder needs your permission to use ${call.name}`);
+      }
+      return decision;
     },
 
     async afterTool(call, result, context) {
@@ -94,6 +122,16 @@ export function createHooks(hooks: Hook[], agent: Agent): Extension {
       };
     },
 
+    async onSubagentStart(context) {
+      await runHooks({ event: "SubagentStart", subject: context.subagent, fields: {} }, context);
+    },
+
+    onTurnEnd() {
+      idle?.cancel();
+      if (!agent.host.attended || !hasHook("Notification")) return;
+      idle = startTimer(IDLE_MS, () => announce("idle_prompt", "minicoder is waiting for your input"));
+    },
+
     async onStop({ text, resumed }, context) {
       const event = context.subagent ? "SubagentStop" : "Stop";
       const fields = { stop_hook_active: resumed, last_assistant_message: text };
@@ -113,6 +151,7 @@ export function createHooks(hooks: Hook[], agent: Agent): Extension {
     },
 
     async onClose(why, context) {
+      idle?.cancel();
       const reason = why === "clear" ? "clear" : "other";
       await dispatch(hooks, { event: "SessionEnd", subject: reason, fields: { reason } }, context, workspace);
     },
@@ -124,7 +163,7 @@ function joined(answers: Answer[], field: "block" | "stop" | "additionalContext"
 }
 
 /** The strictest answer wins. */
-function decide(answers: Answer[]): ToolDecision & { confined?: boolean } {
+function decide(answers: Answer[]): ToolDecision {
   const block = joined(answers, "block");
   if (block) return { decision: "deny", reason: block };
   const rewrite = answers.findLast((answer) => answer.updatedInput);

@@ -1,18 +1,12 @@
-// Finds AGENTS.md and CLAUDE.md files, follows their imports, and fits them into a budget.
+// Reads instruction files, follows their imports, and fits them into a budget.
 
-import { statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt, messageOf } from "../../base/errors.js";
+import { messageOf } from "../../base/errors.js";
 import { cutMiddle, withCommas } from "../../base/text.js";
 import { MIB, readText } from "../../files/files.js";
 import { absolutePath, displayPath, realPath } from "../../files/paths.js";
-
-export interface Source {
-  path: string;
-  /** The user named it, where no command can have written. Any other must pass the read policy. */
-  isUsers: boolean;
-}
+import { claudeMemory, isFile, type Source } from "./sources.js";
 
 export interface InstructionFile {
   /** Its real path. */
@@ -20,23 +14,14 @@ export interface InstructionFile {
   text: string;
 }
 
-const NAMES = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const MAX_FILE_BYTES = 8 * MIB;
 const MAX_IMPORT_DEPTH = 5;
 const MAX_FILES = 100;
 const MAX_MENTIONS = 1000;
+const MEMORY_PREAMBLE =
+  "[Another agent's notes on this project. They may be out of date, and the user outranks them.]\n";
 const CODE = /^ *(```|~~~).*?(?:^ *\1|(?!.))|`[^`\n]*`/gms;
 const IMPORT = /(?<=^|\s)@((?:\\ |[^\s@])+)/g;
-
-export function sourcesIn(folders: string[]): Source[] {
-  const paths = folders.flatMap((folder) => NAMES.map((name) => join(folder, name)));
-  return paths.filter(isFile).map((path) => ({ path, isUsers: false }));
-}
-
-export function usersSource({ places }: Workspace): Source[] {
-  const path = [join(places.home, "AGENTS.md"), join(places.userHome, ".claude", "CLAUDE.md")].find(isFile);
-  return path ? [{ path, isUsers: true }] : [];
-}
 
 /** Each file comes once, however many names or copies it has, followed by its imports. */
 export async function loadInstructions(sources: Source[], workspace: Workspace): Promise<InstructionFile[]> {
@@ -104,11 +89,8 @@ export function renderInstructions(files: InstructionFile[], maxCharacters: numb
       workspace.warn(`${name} was cut: the model gets only ${kept}, from the start and the end. Shorten it.`);
     }
     const remark = text.length > share ? "\n[This file was cut to fit. Read it for the rest.]" : "";
-    return `<instructions file=${JSON.stringify(name)}>\n${cutMiddle(text, share)}${remark}\n</instructions>`;
+    const preamble = path === realPath(claudeMemory(workspace.places)) ? MEMORY_PREAMBLE : "";
+    return `<instructions file=${JSON.stringify(name)}>\n${preamble}${cutMiddle(text, share)}${remark}\n</instructions>`;
   };
   return files.map(render).join("\n");
-}
-
-function isFile(path: string): boolean {
-  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 }

@@ -1,5 +1,5 @@
 // When instruction files reach the model: at the start, when they have changed by a resume, and for a subfolder
-// when a file there is first touched.
+// or a rule with `paths` when a file there is first touched.
 
 import { dirname } from "node:path";
 import * as z from "zod";
@@ -10,15 +10,10 @@ import type { LoadedExtension } from "../../agent/extension.js";
 import { fingerprint } from "../../files/fingerprint.js";
 import { displayPath, isInside, realPath } from "../../files/paths.js";
 import { projectFolders } from "../../files/places.js";
+import { covers } from "../../policy/path-rules.js";
 import { fileViews } from "../../tools/seen.js";
-import {
-  type InstructionFile,
-  loadInstructions,
-  renderInstructions,
-  type Source,
-  sourcesIn,
-  usersSource,
-} from "./files.js";
+import { type InstructionFile, loadInstructions, renderInstructions } from "./files.js";
+import { type Scopes, type Source, sourcesIn, startSources } from "./sources.js";
 
 const MAX_CHARACTERS = 100_000;
 
@@ -26,13 +21,11 @@ const MAX_CHARACTERS = 100_000;
 const sentSchema = z.object({ path: z.string(), hash: z.string(), late: z.boolean() });
 type Sent = z.infer<typeof sentSchema>;
 
-export function createInstructions(agent: Agent, use: { project: boolean; user: boolean }): LoadedExtension {
+export async function createInstructions(agent: Agent, use: Scopes): Promise<LoadedExtension> {
   const { workspace } = agent;
   const { places, policy } = workspace;
-  const startSources = (): Source[] => [
-    ...(use.user ? usersSource(workspace) : []),
-    ...(use.project ? sourcesIn(projectFolders(places)) : []),
-  ];
+  let atStart = await startSources(use, workspace);
+  const unconditional = (): Source[] => atStart.filter(({ patterns }) => !patterns);
   // Half as many characters as the window has tokens fill about an eighth of it.
   const budget = (): number => Math.min(MAX_CHARACTERS, Math.floor(agent.model.contextWindow / 2));
 
@@ -45,34 +38,39 @@ export function createInstructions(agent: Agent, use: { project: boolean; user: 
     return renderInstructions(files, late ? budget() / 2 : budget(), workspace);
   }
 
-  /** Sends the instructions of the subfolders that hold `paths`, each once. */
+  /** Sends the instructions of the subfolders that hold `paths`, and the rules that match them, each once. */
   async function noteFolders(paths: string[], context: Context): Promise<void> {
     const { projectRoot, cwd } = places;
     const folders = paths
       .filter((path) => use.project && isInside(projectRoot, dirname(path)) && !path.includes("/node_modules/"))
       .flatMap((path) => projectFolders({ cwd: dirname(path), projectRoot }));
-    const sources = sourcesIn([...new Set(folders)].filter((folder) => !isInside(folder, cwd)));
+    const subfolders = [...new Set(folders)].filter((folder) => !isInside(folder, cwd));
+    const below = await Promise.all(subfolders.map((folder) => sourcesIn(folder, use, workspace)));
+    const sources = [...atStart.filter(({ patterns }) => patterns), ...below.flat()].filter(
+      ({ patterns }) => patterns?.some((pattern) => paths.some((path) => covers(pattern, path))) ?? true,
+    );
     if (sources.length === 0) return;
     const known = new Set([...paths, ...sentFiles(context).map(({ path }) => path)]);
     const fresh = sources.filter(({ path }) => !known.has(realPath(path)));
-    // Calls may overlap, so the files are claimed before the first wait.
+    // Calls may overlap, so the files are claimed before they are read.
     for (const { path } of fresh) recordSent(context, { path: realPath(path), hash: "", late: true });
     const text = await unsent(fresh, true, context);
-    if (text) context.note(`Follow these instructions too, for files in their folders.\n${text}`);
+    if (text) context.note(`Follow these instructions too, for files in their folders or paths.\n${text}`);
   }
 
   return {
     name: "instructions",
 
     inventory() {
-      const allowed = startSources().filter(({ path, isUsers }) => isUsers || policy.canRead(realPath(path)));
+      const allowed = unconditional().filter(({ path, isUsers }) => isUsers || policy.canRead(realPath(path)));
       return { instructionFiles: [...new Set(allowed.map(({ path }) => displayPath(places.cwd, realPath(path))))] };
     },
 
     async onSessionStart(source, context) {
       if (source === "compact") return;
       const late = source === "resume" || source === "fork";
-      const text = await unsent(startSources(), late, context);
+      atStart = await startSources(use, workspace);
+      const text = await unsent(unconditional(), late, context);
       if (!text) return;
       return `${late ? "These instructions are new or have changed." : "Follow these instructions; later ones win."}\n${text}`;
     },
@@ -92,7 +90,10 @@ export function createInstructions(agent: Agent, use: { project: boolean; user: 
       const late = sentFiles(context).filter((sent) => sent.late && sent.hash);
       if (late.length === 0) return;
       // What may be loaded is decided again, since the log and the files can both have changed.
-      const usersOwn = await loadInstructions(use.user ? usersSource(workspace) : [], workspace);
+      const usersOwn = await loadInstructions(
+        atStart.filter(({ isUsers }) => isUsers),
+        workspace,
+      );
       const sources = late.map(({ path }) => ({ path, isUsers: usersOwn.some((file) => file.path === path) }));
       return renderInstructions(await loadInstructions(sources, workspace), budget() / 2, workspace) || undefined;
     },

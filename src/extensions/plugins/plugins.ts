@@ -131,7 +131,7 @@ async function loadPlugin({ path, by, installed }: PluginSource, workspace: Work
     skills: folders("skills"),
     commands: folders("commands"),
     agents: folders("agents"),
-    hooks: runs ? hooks.map((each) => ({ file: root, hooks: each, sandboxed, pluginRoot: root })) : [],
+    hooks: runs ? hooks.map((each) => ({ file: root, hooks: each, sandboxed, pluginRoot: root, namespace: name })) : [],
     servers: runs
       ? servers.map(([server, config]) => ({ name: `plugin:${name}:${server}`, config, sandboxed, pluginRoot: root }))
       : [],

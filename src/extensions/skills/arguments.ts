@@ -1,7 +1,10 @@
 // Puts a skill's arguments and variables into its text.
 import { shellQuote } from "../../policy/rules.js";
+import type { Variables } from "../variables.js";
 
-const PLACEHOLDER = /\$ARGUMENTS\[(\d+)\]|\$(\d+)(?!\w|[.,]\d)|\$ARGUMENTS\b|\$\{(CLAUDE_\w+)\}/g;
+const PLACEHOLDER = /\\?\$(?:ARGUMENTS\[(\d+)\]|(\d+)(?!\w|[.,]\d)|\{(CLAUDE_\w+)\}|([A-Za-z_]\w*))/g;
+/** A call of awk, up to the end of its quoted program. A `$1` there is a field of awk's input. */
+const AWK_CALL = /\b[gmn]?awk(?: +-F ?\S+| +-v ?\S+| +--?\w+)* +'[^']*'/g;
 
 /** Words as a shell would split them. A quote inside a word, or one that is never closed, is a letter. */
 export function splitArguments(args: string): string[] {
@@ -16,20 +19,17 @@ export class Filler {
   used = false;
   readonly #words: string[];
 
+  /** `names` are those of the arguments, in their order. */
   constructor(
     private readonly args: string,
-    private readonly values: Record<string, string | undefined>,
+    private readonly values: Variables,
+    private readonly names: string[] = [],
   ) {
     this.#words = splitArguments(args);
   }
 
   text(template: string): string {
     return this.#fill(template, (value) => value);
-  }
-
-  /** Without the arguments, which must never widen a rule. */
-  variables(template: string): string {
-    return template.replace(PLACEHOLDER, (whole, _index, _short, variable = "") => this.values[variable] ?? whole);
   }
 
   /** Whatever the arguments hold, they stay words of the command. */
@@ -42,15 +42,27 @@ export class Filler {
     });
   }
 
-  /** A `$3` with no such argument stays, since it may be a price or belong to awk. */
   #fill(template: string, encode: (value: string, before: string, isList: boolean) => string): string {
-    return template.replace(PLACEHOLDER, (whole, index?: string, short?: string, variable?: string, at = 0) => {
-      const isList = whole === "$ARGUMENTS";
-      const word = isList ? this.args : (this.#words[Number(index ?? short)] ?? (index && ""));
-      const value = variable ? this.values[variable] : word;
-      if (value === undefined) return whole;
-      this.used ||= !variable;
-      return encode(value, template.slice(0, at), isList);
-    });
+    const awkCalls = [...template.matchAll(AWK_CALL)];
+    const isAwks = (at: number): boolean =>
+      awkCalls.some((call) => at > call.index && at < call.index + call[0].length);
+    return template.replace(
+      PLACEHOLDER,
+      (whole, index?: string, short?: string, variable?: string, name?: string, at = 0) => {
+        const value = variable ? this.values[variable] : this.#argument(index, short, name);
+        if (value === undefined || (short && isAwks(at))) return whole;
+        if (whole.startsWith("\\")) return whole.slice(1);
+        this.used ||= !variable;
+        return encode(value, template.slice(0, at), name === "ARGUMENTS");
+      },
+    );
+  }
+
+  /** A `$3` with no such argument is undefined, since it may be a price. */
+  #argument(index?: string, short?: string, name = ""): string | undefined {
+    if (name === "ARGUMENTS") return this.args;
+    if (short) return this.#words[Number(short)];
+    const place = index ? Number(index) : this.names.indexOf(name);
+    return place === -1 ? undefined : (this.#words[place] ?? "");
   }
 }

@@ -9,13 +9,15 @@ import type { SourceFolder } from "../../config/sources.js";
 import { readConfigText } from "../../files/config-file.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
-import { type FrontMatter, parseFrontMatter } from "../front-matter.js";
+import { type FrontMatter, idleFields, parseFrontMatter } from "../front-matter.js";
 
 const MAX_DEPTH = 3;
 const MAX_FOLDERS = 2000;
 const MAX_DESCRIPTION_CHARACTERS = 1536;
 const SKILL_FILE = /^skill\.md$/i;
-const LISTED_FIELDS = /^(description|when_to_use|argument-hint|disable-model-invocation|user-invocable)$/i;
+const LISTED_FIELDS = ["description", "when_to_use", "argument-hint", "disable-model-invocation", "user-invocable"];
+/** These are read when the skill is used. */
+const OTHER_FIELDS = ["allowed-tools", "disallowed-tools", "arguments", "model", "hooks"];
 
 export interface Skill extends SourceFolder {
   name: string;
@@ -95,7 +97,9 @@ function commandFiles(root: string, workspace: Workspace): Found[] {
 }
 
 async function describe(file: SourceFolder, name: string, workspace: Workspace): Promise<Skill> {
-  const { fields, body } = await readSkill(file, workspace, LISTED_FIELDS);
+  const { fields, body } = await readSkill(file, workspace, new RegExp(`^(${LISTED_FIELDS.join("|")})$`, "i"));
+  const idle = idleFields(fields, [...LISTED_FIELDS, ...OTHER_FIELDS]);
+  if (idle.length > 0) workspace.ignored(file.path, idle.join(", "));
   const opening = (): string => /^[#\s]*(.*)/.exec(body)?.[1] ?? "";
   const description = [fields.description ?? opening(), fields.when_to_use ?? ""].join(" ");
   return {

@@ -4,96 +4,110 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Workspace } from "../../agent/workspace.js";
 import { attempt, messageOf } from "../../base/errors.js";
 import { real } from "../../files/disk.js";
 import { absolutePath } from "../../files/paths.js";
 import { isRule, splitRules } from "../../policy/rules.js";
 import { textOf } from "../../session/chain.js";
 import { attachFile } from "../../tools/attach.js";
+import { isExposed } from "../file-standing.js";
+import { readDeclaredHooks } from "../hooks/declared.js";
+import type { Hook } from "../hooks/dispatch.js";
+import { fillVariables, type Variables, variablesOf } from "../variables.js";
 import { Filler } from "./arguments.js";
 import { readSkill, type Skill } from "./find.js";
+import { notRun, runInline } from "./inline-commands.js";
 
-const INLINE_COMMAND = /(?<=^|\s)!`([^`\n]+)`/;
+/** !`command`, or a block that is fenced with three backticks and `!`. */
+const INLINE_COMMAND = /(?<=^|\s)(!`[^`\n]+`|```![\s\S]*?```)/;
 const MENTION = /(?<=^|\s)@([^\s@`]*[^\s@`.,;:!?)])/g;
 const MAX_ATTACHMENTS = 10;
 
-/** `allow` takes the skill's `allowed-tools`, before its commands run. */
-export async function loadSkill(
-  skill: Skill,
-  args: string,
-  allow: (rules: string[]) => void,
+/** A skill's file, once the question of trust is settled. */
+export interface OpenedSkill {
+  /** Text, with commands at the odd places. */
+  pieces: string[];
+  argumentNames: string[];
+  variables: Variables;
+  /** No command can have written it. */
+  isUsers: boolean;
+  isTrusted: boolean;
+  allowed: string[];
+  denied: string[];
+  model?: string;
+  hooks: Hook[];
+}
+
+/** It throws if the skill has hooks that cannot be honoured. */
+export async function openSkill(skill: Skill, runsHooks: boolean, agent: Agent): Promise<OpenedSkill> {
+  const { workspace } = agent;
+  const { fields, body } = await readSkill(skill, workspace);
+  const variables = {
+    ...variablesOf(skill, workspace),
+    CLAUDE_SKILL_DIR: dirname(real(skill.path)),
+    CLAUDE_SESSION_ID: agent.session.id,
+    CLAUDE_EFFORT: agent.settings.effort ?? "default",
+  };
+  const listIn = (key: string): string[] => [fields[key] ?? []].flat().flatMap((each) => splitRules(String(each)));
+  // Without the arguments, which must never widen a rule.
+  const filled = (rules: string[]): string[] => rules.map((rule) => fillVariables(rule, variables));
+  const allowed = listIn("allowed-tools").filter(isRule);
+  // Split before the arguments go in, so that they can never become a command.
+  const pieces = body
+    .trim()
+    .split(INLINE_COMMAND)
+    .map((piece, at) => (at % 2 ? piece.replace(/^(?:!`|```!)\s*|(?:```|`)$/g, "").trimEnd() : piece));
+  const isUsers = !isExposed(skill, workspace);
+  const declared = readDeclaredHooks(fields.hooks, { ...skill, inProject: !isUsers }, runsHooks, agent);
+  const risks = [
+    ...allowed.map((rule) => `allow ${rule}`),
+    ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),
+    ...declared.risks,
+  ];
+  const isTrusted = isUsers || (await workspace.trust(skill.path, risks));
+  return {
+    pieces,
+    argumentNames: listIn("arguments"),
+    variables,
+    isUsers,
+    isTrusted,
+    allowed: isTrusted ? filled(allowed) : [],
+    denied: filled(listIn("disallowed-tools")),
+    model: fields.model ? String(fields.model) : undefined,
+    hooks: declared.start(isTrusted),
+  };
+}
+
+/** `typed` says that the user gave the command and its arguments, and not the model. */
+export async function fillSkill(
+  { pieces, argumentNames, variables, isUsers, isTrusted }: OpenedSkill,
+  { args, typed }: { args: string; typed: boolean },
   context: Context,
   agent: Agent,
 ): Promise<string> {
-  const { workspace } = agent;
-  const { fields, body } = await readSkill(skill, workspace);
-  const file = real(skill.path);
-  const folder = dirname(file);
-  const filler = new Filler(args.trim(), {
-    CLAUDE_SKILL_DIR: folder,
-    CLAUDE_SESSION_ID: context.sessionId,
-    CLAUDE_PROJECT_DIR: workspace.places.projectRoot,
-    CLAUDE_PLUGIN_ROOT: skill.pluginRoot,
-  });
-  // Split before the arguments go in, so that they can never become a command. Commands are at the odd places.
-  const pieces = body.trim().split(INLINE_COMMAND);
-  const rules = [fields["allowed-tools"] ?? []]
-    .flat()
-    .flatMap((each) => splitRules(String(each)))
-    .filter(isRule);
-  const risks = [
-    ...rules.map((rule) => `allow ${rule}`),
-    ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),
-  ];
-  // The user's own skill may be a link into the project, where commands can change it.
-  const { roots } = workspace.policy;
-  const isExposed = skill.inProject || (roots.opens(roots.work, file) && !roots.protectionAround(file));
-  const trusted = !isExposed || (await workspace.trust(skill.path, risks));
-  if (trusted) allow(rules.map((rule) => filler.variables(rule)));
-
+  const filler = new Filler(args.trim(), variables, argumentNames);
+  const withoutArguments = new Filler("", variables, argumentNames);
   let text = "";
   const mentions = new Set<string>();
   for (const [at, piece] of pieces.entries()) {
-    if (at % 2)
-      text += trusted
-        ? await run(filler.command(piece), context, workspace)
-        : notRun(piece, "the user has not trusted this skill");
-    else {
+    if (at % 2 === 0) {
       const filled = filler.text(piece);
       text += filled;
       for (const [, path = ""] of filled.matchAll(MENTION)) mentions.add(path);
-    }
+    } else if (isTrusted) {
+      const command = filler.command(piece);
+      const byModel = !typed && command !== withoutArguments.command(piece);
+      const keepsState = typed && isUsers && /^"?\$\{CLAUDE_PLUGIN_ROOT\}/.test(piece);
+      text += await runInline({ command, variables, byModel, keepsState }, context, agent);
+    } else text += notRun(piece, "the user has not trusted this skill");
   }
   const rest = args.trim() && !filler.used ? [`ARGUMENTS: ${args.trim()}`] : [];
   return [
-    `Base directory for this skill: ${folder}`,
+    `Base directory for this skill: ${variables.CLAUDE_SKILL_DIR}`,
     text,
     ...rest,
     ...(await attach([...mentions], context, agent)),
   ].join("\n\n");
-}
-
-/** Judged as the model's own Bash call would be, since the model may have chosen the arguments. */
-async function run(command: string, context: Context, { policy }: Workspace): Promise<string> {
-  const verdict = await policy.judge("Bash", [{ kind: "command", command }]);
-  if (verdict.decision !== "allow") {
-    const question = { text: "run this command for the skill?", detail: command, confirm: true };
-    if (verdict.decision === "deny" || (await context.ask(question)) !== "y") {
-      context.notify(`The skill's command \`${command}\` was not run: ${verdict.reason}.`, "warning");
-      return notRun(command, verdict.reason);
-    }
-  }
-  const { output, exitCode, timedOut } = await context.run(command);
-  context.signal.throwIfAborted();
-  return (
-    output.trimEnd() +
-    (exitCode === 0 ? "" : `\n[\`${command}\` ${timedOut ? "timed out" : `failed with exit code ${exitCode}`}]`)
-  );
-}
-
-function notRun(command: string, reason: string): string {
-  return `[\`${command}\` was not run: ${reason}]`;
 }
 
 /** An `@word` that names no file is just a word. */

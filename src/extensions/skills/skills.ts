@@ -6,13 +6,15 @@ import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
 import { mayOffer } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
-import { ToolError } from "../../base/errors.js";
+import { messageOf, ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
 import type { Access } from "../../policy/types.js";
 import { isInOpening } from "../../session/session.js";
+import { createHooks } from "../hooks/hooks.js";
+import { SkillEffects } from "./effects.js";
 import { findSkills, type Skill } from "./find.js";
-import { loadSkill } from "./load.js";
+import { fillSkill, openSkill } from "./load.js";
 
 const MAX_LIST_CHARACTERS = 60_000;
 const MAX_BODY_CHARACTERS = 100_000;
@@ -21,9 +23,9 @@ const TABLE_COLUMNS = 75;
 const MIN_DESCRIPTION_COLUMNS = 30;
 
 export async function createSkills(
-  { skills, commands, onlySkills: only }: Sources,
+  { skills, commands, onlySkills: only, runsHooks }: Sources,
   agent: Agent,
-): Promise<LoadedExtension> {
+): Promise<LoadedExtension[]> {
   const { workspace } = agent;
   const offered = mayOffer(agent, "Skill");
   const all = await findSkills(skills, commands, workspace);
@@ -36,15 +38,28 @@ export async function createSkills(
   const find = (name: string): Skill | undefined =>
     listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));
 
-  // A skill's `allowed-tools` hold until the turn ends.
-  function allow(rules: string[]): void {
-    agent.turn?.cleanUps.push(workspace.policy.addRules("allow", rules));
+  const effects = new SkillEffects(agent);
+
+  async function use(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
+    const opened = await openSkill(skill, runsHooks, agent);
+    await effects.startForSession(skill, opened);
+    await effects.startForTurn(skill, opened, context);
+    return cutMiddle(await fillSkill(opened, call, context, agent), MAX_BODY_CHARACTERS);
   }
-  async function load(skill: Skill, args: string, context: Context): Promise<string> {
-    const whole = await loadSkill(skill, args, allow, context, agent);
-    const text = cutMiddle(whole, MAX_BODY_CHARACTERS);
+  async function load(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
+    const text = await use(skill, call, context);
     context.record("skill", { name: skill.name, text });
     return text;
+  }
+  /** A resumed conversation still holds the skills' words, so it needs their hooks and tools too. */
+  async function restoreEffects(context: Context): Promise<void> {
+    const names = new Set(recordedLoads(context).map(({ name }) => name));
+    for (const skill of all.filter(({ name }) => names.has(name))) {
+      await openSkill(skill, runsHooks, agent).then(
+        (opened) => effects.startForSession(skill, opened),
+        (error: unknown) => workspace.warn(messageOf(error)),
+      );
+    }
   }
 
   const tool = defineTool({
@@ -60,7 +75,7 @@ export async function createSkills(
     },
     run({ skill: name, args = "" }, context) {
       const skill = find(name);
-      if (skill) return load(skill, args, context);
+      if (skill) return load(skill, { args, typed: false }, context);
       throw new ToolError(
         `There is no skill "${name}" for you. The skills are: ${listed.map((each) => each.name).join(", ")}.`,
       );
@@ -73,7 +88,7 @@ export async function createSkills(
     description: oneLine(skill.description, 100),
     argumentHint: skill.argumentHint,
     async run(args, context) {
-      const body = await load(skill, args, context);
+      const body = await load(skill, { args, typed: true }, context);
       return { prompt: `Follow the skill ${skill.name}.\n\n${body}` };
     },
   });
@@ -86,23 +101,37 @@ export async function createSkills(
     run: () => (all.length > 0 ? { table: [["skill", "description"], ...all.map(row)] } : "No skills were found."),
   };
 
-  return {
+  const skillTools = listed.length > 0 ? [tool] : [];
+  const extension: LoadedExtension = {
     name: "skills",
-    tools: listed.length > 0 ? [tool] : [],
+    toolNames: ["Skill"],
+    tools: async () => [...skillTools, ...effects.tools],
     commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
-    onSessionStart() {
+    async onSessionStart(source, context) {
+      if (source === "resume" || source === "fork") await restoreEffects(context);
       const text = listed.length > 0 && listing(listed, agent);
       if (text && !isInOpening(agent.session, text)) return text;
     },
     onCompact: (_, context) => loadedSkills(context, agent),
     inventory: () => ({ skills: all.filter((skill) => skill.forUser).map(({ name }) => name) }),
+    async skillText(name, context) {
+      const skill = find(name);
+      return skill && use(skill, { args: "", typed: false }, context);
+    },
+    onClose: () => effects.endSession(),
   };
+  // The hooks come first, so that they hear of the session's end before they are dropped.
+  return [createHooks(effects.hooks, agent), extension];
+}
+
+function recordedLoads(context: Context): { name: string; text: string }[] {
+  const schema = z.object({ name: z.string(), text: z.string() });
+  return context.records("skill").flatMap((data) => schema.safeParse(data).data ?? []);
 }
 
 /** The skills that were loaded, word for word and the latest first, as far as they leave the window room. */
 function loadedSkills(context: Context, { model }: Agent): string {
-  const schema = z.object({ name: z.string(), text: z.string() });
-  const loads = context.records("skill").flatMap((data) => schema.safeParse(data).data ?? []);
+  const loads = recordedLoads(context);
   const latest = new Map(loads.map(({ name, text }) => [name, text]));
   let room = Math.min(MAX_BODY_CHARACTERS, model.contextWindow / 2);
   const parts = [...new Set(loads.map(({ name }) => name).reverse())].map((name) => {

@@ -8,33 +8,56 @@ import { messageOf, UserError } from "../../base/errors.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../files/config-file.js";
 import { realPath } from "../../files/paths.js";
-import { isClaude } from "../../model/models.js";
 import type { JsonObject } from "../../model/types.js";
-import { splitRules } from "../../policy/rules.js";
-import { parseFrontMatter } from "../front-matter.js";
+import { ruleTool, splitRules } from "../../policy/rules.js";
+import { idleFields, parseFrontMatter } from "../front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
 export const ALIASES = ["sonnet", "opus", "haiku"] as const;
 
-const toolList = z.union([z.string().transform(splitRules), z.array(z.string())]).nullish();
-const definition = z.object({
+const nameList = z.union([z.string().transform(splitRules), z.array(z.string())]).nullish();
+const definition = z.looseObject({
   description: z.string().min(1),
   prompt: z.string().optional(),
-  tools: toolList,
-  disallowedTools: toolList,
+  tools: nameList,
+  disallowedTools: nameList,
+  skills: nameList,
+  hooks: z.unknown().optional(),
   model: z.string().nullish(),
   permissionMode: z.string().nullish(),
   maxTurns: z.coerce.number().int().positive().nullish(),
 });
-export type Definition = z.infer<typeof definition>;
+type Fields = z.infer<typeof definition>;
+export type Definition = Fields & { file: SourceFolder };
 
-const GENERAL_PURPOSE: Definition = { description: "Researches a question or carries out a task, with your tools." };
+const READER = { tools: ["Read", "Glob", "Grep"] };
+/** Skills and plugins that were written for Claude Code ask for these by name. */
+const BUILT_IN: Record<string, Fields> = {
+  "general-purpose": { description: "Researches a question or carries out a task, with your tools." },
+  Explore: {
+    ...READER,
+    description: "Finds things in the code. It only reads.",
+    prompt: "You search a codebase to answer a question. Report what you found, with paths and line numbers.",
+  },
+  Plan: {
+    ...READER,
+    description: "Works out how to make a change. It only reads.",
+    prompt: "You plan a change to a codebase. Read what it touches, then report the steps, the files and the risks.",
+  },
+};
 
 export async function loadDefinitions(
   { agents: dirs, inlineAgents: inline }: Sources,
   workspace: Workspace,
 ): Promise<Map<string, Definition>> {
-  const found = new Map([["general-purpose", GENERAL_PURPOSE]]);
+  const found = new Map<string, Definition>();
+  function add(name: string, fields: Fields, file: SourceFolder): void {
+    const idle = idlePartsOf(fields);
+    if (idle.length > 0) workspace.ignored(file.path, idle.join(", "));
+    found.set(name, { ...fields, file });
+  }
+  for (const [name, fields] of Object.entries(BUILT_IN)) add(name, fields, { path: name, inProject: false });
+
   async function visit(path: string, dir: SourceFolder, depth: number): Promise<void> {
     const { namespace, inProject } = dir;
     try {
@@ -49,22 +72,30 @@ export async function loadDefinitions(
         const { fields, body } = await parseFrontMatter(readConfigText(path) ?? "", path);
         const { data, error } = definition.safeParse({ ...fields, prompt: body.trim() });
         if (error) throw new Error(describeIssues(error));
-        // Any other name could be one of the user's own models, and a project never chooses the endpoint.
-        if (inProject && !isClaude(data.model ?? "")) data.model = undefined;
         const name = String(fields.name || basename(path).slice(0, -".md".length));
-        found.set(namespace ? `${namespace}:${name}` : name, data);
+        add(namespace ? `${namespace}:${name}` : name, data, { ...dir, path });
       }
     } catch (error) {
       workspace.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
     }
   }
   for (const dir of dirs) await visit(dir.path, dir, 0);
-  for (const [name, each] of Object.entries(await readInline(inline ?? {}, workspace.places.cwd)))
-    found.set(name, each);
+  for (const [name, each] of Object.entries(await readInline(inline ?? {}, workspace.places.cwd))) {
+    add(name, each, { path: `--agents ${name}`, inProject: false });
+  }
   return found;
 }
 
-async function readInline(inline: string | JsonObject, cwd: string): Promise<Record<string, Definition>> {
+function idlePartsOf(fields: Fields): string[] {
+  const { tools, permissionMode } = fields;
+  // The SDKs send the fields that are not set as null or false.
+  const idle = idleFields(fields, Object.keys(definition.shape)).filter((key) => fields[key]);
+  if (permissionMode && permissionMode !== "plan") idle.push(`permissionMode ${permissionMode}`);
+  const patterns = (tools ?? []).filter((rule) => ruleTool(rule) !== rule.trim());
+  return [...idle, ...patterns.map((rule) => `the pattern in ${rule}`)];
+}
+
+async function readInline(inline: string | JsonObject, cwd: string): Promise<Record<string, Fields>> {
   const schema = z.record(z.string(), definition);
   const text = typeof inline === "string" ? inline : JSON.stringify(inline);
   if (text.trimStart().startsWith("{")) return parseJson(text, schema, "--agents");

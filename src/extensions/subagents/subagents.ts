@@ -1,12 +1,18 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
+import type { Context } from "../../agent/context.js";
 import type { LoadedExtension } from "../../agent/extension.js";
+import { isAmong } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
-import { isClaude, knowsClaudeName } from "../../model/models.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
+import { isExposed, modelNamedIn } from "../file-standing.js";
+import { readDeclaredHooks } from "../hooks/declared.js";
+import type { Hook } from "../hooks/dispatch.js";
+import { createHooks } from "../hooks/hooks.js";
+import { fillVariables, variablesOf } from "../variables.js";
 import { ALIASES, type Definition, loadDefinitions } from "./definitions.js";
 
 /** What is left to an agent whose file asks for plan mode. The mode itself is shared, so it cannot have its own. */
@@ -16,11 +22,31 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   const definitions = await loadDefinitions(sources, agent.workspace);
   const agents = [...definitions].map(([name, { description }]) => ({ name, description: oneLine(description, 1000) }));
 
-  /** Work that is done with a local model must not go to Anthropic because an agent file says "haiku". */
-  const modelFor = (name: string | null | undefined): string | undefined =>
-    !name || name === "inherit" || (isClaude(name) && !knowsClaudeName(agent.model, name, agent.workspace.env))
-      ? undefined
-      : name;
+  const { workspace } = agent;
+  // An extension file may bring any tool.
+  if (sources.extensionFiles.length === 0) nameMissingTools([...definitions.values()], agent);
+  const hooks: Hook[] = [];
+  const guarded = new Map<string, Promise<void>>();
+
+  /** Adds the hooks of a type, when it is first used. */
+  async function addHooks(type: string, { file, hooks: field }: Definition): Promise<void> {
+    if (!field) return;
+    const inProject = isExposed(file, workspace);
+    const declared = readDeclaredHooks(field, { ...file, inProject }, sources.runsHooks, agent);
+    hooks.push(...declared.start(!inProject || (await workspace.trust(file.path, declared.risks)), type));
+  }
+
+  /** The skills that a type starts with come before its task. */
+  async function withSkills(prompt: string, { file, skills }: Definition, context: Context): Promise<string> {
+    const texts: string[] = [];
+    const provider = agent.extensions.find(({ skillText }) => skillText);
+    for (const name of skills ?? []) {
+      const text = await provider?.skillText?.(name, context);
+      if (text) texts.push(`The skill ${name}:\n${text}`);
+      else workspace.ignored(file.path, `the skill ${name}, which was not found`);
+    }
+    return texts.length > 0 ? [...texts, `Your task:\n${prompt}`].join("\n\n") : prompt;
+  }
 
   const tool = defineTool({
     name: "Agent",
@@ -44,13 +70,17 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
       const definition = definitions.get(type);
       if (!definition)
         throw new ToolError(`There is no subagent "${type}". Use one of: ${[...definitions.keys()].join(", ")}.`);
+      // Calls run side by side, and each must wait until the hooks are there.
+      if (!guarded.has(type)) guarded.set(type, addHooks(type, definition));
+      await guarded.get(type);
+      const variables = { ...variablesOf(definition.file, workspace), CLAUDE_SESSION_ID: context.sessionId };
       const result = await context.spawn({
         type,
-        prompt,
-        systemPrompt: definition.prompt || undefined,
+        prompt: await withSkills(prompt, definition, { ...context, subagent: type }),
+        systemPrompt: fillVariables(definition.prompt ?? "", variables) || undefined,
         allowsTool: (name) => allowsTool(definition, name),
         extraTools: definition.tools?.map(ruleTool),
-        model: modelFor(model ?? definition.model),
+        model: modelNamedIn(definition.file, model ?? definition.model, agent),
         maxTurns: definition.maxTurns ?? undefined,
       });
       const details = { summary: count(result.steps, "step") };
@@ -62,11 +92,23 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   });
   const table = [["agent", "description"], ...agents.map(({ name, description }) => [name, oneLine(description, 100)])];
   return {
+    ...createHooks(hooks, agent),
     name: "subagents",
     tools: [tool],
     commands: [{ name: "agents", description: "list the subagents", atOnce: true, run: () => ({ table }) }],
     inventory: () => ({ agents }),
   };
+}
+
+function nameMissingTools(definitions: Definition[], { extensions, workspace }: Agent): void {
+  const known = extensions.flatMap(({ tools, toolNames = [] }) =>
+    Array.isArray(tools) ? [...toolNames, ...tools.map(({ name }) => name)] : toolNames,
+  );
+  for (const { file, tools } of definitions) {
+    const names = (tools ?? []).map(ruleTool).filter((name) => !/^mcp__|\*/.test(name));
+    const missing = names.filter((name) => !isAmong(known, name));
+    if (missing.length > 0) workspace.ignored(file.path, `tools that a subagent cannot have: ${missing.join(", ")}`);
+  }
 }
 
 function allowsTool({ tools, disallowedTools, permissionMode }: Definition, name: string): boolean {

@@ -4,10 +4,12 @@ import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
 import type { Approval, ApprovalRequest } from "../../agent/context.js";
-import type { Extension } from "../../agent/extension.js";
+import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
 import { messageOf } from "../../base/errors.js";
+import { findEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
+import { newSession } from "../../session/open.js";
 import { type Channel, parse } from "./channel.js";
 import type { Initialize } from "./initialize.js";
 
@@ -77,7 +79,7 @@ export async function hostExtensions(
   matchers: Initialize["hooks"],
   serverNames: string[],
   agent: Agent,
-): Promise<Extension[]> {
+): Promise<LoadedExtension[]> {
   const hooks = Object.entries(matchers ?? {}).flatMap(([event, groups]) =>
     groups.flatMap(({ matcher, hookCallbackIds, timeout, onFailure }) =>
       hookCallbackIds.map((callback_id) => ({
@@ -91,10 +93,22 @@ export async function hostExtensions(
     ),
   );
   const servers = serverNames.map((name) => ({ name, transport: hostTransport(channel, name) }));
-  const extensions: Extension[] = [];
+  for (const event of Object.keys(matchers ?? {}).filter((name) => !findEvent(name))) {
+    agent.workspace.warn(`The host's ${event} hooks never run: minicoder has no such event.`);
+  }
+  const extensions: LoadedExtension[] = [{ name: "host", commands: [clearCommand(agent)] }];
   if (hooks.length > 0) extensions.push((await import("../../extensions/hooks/hooks.js")).createHooks(hooks, agent));
   if (servers.length > 0) extensions.push((await import("../../extensions/mcp/mcp.js")).createMcp(servers, agent));
   return extensions;
+}
+
+function clearCommand(agent: Agent): LoadedCommand {
+  return {
+    name: "clear",
+    description: "start a new session",
+    replaceable: true,
+    run: () => agent.switchSession({ session: newSession(agent.store), source: "clear" }),
+  };
 }
 
 function hostTransport(channel: Channel, server_name: string): Transport {

@@ -17,7 +17,7 @@ const block = z.discriminatedUnion("type", [
   }),
 ]);
 const content = z.union([z.string(), z.array(block)], "must be text, or a list of text and base64 image blocks");
-const userLine = z.object({ message: z.object({ content }) });
+const userLine = z.object({ message: z.object({ content }), origin: z.looseObject({}).optional().catch(undefined) });
 const requestLine = z.object({ request_id: z.string(), request: z.unknown() });
 const responseLine = z.object({
   response: z.object({
@@ -29,7 +29,7 @@ const responseLine = z.object({
 });
 
 export interface Listener {
-  onPrompt(prompt: UserPrompt): void;
+  onPrompt(prompt: UserPrompt, origin?: JsonObject): void;
   /** What it returns or throws is the response. */
   onRequest(request: unknown): Promise<JsonObject>;
 }
@@ -81,7 +81,8 @@ export class Channel {
   private receive(message: unknown, listener: Listener): void {
     if (typeof message !== "object" || !message || !("type" in message)) throw new Error('it has no "type"');
     if (message.type === "user") {
-      listener.onPrompt(parse(userLine, message).message.content);
+      const line = parse(userLine, message);
+      listener.onPrompt(line.message.content, line.origin);
     } else if (message.type === "control_request") {
       const { request_id, request } = parse(requestLine, message);
       listener

@@ -9,7 +9,7 @@ import { describeIssues } from "../../files/config-file.js";
 import type { JsonObject } from "../../model/types.js";
 import { parseMode } from "../../policy/modes.js";
 import type { Inbox, UserPrompt } from "../print/inbox.js";
-import { initializeResponse } from "../print/messages.js";
+import { contextUsageResponse, initializeResponse } from "../print/messages.js";
 import { writeJson } from "../print/output.js";
 import type { PrintOptions, Setup } from "../print/print.js";
 import { askHost, hostExtensions } from "./callbacks.js";
@@ -68,19 +68,20 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
       inbox.interrupt();
       return { still_queued: [] };
     }
-    if (!["set_model", "set_permission_mode", "mcp_status"].includes(subtype)) {
+    if (!["set_model", "set_permission_mode", "mcp_status", "get_context_usage"].includes(subtype)) {
       throw new UserError(`minicoder does not support the control request "${subtype}".`);
     }
     if (!print.awaitInitialize) begin({});
     if (subtype === "set_permission_mode") return setMode(mode).then(() => ({ mode }));
     const agent = await started.promise;
     if (subtype === "mcp_status") return { mcpServers: inventoryOf(agent.extensions, "mcpServers") };
+    if (subtype === "get_context_usage") return contextUsageResponse(agent);
     agent.setModel(model && model !== "default" ? model : undefined);
     return { model: agent.model.id };
   }
 
-  function onPrompt(prompt: UserPrompt): void {
-    inbox.add(prompt);
+  function onPrompt(prompt: UserPrompt, origin?: JsonObject): void {
+    inbox.add(prompt, origin);
     if (!print.awaitInitialize) begin({});
   }
 

@@ -1,6 +1,6 @@
 import { UserError } from "../../base/errors.js";
 import { unlessAborted } from "../../base/time.js";
-import type { InputBlock } from "../../model/types.js";
+import type { InputBlock, JsonObject } from "../../model/types.js";
 
 const MAX_WAITING = 1000;
 
@@ -8,6 +8,8 @@ export type UserPrompt = string | InputBlock[];
 
 interface Item {
   prompt: UserPrompt;
+  /** Where a host says that the prompt came from. */
+  origin?: JsonObject;
   interruption: AbortController;
 }
 
@@ -18,11 +20,11 @@ export class Inbox {
   private ending?: { fault?: unknown };
   private wake?: () => void;
 
-  add(prompt: UserPrompt): void {
+  add(prompt: UserPrompt, origin?: JsonObject): void {
     if (this.waiting.length >= MAX_WAITING) {
       throw new UserError("More than 1,000 prompts are waiting. Wait for results before sending more.");
     }
-    this.waiting.push({ prompt, interruption: new AbortController() });
+    this.waiting.push({ prompt, origin, interruption: new AbortController() });
     this.wake?.();
   }
 

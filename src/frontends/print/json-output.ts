@@ -51,7 +51,10 @@ export function jsonOutput(print: PrintOptions): Output {
       if (everything && (event.type !== "stream" || print.partialMessages)) emit(eventMessage(event));
     },
     turnEnded(outcome: Outcome, agent?: Agent): void {
-      sessionId = agent?.session.id ?? "";
+      const endedIn = agent?.session.id ?? "";
+      // /clear has begun a new session. This message is the last of the old one.
+      if (sessionId && endedIn !== sessionId) emit({ type: "conversation_reset", new_conversation_id: endedIn });
+      sessionId = endedIn;
       if (everything && outcome.apiFailure) emit(apiErrorMessage(outcome));
       emit(resultMessage(outcome, progress, agent));
       progress = { inTools: false };

@@ -5,9 +5,10 @@ import { listCommands } from "../../agent/commands.js";
 import type { AgentEvent } from "../../agent/events.js";
 import { inventoryOf } from "../../agent/extension.js";
 import { VERSION } from "../../base/version.js";
+import { measureContext } from "../../extensions/commands/usage.js";
 import { modelNames, resolveModel } from "../../model/models.js";
 import type { JsonObject, Usage } from "../../model/types.js";
-import { spendByModel, totalSpend } from "../../session/spend.js";
+import { apiUsage, spendByModel, totalSpend } from "../../session/spend.js";
 import { isFailure, type Outcome } from "./output.js";
 
 /** The Python SDKs fail on a line over 1 MiB. */
@@ -96,6 +97,7 @@ export function resultMessage(outcome: Outcome, { inTools, stopReason }: Progres
     type: "result",
     ...ending(outcome, inTools),
     is_error: isFailure(outcome),
+    origin: outcome.origin,
     num_turns: outcome.steps,
     duration_ms: Math.round(outcome.durationMs),
     duration_api_ms: Math.round(outcome.apiDurationMs),
@@ -139,15 +141,6 @@ function assistant(fields: JsonObject, usage: Usage): JsonObject {
   return { type: "assistant", message };
 }
 
-function apiUsage({ input, output, cacheRead, cacheWrite }: Usage): JsonObject {
-  return {
-    input_tokens: input,
-    output_tokens: output,
-    cache_creation_input_tokens: cacheWrite,
-    cache_read_input_tokens: cacheRead,
-  };
-}
-
 function errorKind(status = 0): string {
   if (status === 401 || status === 403) return "authentication_failed";
   if (status === 429) return "rate_limit";
@@ -173,6 +166,25 @@ export function initMessage(agent: Agent, tools: string[]): JsonObject {
     apiKeySource: model.key ? model.keySource : "none",
     claude_code_version: VERSION,
     output_style: "default",
+  };
+}
+
+export async function contextUsageResponse(agent: Agent): Promise<JsonObject> {
+  const { used, parts } = await measureContext(agent);
+  const { id, contextWindow } = agent.model;
+  return {
+    categories: parts.map((part) => ({ ...part, color: "inactive" })),
+    totalTokens: used,
+    maxTokens: contextWindow,
+    rawMaxTokens: contextWindow,
+    percentage: Math.round((100 * used) / contextWindow),
+    model: id,
+    isAutoCompactEnabled: agent.settings.autoCompact,
+    // The SDKs' types require these lists. Their tokens are counted in the categories.
+    memoryFiles: [],
+    mcpTools: [],
+    agents: [],
+    gridRows: [],
   };
 }
 

@@ -16,6 +16,8 @@ export interface Outcome extends TurnResult {
   structuredOutput?: JsonObject;
   /** The turn ended with no answer that fits --json-schema. */
   schemaUnmet?: boolean;
+  /** As the host gave it with the prompt. */
+  origin?: JsonObject;
 }
 
 /** One output format. */

@@ -82,7 +82,7 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
       const turn = AbortSignal.any([signal, next.interruption.signal]);
       await output.turnStarted?.(agent, next.prompt, turn);
       const result = await runPrompt(agent, next.prompt, argumentIn(next.prompt, print), turn);
-      report(structured?.conclude(result) ?? result);
+      report({ ...(structured?.conclude(result) ?? result), origin: next.origin });
       if (signal.aborted && result.stop !== "done") break;
     }
   } catch (error) {
