@@ -199,7 +199,7 @@ function generalChanges(settings: Settings, file: SettingsFile): SettingChange[]
 function policyChanges(
   settings: Settings,
   file: SettingsFile,
-  { base }: SettingsSource,
+  { base, claude }: SettingsSource,
   { options, places }: Loading,
 ): SettingChange[] {
   const { permissions = {}, sandbox = {} } = file;
@@ -217,7 +217,8 @@ function policyChanges(
     set(settings, "defaultMode", mode, loosens && `start in ${mode} mode: ${MODE_SUMMARIES[mode]}`),
     add(settings.additionalDirectories, paths(permissions.additionalDirectories), (path) => `allow changes in ${path}`),
     set(settings.sandbox, "enabled", sandbox.enabled, !sandbox.enabled && "turn the sandbox off"),
-    ...networkChanges(settings, sandbox.network),
+    // A list of hosts in Claude Code's files only narrows: it does not give back a network that was cut.
+    ...networkChanges(settings, claude && !settings.sandbox.network ? undefined : sandbox.network),
     add(settings.sandbox.allowRead, paths(sandbox.allowRead), (path) => `allow reading ${path}`),
     add(settings.sandbox.allowWrite, paths(sandbox.allowWrite), (path) => `allow changes in ${path}`),
     add(

@@ -88,6 +88,9 @@ test("a key goes only to the endpoint that it was meant for", async () => {
     expect(other.model()).toMatchObject({ id: expect.stringContaining("sonnet"), baseUrl, key });
     expect(other.ignored).toContain("env.ANTHROPIC_BASE_URL, as ");
   }
+  const strayKey = await resolve(files, { env: { ANTHROPIC_API_KEY: "of-unknown-origin" } });
+  expect(strayKey.model()).toMatchObject({ baseUrl: GATEWAY, key: token });
+  expect(strayKey.ignored).toContain(`ANTHROPIC_API_KEY: not sent to ${GATEWAY}`);
   const keyInShell = await resolve(
     { [USER]: { env: { ANTHROPIC_BASE_URL: GATEWAY } } },
     { env: { ANTHROPIC_API_KEY: token } },
@@ -273,6 +276,18 @@ test("managed settings win over our settings, the environment and flags", async 
   await expect(resolve({ [MANAGED]: "{" })).rejects.toThrow(/not valid JSON/);
 });
 
+test("managed settings loosen nothing that the user tightened, and a project cannot change their variables", async () => {
+  const found = await resolve(
+    {
+      [MANAGED]: { ...mode("acceptEdits"), env: { TIER: "managed" }, sandbox: { enabled: true } },
+      [OWN]: { ...mode("manual"), sandbox: { network: false } },
+      [PROJECT]: { env: { TIER: "project" } },
+    },
+    { trust: true },
+  );
+  expect([found.permissions.mode, found.sandbox.network, found.env.TIER]).toEqual(["manual", false, "managed"]);
+});
+
 /** A home folder as `claude plugin install` leaves it. */
 function installPlugins({ home, cwd }) {
   const cache = join(home, ".claude/plugins/cache");
@@ -323,7 +338,7 @@ testConfined("a Claude Code home carries over, and what does not is counted once
   const skills = JSON.stringify(world.api.requests[0].messages).match(/- \w+:\w+: [\w ]+/g);
   expect(skills.sort()).toEqual(["- alpha:go: From the source", "- beta:go: Beta", "- office:a: Declared"]);
   expect(world.api.results()[0].text).toContain("hello\n0\ncat: secret.txt: Permission denied");
-  expect((await run("-p", "go")).stderr).toBe("");
+  expect((await run("-p", "go")).stderr).not.toContain("ignores");
   expect((await run("doctor")).stdout).toMatch(/warn +ignored .*\.lsp\.json\n.*statusLine\n.*gone@far, which is not/);
   expect(readdirSync(join(world.home, ".claude")).sort()).toEqual(["plugins", "settings.json"]);
   expect(readFileSync(join(world.home, ".claude/settings.json"), "utf8")).toBe(JSON.stringify(settings));

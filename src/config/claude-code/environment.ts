@@ -6,7 +6,7 @@ import { ANTHROPIC_URL, isAnthropicRoute, PROVIDERS, presetFor } from "../../mod
 import type { Model, NamedModel } from "../../model/types.js";
 import type { Loading, SettingChange, Settings } from "../settings.js";
 import { isProjects, type SettingsLayer } from "../settings-file.js";
-import type { ClaudeFile } from "./limits.js";
+import { type ClaudeFile, managedOnes } from "./limits.js";
 
 const KEY_VARIABLES = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
 const CLOUD_VARIABLE = /^CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)$/;
@@ -21,13 +21,15 @@ const STEERS_REQUESTS = /^(ANTHROPIC_\w+|OPENAI_\w+|(HTTPS?|ALL|NO)_PROXY)$/i;
 export interface ClaudeEnvironment {
   /** The process's variables with the files' added. A project's join them once it is trusted. */
   env: Record<string, string | undefined>;
+  /** Those that an administrator has set. */
+  managedNames: string[];
   /** False when the run uses another endpoint than Claude Code's, where the files' names for models may mean nothing. */
   sharesEndpoint: boolean;
   /** Managed settings allow no other. */
   requiredUrl?: string;
   /** The files' keys. They are in no environment, so that no other endpoint and no child process gets them. */
   keys: string[];
-  /** Gives the files' key to a model that is at their endpoint and has none. */
+  /** Gives the files' key to a model that is at their endpoint. */
   lendKey(model: Model): void;
 }
 
@@ -36,55 +38,62 @@ export function readEnvironment(files: ClaudeFile[], own: SettingsLayer[], loadi
   const shell = options.env ?? process.env;
   const env = { ...shell };
   const usable = files.filter(({ source }) => !isProjects(source));
-  const managed = usable.filter(({ source }) => source.scope === "managed");
+  const managed = managedOnes(files);
   const requiredUrl = urlIn(variablesOf(managed));
-  // An administrator's endpoint gets no key that was written for another.
-  const chosen = usable.filter(({ data }) => !requiredUrl || (urlIn(data.env) ?? requiredUrl) === requiredUrl);
+  // The strongest file's endpoint gets no key that a weaker file has for another.
+  const strongestUrl = urlIn(variablesOf(usable));
+  const chosen = usable.filter(({ data }) => (urlIn(data.env) ?? strongestUrl) === strongestUrl);
   const theirs = variablesOf(chosen);
   const credential = findCredential(chosen);
-  const url = urlIn(theirs) ?? urlIn(shell) ?? ANTHROPIC_URL;
+  const url = strongestUrl ?? urlIn(shell) ?? ANTHROPIC_URL;
   const rival = requiredUrl ? undefined : rivalOf(theirs, credential, own, loading);
 
-  const shellKeyIsForeign = requiredUrl && (urlIn(shell) ?? requiredUrl) !== requiredUrl;
-  const shellKeyLoses = shellKeyIsForeign || findCredential(managed) || (requiredUrl && credential);
-  const withheld = shellKeyLoses ? KEY_VARIABLES : [];
+  // What the environment holds for its own endpoint is not for the administrator's.
+  const isDisplaced = requiredUrl && (urlIn(shell) ?? requiredUrl) !== requiredUrl;
+  const withheld = isDisplaced ? [...KEY_VARIABLES, "ANTHROPIC_CUSTOM_HEADERS"] : [];
   for (const name of withheld) delete env[name];
+  // An endpoint that only the files name, and that has its key there, gets no other.
+  const isPair = url !== (urlIn(shell) ?? ANTHROPIC_URL) && !options.baseUrl;
+  const outranks = isPair || findCredential(managed) !== undefined;
 
   for (const file of usable) {
     const { source, data } = file;
-    const reason = chosen.includes(file) ? rival : "managed settings name another endpoint";
+    const reason = chosen.includes(file) ? rival : "stronger settings name another endpoint";
     if (reason && data.apiKeyHelper) ignored(source.name, `apiKeyHelper, as ${reason}`);
     for (const [name, value] of Object.entries(data.env ?? {})) {
       const skip = (why: string): void => ignored(source.name, `env.${name}, as ${why}`);
       const losesToShell = source.scope !== "managed" && Boolean(shell[name]) && shell[name] !== value;
       if (TOO_LATE.test(name)) skip("only the environment can set it");
       else if (reason && OF_THE_ENDPOINT.test(name)) skip(reason);
+      else if (KEY_VARIABLES.includes(name)) continue;
       else if (losesToShell && !withheld.includes(name)) skip("the environment sets it too");
-      else if (isForEnvironment(name, source.scope)) env[name] = value;
+      // ANTHROPIC_MODEL would win over minicoder's own settings, so it is read as the file's `model`.
+      else if (name !== "ANTHROPIC_MODEL") env[name] = value;
       if (NOT_READ_BY_US.test(name) && !OF_THE_ENDPOINT.test(name) && !TOO_LATE.test(name)) {
         skip("minicoder only passes it on to commands");
       }
     }
   }
 
+  const shellKey = KEY_VARIABLES.find((name) => env[name]?.trim() && env[name]?.trim() !== credential?.key);
+  if (credential && !rival && shellKey) {
+    if (outranks) ignored(shellKey, `not sent to ${url}, which gets ${credential.keySource}`);
+    else ignored(credential.keySource, `not used, as the environment has ${shellKey}`);
+  }
+
   return {
     env,
+    managedNames: Object.keys(variablesOf(managed)),
     requiredUrl,
-    sharesEndpoint: !rival && isAnthropicRoute(options) && (!options.baseUrl || sameUrl(options.baseUrl, url)),
+    sharesEndpoint: !rival && isAnthropicRoute(options) && (!options.baseUrl || tidyUrl(options.baseUrl) === url),
     keys: [...usable.map(({ data }) => data.env), shell].flatMap((each) =>
       KEY_VARIABLES.flatMap((name) => each?.[name] ?? []),
     ),
     lendKey(model) {
-      const isKeyless = !model.key && !model.keyCommand && model.keySource === "ANTHROPIC_API_KEY";
-      if (!credential || rival || !isKeyless || model.baseUrl !== url) return;
-      Object.assign(model, credential, { needsKey: false });
+      if (!credential || rival || model.baseUrl !== url || !KEY_VARIABLES.includes(model.keySource)) return;
+      if (!model.key || outranks) Object.assign(model, { key: undefined }, credential, { needsKey: false });
     },
   };
-}
-
-/** ANTHROPIC_MODEL would win over minicoder's own settings, so it is read as the file's `model`. */
-function isForEnvironment(name: string, scope: string): boolean {
-  return !KEY_VARIABLES.includes(name) && (name !== "ANTHROPIC_MODEL" || scope === "managed");
 }
 
 function variablesOf(files: ClaudeFile[]): Env {
@@ -99,10 +108,6 @@ function urlIn(env: Env = {}): string | undefined {
 /** A bad address is reported when a model is chosen, and only if it is used. */
 function tidyUrl(text: string): string {
   return attempt(() => parseBaseUrl(text, presetFor("anthropic"))) ?? text;
-}
-
-function sameUrl(a: string, b: string): boolean {
-  return tidyUrl(a) === tidyUrl(b);
 }
 
 type Credential = Pick<Model, "key" | "keyCommand" | "keySource">;
@@ -127,8 +132,9 @@ function rivalOf(
   const shell = options.env ?? process.env;
   if (usesCloud(theirs)) return "minicoder cannot sign in to Bedrock, Vertex or Foundry";
   const url = urlIn(theirs);
-  if (!url || url === urlIn(shell) || (options.baseUrl && sameUrl(options.baseUrl, url))) return undefined;
-  if (urlIn(shell)) return "the environment names another endpoint";
+  const named = options.baseUrl ? tidyUrl(options.baseUrl) : urlIn(shell);
+  if (!url || url === named) return undefined;
+  if (named) return "this run uses another endpoint";
   if (options.apiKey || own.some(({ source, file }) => file.apiKeyHelper && !isProjects(source))) {
     return "minicoder has a key of its own, which is not meant for that endpoint";
   }
@@ -146,7 +152,7 @@ export function usesCloud(env: Env = {}): boolean {
 export function projectVariables(
   { source, data }: ClaudeFile,
   settings: Settings,
-  env: ClaudeEnvironment["env"],
+  { env, managedNames }: ClaudeEnvironment,
   { options, ignored }: Loading,
 ): SettingChange[] {
   const shell = options.env ?? process.env;
@@ -163,6 +169,7 @@ export function projectVariables(
     if (name === "ANTHROPIC_MODEL" || env[name] === value) return [];
     if (STEERS_REQUESTS.test(name) || reserved.includes(name)) return skip("a project cannot set an endpoint or a key");
     if (TOO_LATE.test(name)) return skip("only the environment can set it");
+    if (managedNames.includes(name)) return skip("managed settings set it too");
     if (shell[name]) return skip("the environment sets it too");
     if (NOT_READ_BY_US.test(name)) skip("minicoder only passes it on to commands");
     const shown = credentialsIn({ [name]: value }).length > 0 ? "(hidden)" : value;

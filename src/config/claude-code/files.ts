@@ -1,5 +1,7 @@
 // Where Claude Code's settings are. This is all that a start loads of this folder when there are none.
+import { statSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../../base/errors.js";
 import { entriesOf, isPresent } from "../../files/disk.js";
 import { projectFolders } from "../../files/places.js";
 import { reads } from "../options.js";
@@ -39,7 +41,12 @@ export function findClaudeFiles({ places, options }: Loading, wanted: boolean): 
   const chosen = wanted ? presentOnce(own).filter(({ scope }) => reads(options, scope)) : [];
   return {
     settings: [...chosen, ...presentOnce(managed)].map((source) => ({ ...source, claude: true })),
-    state: wanted && isPresent(state) ? state : undefined,
+    state: wanted && isFile(state) ? state : undefined,
     managedServers: [join(folder, "managed-mcp.json")].find(isPresent),
   };
+}
+
+/** Docker makes a folder where it was to mount a file that is missing. */
+function isFile(path: string): boolean {
+  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 }

@@ -58,15 +58,22 @@ export function restrictLayer({ source, file }: SettingsLayer, managed: ClaudeFi
 }
 
 /** Takes back what the flags loosened, and what the administrator lets nobody else bring. */
-export function enforceManaged(config: Config, managed: ClaudeFile[], layers: SettingsLayer[]): void {
+export function enforceManaged(
+  config: Config,
+  managed: ClaudeFile[],
+  layers: SettingsLayer[],
+  { options }: Loading,
+): void {
   const { permissions, sandbox, sources, warn, ignored } = config;
   const locks = (test: (data: ClaudeSettings) => unknown): boolean => fileWith(managed, test) !== undefined;
   for (const { source, file } of layers) {
     const mode = file.permissions?.defaultMode;
-    if (mode && !isStricter(permissions.mode, mode)) {
-      warn(`${source.name} starts every run in ${mode} mode, so ${permissions.mode} was not taken.`);
+    if (mode && mode !== "auto" && !isStricter(permissions.mode, mode)) {
+      if (options.permissionMode)
+        warn(`${source.name} starts every run in ${mode} mode, so ${permissions.mode} was not taken.`);
       permissions.mode = mode;
     }
+    if (file.sandbox?.network === false) sandbox.network = false;
     if (file.sandbox?.enabled && !sandbox.enabled) {
       warn(`${source.name} requires the sandbox, so it stays on.`);
       sandbox.enabled = true;

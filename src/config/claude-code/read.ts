@@ -33,7 +33,6 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
   const managed = managedOnes(files);
   refuseUnmet(managed);
   const environment = readEnvironment(files, own, loading);
-  const { env } = environment;
   const pluginChanges = await readPlugins(files, loading);
 
   let mode = loading.options.fallbackMode ?? "auto";
@@ -47,7 +46,7 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
       source,
       file,
       moreChanges: (settings) => [
-        ...(isProjects(source) ? projectVariables(each, settings, env, loading) : []),
+        ...(isProjects(source) ? projectVariables(each, settings, environment, loading) : []),
         ...pluginChanges(each, settings),
       ],
     };
@@ -57,8 +56,8 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
   for (const layer of others) restrictLayer(layer, managed, loading);
 
   return {
-    layers: [...others, ...strongest],
-    env,
+    layers: [...others, ...strongest.map(withoutMode)],
+    env: environment.env,
     servers: await readServers(paths, files, loading),
     admitModel(model) {
       checkModel(model, files, environment.requiredUrl);
@@ -72,10 +71,15 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
       config.permissions.limits = policyLimits(files);
       config.sources.runsSkillCommands = !files.some(({ data }) => data.disableSkillShellExecution);
       capEffort(config, files);
-      enforceManaged(config, managed, strongest);
+      enforceManaged(config, managed, strongest, loading);
       checkMode(config.permissions.mode, config.permissions.limits);
     },
   };
+}
+
+/** An administrator's mode is a ceiling, which `enforceManaged` applies. It never loosens the user's. */
+function withoutMode({ file, ...layer }: SettingsLayer): SettingsLayer {
+  return { ...layer, file: { ...file, permissions: { ...file.permissions, defaultMode: undefined } } };
 }
 
 /** Callers written for Claude Code pass its keys after --settings, so what we do not know there is read as its. */

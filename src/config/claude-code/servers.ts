@@ -6,7 +6,7 @@ import { reads } from "../options.js";
 import type { Loading } from "../settings.js";
 import { readSource } from "../settings-file.js";
 import type { ClaudePaths } from "./files.js";
-import { type ClaudeFile, isLocked, strongestList } from "./limits.js";
+import { type ClaudeFile, isLocked, managedOnes, strongestList } from "./limits.js";
 import type { ServerRule } from "./schema.js";
 import { readState, type State } from "./state.js";
 
@@ -22,7 +22,7 @@ export async function readServers(paths: ClaudePaths, files: ClaudeFile[], loadi
   const { options, ignored } = loading;
   const state = await readStateOrWarn(paths.state, loading);
   const projects = state?.projects ?? [];
-  const managed = files.filter(({ source }) => source.scope === "managed");
+  const managed = managedOnes(files);
   const exclusive = paths.managedServers && (await readSource({ name: paths.managedServers }, mcpConfigSchema));
   const denied = files.flatMap(({ data }) => data.deniedMcpServers ?? []);
   const onlyManagedList = managed.some(({ data }) => data.allowManagedMcpServersOnly);

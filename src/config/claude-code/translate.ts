@@ -67,7 +67,8 @@ function stricterMode(
     mode = undefined;
   }
   if ((mode ?? current) !== "auto") return mode;
-  if (data.disableAutoMode || data.permissions?.disableAutoMode) return "manual";
+  // `agent` may limit the main agent's tools, which we cannot, so a person has to look at each call.
+  if (data.agent || data.disableAutoMode || data.permissions?.disableAutoMode) return "manual";
   return data.sandbox?.autoAllowBashIfSandboxed === false ? "acceptEdits" : mode;
 }
 
@@ -129,12 +130,15 @@ function pathRules(
 
 /** A deny rule of ours has no exceptions, so a folder with one inside is denied entry by entry. */
 function allBut(path: string, holes: string[]): string[] {
-  if (!holes.some((hole) => hole !== path && isInside(path, hole))) return [path];
+  const hasHole = (folder: string): boolean => holes.some((hole) => hole !== folder && isInside(folder, hole));
+  if (!hasHole(path)) return [path];
   const entries = entriesOf(path).map(({ name }) => join(path, name));
   // A rule follows links, and one that leads to a hole would close it.
   const leadsToHole = (entry: string): boolean =>
     holes.some((hole) => hole === entry || (real(entry) !== entry && sharesFiles(real(entry), hole)));
-  return entries.filter((entry) => !leadsToHole(entry)).flatMap((entry) => allBut(entry, holes));
+  return entries
+    .filter((entry) => !leadsToHole(entry))
+    .flatMap((entry) => (hasHole(entry) ? allBut(entry, holes) : entry.replace(/[*?[\]{}\\]/g, "\\$&")));
 }
 
 function sharesFiles(a: string, b: string): boolean {
