@@ -34,6 +34,8 @@ const ASIDE = new RegExp(
 const CHANGE_DIR = /^cd (.+)$/s;
 const IN_DIR = new RegExp(`^(git|make) -C (~?${LITERAL}) `);
 const ONE_PATH = new RegExp(`^~?${LITERAL}$`);
+/** Quotes around a program's plain path change nothing, and rules are written without them. */
+const QUOTED_PROGRAM = /^(["'])([\w.@+-]*\/[\w/.@+-]+)\1(?= |$)/;
 
 /** The command as written, and then with one harmless wrapper after another taken off. */
 export function spellingsOf(written: string, places: Places): string[] {
@@ -48,6 +50,7 @@ export function spellingsOf(written: string, places: Places): string[] {
 
 function unwrap(text: string, places: Places): string {
   if (WRAPPER.test(text)) return text.replace(WRAPPER, "");
+  if (QUOTED_PROGRAM.test(text)) return text.replace(QUOTED_PROGRAM, "$2");
   const [options = "", program, dir = ""] = IN_DIR.exec(text) ?? [];
   if (options && isWorkDir(dir, places)) return `${program} ${text.slice(options.length)}`;
   return text.replace(/^git --no-pager /, "git ");

@@ -110,14 +110,17 @@ testWith("bwrap")("a plugin keeps state in .claude, and its hook reads the repli
     replies: ["not yet", "FINISHED"],
     files: {
       ".claude/settings.json": { hooks: { Stop: on(`${again} || exit 2`) } },
-      "../outside/loop/commands/start.md": file("", '```!\n"${CLAUDE_PLUGIN_ROOT}/start.sh" $ARGUMENTS\n```'),
+      "../outside/loop/commands/start.md": file(
+        "allowed-tools: Bash(${CLAUDE_PLUGIN_ROOT}/start.sh:*)",
+        '```!\n"${CLAUDE_PLUGIN_ROOT}/start.sh" $ARGUMENTS\n```',
+      ),
       "../outside/loop/start.sh":
         'echo "$1" | tee .claude/loop.local.md "$CLAUDE_PLUGIN_DATA/last"; echo broken > .claude/settings.json',
     },
     homeFiles: { ".minicoder/settings.json": { hooks: { Stop: on("cat > ../outside/ours") } } },
   });
   chmodSync(world.path("../outside/loop/start.sh"), 0o755);
-  await world.run(["-p", "/loop:start task", "--plugin-dir", "../outside/loop", "--trust", "--no-checkpoints"]);
+  await world.run(["-p", "/loop:start task", "--plugin-dir", "../outside/loop", "--trust", "--permission-mode=manual"]);
   expect([".claude/loop.local.md", "../home/.minicoder/plugin-data/loop/last"].map(world.read)).toEqual([
     "task\n",
     "task\n",

@@ -3,12 +3,17 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../../base/errors.js";
 import { entriesOf, isPresent } from "../../files/disk.js";
-import { projectFolders } from "../../files/places.js";
+import { type Env, projectFolders } from "../../files/places.js";
 import { reads } from "../options.js";
 import type { Loading } from "../settings.js";
 import { presentOnce, type SettingsSource } from "../settings-file.js";
 
 const MANAGED_FOLDER = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
+
+/** Where an administrator puts files for Claude Code. */
+export function managedFolder(env: Env): string {
+  return env.MINICODER_MANAGED_DIR || MANAGED_FOLDER;
+}
 
 export interface ClaudePaths {
   /** The weakest first. */
@@ -31,7 +36,7 @@ export function findClaudeFiles({ places, options }: Loading, wanted: boolean): 
   ];
   const state = join(env.CLAUDE_CONFIG_DIR ? claudeHome : userHome, ".claude.json");
 
-  const folder = env.MINICODER_MANAGED_DIR || MANAGED_FOLDER;
+  const folder = managedFolder(env);
   const dropIns = (isPresent(folder) ? entriesOf(join(folder, "managed-settings.d")) : [])
     .filter(({ name }) => /^[^.].*\.json$/.test(name))
     .map(({ name }) => `managed-settings.d/${name}`);

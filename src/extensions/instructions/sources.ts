@@ -4,6 +4,7 @@ import { lstatSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
+import { managedFolder } from "../../config/claude-code/files.js";
 import type { Sources } from "../../config/sources.js";
 import { entriesOf, foldersAbove, real } from "../../files/disk.js";
 import { MIB, readText } from "../../files/files.js";
@@ -22,7 +23,6 @@ export interface Source {
 export type Scopes = Sources["scopes"] & { memory: boolean };
 
 const CLAUDE_NAMES = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
-const MANAGED_FOLDER = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
 const MAX_RULE_DEPTH = 5;
 /** A comma inside braces is part of the glob. */
 const BETWEEN_GLOBS = /,(?![^{]*\})/;
@@ -30,7 +30,7 @@ const BETWEEN_GLOBS = /,(?![^{]*\})/;
 /** What applies from the start, the most general first. */
 export async function startSources(use: Scopes, workspace: Workspace): Promise<Source[]> {
   const { places } = workspace;
-  const managed = use.claudeCode ? [join(MANAGED_FOLDER, "CLAUDE.md")].filter(isFile) : [];
+  const managed = [join(managedFolder(workspace.env), "CLAUDE.md")].filter(isFile);
   const outside = use.claudeCode && use.project ? filesAbove(workspace) : [];
   const memory = use.claudeCode && use.user && use.memory ? [claudeMemory(places)].filter(isFile) : [];
   // These are opened one by one, so deny rules still hold for them, and the policy for what they import.

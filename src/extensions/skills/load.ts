@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import { attempt, messageOf } from "../../base/errors.js";
+import type { Sources } from "../../config/sources.js";
 import { real } from "../../files/disk.js";
 import { absolutePath } from "../../files/paths.js";
 import { isRule, splitRules } from "../../policy/rules.js";
@@ -31,7 +32,8 @@ export interface OpenedSkill {
   variables: Variables;
   /** No command can have written it. */
   isUsers: boolean;
-  isTrusted: boolean;
+  /** Why its commands do not run, if they do not. */
+  refusal?: string;
   allowed: string[];
   denied: string[];
   model?: string;
@@ -39,7 +41,7 @@ export interface OpenedSkill {
 }
 
 /** It throws if the skill has hooks that cannot be honoured. */
-export async function openSkill(skill: Skill, runsHooks: boolean, agent: Agent): Promise<OpenedSkill> {
+export async function openSkill(skill: Skill, sources: Sources, agent: Agent): Promise<OpenedSkill> {
   const { workspace } = agent;
   const { fields, body } = await readSkill(skill, workspace);
   const variables = {
@@ -58,19 +60,20 @@ export async function openSkill(skill: Skill, runsHooks: boolean, agent: Agent):
     .split(INLINE_COMMAND)
     .map((piece, at) => (at % 2 ? piece.replace(/^(?:!`|```!)\s*|(?:```|`)$/g, "").trimEnd() : piece));
   const isUsers = !isExposed(skill, workspace);
-  const declared = readDeclaredHooks(fields.hooks, { ...skill, inProject: !isUsers }, runsHooks, agent);
+  const declared = readDeclaredHooks(fields.hooks, { ...skill, inProject: !isUsers }, sources.runsHooks, agent);
   const risks = [
     ...allowed.map((rule) => `allow ${rule}`),
     ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),
     ...declared.risks,
   ];
   const isTrusted = isUsers || (await workspace.trust(skill.path, risks));
+  const ban = sources.runsSkillCommands ? undefined : "the settings turn off commands in skills";
   return {
     pieces,
     argumentNames: listIn("arguments"),
     variables,
     isUsers,
-    isTrusted,
+    refusal: isTrusted ? ban : "the user has not trusted this skill",
     allowed: isTrusted ? filled(allowed) : [],
     denied: filled(listIn("disallowed-tools")),
     model: fields.model ? String(fields.model) : undefined,
@@ -80,7 +83,7 @@ export async function openSkill(skill: Skill, runsHooks: boolean, agent: Agent):
 
 /** `typed` says that the user gave the command and its arguments, and not the model. */
 export async function fillSkill(
-  { pieces, argumentNames, variables, isUsers, isTrusted }: OpenedSkill,
+  { pieces, argumentNames, variables, isUsers, refusal }: OpenedSkill,
   { args, typed }: { args: string; typed: boolean },
   context: Context,
   agent: Agent,
@@ -94,12 +97,14 @@ export async function fillSkill(
       const filled = filler.text(piece);
       text += filled;
       for (const [, path = ""] of filled.matchAll(MENTION)) mentions.add(path);
-    } else if (isTrusted) {
+    } else if (refusal) {
+      text += notRun(piece, refusal);
+    } else {
       const command = filler.command(piece);
       const byModel = !typed && command !== withoutArguments.command(piece);
       const keepsState = typed && isUsers && /^"?\$\{CLAUDE_PLUGIN_ROOT\}/.test(piece);
       text += await runInline({ command, variables, byModel, keepsState }, context, agent);
-    } else text += notRun(piece, "the user has not trusted this skill");
+    }
   }
   const rest = args.trim() && !filler.used ? [`ARGUMENTS: ${args.trim()}`] : [];
   return [

@@ -22,10 +22,8 @@ const MAX_BODY_CHARACTERS = 100_000;
 const TABLE_COLUMNS = 75;
 const MIN_DESCRIPTION_COLUMNS = 30;
 
-export async function createSkills(
-  { skills, commands, onlySkills: only, runsHooks }: Sources,
-  agent: Agent,
-): Promise<LoadedExtension[]> {
+export async function createSkills(sources: Sources, agent: Agent): Promise<LoadedExtension[]> {
+  const { skills, commands, onlySkills: only } = sources;
   const { workspace } = agent;
   const offered = mayOffer(agent, "Skill");
   const all = await findSkills(skills, commands, workspace);
@@ -41,7 +39,7 @@ export async function createSkills(
   const effects = new SkillEffects(agent);
 
   async function use(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
-    const opened = await openSkill(skill, runsHooks, agent);
+    const opened = await openSkill(skill, sources, agent);
     await effects.startForSession(skill, opened);
     await effects.startForTurn(skill, opened, context);
     return cutMiddle(await fillSkill(opened, call, context, agent), MAX_BODY_CHARACTERS);
@@ -55,7 +53,7 @@ export async function createSkills(
   async function restoreEffects(context: Context): Promise<void> {
     const names = new Set(recordedLoads(context).map(({ name }) => name));
     for (const skill of all.filter(({ name }) => names.has(name))) {
-      await openSkill(skill, runsHooks, agent).then(
+      await openSkill(skill, sources, agent).then(
         (opened) => effects.startForSession(skill, opened),
         (error: unknown) => workspace.warn(messageOf(error)),
       );
