@@ -1,5 +1,5 @@
 // Looks at the disk where a missing or closed path is no error.
-import { type Dirent, lstatSync, readdirSync } from "node:fs";
+import { type Dirent, lstatSync, readdirSync, statSync } from "node:fs";
 import { attempt, codeOf } from "../base/errors.js";
 import { realPath } from "./paths.js";
 
@@ -19,6 +19,10 @@ export function realUnder(base: string, path: string): string {
 }
 
 /** Empty when the folder is missing or cannot be listed. */
+export function isFile(path: string): boolean {
+  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
+}
+
 export function entriesOf(dir: string): Dirent[] {
   return attempt(() => readdirSync(dir, { withFileTypes: true })) ?? [];
 }

@@ -1,8 +1,6 @@
 // Where Claude Code's settings are. This is all that a start loads of this folder when there are none.
-import { statSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../../base/errors.js";
-import { entriesOf, isPresent } from "../../files/disk.js";
+import { entriesOf, isFile, isPresent } from "../../files/disk.js";
 import { type Env, projectFolders } from "../../files/places.js";
 import { reads } from "../options.js";
 import type { Loading } from "../settings.js";
@@ -52,6 +50,3 @@ export function findClaudeFiles({ places, options }: Loading, wanted: boolean): 
 }
 
 /** Docker makes a folder where it was to mount a file that is missing. */
-function isFile(path: string): boolean {
-  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
-}

@@ -4,9 +4,10 @@ import { dirname } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
 import { messageOf } from "../../base/errors.js";
 import { cutMiddle, withCommas } from "../../base/text.js";
+import { isFile } from "../../files/disk.js";
 import { MIB, readText } from "../../files/files.js";
 import { absolutePath, displayPath, realPath } from "../../files/paths.js";
-import { claudeMemory, isFile, type Source } from "./sources.js";
+import { claudeMemory, type Source } from "./sources.js";
 
 export interface InstructionFile {
   /** Its real path. */

@@ -1,12 +1,12 @@
 // Where instruction files are: AGENTS.md, and all the places where Claude Code looks for its own.
 
-import { lstatSync, statSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
 import { managedFolder } from "../../config/claude-code/files.js";
 import type { Sources } from "../../config/sources.js";
-import { entriesOf, foldersAbove, real } from "../../files/disk.js";
+import { entriesOf, foldersAbove, isFile, real } from "../../files/disk.js";
 import { MIB, readText } from "../../files/files.js";
 import { type Places, projectFolders } from "../../files/places.js";
 import { type PathPattern, patternsOf } from "../../policy/path-rules.js";
@@ -110,8 +110,4 @@ function markdownUnder(folder: string, visited: Set<string>, depth = 1): string[
     if (entry.name.endsWith(".md") && isFile(path)) return path;
     return entry.isFile() || depth === MAX_RULE_DEPTH ? [] : markdownUnder(path, visited, depth + 1);
   });
-}
-
-export function isFile(path: string): boolean {
-  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 }

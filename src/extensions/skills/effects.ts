@@ -42,6 +42,8 @@ export class SkillEffects {
     const { policy } = agent.workspace;
     agent.turn?.cleanUps.push(policy.addRules("deny", denied));
     agent.turn?.cleanUps.push(policy.addRules("allow", allowed));
+    // A list of tools that was made under these rules lacks the ones that they deny.
+    if (denied.length > 0) agent.turn?.cleanUps.push(() => agent.reloadTools());
     // A subagent keeps its model, and must not change its parent's.
     const name = context.subagent ? undefined : modelNamedIn(skill, model, agent);
     if (!name) return;
