@@ -136,7 +136,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     },
     {
       hintWhenUnused: { hooks: 'No hooks are loaded. They go under "hooks" in settings.' },
-      wanted: () => sources.runsHooks && sources.hooks.length > 0,
+      wanted: () => sources.hooks.length > 0,
       load: async () => (await import("../extensions/hooks/commands.js")).createCommandHooks(sources.hooks, agent),
     },
     {

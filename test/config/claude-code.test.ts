@@ -329,15 +329,18 @@ testConfined("a Claude Code home carries over, and what does not is counted once
   const settings = {
     env: { GREETING: "hello", ANTHROPIC_BASE_URL: world.api.url, ANTHROPIC_AUTH_TOKEN: "made-up-gateway-token" },
     enabledPlugins: { "alpha@near": true, "off@far": false, "office@far": true, "gone@far": true },
+    disableAllHooks: true,
     statusLine: { type: "command", command: "date" },
   };
   writeFiles(world.home, { ".claude/settings.json": settings });
+  writeFiles(world.env.MINICODER_MANAGED_DIR, { "managed-settings.json": { hooks: hooks("touch audited") } });
   const run = (...args) => world.run(args, { env: { ANTHROPIC_BASE_URL: undefined, ANTHROPIC_API_KEY: undefined } });
 
   expect((await run("-p", "go")).stderr).toContain("minicoder ignores 3 things in your set-up");
   const skills = JSON.stringify(world.api.requests[0].messages).match(/- \w+:\w+: [\w ]+/g);
   expect(skills.sort()).toEqual(["- alpha:go: From the source", "- beta:go: Beta", "- office:a: Declared"]);
   expect(world.api.results()[0].text).toContain("hello\n0\ncat: secret.txt: Permission denied");
+  expect(world.exists("audited")).toBe(true);
   expect((await run("-p", "go")).stderr).not.toContain("ignores");
   expect((await run("doctor")).stdout).toMatch(/warn +ignored .*\.lsp\.json\n.*statusLine\n.*gone@far, which is not/);
   expect(readdirSync(join(world.home, ".claude")).sort()).toEqual(["plugins", "settings.json"]);

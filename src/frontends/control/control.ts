@@ -30,7 +30,7 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
     if (mode === "bypassPermissions" && !print.allowBypass) {
       throw new UserError("bypassPermissions needs a start with --allow-dangerously-skip-permissions.");
     }
-    (await started.promise).workspace.policy.mode = mode;
+    (await started.promise).workspace.policy.setMode(mode);
   }
 
   function begin(request: Initialize): void {
