@@ -8,7 +8,7 @@ import os
 import sys
 
 import acp
-from acp.schema import AllowedOutcome, RequestPermissionResponse
+from acp.schema import AllowedOutcome, RequestPermissionResponse, TextContentBlock
 
 
 class Editor:
@@ -32,8 +32,8 @@ async def main():
     async with acp.spawn_agent_process(editor, *sys.argv[1:], env=dict(os.environ), observers=observers) as (agent, _):
         await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
         session_id = (await agent.new_session(cwd=os.getcwd(), mcp_servers=[])).session_id
-        first = await agent.prompt(session_id=session_id, prompt=[acp.text_block("change it")])
-        second = asyncio.create_task(agent.prompt(session_id=session_id, prompt=[acp.text_block("go on")]))
+        first = await agent.prompt(session_id=session_id, prompt=[TextContentBlock(type="text", text="change it")])
+        second = asyncio.create_task(agent.prompt(session_id=session_id, prompt=[TextContentBlock(type="text", text="go on")]))
         await editor.hanging.wait()
         await agent.cancel(session_id=session_id)
         stops = [first.stop_reason, (await second).stop_reason]
