@@ -21,7 +21,6 @@ const LIBRARIES: Record<string, Record<string, string>> = {
   sdk: {
     "@anthropic-ai/sdk/client": "{ BaseAnthropic }",
     "@anthropic-ai/sdk/core/error": "{ APIConnectionTimeoutError, APIError }",
-    "@anthropic-ai/sdk/resources/messages/messages": "{ Messages }",
   },
   zod: { zod: `{ ${zodNamesInUse().join(", ")} }` },
   execa: { execa: "{ execa }" },

@@ -89,3 +89,9 @@ test("/model lists and switches providers, and a resumed session goes back there
   expect(other.requests.map(({ model }) => model)).toEqual(Array(3).fill("a/b:free"));
   expect([world.api.headers, world.api.lookups, other.rejections]).toEqual([[], [], []]);
 });
+
+test("the SDK prints no warning for a model that is about to be retired", async () => {
+  const world = await createWorld({ replies: ["hi"] });
+  const { stdout, stderr } = await world.print(...QUICK, "--model", "claude-opus-4-5");
+  expect([stdout, stderr]).toEqual(["hi\n", expect.not.stringContaining("deprecated")]);
+});

@@ -1,7 +1,6 @@
 // Messages, through Anthropic's SDK. Its events need no translating.
 import { BaseAnthropic } from "@anthropic-ai/sdk/client";
 import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
-import { type MessageCreateParamsStreaming, Messages } from "@anthropic-ai/sdk/resources/messages/messages";
 import { timerDelay } from "../../../base/time.js";
 import type { JsonObject } from "../../types.js";
 import { stringOf } from "../json.js";
@@ -28,9 +27,9 @@ async function send(body: JsonObject, connection: Connection): Promise<Response>
   const { key, official } = connection.model;
   // Other vendors differ in which of the two they read.
   const headers = { authorization: key ? `Bearer ${key}` : null, "x-api-key": (!official && key) || null };
-  const params = body as unknown as MessageCreateParamsStreaming;
   try {
-    return await new Messages(createClient(connection)).create(params, { headers }).asResponse();
+    // `messages.create` would print a warning to the console on every request to an old model.
+    return await createClient(connection).post("/v1/messages", { body, headers, stream: true }).asResponse();
   } catch (error) {
     // The SDK's own timer is off, so this is the system's timeout, whose code the SDK drops.
     if (error instanceof APIConnectionTimeoutError) throw Object.assign(new Error(""), { code: "ETIMEDOUT" });
