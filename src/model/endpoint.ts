@@ -27,6 +27,13 @@ export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, 
   const route = hasOwnEndpoint(entry) ? entry : { ...choice, api: entry.api ?? choice.api };
   const address = findAddress(route, choice.env, isClaude);
   const preset = presetFor(address.provider, address.api);
+  const hasOwnKey = entry.apiKeyEnv || entry.apiKeyHelper || credentialsIn(entry.headers).length > 0;
+  if (hasOwnKey && !hasOwnEndpoint(entry) && preset !== presetFor(undefined, entry.api)) {
+    throw new UserError(
+      `This model has a key of its own in your settings, and nothing there says that the key is for ${address.baseUrl}. ` +
+        'Give the model a "provider" or a "baseUrl", or name another model.',
+    );
+  }
   const atHome = address.baseUrl === homeUrl(preset, address.api, choice.env);
   const headers = { ...(atHome && environmentHeaders(preset, choice.env)), ...namedHeaders(entry, choice.env) };
   const credential = findCredential(choice, entry, address);

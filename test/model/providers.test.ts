@@ -131,6 +131,20 @@ test("with only another provider's key, the message gives the command to run", (
   );
 });
 
+test.for([{ apiKeyEnv: "WORK_KEY" }, { apiKeyHelper: "print-key" }, { headers: { "X-Api-Key": "a-work-key" } }])(
+  "a named model with %o and no endpoint does not take its key to another provider",
+  (credential) => {
+    const settings = { model: "work", models: { work: { model: "opus", ...credential } } };
+    const refusal = /has a key of its own.*"provider" or a "baseUrl"/;
+    for (const flags of [{ provider: "openai" }, { api: "chat" }])
+      expect(() => choose(flags, settings)).toThrow(refusal);
+    const { choose: chooseNext } = start({ provider: "openrouter", model: "m" }, settings);
+    expect(() => chooseNext({ name: "work" }, chooseNext())).toThrow(refusal);
+    expect(choose({}, settings).baseUrl).toBe("https://api.anthropic.com");
+    expect(choose({ baseUrl: GATEWAY }, settings).baseUrl).toBe(GATEWAY);
+  },
+);
+
 test("the environment's headers go only to the endpoint that the environment names", () => {
   const env = { ANTHROPIC_CUSTOM_HEADERS: "Anthropic-Workspace-Id:  w1 \r\n\nX-Url: a:b\n" };
   expect(choose({}, { env }).headers).toEqual({ "anthropic-workspace-id": "w1", "x-url": "a:b" });
