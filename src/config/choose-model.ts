@@ -3,7 +3,7 @@ import { attempt, UserError } from "../base/errors.js";
 import type { Secrets } from "../base/secrets.js";
 import { fingerprint } from "../files/fingerprint.js";
 import type { Env } from "../files/places.js";
-import { credentialsIn, hasOwnEndpoint, parseBaseUrl } from "../model/endpoint.js";
+import { credentialsIn, environmentHeaders, hasOwnEndpoint, parseBaseUrl } from "../model/endpoint.js";
 import { isClaude, resolveModel } from "../model/models.js";
 import { ANTHROPIC_URL, isAnthropicRoute, presetFor, providerName } from "../model/providers.js";
 import type { AskedModel, ChooseModel, HeldModel, Model, ModelOrigin, NamedModel, Route } from "../model/types.js";
@@ -22,6 +22,9 @@ export function modelChooser(setup: Setup): ChooseModel {
   const { options, settings, env, secrets } = setup;
   const flags = tidy({ name: options.model, provider: options.provider, api: options.api, baseUrl: options.baseUrl });
   for (const entry of Object.values(settings.models)) keepSecrets(entry, secrets);
+  // Anthropic's headers are secrets wherever requests go, as its keys are. A fault in them is reported when they are used.
+  for (const value of credentialsIn(attempt(() => environmentHeaders(presetFor("anthropic"), env)))) secrets.add(value);
+  const toldOfHeaders = new Set<string>();
 
   return (request, held = {}) => {
     const asked = request ? tidy(request) : flags;
@@ -49,6 +52,11 @@ export function modelChooser(setup: Setup): ChooseModel {
       const isNamedAgain = [asked.baseUrl, flags.baseUrl].includes(kept?.baseUrl);
       if (kept?.baseUrl && !isNamedAgain && !apiKeyEnv && !apiKeyHelper) withholdNewKey(model, kept);
       model.origin = newOrigin(model, route, kept, env);
+      if (model.withheldHeaders && !toldOfHeaders.has(model.baseUrl)) {
+        toldOfHeaders.add(model.baseUrl);
+        const advice = `To send them, put that address in ${presetFor(route.provider, model.api).urlVariable}.`;
+        setup.warn(`The headers in ${model.withheldHeaders} are not sent to ${model.baseUrl}. ${advice}`);
+      }
     }
     for (const secret of [model.key, ...credentialsIn(model.headers)]) secrets.add(secret);
     return model;

@@ -44,6 +44,7 @@ export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, 
     ...credential,
     needsKey: credential.needsKey && !headers.authorization && !headers["x-api-key"],
     headers,
+    withheldHeaders: !atHome && choice.env[preset.headersVariable ?? ""]?.trim() ? preset.headersVariable : undefined,
   };
 }
 
@@ -113,7 +114,7 @@ function fromHelper(keyCommand: string): Credential {
 }
 
 /** The variable holds one `Name: value` a line. */
-function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
+export function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
   if (!headersVariable) return {};
   const lines = (env[headersVariable] ?? "").split(/\r?\n/).filter((line) => line.trim());
   const pairs = lines.map((line, index): [string, string] => {

@@ -183,6 +183,8 @@ export interface Endpoint {
   needsKey: boolean;
   /** The user's own, with names in lower case. They go on every request, over those of the format. */
   headers: Record<string, string>;
+  /** The variable whose headers are not sent, because they are meant for another address. */
+  withheldHeaders?: string;
 }
 
 /** A model at an endpoint, ready to call. */

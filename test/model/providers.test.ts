@@ -159,6 +159,19 @@ test("the environment's headers go only to the endpoint that the environment nam
   }
 });
 
+test("headers that are withheld from another address are named once, and their keys stay secret", () => {
+  const env = { ANTHROPIC_CUSTOM_HEADERS: "X-Gateway-Key: made-up-gateway-key" };
+  const { choose, secrets, warnings } = start({ baseUrl: GATEWAY }, { env });
+  choose({ name: "opus" }, choose());
+  expect(warnings).toEqual([expect.stringMatching(/ANTHROPIC_CUSTOM_HEADERS are not sent.*ANTHROPIC_BASE_URL/)]);
+  expect(secrets.safeEnv).toEqual({});
+  for (const options of [{}, { provider: "ollama" }]) {
+    const other = start(options, { env });
+    other.choose();
+    expect([other.warnings, other.secrets.safeEnv]).toEqual([[], {}]);
+  }
+});
+
 test("a resumed session goes back to its own model, format, address and key, whatever the standing choices", () => {
   const models = { own: { baseUrl: `${GATEWAY}/own` } };
   const later = {
