@@ -41,6 +41,8 @@ export async function nextReply(turn: Turn): Promise<Reply> {
       const earlierTries = faults.filter((earlier) => earlier === fault).length;
       faults.push(fault);
       if (fault === "overflow") await relieveOverflow(turn, error, earlierTries);
+      // Not every server can require a call. The note still asks for one.
+      else if (fault === "unexplained" && turn.requiresCall) turn.requiresCall = false;
       else if (fault === "unexplained" && earlierTries === 0) await relieveUnexplained(turn, error);
       else if ((fault === "thinking" || fault === "image") && earlierTries === 0) {
         await recordPrefix(agent, REPAIRS[fault].prefix);

@@ -126,3 +126,10 @@ test("a model other than Claude is shown the project's first readable files, so 
   expect(other).toMatch(/Files: a\.txt, src\/, z10, .*z26 and 4 more/);
   expect(claude).not.toContain("a.txt");
 });
+
+test("where the server refuses to require a call, the model is asked for one all the same", async () => {
+  const reject = (body) => body.tool_choice && "tool_choice must be auto";
+  const world = await createWorld({ api: { reject }, replies: [WRITE_AS_TEXT, call("Write", WRITE), "done"] });
+  expect(await world.print("--model", "small", "--no-checkpoints")).toMatchObject({ code: 0, stdout: "done\n" });
+  expect([world.api.rejections, world.read("a.txt")]).toEqual([["tool_choice must be auto"], "text"]);
+});
