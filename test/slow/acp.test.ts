@@ -82,3 +82,14 @@ test.each(["closes stdin", "SIGTERM", "SIGKILL"])("no process outlives an editor
   await editor.running.done;
   expect((await world.print("-c")).code).toBe(0);
 });
+
+test("closing a conversation ends a prompt that waits for the question of trust", async () => {
+  const world = await createWorld({ files: { ".claude/settings.json": { hooks } } });
+  const editor = await startEditor(world);
+  const { sessionId } = await editor.open();
+  const answer = editor.prompt(sessionId, "go");
+  await until(() => editor.asked().length > 0);
+  await editor.request("session/close", { sessionId });
+  expect([await answer, world.api.requests]).toEqual([{ stopReason: "cancelled" }, []]);
+  expect(await editor.leave()).toEqual(CLEAN);
+});

@@ -22,6 +22,8 @@ export class Conversation {
   #agent: Agent;
   readonly #host: EditorHost;
   readonly #options: RunOptions;
+  readonly #closing = new AbortController();
+  /** Fires when the editor leaves, or closes this conversation. */
   readonly #leaving: AbortSignal;
   readonly #models: string[];
   /** What the user has chosen in the editor's menus. */
@@ -41,7 +43,7 @@ export class Conversation {
     this.#agent = agent;
     this.#host = host;
     this.#options = options;
-    this.#leaving = leaving;
+    this.#leaving = AbortSignal.any([leaving, this.#closing.signal]);
     this.#models = models;
   }
 
@@ -163,6 +165,7 @@ export class Conversation {
 
   close(): Promise<void> {
     this.cancel();
+    this.#closing.abort();
     return this.#agent.close();
   }
 }
