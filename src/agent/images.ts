@@ -4,6 +4,7 @@ import { attempt } from "../base/errors.js";
 import { count, withCommas } from "../base/text.js";
 import { MIB } from "../files/files.js";
 import { imageBlock, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MAX_IMAGE_SIDE, sniffImage } from "../files/image.js";
+import { shrinkFile } from "../files/shrink-image.js";
 import type { Block, ImageBlock, InputBlock } from "../model/types.js";
 import { isPrompt, lastOfType, textOf } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
@@ -77,7 +78,6 @@ async function fitImage(block: ImageBlock, signal: AbortSignal): Promise<Fitted>
   if (width * height > MAX_IMAGE_PIXELS) {
     return { remark: `was left out: it has over ${withCommas(MAX_IMAGE_PIXELS)} pixels. Make a smaller copy` };
   }
-  const { shrinkFile } = await import("../files/shrink-image.js");
   // Shrinking holds the thread, so an interrupt gets its chance before each image.
   await setImmediate();
   if (signal.aborted) return { remark: "was left out: the turn was interrupted" };

@@ -1,6 +1,7 @@
 // One attempt at a request, in any format: sends it, and reads the stream or the refusal.
 import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
 import { startTimer, type Timer } from "../base/time.js";
+import { readEventStream } from "./event-stream.js";
 import type { Failure } from "./failures.js";
 import type { JsonObject } from "./types.js";
 import { isObject, objectOf, stringOf } from "./wire/json.js";
@@ -61,7 +62,6 @@ export async function streamEvents(
     else if (text.trim() === "[DONE]") reader.end?.();
   }
 
-  const { readEventStream } = await import("./event-stream.js");
   try {
     expectMore();
     const response = await wire.send(body, { ...request, signal });

@@ -1,4 +1,4 @@
-// Asks an endpoint which models it serves, and their limits. Loaded only for a model that minicoder does not know.
+// Asks an endpoint which models it serves, and their limits.
 import * as z from "zod";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
 import { startDeadline } from "../base/time.js";

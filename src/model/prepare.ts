@@ -1,7 +1,7 @@
 // Fills in what takes a command or a request to know: a helper's key, the one model of a server, its limits and prices.
 import { UserError } from "../base/errors.js";
 import type { OptionNames } from "../base/option-names.js";
-import type { OfferedModel } from "./discovery.js";
+import { findFacts, listModels, type OfferedModel, someNames } from "./discovery.js";
 import { fetchKey, type KeySetting } from "./key-helper.js";
 import { adoptLimits } from "./limits.js";
 import { requireKey } from "./models.js";
@@ -23,7 +23,6 @@ export async function prepareModel(
   if (!model.key) await fetchKey(model, setting, signal);
   if (lookedUp.has(model) || !(model.nameAssumed || model.windowAssumed)) return;
 
-  const { findFacts, listModels, someNames } = await import("./discovery.js");
   const { offered, problem } = await listModels(model, env, signal);
   signal?.throwIfAborted();
   // A gateway that is named by its address alone, and has no list, may well serve the default.

@@ -4,6 +4,7 @@ import type { Agent } from "../../agent/agent.js";
 import type { LoadedCommand } from "../../agent/extension.js";
 import { readyModel } from "../../agent/ready-model.js";
 import { attempt, UserError } from "../../base/errors.js";
+import { listModels, someNames } from "../../model/discovery.js";
 import { aliasNames } from "../../model/models.js";
 import { PROVIDERS } from "../../model/providers.js";
 import { APIS, type AskedModel, type Model } from "../../model/types.js";
@@ -45,7 +46,6 @@ function describe({ name, official, baseUrl, api }: Model): string {
 
 async function describeChoices(agent: Agent, signal: AbortSignal): Promise<string> {
   const { model } = agent;
-  const { listModels, someNames } = await import("../../model/discovery.js");
   const { offered, problem } = await listModels(model, agent.workspace.env, signal);
   const names = [...agent.settings.namedModels, ...(model.api === "messages" ? aliasNames() : [])];
   return [
