@@ -51,7 +51,6 @@ export async function relievePressure(turn: Turn): Promise<boolean> {
 export async function relieveOverflow(turn: Turn, error: ModelError, attempt: number): Promise<void> {
   const { session, model } = turn.agent;
   const { autoCompact } = turn.agent.settings;
-  if (error.contextWindow && error.contextWindow < model.contextWindow) model.contextWindow = error.contextWindow;
   if (!autoCompact) throw new ModelError(`${error.message} Use /compact or /new.`, "overflow", error.status);
 
   const tokens = Math.max(contextTokens(session.chain()), error.contextWindow ?? 0);

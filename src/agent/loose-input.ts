@@ -1,6 +1,7 @@
 // Gives a model's arguments their one sensible reading, by the tool's JSON Schema. What has none is left for validation.
 import { attempt } from "../base/errors.js";
 import type { JsonObject } from "../model/types.js";
+import { isObject } from "../model/wire/json.js";
 
 /** The parts of JSON Schema that tell what shape a value should have. A server may write anything, so trust none. */
 interface Schema {
@@ -135,8 +136,4 @@ function fromJson(value: unknown): unknown {
 
 function listOf(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
-}
-
-function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

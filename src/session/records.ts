@@ -112,7 +112,7 @@ const status = z.object({
   origin: z
     .object({
       provider: string.optional(),
-      api: z.enum(["messages", "chat", "responses"]).optional(),
+      api: z.enum(APIS).optional(),
       baseUrl: string.optional(),
       named: flag,
       fromVariable: flag,

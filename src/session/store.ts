@@ -16,8 +16,6 @@ export interface SessionInfo extends SessionStatus {
   updatedAt: number;
 }
 
-export class UnknownSessionError extends UserError {}
-
 const SUFFIX = ".jsonl";
 const STATUS_START = '\n{"type":"status"';
 const MAX_STATUS_BYTES = 16 * 1024;
@@ -131,11 +129,10 @@ export function findSession({ home, cwd }: Pick<Places, "home" | "cwd">, referen
     all.filter(isNamed),
     all.filter((session) => mayBeId && session.id.startsWith(reference)),
   ].find((sessions) => sessions.length > 0);
-  if (!matches?.[0])
-    throw new UnknownSessionError(`No session matches "${reference}". /list all shows the saved ones.`);
+  if (!matches?.[0]) throw new UserError(`No session matches "${reference}". /list all shows the saved ones.`);
   if (matches.length === 1) return matches[0];
   const ids = matches.slice(0, 5).map((session) => session.id.slice(0, 8));
-  throw new UnknownSessionError(`Several sessions match "${reference}". Give one of their ids: ${ids.join(", ")}.`);
+  throw new UserError(`Several sessions match "${reference}". Give one of their ids: ${ids.join(", ")}.`);
 }
 
 export function lockSession(home: string, id: string, advice: string): Lock {
