@@ -79,12 +79,12 @@ export async function runDoctor(options: RunOptions): Promise<number> {
 /** Reads the skills, agents, hooks and plugins as a start does, to hear what is wrong with them. No hook runs. */
 async function readExtensions(config: Config, workspace: Workspace): Promise<void> {
   const { places, names, secrets, warn } = workspace;
-  // A model that cannot be chosen has a line of its own.
-  if (!attempt(() => config.agent.chooseModel())) return;
   const store = { home: places.home, cwd: places.cwd, persist: false, names, secrets, warn };
   const host = { attended: false, locksFolder: false, onEvent: () => {} };
-  const agent = new Agent({ workspace, settings: config.agent, host, store, opened: openSession(store, {}) });
-  await loadExtensions(agent, config, {});
+  const opened = openSession(store, {});
+  // A model that cannot be chosen, or has no key, gets a line of its own.
+  const agent = attempt(() => new Agent({ workspace, settings: config.agent, host, store, opened }));
+  if (agent) await loadExtensions(agent, config, {});
 }
 
 async function checkData({ places: { home } }: Workspace, report: Report): Promise<void> {

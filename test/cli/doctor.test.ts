@@ -24,6 +24,7 @@ test.runIf(process.platform === "linux" && !UNCONFINED)("doctor names what to se
   const world = await createWorld();
   const env = { PATH: world.outside, ANTHROPIC_API_KEY: "", ANTHROPIC_BASE_URL: "" };
   const { code, stdout } = await world.run(["doctor"], { env });
+  expect(stdout).not.toMatch(/^FAIL +settings/m);
   expect(stdout).toMatch(/^FAIL +key .*export ANTHROPIC_API_KEY/ms);
   expect(stdout).toMatch(/^FAIL +sandbox .*Install bubblewrap.*Install git.*Install ripgrep/ms);
   expect(code).toBe(1);
