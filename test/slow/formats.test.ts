@@ -1,7 +1,9 @@
 // The loop's hard cases in each format: cut streams, resume, undo, compaction, and the repair of refused requests.
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { invoke, testConnection } from "../../src/index.js";
 import { bash, call } from "../support/fake-api.js";
+import { drawPng } from "../support/media.js";
 import { blocksIn, expectEachToExtendTheLast, isSummaryRequest, textIn } from "../support/requests.js";
 import { createWorld, FORMATS, until } from "../support/world.js";
 
@@ -23,6 +25,43 @@ function withSummaries(steps) {
 
 describe.for(FORMATS)("%s", (format) => {
   const worldWith = (options) => createWorld({ format, ...options });
+
+  test("an image that is attached and one that is read both reach the model, also after a resume", async () => {
+    const files = { "a.png": PNG, "b.png": drawPng(4, 4) };
+    const world = await worldWith({ files, replies: [call("Read", { file_path: "b.png" })] });
+    await world.run(["-p", "compare @a.png", ...QUICK]);
+    await world.print("-c", ...QUICK);
+    const imagesSent = (body) =>
+      Object.values(files).map((png) => JSON.stringify(body).includes(png.toString("base64")));
+    expect(world.api.rejections).toEqual([]);
+    expect(world.api.bodies.map(imagesSent)).toEqual([
+      [true, false],
+      [true, true],
+      [true, true],
+    ]);
+  });
+
+  test("the library, testConnection and doctor work with another provider, and send only its key", async () => {
+    const key = "made-up-deepseek-key";
+    const pages = { "/v1/models": { data: [{ id: "only-model", context_length: 32_000 }] } };
+    const world = await createWorld({ api: { key, pages, foreign: true, vendor: "deepseek" } });
+    const env = { ...world.env, DEEPSEEK_API_KEY: key };
+    const baseUrl = format === "messages" ? world.api.url : `${world.api.url}/v1`;
+    const options = { cwd: world.cwd, env, provider: "deepseek", api: format, baseUrl };
+    expect(await testConnection(options)).toMatchObject({ ok: true, model: "only-model" });
+    const refused = await testConnection({ ...options, model: "m", apiKey: "wrong" });
+    expect(refused).toMatchObject({ ok: false, error: expect.stringContaining("the apiKey option") });
+
+    const { stdout } = await world.run(["doctor", "--provider", "deepseek", "--api", format, "--base-url", baseUrl], {
+      env,
+    });
+    expect(stdout).toMatch(/^ok +key +from DEEPSEEK_API_KEY.*^ok +model +only-model.*^ok +window +32,000/ms);
+
+    world.api.replies.push(bash("echo key=$DEEPSEEK_API_KEY."));
+    await invoke("go", { ...options, sandbox: false });
+    expect(world.api.results()).toEqual([{ text: expect.stringContaining("key=."), isError: false }]);
+    expect(JSON.stringify([world.api.headers, world.api.lookups])).not.toContain(world.env.ANTHROPIC_API_KEY);
+  });
 
   test("no call of a broken or cut stream runs, and a whole call with a raw tab does", async () => {
     const faults = [{ fault: "drop" }, { fault: "bare-error" }, { fault: "end" }, { stop: "max_tokens" }];
