@@ -18,11 +18,11 @@ export function realUnder(base: string, path: string): string {
   return stats?.isSymbolicLink() ? real(whole) : whole;
 }
 
-/** Empty when the folder is missing or cannot be listed. */
 export function isFile(path: string): boolean {
   return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
 }
 
+/** Empty when the folder is missing or cannot be listed. */
 export function entriesOf(dir: string): Dirent[] {
   return attempt(() => readdirSync(dir, { withFileTypes: true })) ?? [];
 }
