@@ -220,7 +220,7 @@ test("the Agent SDKs' sandbox.network starts, and what cannot be honoured is nam
   const { load, warnings } = setUp({});
   const loadNetwork = (network) => load({ settings: { sandbox: { enabled: true, network } } });
   await loadNetwork({ allowUnixSockets: ["/x.sock"], allowedDomains: ["localhost", "a.test/path", "a.test"] });
-  expect(warnings.join("\n")).toMatch(/sandbox.network.allowUnixSockets.*\n.*"localhost".*\n.*"a.test\/path".*$/);
+  expect(warnings.join("\n")).toMatch(/"localhost".*\n.*"a.test\/path".*\n.*sandbox.network.allowUnixSockets.*$/);
   await expect(loadNetwork({ deniedDomains: ["a.test/path"] })).rejects.toThrow(/deniedDomains.*such as example.com/);
   await expect(loadNetwork("off")).rejects.toThrow(/expected true, false, "ask"/);
 });
