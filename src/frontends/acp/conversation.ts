@@ -77,7 +77,11 @@ export class Conversation {
     const host = this.#host;
     try {
       this.#ready ??= this.#beforeFirstPrompt();
-      await this.#ready;
+      await this.#ready.catch((error: unknown) => {
+        // The user can mend the settings, and the next prompt tries again.
+        this.#ready = undefined;
+        throw error;
+      });
       let result = await this.#run(blocks, signal);
       // The protocol has no turn that the agent starts, so an extension's prompts run as part of this one.
       while (result?.stop === "done" && host.waitingPrompts.length > 0) {
