@@ -13,6 +13,8 @@ const MAX_IDLE_DAYS = 30;
 const MAX_GONE_DAYS = 7;
 /** In a project's data: it holds the work dir's path, and its time is that of the last use. */
 const WORK_DIR_FILE = "workdir";
+/** The names that `folderKey` gives. MINICODER_HOME may be a folder whose `projects` also holds the user's own. */
+const PROJECT_DATA_NAME = /^[\w-]*-[0-9a-f]{12,16}$/;
 const PRUNED = ["cache", "checkpoints"];
 /** A folder is renamed before it is removed, so that a run that ends first leaves no half of a cache in use. */
 const TRASH = "trash-";
@@ -34,7 +36,8 @@ export async function pruneHome({ home, cwd, projectData }: Places, signal: Abor
   for (const name of await namesIn(join(home, "projects"))) {
     const project = join(home, "projects", name);
     if (signal.aborted) return;
-    if (project === projectData || !attempt(() => isAbandoned(project))) continue;
+    if (project === projectData || !PROJECT_DATA_NAME.test(name)) continue;
+    if (!attempt(() => isAbandoned(project))) continue;
     for (const part of await namesIn(project)) {
       const isPruned = PRUNED.includes(part);
       const trash = join(project, isPruned ? `${TRASH}${part}-${Date.now()}` : part);

@@ -1,12 +1,14 @@
 // The folders that commands get from minicoder, each made on first use.
 import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { attempt, ToolError } from "../base/errors.js";
 import { realPath } from "../files/paths.js";
 import type { ShellOptions } from "./types.js";
 
 const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;
 const OUTPUT_MAX_BYTES = 1024 ** 3;
+/** Only such files are pruned, since MINICODER_HOME may be a folder whose `projects` also holds the user's own. */
+const OUTPUT_PREFIX = "minicoder-";
 
 export class Folders {
   private madeScratch?: string;
@@ -58,7 +60,7 @@ export class Folders {
 
   newOutputPath(): string {
     pruneOutput(join(this.options.places.home, "projects"));
-    return join(ensure(this.output), `minicoder-${Math.random().toString(36).slice(2, 10)}.txt`);
+    return join(ensure(this.output), `${OUTPUT_PREFIX}${Math.random().toString(36).slice(2, 10)}.txt`);
   }
 
   remove(): void {
@@ -79,6 +81,7 @@ function pruneOutput(projects: string): void {
   const list = (dir: string): string[] => (attempt(() => readdirSync(dir)) ?? []).map((name) => join(dir, name));
   const newestFirst = list(projects)
     .flatMap((project) => list(join(project, "output")))
+    .filter((path) => basename(path).startsWith(OUTPUT_PREFIX))
     .flatMap((path) => attempt(() => ({ path, stats: statSync(path) })) ?? [])
     .sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs);
   let bytes = 0;

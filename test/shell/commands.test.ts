@@ -113,7 +113,8 @@ test("a flood takes flat memory and a capped, private file, and old files go", a
   const world = await createWorld();
   const output = join(world.home, ".minicoder/projects/other/output");
   mkdirSync(output, { recursive: true });
-  for (const [name, days] of Object.entries({ old: 3.1, recent: 2.9 })) {
+  const ages = { "minicoder-old.txt": 3.1, "minicoder-recent.txt": 2.9, "the-users-own.txt": 400 };
+  for (const [name, days] of Object.entries(ages)) {
     writeFiles(output, { [name]: "x" });
     utimesSync(join(output, name), new Date(), new Date(Date.now() - days * 24 * 3600 * 1000));
   }
@@ -129,7 +130,7 @@ test("a flood takes flat memory and a capped, private file, and old files go", a
   expect([size, mode & 0o777]).toEqual([64 * 1024 * 1024, 0o600]);
   expect(statSync(dirname(spillPathIn(text))).mode & 0o777).toBe(0o700);
   if (status) expect(Number(/VmHWM:\s*(\d+)/.exec(status)[1])).toBeLessThan(150_000);
-  expect(["old", "recent"].map((name) => existsSync(join(output, name)))).toEqual([false, true]);
+  expect(Object.keys(ages).map((name) => existsSync(join(output, name)))).toEqual([false, true, true]);
 });
 
 test("the settings give the usual and the longest time, and the result names the limit", async () => {

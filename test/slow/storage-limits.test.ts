@@ -12,13 +12,13 @@ test("past 1 GiB in all, the oldest spill files go", async () => {
   const world = await cappedWorld();
   const output = join(world.home, ".minicoder/projects/other/output");
   for (const [hours, size] of [1024 * MIB - 1, 1, 1].entries()) {
-    const path = join(output, `${hours}`);
+    const path = join(output, `minicoder-${hours}`);
     writeFiles(output, { [path]: "" });
     truncateSync(path, size);
     utimesSync(path, new Date(), new Date(Date.now() - hours * 3_600_000));
   }
   await runCalls(world, [["Bash", { command: "seq 9000" }]], ["--no-sandbox"]);
-  expect(readdirSync(output)).toEqual(["0", "1"]);
+  expect(readdirSync(output)).toEqual(["minicoder-0", "minicoder-1"]);
 });
 
 test("an ignored folder is covered up to 8 MiB", async () => {
