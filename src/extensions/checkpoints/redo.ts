@@ -82,9 +82,10 @@ function planRedo(places: Places, undone: Difference[]): { steps: Difference[]; 
   const { steps, left } = planRestore(places, [...firstForEachPath.values()].sort(byPath));
   const actions = describeSteps(places, steps);
   const remarks: string[] = [];
+  const taken = new Set(steps.map(({ path }) => path));
   for (const [{ path, before }, line] of left) {
     const isStored = before?.kind === "file" && attempt(() => readContent(places, before.content ?? ""));
-    const copy = isStored ? { path: pathBeside(places.cwd, path), before } : undefined;
+    const copy = isStored ? { path: pathBeside(places.cwd, path, taken), before } : undefined;
     if (copy) steps.push(copy);
     remarks.push(copy ? `${line}; the undone version comes back as ${shownPath(places, copy)}` : line);
   }

@@ -92,11 +92,16 @@ function respelledPaths({ cwd }: Places, changes: Difference[]): Map<string, str
   return respelled;
 }
 
-/** A free path for a second version of a file: beside it, or in the work dir if its folder has been replaced. */
-export function pathBeside(cwd: string, path: string, number = 1): string {
+/**
+ * A free path for a second version of a file: beside it, or in the work dir if its folder has been replaced. `taken` has
+ * the paths that are still to be written, and gets this one too.
+ */
+export function pathBeside(cwd: string, path: string, taken: Set<string>, number = 1): string {
   const folder = isCutOff(resolve(cwd, path)) ? "." : dirname(path);
   const beside = join(folder, `${basename(path).slice(0, 80)}.undone${number > 1 ? `-${number}` : ""}`.toWellFormed());
-  return statsAt(resolve(cwd, beside)) ? pathBeside(cwd, path, number + 1) : beside;
+  if (taken.has(beside) || statsAt(resolve(cwd, beside))) return pathBeside(cwd, path, taken, number + 1);
+  taken.add(beside);
+  return beside;
 }
 
 const removesFolder = ({ before, after }: Difference): boolean => after?.kind === "folder" && before?.kind !== "folder";

@@ -49,8 +49,9 @@ export function planUndo(
       changes.filter((change) => !kept.has(change)),
     );
     const planned = new Set(plan.steps);
+    const taken = new Set(plan.steps.map(({ path }) => path));
     for (const step of atRisk.filter((step) => planned.has(step))) {
-      const copy = pathBeside(places.cwd, step.path);
+      const copy = pathBeside(places.cwd, step.path, taken);
       copies.set(step.path, copy);
       remarks.push(
         `keep the present ${shownPath(places, step)} as ${shownPath(places, { path: copy })}: ${loss.reason}`,

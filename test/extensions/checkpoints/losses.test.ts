@@ -46,6 +46,14 @@ test("a file that received lost data is restored, and its present version stays 
   expect(fs.existsSync(rig.path("shorter.undone"))).toBe(false);
 });
 
+test("a version that stays beside its file is not overwritten by another, or by a restored file", async () => {
+  const [one, two] = [1, 2].map((number) => `${"x".repeat(80)}${number}`);
+  const rig = await project({ all: "head\n", "all.undone": "earlier", [one]: "", [two]: "" });
+  await undoAfter(rig, `cat big.csv >> all; echo 1 > ${one}; echo 2 > ${two}; rm big.csv all.undone`);
+  const names = ["all.undone", "all.undone-2", `${"x".repeat(80)}.undone`, `${"x".repeat(80)}.undone-2`];
+  expect(names.map((name) => read(rig, name))).toEqual(["earlier", `head\n${ROWS}`, "1\n", "2\n"]);
+});
+
 test("a file that was moved in from outside stays", async () => {
   const rig = await project({ "../download": "only here" });
   expect(await undoAfter(rig, "mv ../download taken")).toContain("keep taken: taken was moved here");
