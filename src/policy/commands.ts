@@ -1,6 +1,7 @@
 // What a command line would run, as far as its text can tell.
 import { basename } from "node:path";
 import type { Command, SyntaxNode } from "unbash";
+import { foldCase } from "../files/disk.js";
 import type { Places } from "../files/places.js";
 import { isHarmless, type Placed, spellingsOf } from "./wrappings.js";
 
@@ -68,7 +69,7 @@ export async function readCommandLine(source: string, places: Places): Promise<C
     });
     const values = words.map((word) => (word.type === "Word" ? word.value : word.text));
     const [name = "", ...args] = values;
-    const wrapped = WRAPPERS.has(basename(name)) ? args.find((arg) => !/^(-|\d|\w+=)/.test(arg)) : undefined;
+    const wrapped = WRAPPERS.has(foldCase(basename(name))) ? args.find((arg) => !/^(-|\d|\w+=)/.test(arg)) : undefined;
     if ([name, wrapped ?? ""].some((word) => /[$`*?{]|.\[/.test(basename(word)))) line.unknown = true;
     suspect(values, input.findLast(Boolean), nesting);
   }
@@ -78,7 +79,7 @@ export async function readCommandLine(source: string, places: Places): Promise<C
       line.unknown = true;
       return;
     }
-    const name = basename(path);
+    const name = foldCase(basename(path));
     line.suspects.push([path, ...args].join(" "), [name, ...withoutGlobalOptions(name, args)].join(" "));
     if (name === "eval") readScript(args.join(" "), nesting);
     else if (name === "trap") readScript(args[0] ?? "", nesting);

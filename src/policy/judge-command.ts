@@ -1,6 +1,7 @@
 // Decides whether a command runs, and whether it runs outside the sandbox.
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { foldCase } from "../files/disk.js";
 import { type Part, readCommandLine, suggestPattern } from "./commands.js";
 import {
   ALLOW,
@@ -30,7 +31,7 @@ export async function judgeCommand(
 
   const line = limits.length > 0 ? await readCommandLine(command, places) : undefined;
   const objected = objection(
-    limits.filter(({ specifier = "" }) => line?.suspects.some((text) => matchesWords(specifier, text))),
+    limits.filter(({ specifier = "" }) => line?.suspects.some((text) => bans(specifier, text))),
   );
   if (objected?.decision === "deny") return objected;
   const confinement = await standing.confinement();
@@ -74,6 +75,11 @@ export async function judgeCommand(
   return ask(telling("no rule allows this command"), `${hint} or ${names.permissionMode} auto`, always);
 }
 
+/** On a disk that ignores case, `RM` runs `rm`. The suspects have the program's name folded, so the rule's is too. */
+function bans(pattern: string, suspect: string): boolean {
+  return matchesWords(pattern, suspect) || matchesWords(pattern.replace(/^\S+/, foldCase), suspect);
+}
+
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */
 export async function isExcluded(standing: Standing, command: string): Promise<boolean> {
   return standing.mode !== "plan" && coversCommand(standing, standing.excludedCommands, command);
@@ -95,7 +101,7 @@ export async function partlyExcluded(
 
 /** Commits need `.git` to be writable, so the sandbox cannot guard it. This catches only the plain mistake. */
 async function removesRepository({ places }: Standing, command: string): Promise<boolean> {
-  if (!/\brm\b.*\.git\b/s.test(command) || !existsSync(join(places.projectRoot, ".git"))) return false;
+  if (!/\brm\b.*\.git\b/is.test(command) || !existsSync(join(places.projectRoot, ".git"))) return false;
   const { suspects } = await readCommandLine(command, places);
   const targets = suspects.flatMap((text) => (text.startsWith("rm ") ? text.split(" ") : []));
   const vital = ["", "*", "objects", "refs"].map((name) => join(places.projectRoot, ".git", name));

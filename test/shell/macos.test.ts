@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { startTime, tryLock } from "../../src/files/lock.js";
 import { isInside } from "../../src/files/paths.js";
 import { pnpmFunction } from "../../src/sandbox/caches.js";
-import { createPolicies, decide } from "../support/policy.js";
+import { command, createPolicies, decide } from "../support/policy.js";
 import { FAILED, runCommands, SUCCEEDED, stubPrograms } from "../support/sandbox.js";
 import { COMMAND, createWorld, tempDir, UNCONFINED, writeFiles } from "../support/world.js";
 
@@ -38,6 +38,15 @@ async function fakeMac(stubs) {
   stubPrograms(world, { "sandbox-exec": `${record}; ${SKIP_PROFILE}`, getconf: `echo ${userTemp}/`, ...stubs });
   return { world, userTemp };
 }
+
+test("a deny rule ignores the letter case of a program's name, but not of its options", async () => {
+  fakePlatform();
+  const policy = createPolicies().make({ deny: ["Bash(rm *)", "Bash(Rscript *)", "Bash(git branch -D *)"] });
+  for (const text of ["RM a", "ENV /bin/Rm a", "BASH -c 'rm a'", "rscript a", "/bin/Rscript a", "Git branch -D a"]) {
+    expect(await decide(policy, command(text)), text).toBe("deny");
+  }
+  expect(await decide(policy, command("git branch -d a"))).toBe("allow");
+});
 
 /** Reads the path rules of a profile as macOS does: the last match wins, and a named operation beats a wildcard. */
 function readProfile(file) {
