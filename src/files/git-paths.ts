@@ -1,8 +1,9 @@
 // Where a project's git data lies, found without running git on files that a command may have written.
-import { lstatSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { lstatSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { attempt } from "../base/errors.js";
-import { absolutePath, isInside, realPath } from "./paths.js";
+import { entriesOf, real } from "./disk.js";
+import { absolutePath, isInside } from "./paths.js";
 import type { Places } from "./places.js";
 
 const MAX_CONFIG_BYTES = 1024 * 1024;
@@ -32,11 +33,13 @@ export function gitPaths({ cwd, projectRoot, userHome }: Places): GitPaths {
     .map((path) => (basename(path) === "_" ? dirname(path) : path));
   const named = [common, gitDir, ...submodules(join(common, "modules"))].flatMap(controlFiles);
   const all = [...(gitDir === dotGit ? [] : [dotGit]), ...named, ...included, ...hookFolders];
-  const others = [...subfolders(join(common, "worktrees")), ...[cwd, ...subfolders(cwd)].map((dir) => `${dir}/.git`)];
+  const checkouts = [cwd, ...subfolders(cwd), ...submoduleCheckouts(projectRoot)];
+  const nested = checkouts.filter((dir) => kindOf(`${dir}/.git`)).map((dir) => real(gitDirOf(dir)));
+  const others = [...new Set([...subfolders(join(common, "worktrees")), ...nested])].filter((dir) => dir !== gitDir);
   return {
     store,
     protected: [...new Set(all.flatMap(withTarget))].filter((path) => !isInside(path, cwd)),
-    watched: others.filter((dir) => dir !== gitDir && kindOf(dir) === "folder").flatMap(controlFiles),
+    watched: others.flatMap((dir) => [dir, ...submodules(join(dir, "modules"))]).flatMap(controlFiles),
   };
 }
 
@@ -50,7 +53,7 @@ function locate(dotGit: string): { gitDir: string; store?: string } {
   const kind = kindOf(dotGit);
   if (kind !== "other") return { gitDir: dotGit, store: kind && dotGit };
   const root = dirname(dotGit);
-  const gitDir = withTarget(gitDirOf(root)).at(-1) ?? dotGit;
+  const gitDir = real(gitDirOf(root));
   if (isInside(root, gitDir)) return { gitDir };
   const isWorktree = resolve(gitDir, smallText(join(gitDir, "gitdir")).trim()) === dotGit;
   if (isWorktree && basename(dirname(gitDir)) === "worktrees") return { gitDir, store: dirname(dirname(gitDir)) };
@@ -69,13 +72,24 @@ function submodules(dir: string, depth = 0): string[] {
   );
 }
 
+/** The folders that `.gitmodules` files name. The user's `git status` runs git in each, wherever its `.git` leads. */
+function submoduleCheckouts(root: string): Set<string> {
+  const found = new Set([root]);
+  for (const dir of found) {
+    // Real paths, so that a link cannot lead round in a circle.
+    const paths = values(join(dir, ".gitmodules"), "path").map((path) => real(resolve(dir, path)));
+    for (const path of paths) if (isInside(root, path)) found.add(path);
+  }
+  return found;
+}
+
 function values(configFile: string, key: string): string[] {
   const lines = smallText(configFile).matchAll(new RegExp(`^[ \\t]*${key}[ \\t]*=[ \\t]*"?([^"#;\\n]+)`, "gim"));
   return [...lines].map((match) => (match[1] ?? "").trim());
 }
 
 function withTarget(path: string): string[] {
-  return kindOf(path) ? [path, attempt(() => realPath(path)) ?? path] : [path];
+  return kindOf(path) ? [path, real(path)] : [path];
 }
 
 function kindOf(path: string): "folder" | "other" | undefined {
@@ -84,8 +98,8 @@ function kindOf(path: string): "folder" | "other" | undefined {
 }
 
 function subfolders(dir: string): string[] {
-  const entries = kindOf(dir) === "folder" ? attempt(() => readdirSync(dir, { withFileTypes: true })) : [];
-  return (entries ?? []).filter((entry) => entry.isDirectory()).map((entry) => join(dir, entry.name));
+  const entries = kindOf(dir) === "folder" ? entriesOf(dir) : [];
+  return entries.filter((entry) => entry.isDirectory()).map((entry) => join(dir, entry.name));
 }
 
 /** Empty unless it is a readable regular file of modest size: a named pipe would block for ever. */

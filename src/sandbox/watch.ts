@@ -92,8 +92,13 @@ export class Watcher {
 
 /** The git configs that hold more than the routine lines. */
 function configTexts(states: Snapshot): Map<string, string> {
-  const paths = [...states.keys()].filter((path) => /\.git\/(.+\/)?config(\.worktree)?$/.test(path));
+  const paths = [...states.keys()].filter((path) => /\/config(\.worktree)?$/.test(path) && isInGitDir(path));
   return new Map(paths.map((path) => [path, smallText(path)]));
+}
+
+/** A `.git` file can name a folder of any name, which then has a HEAD. */
+function isInGitDir(path: string): boolean {
+  return path.includes(".git/") || statsOf(join(dirname(path), "HEAD")) !== undefined;
 }
 
 /** A `commondir` in a main repository has one use: to make git read another config than the protected one. */
@@ -114,7 +119,7 @@ function snapshot(roots: string[]): Snapshot {
       } else if (stats?.isSymbolicLink()) {
         states.set(path, `link to ${attempt(() => readlinkSync(path))}`);
       } else if (stats) {
-        const text = /\.git\/(.+\/)?(config|commondir)$/.test(path) ? smallText(path) : "";
+        const text = /\/(config|commondir)$/.test(path) && isInGitDir(path) ? smallText(path) : "";
         const lines = text.split("\n").filter((line) => !ROUTINE_GIT_LINES.some((routine) => routine.test(line)));
         const state = text ? lines.join("\n") : `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
         if (state || path.endsWith(".git/commondir")) states.set(path, state);

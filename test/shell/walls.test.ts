@@ -124,6 +124,9 @@ for (const tier of SANDBOXES) {
         settings: "mkdir .claude && echo {} >.claude/settings.json && echo {} >.mcp.json",
         redirect: "echo ../nested/.git >.git/commondir",
         nested: "git -C nested config core.fsmonitor planted",
+        submodule: "git init -q libs/a/b && git config -f .gitmodules submodule.b.path libs/a/b",
+        deep: "git -C libs/a/b config core.pager planted",
+        moved: "git init -q --separate-git-dir store libs/a/b && git -C libs/a/b config core.editor planted",
         hook: "echo x >.git/hooks/pre-commit",
       },
       useTier(world, tier),
@@ -135,6 +138,8 @@ for (const tier of SANDBOXES) {
     }
     expect(results.stderr.match(/Removed core\.fsmonitor in nested\/\.git\/config/g)).toHaveLength(1);
     expect(world.read("nested/.git/config")).not.toContain("planted");
+    expect(results.stderr).toContain("Removed core.pager in libs/a/b/.git/config");
+    expect(results.stderr).toContain("Removed core.editor in store/config");
     expect(world.exists(".git/commondir")).toBe(false);
   });
 
