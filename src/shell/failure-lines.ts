@@ -34,6 +34,25 @@ export interface Failure {
   rank: number;
 }
 
+/**
+ * The few lines of a failed command's output that a person should see: its end, and before that its first failure if
+ * the end names none. A cut output has numbers before the lines from its middle, and they are left out.
+ */
+export function tellingLines(output: string[], most: number): string[] {
+  const lines = output.map((line) => line.replace(/^\d+→/, ""));
+  const end = lines.slice(-most);
+  const failure = lines.some((line) => reports(VERDICT, line)) ? VERDICT : DIAGNOSIS;
+  const first = lines.findIndex((line) => reports(failure, line));
+  if (first === -1 || end.some((line) => reports(failure, line))) return end;
+  const endLines = Math.floor(most / 2);
+  return [...lines.slice(first, first + most - endLines), "…", ...lines.slice(-endLines)];
+}
+
+function reports(failure: RegExp, line: string): boolean {
+  const start = line.slice(0, REACH_BYTES);
+  return failure.test(start) && !PASSED.test(start);
+}
+
 export class FailureFinder {
   newlines = 0;
   /** The latest bytes. Those before `#searched` are there as context. */
@@ -87,8 +106,8 @@ export class FailureFinder {
 
   #judge(start: number, end: number): void {
     const [text = ""] = this.#lines(start, Math.min(end, start + REACH_BYTES));
-    const isVerdict = VERDICT.test(text);
-    if (!(isVerdict || DIAGNOSIS.test(text)) || PASSED.test(text)) return;
+    const isVerdict = reports(VERDICT, text);
+    if (!isVerdict && !reports(DIAGNOSIS, text)) return;
     const failures = isVerdict ? this.#verdicts : this.#diagnoses;
     const shape = text.replace(/\d+/g, "");
     const earlier = this.#seen.get(shape) ?? 0;

@@ -22,6 +22,13 @@ testConfined("a check that never passes runs six times, in the sandbox, and the 
   expect(world.exists("../outside/a")).toBe(false);
 });
 
+testConfined("a check that exits with 0 passes, and the receipt says what the sandbox blocked on the way", async () => {
+  const world = await createWorld();
+  const { code, stderr } = await world.print("--until", "touch ../outside/a; true");
+  expect([code, world.api.requests.length]).toEqual([0, 1]);
+  expect(stderr).toContain("passed, though the sandbox blocked a write outside the work dir");
+});
+
 test("an answer for --json-schema is not taken before the check passes", async () => {
   const answer = (ok) => call("StructuredOutput", { ok });
   const world = await createWorld({ replies: [answer(false), bash("touch fixed"), answer(true)] });

@@ -4,7 +4,8 @@ import type { Context } from "../../agent/context.js";
 import type { LoadedExtension } from "../../agent/extension.js";
 import { messageOf } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
-import { describeEnding, describeRun, succeeded } from "../../shell/outcome.js";
+import { tellingLines } from "../../shell/failure-lines.js";
+import { describeEnding, describeRun } from "../../shell/outcome.js";
 
 /** How often in one turn a failure goes back to the model. The loop itself would stop at eight, and call that done. */
 const MAX_RETRIES = 5;
@@ -34,8 +35,10 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
       agent.turn?.stop(`The check \`${name}\` could not run: ${messageOf(error)}`, "error");
     });
     if (!result || result.interrupted) return undefined;
-    if (succeeded(result)) {
+    // The check is the judge. What the sandbox blocked on the way may not matter to it, and the model cannot mend that.
+    if (result.exitCode === 0 && !result.failedStage) {
       verdict = runs > 1 ? `passed on run ${runs}` : "passed";
+      if (result.blocked) verdict += `, though the sandbox blocked ${result.blocked}`;
       return undefined;
     }
 
@@ -47,9 +50,9 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
       return `${report}\nFix the cause, and do not weaken the check.`;
     }
     context.note(report);
-    const lastLines = result.output.trimEnd().split("\n").slice(-SHOWN_LINES);
+    const lines = tellingLines(result.output.trimEnd().split("\n"), SHOWN_LINES);
     const failure = `The check \`${name}\` still fails after ${count(runs, "run")} (${ending}).`;
-    agent.turn?.stop([failure, ...lastLines.map((line) => oneLine(line, 200))].filter(Boolean).join("\n"), "error");
+    agent.turn?.stop([failure, ...lines.map((line) => oneLine(line, 200))].filter(Boolean).join("\n"), "error");
     return undefined;
   }
 

@@ -4,6 +4,7 @@ import type { ToolResult } from "../../../agent/tool.js";
 import { inert } from "../../../base/terminal-text.js";
 import { count, oneLine } from "../../../base/text.js";
 import type { CallStatus } from "../../../session/records.js";
+import { tellingLines } from "../../../shell/failure-lines.js";
 import { type CommandDetails, shortEnding, succeeded } from "../../../shell/outcome.js";
 import { style, visible } from "../editor/style.js";
 import { clip, NARROW, widthOf, wrap } from "../editor/width.js";
@@ -44,21 +45,18 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     const time = width < NARROW ? "" : style.dim(` · ${duration(command.durationMs)}`);
     if (call.status === "interrupted") return [line(style.yellow("stopped") + time)];
     const lines = outputLines(call.text);
-    const filled = lines.filter((text) => text.trim() !== "");
+    const { spillPath } = command;
+    const filled = lines.filter((text) => text.trim() !== "" && !(spillPath && text.includes(spillPath)));
     if (succeeded(command)) {
-      const last = filled
-        .filter((text) => !command.spillPath || !text.includes(command.spillPath))
-        .slice(-OK_TAIL_LINES);
+      const last = filled.slice(-OK_TAIL_LINES);
       return [line(style.green("ok") + time), ...last.map((text) => style.dim(clip(`      ${text}`, width)))];
     }
-    const tail = filled.filter((text) => !RUNTIME_FRAME.test(text)).slice(-MAX_TAIL_LINES);
+    const telling = filled.filter((text) => !RUNTIME_FRAME.test(text));
+    const tail = tellingLines(telling, MAX_TAIL_LINES);
     const rows = tail.flatMap((text) => wrap(`      ${clip(text, Math.min(MAX_LINE_CELLS, 3 * width))}`, width));
-    const isWhole = tail.length === filled.length && !command.spillPath && !rows.some((row) => row.endsWith("…"));
-    const share = command.spillPath
-      ? "the end"
-      : tail.length < filled.length
-        ? `${tail.length} of ${count(lines.length, "line")}`
-        : "cut";
+    const shown = Math.min(telling.length, MAX_TAIL_LINES);
+    const isWhole = shown === filled.length && !spillPath && !rows.some((row) => row.endsWith("…"));
+    const share = shown < filled.length && !spillPath ? `${shown} of ${count(lines.length, "line")}` : "cut";
     const blocked = command.blocked
       ? [style.yellow(remark(`the sandbox blocked: ${command.blocked}`, width, "      "))]
       : [];
