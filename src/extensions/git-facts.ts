@@ -7,7 +7,7 @@ import { findRepoRoot } from "../files/paths.js";
 
 const TIMEOUT_MS = 2000;
 const MAX_FILES = 10;
-const MAX_FILES_CHARACTERS = 300;
+const MAX_FILES_CHARACTERS = 200;
 const MAX_COMMITS = 3;
 const MAX_LINE_CHARACTERS = 50;
 const MAX_STATUS_BYTES = 1024 * 1024;

@@ -10,7 +10,8 @@ import { displayPath, realPath } from "../files/paths.js";
 import type { Access } from "../policy/types.js";
 import { withPlainPunctuation } from "./near-miss.js";
 
-export const filePathSchema = z.string().min(1).max(4096);
+/** The limits are checked but not sent, since they would tell the model nothing in every request. */
+export const filePathSchema = z.string().min(1).max(4096).meta({ minLength: undefined, maxLength: undefined });
 
 export interface FileTarget {
   label(input: { file_path: string }): string;

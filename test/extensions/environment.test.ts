@@ -27,6 +27,31 @@ testWith("git")("the first message has the uncommitted files and the latest comm
   expect(text).not.toContain("First");
 });
 
+testWith("git")(
+  "in a very dirty repository the first request stays under 4,000 bytes, folder names aside",
+  async () => {
+    const world = await createRepository();
+    const subject = "A subject that goes on for longer than the first message has room for";
+    const commit = [
+      "-c",
+      "user.name=a",
+      "-c",
+      "user.email=a@example.com",
+      "commit",
+      "-q",
+      "--allow-empty",
+      "-m",
+      subject,
+    ];
+    for (let n = 0; n < 3; n++) execFileSync("git", commit, world);
+    world.write(Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`a-file-with-a-long-name-${n}.txt`, ""])));
+    await world.print();
+    const body = JSON.stringify(world.api.bodies[0]);
+    expect(body).toMatch(/and \d+ more/);
+    expect(Buffer.byteLength(body.replaceAll(world.cwd, "").replaceAll(world.home, ""))).toBeLessThan(4000);
+  },
+);
+
 testWith("git")("without a sandbox, git is not run where a command would need approval", async () => {
   const world = await createRepository();
   await world.print("--no-sandbox", "--permission-mode=manual");
