@@ -7,12 +7,11 @@ import { execa } from "execa";
 import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
 import { Secrets } from "../base/secrets.js";
 import { inert } from "../base/terminal-text.js";
+import { DETACHED, headBranch } from "../files/git-head.js";
 import { tryLock } from "../files/lock.js";
 import { displayPath, realPath } from "../files/paths.js";
-import { findPlaces, folderKey, PROJECT_SETTINGS } from "../files/places.js";
+import { findPlaces, folderKey, PROJECT_SETTINGS, WORKTREES } from "../files/places.js";
 
-/** Commands cannot write under .minicoder, so a conversation in the main checkout cannot touch a worktree. */
-const FOLDER = ".minicoder/worktrees";
 const NAME = /^\w[\w-]*(\.[\w-]+)*$/;
 const MAX_NAME_CHARACTERS = 64;
 
@@ -65,7 +64,7 @@ async function locate(cwd: string, name: string): Promise<Worktree> {
   // Seen from another worktree, a name must mean the same one. The main checkout holds the common .git folder.
   const commonDir = resolve(cwd, await git(cwd, "rev-parse", "--git-common-dir"));
   const repository = commonDir.endsWith("/.git") ? dirname(commonDir) : await git(cwd, "rev-parse", "--show-toplevel");
-  return { name, path: realPath(join(repository, FOLDER, name)), branch: `worktree-${name}`, repository };
+  return { name, path: realPath(join(repository, WORKTREES, name)), branch: `worktree-${name}`, repository };
 }
 
 async function make({ path, branch, repository }: Worktree, cwd: string): Promise<Made> {
@@ -111,7 +110,9 @@ async function hasChanged({ path, branch }: Worktree, { commit, gitDir }: Made):
 
 function whereItIs({ name, path, branch }: Worktree): string {
   const shown = displayPath(process.cwd(), path);
-  return `worktree ${name}: the work is in ${shown}, which began on the branch ${branch}`;
+  const now = headBranch(path) ?? branch;
+  const moved = now === branch ? "" : ` and is now on ${now === DETACHED ? "no branch" : now}`;
+  return `worktree ${name}: the work is in ${shown}, which began on the branch ${branch}${moved}`;
 }
 
 async function git(cwd: string, ...args: string[]): Promise<string> {

@@ -1,6 +1,6 @@
 import { mkdirSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { attempt, messageOf, UserError } from "../base/errors.js";
 import { findRepoRoot, isInside, realPath } from "./paths.js";
 
@@ -8,6 +8,9 @@ export type Env = Readonly<Record<string, string | undefined>>;
 
 /** A project's own settings, from its root or any folder on the way down to the work dir. */
 export const PROJECT_SETTINGS = [".minicoder/settings.json", ".claude/settings.json", ".claude/settings.local.json"];
+
+/** Where --worktree makes them. Commands cannot write under .minicoder, so the main checkout's cannot touch one. */
+export const WORKTREES = ".minicoder/worktrees";
 
 /** The folders that one agent works with. All but ~/.claude are real paths. */
 export interface Places {
@@ -45,6 +48,13 @@ function homeless(env: Env): string {
 /** Where safe writes keep their notes and backups. */
 export function backupFolder({ home }: Places): string {
   return join(home, "backups");
+}
+
+/** A worktree comes and goes, so it has the memory of the same folder in the main checkout. */
+export function memoryFolder({ cwd, projectRoot, home }: Places): string {
+  const isWorktree = dirname(projectRoot).endsWith(`/${WORKTREES}`);
+  const folder = isWorktree ? join(projectRoot, "../../..", relative(projectRoot, cwd)) : cwd;
+  return join(home, "projects", folderKey(folder), "memory");
 }
 
 /** The folders from the project's root down to the work dir. */

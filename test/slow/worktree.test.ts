@@ -2,6 +2,7 @@ import { execSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { expect } from "vitest";
 import { IDLE, open } from "../repl/at-terminal.js";
+import { userText } from "../support/calls.js";
 import { bash } from "../support/fake-api.js";
 import { createWorld, testWith, until } from "../support/world.js";
 
@@ -37,6 +38,17 @@ test("a worktree in which nothing changed goes, with its branch", async () => {
   const { stderr } = await world.print("--worktree");
   expect(stderr).toMatch(/worktree \w{6}: removed/);
   expect(world.sh("git worktree list | wc -l; git branch; git status --porcelain")).toBe("1\n* main");
+});
+
+test("a worktree has the checkout's memory, which outlasts it, and leaving names the branch that it is on", async () => {
+  const remember = (body) => bash(`echo '- from the worktree' >> ${/\S+MEMORY\.md/.exec(userText(body))[0]}`);
+  const world = await repository([remember, "ok", bash("git switch -qc topic && touch new"), "ok"]);
+  await world.repl(["/remember from the checkout"]);
+  const { stderr } = await world.print("--worktree");
+  expect(userText(world.api.requests[0])).toContain("- from the checkout");
+  expect(stderr).toMatch(/M memory:MEMORY\.md.*removed/s);
+  expect((await world.print("--worktree", "fix")).stderr).toContain("worktree-fix and is now on topic");
+  expect((await world.repl(["/memory"])).stdout).toContain("- from the worktree");
 });
 
 test("a commit, a new file and an ignored file each keep the worktree", async () => {

@@ -15,6 +15,7 @@ import { TooLargeError } from "./scan.js";
 import { Snapshots } from "./snapshots.js";
 import { lastHeartbeat } from "./store.js";
 import { CHECKPOINT, type Checkpoint, checkpointsIn, lastTurn } from "./turns.js";
+import { isProjectData } from "./wording.js";
 
 const HEARTBEAT_MS = 100;
 const SLOW_MS = 1500;
@@ -139,7 +140,7 @@ export class Recorder {
   #describe({ name, access }: CheckedCall): RunningCall {
     const { places, policy, shell } = this.agent.workspace;
     // Of minicoder's own writable folders, those in the project's data last. The others go when the agent does.
-    const lasting = policy.roots.scratch.filter((root) => isInside(places.projectData, root));
+    const lasting = policy.roots.scratch.filter((root) => isProjectData(places, root));
     const temporary = policy.roots.scratch.filter((root) => !lasting.includes(root));
     const isKept = (path: string): boolean => !temporary.some((root) => isInside(root, path));
     const written = access.flatMap((item) => (item.kind === "write" && isKept(item.path) ? [item.path] : []));

@@ -89,7 +89,7 @@ function notRestored(places: Places, records: LogRecord[], found: TurnChanges, u
   const added = new Set(found.changes.filter(({ before }) => !before).map(({ path }) => path));
   const uncovered = firstOf(unwatched.filter(({ path }) => !added.has(path)).map(nameOf));
   return [
-    ...firstOf(saved.map((change) => `${nameOf(change)} goes back only to what you saved during the turn`)),
+    ...firstOf(saved.map((change) => `${nameOf(change)} goes back only to what you saved by hand`)),
     ...firstOf(found.notOurs.map((change) => `keep ${nameOf(change)}: ${change.reason}`)),
     ...firstOf(unseen.map((path) => `cannot restore ${nameOf({ path })}: there is no snapshot`)),
     ...found.problems.map((problem) => `cannot restore every change: ${problem}`),

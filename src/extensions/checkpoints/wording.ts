@@ -13,16 +13,16 @@ const MAX_NAMED_IGNORED = 3;
 const GENERATED_FILE =
   /(\.lock|\.lockb|\.lockfile|[-.]lock\.(json|yaml|hcl)|\.min\.(js|css)|\.(js|css)\.map|\.pb\.go|_pb2\.py)$|^(go\.sum|npm-shrinkwrap\.json|Package\.resolved)$/;
 
-/** Whether the path is in what minicoder keeps about the project, and so is no part of the project itself. */
+/** Whether the path is in what minicoder keeps about projects, and so is no part of the project itself. */
 export function isProjectData({ cwd, projectData }: Places, path: string): boolean {
-  return isInside(projectData, resolve(cwd, path));
+  return isInside(dirname(projectData), resolve(cwd, path));
 }
 
 /** A path in the project's data reads as FOLDER:NAME. */
 export function shownPath(places: Places, change: Difference, maxCharacters = MAX_NAME_CHARACTERS): string {
   const { path } = change;
   const name = isProjectData(places, path)
-    ? relative(places.projectData, resolve(places.cwd, path)).replace("/", ":")
+    ? relative(dirname(places.projectData), resolve(places.cwd, path)).replace(/^[^/]+\/([^/]+)\//, "$1:")
     : path;
   const whole = isFolder(change) ? `${name}/` : name;
   const half = maxCharacters / 2;

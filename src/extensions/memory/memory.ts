@@ -9,7 +9,7 @@ import { cutMiddle, withCommas } from "../../base/text.js";
 import { MIB, readText } from "../../files/files.js";
 import { fingerprint } from "../../files/fingerprint.js";
 import { realPath } from "../../files/paths.js";
-import { backupFolder } from "../../files/places.js";
+import { backupFolder, memoryFolder } from "../../files/places.js";
 import { writeFileSafely } from "../../files/safe-write.js";
 import { isInOpening } from "../../session/session.js";
 
@@ -20,7 +20,7 @@ const PREAMBLE = "Your own notes from earlier sessions. They may be out of date,
 export function createMemory(agent: Agent): LoadedExtension {
   const { workspace } = agent;
   const { places } = workspace;
-  const folder = realPath(join(places.projectData, "memory"));
+  const folder = realPath(memoryFolder(places));
   const path = join(folder, "MEMORY.md");
   workspace.policy.addRoot("write", folder);
 

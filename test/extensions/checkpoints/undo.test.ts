@@ -59,7 +59,7 @@ test("what the user saved during the turn, while no command ran, is neither in t
     await rig.command(() => rig.write({ shared: "agent again", wiped: "old" }));
   });
   expect(receipt).not.toMatch(/notes|mine/);
-  expect(await rig.slash("undo")).toContain("shared goes back only to what you saved during the turn");
+  expect(await rig.slash("undo")).toContain("shared goes back only to what you saved by hand");
   expect(["notes", "shared", "wiped", "mine"].map((name) => read(rig, name))).toEqual(Array(4).fill("user"));
   expect(fs.existsSync(rig.path("made"))).toBe(false);
 });
