@@ -5,6 +5,7 @@ import { attempt } from "../base/errors.js";
 import { smallText } from "../files/git-paths.js";
 import type { Folders } from "./folders.js";
 import type { FailedStage } from "./results.js";
+import { findSearches } from "./searches.js";
 
 /** The traps would slow a long loop many times over, so after this many commands a shell is checked only at its end. */
 const MAX_LOOKS = 2000;
@@ -25,13 +26,12 @@ _pipe_check() {
   if [ "$_pipe_level" != "$BASH_SUBSHELL" ]; then _pipe_level=$BASH_SUBSHELL; trap "$_pipe_look" EXIT; fi
   if [ $((++_pipe_looks)) = ${MAX_LOOKS} ]; then trap - DEBUG RETURN; fi
   case \${BASH_SOURCE[1]-} in "" | "$0" | main | environment) ;; *) return 0 ;; esac
-  local stage=1 found=
+  local codes= found=
   while [ $# -gt 2 ]; do
-    case $1 in 0 | 141) ;; *) found=\${found:-"$stage $1"} ;; esac
-    stage=$((stage + 1))
+    case $1 in 0 | 141) codes="\${codes}0 " ;; *) codes="$codes$1 " found=1 ;; esac
     shift
   done
-  [ -n "$found" ] && [ "$1" = 0 ] && echo "$found" >|"$_pipe_note" || return 0
+  [ -n "$found" ] && [ "$1" = 0 ] && echo "\${codes}0" >>"$_pipe_note" || return 0
 }
 case $BASH_VERSINFO:\${BASH_EXECUTION_STRING-} in
   3:*PIPESTATUS*) trap "$_pipe_look" EXIT ;;
@@ -48,23 +48,37 @@ export interface WatchedCommand {
   script: string;
   env: Record<string, string>;
   /** Call it once, when the command has ended. */
-  failedStage(output: string): FailedStage | undefined;
+  failedStage(output: string): Promise<FailedStage | undefined>;
 }
 
 export function watchPipes(command: string, folders: Folders): WatchedCommand {
-  if (!HAS_PIPE.test(command)) return { script: command, env: {}, failedStage: () => undefined };
+  if (!HAS_PIPE.test(command)) return { script: command, env: {}, failedStage: async () => undefined };
   const note = join(folders.temp, `.pipe-${Math.random().toString(36).slice(2)}`);
   return {
     // On the command's first line, so that bash's messages keep their line numbers.
     script: PREFIX + command,
     env: { _PIPE_TRAPS: TRAPS, _PIPE_NOTE: note },
-    failedStage(output) {
-      const found = /^(\d{1,4}) (\d{1,3})\n$/.exec(smallText(note));
+    async failedStage(output) {
+      const pipes = smallText(note).match(/^[\d ]+$/gm);
       attempt(() => rmSync(note));
-      if (!found || (/\|\s*head\b/.test(command) && READER_LEFT.test(output))) return undefined;
-      return { stage: Number(found[1]), exitCode: Number(found[2]) };
+      if (!pipes || (/\|\s*head\b/.test(command) && READER_LEFT.test(output))) return undefined;
+      return latestFailure(command, pipes);
     },
   };
+}
+
+/** `pipes` has a line of exit codes for each pipe in which a stage did not exit with 0. */
+async function latestFailure(command: string, pipes: string[]): Promise<FailedStage | undefined> {
+  const isSearch = /grep|\brg\b/.test(command) ? await findSearches(command) : () => false;
+  for (const pipe of new Set(pipes.toReversed())) {
+    const codes = pipe.split(" ").map(Number);
+    for (const [index, exitCode] of codes.entries()) {
+      const stage = index + 1;
+      const foundNothing = exitCode === 1 && isSearch(stage, codes.length);
+      if (exitCode !== 0 && !foundNothing) return { stage, exitCode };
+    }
+  }
+  return undefined;
 }
 
 /** Bash quotes the line of a syntax error, and the model should see only what it wrote. */

@@ -173,12 +173,12 @@ export class Shell {
     });
     const traffic = launched.confinement?.pass?.traffic;
     if (traffic) traffic.awaitedCommand = command;
-    const result = launched.ended.then(({ leftovers, ...ending }): RunResult => {
+    const result = launched.ended.then(async ({ leftovers, ...ending }): Promise<RunResult> => {
       if (script) attempt(() => rmSync(script));
       const { output: printed, spillPath, remarks } = capture.finish();
       const output = withoutPrefix(printed);
       const { confinement, gitBlocks } = launched;
-      const failedStage = pipes.failedStage(output);
+      const failedStage = await pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
       const exitCode = ending.exitCode === 0 && failedStage ? failedStage.exitCode : ending.exitCode;
       const known = [...gitBlocks, ...(traffic?.obstacles() ?? [])];

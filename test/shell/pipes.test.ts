@@ -40,8 +40,15 @@ test.each([
   ["check() { false | cat; }; check", 1, 1],
   ["no-such-program | cat", 1, 127],
   ["sh -c 'cat; exit 6' <<END | cat\ntext\nEND", 1, 6],
-])("the failed stage is found in: %s", (command, stage, exitCode) => {
-  expect(failedStageOf(command)).toEqual({ stage, exitCode });
+  ["grep a no-such-file | cat", 1, 2],
+  ["grep a <no-such-file | cat", 1, 1],
+  ["false | grep a | cat", 1, 1],
+  ["grep zebra library.sh | sh -c 'exit 4' | cat", 2, 4],
+  ["false | cat; echo a | grep b | cat", 1, 1],
+  ["false | cat; grep zebra library.sh | cat", 1, 1],
+  ["eval 'false | cat; true'; grep echo library.sh | cat", 1, 1],
+])("the failed stage is found in: %s", async (command, stage, exitCode) => {
+  expect(await failedStageOf(command)).toEqual({ stage, exitCode });
 });
 
 test.each([
@@ -56,12 +63,19 @@ test.each([
   'mkdir -p made && echo "$_" | cat',
   "env | sed -n '/^_[Pp][Ii][Pp][Ee]/p'",
   "echo a | cat\nno-such-program",
-])("no stage has failed in: %s", (command) => {
-  expect(failedStageOf(command)).toBeUndefined();
+  "grep zebra library.sh | head",
+  "echo a | grep b | wc -l",
+  "cd . && LC_ALL=C grep -rn 'zebra|yak' . 2>/dev/null | head -5; grep yak library.sh | sort",
+])("no stage has failed in: %s", async (command) => {
+  expect(await failedStageOf(command)).toBeUndefined();
 });
 
 test("a failed stage reaches the model, both screens and the receipt, and a success shows its end", async () => {
-  const replies = () => [bash("yes | head -5 | nl"), bash("sh test.sh 2>&1 | tail -20"), "Done."];
+  const replies = () => [
+    bash("grep zebra test.sh | cat; yes | head -5 | nl"),
+    bash("sh test.sh 2>&1 | tail -20"),
+    "Done.",
+  ];
   const files = { "test.sh": "echo 'not ok 1 - adds'; exit 1" };
   const world = await createWorld({ files, replies: [...replies(), ...replies()] });
   const screens = [(await world.print()).stderr, (await world.repl(["go"])).stdout];
