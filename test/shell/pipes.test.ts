@@ -76,11 +76,14 @@ test("a failed stage reaches the model, both screens and the receipt, and a succ
     bash("sh test.sh 2>&1 | tail -20"),
     "Done.",
   ];
-  const files = { "test.sh": "echo 'not ok 1 - adds'; exit 1" };
+  const files = { "test.sh": "echo 'not ok 1 - adds'; seq 10; exit 1" };
   const world = await createWorld({ files, replies: [...replies(), ...replies()] });
   const screens = [(await world.print()).stderr, (await world.repl(["go"])).stdout];
   expect(world.api.results()).toMatchObject([
-    { isError: false, text: "(exit code 0, but stage 1 of a pipe failed with exit code 1)\nnot ok 1 - adds" },
+    {
+      isError: false,
+      text: "(exit code 0, but stage 1 of a pipe failed with exit code 1)\nnot ok 1 - adds\n1\n2\n3\n4\n5\n6\n7\n8\n9\n10",
+    },
   ]);
   for (const screen of screens) {
     expect(screen).toMatch(/nl( +ok.*)?\n +4\s+y\n +5\s+y\n/);

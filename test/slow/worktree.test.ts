@@ -2,7 +2,7 @@ import { execSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { expect } from "vitest";
 import { IDLE, open } from "../repl/at-terminal.js";
-import { userText } from "../support/calls.js";
+import { edit, userText } from "../support/calls.js";
 import { bash } from "../support/fake-api.js";
 import { createWorld, testWith, until } from "../support/world.js";
 
@@ -41,7 +41,9 @@ test("a worktree in which nothing changed goes, with its branch", async () => {
 });
 
 test("a worktree has the checkout's memory, which outlasts it, and leaving names the branch that it is on", async () => {
-  const remember = (body) => bash(`echo '- from the worktree' >> ${/\S+MEMORY\.md/.exec(userText(body))[0]}`);
+  const remember = (body) => ({
+    calls: [edit(/\S+MEMORY\.md/.exec(userText(body))[0], "checkout", "checkout\n- from the worktree")],
+  });
   const world = await repository([remember, "ok", bash("git switch -qc topic && touch new"), "ok"]);
   await world.repl(["/remember from the checkout"]);
   const { stderr } = await world.print("--worktree");

@@ -6,6 +6,7 @@ import { inert } from "../../base/terminal-text.js";
 import { count, oneLine, unicodeEscape } from "../../base/text.js";
 import type { JsonObject } from "../../model/types.js";
 import { formatCost } from "../../session/spend.js";
+import { tellingLines } from "../../shell/failure-lines.js";
 import { shortEnding, succeeded } from "../../shell/outcome.js";
 import type { UserPrompt } from "./inbox.js";
 
@@ -109,7 +110,7 @@ function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): str
   if (succeeded(command)) {
     return [callLine(event), ...indented(lines.filter((line) => !spillPath || !line.includes(spillPath)).slice(-2))];
   }
-  const cause = [...lines.slice(-3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
+  const cause = [...tellingLines(lines, 3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
   return [
     `${callLine(event)}  ${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding(command)}`,
     ...indented(cause),
