@@ -7,7 +7,7 @@ import type { CommandOutput } from "../../agent/extension.js";
 import { attempt, UserError } from "../../base/errors.js";
 import { count } from "../../base/text.js";
 import type { Places } from "../../files/places.js";
-import { chainTo, ofType } from "../../session/chain.js";
+import { chainTo, isPrompt, ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import type { Recorder } from "./recorder.js";
 import { REDONE, stepsOf, UNDONE, undoRecords } from "./removed.js";
@@ -46,9 +46,11 @@ async function redoTurn(
   if (undone.length > 0) requireSameFolder(places, turn);
   const { steps, lines } = planRedo(places, undone);
   await restore(places, steps, "/redo");
+  const turnsBefore = session.chain().filter(isPrompt).length;
   session.moveHead(head);
+  const turns = session.chain().filter(isPrompt).length - turnsBefore;
   for (const { id } of undos) context.record(REDONE, id);
-  return { text: [...lines, "done; the turn is back"].join("\n") };
+  return { text: [...lines, turns > 1 ? `done; the ${turns} turns are back` : "done; the turn is back"].join("\n") };
 }
 
 function coveredChanges(places: Places, turn: LogRecord[]): Difference[] {

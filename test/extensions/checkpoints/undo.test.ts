@@ -107,7 +107,7 @@ test("/undo 3 takes back three turns with one preview, and one /redo returns the
   );
   expect(rig.tree()).toEqual({ a: "file 644 ", all: "file 644 a" });
   expect(rig.session.status().turns).toBe(1);
-  await rig.slash("redo");
+  expect(await rig.slash("redo")).toContain("the 3 turns are back");
   expect([rig.tree(), rig.session.status().turns]).toEqual([after, 4]);
 });
 
