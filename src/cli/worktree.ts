@@ -7,6 +7,7 @@ import { execa } from "execa";
 import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
 import { Secrets } from "../base/secrets.js";
 import { inert } from "../base/terminal-text.js";
+import { entriesOf } from "../files/disk.js";
 import { DETACHED, headBranch } from "../files/git-head.js";
 import { tryLock } from "../files/lock.js";
 import { displayPath, realPath } from "../files/paths.js";
@@ -14,6 +15,7 @@ import { findPlaces, folderKey, PROJECT_SETTINGS, WORKTREES } from "../files/pla
 
 const NAME = /^\w[\w-]*(\.[\w-]+)*$/;
 const MAX_NAME_CHARACTERS = 64;
+const SUBMODULE_MODE = "160000";
 
 interface Worktree {
   name: string;
@@ -104,8 +106,20 @@ async function hasChanged({ path, branch }: Worktree, { commit, gitDir }: Made):
   const inside = (...args: string[]): Promise<string> => git(path, `--git-dir=${gitDir}`, "--work-tree=.", ...args);
   const commits = await inside("rev-parse", "HEAD", `refs/heads/${branch}`);
   if (commits !== `${commit}\n${commit}`) return true;
+  // Only the worktree's own log still names a commit that HEAD has left.
+  const visited = await inside("rev-list", "--walk-reflogs", "HEAD");
+  if (visited.split("\n").some((each) => each && each !== commit)) return true;
+  const index = await inside("ls-files", "-z", "-v", "--stage");
+  if (index.split("\0").some((entry) => hidesWork(path, entry))) return true;
   const everything = ["--ignored", "--untracked-files=normal", "--ignore-submodules=dirty"];
   return (await inside("status", "--porcelain", ...everything)) !== "";
+}
+
+/** `git status` overlooks files in a submodule that is not checked out, and those marked as unchanged or skipped. */
+function hidesWork(root: string, indexEntry: string): boolean {
+  const [, tag, mode, name] = /^(\S) (\d+) .+?\t(.+)/s.exec(indexEntry) ?? [];
+  if (!name) return false;
+  return mode === SUBMODULE_MODE ? entriesOf(join(root, name)).length > 0 : tag !== "H" && existsSync(join(root, name));
 }
 
 function whereItIs({ name, path, branch }: Worktree): string {

@@ -66,6 +66,20 @@ test("a commit, a new file and an ignored file each keep the worktree", async ()
   expect(world.sh("git log -1 --format=%s worktree-commit")).toBe("second");
 });
 
+test("work that git status does not show keeps the worktree", async () => {
+  const changes = {
+    submodule: "echo work > lib/new",
+    assumed: "git update-index --assume-unchanged a.txt && echo work > a.txt",
+    detached: `git switch -q --detach && ${COMMIT} --allow-empty -m work && git switch -q -`,
+  };
+  const world = await repository(Object.values(changes).flatMap((command) => [bash(command), "ok"]));
+  world.sh(`git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib && ${COMMIT} -m submodule`);
+  for (const name of Object.keys(changes)) {
+    expect((await world.print("--worktree", name)).stderr).toContain(`${name}: the work is in`);
+  }
+  expect((await world.print("--worktree", "idle")).stderr).toContain("idle: removed");
+});
+
 test("two names run side by side, and one name is refused a second time", async () => {
   const world = await repository([{ hang: "headers" }]);
   world.start(["-p", "go", "--worktree", "fix"], { input: "" });
