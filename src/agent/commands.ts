@@ -32,5 +32,6 @@ export function readSlashLine(line: string, commands: LoadedCommand[], lenient =
     command ??= commands.find(({ name }) => name === lower);
     command ??= commands.find(({ aliases }) => aliases?.includes(lower));
   }
+  command ??= commands.map((each) => each.lateCommand?.(typed)).find(Boolean);
   return { typed, args: args.trim(), command };
 }

@@ -91,6 +91,8 @@ export interface LoadedCommand extends Command {
   atOnce?: boolean | "without arguments";
   /** Users have commands of their own by this name, so it is there only while no other has the name. */
   replaceable?: boolean;
+  /** For a name that no command has yet, as while a server starts: a command that waits for it, if it may still come. */
+  lateCommand?(name: string): LoadedCommand | undefined;
 }
 
 /** What the extensions have loaded, for the start-up line and the Agent SDKs. */

@@ -9,7 +9,7 @@ import { relieveOverflow, relievePressure, relieveUnexplained } from "./compacti
 import { clearOldImages } from "./images.js";
 import { callModel } from "./model-call.js";
 import { appendUser, deliverNotes, noteMode } from "./notes.js";
-import { toolSchema } from "./tool-schema.js";
+import { sentSchemas } from "./tool-schema.js";
 import { watchForTruncation } from "./truncation.js";
 import type { Turn } from "./turn.js";
 
@@ -68,7 +68,7 @@ async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
 /** Records the system prompt and the tools when they have changed, or when a `repair` starts afresh. */
 async function recordPrefix(agent: Agent, repair?: { reason: string }): Promise<void> {
   const { session, model } = agent;
-  const schemas = (await agent.tools()).map(toolSchema);
+  const schemas = sentSchemas(await agent.tools());
   // The log holds them masked, so that is the form to compare.
   const { system, tools } = agent.workspace.secrets.hide({ system: agent.systemPrompt, tools: schemas });
   const endpoint = model.baseUrl;

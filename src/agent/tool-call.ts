@@ -54,6 +54,15 @@ export function callsOf(reply: Reply): ToolCall[] {
   );
 }
 
+/** The reply with each call that stands for another replaced by that one. The log keeps what the model wrote. */
+export function withRealCalls(reply: Reply, tools: Tool[]): Reply {
+  const content = reply.content.map((block) => {
+    if (block.type !== "tool_use") return block;
+    return { ...block, ...tools.find(({ name }) => name === block.name)?.standsFor?.(block.input) };
+  });
+  return { ...reply, content };
+}
+
 /**
  * Answers every call of a reply, starting them in order. Neighbouring calls of concurrent tools, such as Read, overlap
  * and are logged as they finish. With `skipReason`, none runs.

@@ -10,6 +10,12 @@ export function toolSchema(tool: Tool): ToolSchema {
   return { name: tool.name, description: tool.description, input_schema: acceptable(inputSchemaOf(tool)) };
 }
 
+/** The schemas that go with each request. Deferred tools are among them only if no tool is left to stand for them. */
+export function sentSchemas(tools: Tool[]): ToolSchema[] {
+  const canDefer = tools.some(({ standsFor }) => standsFor);
+  return tools.filter(({ deferred }) => !(deferred && canDefer)).map(toolSchema);
+}
+
 /** The APIs refuse a union at the top, and odd names of fields. Those parts are put into words instead. */
 function acceptable(schema: JsonObject): JsonObject {
   const { oneOf, anyOf, allOf, ...rest } = schema;

@@ -32,6 +32,10 @@ export interface Tool<Input = JsonObject> {
   keepOutput?: boolean;
   /** Subagents are not offered it. */
   mainAgentOnly?: boolean;
+  /** The model may call it, but is not sent its schema. Another tool tells of it and `standsFor` it. */
+  deferred?: boolean;
+  /** The call of another tool that this input asks for. Rules, hooks, approvals and events then see that call. */
+  standsFor?(input: JsonObject): Omit<ToolCall, "id"> | undefined;
   /** The cap on its output with a large context window. Default 10,000. */
   maxCharacters?: number;
   /** The call's main argument, for its line in the terminal. */

@@ -22,7 +22,7 @@ import { mayOffer } from "./offered-tools.js";
 import { readyModel } from "./ready-model.js";
 import { nextReply } from "./request.js";
 import { StallWatch } from "./stalls.js";
-import { answerCalls, callsOf } from "./tool-call.js";
+import { answerCalls, callsOf, withRealCalls } from "./tool-call.js";
 
 /** The stop reasons of a reply that the model ended by itself. */
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];
@@ -166,7 +166,7 @@ async function takeSteps(turn: Turn): Promise<void> {
   let resumes = 0;
 
   while (turn.steps < agent.settings.maxSteps) {
-    const reply = await nextReply(turn);
+    const reply = withRealCalls(await nextReply(turn), await agent.tools());
     turn.steps++;
     turn.requiresCall = false;
     turn.text = (continuations > 0 ? turn.text : "") + textOf(reply.content);

@@ -5,7 +5,18 @@ import { describeIssues } from "../files/config-file.js";
 
 const value = z.union([z.string(), z.number(), z.boolean()]);
 
-export const mcpServerSchema = z.object({
+const toolNames = z.array(z.string()).optional();
+
+const oauthSchema = z.object({
+  clientId: z.string().optional().describe("A client that is registered already"),
+  clientSecret: z.string().optional().describe("That client's secret"),
+  clientMetadataUrl: z.string().optional().describe("The HTTPS address of a document that describes the client"),
+  callbackPort: z.int().min(1).max(65_535).optional().describe("The port for the browser's return; default: any"),
+  scope: z.string().optional().describe("Scopes to ask for, with spaces between them"),
+});
+export type OAuthConfig = z.infer<typeof oauthSchema>;
+
+const knownFields = z.object({
   type: z.string().optional().describe("stdio (the default with a command), http (the default with a URL) or sse"),
   command: z.string().optional().describe("The program to start"),
   args: z.array(value).optional().describe("Its arguments"),
@@ -14,10 +25,31 @@ export const mcpServerSchema = z.object({
   url: z.string().optional().describe("The address of an HTTP server"),
   headers: z.record(z.string(), value).optional().describe("Sent with each HTTP request"),
   disabled: z.boolean().optional().describe("Keeps the entry without starting it"),
+  oauth: oauthSchema.optional().describe("For /mcp login, where the server does not register clients by itself"),
+  alwaysLoad: z.boolean().optional().describe("Never defers the schemas of its tools"),
+  includeTools: toolNames.describe("Offers only these of its tools"),
+  excludeTools: toolNames.describe("Never offers these of its tools"),
+  disabledTools: toolNames.describe("The same as excludeTools"),
 });
 
+/** It keeps the fields that it does not know, so that they can be named. */
+export const mcpServerSchema = knownFields
+  .extend({
+    oauth: oauthSchema
+      .loose()
+      .optional()
+      .describe(knownFields.shape.oauth.description ?? ""),
+  })
+  .loose();
+
+export function unknownFields({ fault: _, ...config }: McpServerConfig): string[] {
+  const unknown = (entry: object, { shape }: z.ZodObject): string[] =>
+    Object.keys(entry).filter((field) => !Object.hasOwn(shape, field));
+  return [...unknown(config, knownFields), ...unknown(config.oauth ?? {}, oauthSchema).map((key) => `oauth.${key}`)];
+}
+
 /** `fault` says why the entry could not be read. */
-export type McpServerConfig = z.infer<typeof mcpServerSchema> & { fault?: string };
+export type McpServerConfig = z.infer<typeof knownFields> & { fault?: string };
 
 export const mcpServersSchema = z.record(
   z.string(),
@@ -42,11 +74,11 @@ export type McpServer = ConfiguredServer | { name: string; transport: Transport 
 /** All that starting a server would do, for the question whether to trust it. */
 export function describeServer(
   name: string,
-  { command, args = [], url, env, headers, cwd, fault }: McpServerConfig,
+  { command, args = [], url, env, headers, cwd, oauth, fault }: McpServerConfig,
 ): string {
   const target = [command, ...args, url, fault && "(its entry cannot be read)"]
     .filter((word) => word !== undefined)
     .join(" ");
-  const extras = JSON.stringify({ cwd, env, headers });
+  const extras = JSON.stringify({ cwd, env, headers, oauth });
   return `MCP server ${name}: ${target}${extras === "{}" ? "" : ` ${extras}`}`;
 }

@@ -108,7 +108,7 @@ test("any list gives valid, unique names and an object schema", () => {
   fc.assert(property, { seed: 6 });
 });
 
-test("noise, a 10 MB result, every kind of content, and death during a call", async () => {
+test("noise, a 10 MB result, every kind of content, death during a call, and the restart", async () => {
   const world = await createWorld();
   const tools = ["big", "result", "env", "die", "echo"];
   const env = { GIVEN: `\${HOME}:\${ABSENT:-fallback}`, NUMBER: 7 };
@@ -132,7 +132,7 @@ test("noise, a 10 MB result, every kind of content, and death during a call", as
     spilled = readFileSync(/is in (\S+\.txt)/.exec(world.api.results()[0].text)[1], "utf8");
   });
   await world.run(["-p", "go", mcpFlag(servers), ALLOW], patient);
-  const [big, mixed, structured, variables, dying, dead] = world.api.results();
+  const [big, mixed, structured, variables, dying, restarted] = world.api.results();
   expect(big.text).toMatch(/^STARTx+\n\[[\d,]+ \w+ left out\]\nx+END\n/);
   expect(big.text.length).toBeLessThan(10_500);
   expect(spilled).toHaveLength(10_000_008);
@@ -140,7 +140,8 @@ test("noise, a 10 MB result, every kind of content, and death during a call", as
   expect(JSON.stringify(world.api.requests[1])).toContain(`"media_type":"image/png","data":"${PNG}"`);
   expect(structured).toEqual({ text: '{"n":1}', isError: true });
   expect(variables.text).toBe(`${world.home}:fallback 7 unset`);
-  for (const result of [dying, dead]) expect(result.text).toMatch(/exited with code 3: .*out of cheese.*\/mcp reload/);
+  expect(dying.text).toMatch(/exited with code 3: .*out of cheese.*next call connects again/);
+  expect(restarted).toEqual({ text: "echo {}", isError: false });
   expect(mcpNames(world.api.requests[1])).toEqual(mcpNames(world.api.requests[0]));
   expect(JSON.stringify(world.api.requests[0].messages[0])).toContain("Count first.");
 });
@@ -206,7 +207,7 @@ test("an entry of the wrong shape in .mcp.json fails alone, and the warning name
   expect(stderr).not.toContain("off failed");
 });
 
-test("HTTP: headers are sent, and a refusal, a broken stream and a lost session are errors at once", async () => {
+test("HTTP: headers are sent, and a refusal, a broken stream and a session that is lost twice are errors at once", async () => {
   const server = await serve(async (request, response) => {
     if (request.headers.authorization !== "Bearer made-up") return response.writeHead(401).end();
     if (request.method !== "POST") return response.writeHead(405).end();
@@ -225,7 +226,7 @@ test("HTTP: headers are sent, and a refusal, a broken stream and a lost session 
   const world = await createWorld();
   const servers = {
     web: { type: "http", url: server.url, headers: { Authorization: `Bearer \${TOKEN}` } },
-    locked: { url: server.url },
+    locked: { url: server.url, headers: { authorization: "Bearer wrong" } },
   };
   const calls = ["echo", "drop", "echo", "forget"].map((name) => [`mcp__web__${name}`]);
   const env = { ...patient.env, TOKEN: "made-up" };
@@ -234,9 +235,9 @@ test("HTTP: headers are sent, and a refusal, a broken stream and a lost session 
     "pong",
     expect.stringContaining("closed before the answer"),
     "pong",
-    expect.stringMatching(/HTTP 404.*\/mcp reload/),
+    expect.stringMatching(/HTTP 404.*connects again/),
   ]);
-  expect(stderr).toMatch(/locked failed: HTTP 401; put a token in "headers"/);
+  expect(stderr).toMatch(/locked failed: HTTP 401; check the token in "headers"/);
   expect(server.seen.map(({ method }) => method)).toContain("DELETE");
   expect(JSON.stringify(server.seen)).not.toContain(KEY);
 });

@@ -1,5 +1,7 @@
 // A scripted MCP server on stdio. Its one argument is JSON:
 //   tools     what it lists, two to a page (default: echo). A tool's name picks its behaviour below; others echo.
+//   many      lists this many more tools, with long descriptions      pageSize  tools to a page
+//   prompts   what it lists as prompts. Each gives its name and arguments back.     endless   every page names a next one
 //   silent    never answer          gate      answer nothing until this file exists
 //   noisy     banners on stdout and 5 MB on stderr
 //   stubborn  outlive its input and ignore SIGTERM
@@ -9,9 +11,14 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const options = JSON.parse(process.argv[2] ?? "{}");
-const tools = (options.tools ?? ["echo"]).map((tool) =>
-  typeof tool === "string" ? { name: tool, inputSchema: { type: "object" } } : tool,
-);
+const many = Array.from({ length: options.many ?? 0 }, (_, at) => ({
+  name: `manage_record_number_${at}`,
+  description: `Handles topic${at}x. ${"It has much to say. ".repeat(30)}`,
+  inputSchema: { type: "object", properties: { id: { type: "integer" } } },
+}));
+const tools = (options.tools ?? ["echo"])
+  .map((tool) => (typeof tool === "string" ? { name: tool, inputSchema: { type: "object" } } : tool))
+  .concat(many);
 const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
 const text = (value) => ({ content: [{ type: "text", text: value }] });
 
@@ -36,15 +43,21 @@ const behaviours = {
 const methods = {
   initialize: ({ protocolVersion }) => ({
     protocolVersion,
-    capabilities: { tools: { listChanged: true } },
+    capabilities: { tools: { listChanged: true }, prompts: options.prompts && {} },
     serverInfo: { name: "stub", version: "1" },
     instructions: options.instructions,
   }),
   "tools/list"({ cursor = "0" } = {}) {
-    const next = Number(cursor) + 2;
+    const { pageSize = 2, endless } = options;
+    if (endless) return { tools, nextCursor: "again" };
+    const next = Number(cursor) + pageSize;
     if (options.readyFile) setImmediate(writeFileSync, options.readyFile, "");
-    return { tools: tools.slice(next - 2, next), nextCursor: next < tools.length ? String(next) : undefined };
+    return { tools: tools.slice(next - pageSize, next), nextCursor: next < tools.length ? String(next) : undefined };
   },
+  "prompts/list": () => ({ prompts: options.prompts }),
+  "prompts/get": ({ name, arguments: given }) => ({
+    messages: [{ role: "user", content: { type: "text", text: `${name} ${JSON.stringify(given)}` } }],
+  }),
   "tools/call": ({ name, arguments: input }) =>
     name in behaviours ? behaviours[name](input) : text(`${name} ${JSON.stringify(input)}`),
 };

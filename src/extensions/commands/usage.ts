@@ -2,7 +2,7 @@
 
 import type { Agent } from "../../agent/agent.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
-import { toolSchema } from "../../agent/tool-schema.js";
+import { sentSchemas } from "../../agent/tool-schema.js";
 import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
 import { factsOf } from "../../model/models.js";
@@ -102,7 +102,7 @@ export async function measureContext(
 ): Promise<{ used: number; parts: { name: string; tokens: number }[] }> {
   const { session, systemPrompt } = agent;
   const chain = session.chain();
-  const tools = (await agent.tools()).map(toolSchema);
+  const tools = sentSchemas(await agent.tools());
   const parts = new Map([
     ["system prompt", textTokens(systemPrompt)],
     [`tools (${tools.length})`, textTokens(JSON.stringify(tools))],

@@ -1,44 +1,71 @@
-import type { CallToolResult, Client, Transport } from "@modelcontextprotocol/client";
+import type { Client, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
-import type { ToolContext } from "../../agent/context.js";
 import type { Workspace } from "../../agent/workspace.js";
-import { codeOf, messageOf, ToolError } from "../../base/errors.js";
+import { codeOf, messageOf } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { withDeadline } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { McpServer } from "../../config/mcp.js";
-import type { JsonObject } from "../../model/types.js";
+import type { Account } from "./account.js";
 import { type ListedTool, usableTools } from "./tools.js";
 import { openTransport } from "./transport.js";
 
 const START_TIMEOUT_MS = 60_000;
-const CALL_TIMEOUT_MS = 600_000;
-const MAX_PAGES = 64;
+const MAX_PAGES = 10_000;
 /** Longer, and `mcp__name__` would leave no room in a tool's name. */
 const MAX_NAME_LENGTH = 50;
 
 // Laxer than the client's own listTools, for which one odd tool fails the whole list.
-const toolPage = z.object({ tools: z.array(z.unknown()), nextCursor: z.string().nullish() });
+const listPage = z.object({
+  tools: z.array(z.unknown()).default([]),
+  prompts: z.array(z.unknown()).default([]),
+  nextCursor: z.string().nullish(),
+});
 
-/** One server. It starts at once, and nothing that it does rejects `ready`. */
+const listedPrompt = z.object({
+  name: z.string().min(1),
+  description: z.string().nullish(),
+  arguments: z.array(z.object({ name: z.string(), required: z.boolean().nullish() })).nullish(),
+});
+export type ListedPrompt = z.infer<typeof listedPrompt>;
+
+/** The server is gone or has forgotten the session, so it did not act on the request. Only a new handshake helps. */
+export class NotDelivered extends Error {}
+
+/** One session with a server. It starts at once, and nothing that it does rejects `ready`. */
 export class Connection {
-  status: "pending" | "connected" | "failed" = "pending";
+  status: "pending" | "connected" | "failed" | "needs-auth" = "pending";
   problem = "";
   instructions?: string;
-  tools: ListedTool[] = [];
+  tools: ListedTool[];
+  prompts: ListedPrompt[];
+  /** Set for a remote server whose entry brings no token of its own. */
+  account?: Account;
   readonly ready: Promise<void>;
   #client?: Client;
   #transport?: Promise<Transport>;
+  #closing?: Promise<void>;
+  #requestsUnderWay = 0;
+  readonly #isComeback: boolean;
   readonly #failed = new AbortController();
 
   constructor(
     readonly server: McpServer,
     private readonly workspace: Workspace,
+    lost?: Connection,
   ) {
+    this.#isComeback = lost !== undefined;
+    this.tools = lost?.tools ?? [];
+    this.prompts = lost?.prompts ?? [];
+    this.instructions = lost?.instructions;
     const failed = new Promise<void>((done) => this.#failed.signal.addEventListener("abort", () => done()));
     this.ready = withDeadline(Promise.race([this.#start(), failed]), START_TIMEOUT_MS, tooLate(START_TIMEOUT_MS)).catch(
-      (error: unknown) => this.#fail(causeOf(error)),
+      (error: unknown) => this.#fail(error),
     );
+  }
+
+  get isOver(): boolean {
+    return this.status === "failed" || this.status === "needs-auth";
   }
 
   async #start(): Promise<void> {
@@ -49,7 +76,9 @@ export class Connection {
       return this.#connect("auto");
     });
     client.setNotificationHandler("notifications/tools/list_changed", () => this.#listTools(client));
-    if (client.getServerCapabilities()?.tools) await this.#listTools(client);
+    client.setNotificationHandler("notifications/prompts/list_changed", () => this.#listPrompts(client));
+    const offers = client.getServerCapabilities();
+    await Promise.all([offers?.tools && this.#listTools(client), offers?.prompts && this.#listPrompts(client)]);
     this.#failed.signal.throwIfAborted();
     client.onclose = () => this.#fail("the connection closed");
     this.#client = client;
@@ -60,8 +89,12 @@ export class Connection {
   async #connect(mode: "legacy" | "auto"): Promise<Client> {
     const { server, workspace } = this;
     this.#failed.signal.throwIfAborted();
-    const onEnd = (reason: string): void => void (this.#transport === opening && this.#fail(reason));
-    const opening = "transport" in server ? Promise.resolve(server.transport) : openTransport(server, workspace, onEnd);
+    const onEnd = (cause: unknown): void => void (this.#transport === opening && this.#fail(cause));
+    const onAccount = (account: Account): void => {
+      this.account = account;
+    };
+    const opening =
+      "transport" in server ? Promise.resolve(server.transport) : openTransport(server, workspace, onEnd, onAccount);
     this.#transport = opening;
     const transport = await opening;
     const { Client } = await import("@modelcontextprotocol/client");
@@ -71,60 +104,110 @@ export class Connection {
     return client;
   }
 
+  async #list(client: Client, kind: "tools" | "prompts"): Promise<unknown[]> {
+    const pages: unknown[][] = [];
+    const followed = new Set<string>();
+    let params = {};
+    for (;;) {
+      const page = await client.request({ method: `${kind}/list`, params }, listPage);
+      pages.push(page[kind]);
+      const cursor = page.nextCursor;
+      if (!cursor) return pages.flat();
+      if (followed.has(cursor) || pages.length === MAX_PAGES) {
+        this.#remark(`its list of ${kind} does not end, so only the first ${pages.length} pages are used`);
+        return pages.flat();
+      }
+      followed.add(cursor);
+      params = { cursor };
+    }
+  }
+
   async #listTools(client: Client): Promise<void> {
-    let listed: unknown[] = [];
-    let cursor: string | null | undefined;
-    for (let page = 0; page === 0 || (cursor && page < MAX_PAGES); page++) {
-      const result = await client.request({ method: "tools/list", params: cursor ? { cursor } : {} }, toolPage);
-      listed = listed.concat(result.tools);
-      cursor = result.nextCursor;
-    }
-    const isFirstList = this.status === "pending";
-    this.tools = usableTools(listed, (why) => {
-      if (isFirstList) this.workspace.warn(`MCP server ${this.server.name}: ${why}.`);
-    });
+    this.tools = usableTools(await this.#list(client, "tools"), (why) => this.#remark(why));
   }
 
-  async call(name: string, input: JsonObject, { signal, progress }: ToolContext): Promise<CallToolResult> {
-    const timeout = Number(this.workspace.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS;
+  /** Prompts that cannot be listed do not cost the server its tools. */
+  async #listPrompts(client: Client): Promise<void> {
     try {
-      if (!this.#client || this.status !== "connected") throw new Error("it is not connected");
-      return await this.#client.callTool(
-        { name, arguments: input },
-        { signal, timeout, onprogress: ({ message }) => message && progress(`${message}\n`) },
-      );
+      this.prompts = z.array(listedPrompt).parse(await this.#list(client, "prompts"));
     } catch (error) {
-      signal.throwIfAborted();
-      // The server is gone, or has forgotten the session. Only a new handshake helps.
-      if (codeOf(error) === "ECONNREFUSED" || statusOf(error) === 404) this.#fail(causeOf(error));
-      const cause = this.problem
-        ? `${this.problem}. The user can restart it with /mcp reload`
-        : causeOf(error, timeout);
-      throw new ToolError(`The call to the MCP server ${this.server.name} failed: ${cause}.`);
+      if (!this.isOver && !this.#needsSignIn(error)) this.#remark(`its prompts are left out (${this.#causeOf(error)})`);
     }
   }
 
-  #fail(reason: string): void {
-    if (this.status === "failed") return;
-    this.problem = oneLine(reason, 500).replace(/\.$/, "");
-    const confined = "config" in this.server && this.server.sandboxed && reason.startsWith("it exited");
-    const remark = confined ? " A project's servers run in the sandbox; one in your own settings does not." : "";
-    const step =
-      "config" in this.server && this.server.config.fault ? "Fix it and start again." : "/mcp reload tries again.";
-    this.workspace.warn(`MCP server ${this.server.name} failed: ${this.problem}.${remark} ${step}`);
+  /** Said of the first list only, since each later one would repeat it. */
+  #remark(text: string): void {
+    if (this.status === "pending" && !this.#isComeback) this.workspace.warn(`MCP server ${this.server.name}: ${text}.`);
+  }
+
+  async use<T>(send: (client: Client) => Promise<T>): Promise<T> {
+    if (!this.#client || this.isOver) throw new Error("it is not connected");
+    this.#requestsUnderWay++;
+    try {
+      return await send(this.#client);
+    } catch (error) {
+      // The protocol asks for 404, but many servers answer 400 to a session that they do not know.
+      const isForgotten = statusOf(error) === 404 || (statusOf(error) === 400 && this.#client.transport?.sessionId);
+      if (!isForgotten && codeOf(error) !== "ECONNREFUSED") throw error;
+      this.status = "failed";
+      this.problem = this.#causeOf(error);
+      throw new NotDelivered(this.problem);
+    } finally {
+      // The other requests are left to get their own refusals, which make it safe to send them again.
+      this.#requestsUnderWay--;
+      if (this.isOver && this.#requestsUnderWay === 0) void this.close();
+    }
+  }
+
+  /** Why a request failed, for the model. */
+  explain(error: unknown, timeoutMs: number): string {
+    if (this.status === "needs-auth" || this.#needsSignIn(error))
+      return `it needs a sign-in, or one that grants more. The user can run /mcp login ${this.server.name}`;
+    if (!this.problem) return this.#causeOf(error, timeoutMs);
+    return "config" in this.server ? `${this.problem}. The next call connects again` : this.problem;
+  }
+
+  #needsSignIn(error: unknown): boolean {
+    return isRefusal(error) && this.account?.challenge !== undefined;
+  }
+
+  #causeOf(error: unknown, timeoutMs = START_TIMEOUT_MS): string {
+    const status = statusOf(error);
+    if (isRefusal(error) && !this.account) return `HTTP ${status}; check the token in "headers"`;
+    if (codeOf(error) === "REQUEST_TIMEOUT") return tooLate(timeoutMs);
+    const message = this.workspace.secrets.hide(messageOf(error)) || (codeOf(error) ?? "no reason given");
+    return status ? `HTTP ${status} (${oneLine(message, 200)})` : oneLine(message, 500).replace(/\.$/, "");
+  }
+
+  #fail(cause: unknown): void {
+    if (this.isOver) return;
+    const { server, workspace } = this;
+    if (this.#needsSignIn(cause)) {
+      this.status = "needs-auth";
+      workspace.warn(`MCP server ${server.name} needs a sign-in. Run /mcp login ${server.name} at minicoder's prompt.`);
+    } else {
+      this.problem = this.#causeOf(cause);
+      const confined = "config" in server && server.sandboxed && this.problem.startsWith("it exited");
+      const remark = confined ? " A project's servers run in the sandbox; one in your own settings does not." : "";
+      workspace.warn(`MCP server ${server.name} failed: ${this.problem}.${remark} ${this.#nextStep()}`);
+    }
     void this.close();
+  }
+
+  #nextStep(): string {
+    if ("config" in this.server && this.server.config.fault) return "Fix it and start again.";
+    const hasWorked = this.#client || this.#isComeback;
+    return hasWorked && "config" in this.server ? "The next call connects again." : "/mcp reload tries again.";
   }
 
   /** It never rejects. */
   async close(): Promise<void> {
-    this.status = "failed";
+    if (this.#failed.signal.aborted) return this.#closing;
+    if (!this.isOver) this.status = "failed";
     this.#failed.abort();
-    try {
-      const transport = await this.#transport;
-      await transport?.close();
-    } catch {
-      // It never opened, or is gone already.
-    }
+    // It may never have opened, or be gone already.
+    this.#closing = this.#transport?.then((transport) => transport.close()).catch(() => {});
+    await this.#closing;
   }
 }
 
@@ -132,14 +215,13 @@ function tooLate(timeoutMs: number): string {
   return `it did not answer within ${timeoutMs / 1000} s`;
 }
 
-function statusOf(error: unknown): unknown {
-  return error instanceof Error && "status" in error ? error.status : undefined;
+/** The older transport puts the HTTP status in `code`, and the error for a missing scope has none. */
+function statusOf(error: unknown): number | undefined {
+  if ("requiredScope" in Object(error)) return 403;
+  const { status, code } = Object(error);
+  return [status, code].find((value) => typeof value === "number" && value >= 300 && value < 600);
 }
 
-function causeOf(error: unknown, timeoutMs = START_TIMEOUT_MS): string {
-  const status = statusOf(error);
-  if (status === 401 || status === 403) return `HTTP ${status}; put a token in "headers", as there is no OAuth sign-in`;
-  if (codeOf(error) === "REQUEST_TIMEOUT") return tooLate(timeoutMs);
-  const message = messageOf(error) || (codeOf(error) ?? "no reason given");
-  return status ? `HTTP ${status} (${oneLine(message, 200)})` : oneLine(message, 500);
+function isRefusal(error: unknown): boolean {
+  return statusOf(error) === 401 || statusOf(error) === 403;
 }

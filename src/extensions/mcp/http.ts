@@ -2,6 +2,7 @@
 
 import type { FetchLike, Transport } from "@modelcontextprotocol/client";
 import { withDeadline } from "../../base/time.js";
+import { VERSION } from "../../base/version.js";
 import type { Env } from "../../files/places.js";
 import { createFetch } from "../../net/http.js";
 import { MAX_MESSAGE_BYTES } from "./stdio.js";
@@ -14,19 +15,21 @@ export interface HttpTarget {
   headers: Record<string, string>;
   /** The older transport, with one event stream for everything. */
   sse: boolean;
+  /** Adds the user's sign-in to each request. */
+  authorize?(fetch: FetchLike): FetchLike;
 }
 
 export async function httpTransport(
-  { url, headers, sse }: HttpTarget,
+  { url, headers, sse, authorize = (fetch) => fetch }: HttpTarget,
   env: Env,
-  onEnd: (reason: string) => void,
+  onEnd: (cause: unknown) => void,
 ): Promise<Transport> {
   const sdk = await import("@modelcontextprotocol/client");
-  const options = { requestInit: { headers }, fetch: cappedFetch(env, onEnd) };
+  const options = { requestInit: { headers }, fetch: authorize(cappedFetch(env, onEnd)) };
   if (sse) {
     const transport = new sdk.SSEClientTransport(url, options);
     // It would reconnect by itself, to a new session that has had no handshake and knows of no open call.
-    transport.onerror = (error) => error instanceof sdk.SseError && onEnd(error.message);
+    transport.onerror = (error) => error instanceof sdk.SseError && onEnd(error);
     return transport;
   }
 
@@ -49,8 +52,19 @@ export async function httpTransport(
   return transport;
 }
 
-function cappedFetch(env: Env, onEnd: (reason: string) => void): FetchLike {
+/** Without a server's own headers, which are not meant for its sign-in service. */
+export function plainFetch(env: Env, signal?: AbortSignal): FetchLike {
   const fetch = createFetch(env);
+  return (url, init) => {
+    const headers = new Headers(init?.headers);
+    // Some gateways refuse a request that has none.
+    if (!headers.has("user-agent")) headers.set("user-agent", `minicoder/${VERSION}`);
+    return fetch(url, { ...init, headers, signal: signal ?? init?.signal });
+  };
+}
+
+function cappedFetch(env: Env, onEnd: (reason: string) => void): FetchLike {
+  const fetch = plainFetch(env);
   return async (url, init) => {
     const response = await fetch(url, init);
     // A stream may last for hours, so there the cap is on each line.

@@ -2,122 +2,188 @@ import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
+import { mayOffer } from "../../agent/offered-tools.js";
 import type { Tool } from "../../agent/tool.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
 import { cutMiddle } from "../../base/text.js";
-import { withDeadline } from "../../base/time.js";
-import type { McpServer } from "../../config/mcp.js";
+import { unlessAborted, withDeadline } from "../../base/time.js";
+import { type McpServer, unknownFields } from "../../config/mcp.js";
 import { isInOpening } from "../../session/session.js";
-import { Connection } from "./connection.js";
-import { adaptResult, type ListedTool, toolName } from "./tools.js";
+import { CALL_TOOL, deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
+import { latePromptCommand, promptCommands } from "./prompts.js";
+import { Server } from "./server.js";
+import { adaptResult, type ListedTool, namePrefix, toolName } from "./tools.js";
 
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;
 
-export function createMcp(servers: McpServer[], agent: Agent): LoadedExtension {
+export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   const { workspace } = agent;
-  const latestByName = new Map(servers.map((server) => [server.name, server]));
+  const latestByName = new Map(entries.map((entry) => [entry.name, entry]));
   // In the order of their names, so that the tool list, and with it the prompt cache, never depends on timing.
-  const slots = [...latestByName.values()]
-    .filter((server) => "transport" in server || !(server.config.disabled || server.config.type === "sdk"))
+  const servers = [...latestByName.values()]
+    .filter((entry) => "transport" in entry || !(entry.config.disabled || entry.config.type === "sdk"))
     .sort((a, b) => (a.name < b.name ? -1 : 1))
-    .map((server) => ({ connection: new Connection(server, workspace) }));
-  const connections = (): Connection[] => slots.map((slot) => slot.connection);
+    .map((entry) => new Server(entry, workspace));
+  for (const { name, entry } of servers) {
+    const fields = "config" in entry ? unknownFields(entry.config) : [];
+    for (const field of fields) workspace.ignored(`MCP server ${name}`, `the field ${field}`);
+  }
 
   let waiting: Promise<unknown> | undefined;
   /** Waits once for each start, however often it is asked. */
   const settle = (): Promise<unknown> => {
-    const all = Promise.all(connections().map(({ ready }) => ready));
+    const all = Promise.all(servers.map(({ connection }) => connection.ready));
     const waitMs = Number(workspace.env.MCP_TIMEOUT) || WAIT_MS;
     waiting ??= withDeadline(all, waitMs, "late").catch(() => {
-      for (const { server } of connections().filter(({ status }) => status === "pending")) {
+      for (const { name } of servers.filter(({ connection }) => connection.status === "pending")) {
         workspace.warn(
-          `MCP server ${server.name} has not answered in ${waitMs / 1000} s. Once it has, /mcp reload adds its tools.`,
+          `MCP server ${name} has not answered in ${waitMs / 1000} s. Once it has, /mcp reload adds its tools.`,
         );
       }
     });
     return waiting;
   };
 
+  /** The servers' lists from which the model's tools were made. */
+  let listsInUse: ListedTool[][] = [];
+  /** The names of the deferred tools, by server. Undefined while every schema is sent. */
+  let deferredNames: Map<Server, string[]> | undefined;
+
   async function tools(): Promise<Tool[]> {
     await settle();
+    listsInUse = servers.map(({ connection }) => connection.tools);
     const taken = new Set<string>();
-    return slots.flatMap((slot) =>
-      slot.connection.tools.map((listed) =>
-        adaptTool(toolName(slot.connection.server.name, listed.name, taken), listed, slot, workspace),
-      ),
-    );
+    const offers = servers.map((server) => ({
+      server,
+      tools: server.connection.tools
+        .filter(({ name }) => entryAllows(server.entry, name))
+        .map((listed) => adaptTool(toolName(server.name, listed.name, taken), listed, server, workspace))
+        .filter(({ name }) => mayOffer(agent, name)),
+    }));
+    const deferrable = offers.filter(({ server: { entry } }) => !("config" in entry && entry.config.alwaysLoad));
+    const candidates = deferrable.flatMap((offer) => offer.tools);
+    deferredNames = undefined;
+    if (!mayOffer(agent, CALL_TOOL) || !shouldDefer(candidates, agent)) return offers.flatMap((offer) => offer.tools);
+    deferredNames = new Map(deferrable.map((offer) => [offer.server, offer.tools.map(({ name }) => name)]));
+    const loaded = offers.filter((offer) => !deferrable.includes(offer)).flatMap((offer) => offer.tools);
+    return [...loaded, ...deferTools(candidates)];
   }
 
-  /** A server that works keeps running, and its state with it, unless it is named. */
-  async function reload(name?: string): Promise<void> {
-    const chosen = slots.filter(({ connection }) =>
-      name ? connection.server.name === name : connection.status === "failed",
-    );
-    if (name && chosen.length === 0) throw new UserError(`There is no MCP server ${name}. /mcp lists them.`);
-    for (const slot of chosen) {
-      await slot.connection.close();
-      slot.connection = new Connection(slot.connection.server, workspace);
-    }
-    waiting = undefined;
-    await settle();
-    agent.reloadTools();
-  }
-
-  /** What the servers say of their tools, as far as the model does not have it. A summary takes earlier notes away. */
-  function untoldInstructions(context: Context, afterSummary = false): string {
+  /** What the model should know of the servers, as far as it does not. A summary takes earlier notes away. */
+  async function untoldGuides(context: Context, afterSummary = false): Promise<string> {
+    await agent.tools();
     const told = afterSummary ? [] : context.records("mcp");
-    const guides = connections()
-      .filter(({ instructions }) => instructions)
-      .map(
-        ({ server, instructions = "" }) =>
-          `The MCP server ${server.name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`,
-      )
+    const guides = servers
+      .flatMap((server) => guidesOf(server, deferredNames?.get(server)))
       .filter((guide) => !told.includes(guide) && !isInOpening(agent.session, guide));
     for (const guide of guides) context.record("mcp", guide);
     return guides.join("\n\n");
   }
 
+  async function updateTools(context: Context): Promise<void> {
+    agent.reloadTools();
+    const guides = await untoldGuides(context);
+    if (guides) context.note(guides);
+  }
+
+  function serverNamed(name: string): Server {
+    const server = servers.find((each) => each.name === name);
+    if (!server) throw new UserError(`There is no MCP server ${name}. /mcp lists them.`);
+    return server;
+  }
+
+  async function signInOrOut(action: "login" | "logout", server: Server, { signal }: Context): Promise<string> {
+    await unlessAborted(server.connection.ready, signal);
+    const { account } = server.connection;
+    if (!account)
+      throw new UserError(`${server.name} has no sign-in. That needs a "url", and no Authorization under "headers".`);
+    if (action === "login") {
+      await (await import("./login.js")).login(account, agent, signal);
+      return `Signed in to ${server.name}.`;
+    }
+    const wasSignedIn = account.file.read() !== undefined;
+    await account.file.change(signal, () => undefined);
+    return wasSignedIn ? `Signed out of ${server.name}.` : `You were not signed in to ${server.name}.`;
+  }
+
   const command: LoadedCommand = {
     name: "mcp",
-    description: "show the MCP servers; reload restarts failed ones, or the named one, and updates the tools",
-    argumentHint: "[reload [NAME]]",
+    description: "show the MCP servers, restart failed ones and update the tools, or sign in or out",
+    argumentHint: "[reload|login|logout NAME]",
     atOnce: "without arguments",
+    lateCommand(name) {
+      const server = servers.find((each) => name.startsWith(namePrefix(each.name)));
+      return server && latePromptCommand(name, server);
+    },
     async run(args, context) {
       const [, action, name] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
-      if (action === "reload") await reload(name);
-      else if (action) throw new UserError("Use /mcp, /mcp reload or /mcp reload SERVER.");
-      const guides = action && untoldInstructions(context);
-      if (guides) context.note(guides);
-      const rows = connections().map((each) => [
-        each.server.name,
-        String(each.tools.length),
-        each.problem ? `failed: ${each.problem}` : each.status,
-      ]);
-      return { table: [["server", "tools", "state"], ...rows] };
+      let text: string | undefined;
+      if (name && (action === "login" || action === "logout"))
+        text = await signInOrOut(action, serverNamed(name), context);
+      else if (action && action !== "reload")
+        throw new UserError("Use /mcp, /mcp reload, /mcp reload SERVER, /mcp login SERVER or /mcp logout SERVER.");
+      if (action) {
+        // A server that works keeps running, and its state with it, unless it is named.
+        const chosen = name ? [serverNamed(name)] : servers.filter(({ connection }) => connection.isOver);
+        for (const server of chosen) await server.restart();
+        waiting = undefined;
+        await settle();
+        await updateTools(context);
+      }
+      const rows = servers.map((server) => [server.name, String(server.connection.tools.length), stateOf(server)]);
+      return { table: [["server", "tools", "state"], ...rows], text };
     },
   };
 
   return {
     name: "mcp",
     tools,
-    commands: slots.some(({ connection }) => "config" in connection.server) ? [command] : [],
+    get commands() {
+      return [...(servers.some(({ entry }) => "config" in entry) ? [command] : []), ...servers.flatMap(promptCommands)];
+    },
     // Rules for MCP tools are never checked, so the check of the others need not wait for the servers.
     toolNames: [],
-    inventory: () => ({ mcpServers: connections().map(({ server, status }) => ({ name: server.name, status })) }),
-    async onSessionStart(source, context) {
-      await settle();
-      return untoldInstructions(context, source === "compact");
+    inventory: () => ({ mcpServers: servers.map(({ name, connection }) => ({ name, status: connection.status })) }),
+    onSessionStart: (source, context) => untoldGuides(context, source === "compact"),
+    async onPrompt(_, context) {
+      // A change among deferred tools costs a note and not the cache, so it need not wait for a new session.
+      const hasChanged = servers.some(({ connection }, at) => connection.tools !== listsInUse[at]);
+      if (deferredNames && hasChanged) await updateTools(context);
     },
     async onClose(reason) {
-      if (reason === "exit") await Promise.all(connections().map((connection) => connection.close()));
+      if (reason === "exit") await Promise.all(servers.map((server) => server.close()));
     },
   };
 }
 
-/** It calls through the slot, whose connection a reload replaces. */
-function adaptTool(name: string, listed: ListedTool, slot: { connection: Connection }, { shell }: Workspace): Tool {
+function stateOf({ name, connection: { status, problem } }: Server): string {
+  if (status === "needs-auth") return `needs /mcp login ${name}`;
+  return problem ? `failed: ${problem}` : status;
+}
+
+function guidesOf({ name, connection: { instructions } }: Server, deferredNames: string[] = []): string[] {
+  const guides: string[] = [];
+  if (instructions)
+    guides.push(`The MCP server ${name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`);
+  if (deferredNames.length > 0) {
+    const prefix = namePrefix(name);
+    const names = deferredNames.map((each) => each.slice(prefix.length)).join(", ");
+    guides.push(
+      `The MCP server ${name} has these tools, each named ${prefix}NAME. ${SEARCH_TOOL} describes them: ${names}.`,
+    );
+  }
+  return guides;
+}
+
+function entryAllows(entry: McpServer, tool: string): boolean {
+  if (!("config" in entry)) return true;
+  const { includeTools, excludeTools = [], disabledTools = [] } = entry.config;
+  return (includeTools?.includes(tool) ?? true) && ![...excludeTools, ...disabledTools].includes(tool);
+}
+
+function adaptTool(name: string, listed: ListedTool, server: Server, { shell }: Workspace): Tool {
   return {
     name,
     description: listed.description || name,
@@ -126,7 +192,12 @@ function adaptTool(name: string, listed: ListedTool, slot: { connection: Connect
     concurrent: listed.annotations?.readOnlyHint,
     label: (input) => (Object.keys(input).length > 0 ? JSON.stringify(input) : ""),
     access: () => [{ kind: "external" }],
-    run: async (input, context) =>
-      adaptResult(await slot.connection.call(listed.name, input, context), context.maxCharacters, shell),
+    async run(input, { signal, progress, maxCharacters }) {
+      const onprogress = ({ message }: { message?: string }): void => void (message && progress(`${message}\n`));
+      const result = await server.request(signal, (client, options) =>
+        client.callTool({ name: listed.name, arguments: input }, { ...options, onprogress }),
+      );
+      return adaptResult(result, maxCharacters, shell);
+    },
   };
 }

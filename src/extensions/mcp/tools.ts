@@ -18,18 +18,26 @@ const MAX_DESCRIPTION_CHARACTERS = 4000;
 const keyword = <T extends z.ZodType>(valid: T): z.ZodCatch<z.ZodOptional<T>> => valid.optional().catch(undefined);
 const typeName = z.enum(["string", "number", "integer", "boolean", "object", "array", "null"]);
 const subschema: z.ZodType<JsonObject> = z.lazy(() => z.looseObject(keywords).catch({}));
+const schemaOrBoolean = z.union([z.boolean(), subschema]);
+/** The same check for each of the named keywords. */
+const each = (names: string, valid: z.ZodType): z.ZodRawShape =>
+  Object.fromEntries(names.split(/\s+/).map((name) => [name, keyword(valid)]));
 const keywords = {
   type: keyword(z.union([typeName, z.array(typeName)])),
   description: keyword(z.string().transform((text) => text.toWellFormed())),
   properties: keyword(z.record(z.string(), subschema)),
   required: keyword(z.array(z.string())),
   items: keyword(subschema),
-  exclusiveMinimum: keyword(z.number()),
-  exclusiveMaximum: keyword(z.number()),
-  oneOf: keyword(z.array(subschema)),
-  anyOf: keyword(z.array(subschema)),
-  allOf: keyword(z.array(subschema)),
-  $defs: keyword(z.record(z.string(), subschema)),
+  ...each("exclusiveMinimum exclusiveMaximum minimum maximum multipleOf", z.number()),
+  ...each("oneOf anyOf allOf prefixItems", z.array(subschema).min(1)),
+  ...each("$defs definitions patternProperties dependentSchemas", z.record(z.string(), subschema)),
+  ...each("additionalProperties additionalItems unevaluatedProperties unevaluatedItems", schemaOrBoolean),
+  ...each("not if then else contains propertyNames contentSchema", schemaOrBoolean),
+  ...each("minLength maxLength minItems maxItems minProperties maxProperties", z.int().min(0)),
+  ...each("title pattern format $ref", z.string()),
+  ...each("uniqueItems readOnly writeOnly deprecated", z.boolean()),
+  ...each("enum examples", z.array(z.unknown())),
+  dependencies: keyword(z.record(z.string(), z.union([z.array(z.string()), subschema]))),
 };
 
 const inputSchema = z
@@ -56,9 +64,14 @@ export function usableTools(listed: unknown[], skip: (why: string) => void): Lis
   return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
+/** The start of the names of a server's tools and prompts. */
+export function namePrefix(server: string): string {
+  return `mcp__${server}__`.replace(/[^\w-]/g, "_");
+}
+
 /** `mcp__server__tool`, with a hash at its end if it is too long or `taken`. */
 export function toolName(server: string, tool: string, taken: Set<string>): string {
-  const plain = `mcp__${server}__${tool}`.replace(/[^\w-]/g, "_");
+  const plain = namePrefix(server) + tool.replace(/[^\w-]/g, "_");
   const hash = createHash("sha256").update(`${server}\0${tool}`).digest("hex").slice(0, 6);
   const fits = plain.length <= MAX_NAME_LENGTH && !taken.has(plain);
   const name = fits ? plain : `${plain.slice(0, MAX_NAME_LENGTH - hash.length - 1)}_${hash}`;

@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
 import type { Workspace } from "../../agent/workspace.js";
 import type { ConfiguredServer } from "../../config/mcp.js";
+import { Account } from "./account.js";
 import { httpTransport } from "./http.js";
 import { stdioTransport } from "./stdio.js";
 
@@ -13,7 +14,8 @@ const HTTP_TYPES = ["http", "streamable-http", "streamableHttp", "sse"];
 export async function openTransport(
   server: ConfiguredServer,
   workspace: Workspace,
-  onEnd: (reason: string) => void,
+  onEnd: (cause: unknown) => void,
+  onAccount: (account: Account) => void,
 ): Promise<Transport> {
   if (server.config.fault) throw new Error(`its entry under "mcpServers" cannot be read (${server.config.fault})`);
   const { command, args = [], env, cwd = ".", url, headers, type = command ? "stdio" : "http" } = server.config;
@@ -44,9 +46,13 @@ export async function openTransport(
   if (!HTTP_TYPES.includes(type) || !url)
     throw new Error('its entry needs a "command", or a "url" of type http or sse');
   if (!/^https?:/i.test(expand(url)) || !URL.canParse(expand(url))) throw new Error(`${url} is not an HTTP address`);
-  return httpTransport(
-    { url: new URL(expand(url)), headers: expandAll(headers), sse: type === "sse" },
-    workspace.env,
-    onEnd,
-  );
+  const target = { url: new URL(expand(url)), headers: expandAll(headers), sse: type === "sse" };
+  const hasOwnToken = Object.keys(target.headers).some((name) => name.toLowerCase() === "authorization");
+  if (hasOwnToken) return httpTransport(target, workspace.env, onEnd);
+
+  const { clientId, clientSecret, ...oauth } = server.config.oauth ?? {};
+  const client = { clientId: clientId && expand(clientId), clientSecret: clientSecret && expand(clientSecret) };
+  const account = new Account(server.name, target.url, { ...oauth, ...client }, workspace);
+  onAccount(account);
+  return httpTransport({ ...target, authorize: (fetch) => account.authorized(fetch) }, workspace.env, onEnd);
 }
