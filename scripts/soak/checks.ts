@@ -21,6 +21,12 @@ const when = (condition: unknown, line: string): string[] => (condition ? [line]
 const isUnsaved = ({ diskStayedFull }: Evidence, { ending }: Worker): boolean =>
   diskStayedFull && Boolean(ending?.output.includes("Cannot save the session"));
 
+/** After a change that it cannot restore, undo keeps a file's present version beside it, and must say so. */
+function originalOf(name: string, workers: Worker[]): string {
+  const isAnnounced = workers.some(({ resumeOutput }) => resumeOutput?.includes(name));
+  return isAnnounced ? name.replace(/\.undone$/, "") : name;
+}
+
 function stepFaults(evidence: Evidence, worker: Worker): string[] {
   const { plan, files } = evidence;
   // An undo that finished before the kill has taken the whole turn back.
@@ -41,13 +47,13 @@ function stepFaults(evidence: Evidence, worker: Worker): string[] {
 
 export const CHECKS: Record<string, Check> = {
   files: {
-    find: ({ plan, files, undone }) => [
+    find: ({ plan, files, undone, workers }) => [
       ...Object.keys(plan.files).flatMap((name) => when(!files.has(name), `${name} is gone`)),
       ...[...files].flatMap(([name, text]) =>
         when(plan.isWhole.get(name)?.(text) === false, `${name} is half written`),
       ),
       ...[...undone].flatMap(([name, text]) =>
-        when(!plan.isWhole.get(name)?.(text), `${name} is stray or half written`),
+        when(!plan.isWhole.get(originalOf(name, workers))?.(text), `${name} is stray or half written`),
       ),
     ],
     sabotage: `wrap("renameSync", (real, from, to) => { if (to.endsWith("out.txt")) fs.truncateSync(from, 3); real(from, to); });`,
@@ -62,7 +68,7 @@ export const CHECKS: Record<string, Check> = {
         ...when(!resumed, `the session did not resume: ${resumeOutput}`),
         ...api.rejections.map((reason: string) => `the API refused a request: ${reason}`),
       ]),
-    sabotage: `wrap("readFileSync", (real, path, ...rest) => String(path).endsWith(".jsonl") ? real("/missing") : real(path, ...rest));`,
+    sabotage: `wrap("openSync", (real, path, flags, ...rest) => real(String(path).endsWith(".jsonl") && flags !== "a+" ? "/missing" : path, flags, ...rest));`,
   },
   undo: {
     find(evidence) {

@@ -23,7 +23,7 @@ test("the requests of one WebFetch share its 30 s, and an approval takes none of
     response.writeHead(302, { location: rest.length > 0 ? `/${rest.join("/")}` : last.url }).end();
   });
   const context = { signal, maxCharacters: 100, permit: () => vi.advanceTimersByTime(60_000) };
-  const fetch = (path) => webFetchTool({}).run({ url: site.url + path }, context);
+  const fetch = (path) => webFetchTool({ env: {}, policy: {} }).run({ url: site.url + path }, context);
   expect((await fetch("/1/1")).text).toContain("arrived");
   await expect(fetch("/1/29")).rejects.toThrow("it took over 30 s");
   expect(last.seen).toHaveLength(1);

@@ -56,8 +56,8 @@ test("a skill lies 3 folders deep at most, and its description has 1,536 charact
   const skills = [skill("a/b/whole", "w".repeat(1536)), skill("cut", "c".repeat(1537)), skill("a/b/c/deep", "deep")];
   const world = await cappedWorld({ files: Object.fromEntries(skills) });
   await world.print();
-  const list = userText(world.api.requests[0]).split("can load:\n")[1];
-  expect(list).toBe(`- cut: ${"c".repeat(1535)}…\n- whole: ${"w".repeat(1536)}\ngo`);
+  const list = userText(world.api.requests[0]).split("can load:\n")[1].split("\n\n</context>")[0];
+  expect(list).toBe(`- cut: ${"c".repeat(1535)}…\n- whole: ${"w".repeat(1536)}`);
 });
 
 test.each([
@@ -78,7 +78,7 @@ test.each([
   [99, ok("the report")],
   [100, refused("all of its 100 steps")],
 ])("a subagent takes %i steps before its report", async (steps, result) => {
-  const work = [...many(steps, () => call("Read", { file_path: "a" })), "the report"].slice(0, 100);
+  const work = [...many(steps, (n) => call("Read", { file_path: "a", limit: n + 1 })), "the report"].slice(0, 100);
   const world = await cappedWorld({ files: { a: "a" }, replies: [call("Agent", { prompt: "work" }), ...work] });
   await world.print("--tools", "default,Agent");
   expect(world.api.results()).toEqual([result]);
