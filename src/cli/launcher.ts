@@ -13,6 +13,8 @@ declare const BUNDLES: Record<string, string>;
 // A cache is code, so it lies beside the bundles or, where that is read-only, out of the reach of sandboxed commands.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
 const cacheFolders = (home ? [__dirname, home] : [__dirname]).map((folder) => join(folder, "code-cache"));
+// A cache holds the code that its first run used, and a terminal uses other code than a script does.
+const kindOfRun = process.stdout.isTTY ? "terminal" : "script";
 const bundles = new Map<string, object>();
 
 function loadBundle(name: string): object {
@@ -27,7 +29,7 @@ function loadBundle(name: string): object {
 function compile(name: string): Script {
   const filename = join(__dirname, `${name}.js`);
   const source = readFileSync(filename, "utf8");
-  const cacheName = `${BUILD_HASH}-${name}-${process.version}.cache`;
+  const cacheName = `${BUILD_HASH}-${name}-${kindOfRun}-${process.version}.cache`;
   for (const folder of cacheFolders) {
     const cachedData = attempt(() => readFileSync(join(folder, cacheName)));
     const cached = cachedData && new Script(source, { filename, cachedData });

@@ -143,9 +143,9 @@ test("on macOS a deny rule and a protected folder hold for every spelling of a n
   expect(await decide(policy, edit("config/other.json"))).toBe("allow");
 });
 
-test.runIf(process.platform === "darwin")(
-  "the real sandbox-exec runs everyday commands and keeps its walls",
-  async () => {
+// Only a Mac can run it, so elsewhere it does not count as a test that was skipped.
+if (process.platform === "darwin")
+  test("the real sandbox-exec runs everyday commands and keeps its walls", async () => {
     const world = await createWorld({ homeFiles: { ".minicoder/settings.json": {}, ".ssh/id": "made-up" } });
     function run(args) {
       const running = promisify(execFile)(process.execPath, [COMMAND, ...args], { cwd: world.cwd, env: world.env });
@@ -156,5 +156,4 @@ test.runIf(process.platform === "darwin")(
     const results = await runCommands(world, { ...EVERYDAY, ...walls }, ["--no-checkpoints"], run);
     for (const name of Object.keys(EVERYDAY)) expect(results[name], name).toMatch(SUCCEEDED);
     for (const name of Object.keys(walls)) expect(results[name], name).toMatch(FAILED);
-  },
-);
+  });

@@ -2,9 +2,9 @@
 import { describe, expect, test } from "vitest";
 import { resolveModel } from "../../src/model/models.js";
 import { dialectOf } from "../../src/model/wire/params.js";
+import { ask, askAt, user } from "../model/ask.js";
 import { call, startFakeApi } from "../support/fake-api.js";
 import { FORMATS } from "../support/world.js";
-import { ask, askAt, user } from "./ask.js";
 
 const WRITE = call("Write", { file_path: "a.txt", content: "hello" });
 const TOOLS = [{ name: "Write", description: "Writes.", input_schema: { type: "object" } }];

@@ -1,10 +1,10 @@
 // The built command in a real terminal.
 import { execFileSync } from "node:child_process";
 import { expect, onTestFinished } from "vitest";
+import { gate, IDLE, open, sent } from "../repl/at-terminal.js";
 import { bash, call } from "../support/fake-api.js";
 import { openTerminal } from "../support/tmux.js";
 import { COMMAND, createWorld, testWith, until } from "../support/world.js";
-import { gate, IDLE, open, sent } from "./at-terminal.js";
 
 const test = testWith("tmux");
 const MANUAL = ["--permission-mode", "manual"];
