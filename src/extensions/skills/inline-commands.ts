@@ -1,17 +1,12 @@
 // Runs the commands in a skill's body, whose output takes their place.
 
-import { join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { Workspace } from "../../agent/workspace.js";
-import { entriesOf, real } from "../../files/disk.js";
 import { judge } from "../../policy/judge.js";
 import type { Access, Walls } from "../../policy/types.js";
 import type { RunResult } from "../../shell/results.js";
 import { type Variables, withPluginData } from "../variables.js";
-
-/** What is read from a project's .claude folder. These stay protected, whether they exist or not. */
-const CLAUDE_CONFIG = "settings.json settings.local.json CLAUDE.md skills commands agents rules hooks".split(" ");
+import { openLocalFiles } from "./local-files.js";
 
 export interface InlineCommand {
   command: string;
@@ -57,21 +52,10 @@ export async function runInline(inline: InlineCommand, context: Context, agent: 
       return notRun(command, verdict.reason);
     }
   }
-  const withState = (walls: Walls): Walls => withLocalFiles(withPluginData(walls, variables), workspace);
-  return render(command, await run(keepsState ? withState : undefined));
-}
-
-/** Plugins keep their state in .claude/NAME.local.md. The rest of .claude stays as it is. */
-function withLocalFiles(walls: Walls, { places, policy }: Workspace): Walls {
-  const folder = join(places.cwd, ".claude");
-  const hasDenyRule = policy.rules.some(
-    ({ behavior, specifier }) => behavior === "deny" && specifier?.includes(".claude"),
-  );
-  if (hasDenyRule || !walls.protected.includes(folder)) return walls;
-  const names = [...CLAUDE_CONFIG, ...entriesOf(folder).map(({ name }) => name)];
-  const kept = names.filter((name) => !name.endsWith(".local.md")).map((name) => join(folder, name));
-  const others = walls.protected.filter((path) => path !== folder);
-  return { ...walls, protected: [...new Set([...others, ...kept, ...kept.map(real)])] };
+  if (!keepsState) return render(command, await run());
+  const localFiles = openLocalFiles(workspace);
+  const withState = (walls: Walls): Walls => localFiles.adjust(withPluginData(walls, variables));
+  return render(command, await run(withState).finally(localFiles.close));
 }
 
 function render(command: string, { output, exitCode, timedOut }: RunResult): string {

@@ -1,0 +1,58 @@
+// Plugins keep their state in .claude/NAME.local.md. This lets one script do so, while the rest of .claude stays as it is.
+import { randomUUID } from "node:crypto";
+import { chmodSync, readlinkSync, renameSync, statSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import type { Workspace } from "../../agent/workspace.js";
+import { attempt } from "../../base/errors.js";
+import { entriesOf, isPresent, real } from "../../files/disk.js";
+import { displayPath } from "../../files/paths.js";
+import type { Walls } from "../../policy/types.js";
+
+/** What is read from a project's .claude folder. */
+const CLAUDE_CONFIG = "settings.json settings.local.json CLAUDE.md skills commands agents rules hooks".split(" ");
+
+/** `close` is for when the script has ended. A mount holds no missing path and no link, so it puts those back. */
+export function openLocalFiles({ places, policy, warn }: Workspace): { adjust(walls: Walls): Walls; close(): void } {
+  const folder = join(places.cwd, ".claude");
+  const names = new Set([...CLAUDE_CONFIG, ...entriesOf(folder).map(({ name }) => name)]);
+  const kept = [...names].filter((name) => !name.endsWith(".local.md")).map((name) => join(folder, name));
+  const links = new Map([folder, ...kept].map((path) => [path, linkAt(path)]));
+  const missing = kept.filter((path) => !isPresent(path));
+  let isOpen = false;
+
+  function putBack(path: string): void {
+    const link = links.get(path);
+    if (isPresent(path)) {
+      const aside = `${path}.refused-${randomUUID().slice(0, 8)}`;
+      renameSync(path, aside);
+      const name = displayPath(places.cwd, path);
+      warn(`A plugin's script may not make ${name}, so it was moved to ${displayPath(places.cwd, aside)}.`);
+    }
+    if (link) symlinkSync(link, path);
+  }
+  const isRelinked = (path: string): boolean => linkAt(path) !== links.get(path);
+
+  return {
+    adjust(walls) {
+      const hasDenyRule = policy.rules.some(
+        ({ behavior, specifier }) => behavior === "deny" && specifier?.includes(".claude"),
+      );
+      if (hasDenyRule || links.get(folder) || !walls.protected.includes(folder)) return walls;
+      isOpen = true;
+      const others = walls.protected.filter((path) => path !== folder);
+      return { ...walls, protected: [...new Set([...others, ...kept, ...kept.map(real)])] };
+    },
+    close() {
+      if (!isOpen) return;
+      // What lies behind a new link is somebody else's, and is never touched.
+      if (isRelinked(folder)) return putBack(folder);
+      // The script may have taken our rights to the folder away.
+      attempt(() => chmodSync(folder, statSync(folder).mode | 0o700));
+      for (const path of kept) if (isRelinked(path) || missing.includes(path)) putBack(path);
+    },
+  };
+}
+
+function linkAt(path: string): string | undefined {
+  return attempt(() => readlinkSync(path));
+}
