@@ -239,6 +239,24 @@ test("restrictions that we have no setting for hold all the same", async () => {
   expect(Object.keys(found.servers)).toEqual(["b"]);
 });
 
+test("a project needs trust to withhold a variable that is no credential", async () => {
+  const files = { [PROJECT]: { sandbox: { credentials: { envVars: [{ name: "HOME" }, { name: "NPM_TOKEN" }] } } } };
+  const env = { NPM_TOKEN: "x" };
+  const { secrets, warnings, root } = await resolve(files, { env });
+  expect([secrets.safeEnv.HOME, secrets.safeEnv.NPM_TOKEN]).toEqual([join(root, "home"), undefined]);
+  expect(warnings).toEqual([expect.stringContaining("keep the variable HOME")]);
+  expect((await resolve(files, { env, trust: true })).secrets.safeEnv.HOME).toBeUndefined();
+});
+
+test("an allowed address does not admit a command in the same entry", async () => {
+  const url = "https://mcp.example.com/x";
+  const found = await resolve({
+    [MANAGED]: { allowedMcpServers: [{ serverUrl: url }] },
+    [STATE]: { mcpServers: { plain: { url }, both: { url, command: "other" } } },
+  });
+  expect(Object.keys(found.servers)).toEqual(["plain"]);
+});
+
 test("managed settings win over our settings, the environment and flags", async () => {
   const found = await resolve(
     {

@@ -1,10 +1,11 @@
 // The one reader of Claude Code's settings. It turns them into ours, and never writes them.
 import { parseJson } from "../../files/config-file.js";
 import type { Env } from "../../files/places.js";
+import { credentialsIn } from "../../model/endpoint.js";
 import type { Model } from "../../model/types.js";
 import { checkMode } from "../../policy/policy.js";
 import type { Config } from "../config.js";
-import type { Loading } from "../settings.js";
+import type { Loading, SettingChange } from "../settings.js";
 import { isProjects, looksLikeLimit, readSource, type SettingsLayer, warnOfUnknown } from "../settings-file.js";
 import { projectVariables, readEnvironment } from "./environment.js";
 import type { ClaudePaths } from "./files.js";
@@ -35,6 +36,7 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
   const environment = readEnvironment(files, own, loading);
   const pluginChanges = await readPlugins(files, loading);
 
+  const withheld: string[] = [];
   let mode = loading.options.fallbackMode ?? "auto";
   const theirs = files.map((each): SettingsLayer => {
     const { source } = each;
@@ -48,6 +50,7 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
       moreChanges: (settings) => [
         ...(isProjects(source) ? projectVariables(each, settings, environment, loading) : []),
         ...pluginChanges(each, settings),
+        ...withholdings(each, withheld),
       ],
     };
   });
@@ -65,9 +68,7 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
     },
     enforce(config) {
       for (const key of environment.keys) config.secrets.add(key);
-      for (const { name } of files.flatMap(({ data }) => data.sandbox?.credentials?.envVars ?? [])) {
-        config.secrets.addVariable(name);
-      }
+      for (const name of withheld) config.secrets.addVariable(name);
       config.permissions.limits = policyLimits(files);
       config.sources.runsSkillCommands = !files.some(({ data }) => data.disableSkillShellExecution);
       capEffort(config, files);
@@ -75,6 +76,14 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
       checkMode(config.permissions.mode, config.permissions.limits);
     },
   };
+}
+
+/** Without HOME or PATH the user's guard hooks would fail, so a project needs trust for all but credentials. */
+function withholdings({ data }: ClaudeFile, withheld: string[]): SettingChange[] {
+  return (data.sandbox?.credentials?.envVars ?? []).map(({ name }) => ({
+    apply: () => withheld.push(name),
+    risks: credentialsIn({ [name]: "" }).length > 0 ? [] : [`keep the variable ${name} from commands and hooks`],
+  }));
 }
 
 /** An administrator's mode is a ceiling, which `enforceManaged` applies. It never loosens the user's. */

@@ -88,6 +88,8 @@ function listOf(servers: Record<string, McpServerConfig> = {}): ConfiguredServer
 
 /** Where the list names commands or addresses, a name alone admits nothing: anyone can give a server that name. */
 function isListed(rules: ServerRule[], server: ConfiguredServer): boolean {
+  // One of the two could pass the list while the other is what starts.
+  if (server.config.url && server.config.command) return false;
   const exact = rules.filter((rule) => (server.config.url ? rule.serverUrl : rule.serverCommand));
   return (exact.length > 0 ? exact : rules).some((rule) => matches(rule, server));
 }
