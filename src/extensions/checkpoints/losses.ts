@@ -61,7 +61,9 @@ export function findLoss(
     unrestored.find((change) => lacksContent(places, change)) ??
     unwatched.find((folder) => !known.has(folder.path) && mayHaveLostFiles(places, folder, since));
   if (lost) return { reason: onlyCopyOf(lost) };
-  const moved = movedIn(places, found.changes, since);
+  // A file tool may have made the file earlier in the turn, so its age is measured from the first call of any kind.
+  const turnStart = (found.checkpoints[0] ?? firstCommand).time - CLOCK_SLACK_MS;
+  const moved = movedIn(places, found.changes, turnStart);
   if (moved) return { reason: `${shownPath(places, moved)} was moved here from a place that has no snapshot` };
 
   const missing = unrestored.map((change) => ({ change, lines: linesGoneFrom(places, change) }));

@@ -173,3 +173,15 @@ test("a path that is too long is named, and the rest is covered", async () => {
     sh(rig, `rm -rf ${name}`);
   }
 });
+
+test("a file that a tool wrote and a later command moved is not taken for one from outside", async () => {
+  const rig = createRig();
+  await rig.turn(async () => {
+    await rig.tool("draft.txt", "text");
+    // The model's time between two calls.
+    await sleep(150);
+    await rig.command(() => fs.renameSync(rig.path("draft.txt"), rig.path("final.txt")));
+  });
+  expect(await rig.slash("undo")).not.toContain("keep ");
+  expect(rig.tree()).toEqual({});
+});
