@@ -33,6 +33,8 @@ export interface Sources {
   hooks: HookSource[];
   /** When false, only an administrator's hooks are in `hooks`, and no other may be added. */
   runsHooks: boolean;
+  /** Of skills and agents, only a plugin's may declare hooks. */
+  onlyPluginHooks?: boolean;
   /** Whether the commands in a skill's body run. */
   runsSkillCommands: boolean;
   mcpServers: ConfiguredServer[];

@@ -109,7 +109,11 @@ async function removesRepository({ places }: Standing, command: string): Promise
 }
 
 /** A wildcard never reaches across `&&` or into a redirection: a pattern spells out the line, or each part matches. */
-async function coversCommand({ places }: Standing, patterns: readonly string[], command: string): Promise<boolean> {
+export async function coversCommand(
+  { places }: Standing,
+  patterns: readonly string[],
+  command: string,
+): Promise<boolean> {
   if (patterns.length === 0) return false;
   if (patterns.some((pattern) => pattern.replaceAll("\\*", "*") === command.trim())) return true;
   const { parts = [] } = await readCommandLine(command, places);

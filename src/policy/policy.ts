@@ -9,7 +9,7 @@ import { objection, rulesFor, type Standing } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
 import { type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { judge } from "./judge.js";
-import { isExcluded } from "./judge-command.js";
+import { coversCommand, isExcluded } from "./judge-command.js";
 import { governs, judgePath } from "./judge-path.js";
 import { type Covered, findCovered, isPathRule, isWriteRule, MAX_SEARCHED_ENTRIES } from "./path-rules.js";
 import { Roots } from "./roots.js";
@@ -25,6 +25,9 @@ import {
 import type { Access, Grant, HookDecision, PermissionMode, Verdict, Walls } from "./types.js";
 import { wallsOf } from "./walls.js";
 
+/** What an MCP server's entry starts or contacts, with its variables filled in. */
+export type ServerTarget = { command: string; args: string[] } | { url: string };
+
 /** Restrictions from Claude Code's files that no rule can express. */
 export interface PolicyLimits {
   /** For each mode that may not be entered, the file that says so. */
@@ -33,6 +36,7 @@ export interface PolicyLimits {
   fixedAllowRules: boolean;
   /** A host that is not on the allow-list is denied, not asked about. */
   onlyListedHosts: boolean;
+  deniesServer?(name: string, target: ServerTarget): boolean;
   /** Has the last word on a call. */
   review(verdict: Verdict, access: Access[], standing: Standing): Promise<Verdict>;
 }
@@ -95,6 +99,29 @@ export class Policy implements Standing {
     );
     const verdict = objection(linked) ?? (await judge(this, tool, access, hook));
     return this.#options.limits?.review(verdict, access, this) ?? verdict;
+  }
+
+  /** What the same rules would say of a call in another mode. */
+  judgeInMode(mode: PermissionMode, tool: string, access: Access[]): Promise<Verdict> {
+    return judge({ ...this, mode }, tool, access);
+  }
+
+  /** Whether the rules, which all name this tool, cover everything that the call touches. */
+  async isCoveredBy(texts: string[], tool: string, access: Access[]): Promise<boolean> {
+    const rules = this.#parse("allow", texts);
+    if (rules.some(coversWholeTool)) return true;
+    const patterns = rules.flatMap(({ specifier }) => specifier ?? []);
+    const covers = async (each: Access): Promise<boolean> => {
+      if (each.kind === "command") return coversCommand(this, patterns, each.command);
+      // No pattern can be checked against what an MCP tool does.
+      if (each.kind === "external") return false;
+      return (await Promise.all(texts.map((text) => this.mayMatch(text, tool, [each])))).includes(true);
+    };
+    return (await Promise.all(access.map(covers))).every(Boolean);
+  }
+
+  deniesServer(name: string, target: ServerTarget): boolean {
+    return this.#options.limits?.deniesServer?.(name, target) ?? false;
   }
 
   allowsMode(mode: PermissionMode): boolean {

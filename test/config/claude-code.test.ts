@@ -388,3 +388,10 @@ test("a linked worktree gets its repository's local servers", async () => {
   );
   expect(found.servers.c).toBe("local");
 });
+
+test("a wrong type is named and costs no neighbour, unless its key restricts", async () => {
+  const found = await resolve({ [USER]: { autoMemoryEnabled: "false", enabledPlugins: [], env: { A: null, B: "b" } } });
+  expect([found.env.A, found.env.B]).toEqual([undefined, "b"]);
+  for (const key of ["autoMemoryEnabled", "enabledPlugins", "env.A"]) expect(found.ignored).toContain(key);
+  await expect(resolve({ [USER]: { deniedMcpServers: "all" } })).rejects.toThrow(/deniedMcpServers/);
+});

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { toolNames } from "../support/extensions.js";
@@ -159,4 +160,24 @@ test("work with a model at another endpoint stays there, whatever model is asked
   const requestsOf = script(world, [agent("job:a", { model: "haiku" })], {});
   await world.print(AGENT, "--model=local");
   expect(requestsOf("a").map(({ model }) => model)).toEqual(["qwen"]);
+});
+
+test("an agent's tool patterns and stricter mode bind its own calls only", async () => {
+  const world = await createWorld({ files: { "docs/a": "inside", b: "outside" } });
+  const inline = {
+    narrow: { description: "Narrow", tools: "Bash(touch:*), Read(docs/**)" },
+    careful: { description: "Careful", permissionMode: "default" },
+  };
+  const calls = Object.keys(inline).map((type) => agent(`job:${type}`, { subagent_type: type }));
+  const reads = ["docs/a", "b"].map((file_path) => call("Read", { file_path }));
+  const requestsOf = script(world, [...calls, ["Bash", { command: "mkdir parents" }]], {
+    narrow: [bash("touch within"), bash("touch chained && mkdir beyond"), ...reads],
+    careful: [bash("touch unasked"), call("Read", { file_path: "b" })],
+  });
+  await world.print(`--agents=${JSON.stringify(inline)}`, "--permission-mode=bypassPermissions");
+  const made = ["within", "chained", "beyond", "unasked", "parents"].filter((name) => existsSync(world.path(name)));
+  expect(made).toEqual(["within", "parents"]);
+  const [narrow, careful] = Object.keys(inline).map((type) => JSON.stringify(requestsOf(type).at(-1).messages));
+  expect(narrow).toMatch(/Bash only as Bash\(touch:\*\).*inside.*Read only as/);
+  expect(careful).toMatch(/sets manual mode.*nobody to ask.*outside/);
 });

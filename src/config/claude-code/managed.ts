@@ -103,6 +103,7 @@ export function enforceManaged(
   const noSideloads = locks((data) => data.disableSideloadFlags);
   if (noSideloads) sources.plugins = keep(sources.plugins, pathOf, ({ installed }) => installed !== undefined);
   if (locks((data) => data.allowManagedHooksOnly)) sources.runsHooks = false;
+  if (isLocked(managed, "hooks")) sources.onlyPluginHooks = true;
   if (locks((data) => data.disableAllHooks)) {
     sources.hooks = [];
     // The hooks of an administrator's plugin run whatever `runsHooks` says.

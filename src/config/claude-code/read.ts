@@ -13,7 +13,7 @@ import { type ClaudeFile, capEffort, checkModel, managedOnes, policyLimits } fro
 import { enforceManaged, refuseUnmet, restrictLayer } from "./managed.js";
 import { readPlugins } from "./plugins.js";
 import { claudeSettingsSchema, unusedKeys } from "./schema.js";
-import { readServers, type ServerChooser } from "./servers.js";
+import { isDenied, readServers, type ServerChooser } from "./servers.js";
 import { translate } from "./translate.js";
 
 const MANAGED_ONLY = /^(allowManaged|managedMcpServers|strictPluginOnlyCustomization|disableSideloadFlags)/;
@@ -69,7 +69,10 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
     enforce(config) {
       for (const key of environment.keys) config.secrets.add(key);
       for (const name of withheld) config.secrets.addVariable(name);
-      config.permissions.limits = policyLimits(files);
+      config.permissions.limits = {
+        ...policyLimits(files),
+        deniesServer: (name, target) => isDenied(files, { name, config: target }),
+      };
       config.sources.runsSkillCommands = !files.some(({ data }) => data.disableSkillShellExecution);
       capEffort(config, files);
       enforceManaged(config, managed, strongest, loading);

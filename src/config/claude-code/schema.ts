@@ -13,6 +13,7 @@ const text = z.string().trim().min(1);
 const flag = z.boolean().optional();
 /** Claude Code writes "disable". Whatever else is not false was meant so too. */
 const disabling = z.unknown().transform(Boolean).optional();
+const variable = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 const effort = z.enum(EFFORTS);
 const pathRule = z.union([z.string(), z.looseObject({ path: texts, access: z.string().optional() })]);
 const hostRule = z.union([z.string(), z.looseObject({ domain: texts })]);
@@ -66,19 +67,19 @@ const sandbox = z.looseObject({
   credentials: credentials.optional(),
 });
 
-export const claudeSettingsSchema = settingsSchema.pick({ hooks: true, disableAllHooks: true }).extend({
+const knownKeys = settingsSchema.pick({ hooks: true, disableAllHooks: true }).extend({
   model: lenient(text),
   effortLevel: lenient(effort),
-  env: lenient(z.record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String))),
+  env: lenient(z.record(z.string(), variable)),
   apiKeyHelper: lenient(text),
   autoCompactEnabled: lenient(z.boolean()),
-  autoMemoryEnabled: flag,
+  autoMemoryEnabled: lenient(z.boolean()),
   permissions: permissions.optional(),
   sandbox: sandbox.optional(),
-  enabledPlugins: z.record(z.string(), z.unknown().transform(Boolean)).optional(),
+  enabledPlugins: lenient(z.record(z.string(), z.unknown().transform(Boolean))),
   /** Only `claude plugin install` needs it, and what that installs is read. */
   extraKnownMarketplaces: z.unknown().optional(),
-  managedMcpServers: mcpServersSchema.optional(),
+  managedMcpServers: lenient(mcpServersSchema),
 
   disableAutoMode: disabling,
   skillOverrides: z.record(z.string(), z.string()).optional(),
@@ -97,13 +98,27 @@ export const claudeSettingsSchema = settingsSchema.pick({ hooks: true, disableAl
   disableSideloadFlags: flag,
 });
 
+/** A variable with a bad value becomes the unknown key `env.NAME`, so that it is named and the others are kept. */
+function setAsideBadVariables(file: unknown): unknown {
+  const { data } = z.looseObject({ env: z.record(z.string(), z.unknown()) }).safeParse(file);
+  if (!data) return file;
+  for (const [name, value] of Object.entries(data.env)) {
+    if (variable.safeParse(value).success) continue;
+    delete data.env[name];
+    data[`env.${name}`] = value;
+  }
+  return data;
+}
+
+export const claudeSettingsSchema = z.preprocess(setAsideBadVariables, knownKeys);
+
 export type ClaudeSettings = z.infer<typeof claudeSettingsSchema>;
 export type ServerRule = z.infer<typeof serverRules>[number];
 
 /** The dotted names of the keys that are not above, or whose value could not be read. */
 export function unusedKeys(file: ClaudeSettings): string[] {
   const parts: [string, object | undefined, z.ZodObject][] = [
-    ["", file, claudeSettingsSchema],
+    ["", file, knownKeys],
     ["permissions.", file.permissions, permissions],
     ["sandbox.", file.sandbox, sandbox],
     ["sandbox.filesystem.", file.sandbox?.filesystem, filesystem],

@@ -24,7 +24,6 @@ export async function readServers(paths: ClaudePaths, files: ClaudeFile[], loadi
   const projects = state?.projects ?? [];
   const managed = managedOnes(files);
   const exclusive = paths.managedServers && (await readSource({ name: paths.managedServers }, mcpConfigSchema));
-  const denied = files.flatMap(({ data }) => data.deniedMcpServers ?? []);
   const onlyManagedList = managed.some(({ data }) => data.allowManagedMcpServersOnly);
   const allowed = strongestList(onlyManagedList ? managed : files, "allowedMcpServers");
   const offInProject = [...projects, ...files.map(({ data }) => data)].flatMap((each) => each.disabledMcpjsonServers);
@@ -37,7 +36,7 @@ export async function readServers(paths: ClaudePaths, files: ClaudeFile[], loadi
     let reason: string | undefined;
     if (exclusive) reason = `${paths.managedServers} allows only its own`;
     else if (isLockedOut) reason = "managed settings allow none from there";
-    else if (denied.some((rule) => matches(rule, server))) reason = "deniedMcpServers names it";
+    else if (isDenied(files, server)) reason = "deniedMcpServers names it";
     else if (allowed && !isListed(allowed, server)) reason = "allowedMcpServers does not name it";
     if (reason) ignored(`MCP server ${server.name}`, `not started, as ${reason}`);
     return !reason;
@@ -59,10 +58,14 @@ export async function readServers(paths: ClaudePaths, files: ClaudeFile[], loadi
       return [
         ...fromFiles.filter((server) => isPermitted(server, isLocked(files, "mcp"))),
         ...flags.filter((server) => isPermitted(server, forbidsFlags || isLocked(files, "mcp"))),
-        ...provided.flatMap(listOf).filter((server) => !denied.some((rule) => matches(rule, server))),
+        ...provided.flatMap(listOf).filter((server) => !isDenied(files, server)),
       ];
     },
   };
+}
+
+export function isDenied(files: ClaudeFile[], server: Pick<ConfiguredServer, "name" | "config">): boolean {
+  return files.some(({ data }) => data.deniedMcpServers?.some((rule) => matches(rule, server)));
 }
 
 async function readStateOrWarn(path: string | undefined, loading: Loading): Promise<State | undefined> {
@@ -94,7 +97,10 @@ function isListed(rules: ServerRule[], server: ConfiguredServer): boolean {
   return (exact.length > 0 ? exact : rules).some((rule) => matches(rule, server));
 }
 
-function matches({ serverName, serverCommand, serverUrl }: ServerRule, { name, config }: ConfiguredServer): boolean {
+function matches(
+  { serverName, serverCommand, serverUrl }: ServerRule,
+  { name, config }: Pick<ConfiguredServer, "name" | "config">,
+): boolean {
   if (serverCommand) return serverCommand.join("\0") === [config.command, ...(config.args ?? [])].join("\0");
   if (!serverUrl) return serverName === name;
   if (!config.url || !URL.canParse(config.url)) return false;

@@ -2,7 +2,7 @@
 import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { describeHooks, findEvent, handlersOf, hooksSchema } from "../../config/hooks.js";
-import type { SourceFolder } from "../../config/sources.js";
+import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues } from "../../files/config-file.js";
 import { hookOf, nameIdleParts } from "./commands.js";
 import type { Hook } from "./dispatch.js";
@@ -15,9 +15,11 @@ export interface DeclaredHooks {
 }
 
 /** `file.inProject` says whether commands could have written them. It throws if they are malformed. */
-export function readDeclaredHooks(field: unknown, file: SourceFolder, runsHooks: boolean, agent: Agent): DeclaredHooks {
+export function readDeclaredHooks(field: unknown, file: SourceFolder, sources: Sources, agent: Agent): DeclaredHooks {
   const { workspace } = agent;
-  if (field && !runsHooks) workspace.ignored(file.path, "hooks, since all hooks are turned off");
+  const runsHooks = sources.runsHooks && !(sources.onlyPluginHooks && !file.pluginRoot);
+  const why = sources.runsHooks ? "managed settings allow only those of plugins" : "all hooks are turned off";
+  if (field && !runsHooks) workspace.ignored(file.path, `hooks, since ${why}`);
   const { data: hooks, error } = hooksSchema.safeParse((runsHooks && field) || {});
   if (error) throw new UserError(`${file.path} is not used, as its hooks are malformed: ${describeIssues(error)}.`);
   const source = { ...file, file: file.path, hooks, sandboxed: file.inProject };

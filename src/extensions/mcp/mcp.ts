@@ -9,11 +9,12 @@ import { UserError } from "../../base/errors.js";
 import { cutMiddle } from "../../base/text.js";
 import { unlessAborted, withDeadline } from "../../base/time.js";
 import { type McpServer, unknownFields } from "../../config/mcp.js";
+import { objection, rulesFor } from "../../policy/findings.js";
 import { isInOpening } from "../../session/session.js";
 import { CALL_TOOL, deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
 import { latePromptCommand, promptCommands } from "./prompts.js";
 import { Server } from "./server.js";
-import { adaptResult, type ListedTool, namePrefix, toolName } from "./tools.js";
+import { adaptResult, fullName, type ListedTool, namePrefix, toolName } from "./tools.js";
 
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;
@@ -51,6 +52,9 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   /** The names of the deferred tools, by server. Undefined while every schema is sent. */
   let deferredNames: Map<Server, string[]> | undefined;
 
+  /** By the name that the model sees, which may end in a hash. */
+  const fullNames = new Map<string, string>();
+
   async function tools(): Promise<Tool[]> {
     await settle();
     listsInUse = servers.map(({ connection }) => connection.tools);
@@ -59,7 +63,11 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
       server,
       tools: server.connection.tools
         .filter(({ name }) => entryAllows(server.entry, name))
-        .map((listed) => adaptTool(toolName(server.name, listed.name, taken), listed, server, workspace))
+        .map((listed) => {
+          const name = toolName(server.name, listed.name, taken);
+          fullNames.set(name, fullName(server.name, listed.name));
+          return adaptTool(name, listed, server, workspace);
+        })
         .filter(({ name }) => mayOffer(agent, name)),
     }));
     const deferrable = offers.filter(({ server: { entry } }) => !("config" in entry && entry.config.alwaysLoad));
@@ -147,6 +155,13 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     toolNames: [],
     inventory: () => ({ mcpServers: servers.map(({ name, connection }) => ({ name, status: connection.status })) }),
     onSessionStart: (source, context) => untoldGuides(context, source === "compact"),
+    // The policy knows only the hashed name, and people write the full one.
+    async beforeTool({ name }) {
+      const full = fullNames.get(name);
+      const found = full && full !== name ? objection(rulesFor(workspace.policy, full)) : undefined;
+      if (found?.decision === "deny") return { decision: "deny", reason: `Denied: ${found.reason}.` };
+      return found?.decision === "ask" ? { decision: "ask", reason: found.reason } : undefined;
+    },
     async onPrompt(_, context) {
       // A change among deferred tools costs a note and not the cache, so it need not wait for a new session.
       const hasChanged = servers.some(({ connection }, at) => connection.tools !== listsInUse[at]);

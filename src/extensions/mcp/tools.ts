@@ -69,9 +69,13 @@ export function namePrefix(server: string): string {
   return `mcp__${server}__`.replace(/[^\w-]/g, "_");
 }
 
+export function fullName(server: string, tool: string): string {
+  return namePrefix(server) + tool.replace(/[^\w-]/g, "_");
+}
+
 /** `mcp__server__tool`, with a hash at its end if it is too long or `taken`. */
 export function toolName(server: string, tool: string, taken: Set<string>): string {
-  const plain = namePrefix(server) + tool.replace(/[^\w-]/g, "_");
+  const plain = fullName(server, tool);
   const hash = createHash("sha256").update(`${server}\0${tool}`).digest("hex").slice(0, 6);
   const fits = plain.length <= MAX_NAME_LENGTH && !taken.has(plain);
   const name = fits ? plain : `${plain.slice(0, MAX_NAME_LENGTH - hash.length - 1)}_${hash}`;

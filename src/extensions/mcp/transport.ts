@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
 import type { Workspace } from "../../agent/workspace.js";
 import type { ConfiguredServer } from "../../config/mcp.js";
+import type { ServerTarget } from "../../policy/policy.js";
 import { Account } from "./account.js";
 import { httpTransport } from "./http.js";
 import { stdioTransport } from "./stdio.js";
@@ -35,7 +36,13 @@ export async function openTransport(
   const expandAll = (values: object = {}): Record<string, string> =>
     Object.fromEntries(Object.entries(values).map(([name, value]) => [name, expand(value)]));
 
+  // The settings were checked against the entry as it is written, where a variable may hide what is denied.
+  function refuseIfDenied(target: ServerTarget): void {
+    if (workspace.policy.deniesServer(server.name, target)) throw new Error("deniedMcpServers names it");
+  }
+
   if (type === "stdio" && command) {
+    refuseIfDenied({ command: expand(command), args: args.map(expand) });
     const child = await workspace.shell.spawn([command, ...args].map(expand), {
       sandboxed: server.sandboxed,
       env: { ...folders, ...expandAll(env) },
@@ -46,6 +53,7 @@ export async function openTransport(
   if (!HTTP_TYPES.includes(type) || !url)
     throw new Error('its entry needs a "command", or a "url" of type http or sse');
   if (!/^https?:/i.test(expand(url)) || !URL.canParse(expand(url))) throw new Error(`${url} is not an HTTP address`);
+  refuseIfDenied({ url: expand(url) });
   const target = { url: new URL(expand(url)), headers: expandAll(headers), sse: type === "sse" };
   const hasOwnToken = Object.keys(target.headers).some((name) => name.toLowerCase() === "authorization");
   if (hasOwnToken) return httpTransport(target, workspace.env, onEnd);

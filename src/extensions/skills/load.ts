@@ -60,7 +60,7 @@ export async function openSkill(skill: Skill, sources: Sources, agent: Agent): P
     .split(INLINE_COMMAND)
     .map((piece, at) => (at % 2 ? piece.replace(/^(?:!`|```!)\s*|(?:```|`)$/g, "").trimEnd() : piece));
   const isUsers = !isExposed(skill, workspace);
-  const declared = readDeclaredHooks(fields.hooks, { ...skill, inProject: !isUsers }, sources.runsHooks, agent);
+  const declared = readDeclaredHooks(fields.hooks, { ...skill, inProject: !isUsers }, sources, agent);
   const risks = [
     ...allowed.map((rule) => `allow ${rule}`),
     ...pieces.flatMap((piece, at) => (at % 2 ? `run: ${piece}` : [])),

@@ -9,7 +9,8 @@ import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../files/config-file.js";
 import { realPath } from "../../files/paths.js";
 import type { JsonObject } from "../../model/types.js";
-import { ruleTool, splitRules } from "../../policy/rules.js";
+import { findMode, isWithinMode } from "../../policy/modes.js";
+import { splitRules } from "../../policy/rules.js";
 import { idleFields, parseFrontMatter } from "../front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
@@ -52,7 +53,7 @@ export async function loadDefinitions(
 ): Promise<Map<string, Definition>> {
   const found = new Map<string, Definition>();
   function add(name: string, fields: Fields, file: SourceFolder): void {
-    const idle = idlePartsOf(fields);
+    const idle = idlePartsOf(fields, workspace);
     if (idle.length > 0) workspace.ignored(file.path, idle.join(", "));
     found.set(name, { ...fields, file });
   }
@@ -86,13 +87,15 @@ export async function loadDefinitions(
   return found;
 }
 
-function idlePartsOf(fields: Fields): string[] {
-  const { tools, permissionMode } = fields;
+function idlePartsOf(fields: Fields, { policy }: Workspace): string[] {
+  const { permissionMode } = fields;
   // The SDKs send the fields that are not set as null or false.
   const idle = idleFields(fields, Object.keys(definition.shape)).filter((key) => fields[key]);
-  if (permissionMode && permissionMode !== "plan") idle.push(`permissionMode ${permissionMode}`);
-  const patterns = (tools ?? []).filter((rule) => ruleTool(rule) !== rule.trim());
-  return [...idle, ...patterns.map((rule) => `the pattern in ${rule}`)];
+  if (!permissionMode) return idle;
+  const mode = findMode(permissionMode);
+  if (!mode) return [...idle, `permissionMode ${permissionMode}, which is unknown and counts as manual`];
+  const isLooser = mode !== "plan" && mode !== policy.mode && isWithinMode(policy.mode, mode);
+  return isLooser ? [...idle, `permissionMode ${permissionMode}, as it is looser than ${policy.mode}`] : idle;
 }
 
 async function readInline(inline: string | JsonObject, cwd: string): Promise<Record<string, Fields>> {

@@ -1,12 +1,14 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { LoadedExtension } from "../../agent/extension.js";
+import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
 import { isAmong } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
+import { findMode } from "../../policy/modes.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
 import { isExposed, modelNamedIn } from "../file-standing.js";
 import { readDeclaredHooks } from "../hooks/declared.js";
@@ -32,7 +34,7 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   async function addHooks(type: string, { file, hooks: field }: Definition): Promise<void> {
     if (!field) return;
     const inProject = isExposed(file, workspace);
-    const declared = readDeclaredHooks(field, { ...file, inProject }, sources.runsHooks, agent);
+    const declared = readDeclaredHooks(field, { ...file, inProject }, sources, agent);
     hooks.push(...declared.start(!inProject || (await workspace.trust(file.path, declared.risks)), type));
   }
 
@@ -91,9 +93,16 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
     },
   });
   const table = [["agent", "description"], ...agents.map(({ name, description }) => [name, oneLine(description, 100)])];
+  const declaredHooks = createHooks(hooks, agent);
   return {
-    ...createHooks(hooks, agent),
+    ...declaredHooks,
     name: "subagents",
+    async beforeTool(call, context) {
+      const answer = await declaredHooks.beforeTool?.(call, context);
+      const definition = definitions.get(context.subagent ?? "");
+      if (!definition || answer?.decision === "deny") return answer;
+      return { ...answer, ...(await limitOn(call, definition, workspace)) };
+    },
     tools: [tool],
     commands: [{ name: "agents", description: "list the subagents", atOnce: true, run: () => ({ table }) }],
     inventory: () => ({ agents }),
@@ -112,12 +121,35 @@ function nameMissingTools(definitions: Definition[], { extensions, workspace }: 
 }
 
 function allowsTool({ tools, disallowedTools, permissionMode }: Definition, name: string): boolean {
-  const namesIt = (rule: string): boolean => {
-    const tool = ruleTool(rule);
-    return (
-      sameTool(tool, name) || matchesWildcard(tool, name) || (tool.startsWith("mcp__") && name.startsWith(`${tool}__`))
-    );
-  };
+  const namesIt = (rule: string): boolean => isRuleFor(rule, name);
   if (permissionMode === "plan" && !READ_ONLY.includes(name)) return false;
   return !disallowedTools?.some(namesIt) && (tools?.some(namesIt) ?? true);
+}
+
+function isRuleFor(rule: string, name: string): boolean {
+  const tool = ruleTool(rule);
+  return (
+    sameTool(tool, name) || matchesWildcard(tool, name) || (tool.startsWith("mcp__") && name.startsWith(`${tool}__`))
+  );
+}
+
+/** What an agent's own patterns and mode have against a call. The shared policy still judges it, so neither loosens. */
+async function limitOn(
+  { name, access }: CheckedCall,
+  { file, tools, permissionMode }: Definition,
+  workspace: Workspace,
+): Promise<ToolDecision | undefined> {
+  const { policy } = workspace;
+  const written = (tools ?? []).filter((rule) => isRuleFor(rule, name));
+  const rules = written.map((rule) => fillVariables(rule, variablesOf(file, workspace)));
+  if (rules.length > 0 && !(await policy.isCoveredBy(rules, name, access))) {
+    return { decision: "deny", reason: `Denied: this subagent may use ${name} only as ${rules.join(", ")}.` };
+  }
+  if (!permissionMode) return undefined;
+  const mode = findMode(permissionMode) ?? "manual";
+  const own = await policy.judgeInMode(mode, name, access);
+  const shared = await policy.judge(name, access);
+  // Where the shared policy says as much, its words and its offer of "always" are the better ones.
+  if (own.decision === "allow" || own.decision === shared.decision || shared.decision === "deny") return undefined;
+  return { decision: own.decision, reason: `${file.path} sets ${mode} mode, where ${own.reason}` };
 }
