@@ -7,7 +7,8 @@ import { amount, type Bench, inTurn, median, minicoder, runProgram, runTask, sta
 const FILES = Object.fromEntries(
   Array.from({ length: 40 }, (_, n) => [`src/part-${n}.js`, `export const part = ${n};\n`.repeat(10)]),
 );
-const read = (n: number): [string, object] => ["Read", { file_path: `src/part-${n % 40}.js` }];
+/** The limit changes nothing but the call, which the agent would otherwise stop as a loop. */
+const read = (n: number): [string, object] => ["Read", { file_path: `src/part-${n % 40}.js`, limit: 1000 + n }];
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
 
 /** Mostly reads, with thinking throughout, a write now and then, and a reply with 30 calls in every 25. */
