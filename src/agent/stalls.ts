@@ -77,7 +77,7 @@ export class StallWatch {
   #isPolling({ call, result, durationMs }: Outcome): boolean {
     if (durationMs >= WAITING_MS) return true;
     const input = JSON.stringify(call.input);
-    const running = this.turn.agent.workspace.shell.jobs.filter(({ ending }) => !ending);
+    const running = this.turn.agent.workspace.shell.runningJobs();
     return running.some(({ id, logPath }) => result.details?.command || input.includes(id) || input.includes(logPath));
   }
 
