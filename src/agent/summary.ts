@@ -2,9 +2,10 @@
 
 import { cutMiddle } from "../base/text.js";
 import { displayPath } from "../files/paths.js";
+import { textOf } from "../model/content.js";
 import { ModelError } from "../model/failures.js";
 import type { Block, Reply } from "../model/types.js";
-import { isPrompt, lastOfType, ofType, recordedData, textOf } from "../session/chain.js";
+import { isPrompt, lastOfType, ofType, recordedData } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
 import { CHARACTERS_PER_TOKEN } from "../session/size.js";
 import { callModel } from "./model-call.js";

@@ -1,7 +1,8 @@
 // Questions about a list of records.
 
 import { oneLine } from "../base/text.js";
-import type { Block, HeldModel } from "../model/types.js";
+import { textOf } from "../model/content.js";
+import type { HeldModel } from "../model/types.js";
 import type { CallStatus, Entry, LogRecord, SessionStatus } from "./records.js";
 import { totalSpend } from "./spend.js";
 
@@ -31,10 +32,6 @@ export function lastOfType<Type extends Entry["type"]>(
 
 export function isPrompt(record: LogRecord): record is LogRecord<"user"> {
   return record.type === "user" && record.kind === "prompt";
-}
-
-export function textOf(content: readonly Block[]): string {
-  return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n\n");
 }
 
 /** The model and endpoint that a session goes back to. */

@@ -1,6 +1,7 @@
 import type { Secrets } from "../base/secrets.js";
 import type { Lock } from "../files/lock.js";
-import { chainTo, isPrompt, ofType, statusOf, textOf } from "./chain.js";
+import { textOf } from "../model/content.js";
+import { chainTo, isPrompt, ofType, statusOf } from "./chain.js";
 import { LogWriter } from "./log.js";
 import type { Entry, LogRecord, SessionStatus } from "./records.js";
 

@@ -5,7 +5,8 @@ import { createInterface } from "node:readline";
 import { UserError } from "../base/errors.js";
 import { type Lock, tryLock } from "../files/lock.js";
 import type { Places } from "../files/places.js";
-import { statusOf, textOf } from "./chain.js";
+import { textOf } from "../model/content.js";
+import { statusOf } from "./chain.js";
 import { parseRecord, readLog } from "./log.js";
 import type { SessionStatus } from "./records.js";
 

@@ -9,7 +9,7 @@ import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
-import { textOf } from "../../session/chain.js";
+import { textOf } from "../../model/content.js";
 import { applyChoice, type Choices, describeChoices, offeredModels } from "./choices.js";
 import { readPrompt } from "./prompt.js";
 import { approve, ask, type Dialog } from "./questions.js";

@@ -1,7 +1,8 @@
 // Shows a saved conversation as it looked when it happened.
 
 import { count } from "../../base/text.js";
-import { isPrompt, ofType, statusOfCall, textOf } from "../../session/chain.js";
+import { textOf } from "../../model/content.js";
+import { isPrompt, ofType, statusOfCall } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import type { Session } from "../../session/session.js";
 import { style } from "./editor/style.js";

@@ -2,7 +2,8 @@
 
 import type { Agent } from "../../agent/agent.js";
 import { STOPPED_NOTE } from "../../agent/turn.js";
-import { isPrompt, textOf } from "../../session/chain.js";
+import { textOf } from "../../model/content.js";
+import { isPrompt } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { joined, type Message } from "./editor/message.js";
 import { style } from "./editor/style.js";

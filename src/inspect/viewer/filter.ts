@@ -1,8 +1,8 @@
 // Finds requests and calls among those of every agent.
 
 import { oneLine } from "../../base/text.js";
+import { textOf } from "../../model/content.js";
 import type { Block } from "../../model/types.js";
-import { textOf } from "../../session/chain.js";
 import type { Agents } from "./agents.js";
 import { type Call, hasFailed, troubleOf } from "./calls.js";
 import type { Step } from "./steps.js";

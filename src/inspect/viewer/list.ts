@@ -1,7 +1,7 @@
 // The list of requests with its filter: one agent's, or the matches among every agent's.
 
 import { count, oneLine } from "../../base/text.js";
-import { textOf } from "../../session/chain.js";
+import { textOf } from "../../model/content.js";
 import { totalSpend } from "../../session/spend.js";
 import type { Agents } from "./agents.js";
 import { type Call, callLabel, troubleOf, troubleTag } from "./calls.js";

@@ -1,7 +1,8 @@
 // The requests of one log, each with what came of it.
 
+import { textOf } from "../../model/content.js";
 import type { ModelRequest } from "../../model/types.js";
-import { chainTo, isPrompt, statusOf, textOf } from "../../session/chain.js";
+import { chainTo, isPrompt, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { modelRequest } from "../../session/request.js";
 import { type Total, totalSpend } from "../../session/spend.js";

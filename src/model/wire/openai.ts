@@ -1,4 +1,5 @@
 // What the encoders of OpenAI's two formats share.
+import { textOf } from "../content.js";
 import type { Block, ImageBlock, InputBlock, JsonObject, ModelRequest, ToolResultBlock } from "../types.js";
 import { objectOf, stringOf } from "./json.js";
 import { schemaFor } from "./vendors.js";
@@ -28,10 +29,6 @@ export function effortOf({ params }: ModelRequest): string | undefined {
   return stringOf(objectOf(params.output_config).effort) || undefined;
 }
 
-export function joinText(blocks: readonly Block[] = []): string {
-  return blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n\n");
-}
-
 export function isInput(block: Block): block is InputBlock {
   return block.type === "text" || isAttachment(block);
 }
@@ -46,7 +43,7 @@ export function dataUrl({ source }: ImageBlock): string {
 
 /** Neither format has a flag for a failed call, and some servers refuse an empty result. */
 export function resultText({ content, is_error }: ToolResultBlock): string {
-  const text = (typeof content === "string" ? content : joinText(content)) || "(no text)";
+  const text = (typeof content === "string" ? content : textOf(content)) || "(no text)";
   return is_error ? `Error: ${text}` : text;
 }
 

@@ -5,6 +5,7 @@ import type {
   ChatCompletionContentPart as ContentPart,
   ChatCompletionFunctionTool as FunctionTool,
 } from "openai/resources/chat/completions";
+import { textOf } from "../../content.js";
 import type { Block, InputBlock, JsonObject, ModelRequest, ToolUseBlock } from "../../types.js";
 import { mergePatch, stringOf } from "../json.js";
 import {
@@ -13,7 +14,6 @@ import {
   functionsOf,
   isAttachment,
   isInput,
-  joinText,
   resultAttachments,
   resultText,
   shortId,
@@ -59,13 +59,13 @@ function reasoningParams(request: ModelRequest): JsonObject {
 function chatMessages(request: ModelRequest): ChatMessage[] {
   const { system, messages } = request.prompt;
   const isMistral = vendorOf(request) === "mistral";
-  const sent: ChatMessage[] = system ? [{ role: "system", content: joinText(system) }] : [];
+  const sent: ChatMessage[] = system ? [{ role: "system", content: textOf(system) }] : [];
   let ids = new Map<string, string>();
   for (const { role, content } of messages) {
     if (role === "assistant") {
       const calls = content.filter((block) => block.type === "tool_use");
       ids = new Map(calls.map((call) => [call.id, idToSend(call, isMistral)]));
-      if (calls.length > 0 || joinText(content)) sent.push(assistantMessage(request, content, ids));
+      if (calls.length > 0 || textOf(content)) sent.push(assistantMessage(request, content, ids));
       continue;
     }
     const results = content.filter((block) => block.type === "tool_result");
@@ -79,7 +79,7 @@ function chatMessages(request: ModelRequest): ChatMessage[] {
     if (said.length === 0) continue;
     // Mistral refuses a user's message right after a tool's.
     if (isMistral && results.length > 0) sent.push({ role: "assistant", content: "I have the results." });
-    sent.push({ role: "user", content: said.some(isAttachment) ? said.map(contentPart) : joinText(said) });
+    sent.push({ role: "user", content: said.some(isAttachment) ? said.map(contentPart) : textOf(said) });
   }
   return sent;
 }
@@ -107,7 +107,7 @@ function assistantMessage(request: ModelRequest, content: Block[], ids: Map<stri
   return {
     role: "assistant",
     // With a list of parts, some models imitate the list.
-    content: joinText(content) || null,
+    content: textOf(content) || null,
     ...(standIn !== undefined && { reasoning_content: standIn }),
     ...reasoningFields(content),
     ...(calls.length > 0 && { tool_calls: calls }),

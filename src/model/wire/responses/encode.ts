@@ -1,17 +1,9 @@
 // A request in OpenAI's Responses format. The server stores nothing, so each request carries the whole conversation.
 import type { FunctionTool, ResponseInputContent, ResponseInputItem } from "openai/resources/responses/responses";
+import { textOf } from "../../content.js";
 import type { Block, InputBlock, JsonObject, ModelRequest } from "../../types.js";
 import { mergePatch } from "../json.js";
-import {
-  dataUrl,
-  effortOf,
-  functionsOf,
-  isInput,
-  joinText,
-  resultAttachments,
-  resultText,
-  shortId,
-} from "../openai.js";
+import { dataUrl, effortOf, functionsOf, isInput, resultAttachments, resultText, shortId } from "../openai.js";
 
 const MIN_OUTPUT_TOKENS = 16;
 const MAX_ID_CHARACTERS = 64;
@@ -21,7 +13,7 @@ export function encodeResponses(request: ModelRequest): JsonObject {
   const effort = effortOf(request);
   // Tools are strict unless they say otherwise, and a strict tool has no optional arguments.
   const tools = functionsOf(request).map((schema): FunctionTool => ({ type: "function", ...schema, strict: false }));
-  const system: ResponseInputItem[] = prompt.system ? [{ role: "system", content: joinText(prompt.system) }] : [];
+  const system: ResponseInputItem[] = prompt.system ? [{ role: "system", content: textOf(prompt.system) }] : [];
   const items = prompt.messages.flatMap(({ role, content }): object[] =>
     role === "user" ? userItems(content) : replyItems(content),
   );
