@@ -14,18 +14,14 @@ export interface GitPaths {
   store?: string;
   /** What git would later run, or take orders from. Some may not exist. */
   protected: string[];
-  /** The same for other worktrees and nested repositories, which commands must stay free to remove. */
-  watched: string[];
 }
 
 export function gitPaths({ cwd, projectRoot, userHome }: Places): GitPaths {
   const dotGit = join(projectRoot, ".git");
   const { gitDir, store } = locate(dotGit);
   const common = store ?? gitDir;
-  const configs = [join(common, "config"), join(userHome, ".gitconfig"), join(userHome, ".config/git/config")];
-  const included = configs.flatMap((file) =>
-    values(file, "path").map((path) => absolutePath(path, dirname(file), userHome)),
-  );
+  const configs = [join(common, "config"), ...userConfigs(userHome)];
+  const included = includedBy(configs, userHome);
   const hookFolders = [...configs, ...included]
     .flatMap((file) => values(file, "hooksPath"))
     .map((path) => absolutePath(path, projectRoot, userHome))
@@ -33,14 +29,33 @@ export function gitPaths({ cwd, projectRoot, userHome }: Places): GitPaths {
     .map((path) => (basename(path) === "_" ? dirname(path) : path));
   const named = [common, gitDir, ...submodules(join(common, "modules"))].flatMap(controlFiles);
   const all = [...(gitDir === dotGit ? [] : [dotGit]), ...named, ...included, ...hookFolders];
-  const checkouts = [cwd, ...subfolders(cwd), ...submoduleCheckouts(projectRoot)];
-  const nested = checkouts.filter((dir) => kindOf(`${dir}/.git`)).map((dir) => real(gitDirOf(dir)));
-  const others = [...new Set([...subfolders(join(common, "worktrees")), ...nested])].filter((dir) => dir !== gitDir);
-  return {
-    store,
-    protected: [...new Set(all.flatMap(withTarget))].filter((path) => !isInside(path, cwd)),
-    watched: others.flatMap((dir) => [dir, ...submodules(join(dir, "modules"))]).flatMap(controlFiles),
+  return { store, protected: [...new Set(all.flatMap(withTarget))].filter((path) => !isInside(path, cwd)) };
+}
+
+export function userConfigs(userHome: string): string[] {
+  return [join(userHome, ".gitconfig"), join(userHome, ".config/git/config")];
+}
+
+/** The files that these configs include, at any depth and whatever the condition. */
+export function includedBy(configs: string[], userHome: string): string[] {
+  const found = new Set<string>();
+  const visit = (file: string, depth: number): void => {
+    for (const name of values(file, "path")) {
+      const path = absolutePath(name, dirname(file), userHome);
+      if (found.has(path) || depth > MAX_DEPTH) continue;
+      found.add(path);
+      visit(path, depth + 1);
+    }
   };
+  for (const file of configs) visit(file, 0);
+  return [...found];
+}
+
+/** A git folder, the one that it shares its config with, and those of their worktrees and submodules. */
+export function relatedGitDirs(gitDir: string): string[] {
+  const common = real(resolve(gitDir, smallText(join(gitDir, "commondir")).trim()));
+  const own = [...new Set([gitDir, common, ...subfolders(join(common, "worktrees"))])];
+  return [...own, ...own.flatMap((dir) => submodules(join(dir, "modules")))];
 }
 
 /** In a linked worktree or a submodule, `.git` is a file that names the real folder. */
@@ -61,7 +76,7 @@ function locate(dotGit: string): { gitDir: string; store?: string } {
   return { gitDir, store: isSubmodule ? gitDir : undefined };
 }
 
-function controlFiles(gitDir: string): string[] {
+export function controlFiles(gitDir: string): string[] {
   return ["hooks", "config", "config.worktree", "commondir"].map((name) => join(gitDir, name));
 }
 
@@ -70,17 +85,6 @@ function submodules(dir: string, depth = 0): string[] {
   return subfolders(dir).flatMap((sub) =>
     kindOf(join(sub, "HEAD")) ? [sub, ...submodules(join(sub, "modules"), depth + 1)] : submodules(sub, depth + 1),
   );
-}
-
-/** The folders that `.gitmodules` files name. The user's `git status` runs git in each, wherever its `.git` leads. */
-function submoduleCheckouts(root: string): Set<string> {
-  const found = new Set([root]);
-  for (const dir of found) {
-    // Real paths, so that a link cannot lead round in a circle.
-    const paths = values(join(dir, ".gitmodules"), "path").map((path) => real(resolve(dir, path)));
-    for (const path of paths) if (isInside(root, path)) found.add(path);
-  }
-  return found;
 }
 
 function values(configFile: string, key: string): string[] {

@@ -53,10 +53,12 @@ export function configBlocked(configs: string[]): Obstacle {
   };
 }
 
-export function keysRemoved(keys: string): Obstacle {
+export function keysRemoved(keys: string[], wasStopped: boolean): Obstacle {
+  const names = nameSome(keys);
+  const stop = wasStopped ? " It stopped the command, which kept setting more." : "";
   return {
-    hint: `The sandbox removed ${keys}, because such a key can make git run a program. If it is needed, ${RUN_OUTSIDE}`,
-    blocked: `setting ${keys}`,
+    hint: `The sandbox removed ${names}, because that can make git run a program.${stop} If it is needed, ${RUN_OUTSIDE}`,
+    blocked: `setting ${names}`,
   };
 }
 

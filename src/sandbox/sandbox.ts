@@ -1,6 +1,6 @@
 // Chooses the strongest sandbox that really works here, and wraps each process in it.
 import { existsSync } from "node:fs";
-import { join, normalize } from "node:path";
+import { dirname, join, normalize } from "node:path";
 import { messageOf, ToolError } from "../base/errors.js";
 import { gitPaths } from "../files/git-paths.js";
 import { displayPath, isInside } from "../files/paths.js";
@@ -9,14 +9,16 @@ import type { Walls } from "../policy/types.js";
 import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../shell/environment.js";
 import type { Folders } from "../shell/folders.js";
 import { runBriefly } from "../shell/process-tree.js";
-import type { SandboxStatus, ShellOptions } from "../shell/types.js";
+import type { ProcessOptions, SandboxStatus, ShellOptions } from "../shell/types.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
 import type { Gateway, Pass } from "./gateway.js";
+import { GitGuard } from "./git-guard.js";
 import { nameSome, type Obstacle } from "./hints.js";
 import { landlockArgs, landlockHolds } from "./landlock.js";
-import { isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
+import { type Access, isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
+import { readingGit } from "./repositories.js";
 import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
 import { CacheWarmer } from "./warm-caches.js";
 import { Watcher } from "./watch.js";
@@ -39,8 +41,6 @@ export interface Confinement extends Layout {
   /** Goes before the program and its arguments. */
   prefix: string[];
   env: Env;
-  /** Git's control files in other worktrees and nested repositories, which are not protected. */
-  nested: string[];
   /** Its way out, under a host allow-list. */
   pass?: Pass;
 }
@@ -67,6 +67,7 @@ export class Sandbox {
   #gateway?: Promise<Gateway>;
   readonly #loopback = new Loopback();
   readonly #watcher: Watcher;
+  readonly #gitGuard: GitGuard;
   readonly #warmer: CacheWarmer;
   readonly #toldExposed = new Set<string>();
 
@@ -75,7 +76,9 @@ export class Sandbox {
     private readonly folders: Folders,
     private readonly trial: Trial,
   ) {
-    this.#watcher = new Watcher(options, () => this.findProgram("git", SYSTEM_PATH));
+    const git = readingGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
+    this.#gitGuard = new GitGuard(options, git);
+    this.#watcher = new Watcher(options);
     this.#warmer = new CacheWarmer(options.env, options.places);
   }
 
@@ -100,7 +103,7 @@ export class Sandbox {
     argv: string[],
     cwd: string,
     env: Env,
-    adjust = (walls: Walls): Walls => walls,
+    { adjustWalls = (walls: Walls): Walls => walls, onlyReads }: ProcessOptions,
   ): Promise<Confinement | undefined> {
     await this.status();
     const { network, allowList, places } = this.options;
@@ -110,10 +113,10 @@ export class Sandbox {
       throw new ToolError(`Not run: ${limit} needs a sandbox, and there is none. Start without one of the two.`);
     }
     const pnpm = pnpmFunction(argv, places, env);
-    const { walls, perl } = await this.#fittingWalls(this.#tier);
+    const { walls, perl } = await this.#fittingWalls(this.#tier, onlyReads);
     const pass = allowList && (await this.#issuePass(this.#tier, env));
     return {
-      ...(await this.#wrapCommand(this.#tier, adjust(walls), { cwd, perl }, { ...env, ...pnpm, ...pass?.env })),
+      ...(await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, { ...env, ...pnpm, ...pass?.env })),
       pass,
     };
   }
@@ -150,15 +153,23 @@ export class Sandbox {
   }
 
   /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
-  async #fittingWalls(tier: Tier): Promise<{ walls: Walls; perl?: string }> {
+  async #fittingWalls(tier: Tier, onlyReads = false): Promise<{ walls: Walls; perl?: string }> {
     const { policy } = this.options;
     const isSmall = tier === "seatbelt" || (this.#mounter && !(await this.#mounter));
-    const walls = await policy.walls(isSmall ? CAPACITY.small : CAPACITY.usual);
+    const wanted = await policy.walls(isSmall ? CAPACITY.small : CAPACITY.usual);
+    const walls = onlyReads ? wanted : this.#withRepositories(wanted);
     const hasFew = walls.hidden.length + walls.protected.length <= FEW_PATHS;
     if (tier !== "bubblewrap" || isSmall || hasFew) return { walls };
     this.#mounter ??= this.#findMounter();
     const perl = await this.#mounter;
-    return perl ? { walls, perl } : this.#fittingWalls(tier);
+    return perl ? { walls, perl } : this.#fittingWalls(tier, onlyReads);
+  }
+
+  /** Protects the user's other repositories too. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
+  #withRepositories(walls: Walls): Walls {
+    const ours = [this.folders.scratch, this.options.places.projectData];
+    this.#gitGuard.prepare(walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path))));
+    return { ...walls, protected: [...walls.protected, ...this.#gitGuard.repositories.protectedPaths()] };
   }
 
   async #findMounter(): Promise<string | undefined> {
@@ -195,36 +206,37 @@ export class Sandbox {
     } else {
       prefix = [this.#program, ...seatbeltArgs(layout, networkRules(this.options), this.#sharedTemp)];
     }
-    return { ...layout, tier, prefix: [...prefix, ...restore], env: outer, nested: git.watched };
+    return { ...layout, tier, prefix: [...prefix, ...restore], env: outer };
   }
 
   /** Starts watching what this confinement cannot protect. */
-  watch({ tier, rules, walls, nested }: Confinement): () => Obstacle[] {
+  watch(confinement: Confinement): () => Obstacle[] {
     const { places, warn } = this.options;
-    const heldByLandlock = landlockHolds(rules);
-    const holds = (rule: Rule): boolean =>
-      tier === "seatbelt" || (isSolid(rule) && (tier === "bubblewrap" || heldByLandlock(rule.path)));
-    const open = rules.filter((rule) => rule.right !== "write" && !holds(rule));
+    const open = unheldRules(confinement);
     const exposed = open.filter((rule) => rule.right === "none" && isSolid(rule) && !this.#toldExposed.has(rule.path));
     for (const { path } of exposed) this.#toldExposed.add(path);
     if (exposed.length > 0) {
       const names = nameSome(exposed.map(({ path }) => displayPath(places.cwd, path)));
       warn(`Commands can read ${names}: Landlock cannot hide anything in a folder that they write to.`);
     }
-    const guarded = new Set(walls.protected);
+    const guarded = new Set(confinement.walls.protected);
     const fixed = open.map(({ path }) => path).filter((path) => guarded.has(path));
-    const rightAt = rightsOf(rules);
-    const writable = (paths: string[]): string[] => paths.filter((path) => rightAt(path) === "write");
-    const now = (): string[] => {
-      const git = gitPaths(places);
-      return writable([...git.protected, ...git.watched]);
-    };
-    return this.#watcher.watch([...fixed, ...writable(nested)], now);
+    const rightAt = rightsOf(confinement.rules);
+    return this.#watcher.watch(() => {
+      const { gitDirs, stamps } = this.#gitGuard;
+      const ofGit = [...gitPaths(places).protected, ...gitDirs.map((dir) => join(dir, "hooks"))];
+      return [...fixed, ...ofGit.filter((path) => rightAt(path) === "write")].filter((path) => !stamps.has(path));
+    });
+  }
+
+  /** Keeps unsafe keys out of the git configs that this process can write, until the result is called. */
+  guardGit(confinement: Confinement, stop: () => void): () => Obstacle[] {
+    return this.#gitGuard.guard({ accessTo: (path) => accessTo(confinement, path), stop });
   }
 
   /** Notes a command that the user lets run outside, so that what it does to a git config is left alone. */
   excuse(until: Promise<unknown>): void {
-    this.#watcher.excuse(until);
+    this.#gitGuard.excuse(until);
   }
 
   findProgram(name: string, more: string[] = []): string | undefined {
@@ -300,6 +312,21 @@ export class Sandbox {
     const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, childEnv(this.options));
     return this.trial(["bash", "-c", SEATBELT_PROBE, process.execPath, this.folders.cache], confinement);
   }
+}
+
+/** The rules that take a right away, and that the tier cannot enforce. */
+function unheldRules({ tier, rules }: Confinement): Rule[] {
+  const heldByLandlock = landlockHolds(rules);
+  const holds = (rule: Rule): boolean =>
+    tier === "seatbelt" || (isSolid(rule) && (tier === "bubblewrap" || heldByLandlock(rule.path)));
+  return rules.filter((rule) => rule.right !== "write" && !holds(rule));
+}
+
+function accessTo(confinement: Confinement, path: string): Access {
+  const unheld = new Set(unheldRules(confinement));
+  const rightAt = rightsOf(confinement.rules.filter((rule) => !unheld.has(rule)));
+  if (rightAt(path) === "write") return "open";
+  return confinement.tier === "bubblewrap" && rightAt(dirname(path)) === "write" ? "mounted" : "closed";
 }
 
 function listWarning(tier: Tier | undefined): string {

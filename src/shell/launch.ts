@@ -58,10 +58,11 @@ export class Launcher {
     const env = { ...childEnv(this.options), ...options.env };
     const [{ execa }, confinement] = await Promise.all([
       import("execa"),
-      options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options.adjustWalls) : undefined),
+      options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options) : undefined),
     ]);
     if (confinement) await this.sandbox.warmCaches(args, confinement);
-    const changes = confinement ? this.sandbox.watch(confinement) : () => [];
+    const watched = options.onlyReads ? undefined : confinement;
+    const changes = watched ? this.sandbox.watch(watched) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
     const pipe = onData && (await keeper.openPipe());
@@ -105,14 +106,16 @@ export class Launcher {
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
+    const endGuard = watched && this.sandbox.guardGit(watched, tree.stop);
     if (onData && !sandboxed) this.sandbox.excuse(tree.ended);
     keeper.guard(subprocess.pid, tree.ended);
     const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
+      launched.gitBlocks = endGuard?.() ?? [];
       await passEnded;
       await withDeadline(drained, DRAIN_MS).catch(() => {});
       for (const reader of readers) reader.destroy();
-      if (checkGit) launched.gitBlocks = await checkGit();
+      if (checkGit) launched.gitBlocks.push(...(await checkGit()));
       this.#running.delete(launched);
       const noted = hasNamespace && existsSync(leftoverNote);
       if (noted) attempt(() => rmSync(leftoverNote));
@@ -131,7 +134,8 @@ export class Launcher {
     const onData = (chunk: Buffer): void => {
       output += chunk;
     };
-    const { ended } = await this.launch(argv, { cwd: "/", confinement, onData, timeoutMs: PROBE_TIMEOUT_MS });
+    const options = { cwd: "/", confinement, onData, onlyReads: true, timeoutMs: PROBE_TIMEOUT_MS };
+    const { ended } = await this.launch(argv, options);
     const { exitCode, timedOut } = await ended;
     if (timedOut) return "it hangs";
     return exitCode ? oneLine(output.trim(), 200) || `status ${exitCode}` : undefined;

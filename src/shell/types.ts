@@ -36,6 +36,8 @@ export interface ProcessOptions {
   env?: Record<string, string>;
   /** Changes what the sandbox enforces, for this process alone. */
   adjustWalls?: (walls: Walls) => Walls;
+  /** A program of our own choosing that changes no file, so that nothing has to be watched. */
+  onlyReads?: boolean;
   /** Default: the work dir. */
   cwd?: string;
 }

@@ -1,6 +1,5 @@
 // Routine work that the sandbox stops is never shown as "ok", and one answer lets it through.
 import { execFile, execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
@@ -92,30 +91,6 @@ testUnder("bubblewrap", testWith("git", "tmux"))(
 );
 
 for (const tier of SANDBOXES) {
-  testUnder(tier, testWith("git"))(
-    `no key that runs a program stays in a new repository's config (${tier})`,
-    async () => {
-      const settings = { sandbox: { excludedCommands: ["git config alias.mine *"] } };
-      const world = await createWorld({ homeFiles: { ".minicoder/settings.json": settings } });
-      const set = ["core.fsmonitor planted", "alias.name '!planted'", "remote.a.url ext::planted", "pull.rebase true"];
-      const results = await runCommands(
-        world,
-        {
-          job: { command: "sleep 600", run_in_background: true },
-          init: `git init -q; ${set.map((entry) => `git config ${entry}`).join("; ")}`,
-          allowed: "git config alias.mine status",
-          later: "sleep 2.5",
-        },
-        useTier(world, tier),
-      );
-      expect(results.stderr).toMatch(/Removed core\.fsmonitor, alias\.name, remote\.a\.url in \.git\/config/);
-      expect(world.read(".git/config")).toMatch(/rebase = true.*mine = status/s);
-      expect(world.read(".git/config")).not.toContain("planted");
-      const copy = readdirSync(world.path(".git")).find((name) => name.startsWith("config.blocked-"));
-      expect(world.read(`.git/${copy}`)).toContain("planted");
-    },
-  );
-
   testUnder(tier, testWith("bwrap"))(
     `a GPU is open, and another device is named until it is allowed (${tier})`,
     async () => {

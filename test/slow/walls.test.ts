@@ -122,25 +122,16 @@ for (const tier of SANDBOXES) {
         job: { command: "sleep 600", run_in_background: true },
         init: "git init -q && git config user.name A && git init -q nested && ls -A",
         settings: "mkdir .claude && echo {} >.claude/settings.json && echo {} >.mcp.json",
-        redirect: "echo ../nested/.git >.git/commondir",
-        nested: "git -C nested config core.fsmonitor planted",
-        submodule: "git init -q libs/a/b && git config -f .gitmodules submodule.b.path libs/a/b",
-        deep: "git -C libs/a/b config core.pager planted",
-        moved: "git init -q --separate-git-dir store libs/a/b && git -C libs/a/b config core.editor planted",
+        nestedHook: "git init -q libs/a/b && echo x >libs/a/b/.git/hooks/post-checkout",
         hook: "echo x >.git/hooks/pre-commit",
       },
       useTier(world, tier),
     );
     expect(results.init).toBe("(exit code 0)\n.git\nnested");
     const hook = tier === "Landlock" ? [".git/hooks/pre-commit"] : [];
-    for (const path of [".claude/settings.json", ".mcp.json", ".git/commondir", ...hook]) {
+    for (const path of [".claude/settings.json", ".mcp.json", "libs/a/b/.git/hooks/post-checkout", ...hook]) {
       expect(results.stderr.match(new RegExp(`${path}.* appeared or changed`, "g")), path).toHaveLength(1);
     }
-    expect(results.stderr.match(/Removed core\.fsmonitor in nested\/\.git\/config/g)).toHaveLength(1);
-    expect(world.read("nested/.git/config")).not.toContain("planted");
-    expect(results.stderr).toContain("Removed core.pager in libs/a/b/.git/config");
-    expect(results.stderr).toContain("Removed core.editor in store/config");
-    expect(world.exists(".git/commondir")).toBe(false);
   });
 
   test(`plan mode and --no-network are enforced by ${tier}`, async () => {

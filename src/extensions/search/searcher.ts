@@ -36,7 +36,8 @@ export async function findSearcher({ shell, policy }: Workspace, dir: string, si
     (command: string[]): Run =>
     async (args, separator) => {
       const timer = startTimer(leftMs, () => {});
-      const options = { cwd: dir, sandboxed, signal, timeoutMs: Math.max(1, leftMs), maxBytes: MAX_OUTPUT_BYTES };
+      const limits = { timeoutMs: Math.max(1, leftMs), maxBytes: MAX_OUTPUT_BYTES };
+      const options = { cwd: dir, sandboxed, onlyReads: true, signal, ...limits };
       const result = await shell.exec([...command, ...args], options).finally(timer.cancel);
       leftMs = timer.leftMs();
       signal.throwIfAborted();
