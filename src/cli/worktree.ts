@@ -11,7 +11,8 @@ import { entriesOf } from "../files/disk.js";
 import { DETACHED, headBranch } from "../files/git-head.js";
 import { tryLock } from "../files/lock.js";
 import { displayPath, realPath } from "../files/paths.js";
-import { findPlaces, folderKey, PROJECT_SETTINGS, WORKTREES } from "../files/places.js";
+import { type Env, findPlaces, folderKey, PROJECT_SETTINGS, WORKTREES } from "../files/places.js";
+import { PROVIDERS } from "../model/providers.js";
 
 const NAME = /^\w[\w-]*(\.[\w-]+)*$/;
 const MAX_NAME_CHARACTERS = 64;
@@ -129,8 +130,15 @@ function whereItIs({ name, path, branch }: Worktree): string {
   return `worktree ${name}: the work is in ${shown}, which began on the branch ${branch}${moved}`;
 }
 
+/** Git runs the project's hooks, and no settings have said yet which provider's key is ours. So they get none. */
+function envWithoutKeys(): Env {
+  const secrets = new Secrets(process.env);
+  for (const { keyVariable } of Object.values(PROVIDERS)) if (keyVariable) secrets.addVariable(keyVariable);
+  return secrets.safeEnv;
+}
+
 async function git(cwd: string, ...args: string[]): Promise<string> {
-  const env = new Secrets(process.env).safeEnv;
+  const env = envWithoutKeys();
   const result = await execa("git", args, { cwd, env, extendEnv: false, stdin: "ignore", reject: false });
   if (!result.failed) return result.stdout;
   if (codeOf(result) === "ENOENT") throw new UserError("--worktree needs git. Install it, or start without the flag.");

@@ -40,6 +40,20 @@ test("a worktree in which nothing changed goes, with its branch", async () => {
   expect(world.sh("git worktree list | wc -l; git branch; git status --porcelain")).toBe("1\n* main");
 });
 
+test("the hook that git runs for a new worktree gets no provider's key", async () => {
+  const world = await repository();
+  world.write({ ".git/hooks/post-checkout": `#!/bin/sh\nenv >${world.outside}/env\n` });
+  world.sh("chmod +x .git/hooks/post-checkout");
+  Object.assign(world.env, {
+    OPENAI_API_KEY: "made-up-key-of-openai",
+    GROQ_API_KEY: "made-up-key-of-groq",
+    PLAIN: "1",
+  });
+  await world.print("--worktree");
+  expect(world.read("../outside/env")).toContain("PLAIN=1");
+  expect(world.read("../outside/env")).not.toContain("_API_KEY");
+});
+
 test("a worktree has the checkout's memory, which outlasts it, and leaving names the branch that it is on", async () => {
   const remember = (body) => ({
     calls: [edit(/\S+MEMORY\.md/.exec(userText(body))[0], "checkout", "checkout\n- from the worktree")],
