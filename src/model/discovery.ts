@@ -1,6 +1,7 @@
 // Asks an endpoint which models it serves, and their limits.
 import * as z from "zod";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
+import { lenient } from "../base/lenient.js";
 import { startDeadline } from "../base/time.js";
 import type { Env } from "../files/places.js";
 import { sendRequest } from "../net/http.js";
@@ -17,11 +18,6 @@ export interface OfferedModel {
   contextWindow?: number;
   maxTokens?: number;
   prices?: Prices;
-}
-
-/** Servers differ, so a field in an unexpected form counts as absent. */
-function lenient<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
-  return schema.optional().catch(undefined);
 }
 
 const tokens = lenient(z.int().positive());

@@ -1,13 +1,10 @@
-// The keys of Claude Code's settings that have an effect here.
+// The keys of Claude Code's settings that have an effect here. A key that restricts nothing is lenient: a bad value
+// of it stops no start, and is listed as ignored.
 import * as z from "zod";
+import { lenient } from "../../base/lenient.js";
 import { EFFORTS } from "../../model/types.js";
 import { mcpServersSchema } from "../mcp.js";
 import { rulesSchema, settingsSchema, texts } from "../settings-schema.js";
-
-/** A bad value of a key that restricts nothing stops no start. It becomes undefined, and is then listed as ignored. */
-function lenient<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
-  return schema.optional().catch(undefined);
-}
 
 const text = z.string().trim().min(1);
 const flag = z.boolean().optional();
