@@ -1,7 +1,7 @@
 // What macOS needs, as far as Linux can show it: the platform is faked, and a stub stands in for sandbox-exec.
 // Only the last test needs a Mac.
 import { execFile, execFileSync, spawn } from "node:child_process";
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
@@ -85,18 +85,23 @@ testFaked("on macOS output takes no named pipe, and the profile opens caches and
     expect(allows("file-read-data", join(world.home, name)), name).toBe(false);
   }
   expect(allows("file-write-unlink", world.root)).toBe(false);
+  // Java asks for these as it starts.
+  for (const service of ["RootDomainUserClient", "PowerManagement.control", ".membership", "kern.grade_cputype"]) {
+    expect(readFileSync(join(world.root, "arguments"), "utf8")).toContain(service);
+  }
   expect(allows("network-outbound", `${temp}/own.sock`)).toBe(true);
   expect(allows("network-outbound", "/tmp/com.apple.launchd.a/Listeners")).toBe(false);
 });
 
 testFaked("the macOS profile lets git make a repository, and protects its config from then on", async () => {
   const { world } = await fakeMac();
-  const mayWriteConfig = async (command) => {
+  const mayWriteConfig = async (command, dir = ".") => {
     await runCommands(world, { command }, ["--no-checkpoints"]);
-    return readProfile(join(world.root, "arguments"))("file-write-data", world.path(".git/config"));
+    return readProfile(join(world.root, "arguments"))("file-write-data", world.path(`${dir}/.git/config`));
   };
   expect(await mayWriteConfig("mkdir .git")).toBe(true);
-  expect(await mayWriteConfig("true")).toBe(false);
+  expect(await mayWriteConfig("mkdir -p a/b/.git")).toBe(false);
+  expect(await mayWriteConfig("true", "a/b")).toBe(false);
 });
 
 testFaked("a macOS profile that would break everyday commands is not used", async () => {
@@ -152,8 +157,18 @@ if (process.platform === "darwin")
       running.child.stdin.end();
       return running.then(({ stderr }) => ({ code: 0, stderr }));
     }
-    const walls = { write: "touch ~/escaped", secret: "cat ~/.ssh/id", settings: "mkdir .claude" };
-    const results = await runCommands(world, { ...EVERYDAY, ...walls }, ["--no-checkpoints"], run);
-    for (const name of Object.keys(EVERYDAY)) expect(results[name], name).toMatch(SUCCEEDED);
-    for (const name of Object.keys(walls)) expect(results[name], name).toMatch(FAILED);
+    const work = { ...EVERYDAY, git: "git init -q && git -c user.name=A -c user.email=a@b commit --allow-empty -m a" };
+    const walls = {
+      write: "touch ~/escaped",
+      secret: "cat ~/.ssh/id",
+      settings: "mkdir .claude",
+      config: "git config core.fsmonitor planted",
+      hook: "mkdir -p .git/hooks && touch .git/hooks/pre-commit",
+    };
+    for (const network of [[], ["--network", "ask"]]) {
+      const results = await runCommands(world, { ...work, ...walls }, ["--no-checkpoints", ...network], run);
+      for (const name of Object.keys(work)) expect(results[name], name).toMatch(SUCCEEDED);
+      for (const name of Object.keys(walls)) expect(results[name], name).toMatch(FAILED);
+      rmSync(world.path(".git"), { recursive: true });
+    }
   });
