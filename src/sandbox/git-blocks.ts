@@ -7,9 +7,9 @@ import { gitDirOf } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import { runBriefly } from "../shell/process-tree.js";
+import type { Confinement } from "./confinement.js";
 import { configBlocked, filesLeftBehind, type Obstacle } from "./hints.js";
 import { rightsOf, statsOf } from "./layout.js";
-import type { Confinement } from "./sandbox.js";
 
 /** `$2` is HEAD's reflog and `$3` the first new byte in it. A commit or a reset leaves the files as they are. */
 const CHANGED_BY_MOVE = `cd "$1" && move=$(tail -c "+$3" "$2" | grep -Ev '\t(commit|reset)') &&

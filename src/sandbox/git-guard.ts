@@ -8,9 +8,10 @@ import { real } from "../files/disk.js";
 import { includedBy, userConfigs } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { ShellOptions } from "../shell/types.js";
+import { accessTo, type Confinement } from "./confinement.js";
 import { type ConfigState, KeyJudge, readConfig, replaceConfig, type Sorted, stampOf } from "./git-config.js";
 import { keysRemoved, nameSome, type Obstacle } from "./hints.js";
-import { type Access, statsOf } from "./layout.js";
+import { statsOf } from "./layout.js";
 import { CLOCK_STEP_MS, type ReadingGit, Repositories } from "./repositories.js";
 
 const GUARDED_NAMES = ["config", "config.worktree", "commondir"];
@@ -23,12 +24,10 @@ const MAX_ROUNDS = 20;
 /** How often a config is read again that changes while it is being judged. */
 const MAX_READS = 5;
 
-export interface Guarded {
-  accessTo(path: string): Access;
+/** A sandboxed process that is running. */
+interface Suspect {
+  confinement: Confinement;
   stop(): void;
-}
-
-interface Suspect extends Guarded {
   startedAt: number;
   /** The mounted files that have changed from outside. Git replaces a file, and that takes the mount away. */
   loosened: Set<string>;
@@ -67,9 +66,10 @@ export class GitGuard {
   }
 
   /** Guards until the result is called, once the process has ended. */
-  guard(guarded: Guarded): () => Obstacle[] {
+  guard(confinement: Confinement, stop: () => void): () => Obstacle[] {
     const suspect: Suspect = {
-      ...guarded,
+      confinement,
+      stop,
       startedAt: monotonicMs(),
       loosened: new Set(),
       removed: new Set(),
@@ -151,8 +151,8 @@ export class GitGuard {
     // A search that ran out of time may come late upon a repository that was always there.
     const isOld = before === undefined && (statsOf(real(path))?.ctimeMs ?? 0) < this.#firstStart;
     const suspects = isOld ? [] : [...this.#suspects];
-    const culprit = suspects.findLast((each) => each.accessTo(path) === "open" || each.loosened.has(path));
-    const loosened = suspects.filter((each) => each.accessTo(path) === "mounted");
+    const culprit = suspects.findLast((each) => accessTo(each.confinement, path) === "open" || each.loosened.has(path));
+    const loosened = suspects.filter((each) => accessTo(each.confinement, path) === "mounted");
     for (const each of loosened) each.loosened.add(path);
 
     const isBlamed = culprit !== undefined && this.#runningOutside === 0;

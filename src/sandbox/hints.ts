@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { displayPath } from "../files/paths.js";
 import type { RunResult } from "../shell/results.js";
 import type { ShellOptions } from "../shell/types.js";
+import type { Confinement } from "./confinement.js";
 import { isClosedDevice } from "./devices.js";
-import type { Confinement } from "./sandbox.js";
 
 /** A pipe into `tail` hides the exit code, so these count without one. */
 const UNMISTAKABLE =

@@ -6,9 +6,6 @@ import type { Walls } from "../policy/types.js";
 
 export type Right = "none" | "read" | "write";
 
-/** Whether a process can change a file. A mount holds only until the file is replaced from outside. */
-export type Access = "open" | "mounted" | "closed";
-
 export interface Rule {
   path: string;
   right: Right;

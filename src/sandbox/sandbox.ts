@@ -1,9 +1,9 @@
 // Chooses the strongest sandbox that really works here, and wraps each process in it.
 import { existsSync } from "node:fs";
-import { dirname, join, normalize } from "node:path";
+import { join, normalize } from "node:path";
 import { messageOf, ToolError } from "../base/errors.js";
 import { gitPaths } from "../files/git-paths.js";
-import { displayPath, isInside } from "../files/paths.js";
+import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
 import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../shell/environment.js";
@@ -12,38 +12,27 @@ import { runBriefly } from "../shell/process-tree.js";
 import type { ProcessOptions, SandboxStatus, ShellOptions } from "../shell/types.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
+import type { Confinement, Tier } from "./confinement.js";
 import type { Gateway, Pass } from "./gateway.js";
 import { GitGuard } from "./git-guard.js";
-import { nameSome, type Obstacle } from "./hints.js";
-import { landlockArgs, landlockHolds } from "./landlock.js";
-import { type Access, isSolid, type Layout, type Rule, rightsOf, rulesFor } from "./layout.js";
+import { landlockArgs } from "./landlock.js";
+import { type Layout, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
 import { readingGit } from "./repositories.js";
 import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
 import { CacheWarmer } from "./warm-caches.js";
 import { Watcher } from "./watch.js";
 
-const TIERS = {
+const TIERS: Record<Tier, { name: string; program: string; missing: string }> = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
   landlock: { name: "Landlock", program: "perl", missing: "Landlock needs perl, which is not installed" },
   seatbelt: { name: "sandbox-exec", program: "sandbox-exec", missing: "sandbox-exec is missing" },
 };
-type Tier = keyof typeof TIERS;
 
 /** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without its script. */
 const CAPACITY = { usual: 2500, small: 400 };
 /** Up to here bubblewrap's own mounts are quicker than perl. About 100 are always named, and most of those are missing. */
 const FEW_PATHS = 125;
-
-/** How to start one confined process. */
-export interface Confinement extends Layout {
-  tier: Tier;
-  /** Goes before the program and its arguments. */
-  prefix: string[];
-  env: Env;
-  /** Its way out, under a host allow-list. */
-  pass?: Pass;
-}
 
 interface Site extends Pick<Layout, "cwd" | "temp"> {
   perl?: string;
@@ -53,6 +42,9 @@ interface Site extends Pick<Layout, "cwd" | "temp"> {
 type Trial = (argv: string[], confinement: Confinement) => Promise<string | undefined>;
 
 export class Sandbox {
+  /** Both make up for what a tier cannot enforce. */
+  readonly gitGuard: GitGuard;
+  readonly watcher: Watcher;
   #probing?: Promise<SandboxStatus>;
   #tier?: Tier;
   #program = "";
@@ -66,10 +58,7 @@ export class Sandbox {
   #mounter?: Promise<string | undefined>;
   #gateway?: Promise<Gateway>;
   readonly #loopback = new Loopback();
-  readonly #watcher: Watcher;
-  readonly #gitGuard: GitGuard;
   readonly #warmer: CacheWarmer;
-  readonly #toldExposed = new Set<string>();
 
   constructor(
     private readonly options: ShellOptions,
@@ -77,8 +66,8 @@ export class Sandbox {
     private readonly trial: Trial,
   ) {
     const git = readingGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
-    this.#gitGuard = new GitGuard(options, git);
-    this.#watcher = new Watcher(options);
+    this.gitGuard = new GitGuard(options, git);
+    this.watcher = new Watcher(options, this.gitGuard);
     this.#warmer = new CacheWarmer(options.env, options.places);
   }
 
@@ -168,8 +157,8 @@ export class Sandbox {
   /** Protects the user's other repositories too. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
   #withRepositories(walls: Walls): Walls {
     const ours = [this.folders.scratch, this.options.places.projectData];
-    this.#gitGuard.prepare(walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path))));
-    return { ...walls, protected: [...walls.protected, ...this.#gitGuard.repositories.protectedPaths()] };
+    this.gitGuard.prepare(walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path))));
+    return { ...walls, protected: [...walls.protected, ...this.gitGuard.repositories.protectedPaths()] };
   }
 
   async #findMounter(): Promise<string | undefined> {
@@ -207,36 +196,6 @@ export class Sandbox {
       prefix = [this.#program, ...seatbeltArgs(layout, networkRules(this.options), this.#sharedTemp)];
     }
     return { ...layout, tier, prefix: [...prefix, ...restore], env: outer };
-  }
-
-  /** Starts watching what this confinement cannot protect. */
-  watch(confinement: Confinement): () => Obstacle[] {
-    const { places, warn } = this.options;
-    const open = unheldRules(confinement);
-    const exposed = open.filter((rule) => rule.right === "none" && isSolid(rule) && !this.#toldExposed.has(rule.path));
-    for (const { path } of exposed) this.#toldExposed.add(path);
-    if (exposed.length > 0) {
-      const names = nameSome(exposed.map(({ path }) => displayPath(places.cwd, path)));
-      warn(`Commands can read ${names}: Landlock cannot hide anything in a folder that they write to.`);
-    }
-    const guarded = new Set(confinement.walls.protected);
-    const fixed = open.map(({ path }) => path).filter((path) => guarded.has(path));
-    const rightAt = rightsOf(confinement.rules);
-    return this.#watcher.watch(() => {
-      const { gitDirs, stamps } = this.#gitGuard;
-      const ofGit = [...gitPaths(places).protected, ...gitDirs.map((dir) => join(dir, "hooks"))];
-      return [...fixed, ...ofGit.filter((path) => rightAt(path) === "write")].filter((path) => !stamps.has(path));
-    });
-  }
-
-  /** Keeps unsafe keys out of the git configs that this process can write, until the result is called. */
-  guardGit(confinement: Confinement, stop: () => void): () => Obstacle[] {
-    return this.#gitGuard.guard({ accessTo: (path) => accessTo(confinement, path), stop });
-  }
-
-  /** Notes a command that the user lets run outside, so that what it does to a git config is left alone. */
-  excuse(until: Promise<unknown>): void {
-    this.#gitGuard.excuse(until);
   }
 
   findProgram(name: string, more: string[] = []): string | undefined {
@@ -312,21 +271,6 @@ export class Sandbox {
     const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, childEnv(this.options));
     return this.trial(["bash", "-c", SEATBELT_PROBE, process.execPath, this.folders.cache], confinement);
   }
-}
-
-/** The rules that take a right away, and that the tier cannot enforce. */
-function unheldRules({ tier, rules }: Confinement): Rule[] {
-  const heldByLandlock = landlockHolds(rules);
-  const holds = (rule: Rule): boolean =>
-    tier === "seatbelt" || (isSolid(rule) && (tier === "bubblewrap" || heldByLandlock(rule.path)));
-  return rules.filter((rule) => rule.right !== "write" && !holds(rule));
-}
-
-function accessTo(confinement: Confinement, path: string): Access {
-  const unheld = new Set(unheldRules(confinement));
-  const rightAt = rightsOf(confinement.rules.filter((rule) => !unheld.has(rule)));
-  if (rightAt(path) === "write") return "open";
-  return confinement.tier === "bubblewrap" && rightAt(dirname(path)) === "write" ? "mounted" : "closed";
 }
 
 function listWarning(tier: Tier | undefined): string {

@@ -3,10 +3,13 @@
 import { readdirSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../base/errors.js";
+import { gitPaths } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { ShellOptions } from "../shell/types.js";
+import { type Confinement, unheldRules } from "./confinement.js";
+import type { GitGuard } from "./git-guard.js";
 import { nameSome, type Obstacle } from "./hints.js";
-import { statsOf } from "./layout.js";
+import { isSolid, type Rule, rightsOf, statsOf } from "./layout.js";
 
 const MAX_FILES_PER_PATH = 2000;
 
@@ -15,11 +18,25 @@ type Snapshot = Map<string, string>;
 export class Watcher {
   /** So that a command and the jobs beside it do not each warn of the same change. */
   readonly #told: Snapshot = new Map();
+  readonly #toldExposed = new Set<string>();
 
-  constructor(private readonly options: ShellOptions) {}
+  constructor(
+    private readonly options: ShellOptions,
+    private readonly gitGuard: GitGuard,
+  ) {}
 
-  /** Notes the state of `paths()`. Each call of the result reports what has changed among them. */
-  watch(paths: () => string[]): () => Obstacle[] {
+  /** Notes the state of what the confinement cannot protect. Each call of the result reports what has changed there. */
+  watch(confinement: Confinement): () => Obstacle[] {
+    const unheld = unheldRules(confinement);
+    this.#warnOfExposed(unheld);
+    const guarded = new Set(confinement.walls.protected);
+    const fixed = unheld.map(({ path }) => path).filter((path) => guarded.has(path));
+    const rightAt = rightsOf(confinement.rules);
+    const paths = (): string[] => {
+      const { gitDirs, stamps } = this.gitGuard;
+      const ofGit = [...gitPaths(this.options.places).protected, ...gitDirs.map((dir) => join(dir, "hooks"))];
+      return [...fixed, ...ofGit.filter((path) => rightAt(path) === "write")].filter((path) => !stamps.has(path));
+    };
     const before = paths();
     let known = snapshot(before);
     return () => {
@@ -32,6 +49,17 @@ export class Watcher {
       this.options.warn(`${list} appeared or changed while a command ran. Have a look: ${danger}.`);
       return [{ hint: `The user was told that ${list} changed, because ${danger}.` }];
     };
+  }
+
+  #warnOfExposed(unheld: Rule[]): void {
+    const { places, warn } = this.options;
+    const exposed = unheld.filter(
+      (rule) => rule.right === "none" && isSolid(rule) && !this.#toldExposed.has(rule.path),
+    );
+    if (exposed.length === 0) return;
+    for (const { path } of exposed) this.#toldExposed.add(path);
+    const names = nameSome(exposed.map(({ path }) => displayPath(places.cwd, path)));
+    warn(`Commands can read ${names}: Landlock cannot hide anything in a folder that they write to.`);
   }
 
   #changes(known: Snapshot, now: Snapshot): string[] {

@@ -8,10 +8,11 @@ import type { Options } from "execa";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { withDeadline } from "../base/time.js";
+import type { Confinement } from "../sandbox/confinement.js";
 import { watchGit } from "../sandbox/git-blocks.js";
 import type { Obstacle } from "../sandbox/hints.js";
 import { statsOf } from "../sandbox/layout.js";
-import type { Confinement, Sandbox } from "../sandbox/sandbox.js";
+import type { Sandbox } from "../sandbox/sandbox.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
 import type { Folders } from "./folders.js";
 import { Keeper } from "./keeper.js";
@@ -62,7 +63,7 @@ export class Launcher {
     ]);
     if (confinement) await this.sandbox.warmCaches(args, confinement);
     const watched = options.onlyReads ? undefined : confinement;
-    const changes = watched ? this.sandbox.watch(watched) : () => [];
+    const changes = watched ? this.sandbox.watcher.watch(watched) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
     const pipe = onData && (await keeper.openPipe());
@@ -106,8 +107,8 @@ export class Launcher {
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
-    const endGuard = watched && this.sandbox.guardGit(watched, tree.stop);
-    if (onData && !sandboxed) this.sandbox.excuse(tree.ended);
+    const endGuard = watched && this.sandbox.gitGuard.guard(watched, tree.stop);
+    if (onData && !sandboxed) this.sandbox.gitGuard.excuse(tree.ended);
     keeper.guard(subprocess.pid, tree.ended);
     const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
