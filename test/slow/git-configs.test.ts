@@ -1,9 +1,12 @@
 // No key that makes git run a program is left for the user's own git: it cannot be written, or it is removed at once.
 import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
+import fc from "fast-check";
 import { expect, vi } from "vitest";
+import { KeyJudge } from "../../src/sandbox/git-config.js";
+import { readingGit } from "../../src/sandbox/repositories.js";
 import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
-import { createWorld, testWith } from "../support/world.js";
+import { createWorld, tempDir, testWith } from "../support/world.js";
 
 const GIT_USER = "[user]\nname = A\nemail = a@example.com\n";
 const JOB = { command: "sleep 600", run_in_background: true };
@@ -20,6 +23,39 @@ async function worldAfter(script, settings = {}) {
   sh(script);
   return { world, sh };
 }
+
+testWith("git")("git reads the same entries from a cleaned config, whatever bytes they hold", () => {
+  const git = readingGit(() => execFileSync("which", ["git"], { encoding: "utf8" }).trim(), tempDir());
+  const list = (text) => git("/", ["config", "--file", "-", "--list", "-z"], text);
+  const pieces = [
+    '\\"',
+    "\\\\",
+    "\\n",
+    "\\t",
+    "\\b",
+    "\t",
+    "\r",
+    " ",
+    "#",
+    ";",
+    "]",
+    "[core]",
+    ".",
+    "=",
+    "a",
+    "\xff",
+    "\x85",
+  ];
+  const word = fc.array(fc.constantFrom(...pieces), { maxLength: 6 }).map((some) => some.join(""));
+  const entry = fc.tuple(word, word).map(([name, value]) => `[color "${name}"]\nkey = "${value}"\n`);
+  function survives(entries) {
+    const kept = entries.join("");
+    const { unsafeKeys, rest } = new KeyJudge(git).sort({ text: `${kept}[core]\npager = planted\n` });
+    expect(unsafeKeys).toEqual(["core.pager"]);
+    expect(list(rest)).toBe(list(kept));
+  }
+  fc.assert(fc.property(fc.array(entry, { minLength: 1, maxLength: 8 }), survives), { seed: 1, numRuns: 50 });
+});
 
 const underBubblewrap = testUnder("bubblewrap", testWith("git"));
 
