@@ -30,6 +30,8 @@ export interface ToolDetails {
     failedStage?: { stage: number; exitCode: number };
     /** What the sandbox blocked, in a few words. */
     blocked?: string;
+    /** With `blocked`: how many lines the command printed. Advice for the model follows them. */
+    printedLines?: number;
   };
   /** The result in Claude Code's shape, for hooks and the Agent SDKs. It is not stored. */
   response?: JsonObject;
@@ -89,6 +91,7 @@ const details: z.ZodType<ToolDetails> = z.object({
       spillPath: string.optional(),
       failedStage: z.object({ stage: number, exitCode: number }).optional(),
       blocked: string.optional(),
+      printedLines: z.number().optional(),
     })
     .optional(),
 });

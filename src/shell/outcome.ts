@@ -2,10 +2,21 @@
 import type { Ending, FailedStage, RunResult } from "./results.js";
 
 /** What a call's `details.command` holds. */
-export type CommandDetails = Pick<RunResult, "exitCode" | "durationMs" | "spillPath" | "failedStage" | "blocked">;
+export type CommandDetails = Pick<RunResult, "exitCode" | "durationMs" | "spillPath" | "failedStage" | "blocked"> & {
+  printedLines?: number;
+};
 
-export function commandDetails({ exitCode, durationMs, spillPath, failedStage, blocked }: RunResult): CommandDetails {
-  return { exitCode, durationMs, spillPath, failedStage, blocked };
+export function commandDetails(result: RunResult): CommandDetails {
+  const { exitCode, durationMs, spillPath, failedStage, blocked, output } = result;
+  const details = { exitCode, durationMs, spillPath, failedStage, blocked };
+  if (blocked === undefined) return details;
+  const printed = output.replace(/\n$/, "");
+  return { ...details, printedLines: printed === "" ? 0 : printed.split("\n").length };
+}
+
+/** A result's text for the user, who is told what was blocked in fewer words than the model. */
+export function withoutAdvice(text: string, { printedLines }: CommandDetails): string {
+  return printedLines === undefined ? text : text.split("\n", 1 + printedLines).join("\n");
 }
 
 /** Every stage succeeded, and the sandbox blocked nothing. */

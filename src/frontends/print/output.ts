@@ -7,7 +7,7 @@ import { count, oneLine, unicodeEscape } from "../../base/text.js";
 import type { JsonObject } from "../../model/types.js";
 import { formatCost } from "../../session/spend.js";
 import { tellingLines } from "../../shell/failure-lines.js";
-import { shortEnding, succeeded } from "../../shell/outcome.js";
+import { shortEnding, succeeded, withoutAdvice } from "../../shell/outcome.js";
 import type { UserPrompt } from "./inbox.js";
 
 /** A call that takes longer than this gets a line before it ends. */
@@ -103,7 +103,7 @@ function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): str
   if (!command) return [`${callLine(event)}  ${summary}`.trimEnd()];
 
   const { spillPath, blocked } = command;
-  const lines = text
+  const lines = withoutAdvice(text, command)
     .split("\n")
     .slice(1)
     .filter((line) => line.trim() !== "");
@@ -112,7 +112,7 @@ function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): str
   }
   const cause = [...tellingLines(lines, 3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
   return [
-    `${callLine(event)}  ${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding(command)}`,
+    `${callLine(event)}  ${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding({ ...command, blocked: undefined })}`,
     ...indented(cause),
   ];
 }

@@ -5,7 +5,7 @@ import { inert } from "../../../base/terminal-text.js";
 import { count, oneLine } from "../../../base/text.js";
 import type { CallStatus } from "../../../session/records.js";
 import { tellingLines } from "../../../shell/failure-lines.js";
-import { type CommandDetails, shortEnding, succeeded } from "../../../shell/outcome.js";
+import { type CommandDetails, shortEnding, succeeded, withoutAdvice } from "../../../shell/outcome.js";
 import { style, visible } from "../editor/style.js";
 import { clip, NARROW, widthOf, wrap } from "../editor/width.js";
 import { closeUp, diffRows } from "./diff.js";
@@ -44,7 +44,7 @@ export function callRows(call: FinishedCall, number: number, width: number, with
   if (command) {
     const time = width < NARROW ? "" : style.dim(` · ${duration(command.durationMs)}`);
     if (call.status === "interrupted") return [line(style.yellow("stopped") + time)];
-    const lines = outputLines(call.text);
+    const lines = outputLines(withoutAdvice(call.text, command));
     const { spillPath } = command;
     const filled = lines.filter((text) => text.trim() !== "" && !(spillPath && text.includes(spillPath)));
     if (succeeded(command)) {
