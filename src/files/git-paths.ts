@@ -2,7 +2,7 @@
 import { lstatSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { attempt } from "../base/errors.js";
-import { entriesOf, real } from "./disk.js";
+import { entriesOf, foldCase, real } from "./disk.js";
 import { absolutePath, isInside } from "./paths.js";
 import type { Places } from "./places.js";
 
@@ -40,7 +40,7 @@ export function userConfigs(userHome: string): string[] {
 export function includedBy(configs: string[], userHome: string): string[] {
   const found = new Set<string>();
   const visit = (file: string, depth: number): void => {
-    for (const name of values(file, "path")) {
+    for (const name of valuesIn(includeSections(file), "path")) {
       const path = absolutePath(name, dirname(file), userHome);
       if (found.has(path) || depth > MAX_DEPTH) continue;
       found.add(path);
@@ -49,6 +49,13 @@ export function includedBy(configs: string[], userHome: string): string[] {
   };
   for (const file of configs) visit(file, 0);
   return [...found];
+}
+
+/** The bare repository that holds `path`, or that writing it would complete. `folders` are those above it. */
+export function bareRepositoryAround(path: string, folders: string[]): string | undefined {
+  const has = (dir: string, name: string): boolean =>
+    foldCase(join(dir, name)) === foldCase(path) || kindOf(join(dir, name)) === "other";
+  return folders.find((dir) => has(dir, "HEAD") && (has(dir, "config") || has(dir, "commondir")));
 }
 
 /** A git folder, the one that it shares its config with, and those of their worktrees and submodules. */
@@ -76,7 +83,7 @@ function locate(dotGit: string): { gitDir: string; store?: string } {
   return { gitDir, store: isSubmodule ? gitDir : undefined };
 }
 
-export function controlFiles(gitDir: string): string[] {
+function controlFiles(gitDir: string): string[] {
   return ["hooks", "config", "config.worktree", "commondir"].map((name) => join(gitDir, name));
 }
 
@@ -87,8 +94,18 @@ function submodules(dir: string, depth = 0): string[] {
   );
 }
 
+/** The lines under `[include]` and `[includeIf]`. Other sections may have a `path` that means something else. */
+function includeSections(configFile: string): string {
+  const sections = smallText(configFile).matchAll(/^[ \t]*\[include(?:If "[^\n]*")?\](.*(?:\n(?![ \t]*\[).*)*)/gim);
+  return [...sections].map(([, lines]) => lines).join("\n");
+}
+
 function values(configFile: string, key: string): string[] {
-  const lines = smallText(configFile).matchAll(new RegExp(`^[ \\t]*${key}[ \\t]*=[ \\t]*"?([^"#;\\n]+)`, "gim"));
+  return valuesIn(smallText(configFile), key);
+}
+
+function valuesIn(text: string, key: string): string[] {
+  const lines = text.matchAll(new RegExp(`^[ \\t]*${key}[ \\t]*=[ \\t]*"?([^"#;\\n]+)`, "gim"));
   return [...lines].map((match) => (match[1] ?? "").trim());
 }
 

@@ -1,7 +1,7 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
 import { join, relative } from "node:path";
-import { foldCase, foldersAbove, real, realUnder } from "../files/disk.js";
-import { gitPaths } from "../files/git-paths.js";
+import { foldCase, foldersAbove, isPresent, real, realUnder } from "../files/disk.js";
+import { bareRepositoryAround, gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
 import { type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
 
@@ -85,7 +85,12 @@ export class Roots {
     const segments = relative(root, path).split("/");
     const at = segments.findIndex((name) => [".git", ...AGENT_CONFIG].includes(name.toLowerCase()));
     if (at !== -1) return join(root, ...segments.slice(0, at + 1));
-    const guarded = [...this.protectedPaths(), ...gitPaths(this.#places).protected];
+    const folders = foldersAbove(path).filter((dir) => isInside(root, dir));
+    const bare = bareRepositoryAround(path, folders);
+    if (bare) return bare;
+    const checkouts = new Set([this.#places.projectRoot, ...folders.filter((dir) => isPresent(join(dir, ".git")))]);
+    const ofGit = [...checkouts].flatMap((projectRoot) => gitPaths({ ...this.#places, projectRoot }).protected);
+    const guarded = [...this.protectedPaths(), ...ofGit];
     return innermost(guarded, path) ?? guarded.find((each) => isInside(foldCase(each), foldCase(path)));
   }
 

@@ -42,4 +42,6 @@ export interface Walls {
   readable: string[];
   /** Lie in a writable folder but would later run unconfined, or an `Edit` deny rule covers them. */
   protected: string[];
+  /** The same for repositories other than the project's. The folders that hold those may be renamed. */
+  nested?: string[];
 }

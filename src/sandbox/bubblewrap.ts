@@ -29,7 +29,7 @@ export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[
   const { shown } = layout;
   const solid = layout.rules.filter(isSolid);
   const rightAt = rightsOf(solid);
-  const pins = movableParents(solid).map((path): Rule => ({ path, right: "write" }));
+  const pins = movableParents(solid, foldersToPin).map((path): Rule => ({ path, right: "write" }));
   const mounts = [...solid, ...pins].filter(({ path }) => path !== "/").sort((a, b) => a.path.length - b.path.length);
   const late = new Set(perl ? [...pins, ...innermostBans(solid)] : []);
   const rules = mounts.filter((rule) => !late.has(rule));
@@ -58,6 +58,11 @@ export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[
     ...["--chdir", layout.cwd],
     ...(perl ? manyMountsArgs(perl, scripted, layout.cwd) : ["--"]),
   ];
+}
+
+/** A pin is a mount, and `git mv` fails from one mount to another. So a nested repository is pinned only from its `.git` down. */
+function foldersToPin({ path, isNested }: Rule): string[] {
+  return foldersAbove(path).filter((dir) => !isNested || `${dir}/`.includes("/.git/"));
 }
 
 /** The rules that take a right away and have no rule beneath them, so that they can be mounted last. */

@@ -1,115 +1,136 @@
 // Keeps from the user's own git the keys that would make it run a program. The sandbox protects the configs that exist,
-// but it cannot forbid a new one, and Landlock protects none. From those the keys are removed as they appear.
-import { type FSWatcher, rmSync, watch } from "node:fs";
-import { basename, dirname, join } from "node:path";
+// but it cannot forbid a new one, and Landlock protects none. So this notices each change at once, and finds out whether
+// a sandboxed process could have made it.
+import { type FSWatcher, watch } from "node:fs";
+import { dirname, join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { monotonicMs } from "../base/time.js";
+import { withDeadline } from "../base/time.js";
 import { real } from "../files/disk.js";
 import { includedBy, userConfigs } from "../files/git-paths.js";
-import { displayPath } from "../files/paths.js";
 import type { ShellOptions } from "../shell/types.js";
+import type { AskGit } from "./ask-git.js";
 import { accessTo, type Confinement } from "./confinement.js";
-import { type ConfigState, KeyJudge, readConfig, replaceConfig, type Sorted, stampOf } from "./git-config.js";
-import { keysRemoved, nameSome, type Obstacle } from "./hints.js";
+import { GitChanges } from "./git-changes.js";
+import { stampOf } from "./git-config.js";
+import { keysRemoved, type Obstacle } from "./hints.js";
 import { statsOf } from "./layout.js";
-import { CLOCK_STEP_MS, type ReadingGit, Repositories } from "./repositories.js";
+import { Repositories } from "./repositories.js";
+import { CLOCK_STEP_MS, RepositorySearch } from "./repository-search.js";
 
 const GUARDED_NAMES = ["config", "config.worktree", "commondir"];
 const WATCHED_NAMES = [...GUARDED_NAMES, "index", ".git"];
 const MAX_WATCHED_FOLDERS = 200;
 /** The pause between two searches grows with the age of the newest process, and is many times what a search takes. */
 const PAUSE = { minMs: 20, maxMs: 2000, ofAge: 0.25, ofSearch: 20 };
+/** How long the first command, and the agent's end, wait for the search of a large tree. */
+const SEARCH_WAIT_MS = 2000;
 /** A process could keep a key in sight by writing it again and again. So it is stopped after this many removals. */
 const MAX_ROUNDS = 20;
-/** How often a config is read again that changes while it is being judged. */
-const MAX_READS = 5;
+const MAX_REMEMBERED_PROCESSES = 20;
 
-/** A sandboxed process that is running. */
+/** A sandboxed process. Its times are the wall clock's, as those of files are. */
 interface Suspect {
   confinement: Confinement;
   stop(): void;
   startedAt: number;
-  /** The mounted files that have changed from outside. Git replaces a file, and that takes the mount away. */
-  loosened: Set<string>;
+  endedAt?: number;
+  /** The files whose mount it has lost. That happens when the user's git replaces one. */
+  lostMounts: Set<string>;
   removed: Set<string>;
-  rounds: number;
+  wasStopped?: boolean;
 }
 
 export class GitGuard {
   readonly repositories: Repositories;
-  /** As of the latest check. */
-  gitDirs: string[] = [];
-  /** The stamp of each file that tells git what to run, as of the latest check. */
-  readonly stamps = new Map<string, string>();
-  readonly #judge: KeyJudge;
-  readonly #suspects = new Set<Suspect>();
+  /** Each file that tells git what to run, as of the latest check: its stamp, and the inode of its folder. */
+  readonly files = new Map<string, { stamp: string; folder?: number }>();
+  readonly #search: RepositorySearch;
+  readonly #changes: GitChanges;
   readonly #watchers = new Map<string, FSWatcher | undefined>();
-  #roots: string[] = [];
-  #firstStart = Number.POSITIVE_INFINITY;
+  #running: Suspect[] = [];
+  /** The search of a large tree can come upon a repository after its maker has ended. */
+  #ended: Suspect[] = [];
   #runningOutside = 0;
-  #searchMs = 0;
+  /** Checks that removed something, since a process last started. */
+  #rounds = 0;
+  #firstSearch?: Promise<void>;
   #timer?: NodeJS.Timeout;
 
   constructor(
     private readonly options: ShellOptions,
-    git: ReadingGit,
+    askGit: AskGit,
+    newCopyPath: () => string,
   ) {
-    this.repositories = new Repositories(options.places.projectRoot, git);
-    this.#judge = new KeyJudge(git);
+    this.#changes = new GitChanges(options, askGit, newCopyPath);
+    this.repositories = new Repositories(options.places, askGit, (path) => this.#runningWhenMade(path).length > 0);
+    this.#search = new RepositorySearch({
+      checkout: (dir) => this.repositories.checkouts.add(dir),
+      bare: (dir) => this.repositories.bare.add(dir),
+      walked: () => this.#check(),
+      warn: options.warn,
+    });
   }
 
   /** Call it before a process is confined. What has changed while none was running is the user's doing. */
-  prepare(roots: string[]): void {
-    this.#roots = roots;
-    this.#search();
-    this.#firstStart = Math.min(this.#firstStart, Date.now() - CLOCK_STEP_MS);
+  async prepare(roots: string[]): Promise<void> {
+    this.#search.roots = roots;
+    this.#searchAndCheck();
+    this.#firstSearch ??= this.#awaitSearch();
+    await this.#firstSearch;
   }
 
   /** Guards until the result is called, once the process has ended. */
   guard(confinement: Confinement, stop: () => void): () => Obstacle[] {
-    const suspect: Suspect = {
-      confinement,
-      stop,
-      startedAt: monotonicMs(),
-      loosened: new Set(),
-      removed: new Set(),
-      rounds: 0,
-    };
-    this.#suspects.add(suspect);
+    const suspect: Suspect = { confinement, stop, startedAt: Date.now(), lostMounts: new Set(), removed: new Set() };
+    this.#running.push(suspect);
+    this.#rounds = 0;
     this.#keepWatch();
     return () => {
-      this.#search();
-      this.#suspects.delete(suspect);
+      this.#searchAndCheck();
+      suspect.endedAt = Date.now();
+      this.#running = this.#running.filter((each) => each !== suspect);
+      this.#ended = [...this.#ended, suspect].slice(-MAX_REMEMBERED_PROCESSES);
       this.#keepWatch();
-      return suspect.removed.size > 0 ? [keysRemoved([...suspect.removed], suspect.rounds >= MAX_ROUNDS)] : [];
+      const { removed, wasStopped = false } = suspect;
+      return removed.size > 0 ? [keysRemoved([...removed], wasStopped, this.#running.length > 0)] : [];
     };
   }
 
-  /** Notes a command that the user lets run outside, so that what it does to a config is left alone. */
-  excuse(until: Promise<unknown>): void {
+  /** Notes a command that the user lets run outside the sandbox, so that what it does to a config is left alone. */
+  allowChangesUntil(ended: Promise<unknown>): void {
     this.#runningOutside++;
-    void until.then(() => {
-      if (this.#suspects.size > 0) this.#search();
+    void ended.then(() => {
+      if (this.#running.length > 0) this.#searchAndCheck();
       this.#runningOutside--;
     });
+  }
+
+  async close(): Promise<void> {
+    await this.#awaitSearch();
+    this.#search.close();
+  }
+
+  async #awaitSearch(): Promise<void> {
+    const { background } = this.#search;
+    if (background) await withDeadline(background, SEARCH_WAIT_MS).catch(() => {});
   }
 
   /** The kernel tells at once of a change in a known repository. A new one has to be searched for. */
   #keepWatch(): void {
     this.#watchFolders();
     clearTimeout(this.#timer);
-    const newest = [...this.#suspects].at(-1);
+    const newest = this.#running.at(-1);
     if (!newest) return;
-    const byAge = Math.min((monotonicMs() - newest.startedAt) * PAUSE.ofAge, PAUSE.maxMs);
-    const pauseMs = Math.max(PAUSE.minMs, byAge, this.#searchMs * PAUSE.ofSearch);
+    const byAge = Math.min((Date.now() - newest.startedAt) * PAUSE.ofAge, PAUSE.maxMs);
+    const pauseMs = Math.max(PAUSE.minMs, byAge, this.#search.costMs * PAUSE.ofSearch);
     this.#timer = setTimeout(() => {
-      this.#search();
+      if (!this.#search.background) this.#searchAndCheck();
       this.#keepWatch();
     }, pauseMs).unref();
   }
 
   #watchFolders(): void {
-    const gitDirs = this.#suspects.size > 0 ? this.gitDirs.slice(0, MAX_WATCHED_FOLDERS) : [];
+    const gitDirs = this.#running.length > 0 ? this.repositories.gitDirs.slice(0, MAX_WATCHED_FOLDERS) : [];
     // While the project has no repository, its folder tells when it gets one.
     const wanted = new Set(gitDirs.map((dir) => (statsOf(dir) ? dir : dirname(dir))));
     for (const [dir, watcher] of this.#watchers) if (!wanted.has(dir) && this.#watchers.delete(dir)) watcher?.close();
@@ -123,86 +144,59 @@ export class GitGuard {
     }
   }
 
-  #search(): void {
-    const startedAt = monotonicMs();
-    this.repositories.search(this.#roots);
-    this.#searchMs = monotonicMs() - startedAt;
+  #searchAndCheck(): void {
+    this.#search.run();
     this.#check();
   }
 
   #check(): void {
     const { userHome } = this.options.places;
-    this.gitDirs = this.repositories.gitDirs(this.#suspects.size === 0);
+    this.repositories.update();
     this.#watchFolders();
-    const own = this.gitDirs.flatMap((dir) => GUARDED_NAMES.map((name) => join(dir, name)));
-    const users = userConfigs(userHome);
-    const others = [...users, ...includedBy([...own, ...users], userHome)].map(real);
-    const culprits = new Set([...own, ...others].flatMap((path) => this.#checkFile(path) ?? []));
-    for (const culprit of culprits) if (++culprit.rounds === MAX_ROUNDS) culprit.stop();
-  }
-
-  /** Gives the process on whose account something was removed. */
-  #checkFile(path: string): Suspect | undefined {
-    const before = this.stamps.get(path);
-    const stamp = stampOf(path);
-    this.stamps.set(path, stamp);
-    if (stamp === before || !stamp) return undefined;
-
-    // A search that ran out of time may come late upon a repository that was always there.
-    const isOld = before === undefined && (statsOf(real(path))?.ctimeMs ?? 0) < this.#firstStart;
-    const suspects = isOld ? [] : [...this.#suspects];
-    const culprit = suspects.findLast((each) => accessTo(each.confinement, path) === "open" || each.loosened.has(path));
-    const loosened = suspects.filter((each) => accessTo(each.confinement, path) === "mounted");
-    for (const each of loosened) each.loosened.add(path);
-
-    const isBlamed = culprit !== undefined && this.#runningOutside === 0;
-    if (basename(path) === "commondir") return isBlamed && this.#removeRedirect(path, culprit) ? culprit : undefined;
-    if (isBlamed) return this.#removeKeys(path, culprit) ? culprit : undefined;
-    const config = readConfig(path);
-    if (culprit || loosened.length > 0) this.#warnOfKeys(path, this.#judge.sort(config).unsafeKeys);
-    this.#judge.trust(config);
-    this.stamps.set(path, config.stamp);
-    return undefined;
-  }
-
-  /** Outside a worktree's folder, a `commondir` has one use: to make git read another config than the protected one. */
-  #removeRedirect(path: string, culprit: Suspect): boolean {
-    if (basename(dirname(dirname(path))) === "worktrees" || !attempt(() => rmSync(path) ?? true)) return false;
-    const name = displayPath(this.options.places.cwd, path);
-    this.options.warn(`Removed ${name}: it appeared while a command ran, and would make git read another config.`);
-    culprit.removed.add(name);
-    return true;
-  }
-
-  #removeKeys(path: string, culprit: Suspect): boolean {
-    const { places, warn } = this.options;
-    let config: ConfigState;
-    let sorted: Sorted;
-    let reads = 0;
-    do {
-      config = readConfig(path);
-      sorted = this.#judge.sort(config);
-      this.stamps.set(path, config.stamp);
-      if (sorted.unsafeKeys.length === 0) return false;
-    } while (stampOf(path) !== config.stamp && ++reads < MAX_READS);
-
-    const copy = sorted.rest !== undefined && replaceConfig(path, config, sorted.rest);
-    if (!copy) {
-      this.#warnOfKeys(path, sorted.unsafeKeys);
-      return true;
+    const own = this.repositories.gitDirs.flatMap((dir) => GUARDED_NAMES.map((name) => join(dir, name)));
+    const configs = [...own, ...userConfigs(userHome).map(real)];
+    const blamed = configs.flatMap((path) => this.#checkFile(path));
+    // Only now, so that an include which has just been removed is not followed.
+    blamed.push(...includedBy(configs, userHome).flatMap((path) => this.#checkFile(real(path))));
+    if (blamed.length === 0 || ++this.#rounds < MAX_ROUNDS) return;
+    // Nothing tells which of several it was.
+    for (const suspect of new Set(blamed)) {
+      suspect.wasStopped = true;
+      suspect.stop();
     }
-    const what = `${nameSome(sorted.unsafeKeys)} in ${displayPath(places.cwd, path)}`;
-    const reason = "it was set while a command ran, and could make git run a program";
-    warn(`Removed ${what}: ${reason}. ${displayPath(places.cwd, copy)} is a copy with it.`);
-    culprit.removed.add(what);
-    return true;
   }
 
-  #warnOfKeys(path: string, keys: string[]): void {
-    if (keys.length === 0) return;
-    const what = `${nameSome(keys)} in ${displayPath(this.options.places.cwd, path)}`;
-    this.options.warn(
-      `${what} was set while a command ran. Unless that was you, have a look: git may run what it names.`,
-    );
+  /** Gives the processes on whose account something was removed. */
+  #checkFile(path: string): Suspect[] {
+    const before = this.files.get(path);
+    const stamp = stampOf(path);
+    if (stamp === before?.stamp) return [];
+    const folder = statsOf(dirname(path))?.ino;
+    this.files.set(path, { stamp, folder });
+    if (!stamp) return [];
+
+    const suspects = before ? this.#running : this.#runningWhenMade(path);
+    const mounted = suspects.filter(({ confinement }) => accessTo(confinement, path) === "mounted");
+    // A mount moves along with its folder.
+    if (before && before.folder !== folder) for (const { lostMounts } of mounted) lostMounts.add(path);
+    const writers = suspects.filter((each) => accessTo(each.confinement, path) === "open" || each.lostMounts.has(path));
+    for (const { lostMounts } of mounted) lostMounts.add(path);
+
+    if (writers.length === 0 || this.#runningOutside > 0) {
+      this.#changes.accept(path, writers.length + mounted.length > 0);
+      return [];
+    }
+    const removed = this.#changes.takeBack(path);
+    if (!removed) return [];
+    for (const writer of writers) writer.removed.add(removed);
+    return writers;
+  }
+
+  /** For a file that we see for the first time. */
+  #runningWhenMade(path: string): Suspect[] {
+    const time = statsOf(real(path))?.ctimeMs ?? 0;
+    const ranThen = ({ startedAt, endedAt = Infinity }: Suspect): boolean =>
+      startedAt - CLOCK_STEP_MS <= time && time <= endedAt;
+    return [...this.#ended, ...this.#running].filter(ranThen);
   }
 }

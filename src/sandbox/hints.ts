@@ -1,7 +1,7 @@
 // What the model and the user hear when the sandbox is in the way, and what would help.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { displayPath } from "../files/paths.js";
+import { displayPath, isInside } from "../files/paths.js";
 import type { RunResult } from "../shell/results.js";
 import type { ShellOptions } from "../shell/types.js";
 import type { Confinement } from "./confinement.js";
@@ -12,6 +12,7 @@ const UNMISTAKABLE =
   /: (Read-only file system|Device or resource busy|Permission denied|Operation not permitted)$|\b(EROFS|EACCES|EPERM): |\[Errno 30\] /m;
 const HIDDEN_FROM_GIT = /^error: .*: (can only add regular files|unsupported file type)/m;
 const NOT_EXECUTABLE = 126;
+const ACROSS_MOUNTS = /Invalid cross-device link|\bEXDEV\b/;
 const READ_ONLY = /Read-only file system|EROFS/i;
 const PROTECTED = /Device or resource busy|EBUSY|(could not|unable to) (write|lock) .*config/i;
 const DENIED = /Permission denied|Operation not permitted|EACCES|EPERM/i;
@@ -48,16 +49,17 @@ function likely(cause: string, blocked?: string): Obstacle {
 export function configBlocked(configs: string[]): Obstacle {
   const names = nameSome(configs);
   return {
-    hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands, such as a new or renamed branch. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the missing step, such as \`git branch -u\`, and ${RUN_OUTSIDE} ${EXCLUDE}`,
+    hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the step that is missing (after a switch or a rename, \`git branch -u\`), and ${RUN_OUTSIDE} ${EXCLUDE}`,
     blocked: `a change to ${names}`,
   };
 }
 
-export function keysRemoved(keys: string[], wasStopped: boolean): Obstacle {
+export function keysRemoved(keys: string[], wasStopped: boolean, othersRun: boolean): Obstacle {
   const names = nameSome(keys);
-  const stop = wasStopped ? " It stopped the command, which kept setting more." : "";
+  const other = othersRun ? " Another command or a job may have set it." : "";
+  const stop = wasStopped ? " Since more kept coming, it stopped every command and job that could be the cause." : "";
   return {
-    hint: `The sandbox removed ${names}, because that can make git run a program.${stop} If it is needed, ${RUN_OUTSIDE}`,
+    hint: `The sandbox removed ${names}, which is not known to be harmless to the user's own git.${other}${stop} \`git -c NAME=VALUE\` works, and so does any key in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
     blocked: `setting ${names}`,
   };
 }
@@ -108,28 +110,42 @@ function likelyCause(
 ): Obstacle | undefined {
   const text = `${command}\n${output}`.replace(/(~|\$HOME|\$\{HOME\})(?=\/)/g, () => places.userHome);
   const shown = (path: string): string => displayPath(places.cwd, path);
+  // The longest, since ".git/hooks" is also the end of a nested repository's path.
   const named = (right: string): string | undefined =>
-    rules.find((rule) => rule.right === right && rule.stats && text.includes(shown(rule.path)))?.path;
+    rules.findLast((rule) => rule.right === right && rule.stats && text.includes(shown(rule.path)))?.path;
   const refused =
     READ_ONLY.test(output) || (tier !== "bubblewrap" && exitCode !== NOT_EXECUTABLE && DENIED.test(output));
   const isUnseen = DENIED.test(output) || MISSING.test(output);
 
   if (HOST_SERVICE.test(output)) return likely(`it hides credentials and the host's sockets. ${EXCLUDE}`);
+  if (tier === "bubblewrap" && ACROSS_MOUNTS.test(output)) {
+    return {
+      hint: "In the sandbox $TMPDIR, and each folder that holds a protected or hidden path, is a mount of its own, so a plain rename cannot cross it. `mv` can; in place of `git mv`, follow it with `git add`.",
+      blocked: "a rename across its mounts",
+    };
+  }
   const locked = named("read");
-  const isLocked = refused && locked !== undefined && walls.protected.includes(locked);
+  const isLocked = refused && locked !== undefined && [...walls.protected, ...(walls.nested ?? [])].includes(locked);
   if (PROTECTED.test(output) || isLocked) {
     return likely(
-      `git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved (\`git -c NAME=VALUE\` works). ${EXCLUDE}`,
+      `git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved (\`git -c NAME=VALUE\` works). Whatever else the command did stands, such as deleting the files beside them. ${EXCLUDE}`,
       locked ? `a change to ${shown(locked)}` : "a change to a protected path",
     );
   }
   const secret = named("none");
   // Paths into the private caches pass through minicoder's own folder.
   if (secret && secret !== places.home && isUnseen) {
-    const cause = `it hides ${secret}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it.`;
     const complaints = output.split("\n").filter((line) => DENIED.test(line) || MISSING.test(line));
     const isSure = complaints.some((line) => line.includes(shown(secret)));
-    return likely(cause, isSure ? `reading ${shown(secret)}` : undefined);
+    const blocked = isSure ? `reading ${shown(secret)}` : undefined;
+    // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
+    if (isInside(places.projectRoot, secret) && !isInside(places.projectRoot, places.userHome)) {
+      return { hint: `A Read deny rule of the user's hides ${shown(secret)}. Do not work around that.`, blocked };
+    }
+    return likely(
+      `it hides ${secret}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it.`,
+      blocked,
+    );
   }
   const device = text.match(/(?<![\w.])\/dev\/[\w/.-]*\w/g)?.find((path) => isClosedDevice(path, walls.writable));
   if (device && isUnseen) {
@@ -149,7 +165,7 @@ function likelyCause(
     );
   }
   if (allowList && OFFLINE.test(output))
-    return likely("it cannot enforce the host allow-list here, so the network is cut.");
+    return likely("it cannot enforce the host allow-list here, so the network is cut.", "the network");
   if (!network && OFFLINE.test(output))
     return likely("the network is cut (--no-network, or the setting sandbox.network).");
   const unseen = (command.match(/(?<![\w.])\/tmp\/[\w.@+-]+/g) ?? []).find(

@@ -11,6 +11,8 @@ export interface Rule {
   right: Right;
   /** Undefined when nothing is there. */
   stats?: Stats;
+  /** One of the walls' `nested`. */
+  isNested?: boolean;
 }
 
 /** What one process is confined to. */
@@ -45,14 +47,15 @@ export function rulesFor(walls: Walls): Rule[] {
   const ordered = [
     ...wishes([...new Set(writable)], "write", ["none", "read", "write"]),
     ...wishes(walls.protected, "read", ["write"]),
+    ...wishes(walls.nested ?? [], "read", ["write"]).map((wish) => ({ ...wish, isNested: true })),
     ...wishes(hidden, "none", ["read", "write"]),
     ...wishes(walls.readable, "read", ["none"]),
   ].sort((a, b) => a.path.length - b.path.length);
   const rules: Rule[] = [];
   const rights = new Map<string, Right>();
-  for (const { path, right, over } of ordered) {
+  for (const { path, right, over, isNested } of ordered) {
     if (!over.includes(rightIn(rights, path))) continue;
-    rules.push({ path, right, stats: statsOf(path) });
+    rules.push({ path, right, stats: statsOf(path), isNested });
     rights.set(path, right);
   }
   return rules;
@@ -68,9 +71,9 @@ export function isSolid({ stats }: Rule): boolean {
 }
 
 /** The writable folders above the rules' paths. Renaming one would carry a path away from its rule. */
-export function movableParents(rules: Rule[]): string[] {
+export function movableParents(rules: Rule[], parentsOf = ({ path }: Rule): string[] => foldersAbove(path)): string[] {
   const rightAt = rightsOf(rules);
   const own = new Set(rules.map(({ path }) => path));
-  const parents = new Set(rules.flatMap(({ path }) => foldersAbove(path)));
+  const parents = new Set(rules.flatMap(parentsOf));
   return [...parents].filter((dir) => !own.has(dir) && rightAt(dir) === "write");
 }

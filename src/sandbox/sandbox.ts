@@ -10,6 +10,7 @@ import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../she
 import type { Folders } from "../shell/folders.js";
 import { runBriefly } from "../shell/process-tree.js";
 import type { ProcessOptions, SandboxStatus, ShellOptions } from "../shell/types.js";
+import { createAskGit } from "./ask-git.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
 import type { Confinement, Tier } from "./confinement.js";
@@ -18,7 +19,6 @@ import { GitGuard } from "./git-guard.js";
 import { landlockArgs } from "./landlock.js";
 import { type Layout, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
-import { readingGit } from "./repositories.js";
 import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
 import { CacheWarmer } from "./warm-caches.js";
 import { Watcher } from "./watch.js";
@@ -65,8 +65,8 @@ export class Sandbox {
     private readonly folders: Folders,
     private readonly trial: Trial,
   ) {
-    const git = readingGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
-    this.gitGuard = new GitGuard(options, git);
+    const askGit = createAskGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
+    this.gitGuard = new GitGuard(options, askGit, () => folders.newOutputPath());
     this.watcher = new Watcher(options, this.gitGuard);
     this.#warmer = new CacheWarmer(options.env, options.places);
   }
@@ -92,7 +92,7 @@ export class Sandbox {
     argv: string[],
     cwd: string,
     env: Env,
-    { adjustWalls = (walls: Walls): Walls => walls, onlyReads }: ProcessOptions,
+    { adjustWalls = (walls: Walls): Walls => walls, unwatched }: ProcessOptions,
   ): Promise<Confinement | undefined> {
     await this.status();
     const { network, allowList, places } = this.options;
@@ -102,7 +102,7 @@ export class Sandbox {
       throw new ToolError(`Not run: ${limit} needs a sandbox, and there is none. Start without one of the two.`);
     }
     const pnpm = pnpmFunction(argv, places, env);
-    const { walls, perl } = await this.#fittingWalls(this.#tier, onlyReads);
+    const { walls, perl } = await this.#fittingWalls(this.#tier, unwatched);
     const pass = allowList && (await this.#issuePass(this.#tier, env));
     return {
       ...(await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, { ...env, ...pnpm, ...pass?.env })),
@@ -142,23 +142,24 @@ export class Sandbox {
   }
 
   /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
-  async #fittingWalls(tier: Tier, onlyReads = false): Promise<{ walls: Walls; perl?: string }> {
+  async #fittingWalls(tier: Tier, unwatched = false): Promise<{ walls: Walls; perl?: string }> {
     const { policy } = this.options;
     const isSmall = tier === "seatbelt" || (this.#mounter && !(await this.#mounter));
     const wanted = await policy.walls(isSmall ? CAPACITY.small : CAPACITY.usual);
-    const walls = onlyReads ? wanted : this.#withRepositories(wanted);
-    const hasFew = walls.hidden.length + walls.protected.length <= FEW_PATHS;
+    const walls = await this.#withRepositories(wanted, unwatched);
+    const hasFew = [walls.hidden, walls.protected, walls.nested ?? []].flat().length <= FEW_PATHS;
     if (tier !== "bubblewrap" || isSmall || hasFew) return { walls };
     this.#mounter ??= this.#findMounter();
     const perl = await this.#mounter;
-    return perl ? { walls, perl } : this.#fittingWalls(tier, onlyReads);
+    return perl ? { walls, perl } : this.#fittingWalls(tier, unwatched);
   }
 
-  /** Protects the user's other repositories too. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
-  #withRepositories(walls: Walls): Walls {
+  /** Adds the user's other repositories. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
+  async #withRepositories(walls: Walls, isUnwatched: boolean): Promise<Walls> {
     const ours = [this.folders.scratch, this.options.places.projectData];
-    this.gitGuard.prepare(walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path))));
-    return { ...walls, protected: [...walls.protected, ...this.gitGuard.repositories.protectedPaths()] };
+    const roots = walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path)));
+    if (!isUnwatched) await this.gitGuard.prepare(roots);
+    return { ...walls, nested: this.gitGuard.repositories.protectedPaths() };
   }
 
   async #findMounter(): Promise<string | undefined> {
@@ -218,6 +219,7 @@ export class Sandbox {
 
   async close(): Promise<void> {
     await this.#probing;
+    await this.gitGuard.close();
     (await this.#gateway)?.close();
     this.#loopback.close();
   }

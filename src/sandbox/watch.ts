@@ -29,13 +29,14 @@ export class Watcher {
   watch(confinement: Confinement): () => Obstacle[] {
     const unheld = unheldRules(confinement);
     this.#warnOfExposed(unheld);
-    const guarded = new Set(confinement.walls.protected);
+    const guarded = new Set([...confinement.walls.protected, ...(confinement.walls.nested ?? [])]);
     const fixed = unheld.map(({ path }) => path).filter((path) => guarded.has(path));
     const rightAt = rightsOf(confinement.rules);
     const paths = (): string[] => {
-      const { gitDirs, stamps } = this.gitGuard;
+      const { repositories, files } = this.gitGuard;
+      const { gitDirs } = repositories;
       const ofGit = [...gitPaths(this.options.places).protected, ...gitDirs.map((dir) => join(dir, "hooks"))];
-      return [...fixed, ...ofGit.filter((path) => rightAt(path) === "write")].filter((path) => !stamps.has(path));
+      return [...fixed, ...ofGit.filter((path) => rightAt(path) === "write")].filter((path) => !files.has(path));
     };
     const before = paths();
     let known = snapshot(before);

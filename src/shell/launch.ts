@@ -62,7 +62,7 @@ export class Launcher {
       options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options) : undefined),
     ]);
     if (confinement) await this.sandbox.warmCaches(args, confinement);
-    const watched = options.onlyReads ? undefined : confinement;
+    const watched = options.unwatched ? undefined : confinement;
     const changes = watched ? this.sandbox.watcher.watch(watched) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
@@ -108,7 +108,7 @@ export class Launcher {
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
     const endGuard = watched && this.sandbox.gitGuard.guard(watched, tree.stop);
-    if (onData && !sandboxed) this.sandbox.gitGuard.excuse(tree.ended);
+    if (onData && !sandboxed) this.sandbox.gitGuard.allowChangesUntil(tree.ended);
     keeper.guard(subprocess.pid, tree.ended);
     const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
@@ -135,7 +135,7 @@ export class Launcher {
     const onData = (chunk: Buffer): void => {
       output += chunk;
     };
-    const options = { cwd: "/", confinement, onData, onlyReads: true, timeoutMs: PROBE_TIMEOUT_MS };
+    const options = { cwd: "/", confinement, onData, unwatched: true, timeoutMs: PROBE_TIMEOUT_MS };
     const { ended } = await this.launch(argv, options);
     const { exitCode, timedOut } = await ended;
     if (timedOut) return "it hangs";

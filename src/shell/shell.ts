@@ -218,7 +218,7 @@ export class Shell {
   }
 
   async spawn(argv: string[], options: ProcessOptions): Promise<Child> {
-    const { child, ended, stop } = await this.#launcher.launch(argv, options);
+    const { child, ended, stop } = await this.#launcher.launch(argv, { ...options, unwatched: true });
     return { stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
   }
 

@@ -9,7 +9,7 @@ export interface ShellOptions {
   places: Places;
   env: Env;
   secrets: Secrets;
-  policy: Pick<Policy, "walls" | "addRoot" | "mode" | "judgeHost" | "hostPorts">;
+  policy: Pick<Policy, "walls" | "addRoot" | "mode" | "judgeHost" | "hostPorts" | "addRules">;
   sandbox: boolean;
   /** Commands have the host's whole network. */
   network: boolean;
@@ -36,8 +36,8 @@ export interface ProcessOptions {
   env?: Record<string, string>;
   /** Changes what the sandbox enforces, for this process alone. */
   adjustWalls?: (walls: Walls) => Walls;
-  /** A program of our own choosing that changes no file, so that nothing has to be watched. */
-  onlyReads?: boolean;
+  /** What it changes is not watched: for a program of ours that only reads, or one that lives as long as the agent. */
+  unwatched?: boolean;
   /** Default: the work dir. */
   cwd?: string;
 }

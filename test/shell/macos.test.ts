@@ -100,7 +100,7 @@ testFaked("the macOS profile lets git make a repository, and protects its config
     return readProfile(join(world.root, "arguments"))("file-write-data", world.path(`${dir}/.git/config`));
   };
   expect(await mayWriteConfig("mkdir .git")).toBe(true);
-  expect(await mayWriteConfig("mkdir -p a/b/.git")).toBe(false);
+  expect(await mayWriteConfig("mkdir -p a/b/.git; touch a/b/.git/HEAD a/b/.git/config")).toBe(false);
   expect(await mayWriteConfig("true", "a/b")).toBe(false);
 });
 

@@ -1,10 +1,11 @@
 // No key that makes git run a program is left for the user's own git: it cannot be written, or it is removed at once.
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { expect, vi } from "vitest";
-import { KeyJudge } from "../../src/sandbox/git-config.js";
-import { readingGit } from "../../src/sandbox/repositories.js";
+import { createAskGit } from "../../src/sandbox/ask-git.js";
+import { GitConfig } from "../../src/sandbox/git-config.js";
 import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
 import { createWorld, tempDir, testWith } from "../support/world.js";
 
@@ -25,7 +26,7 @@ async function worldAfter(script, settings = {}) {
 }
 
 testWith("git")("git reads the same entries from a cleaned config, whatever bytes they hold", () => {
-  const git = readingGit(() => execFileSync("which", ["git"], { encoding: "utf8" }).trim(), tempDir());
+  const git = createAskGit(() => execFileSync("which", ["git"], { encoding: "utf8" }).trim(), tempDir());
   const list = (text) => git("/", ["config", "--file", "-", "--list", "-z"], text);
   const pieces = [
     '\\"',
@@ -50,9 +51,11 @@ testWith("git")("git reads the same entries from a cleaned config, whatever byte
   const entry = fc.tuple(word, word).map(([name, value]) => `[color "${name}"]\nkey = "${value}"\n`);
   function survives(entries) {
     const kept = entries.join("");
-    const { unsafeKeys, rest } = new KeyJudge(git).sort({ text: `${kept}[core]\npager = planted\n` });
-    expect(unsafeKeys).toEqual(["core.pager"]);
-    expect(list(rest)).toBe(list(kept));
+    const path = join(tempDir(), "config");
+    writeFileSync(path, `${kept}[core]\npager = planted\n`, "latin1");
+    const config = new GitConfig(git);
+    config.clean(path, config.read(path), `${path}.copy`);
+    expect(list(readFileSync(path, "latin1"))).toBe(list(kept));
   }
   fc.assert(fc.property(fc.array(entry, { minLength: 1, maxLength: 8 }), survives), { seed: 1, numRuns: 50 });
 });
@@ -80,15 +83,71 @@ underBubblewrap("the config and hooks of the user's other repositories cannot be
 });
 
 underBubblewrap("what the user sets while a job runs stays, and the job then gains no lasting key", async () => {
-  const { world, sh } = await worldAfter(newRepository("."));
+  const { world, sh } = await worldAfter(`${newRepository(".")}; echo '# my note' >>.git/config`);
   const job = `touch started; until [ -e go ]; do sleep 0.05; done; ${plant(".").command}; touch done`;
   const running = runCommands(world, { job }, ["--no-checkpoints"]);
   await vi.waitFor(() => expect(world.exists("started")).toBe(true), 60_000);
   sh("git config core.editor mine; sleep 1; touch go");
   const { stderr } = await running;
-  expect(stderr).toContain("core.editor in .git/config was set while a command ran. Unless that was you");
+  expect(stderr).toContain(".git/config got core.editor while a command or job ran. Unless that was you");
   expect(stderr).toContain("Removed core.fsmonitor in .git/config");
   expect(sh("git config core.editor; ! git config core.fsmonitor")).toBe("mine\n");
+  expect(world.read(".git/config")).toContain("# my note");
+});
+
+underBubblewrap(
+  "files still move around a protected repository, whose hooks folder and includes hold too",
+  async () => {
+    const setUp = `${[".", "libs/s"].map(newRepository).join("; ")}; echo a >a; git add a; git init -q --bare served.git
+cd libs/s; mkdir .husky; touch .gitconfig; git config core.hooksPath .husky; git config include.path ../.gitconfig`;
+    const { world } = await worldAfter(setUp);
+    const write = (file_path) => ["Write", { file_path, content: "[core]\npager = planted\n" }];
+    const results = await runCommands(
+      world,
+      {
+        move: 'git mv a libs/a && python3 -c \'import os; os.rename("libs/a", "libs/s/a")\'',
+        hook: "touch libs/s/.husky/pre-commit",
+        include: "echo '#' >>libs/s/.gitconfig",
+        writeHook: write("libs/s/.husky/post-merge"),
+        writeBare: write("served.git/hooks/post-receive"),
+        writeConfig: write("plain/config"),
+        completeBare: write("plain/HEAD"),
+        swap: `mv libs moved; git init -q libs/s; ${plant("libs/s").command}`,
+        moved: "git -C moved/s config alias.a '!planted'",
+      },
+      ["--no-checkpoints"],
+    );
+    expect(results.move).toMatch(SUCCEEDED);
+    for (const name of ["hook", "include"]) expect(results[name], name).toMatch(FAILED);
+    for (const name of ["writeHook", "writeBare", "completeBare"])
+      expect(results[name], name).toContain("is protected");
+    expect(world.exists("plain/config")).toBe(true);
+    expect(results.swap).toContain("The sandbox removed core.fsmonitor in libs/s/.git/config");
+    expect(world.read("moved/s/.git/config")).toContain("hooksPath = .husky");
+    expect(world.read("moved/s/.git/config")).not.toContain("planted");
+  },
+);
+
+underBubblewrap("a rename that a deny rule's mounts stop shows as blocked, with a way round", async () => {
+  const deny = { permissions: { deny: ["Read(**/.env)"] } };
+  const { world } = await worldAfter("git init -q; mkdir api; touch a api/.env; git add a", deny);
+  const { move, read } = await runCommands(world, { move: "git mv a api/a", read: "cat api/.env" }, [
+    "--no-checkpoints",
+  ]);
+  expect(move).toContain("in place of `git mv`");
+  expect(read).toMatch(/deny rule of the user's hides api\/\.env\. Do not work around that\.$/);
+});
+
+underBubblewrap("in a large tree a far repository is protected, and a new one is found", async () => {
+  const far = "z/a/b/c";
+  const { world } = await worldAfter(`${newRepository(`${far}/mine`)}; git -C ${far}/mine config core.editor mine`);
+  for (let n = 0; n < 20_000; n++) mkdirSync(world.path(`src/${n % 100}/${n}`), { recursive: true });
+  const made = `git init -q ${far}/made; git -C ${far}/made config core.fsmonitor planted`;
+  const commands = { made, found: { command: untilGone(`${far}/made`), timeout: 120_000 }, mine: plant(`${far}/mine`) };
+  const results = await runCommands(world, commands, ["--no-checkpoints"]);
+  expect(results.found).toMatch(SUCCEEDED);
+  expect(results.mine).toContain(`kept git from writing ${far}/mine/.git/config`);
+  expect(world.read(`${far}/mine/.git/config`)).toContain("editor = mine");
 });
 
 for (const tier of SANDBOXES) {
@@ -144,8 +203,9 @@ description =
     expect(results.stderr).toMatch(/Removed core\.fsmonitor, alias\.name, remote\.a\.url, .* 1 more in \.git\/config/);
     expect(blockedIn(results.stderr)).toBe(1);
     expect(sh("git config --local -lz")).toBe(`${sh("git config -f expected -lz")}alias.mine\nstatus\0`);
-    const copy = readdirSync(world.path(".git")).find((name) => name.startsWith("config.blocked-"));
-    expect(world.read(`.git/${copy}`)).toContain(world.read("mixed"));
+    const [, copy] = /copy it back from (\S+)/.exec(results.stderr);
+    expect(readFileSync(copy, "utf8")).toContain(world.read("mixed"));
+    expect(results.stderr).not.toContain("dangerouslyDisableSandbox");
   });
 
   test(`a key goes while its command still runs, wherever the repository is (${tier})`, async () => {
@@ -185,11 +245,28 @@ description =
     expect(world.exists(".git/commondir")).toBe(false);
   });
 
+  test(`a key of the user's counts in its own config alone, and no other file is taken for a config (${tier})`, async () => {
+    const { world } = await worldAfter("git init -q --bare fixture.git; git -C fixture.git config core.pager mine");
+    const results = await runCommands(
+      world,
+      {
+        copied: "git init -q new; git -C new config core.pager mine",
+        named:
+          "echo '[tool]\nsetting = 1' >setup.cfg; for key in tool.a.path include.path; do git -C new config $key ../../setup.cfg; done",
+        usual: "git init -q --shared shared; cd shared; git config diff.renames true; git config http.postBuffer 9",
+      },
+      useTier(world, tier),
+    );
+    expect(results.copied).toContain("The sandbox removed core.pager in new/.git/config");
+    expect(world.read("setup.cfg")).toContain("setting = 1");
+    expect(results.usual).toBe("(exit code 0)");
+  });
+
   test(`a command that sets a key again and again is stopped (${tier})`, async () => {
     const { world } = await worldAfter("");
     const command = "git init -q; while :; do git config core.fsmonitor planted; done";
     const { loop } = await runCommands(world, { loop: { command, timeout: 300_000 } }, useTier(world, tier));
-    expect(loop).toContain("It stopped the command, which kept setting more.");
+    expect(loop).toContain("it stopped every command and job that could be the cause");
     expect(world.read(".git/config")).not.toContain("planted");
   });
 }
