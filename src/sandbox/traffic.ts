@@ -64,6 +64,8 @@ export class Traffic implements Gate {
       .catch(() => undefined)
       .then((answer) => {
         this.#questions.delete(question);
+        // WebFetch obeys the same list.
+        if (answer === "y") policy.addRules("allow", [`WebFetch(domain:${host})`]);
         if (answer !== undefined) return answer === "y";
         // Esc withdraws this command's other questions too, and a later command may ask again.
         this.answers.delete(host);

@@ -97,9 +97,15 @@ sandboxed("a dev server is reachable from the host while it runs, and a taken po
 sandboxed("at the prompt each new host asks once, and a question goes when its command ends", async () => {
   const { world, site, at } = await listedWorld(true);
   const curl = (name) => ["Bash", { command: `curl -s ${at(name)} & curl -s ${at(name)}; wait` }];
+  const fetched = ["WebFetch", { url: at("yes.test") }];
   const brief = ["Bash", { command: `curl -s ${at("late.test")} & until [ -e end ]; do sleep 0.1; done` }];
-  world.api.replies.push({ calls: [curl("yes.test"), curl("no.test"), curl("yes.test"), curl("no.test"), brief] });
-  const terminal = await open(world, { args: ["--network", "ask", "--no-checkpoints"], rows: 60 });
+  world.api.replies.push({
+    calls: [curl("yes.test"), curl("no.test"), curl("yes.test"), curl("no.test"), fetched, brief],
+  });
+  const terminal = await open(world, {
+    args: ["--network", "ask", "--no-checkpoints", "--allowedTools", "WebFetch"],
+    rows: 60,
+  });
   terminal.enter("go");
   for (const [name, key] of Object.entries({ yes: "y", no: "n" })) {
     await terminal.sees(`allow ${name}.test for this run? (y/n)`);
@@ -112,7 +118,7 @@ sandboxed("at the prompt each new host asks once, and a question goes when its c
   expect(screen.match(/allow (yes|no)\.test for/g)).toHaveLength(2);
   expect(screen.match(/the sandbox blocked: the connection to (no|late)\.test/g)).toHaveLength(3);
   expect(world.api.results()[3].text).toContain("The user said no");
-  expect(site.seen).toHaveLength(4);
+  expect(site.seen).toHaveLength(5);
 });
 
 sandboxed("Esc at the question refuses the host for that command only, and the prompt comes back", async () => {
