@@ -16,6 +16,7 @@ const PRIVATE = {
   UV_CACHE_DIR: "uv",
   UV_TOOL_DIR: "uv-tools",
   POETRY_CACHE_DIR: "xdg/pypoetry",
+  PRE_COMMIT_HOME: "xdg/pre-commit",
   CARGO_HOME: "cargo",
   GOPATH: "go",
   GOMODCACHE: "go/pkg/mod",
@@ -27,7 +28,6 @@ const PRIVATE = {
 const INSTALLED = {
   PLAYWRIGHT_BROWSERS_PATH: "ms-playwright",
   CYPRESS_CACHE_FOLDER: "Cypress",
-  POETRY_VIRTUALENVS_PATH: "pypoetry/virtualenvs",
 };
 
 /**
@@ -71,6 +71,10 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
     ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
     ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
     NPM_CONFIG_CACHE: undefined,
+    // In another mode uv would put the links of its private cache into .venv, in place of files.
+    UV_LINK_MODE: "copy",
+    // Yarn Berry then copies from its global cache, and Plug'n'Play does not depend on the links in that.
+    YARN_ENABLE_GLOBAL_CACHE: "false",
     GRADLE_RO_DEP_CACHE:
       env.GRADLE_RO_DEP_CACHE ?? (existsSync(join(gradleCache, "modules-2")) ? gradleCache : undefined),
     MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
@@ -86,8 +90,12 @@ export function userCacheFolder(env: Env, userHome: string): string {
 export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, env: Env): Env {
   const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};
+  return { "BASH_FUNC_pnpm%%": PNPM, MINICODER_PNPM_STORE: pnpmStore(env, userHome) };
+}
+
+export function pnpmStore(env: Env, userHome: string): string {
   const data = env.XDG_DATA_HOME ?? join(userHome, process.platform === "darwin" ? "Library" : ".local/share");
-  return { "BASH_FUNC_pnpm%%": PNPM, MINICODER_PNPM_STORE: join(env.PNPM_HOME ?? join(data, "pnpm"), "store") };
+  return join(env.PNPM_HOME ?? join(data, "pnpm"), "store");
 }
 
 function linkSettings(from: string, to: string, names: string[]): void {

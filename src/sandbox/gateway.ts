@@ -124,6 +124,8 @@ async function listenOnHost(): Promise<Server> {
 function proxyVariables(tag: string, port: number, { JAVA_TOOL_OPTIONS = "" }: Env): Env {
   const address = `http://${tag}:x@127.0.0.1:${port}`;
   const java = ["http", "https"].map((kind) => `-D${kind}.proxyHost=127.0.0.1 -D${kind}.proxyPort=${port}`);
+  // From version 3.9, Maven ignores Java's proxy without this.
+  java.push("-Daether.connector.http.useSystemProperties=true");
   return {
     ...Object.fromEntries(PROXY_VARIABLES.map((name) => [name, address])),
     NO_PROXY: LOOPBACK_NAMES.join(),

@@ -3,38 +3,125 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Env, Places } from "../files/places.js";
-import { userCacheFolder } from "./caches.js";
+import { type CacheJob, cacheProgram } from "./cache-scripts.js";
+import { pnpmStore, userCacheFolder } from "./caches.js";
+import { statsOf } from "./layout.js";
 
-interface Share {
+interface Share extends CacheJob {
   /** A command that may download with this tool. */
   command: RegExp;
   /** With this file in the work dir, `make` and the like count as well. */
   manifest: string;
-  /** The user's folder, and its place in the private cache. */
-  from: string;
-  to: string;
-  /** Patterns for a path under `from`: what is left out, and what the tool rewrites in place and so needs a copy of. */
-  skip?: string;
-  copy?: string;
+  /** The folder under `from` that changes when the user cleans the cache, if `from` itself does not. */
+  cleaned?: string;
 }
 
 function shares(env: Env, userHome: string): Share[] {
-  const npm = { command: /\bnpx\b|\bnpm\b.{0,200} (i|ci|install|add|update|exec|create)\b/, manifest: "package.json" };
-  const cargo = { command: /\bcargo\b/, manifest: "Cargo.toml" };
-  const cargoHome = env.CARGO_HOME ?? join(userHome, ".cargo");
-  const goModules = env.GOMODCACHE ?? join(env.GOPATH?.split(":")[0] || join(userHome, "go"), "pkg/mod");
+  return [...javaScriptShares(env, userHome), ...pythonShares(env, userHome), ...compilerShares(env, userHome)];
+}
+
+function javaScriptShares(env: Env, userHome: string): Share[] {
   const npmCache = env.npm_config_cache ?? env.NPM_CONFIG_CACHE ?? join(userHome, ".npm");
+  const yarn = { command: /\byarn(pkg)?\b/, manifest: "yarn.lock" };
+  const berryHome = env.XDG_DATA_HOME ? join(env.XDG_DATA_HOME, "yarn/berry") : join(userHome, ".yarn/berry");
+  const bunHome = env.BUN_INSTALL ?? join(env.XDG_CACHE_HOME ?? userHome, ".bun");
   return [
-    { ...npm, from: join(npmCache, "_cacache/content-v2"), to: "npm/_cacache/content-v2" },
-    { ...cargo, from: join(cargoHome, "registry/cache"), to: "cargo/registry/cache" },
-    { ...cargo, from: join(cargoHome, "registry/index"), to: "cargo/registry/index", skip: "^github\\.com-", copy: "" },
+    {
+      command: /\bnpx\b|\bnpm\b.{0,200} (i|ci|install|add|update|exec|create)\b/,
+      manifest: "package.json",
+      from: join(npmCache, "_cacache/content-v2"),
+      to: "npm/_cacache/content-v2",
+    },
+    {
+      command: /\bpnpm\b.{0,200} (i|install|add|update|up|dedupe)\b/,
+      manifest: "pnpm-lock.yaml",
+      from: pnpmStore(env, userHome),
+      to: "xdg/pnpm-store",
+      script: "pnpm",
+    },
+    {
+      ...yarn,
+      from: join(yarnClassicCache(env, userHome), "v6"),
+      to: "yarn/v6",
+      skip: "^\\.tmp$",
+      whole: "",
+      marker: ".yarn-metadata.json",
+    },
+    { ...yarn, from: join(env.YARN_GLOBAL_FOLDER ?? berryHome, "cache"), to: "yarn-global/cache", skip: "\\.tmp$" },
+    {
+      command: /\bbunx?\b/,
+      manifest: "bun.lock",
+      from: env.BUN_INSTALL_CACHE_DIR ?? join(bunHome, "install/cache"),
+      to: "bun",
+      // Only scopes, unpacked packages and the registry's answers are kept.
+      skip: "^(?!@[^/]+$|.*@@@\\d+$|.*\\.npm$)",
+      whole: "@@@\\d+$",
+    },
+    {
+      command: /\bdeno\b/,
+      manifest: "deno.lock",
+      // Not its npm packages: Deno refuses to load one whose real path is outside its cache.
+      from: join(env.DENO_DIR ?? join(userCacheFolder(env, userHome), "deno"), "remote"),
+      to: "deno/remote",
+    },
+  ];
+}
+
+function yarnClassicCache(env: Env, userHome: string): string {
+  if (env.YARN_CACHE_FOLDER) return env.YARN_CACHE_FOLDER;
+  if (process.platform === "darwin") return join(userCacheFolder(env, userHome), "Yarn");
+  return join(userCacheFolder(env, process.getuid?.() === 0 ? "/usr/local/share" : userHome), "yarn");
+}
+
+function pythonShares(env: Env, userHome: string): Share[] {
+  const userCache = userCacheFolder(env, userHome);
+  // uv and pre-commit use this folder on macOS too.
+  const xdgCache = env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+  const uv = { command: /\buvx?\b/, manifest: "uv.lock", from: env.UV_CACHE_DIR ?? join(xdgCache, "uv"), to: "uv" };
+  const poetryCache = env.POETRY_CACHE_DIR ?? join(userCache, "pypoetry");
+  return [
     {
       command: /\bpip3?\b.{0,200} (install|download|wheel)\b/,
       manifest: "requirements.txt",
-      from: env.PIP_CACHE_DIR ?? join(userCacheFolder(env, userHome), "pip"),
+      from: env.PIP_CACHE_DIR ?? join(userCache, "pip"),
       to: "pip",
       skip: "^selfcheck",
     },
+    { ...uv, script: "uv", cleaned: "archive-v0" },
+    // The index's answers, and wheels built from source. uv builds inside `src`, and writes to its locks.
+    { ...uv, skip: "^(?!(sdists|simple)-v)|^sdists-v\\d+/(?!pypi|index|url)|/src$|\\.lock$" },
+    {
+      command: /\bpoetry\b/,
+      manifest: "poetry.lock",
+      from: join(poetryCache, "artifacts"),
+      to: "xdg/pypoetry/artifacts",
+    },
+    {
+      // Any command, since a script may call `poetry run`, which would otherwise make an empty environment.
+      command: /^/,
+      manifest: "poetry.lock",
+      from: join(poetryCache, "virtualenvs"),
+      to: "xdg/pypoetry/virtualenvs",
+      copy: "^envs\\.toml$",
+      whole: "",
+    },
+    {
+      command: /\bpre[-_]commit\b|\bgit\b.{0,200} (commit|merge|push|pull|rebase|checkout|switch)\b/,
+      manifest: ".pre-commit-config.yaml",
+      from: env.PRE_COMMIT_HOME ?? join(xdgCache, "pre-commit"),
+      to: "xdg/pre-commit",
+      script: "preCommit",
+    },
+  ];
+}
+
+function compilerShares(env: Env, userHome: string): Share[] {
+  const cargo = { command: /\bcargo\b/, manifest: "Cargo.toml" };
+  const cargoHome = env.CARGO_HOME ?? join(userHome, ".cargo");
+  const goModules = env.GOMODCACHE ?? join(env.GOPATH?.split(":")[0] || join(userHome, "go"), "pkg/mod");
+  return [
+    { ...cargo, from: join(cargoHome, "registry/cache"), to: "cargo/registry/cache" },
+    { ...cargo, from: join(cargoHome, "registry/index"), to: "cargo/registry/index", skip: "^github\\.com-", copy: "" },
     {
       command: /\bgo +(build|test|run|vet|mod|get|install|generate|list)\b/,
       manifest: "go.mod",
@@ -60,59 +147,30 @@ function shares(env: Env, userHome: string): Share[] {
   ];
 }
 
-/**
- * For `node -e`. It runs in the sandbox, because commands can lay links in the private cache. It also removes links
- * whose file the user has cleaned away. `mvn install` overwrites what it installed before, so that is copied too.
- */
-const LINK_SCRIPT = `
-const attempt = (work) => { try { return work(); } catch {} };
-const list = (dir) => attempt(() => fs.readdirSync(dir, { withFileTypes: true })) ?? [];
-for (const { from, to, skip = "$^", copy = "$^" } of JSON.parse(process.argv[1])) {
-  const skipped = new RegExp(skip);
-  const copied = new RegExp(copy);
-  const visit = (folder, isInstalled) => {
-    const theirs = list(from + "/" + folder).filter(({ name }) => !skipped.test(folder + name));
-    const names = new Set(theirs.map(({ name }) => name));
-    const ours = new Map(list(to + "/" + folder).map((entry) => [entry.name, entry]));
-    isInstalled ||= names.has("maven-metadata-local.xml");
-    if (ours.size === 0 && names.size > 0) attempt(() => fs.mkdirSync(to + "/" + folder, { recursive: true }));
-    for (const entry of theirs) {
-      const source = from + "/" + folder + entry.name;
-      const target = to + "/" + folder + entry.name;
-      if (entry.isDirectory()) visit(folder + entry.name + "/", isInstalled);
-      else if (ours.has(entry.name)) continue;
-      else if (!isInstalled && !copied.test(folder + entry.name)) attempt(() => fs.symlinkSync(source, target));
-      else attempt(() => fs.copyFileSync(source, target + ".part") ?? fs.renameSync(target + ".part", target));
-    }
-    for (const [name, entry] of ours) {
-      const own = to + "/" + folder + name;
-      if (names.has(name)) continue;
-      if (entry.isDirectory()) visit(folder + name + "/", isInstalled);
-      else if (!fs.existsSync(own)) attempt(() => fs.unlinkSync(own));
-    }
-  };
-  visit("", false);
-}`;
-
 export class CacheWarmer {
-  /** By folder in the private cache. Each is brought up to date once in a run. */
-  readonly #done = new Set<string>();
+  /** For each share: when the user's folder had last changed, as of the latest update. */
+  readonly #updated = new Map<string, number>();
 
   constructor(
     private readonly env: Env,
     private readonly places: Places,
   ) {}
 
-  /** The program to run in the sandbox before this command, if it may use a cache that has not been linked yet. */
+  /** The program to run in the sandbox before this command, if it may use a cache that is not up to date. */
   programFor(command: string, cache: string): string[] | undefined {
-    const { cwd, userHome } = this.places;
+    const { cwd, projectRoot, userHome } = this.places;
     const runsRecipes = /\b(make|just)\b/.test(command);
-    const due = shares(this.env, userHome)
-      .filter((share) => share.command.test(command) || (runsRecipes && existsSync(join(cwd, share.manifest))))
-      .filter(({ from, to }) => !this.#done.has(to) && (existsSync(from) || existsSync(join(cache, to))));
-    if (due.length === 0) return undefined;
-    for (const { to } of due) this.#done.add(to);
-    const jobs = due.map(({ from, to, skip, copy }) => ({ from, to: join(cache, to), skip, copy }));
-    return [process.execPath, "-e", LINK_SCRIPT, JSON.stringify(jobs)];
+    const jobs: CacheJob[] = [];
+    for (const share of shares(this.env, userHome)) {
+      if (!share.command.test(command) && !(runsRecipes && existsSync(join(cwd, share.manifest)))) continue;
+      const to = join(cache, share.to);
+      const key = `${share.script} ${share.to}`;
+      // Cleaning a cache changes this time, so the links that it broke are removed in mid-run too.
+      const changedAt = statsOf(`${share.from}/${share.cleaned ?? ""}`)?.mtimeMs ?? 0;
+      if (this.#updated.get(key) === changedAt || (changedAt === 0 && !existsSync(to))) continue;
+      this.#updated.set(key, changedAt);
+      jobs.push({ ...share, to });
+    }
+    return jobs.length > 0 ? cacheProgram(jobs, [...new Set([cwd, projectRoot])]) : undefined;
   }
 }
