@@ -139,6 +139,17 @@ const COPY_PNPM_PACKAGES = String.raw`({ from, to, projects }) => {
   }
 }`;
 
+/** Plug'n'Play cannot load a package from a link to its archive, so the archives that a lockfile names are copied. */
+const COPY_BERRY_ARCHIVES = String.raw`({ from, to, projects }) => {
+  const resolutions = readAll(projects, "yarn.lock").match(/(?<=resolution: ").+@npm:.+(?=")/g) ?? [];
+  const locked = new Set(resolutions.map((text) => text.replace("/", "-").replace("@npm:", "-npm-")));
+  fs.mkdirSync(to, { recursive: true });
+  for (const { name } of list(from)) {
+    const isLocked = locked.has(name.replace(/-\w+-\w+\.zip$/, ""));
+    if (isLocked && !fs.existsSync(to + "/" + name)) copyFile(from + "/" + name, to + "/" + name);
+  }
+}`;
+
 /**
  * pre-commit finds its clones by absolute paths in a database, and builds environments inside them. So each clone that
  * the project's config names is copied, with links to the environments that it already has. This is Python because
@@ -170,13 +181,16 @@ for repo, ref, path in rows.fetchall():
 
 const COPY_PRE_COMMIT_CLONES = `({ from, to, projects }) => {
   const input = readAll(projects, ".pre-commit-config.yaml");
-  if (input) child_process.spawnSync("python3", ["-Ic", ${JSON.stringify(PRE_COMMIT_PYTHON)}, from, to], { input });
+  const args = ["-Ic", ${JSON.stringify(PRE_COMMIT_PYTHON)}, from, to];
+  // Under Landlock, Python would outlive this script if that were killed first.
+  if (input) child_process.spawnSync("python3", args, { input, timeout: 8000 });
 }`;
 
 const SCRIPTS = {
   linkTree: LINK_TREE,
   uv: LINK_UV_WHEELS,
   pnpm: COPY_PNPM_PACKAGES,
+  berry: COPY_BERRY_ARCHIVES,
   preCommit: COPY_PRE_COMMIT_CLONES,
 };
 

@@ -1,5 +1,5 @@
 // Each project gets package caches of its own, because the user's hold code that later runs unconfined.
-import { existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../base/errors.js";
 import type { Env, Places } from "../files/places.js";
@@ -8,7 +8,6 @@ import { searchPath } from "../shell/environment.js";
 const PRIVATE = {
   XDG_CACHE_HOME: "xdg",
   npm_config_cache: "npm",
-  YARN_CACHE_FOLDER: "yarn",
   YARN_GLOBAL_FOLDER: "yarn-global",
   BUN_INSTALL_CACHE_DIR: "bun",
   DENO_DIR: "deno",
@@ -73,12 +72,17 @@ export function prepareCaches(cache: string, env: Env, userHome: string): Env {
     NPM_CONFIG_CACHE: undefined,
     // In another mode uv would put the links of its private cache into .venv, in place of files.
     UV_LINK_MODE: "copy",
-    // Yarn Berry then copies from its global cache, and Plug'n'Play does not depend on the links in that.
-    YARN_ENABLE_GLOBAL_CACHE: "false",
+    // Yarn 1 follows XDG_CACHE_HOME unless told otherwise. This variable would make Berry ignore a project's .yarn/cache.
+    YARN_CACHE_FOLDER: hasMovedYarnCache(env, userHome) ? join(cache, "xdg/yarn") : undefined,
     GRADLE_RO_DEP_CACHE:
       env.GRADLE_RO_DEP_CACHE ?? (existsSync(join(gradleCache, "modules-2")) ? gradleCache : undefined),
     MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
   };
+}
+
+function hasMovedYarnCache(env: Env, userHome: string): boolean {
+  const settings = attempt(() => readFileSync(join(userHome, ".yarnrc"), "utf8")) ?? "";
+  return Boolean(env.YARN_CACHE_FOLDER) || settings.includes("cache-folder");
 }
 
 export function userCacheFolder(env: Env, userHome: string): string {

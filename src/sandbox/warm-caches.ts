@@ -1,5 +1,6 @@
-// A project's private caches start with links to what the user has already downloaded. The links lead to files that are
-// read-only in the sandbox, so this works in every tier, and a tool adds its own downloads beside them.
+// A project's private caches start with what the user has already downloaded: links where the tool can use them, and
+// otherwise copies of the packages that the project names. The links lead to files that are read-only in the sandbox,
+// so this works in every tier, and a tool adds its own downloads beside them.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Env, Places } from "../files/places.js";
@@ -42,12 +43,12 @@ function javaScriptShares(env: Env, userHome: string): Share[] {
     {
       ...yarn,
       from: join(yarnClassicCache(env, userHome), "v6"),
-      to: "yarn/v6",
+      to: "xdg/yarn/v6",
       skip: "^\\.tmp$",
       whole: "",
       marker: ".yarn-metadata.json",
     },
-    { ...yarn, from: join(env.YARN_GLOBAL_FOLDER ?? berryHome, "cache"), to: "yarn-global/cache", skip: "\\.tmp$" },
+    { ...yarn, from: join(env.YARN_GLOBAL_FOLDER ?? berryHome, "cache"), to: "yarn-global/cache", script: "berry" },
     {
       command: /\bbunx?\b/,
       manifest: "bun.lock",
@@ -69,8 +70,9 @@ function javaScriptShares(env: Env, userHome: string): Share[] {
 
 function yarnClassicCache(env: Env, userHome: string): string {
   if (env.YARN_CACHE_FOLDER) return env.YARN_CACHE_FOLDER;
-  if (process.platform === "darwin") return join(userCacheFolder(env, userHome), "Yarn");
-  return join(userCacheFolder(env, process.getuid?.() === 0 ? "/usr/local/share" : userHome), "yarn");
+  if (env.XDG_CACHE_HOME) return join(env.XDG_CACHE_HOME, "yarn");
+  if (process.platform === "darwin") return join(userHome, "Library/Caches/Yarn");
+  return join(process.getuid?.() === 0 ? "/usr/local/share" : userHome, ".cache/yarn");
 }
 
 function pythonShares(env: Env, userHome: string): Share[] {
