@@ -26,8 +26,6 @@ jobs:
           cache: npm
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      # .ci/run would install it with sudo, which does not find this Node.
-      - run: npm install --global pnpm@10
       - run: .ci/run
 
   macos:
