@@ -8,11 +8,15 @@ import { type CacheJob, cacheProgram } from "./cache-scripts.js";
 import { pnpmStore, userCacheFolder } from "./caches.js";
 import { statsOf } from "./layout.js";
 
+const RECIPE_RUNNERS = /\b(make|just)\b/;
+
 interface Share extends CacheJob {
   /** A command that may download with this tool. */
   command: RegExp;
   /** With this file in the work dir, `make` and the like count as well. */
   manifest: string;
+  /** The commands that count beside the manifest, if it is more than those. */
+  recipes?: RegExp;
   /** The folder under `from` that changes when the user cleans the cache, if `from` itself does not. */
   cleaned?: string;
 }
@@ -99,9 +103,10 @@ function pythonShares(env: Env, userHome: string): Share[] {
       to: "xdg/pypoetry/artifacts",
     },
     {
-      // Any command, since a script may call `poetry run`, which would otherwise make an empty environment.
-      command: /^/,
-      manifest: "poetry.lock",
+      command: /\bpoetry\b/,
+      manifest: "pyproject.toml",
+      // A script may call `poetry run`, which would otherwise make an empty environment.
+      recipes: /^/,
       from: join(poetryCache, "virtualenvs"),
       to: "xdg/pypoetry/virtualenvs",
       copy: "^envs\\.toml$",
@@ -161,10 +166,10 @@ export class CacheWarmer {
   /** The program to run in the sandbox before this command, if it may use a cache that is not up to date. */
   programFor(command: string, cache: string): string[] | undefined {
     const { cwd, projectRoot, userHome } = this.places;
-    const runsRecipes = /\b(make|just)\b/.test(command);
     const jobs: CacheJob[] = [];
     for (const share of shares(this.env, userHome)) {
-      if (!share.command.test(command) && !(runsRecipes && existsSync(join(cwd, share.manifest)))) continue;
+      const runsRecipes = (share.recipes ?? RECIPE_RUNNERS).test(command) && existsSync(join(cwd, share.manifest));
+      if (!share.command.test(command) && !runsRecipes) continue;
       const to = join(cache, share.to);
       const key = `${share.script} ${share.to}`;
       // Cleaning a cache changes this time, so the links that it broke are removed in mid-run too.
