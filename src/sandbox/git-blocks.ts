@@ -3,12 +3,12 @@
 import { type FSWatcher, watch } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { gitDirOf } from "../files/git-paths.js";
+import { gitDirOf, smallText } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import { runBriefly } from "../shell/process-tree.js";
 import type { Confinement } from "./confinement.js";
-import { configBlocked, filesLeftBehind, type Obstacle } from "./hints.js";
+import { configBlocked, filesLeftBehind, HUSKY_AGAIN, type Obstacle } from "./hints.js";
 import { rightsOf, statsOf } from "./layout.js";
 
 /** `$2` is HEAD's reflog and `$3` the first new byte in it. A commit or a reset leaves the files as they are. */
@@ -17,6 +17,7 @@ git diff --name-only --no-renames -z "\${move%% *}" HEAD --`;
 const NOT_AS_IN_HEAD = `cd "$1" && shift &&
 git --literal-pathspecs --no-optional-locks status --porcelain --no-renames -uall -z -- "$@"`;
 const MAX_CHECKED_FILES = 200;
+const HAS_HUSKY = /^\s*hooksPath = .*\.husky(\/_)?$/im;
 
 /** Call the result once, when the command has ended. */
 export function watchGit(confinement: Confinement, places: Places): () => Promise<Obstacle[]> {
@@ -27,21 +28,23 @@ export function watchGit(confinement: Confinement, places: Places): () => Promis
     const hasMoved = (statsOf(reflog)?.size ?? 0) > sizeBefore;
     const left = hasMoved ? await leftBehind(confinement, places.projectRoot, reflog, sizeBefore) : [];
     const shown = (paths: string[]): string[] => paths.map((path) => displayPath(places.cwd, path));
-    const configs = await triedConfig();
-    return [
-      ...(left.length > 0 ? [filesLeftBehind(shown(left))] : []),
-      ...(configs.length > 0 ? [configBlocked(shown(configs))] : []),
-    ];
+    const { configs, writes } = await triedConfig();
+    const mayBeHusky = writes === 1 && configs.every((path) => HAS_HUSKY.test(smallText(path)));
+    const ofConfigs = { ...configBlocked(shown(configs)), unless: mayBeHusky ? HUSKY_AGAIN : undefined };
+    return [...(left.length > 0 ? [filesLeftBehind(shown(left))] : []), ...(configs.length > 0 ? [ofConfigs] : [])];
   };
 }
 
 /** Git writes `config.lock` and renames it. Where the lock was seen and the config is the old one, that was stopped. */
-function watchConfigs({ tier, rules }: Confinement): () => Promise<string[]> {
+function watchConfigs({ tier, rules }: Confinement): () => Promise<{ configs: string[]; writes: number }> {
   const configs = rules.filter(({ path, right, stats }) => right === "read" && stats && basename(path) === "config");
   const locked = new Set<string>();
+  let lockEvents = 0;
   const watchers = (tier === "landlock" ? [] : configs).flatMap(({ path }): FSWatcher[] => {
-    const onChange = (_: string, name: string | null): void => {
-      if (name === "config.lock") locked.add(path);
+    const onChange = (event: string, name: string | null): void => {
+      if (name !== "config.lock") return;
+      locked.add(path);
+      if (event === "rename") lockEvents++;
     };
     const watcher = attempt(() => watch(dirname(path), { persistent: false }, onChange).on("error", () => {}));
     return watcher ? [watcher] : [];
@@ -51,7 +54,8 @@ function watchConfigs({ tier, rules }: Confinement): () => Promise<string[]> {
     await new Promise(setImmediate);
     for (const watcher of watchers) watcher.close();
     const stopped = configs.filter(({ path, stats }) => locked.has(path) && statsOf(path)?.ctimeMs === stats?.ctimeMs);
-    return stopped.map(({ path }) => path);
+    // A lock comes and goes for each write.
+    return { configs: stopped.map(({ path }) => path), writes: Math.ceil(lockEvents / 2) };
   };
 }
 

@@ -17,7 +17,8 @@ const READ_ONLY = /Read-only file system|EROFS/i;
 const PROTECTED = /Device or resource busy|EBUSY|(could not|unable to) (write|lock) .*config/i;
 const DENIED = /Permission denied|Operation not permitted|EACCES|EPERM/i;
 const MISSING = /No such file|ENOENT|not found|not exist/i;
-const OFFLINE = /resolve|name resolution|EAI_AGAIN|ENOTFOUND|unreachable|ENETUNREACH|connect|fetch failed|dial /i;
+const OFFLINE =
+  /resolve (host|proxy|address)|name resolution|service not known|dns error|unknown ?host|EAI_AGAIN|ENOTFOUND|unreachable|ENETUNREACH|ECONNREFUSED|(not|n't|to) connect\b|connect(ion)? ?(refused|fail|error)|fetch failed|\bdial /i;
 const HOST_SERVICE =
   /\.sock\b|\.s\.PGSQL|Docker daemon|publickey|Bad owner or permissions|Host key verification|authentication agent|could not read Username|gh auth login|locate credentials|failed to sign|no new privileges|^sudo: |connect to bus|open display/im;
 const NO_NVM = /\bnvm: (command )?not found/;
@@ -35,6 +36,18 @@ export interface Obstacle {
   hint: string;
   /** For the user, in a few words. Missing where the sandbox is only a guess, or stopped nothing. */
   blocked?: string;
+  /** Takes its place where the command or its output matches. */
+  unless?: { seen: RegExp; obstacle: Obstacle };
+}
+
+/** husky sets its key again at every install. Where the key is already there, being stopped costs it nothing. */
+export const HUSKY_AGAIN: Obstacle["unless"] = {
+  seen: /(^|[>$&;]|\bnpx) *husky( install)? *$/m,
+  obstacle: { hint: "husky could not rewrite git's config, which already has its setting. Nothing is missing." },
+};
+
+export function inViewOf(text: string, obstacle: Obstacle): Obstacle {
+  return obstacle.unless?.seen.test(text) ? obstacle.unless.obstacle : obstacle;
 }
 
 export function nameSome(names: string[]): string {

@@ -1,9 +1,10 @@
 // Where a path that would later run unconfined cannot be protected, the user hears when it changes. Git's configs get
 // more than a warning, in git-guard.ts.
-import { readdirSync, readlinkSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { readdirSync, readlinkSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { gitPaths } from "../files/git-paths.js";
+import { gitPaths, smallText } from "../files/git-paths.js";
 import { displayPath } from "../files/paths.js";
 import type { ShellOptions } from "../shell/types.js";
 import { type Confinement, unheldRules } from "./confinement.js";
@@ -12,12 +13,15 @@ import { nameSome, type Obstacle } from "./hints.js";
 import { isSolid, type Rule, rightsOf, statsOf } from "./layout.js";
 
 const MAX_FILES_PER_PATH = 2000;
+const MAX_COMPARED_BYTES = 64 * 1024;
 
 type Snapshot = Map<string, string>;
 
 export class Watcher {
   /** So that a command and the jobs beside it do not each warn of the same change. */
   readonly #told: Snapshot = new Map();
+  /** By path: the content that a file had with a given stamp. */
+  readonly #digests = new Map<string, { stamp: string; digest: string }>();
   readonly #toldExposed = new Set<string>();
 
   constructor(
@@ -39,9 +43,9 @@ export class Watcher {
       return [...fixed, ...ofGit.filter((path) => rightAt(path) === "write")].filter((path) => !files.has(path));
     };
     const before = paths();
-    let known = snapshot(before);
+    let known = this.#snapshot(before);
     return () => {
-      const now = snapshot([...new Set([...before, ...paths()])]);
+      const now = this.#snapshot([...new Set([...before, ...paths()])]);
       const names = this.#changes(known, now);
       known = now;
       if (names.length === 0) return [];
@@ -74,23 +78,33 @@ export class Watcher {
     }
     return names;
   }
-}
 
-function snapshot(roots: string[]): Snapshot {
-  const states: Snapshot = new Map();
-  for (const root of roots) {
-    const queue = [root];
-    for (const path of queue) {
-      const stats = statsOf(path);
-      if (stats?.isDirectory()) {
-        const names = (attempt(() => readdirSync(path)) ?? []).filter((name) => !name.endsWith(".sample"));
-        queue.push(...names.slice(0, MAX_FILES_PER_PATH - queue.length).map((name) => join(path, name)));
-      } else if (stats?.isSymbolicLink()) {
-        states.set(path, `link to ${attempt(() => readlinkSync(path))}`);
-      } else if (stats) {
-        states.set(path, `${stats.ino} ${stats.size} ${stats.ctimeMs}`);
+  #snapshot(roots: string[]): Snapshot {
+    const states: Snapshot = new Map();
+    for (const root of roots) {
+      const queue = [root];
+      for (const path of queue) {
+        const stats = statsOf(path);
+        if (stats?.isDirectory()) {
+          const names = (attempt(() => readdirSync(path)) ?? []).filter((name) => !name.endsWith(".sample"));
+          queue.push(...names.slice(0, MAX_FILES_PER_PATH - queue.length).map((name) => join(path, name)));
+        } else if (stats?.isSymbolicLink()) {
+          states.set(path, `link to ${attempt(() => readlinkSync(path))}`);
+        } else if (stats) {
+          states.set(path, this.#stateOf(path, stats));
+        }
       }
     }
+    return states;
   }
-  return states;
+
+  /** Small files count by their content, since tools such as husky write the same hooks again and again. */
+  #stateOf(path: string, { ino, size, ctimeMs, mode }: Stats): string {
+    const stamp = `${ino} ${size} ${ctimeMs}`;
+    if (size > MAX_COMPARED_BYTES) return stamp;
+    const known = this.#digests.get(path);
+    const digest = known?.stamp === stamp ? known.digest : createHash("sha256").update(smallText(path)).digest("hex");
+    this.#digests.set(path, { stamp, digest });
+    return `${mode} ${size} ${digest}`;
+  }
 }

@@ -3,7 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
 import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
-import { findObstacle } from "../sandbox/hints.js";
+import { findObstacle, inViewOf } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
 import { type Launched, Launcher } from "./launch.js";
@@ -181,7 +181,8 @@ export class Shell {
       const failedStage = await pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
       const exitCode = ending.exitCode === 0 && failedStage ? failedStage.exitCode : ending.exitCode;
-      const known = [...gitBlocks, ...(traffic?.obstacles() ?? [])];
+      const ofGit = gitBlocks.map((obstacle) => inViewOf(`${command}\n${output}`, obstacle));
+      const known = [...ofGit, ...(traffic?.obstacles() ?? [])];
       const guess = known.length === 0 && findObstacle(command, { exitCode, output }, confinement, this.options);
       const obstacles = [...launched.changes(), ...known, ...(guess ? [guess] : [])];
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));

@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
-import { createUser, FEWER_SETTINGS, fingerprint, SETTINGS, testsIn } from "../support/everyday.js";
+import { createUser, fingerprint, SETTINGS, testsIn } from "../support/everyday.js";
 import { startHookRepository } from "../support/registries.js";
 
 const homeFiles = { ".gitconfig": "[user]\nname = A\nemail = a@example.com\n" };
@@ -43,12 +43,32 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     expect(refused).toContain("the hook refuses");
     expect(world.exists("../home/from-hook")).toBe(false);
   });
-});
 
-describe.each(FEWER_SETTINGS)("under $name as $user", (setting) => {
-  const test = testsIn(setting)("git", "pre-commit", "python3");
+  test(
+    "git",
+    "husky",
+    "npm",
+  )("husky's rerun at an install is not blocked, but its first run is", async () => {
+    const files = {
+      "package.json": { scripts: { prepare: "husky" } },
+      ".npmrc": "offline=true\naudit=false\nupdate-notifier=false\n",
+    };
+    const { inside, outside } = await createUser(setting, { homeFiles, files });
+    const blocked = /npm install.* {2}BLOCKED/;
+    await outside(REPOSITORY);
+    // Under Landlock this run would leave hooks, and be warned of.
+    if (setting.tier === "bubblewrap") expect((await inside({ first: "npm install" })).stderr).toMatch(blocked);
+    await outside("husky");
+    expect((await inside({ again: "npm install" })).stderr).not.toMatch(blocked);
+    const more = "npm install; git config core.pager planted 2>/dev/null || true";
+    expect((await inside({ more })).stderr).toMatch(blocked);
+  });
 
-  test("pre-commit runs the user's environment of a hook, and builds its own once that is gone", async () => {
+  test(
+    "git",
+    "pre-commit",
+    "python3",
+  )("pre-commit runs the user's environment of a hook, and builds its own once that is gone", async () => {
     const { downloads, files, env } = await startHookRepository(setting.host);
     const { world, inside, outside } = await createUser(setting, { homeFiles, files, env });
     const cache = join(world.home, ".cache/pre-commit");
