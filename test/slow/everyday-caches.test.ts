@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
-import { createUser, FEWER_SETTINGS, fingerprint, lendRust, SETTINGS, testsIn } from "../support/everyday.js";
+import { createUser, fingerprint, lendRust, SETTINGS, testsIn } from "../support/everyday.js";
 import {
   startCargoRegistry,
   startGoProxy,
@@ -37,7 +37,6 @@ const INSTALLERS = [
     files: () => ({ "pyproject.toml": PYPROJECT }),
     install: "uv sync",
     cache: ".cache/uv",
-    settings: SETTINGS,
   },
   { ...NODE, program: "yarn", cache: ".cache/yarn", prepare: keepYarnAtHome },
   {
@@ -63,9 +62,8 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
   const { host } = setting;
 
   for (const installer of INSTALLERS) {
-    const { program, installed, use, prepare, settings = FEWER_SETTINGS } = installer;
+    const { program, installed, use, prepare } = installer;
     const { install = `${program} install`, add = `${program} add two` } = installer;
-    if (!settings.includes(setting)) continue;
 
     test(program, "python3")(`${program} downloads only what the user lacks, and outlasts their cache`, async () => {
       const registry = await installer.start(host);
@@ -97,11 +95,6 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
       hardLink: `${find} && ! ln -L "$link" mine`,
     });
   });
-});
-
-describe.each(FEWER_SETTINGS)("under $name as $user", (setting) => {
-  const test = testsIn(setting);
-  const { host } = setting;
 
   test("python3")("pip takes a wheel from the user's cache", async () => {
     const index = await startPythonIndex(host);

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
-import { createUser, FEWER_SETTINGS, lendRust, SETTINGS, testsIn } from "../support/everyday.js";
+import { createUser, lendRust, SETTINGS, testsIn } from "../support/everyday.js";
 import {
   startCargoRegistry,
   startGoProxy,
@@ -105,11 +105,6 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     });
     expect(results.call).toContain("hello");
   });
-});
-
-// Compiling Go's standard library takes long.
-describe.each(FEWER_SETTINGS)("under $name as $user", (setting) => {
-  const test = testsIn(setting);
 
   test("go", "python3")("go tests with a downloaded module", async () => {
     const { inside } = await createUser(setting, await startGoProxy(setting.host));

@@ -18,10 +18,6 @@ const PLACES = [
   { tier: "bubblewrap", name: "a host allow-list", host: "registry.test", listed: true },
 ];
 export const SETTINGS = PLACES.flatMap((place) => USERS.map((user) => ({ ...place, user })));
-/** For slow tools. An allow-list runs under bubblewrap, so this still has each tier and each user. */
-export const FEWER_SETTINGS = SETTINGS.filter(
-  ({ listed, tier, user }) => listed || (tier === "Landlock" && user === USERS[0]),
-);
 
 /** Gives `test(...programs)(name, run)` for that setting. */
 export function testsIn(setting) {
