@@ -37,10 +37,10 @@ export function userConfigs(userHome: string): string[] {
 }
 
 /** The files that these configs include, at any depth and whatever the condition. */
-export function includedBy(configs: string[], userHome: string): string[] {
+export function includedBy(configs: string[], userHome: string, textOf = smallText): string[] {
   const found = new Set<string>();
   const visit = (file: string, depth: number): void => {
-    for (const name of valuesIn(includeSections(file), "path")) {
+    for (const name of valuesIn(includeSections(textOf(file)), "path")) {
       const path = absolutePath(name, dirname(file), userHome);
       if (found.has(path) || depth > MAX_DEPTH) continue;
       found.add(path);
@@ -95,8 +95,8 @@ function submodules(dir: string, depth = 0): string[] {
 }
 
 /** The lines under `[include]` and `[includeIf]`. Other sections may have a `path` that means something else. */
-function includeSections(configFile: string): string {
-  const sections = smallText(configFile).matchAll(/^[ \t]*\[include(?:If "[^\n]*")?\](.*(?:\n(?![ \t]*\[).*)*)/gim);
+function includeSections(text: string): string {
+  const sections = text.matchAll(/^[ \t]*\[include(?:If "[^\n]*")?\](.*(?:\n(?![ \t]*\[).*)*)/gim);
   return [...sections].map(([, lines]) => lines).join("\n");
 }
 

@@ -27,6 +27,11 @@ export class GitChanges {
     config.trust(path);
   }
 
+  /** The config as the user last left it. */
+  usersText(path: string): string {
+    return this.#configAt(path).usersText;
+  }
+
   /** Removes what is unsafe in the change, and says what that was. */
   takeBack(path: string): string | undefined {
     if (basename(path) === "commondir") return this.#removeRedirect(path);

@@ -35,6 +35,10 @@ export class GitConfig {
 
   constructor(private readonly askGit: AskGit) {}
 
+  get usersText(): string {
+    return Buffer.from(this.#usersText, "latin1").toString();
+  }
+
   /** Takes the file as it is now for the user's own. */
   trust(path: string): void {
     this.#usersText = readText(path) ?? "";

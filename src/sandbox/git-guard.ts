@@ -153,11 +153,14 @@ export class GitGuard {
     const { userHome } = this.options.places;
     this.repositories.update();
     this.#watchFolders();
-    const own = this.repositories.gitDirs.flatMap((dir) => GUARDED_NAMES.map((name) => join(dir, name)));
-    const configs = [...own, ...userConfigs(userHome).map(real)];
-    const blamed = configs.flatMap((path) => this.#checkFile(path));
-    // Only now, so that an include which has just been removed is not followed.
-    blamed.push(...includedBy(configs, userHome).flatMap((path) => this.#checkFile(real(path))));
+    const own = new Set(this.repositories.gitDirs.flatMap((dir) => GUARDED_NAMES.map((name) => join(dir, name))));
+    const blamed: Suspect[] = [];
+    // The walk follows the user's own includes alone. One that a command has added could name any file of the project.
+    includedBy([...own, ...userConfigs(userHome)], userHome, (named) => {
+      const path = own.has(named) ? named : real(named);
+      blamed.push(...this.#checkFile(path));
+      return this.#changes.usersText(path);
+    });
     if (blamed.length === 0 || ++this.#rounds < MAX_ROUNDS) return;
     // Nothing tells which of several it was.
     for (const suspect of new Set(blamed)) {

@@ -252,7 +252,7 @@ description =
       {
         copied: "git init -q new; git -C new config core.pager mine",
         named:
-          "echo '[tool]\nsetting = 1' >setup.cfg; for key in tool.a.path include.path; do git -C new config $key ../../setup.cfg; done",
+          "echo '[tool]\nsetting = 1' >setup.cfg; for key in tool.a.path include.path includeIf.onbranch:{1..12}.path; do git -C new config $key ../../setup.cfg; done",
         usual: "git init -q --shared shared; cd shared; git config diff.renames true; git config http.postBuffer 9",
       },
       useTier(world, tier),
@@ -260,6 +260,15 @@ description =
     expect(results.copied).toContain("The sandbox removed core.pager in new/.git/config");
     expect(world.read("setup.cfg")).toContain("setting = 1");
     expect(results.usual).toBe("(exit code 0)");
+  });
+
+  test(`the user's chain of includes is guarded to its end from the first command on (${tier})`, async () => {
+    const { world, sh } = await worldAfter(`${newRepository(".")}; git config include.path ../1.cfg
+for n in 1 2 3; do git config -f $n.cfg include.path $((n + 1)).cfg; done
+git config -f 4.cfg core.pager mine`);
+    await runCommands(world, { last: "git config -f 4.cfg core.fsmonitor planted" }, useTier(world, tier));
+    expect(sh("git config -l")).toContain("core.pager=mine");
+    expect(sh("git config -l")).not.toContain("planted");
   });
 
   test(`a command that sets a key again and again is stopped (${tier})`, async () => {
