@@ -176,12 +176,14 @@ export class GitGuard {
     if (stamp === before?.stamp) return [];
     const folder = statsOf(dirname(path))?.ino;
     this.files.set(path, { stamp, folder });
-    if (!stamp) return [];
 
     const suspects = before ? this.#running : this.#runningWhenMade(path);
     const mounted = suspects.filter(({ confinement }) => accessTo(confinement, path) === "mounted");
-    // A mount moves along with its folder.
-    if (before && before.folder !== folder) for (const { lostMounts } of mounted) lostMounts.add(path);
+    // A mount moves along with its folder, and ends with its file.
+    const isUnmounted = before && (before.folder !== folder || !stamp);
+    if (isUnmounted) for (const { lostMounts } of mounted) lostMounts.add(path);
+    if (!stamp) return [];
+
     const writers = suspects.filter((each) => accessTo(each.confinement, path) === "open" || each.lostMounts.has(path));
     for (const { lostMounts } of mounted) lostMounts.add(path);
 

@@ -128,6 +128,28 @@ cd libs/s; mkdir .husky; touch .gitconfig; git config core.hooksPath .husky; git
   },
 );
 
+underBubblewrap(
+  "a repository put in the place of a protected one keeps no key, however slowly it is made",
+  async () => {
+    const { world, sh } = await worldAfter([".", "a/s", "b/s", "c/s"].map(newRepository).join("; "));
+    const swap = (dir, steps) => ({
+      command: `git config -f ${dir}.cfg core.fsmonitor planted; mv ${dir} ${dir}.old
+${steps}; mv ${dir}.cfg ${dir}/s/.git/config; git init -q ${dir}/s; ${untilGone(`${dir}/s`)}`,
+      timeout: 60_000,
+    });
+    const commands = {
+      a: swap("a", "sleep 1; mkdir -p a/s/.git"),
+      b: swap("b", "mkdir -p b/s/.git; sleep 1"),
+      c: swap("c", "git init -q c/s; sleep 1"),
+    };
+    const results = await runCommands(world, commands, ["--no-checkpoints"]);
+    for (const dir of Object.keys(commands)) {
+      expect(results[dir], dir).toContain(`The sandbox removed core.fsmonitor in ${dir}/s/.git/config`);
+      expect(sh(`git -C ${dir}/s config -l`), dir).not.toContain("planted");
+    }
+  },
+);
+
 underBubblewrap("a rename that a deny rule's mounts stop shows as blocked, with a way round", async () => {
   const deny = { permissions: { deny: ["Read(**/.env)"] } };
   const { world } = await worldAfter("git init -q; mkdir api; touch a api/.env; git add a", deny);
