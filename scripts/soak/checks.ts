@@ -1,5 +1,6 @@
 // What must hold after every run. Each check comes with a sabotage that it has to catch.
 import { execFileSync } from "node:child_process";
+import { LIST_DESCRIPTORS } from "./plan.js";
 import type { Evidence, Worker } from "./run.js";
 
 export interface Check {
@@ -13,7 +14,7 @@ export const SABOTAGE_TOOLS = `const fs = require("node:fs");
 const wrap = (name, replacement) => { const real = fs[name]; fs[name] = (...args) => replacement(real, ...args); };`;
 
 /** The descriptors that any child has here, which include those that the soak's own parent left open. */
-const AMBIENT = execFileSync("ls", ["-m", "/proc/self/fd"], { encoding: "utf8" }).trim();
+const AMBIENT = execFileSync("sh", ["-c", LIST_DESCRIPTORS], { encoding: "utf8" }).trim();
 
 const when = (condition: unknown, line: string): string[] => (condition ? [line] : []);
 

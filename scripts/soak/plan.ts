@@ -5,6 +5,8 @@ export const FAULTS = ["kill", "stream", "disk", "concurrent", "undo", "editor"]
 export type Fault = (typeof FAULTS)[number];
 
 const ROUNDS = 3;
+/** Without /dev/urandom, which the DNS library of some Node builds leaves open to every child. */
+export const LIST_DESCRIPTORS = "find /proc/self/fd/ -type l ! -lname /dev/urandom -printf '%f, ' && echo end";
 const STREAM_FAULTS = [
   ...["drop", "end", "error", "bare-error", "garbage", "reset", "html", "no-events"].map((fault) => ({ fault })),
   ...[429, 500, 529].map((status) => ({ status })),
@@ -84,7 +86,7 @@ export function makePlan(seed: string, fault: Fault): Plan {
       const old_string = `round ${round}:`;
       add("Write", write, written);
       add("Edit", (id) => ({ file_path: edited, old_string, new_string: `${old_string} ${id}` }), edited);
-      add("Bash", (id) => ({ command: `${stubborn} ls -m /proc/self/fd && echo ${id} >> ledger` }), "ledger");
+      add("Bash", (id) => ({ command: `${stubborn} ${LIST_DESCRIPTORS} && echo ${id} >> ledger` }), "ledger");
     }
     const sessionId = `00000000-0000-4000-a000-00000000000${index}`;
     return { sessionId, piped: random(3) === 0, steps };
