@@ -50,11 +50,20 @@ export function backupFolder({ home }: Places): string {
   return join(home, "backups");
 }
 
+/** The project's root, or for a worktree that --worktree made, the root of the checkout that holds it. */
+function mainCheckout({ projectRoot }: Places): string {
+  return dirname(projectRoot).endsWith(`/${WORKTREES}`) ? join(projectRoot, "../../..") : projectRoot;
+}
+
+/** What minicoder keeps for a whole repository. Its subfolders and its worktrees share it. */
+export function repositoryData(places: Places): string {
+  return join(places.home, "projects", folderKey(mainCheckout(places)));
+}
+
 /** A worktree comes and goes, so it has the memory of the same folder in the main checkout. */
-export function memoryFolder({ cwd, projectRoot, home }: Places): string {
-  const isWorktree = dirname(projectRoot).endsWith(`/${WORKTREES}`);
-  const folder = isWorktree ? join(projectRoot, "../../..", relative(projectRoot, cwd)) : cwd;
-  return join(home, "projects", folderKey(folder), "memory");
+export function memoryFolder(places: Places): string {
+  const folder = join(mainCheckout(places), relative(places.projectRoot, places.cwd));
+  return join(places.home, "projects", folderKey(folder), "memory");
 }
 
 /** The folders from the project's root down to the work dir. */

@@ -5,6 +5,7 @@ import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
+import { Answers } from "./answers.js";
 import { objection, rulesFor, type Standing } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
 import { type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
@@ -67,6 +68,7 @@ export class Policy implements Standing {
   readonly places: Places;
   readonly names: OptionNames;
   readonly roots: Roots;
+  readonly answers: Answers;
   readonly hosts?: HostList;
   readonly confinement: Standing["confinement"];
   readonly #options: PolicyOptions;
@@ -89,6 +91,7 @@ export class Policy implements Standing {
       (options[behavior] ?? []).map((source) => parseRule(source, behavior)),
     );
     this.roots = new Roots(places, [...addDirs, ...allowWrite], allowRead);
+    this.answers = new Answers(places, options.warn);
     this.excludedCommands = options.excludedCommands ?? [];
   }
 

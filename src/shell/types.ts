@@ -9,7 +9,7 @@ export interface ShellOptions {
   places: Places;
   env: Env;
   secrets: Secrets;
-  policy: Pick<Policy, "walls" | "addRoot" | "mode" | "judgeHost" | "hostPorts" | "addRules">;
+  policy: Pick<Policy, "answers" | "walls" | "addRoot" | "mode" | "judgeHost" | "hostPorts" | "addRules">;
   sandbox: boolean;
   /** Commands have the host's whole network. */
   network: boolean;

@@ -43,6 +43,7 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
         const [, action = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(args.trim()) ?? [];
         if (!action) return describe(policy);
         if (!/^(allow|ask|deny|remove)$/.test(action) || !rest) throw new UserError(USAGE);
+        if (action === "remove" && policy.answers.forget(rest)) return `Forgot this project's answer about ${rest}.`;
         if (action !== "remove") policy.addRules(action as Behavior, splitRules(rest));
         else if (!policy.remove(rest)) throw new UserError(`There is no rule ${rest}. /permissions lists them.`);
         warnOfIdleRules(agent);
@@ -52,7 +53,7 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
   ];
 }
 
-function describe({ mode, rules, roots, excludedCommands }: Policy): CommandOutput {
+function describe({ mode, rules, roots, excludedCommands, answers }: Policy): CommandOutput {
   return {
     table: [
       ["kind", "what"],
@@ -60,6 +61,7 @@ function describe({ mode, rules, roots, excludedCommands }: Policy): CommandOutp
       ...roots.work.map((path) => ["work dir", path]),
       ...rules.map(({ behavior, rule, exact }) => [exact ? "approved" : behavior, rule]),
       ...excludedCommands.map((pattern) => ["unsandboxed", pattern]),
+      ...answers.all().map(({ kind, subject, allowed }) => [`${allowed ? "yes" : "no"} to ${kind}`, subject]),
     ],
     text: USAGE,
   };
