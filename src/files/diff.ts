@@ -11,8 +11,9 @@ export interface Hunk {
 export interface Diff {
   /** The hunks of a unified diff, from the first "@@". */
   diff: string;
-  added: number;
-  removed: number;
+  /** Both are absent where counting would take too long. */
+  added?: number;
+  removed?: number;
   hunks: Hunk[];
 }
 
@@ -43,13 +44,24 @@ export async function diffHunks(before: string, after: string, maxCharacters = 1
     ...hunk.lines,
   ]);
   const marked = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length;
-  const [added, removed] = found ? [marked("+"), marked("-")] : [hunks[0]?.newLines ?? 0, hunks[0]?.oldLines ?? 0];
+  const counts = found ? { added: marked("+"), removed: marked("-") } : await countChanges(from, to);
   const whole = lines.join("\n");
-  const isCut = whole.length > maxCharacters;
-  const ending = isCut
-    ? `\n\\ The diff is cut here. In all: ${count(added, "line")} added, ${withCommas(removed)} removed.`
-    : "";
-  return { diff: whole.slice(0, maxCharacters).toWellFormed() + ending, added, removed, hunks };
+  const total = counts ? ` In all: ${count(counts.added, "line")} added, ${withCommas(counts.removed)} removed.` : "";
+  const ending = whole.length > maxCharacters ? `\n\\ The diff is cut here.${total}` : "";
+  return { diff: whole.slice(0, maxCharacters).toWellFormed() + ending, ...counts, hunks };
+}
+
+/** A line that only one side has is a change for certain, so only the others are searched, which is much less work. */
+async function countChanges(from: string, to: string): Promise<{ added: number; removed: number } | undefined> {
+  if (!from || !to) return { added: countLines(to), removed: countLines(from) };
+  if (from.length + to.length > MAX_SEARCH_CHARACTERS) return undefined;
+  const [oldLines, newLines] = [from.split(/(?<=\n)/), to.split(/(?<=\n)/)];
+  const alsoIn = (lines: string[], others: Set<string>): string[] => lines.filter((line) => others.has(line));
+  const { diffArrays } = await import("diff");
+  const runs = diffArrays(alsoIn(oldLines, new Set(newLines)), alsoIn(newLines, new Set(oldLines)), SEARCH_LIMITS);
+  if (!runs) return undefined;
+  const kept = runs.reduce((sum, run) => sum + (run.added || run.removed ? 0 : run.count), 0);
+  return { added: newLines.length - kept, removed: oldLines.length - kept };
 }
 
 async function searchHunks(from: string, to: string): Promise<Hunk[] | undefined> {

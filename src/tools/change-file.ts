@@ -82,7 +82,8 @@ export function changesFile<Input extends { file_path: string }>(
       if (old.seen === "all") recordSeen(context, path, bytes);
 
       const { diff, hunks, ...lines } = await diffHunks(old.plain, withPlainEndings(text), MAX_STORED_DIFF_CHARACTERS);
-      const summary = old.bytes ? `+${lines.added} -${lines.removed}` : `new, ${count(lines.added, "line")}`;
+      const counts = lines.added === undefined ? "changed" : `+${lines.added} -${lines.removed}`;
+      const summary = old.bytes ? counts : `new, ${count(lines.added ?? 0, "line")}`;
       const shared = {
         filePath: path,
         originalFile: old.bytes && old.bytes.length <= MAX_REPORTED_BYTES ? old.plain : null,

@@ -61,3 +61,12 @@ test("a long diff is cut, and still counts every line", async () => {
   expect(added).toBe(5000);
   expect(diff).toMatch(/^@@ -0,0 \+1,5000 @@\n.{900,1000}cut here. In all: 5,000 lines added, 0 removed.$/s);
 });
+
+test("a change to thousands of lines gets its true counts, or none", async () => {
+  const lines = Array.from({ length: 20_000 }, (_, n) => (n % 5 === 1 ? "}\n" : `old(${n})\n`));
+  const renamed = lines.map((line, n) => (n % 80 < 25 && n % 5 === 0 ? line.replace("old", "new") : line));
+  expect(await diffHunks(lines.join(""), renamed.join(""))).toMatchObject({ added: 1250, removed: 1250 });
+
+  const { added, removed, diff } = await diffHunks(lines.join(""), lines.toReversed().join(""), 100);
+  expect([added, removed, diff.split("\n").at(-1)]).toEqual([undefined, undefined, "\\ The diff is cut here."]);
+});
