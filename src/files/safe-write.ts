@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { existsSync, mkdirSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
@@ -13,11 +14,17 @@ export interface WriteOptions {
   mode?: number;
 }
 
-/** The file can be changed but not replaced: it is a mount point, is another user's, or its folder is read-only. */
-const CANNOT_REPLACE = ["EBUSY", "EXDEV", "EPERM", "EACCES", "EROFS", "EINVAL"];
+/**
+ * The file can be changed but not replaced: it is a mount point, is another user's, its folder is read-only, or its
+ * attributes cannot be copied.
+ */
+const CANNOT_REPLACE = ["EBUSY", "EXDEV", "EPERM", "EACCES", "EROFS", "EINVAL", "ENOTSUP"];
+const COPY_ATTRIBUTES = process.platform === "darwin" ? ["-p"] : ["--attributes-only", "--preserve=mode,xattr"];
+const COPY_TIMEOUT_MS = 10_000;
 
 /**
- * Writes a file whole or not at all, making its folders and keeping its mode, owner and hard links.
+ * Writes a file whole or not at all, making its folders and keeping its mode, owner, hard links, ACL and
+ * extended attributes.
  * `path` must be a real path: a link found on the way was put there after the check, and is refused.
  */
 export async function writeFileSafely(path: string, bytes: Uint8Array, options: WriteOptions): Promise<void> {
@@ -54,9 +61,13 @@ function replace(pinned: string, draft: string, bytes: Uint8Array, mode?: number
   const temporary = join(dirname(pinned), draft);
   const descriptor = fs.openSync(temporary, "wx", mode === undefined ? 0o666 : 0o600);
   try {
-    fs.writeFileSync(descriptor, bytes);
     const made = fs.fstatSync(descriptor);
     if (old && (old.uid !== made.uid || old.gid !== made.gid)) fs.fchownSync(descriptor, old.uid, old.gid);
+    // A write in place keeps the attributes too, but needs a file that is writable and in no package store.
+    if (old && !copyAttributes(pinned, descriptor) && old.nlink === 1 && old.mode & 0o200) {
+      throw Object.assign(new Error("its attributes cannot be copied"), { code: "ENOTSUP" });
+    }
+    fill(descriptor, bytes);
     if (mode !== undefined) fs.fchmodSync(descriptor, mode);
     // After a power cut, a rename can be on disk without the data. That matters when it replaced something.
     if (old) fs.fsyncSync(descriptor);
@@ -69,6 +80,19 @@ function replace(pinned: string, draft: string, bytes: Uint8Array, mode?: number
   }
 }
 
+/** Node has no call for ACLs and extended attributes. `cp` gets both files as descriptors, which no link can redirect. */
+function copyAttributes(pinned: string, draft: number): boolean {
+  const source = attempt(() => openPinned(pinned, fs.constants.O_RDONLY));
+  if (source === undefined) return false;
+  const { status } = spawnSync("/bin/cp", [...COPY_ATTRIBUTES, "/dev/fd/3", "/dev/fd/4"], {
+    env: {},
+    stdio: ["ignore", "ignore", "ignore", source, draft],
+    timeout: COPY_TIMEOUT_MS,
+  });
+  fs.closeSync(source);
+  return status === 0;
+}
+
 function overwrite(pinned: string, bytes: Uint8Array, { backupDir, mode }: WriteOptions): void {
   const descriptor = openPinned(pinned, fs.constants.O_RDWR);
   try {
@@ -79,6 +103,7 @@ function overwrite(pinned: string, bytes: Uint8Array, { backupDir, mode }: Write
     fs.writeFileSync(backup, old, { flag: "wx", mode: 0o600, flush: true });
     try {
       fill(descriptor, bytes);
+      fs.fsyncSync(descriptor);
     } catch (error) {
       restore(descriptor, old, backup);
       throw error;
@@ -93,6 +118,7 @@ function overwrite(pinned: string, bytes: Uint8Array, { backupDir, mode }: Write
 function restore(descriptor: number, old: Buffer, backup: string): void {
   try {
     fill(descriptor, old);
+    fs.fsyncSync(descriptor);
     fs.rmSync(backup);
   } catch (error) {
     throw new ToolError(`The write failed part way (${messageOf(error)}). The old content is in ${backup}.`);
@@ -103,7 +129,6 @@ function restore(descriptor: number, old: Buffer, backup: string): void {
 function fill(descriptor: number, bytes: Uint8Array): void {
   for (let done = 0; done < bytes.length; ) done += fs.writeSync(descriptor, bytes, done, bytes.length - done, done);
   fs.ftruncateSync(descriptor, bytes.length);
-  fs.fsyncSync(descriptor);
 }
 
 const DRAFT_NAME = /^\.minicoder-(\d+)-\w+\.tmp$/;

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import {
   appendFileSync,
@@ -13,7 +13,7 @@ import {
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { edit, ok, read, refused, runCalls, write } from "../support/calls.js";
-import { COMMAND, createWorld } from "../support/world.js";
+import { COMMAND, createWorld, testWith } from "../support/world.js";
 
 test("mode, symbolic links and hard links survive, except links into a package store", async () => {
   const files = { "run.sh": "a", target: "a", one: "a", frozen: "a", "../outside/store": "a", "node_modules/p/x": "" };
@@ -37,6 +37,25 @@ test("mode, symbolic links and hard links survive, except links into a package s
   expect([world.read("../outside/store"), world.read("frozen")]).toEqual(["a", "a"]);
   expect(readdirSync(world.cwd).filter((name) => name.startsWith("."))).toEqual([]);
   expect(readdirSync(join(world.home, ".minicoder/backups"))).toEqual([]);
+});
+
+testWith("setfattr", "setfacl")("extended attributes and an ACL survive a replacement of the file", async () => {
+  const world = await createWorld({ files: { edited: "a long text", written: "a long text", plain: "a" } });
+  const sh = (command) => execFileSync("sh", ["-c", command], { cwd: world.cwd, env: world.env, encoding: "utf8" });
+  // A new file would inherit the folder's default ACL.
+  sh("setfattr -n user.tag -v red edited written && setfacl -m u:1234:rw edited written && setfacl -d -m u:99:r .");
+  const attributes = () => sh("getfattr -d edited written; getfacl -n edited written plain");
+  const [before, inode] = [attributes(), statSync(world.path("edited")).ino];
+
+  await runCalls(world, [
+    edit("edited", "a long text", "b"),
+    read("written"),
+    write("written", "b"),
+    edit("plain", "a", "b"),
+  ]);
+  expect(["edited", "written", "plain"].map(world.read)).toEqual(["b", "b", "b"]);
+  expect(attributes()).toBe(before);
+  expect(statSync(world.path("edited")).ino, "a rename, which a kill cannot leave half done").not.toBe(inode);
 });
 
 test("only content that the model has seen is replaced, also after a resume", async () => {
