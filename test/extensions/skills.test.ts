@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Filler } from "../../src/extensions/skills/arguments.js";
 import { bash, call } from "../support/fake-api.js";
-import { createWorld, testWith, writeFiles } from "../support/world.js";
+import { createWorld, tempDir, testConfined, testWith, writeFiles } from "../support/world.js";
 
 const skill = (description, body = "BODY", more = "") => `---\ndescription: ${description}\n${more}---\n${body}\n`;
 const listOf = (request) =>
@@ -117,19 +117,44 @@ testWith("bwrap")("/name fills in arguments, commands and files, and its allowed
   expect(JSON.stringify(world.api.requests.map(lastText))).not.toMatch(/BODY|Follow the skill undo/);
 });
 
-test("an argument stays one word of a command, however that quotes it", () => {
-  const word = fc.array(fc.constantFrom("a", "'", '"', "$(", ")", "`", "\\", ";", "*", "$0", "$&", "!", "#"), {
-    minLength: 1,
-  });
-  const words = fc.sample(word, { seed: 1, numRuns: 100 }).map((pieces) => `a${pieces.join("")}`);
-  const script = words.map((each) =>
-    new Filler(each, {}).command(`printf '%s|%s|%s\\n' $0 "it's $ARGUMENTS" '"$ARGUMENTS[0]'`),
-  );
-  const output = execFileSync("bash", ["--norc", "-c", script.join("\n")], {
-    env: { PATH: process.env.PATH },
-    encoding: "utf8",
-  });
-  expect(output.trimEnd().split("\n")).toEqual(words.map((each) => `${each}|it's ${each}|"${each}`));
+async function runFilled(template, args) {
+  const { script, env } = await new Filler(args, { CLAUDE_SKILL_DIR: "/my skills" }).command(template);
+  const options = { env: { PATH: process.env.PATH, ...env }, cwd: tempDir(), encoding: "utf8" };
+  return execFileSync("bash", ["--norc", "-c", script], options).trimEnd();
+}
+
+test("an argument reaches a command as it is, wherever the command puts it", async () => {
+  const pieces = fc.constantFrom("a", "'", '"', "$(", ")", "`", "\\", ";", "*", "$0", "$&", "!", "#", "$(id)");
+  const places = [
+    "printf '%s\\n' $0 \"$ARGUMENTS\" '$ARGUMENTS[0]' \"${ARGUMENTS}\" # it's a comment",
+    'printf \'%s\\n\' "$(printf %s $ARGUMENTS)" "`printf %s $0`" "${missing:-$0}"',
+    "x=$ARGUMENTS; printf '%s\\n' \"$x\"",
+    "cat <<EOF\n$0\n$(printf %s $0)\nEOF",
+  ];
+  for (const word of fc.sample(fc.array(pieces, { minLength: 1 }), { seed: 1, numRuns: 30 })) {
+    const argument = `a${word.join("")}`;
+    expect((await runFilled(places.join("\n"), argument)).split("\n")).toEqual(Array(10).fill(argument));
+  }
+});
+
+test.each([
+  ["printf '[%s]' $ARGUMENTS", "[a b][;][echo][ran]"],
+  ["printf '[%s]' \"say $ARGUMENTS\"", '[say "a b" ; echo ran]'],
+  ['x=$ARGUMENTS; echo "$x"', '"a b" ; echo ran'],
+  ["sh -c 'echo $ARGUMENTS'", '"a b" ; echo ran'],
+  ["echo x y | awk '{print $1, \\$2}'", "x y"],
+  ["cat <<'EOF'\n$0\nEOF", "$0"],
+  ["printf '[%s]' ${CLAUDE_SKILL_DIR}/a '${CLAUDE_SKILL_DIR}/b'", "[/my skills/a][/my skills/b]"],
+])("several arguments in the command %j", async (template, output) => {
+  expect(await runFilled(template, '"a b" ; echo ran')).toBe(output);
+});
+
+testConfined("a skill's arguments never run, and rules judge the command with them in it", async () => {
+  const body = 'Got: !`echo "$(echo $ARGUMENTS)"`\n!`git $0`';
+  const world = await createWorld({ homeFiles: { ".claude/commands/issue.md": skill("An issue", body) } });
+  await world.repl(["/issue push a; touch ran"], ["--no-checkpoints", "--disallowed-tools", "Bash(git push *)"]);
+  expect(lastText(world.api.requests[0])).toContain("Got: push a; touch ran\n[`git push` was not run");
+  expect(world.exists("ran")).toBe(false);
 });
 
 test("with no skill, or no Skill tool, nothing is sent; a long list is shortened and names every skill", async () => {

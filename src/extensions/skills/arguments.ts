@@ -1,4 +1,5 @@
 // Puts a skill's arguments and variables into its text.
+import type { SyntaxNode } from "unbash";
 import { shellQuote } from "../../policy/rules.js";
 import type { Variables } from "../variables.js";
 
@@ -12,6 +13,23 @@ export function splitArguments(args: string): string[] {
     args.matchAll(/"([^"]*)"(?!\S)|'([^']*)'(?!\S)|\S+/g),
     ([word, double, single]) => double ?? single ?? word,
   );
+}
+
+/** A placeholder in a template, with its value. */
+interface Placeholder {
+  text: string;
+  at: number;
+  value: string;
+  /** The shell variable that carries the value. */
+  variable: string;
+}
+
+export interface FilledCommand {
+  /** What runs. It names variables and holds none of their values, so no argument can become code. */
+  script: string;
+  env: Variables;
+  /** The same command with the values spelled out, for the rules and the user to judge. It never runs. */
+  command: string;
 }
 
 export class Filler {
@@ -29,40 +47,80 @@ export class Filler {
   }
 
   text(template: string): string {
-    return this.#fill(template, (value) => value);
+    return this.#fill(template, ({ value }) => value);
   }
 
-  /** Whatever the arguments hold, they stay words of the command. */
-  command(template: string): string {
-    return this.#fill(template, (value, before, isList) => {
-      const unclosed = /["']/.exec(before.replace(/\\.|'[^']*'|"(?:\\.|[^"\\])*"|(["'].*)/gs, "$1"))?.[0];
-      if (unclosed === '"') return value.replace(/["$\\`]/g, "\\$&");
-      if (unclosed === "'") return value.replaceAll("'", "'\\''");
-      return (isList ? this.#words : [value]).map(shellQuote).join(" ");
+  async command(template: string): Promise<FilledCommand> {
+    const quotingAt = await readQuoting(template);
+    const env: Variables = template.includes("ARGUMENTS") ? { ARGUMENTS: this.args } : {};
+    const fill = (write: (variable: string, value: string, quoting: Quoting) => string): string =>
+      this.#fill(template, ({ text, at, value, variable }) => {
+        const quoting = quotingAt(at);
+        // Other text in single quotes may be a program, as for `sh -c`, in which an argument would be code.
+        const isAlone = template.startsWith(`'${text}'`, at - 1);
+        if (quoting === "none" || (quoting === "single" && !isAlone && !(variable in this.values))) return undefined;
+        if (quoting !== "words" || variable !== "ARGUMENTS") return write(variable, value, quoting);
+        return this.#words.map((word, place) => write(`ARGUMENT_${place}`, word, quoting)).join(" ");
+      });
+    const script = fill((variable, value, quoting) => {
+      env[variable] = value;
+      const expansion = `\${${variable}}`;
+      if (quoting === "double") return expansion;
+      return quoting === "single" ? `'"${expansion}"'` : `"${expansion}"`;
     });
+    const command = fill((_, value, quoting) => {
+      if (quoting === "double") return value.replace(/["$\\`]/g, "\\$&");
+      return quoting === "single" ? value.replaceAll("'", "'\\''") : shellQuote(value);
+    });
+    return { script, env, command };
   }
 
-  #fill(template: string, encode: (value: string, before: string, isList: boolean) => string): string {
+  /** Where `encode` gives nothing, the placeholder stays. */
+  #fill(template: string, encode: (placeholder: Placeholder) => string | undefined): string {
     const awkCalls = [...template.matchAll(AWK_CALL)];
     const isAwks = (at: number): boolean =>
       awkCalls.some((call) => at > call.index && at < call.index + call[0].length);
     return template.replace(
       PLACEHOLDER,
-      (whole, index?: string, short?: string, variable?: string, name?: string, at = 0) => {
-        const value = variable ? this.values[variable] : this.#argument(index, short, name);
-        if (value === undefined || (short && isAwks(at))) return whole;
-        if (whole.startsWith("\\")) return whole.slice(1);
-        this.used ||= !variable;
-        return encode(value, template.slice(0, at), name === "ARGUMENTS");
+      (text, index?: string, short?: string, ours?: string, name?: string, at = 0) => {
+        const { variable, value } = ours
+          ? { variable: ours, value: this.values[ours] }
+          : this.#argument(index, short, name);
+        if (text.startsWith("\\") && (short || value !== undefined)) return text.slice(1);
+        const filled = value === undefined || (short && isAwks(at)) ? undefined : encode({ text, at, value, variable });
+        this.used ||= !ours && filled !== undefined;
+        return filled ?? text;
       },
     );
   }
 
-  /** A `$3` with no such argument is undefined, since it may be a price. */
-  #argument(index?: string, short?: string, name = ""): string | undefined {
-    if (name === "ARGUMENTS") return this.args;
-    if (short) return this.#words[Number(short)];
-    const place = index ? Number(index) : this.names.indexOf(name);
-    return place === -1 ? undefined : (this.#words[place] ?? "");
+  /** A `$3` with no such argument has no value, since it may be a price. */
+  #argument(index?: string, short?: string, name = ""): { variable: string; value?: string } {
+    if (name === "ARGUMENTS") return { variable: name, value: this.args };
+    const place = Number(short ?? index ?? this.names.indexOf(name));
+    return { variable: `ARGUMENT_${place}`, value: this.#words[place] ?? (short || place === -1 ? undefined : "") };
   }
+}
+
+/** What bash does with a `$` at some place: "words" is among a command's arguments, and with "none" it expands nothing. */
+type Quoting = "words" | "word" | "double" | "single" | "none";
+
+async function readQuoting(script: string): Promise<(at: number) => Quoting> {
+  const { forEachChild, parse } = await import("unbash");
+  const spans: { pos: number; end: number; quoting: Quoting }[] = [];
+  function visit(node: SyntaxNode, parent?: SyntaxNode): void {
+    const quoting = quotingOf(node, parent);
+    if (quoting) spans.push({ pos: node.pos, end: node.end, quoting });
+    forEachChild(node, (child) => visit(child, node));
+  }
+  visit(parse(script));
+  return (at) => spans.findLast(({ pos, end }) => pos <= at && at < end)?.quoting ?? "word";
+}
+
+function quotingOf(node: SyntaxNode, parent?: SyntaxNode): Quoting | undefined {
+  if (node.type === "Word") return /^(Command|For|ArrayValue)$/.test(parent?.type ?? "") ? "words" : "word";
+  if (node.type === "HereDocBody") return node.parts ? "double" : "none";
+  if (node.type === "DoubleQuoted" || node.type.startsWith("Arithmetic")) return "double";
+  if (node.type === "AnsiCQuoted") return "none";
+  return node.type === "SingleQuoted" ? "single" : undefined;
 }

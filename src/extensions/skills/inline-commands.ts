@@ -6,10 +6,10 @@ import { judge } from "../../policy/judge.js";
 import type { Access, Walls } from "../../policy/types.js";
 import type { RunResult } from "../../shell/results.js";
 import { type Variables, withPluginData } from "../variables.js";
+import type { FilledCommand } from "./arguments.js";
 import { openLocalFiles } from "./local-files.js";
 
-export interface InlineCommand {
-  command: string;
+export interface InlineCommand extends Omit<FilledCommand, "env"> {
   variables: Variables;
   /** It holds arguments that the model chose. */
   byModel: boolean;
@@ -19,12 +19,12 @@ export interface InlineCommand {
 
 /** Judged as the model's own Bash call would be. What that would ask about is first tried as plan mode runs it. */
 export async function runInline(inline: InlineCommand, context: Context, agent: Agent): Promise<string> {
-  const { command, variables, byModel, keepsState } = inline;
+  const { command, script, variables, byModel, keepsState } = inline;
   const { workspace, settings } = agent;
   const { policy, shell } = workspace;
 
   async function run(adjustWalls?: (walls: Walls) => Walls): Promise<RunResult> {
-    const result = await shell.run(command, {
+    const result = await shell.run(script, {
       timeoutMs: settings.commandTimeoutMs,
       maxCharacters: settings.maxOutputCharacters,
       signal: context.signal,

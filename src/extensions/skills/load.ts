@@ -89,7 +89,6 @@ export async function fillSkill(
   agent: Agent,
 ): Promise<string> {
   const filler = new Filler(args.trim(), variables, argumentNames);
-  const withoutArguments = new Filler("", variables, argumentNames);
   let text = "";
   const mentions = new Set<string>();
   for (const [at, piece] of pieces.entries()) {
@@ -100,10 +99,10 @@ export async function fillSkill(
     } else if (refusal) {
       text += notRun(piece, refusal);
     } else {
-      const command = filler.command(piece);
-      const byModel = !typed && command !== withoutArguments.command(piece);
+      const { env, ...filled } = await filler.command(piece);
+      const byModel = !typed && Object.entries(env).some(([name, value]) => value && !(name in variables));
       const keepsState = typed && isUsers && /^"?\$\{CLAUDE_PLUGIN_ROOT\}/.test(piece);
-      text += await runInline({ command, variables, byModel, keepsState }, context, agent);
+      text += await runInline({ ...filled, variables: { ...variables, ...env }, byModel, keepsState }, context, agent);
     }
   }
   const rest = args.trim() && !filler.used ? [`ARGUMENTS: ${args.trim()}`] : [];
