@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { expect, test } from "vitest";
 import { findPlaces } from "../src/files/places.js";
 import { readLog } from "../src/session/log.js";
-import { treeOf } from "./extensions/checkpoints/rig.js";
+import { treeOf } from "./extensions/undo/rig.js";
 import { createWorld } from "./support/world.js";
 
 const FIXTURE = join(import.meta.dirname, "fixtures/format-1");

@@ -2,7 +2,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Snapshots } from "../../src/extensions/checkpoints/snapshots.js";
+import { Snapshots } from "../../src/extensions/undo/snapshots.js";
 import { findPlaces } from "../../src/files/places.js";
 import { newPlace, type Place, writeTree } from "../command.js";
 import { type Agent, amount, type Bench, inTurn, minicoder, ratioFigure, runProgram, runTask } from "./harness.js";

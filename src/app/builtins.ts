@@ -5,7 +5,6 @@ import type { Extension, LoadedExtension } from "../agent/extension.js";
 import { isAmong, isAskedFor, mayOffer } from "../agent/offered-tools.js";
 import type { Tool } from "../agent/tool.js";
 import type { Config } from "../config/config.js";
-import { createCheckpoints } from "../extensions/checkpoints/checkpoints.js";
 import { createJobs } from "../extensions/commands/jobs.js";
 import { permissionCommands } from "../extensions/commands/permissions.js";
 import { projectCommands } from "../extensions/commands/project.js";
@@ -13,6 +12,7 @@ import { usageCommands } from "../extensions/commands/usage.js";
 import { createEnvironment } from "../extensions/environment.js";
 import { createInstructions } from "../extensions/instructions/instructions.js";
 import { createMemory } from "../extensions/memory/memory.js";
+import { createUndo } from "../extensions/undo/extension.js";
 import { createUntil } from "../extensions/until/until.js";
 import { createBashTool } from "../tools/bash.js";
 import { createEditTool } from "../tools/edit.js";
@@ -158,7 +158,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     },
     { load: () => createUntil(agent, config.until) },
     // Checkpoints come last, so that they see what the others' callbacks did to the files.
-    { load: () => createCheckpoints(agent, { enabled: config.checkpoints, warm: host.attended }) },
+    { load: () => createUndo(agent, { enabled: config.checkpoints, warm: host.attended }) },
   ];
 }
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { createRig, withSmallLimits } from "../extensions/checkpoints/rig.js";
+import { createRig, withSmallLimits } from "../extensions/undo/rig.js";
 
 const KINDS = ["split", "split", "archive", "archive", "rename", "rename", "join", "remove", "grow", "ignore"];
 const step = fc.record({

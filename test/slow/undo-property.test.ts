@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { realPath } from "../../src/files/paths.js";
-import { createRig } from "../extensions/checkpoints/rig.js";
+import { createRig } from "../extensions/undo/rig.js";
 
 // Few names, so that changes meet: a file becomes a folder, a folder a link, an ignored path a watched one.
 const name = fc.constantFrom("a", "b", "a.b", ".env", ".gitignore", "new\nline *", "__proto__", "é");

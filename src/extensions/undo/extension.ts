@@ -15,7 +15,7 @@ export interface CheckpointOptions {
   warm?: boolean;
 }
 
-export function createCheckpoints(agent: Agent, { enabled, warm }: CheckpointOptions): LoadedExtension {
+export function createUndo(agent: Agent, { enabled, warm }: CheckpointOptions): LoadedExtension {
   const otherAgents = new OtherAgents(agent.workspace.places);
   const stopPruning = new AbortController();
   let pruning: Promise<void> | undefined;

@@ -3,8 +3,8 @@ import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "n
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { onTestFinished } from "vitest";
-import { createCheckpoints } from "../../../src/extensions/checkpoints/checkpoints.js";
-import { SCAN_LIMITS } from "../../../src/extensions/checkpoints/scan.js";
+import { createUndo } from "../../../src/extensions/undo/extension.js";
+import { SCAN_LIMITS } from "../../../src/extensions/undo/scan.js";
 import { findPlaces } from "../../../src/files/places.js";
 import { newSession } from "../../../src/session/open.js";
 import { tempDir, until, writeFiles } from "../../support/world.js";
@@ -48,7 +48,7 @@ export function createRig(files = {}, { enabled = true, folder = "project", root
     shell: { jobs, runningJobs: () => jobs },
     policy: { roots: { work: [cwd], scratch: [join(root, "tmp"), join(places.projectData, "memory")] } },
   };
-  const extension = createCheckpoints({ workspace, session, emit: ({ text }) => notices.push(text) }, { enabled });
+  const extension = createUndo({ workspace, session, emit: ({ text }) => notices.push(text) }, { enabled });
   let closed: Promise<void> | undefined;
   const close = () => (closed ??= extension.onClose("exit"));
   onTestFinished(close);
