@@ -1,7 +1,7 @@
 // Builds the command (a launcher and its bundles) and the library (plain modules with types) into dist/.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import * as z from "zod";
 
@@ -83,7 +83,10 @@ async function buildCommand(): Promise<void> {
       alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
       external: libraryOf.map(([id]) => id),
       plugins: [importThroughLauncher],
-      define: { INSPECT_VIEWER: JSON.stringify({ script, style }) },
+      define: {
+        INSPECT_VIEWER: JSON.stringify({ script, style }),
+        LANDLOCK_SCRIPT: JSON.stringify(readFileSync("src/sandbox/landlock.pl", "utf8")),
+      },
     }),
     ...libraries.map(([name, parts]) => {
       const lines = Object.entries(parts).map(([id, names]) => `export ${names} from "${id}";`);
@@ -108,3 +111,4 @@ mkdirSync("dist");
 await buildCommand();
 // `npm run typecheck` checks the types; this only emits.
 execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
+copyFileSync("src/sandbox/landlock.pl", "dist/lib/sandbox/landlock.pl");

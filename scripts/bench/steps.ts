@@ -86,8 +86,8 @@ export async function sandbox(bench: Bench): Promise<void> {
 export async function network(bench: Bench): Promise<void> {
   const place = newPlace(bench.temp);
   const [open, listed] = await inTurn(bench.runs, [
+    () => echoStep(minicoder("--network", "open"), place),
     () => echoStep(minicoder(), place),
-    () => echoStep(minicoder("--network", "ask"), place),
   ]);
   const ratio = median(listed) / median(open);
   bench.report({

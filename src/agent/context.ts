@@ -13,6 +13,8 @@ export interface Question {
   detail?: string;
   /** A yes-or-no question; the answer is "y" or "n". */
   confirm?: boolean;
+  /** With `confirm`: what a third answer, "a", covers, as in "in this project". */
+  always?: string;
   /** With `confirm`: the user may pass it over. At the prompt, whatever else they enter is their next request. */
   skippable?: boolean;
   /** With `confirm`: it only repeats what the user has just typed, so an editor that cannot ask takes that for a yes. */

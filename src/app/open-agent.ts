@@ -16,6 +16,7 @@ import { preload } from "../model/client.js";
 import { Policy } from "../policy/policy.js";
 import { openSession, type Store } from "../session/open.js";
 import { Shell } from "../shell/shell.js";
+import type { ShellOptions } from "../shell/types.js";
 import type { Additions } from "./builtins.js";
 import { loadExtensions } from "./builtins.js";
 
@@ -79,8 +80,10 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
   const { places, env, names, secrets, warn, ignored, trust } = config;
   const { enabled, network, allowRead, allowWrite, excludedCommands } = config.sandbox;
   removeDeadDrafts(backupFolder(places));
+  const { hosts } = config.permissions;
   const policy = new Policy({
     ...config.permissions,
+    hosts: hosts?.isDefault && !enabled ? undefined : hosts,
     places,
     names,
     allowRead,
@@ -94,15 +97,19 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
     },
   });
   for (const path of config.sources.protectedPaths) policy.protect(path);
-  const allowList = network && policy.hosts ? { ask } : undefined;
   const shell: Shell = new Shell({
     places,
     env,
     secrets,
     policy,
     sandbox: enabled,
-    network: network && !allowList,
-    allowList,
+    // Getters, because the user can open the network in mid-run.
+    get network(): boolean {
+      return network && !policy.limitsHosts();
+    },
+    get allowList(): ShellOptions["allowList"] {
+      return network && policy.limitsHosts() ? { ask, names } : undefined;
+    },
     warn,
   });
   return { places, env, names, secrets, policy, shell, warn, ignored, trust };

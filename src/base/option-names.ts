@@ -9,6 +9,7 @@ export const FLAG_NAMES = {
   maxBudgetUsd: "--max-budget-usd",
   maxTurns: "--max-turns",
   model: "--model or /model",
+  network: "--network open",
   permissionMode: "--permission-mode",
   provider: "--provider",
   sandbox: "--no-sandbox",

@@ -39,7 +39,7 @@ export interface Flags {
   tools?: string[];
   addDir?: string[];
   sandbox: boolean;
-  network?: false | "ask";
+  network?: false | "ask" | "open";
   checkpoints: boolean;
   trust?: boolean;
   continue?: boolean;
@@ -121,7 +121,9 @@ export function defineProgram(): Command {
     .option("--tools <names...>", "the tools to offer: a list, all, or default plus names")
     .option("--add-dir <dirs...>", "more folders to work in")
     .option("--no-sandbox", "run commands unconfined")
-    .addOption(choice("--network <mode>", "allow the package registries, and ask about other hosts", ["ask"]))
+    .addOption(
+      choice("--network <mode>", "what commands reach: registries and what you allow, or all", ["ask", "open"]),
+    )
     .option("--no-network", "cut commands off from the network")
     .option("--trust", "trust this project's hooks, servers, extensions and allow rules")
     .option("--dangerously-skip-permissions", "the same as --permission-mode bypassPermissions")

@@ -13,7 +13,7 @@ import type { SessionChoice } from "../session/open.js";
 import { modelChooser } from "./choose-model.js";
 import { IgnoredList } from "./ignored.js";
 import type { RunOptions } from "./options.js";
-import { registryHosts } from "./registries.js";
+import { localServices, registryHosts } from "./registries.js";
 import type { Settings } from "./settings.js";
 import { loadSettings } from "./settings.js";
 import { findSources, type Sources } from "./sources.js";
@@ -119,8 +119,11 @@ export async function resolveConfig(
 }
 
 function hostList({ hosts }: Settings, { network }: RunOptions, userHome: string, env: Env): HostList | undefined {
-  if (!hosts.isInForce && network !== "ask") return undefined;
-  const registries = hosts.hasRegistries || network === "ask" ? registryHosts(userHome, env) : [];
+  const isLifted = network === "open" ? !hosts.isManaged : hosts.list === "none" && network !== "ask";
+  if (isLifted) return undefined;
+  const isDefault = hosts.list === "default" && network !== "ask";
+  const hasUsual = isDefault || hosts.hasRegistries || network === "ask";
+  const usual = hasUsual ? [...registryHosts(userHome, env), ...localServices(env)] : [];
   const entries = (texts: string[]): HostEntry[] => texts.flatMap((text) => parseHostEntry(text) ?? []);
-  return { allowed: entries([...hosts.allowed, ...registries]), denied: entries(hosts.denied) };
+  return { allowed: entries([...hosts.allowed, ...usual]), denied: entries(hosts.denied), isDefault };
 }

@@ -41,7 +41,7 @@ export interface RunOptions extends SessionChoice, Route {
   onlyNamedTools?: boolean;
   addDirs?: string[];
   sandbox?: boolean;
-  network?: false | "ask";
+  network?: false | "ask" | "open";
   trust?: boolean;
   checkpoints?: boolean;
 

@@ -76,7 +76,9 @@ export const sandboxSchema = z.looseObject({
       'expected true, false, "ask" or {"allowedDomains": ["example.com"]}',
     )
     .optional()
-    .describe('False is --no-network, "ask" is --network ask, and an object is a [host allow-list](network.md)'),
+    .describe(
+      'True is --network open, "ask" is --network ask, false is --no-network, and an object is [your own list](network.md)',
+    ),
   allowRead: texts.optional().describe("Paths that may be read, even inside a secret folder"),
   allowWrite: texts.optional().describe("Paths outside the work dir that may be changed"),
   excludedCommands: texts.optional().describe("Commands that run outside the sandbox, such as `git push *`"),

@@ -31,7 +31,7 @@ function defaults(): Settings {
     deny: [],
     additionalDirectories: [],
     sandbox: { enabled: true, network: true, allowRead: [], allowWrite: [], excludedCommands: [] },
-    hosts: { isInForce: false, hasRegistries: false, allowed: [], denied: [] },
+    hosts: { list: "default", isManaged: false, hasRegistries: false, allowed: [], denied: [] },
     commandTimeoutSeconds: 120,
     maxCommandTimeoutSeconds: 600,
     maxOutputCharacters: 10_000,
@@ -107,7 +107,14 @@ export interface Settings {
     excludedCommands: string[];
   };
   /** The host allow-list, from `sandbox.network`. */
-  hosts: { isInForce: boolean; hasRegistries: boolean; allowed: string[]; denied: string[] };
+  hosts: {
+    list: "default" | "written" | "none";
+    /** An administrator wrote it, so no flag lifts it. */
+    isManaged: boolean;
+    hasRegistries: boolean;
+    allowed: string[];
+    denied: string[];
+  };
   tools?: string[];
   commandTimeoutSeconds: number;
   maxCommandTimeoutSeconds: number;
@@ -199,7 +206,7 @@ function generalChanges(settings: Settings, file: SettingsFile): SettingChange[]
 function policyChanges(
   settings: Settings,
   file: SettingsFile,
-  { base, claude }: SettingsSource,
+  { base, claude, scope }: SettingsSource,
   { options, places }: Loading,
 ): SettingChange[] {
   const { permissions = {}, sandbox = {} } = file;
@@ -219,6 +226,7 @@ function policyChanges(
     set(settings.sandbox, "enabled", sandbox.enabled, !sandbox.enabled && "turn the sandbox off"),
     // A list of hosts in Claude Code's files only narrows: it does not give back a network that was cut.
     ...networkChanges(settings, claude && !settings.sandbox.network ? undefined : sandbox.network),
+    set(settings.hosts, "isManaged", (scope === "managed" && typeof sandbox.network === "object") || undefined),
     add(settings.sandbox.allowRead, paths(sandbox.allowRead), (path) => `allow reading ${path}`),
     add(settings.sandbox.allowWrite, paths(sandbox.allowWrite), (path) => `allow changes in ${path}`),
     add(
@@ -239,7 +247,7 @@ function networkChanges(
   const { allowedDomains = [], deniedDomains = [] } = typeof network === "object" ? network : {};
   return [
     set(sandbox, "network", true, "give commands the network"),
-    set(hosts, "isInForce", network !== true, network === true && "lift the host allow-list"),
+    set(hosts, "list", network === true ? "none" : "written", network === true && "lift the host allow-list"),
     set(hosts, "hasRegistries", network === "ask" || undefined, "allow connections to the package registries"),
     add(hosts.allowed, allowedDomains, (host) => `allow connections to ${host}`),
     add(hosts.denied, deniedDomains),

@@ -39,6 +39,15 @@ export function isLocalAddress(address: string, own?: string[]): boolean {
   return local.check(address.replace(/%.*/, ""), familyOf(address));
 }
 
+/** Whether a connection to the address stays on this machine's loopback, as one to 0.0.0.0 does. */
+export function isLoopback(address: string): boolean {
+  const loopback = new BlockList();
+  loopback.addSubnet("127.0.0.0", 8);
+  loopback.addAddress("0.0.0.0");
+  loopback.addSubnet("::", 127, "ipv6");
+  return loopback.check(address, familyOf(address));
+}
+
 const askSystem: Resolver = async (name) => (await import("node:dns/promises")).lookup(name, { all: true });
 
 /** A socket's `lookup`. The socket dials the very addresses that were checked, so a second answer cannot differ. */

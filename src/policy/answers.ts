@@ -44,9 +44,13 @@ export class Answers {
     return this.all().flatMap((answer) => (answer.kind === kind && answer.allowed ? answer.subject : []));
   }
 
-  save(answer: Answer): void {
+  keepForRun(answer: Answer): void {
     const others = this.all().filter(({ kind, subject }) => kind !== answer.kind || subject !== answer.subject);
     this.#answers = [...others, answer];
+  }
+
+  save(answer: Answer): void {
+    this.keepForRun(answer);
     try {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       writeFileSync(this.#fileOf(answer), JSON.stringify(answer), { mode: 0o600 });

@@ -1,6 +1,7 @@
 // What each part of the policy says about one thing that a call touches.
 import type { OptionNames } from "../base/option-names.js";
 import type { Places } from "../files/places.js";
+import type { Answers } from "./answers.js";
 import type { HostList } from "./hosts.js";
 import type { Roots } from "./roots.js";
 import { coversWholeTool, namesTool, type Rule, shellQuote } from "./rules.js";
@@ -16,6 +17,7 @@ export interface Standing {
   readonly excludedCommands: readonly string[];
   /** The host allow-list, if there is one. */
   readonly hosts?: HostList;
+  readonly answers: Answers;
   /** "off" is the user's choice; "none" means that no sandbox works here. */
   confinement(): Promise<"sandboxed" | "off" | "none">;
 }

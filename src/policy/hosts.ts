@@ -1,6 +1,7 @@
 // The host allow-list: how hosts and entries are read, and what the list says about a host.
 import { isLocalAddress } from "../net/addresses.js";
-import { coversWholeTool, matchesWildcard, namesTool, type Rule } from "./rules.js";
+import type { Answers } from "./answers.js";
+import { type Behavior, coversWholeTool, matchesWildcard, namesTool, type Rule } from "./rules.js";
 
 /** A host in its one spelling: lower-case ASCII, no final dot, IPv6 in brackets, and "localhost" for loopback. */
 export interface Target {
@@ -14,10 +15,18 @@ export type HostEntry = Pick<Target, "host"> & Partial<Target>;
 export interface HostList {
   allowed: HostEntry[];
   denied: HostEntry[];
+  /** Nobody wrote it. It lapses without a sandbox, and does not overrule a permission mode or a rule for WebFetch. */
+  isDefault?: boolean;
 }
 
-/** "local" is an address of this machine or its cloud that the list does not name exactly. */
-export type HostVerdict = "allowed" | "denied" | "local" | "unlisted";
+/**
+ * "declined" is a host to which the user said no. "local" is an address of this machine or its cloud, other than
+ * localhost, that the list does not name exactly; nobody is asked about those.
+ */
+export type HostVerdict = "allowed" | "denied" | "declined" | "local" | "unlisted";
+
+/** The subject of the answer that lifts the default list for a project. */
+export const EVERY_HOST = "*";
 
 export const HTTPS_PORT = 443;
 const AUTHORITY = /^(\[[\da-f:.]+\]|[^\s:/\\?#@[\]%]+)(?::(\d{1,5}))?$/i;
@@ -68,16 +77,28 @@ export function matchesDomain(specifier: string, authority: string, exact = fals
 }
 
 /** Denial wins. `WebFetch(domain:…)` rules count as entries, but not one that answering "always" made. */
-export function judgeHost({ allowed, denied }: HostList, rules: readonly Rule[], { host, port }: Target): HostVerdict {
+export function judgeHost(
+  { allowed, denied }: HostList,
+  rules: readonly Rule[],
+  { host, port }: Target,
+  answers?: Answers,
+): HostVerdict {
   const covers = (entry: HostEntry): boolean => (entry.port ?? port) === port && matchesWildcard(entry.host, host);
   const ruled = rules
     .filter((rule) => namesTool(rule, "WebFetch") && !rule.exact && !coversWholeTool(rule))
-    .filter(({ specifier = "" }) => matchesDomain(specifier, `${host}:${port}`))
-    .map(({ behavior }) => behavior);
-  if (denied.some(covers) || ruled.includes("deny")) return "denied";
-  if (host === "localhost" || isLocalAddress(withoutBrackets(host))) {
-    return allowed.some((entry) => entry.host === host && entry.port === port) ? "allowed" : "local";
-  }
-  if (ruled.includes("ask")) return "unlisted";
-  return allowed.some(covers) || ruled.includes("allow") ? "allowed" : "unlisted";
+    .filter(({ specifier = "" }) => matchesDomain(specifier, `${host}:${port}`));
+  const hasRule = (wanted: Behavior): boolean => ruled.some(({ behavior }) => behavior === wanted);
+  if (denied.some(covers) || hasRule("deny")) return "denied";
+
+  // No wildcard opens a service of this machine.
+  const isLocal = host === "localhost" || isLocalAddress(withoutBrackets(host));
+  const isListed = isLocal
+    ? allowed.some((entry) => entry.host === host && entry.port === port) ||
+      ruled.some(({ specifier = "" }) => matchesDomain(specifier, `${host}:${port}`, true))
+    : allowed.some(covers) || hasRule("allow");
+  if (isListed && !hasRule("ask")) return "allowed";
+  if (isLocal && host !== "localhost") return "local";
+  const answer = answers?.get("host", entryFor({ host, port }));
+  if (answer === undefined) return "unlisted";
+  return answer ? "allowed" : "declined";
 }

@@ -55,8 +55,8 @@ export async function judgeCommand(
     const hint =
       (await partlyExcluded(standing, command)) ??
       `Allow it with sandbox.excludedCommands in settings, or ${names.sandbox}`;
-    // Otherwise bypassPermissions would leave it to the model whether the allow-list holds.
-    return (standing.hosts ? firm : ask)(
+    // Otherwise bypassPermissions would leave it to the model whether the user's own allow-list holds.
+    return (standing.hosts && !standing.hosts.isDefault ? firm : ask)(
       "it would run outside the sandbox",
       hint,
       pattern ? { ...always, description, excludedCommands: [pattern] } : undefined,

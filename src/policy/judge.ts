@@ -41,9 +41,8 @@ async function judgeAccess(standing: Standing, tool: string, access: Access): Pr
       const host = access.host.toLowerCase().replace(/\.(?=$|:)/, "");
       const found = matching((specifier, exact) => matchesDomain(specifier, host, exact));
       const rule = `${tool}(domain:${host})`;
-      if (standing.hosts)
-        return objection(found) ?? judgeUnderList(standing, standing.hosts, found, rule, { ...access, host });
-      return unlessAllowed(standing, found, `it contacts ${host}`, rule, host);
+      const listed = standing.hosts && judgeUnderList(standing, standing.hosts, found, rule, { ...access, host });
+      return objection(found) ?? listed ?? unlessAllowed(standing, found, `it contacts ${host}`, rule, host);
     }
     case "external": {
       // Nothing here can check a specifier, so one never allows and always objects.
@@ -60,19 +59,22 @@ function unlessAllowed(standing: Standing, matching: Rule[], reason: string, rul
   return ask(reason, allowHint(standing, rule), { description: `${what}, for this run`, rules: [rule] });
 }
 
-/** Under an allow-list, neither a rule for the whole tool nor a mode lets a request reach a host that nobody named. */
+/** Under a written list, neither a rule for the whole tool nor a mode lets a request reach a host that nobody named. */
 function judgeUnderList(
-  { rules }: Standing,
+  { rules, answers }: Standing,
   list: HostList,
   matching: Rule[],
   rule: string,
   { host, port }: Access & { kind: "host" },
-): Finding {
+): Finding | undefined {
   const named = parseAuthority(host);
-  const verdict = named && judgeHost(list, rules, { host: named.host, port: port ?? named.port ?? HTTPS_PORT });
+  const target = named && { host: named.host, port: port ?? named.port ?? HTTPS_PORT };
+  const verdict = target && judgeHost(list, rules, target, answers);
+  if (verdict === "declined") return { decision: "deny", reason: `the user said no to ${host}` };
   if (verdict === "denied")
     return { decision: "deny", reason: `sandbox.network.deniedDomains or a rule denies ${host}` };
   if (verdict === "allowed" || !matching.every(coversWholeTool)) return ALLOW;
+  if (list.isDefault) return undefined;
   const always = { description: `${host}, for this run`, rules: [rule] };
   return firm(
     `it contacts ${host}, which is not on the allow-list`,

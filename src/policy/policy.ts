@@ -8,7 +8,7 @@ import type { Places } from "../files/places.js";
 import { Answers } from "./answers.js";
 import { objection, rulesFor, type Standing } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
-import { type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
+import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { judge } from "./judge.js";
 import { coversCommand, isExcluded } from "./judge-command.js";
 import { governs, judgePath } from "./judge-path.js";
@@ -162,8 +162,15 @@ export class Policy implements Standing {
 
   /** What the allow-list says about a command's connection. */
   judgeHost(target: Target): HostVerdict {
-    const verdict = this.hosts ? judgeHost(this.hosts, this.rules, target) : "unlisted";
-    return verdict === "unlisted" && this.#options.limits?.onlyListedHosts ? "denied" : verdict;
+    const { onlyListedHosts } = this.#options.limits ?? {};
+    const answers = onlyListedHosts ? undefined : this.answers;
+    const verdict = this.hosts ? judgeHost(this.hosts, this.rules, target, answers) : "unlisted";
+    return verdict === "unlisted" && onlyListedHosts ? "denied" : verdict;
+  }
+
+  /** False if there is no allow-list, or the user has lifted the default one for this project. */
+  limitsHosts(): boolean {
+    return this.hosts !== undefined && !(this.hosts.isDefault && this.answers.get("host", EVERY_HOST));
   }
 
   /** The ports of this machine that the allow-list opens to commands, or closes. */

@@ -1,14 +1,19 @@
-// The commands' only way out under a host allow-list: the proxy, and the named ports of the host.
+// The commands' only way out under a host allow-list: the proxy, and the services on the host's loopback.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { messageOf, ToolError } from "../base/errors.js";
 import type { Env } from "../files/places.js";
 import { checkedLookup } from "../net/addresses.js";
+import { proxyFor } from "../net/http.js";
+import { readSocketTable } from "../net/socket-table.js";
+import type { Target } from "../policy/hosts.js";
 import type { ShellOptions } from "../shell/types.js";
-import { createProxy, dial, joinSockets } from "./proxy.js";
+import type { Tier } from "./confinement.js";
+import { createProxy, dial, type Gate, joinSockets, type ProxyOptions } from "./proxy.js";
 import { Relay } from "./relay.js";
-import { type Answers, Traffic } from "./traffic.js";
+import { serveSupervisor } from "./supervisor.js";
+import { type Dialogue, Traffic } from "./traffic.js";
 
 const SERVER_POLL_MS = 500;
 const MAX_CONNECTIONS = 512;
@@ -28,77 +33,132 @@ export interface Pass {
   publishServers(): Promise<void>;
 }
 
+interface Ports {
+  proxy: number;
+  /** Only under Landlock. */
+  supervisor?: number;
+}
+
 export class Gateway {
-  readonly #answers: Answers = new Map();
+  readonly #dialogue: Dialogue = { questions: new Map(), toldOfBypass: false };
   /** By tag, oldest first. */
   readonly #running = new Map<string, Traffic>();
+  /** The running commands and jobs. While there are any, a timer looks for new servers on both sides. */
+  readonly #commands = new Set<Traffic>();
+  #polling?: NodeJS.Timeout;
   readonly #servers: Server[] = [];
   readonly #sockets = new Set<Socket>();
   readonly #lookup = checkedLookup();
   #relay?: Relay;
-  #opened?: { namespace: string; port: Promise<number> };
+  #opened?: { namespace: string; ports: Promise<Ports> };
 
-  constructor(private readonly options: ShellOptions) {}
+  constructor(
+    private readonly options: ShellOptions,
+    private readonly tier: Tier,
+  ) {}
 
-  /** `enter` starts a program in the commands' network namespace. It is empty on macOS, where they share the host's. */
-  async issuePass(enter: string[], env: Env): Promise<Pass> {
+  /** `enter` starts a program in the commands' network namespace. It is empty where they share the host's. */
+  async issuePass(enter: string[], env: Env, program: string): Promise<Pass> {
     const namespace = enter.join(" ");
     if (this.#opened?.namespace !== namespace || this.#relay?.hasEnded) {
       this.close();
-      this.#opened = { namespace, port: this.#open(enter) };
+      this.#opened = { namespace, ports: this.#open(enter) };
     }
-    const port = await this.#opened.port.catch((error: unknown) => {
+    const ports = await this.#opened.ports.catch((error: unknown) => {
       this.close();
       throw new ToolError(`Not run: the host allow-list could not be set up: ${messageOf(error)}.`);
     });
+    await this.#mirrorServices();
     const tag = randomUUID();
-    const traffic = new Traffic(this.options, this.#answers);
+    const traffic = new Traffic(this.options, this.#dialogue, program);
+    const undelivered = this.#relay?.countUndelivered() ?? 0;
     const publishServers = async (): Promise<void> => this.#relay?.publishServers();
     const holdUntil = async (ended: Promise<unknown>, isCommand: boolean): Promise<void> => {
       this.#running.set(tag, traffic);
-      const polling = isCommand ? setInterval(publishServers, SERVER_POLL_MS).unref() : undefined;
+      if (isCommand) this.#commands.add(traffic);
+      this.#updatePolling();
       await ended;
-      clearInterval(polling);
       this.#running.delete(tag);
+      this.#commands.delete(traffic);
+      this.#updatePolling();
+      traffic.triedBypass ||= (this.#relay?.countUndelivered() ?? 0) > undelivered;
       await Promise.all([traffic.end(), this.#relay?.isPublishing && publishServers()]);
     };
-    return { traffic, env: proxyVariables(tag, port, env), holdUntil, publishServers };
+    const supervisor = ports.supervisor ? { MINICODER_GATEWAY: `${ports.supervisor} ${traffic.secret}` } : {};
+    return { traffic, env: { ...proxyVariables(tag, ports.proxy, env), ...supervisor }, holdUntil, publishServers };
   }
 
-  /** Gives the proxy's port. */
-  async #open(enter: string[]): Promise<number> {
-    const { env, policy, warn } = this.options;
-    const relay = enter.length > 0 ? new Relay(enter, warn) : undefined;
-    this.#relay = relay;
-    if (relay) for (const port of policy.hostPorts("allowed")) await this.#openHostPort(relay, port);
-    // Java sends no tag, and git none at first. In a namespace, every client is one of our processes all the same.
-    const guess = (): Traffic | undefined => {
-      const running = [...this.#running.values()];
-      return running.findLast(({ awaitedCommand }) => awaitedCommand) ?? running.at(-1);
-    };
-    const proxy = createProxy({
-      env,
-      lookup: this.#lookup,
-      gateFor: (tag) => this.#running.get(tag) ?? (relay && guess()),
+  #updatePolling(): void {
+    if (this.#commands.size > 0 && this.#relay) {
+      const look = (): unknown => Promise.all([this.#relay?.publishServers(), this.#mirrorServices()]);
+      this.#polling ??= setInterval(look, SERVER_POLL_MS).unref();
+    } else {
+      clearInterval(this.#polling);
+      this.#polling = undefined;
+    }
+  }
+
+  async #open(enter: string[]): Promise<Ports> {
+    const { env, warn } = this.options;
+    this.#relay = enter.length > 0 ? new Relay(enter, warn) : undefined;
+    const gateFor: ProxyOptions["gateFor"] = async (tag, client, target) =>
+      this.#running.get(tag) ?? this.#findUntagged(client, target);
+    const proxy = createProxy({ env, lookup: this.#lookup, gateFor });
+    const server = await (this.#relay?.listenForProxy() ?? listenOnHost());
+    const proxyPort = this.#keep(server, (client) => proxy.emit("connection", client));
+    if (this.tier !== "landlock") return { proxy: proxyPort };
+    const supervised = { proxyPort, processes: () => [...this.#running.values()] };
+    const supervisor = this.#keep(await listenOnHost(), (client) => serveSupervisor(client, supervised));
+    return { proxy: proxyPort, supervisor };
+  }
+
+  /** Java sends no tag, and git none at first. On the host's loopback, the client could also be anyone. */
+  async #findUntagged({ localPort, remotePort }: Socket, target: Target): Promise<Gate | undefined> {
+    if (this.tier === "bubblewrap") return this.#likeliestCaller();
+    if (this.tier === "landlock") {
+      const rows = (await readSocketTable("self")).filter(
+        (row) => row.port === remotePort && row.remotePort === localPort,
+      );
+      return [...this.#running.values()].find(({ sockets }) => rows.some(({ inode }) => sockets.has(inode)));
+    }
+    // macOS cannot tell. So a stranger gets only listed hosts, and never the use of the user's own proxy.
+    const { env, policy } = this.options;
+    const isDirect =
+      target.host !== "localhost" &&
+      !["http", "https"].some((kind) => proxyFor(new URL(`${kind}://${target.host}`), env));
+    return isDirect && policy.judgeHost(target) === "allowed" ? this.#likeliestCaller() : undefined;
+  }
+
+  /** In a namespace every client is one of our processes, but plain TCP does not say which. */
+  #likeliestCaller(): Traffic | undefined {
+    const running = [...this.#running.values()];
+    return running.findLast(({ awaitedCommand }) => awaitedCommand) ?? [...this.#commands].at(-1) ?? running.at(-1);
+  }
+
+  async #mirrorServices(): Promise<void> {
+    await this.#relay?.mirrorServices((standIn, port) => {
+      this.#serve(standIn, (client) => void this.#joinService(client, port).catch(() => client.resetAndDestroy()));
     });
-    const server = relay ? await relay.listen(0) : await listenOnHost();
-    this.#serve(server, (client) => proxy.emit("connection", client));
-    return (server.address() as AddressInfo).port;
   }
 
   /** Plain TCP, so a database's client needs to know of no proxy. */
-  async #openHostPort(relay: Relay, port: number): Promise<void> {
-    this.#serve(await relay.listen(port), (client) => {
-      dial({ host: "localhost", port }, this.#lookup).then(
-        (service) => joinSockets(client, service),
-        () => client.destroy(),
-      );
-    });
+  async #joinService(client: Socket, port: number): Promise<void> {
+    const target = { host: "localhost", port };
+    const isOpen =
+      this.options.policy.judgeHost(target) === "allowed" || (await this.#likeliestCaller()?.admits(target));
+    if (!isOpen) throw new Error("refused");
+    joinSockets(client, await dial(target, this.#lookup));
+  }
+
+  /** Serves until the gateway closes, and gives the port. */
+  #keep(server: Server, onClient: (client: Socket) => void): number {
+    this.#servers.push(server);
+    this.#serve(server, onClient);
+    return (server.address() as AddressInfo).port;
   }
 
   #serve(server: Server, onClient: (client: Socket) => void): void {
-    this.#servers.push(server.unref());
-    server.maxConnections = MAX_CONNECTIONS;
+    server.unref().maxConnections = MAX_CONNECTIONS;
     server.on("error", () => {});
     server.on("connection", (client) => {
       this.#sockets.add(client);
@@ -115,7 +175,7 @@ export class Gateway {
   }
 }
 
-async function listenOnHost(): Promise<Server> {
+export async function listenOnHost(): Promise<Server> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   return server;

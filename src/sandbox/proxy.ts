@@ -18,7 +18,7 @@ import { withDeadline } from "../base/time.js";
 import type { Env } from "../files/places.js";
 import { LocalAddressError } from "../net/addresses.js";
 import { ADDRESS_ATTEMPT_MS, CONNECT_TIMEOUT_MS, proxyFor, proxyLogin } from "../net/http.js";
-import { parseAuthority, type Target, targetOf, withoutBrackets } from "../policy/hosts.js";
+import { entryFor, parseAuthority, type Target, targetOf, withoutBrackets } from "../policy/hosts.js";
 
 const TOO_SLOW = `no connection within ${CONNECT_TIMEOUT_MS / 1000} s`;
 /** These are about one connection. `proxy-authorization` also holds the command's tag. */
@@ -38,7 +38,7 @@ export interface ProxyOptions {
   env: Env;
   lookup: LookupFunction;
   /** `tag` is the user name that the client gave. Without a gate, the client is asked for one. */
-  gateFor(tag: string): Gate | undefined;
+  gateFor(tag: string, client: Socket, target: Target): Promise<Gate | undefined>;
 }
 
 class Refusal extends Error {
@@ -77,15 +77,15 @@ function statusOf(error: unknown): number {
 
 /** Runs `reach` only if the gate admits the target. */
 async function ifAdmitted<T>(
-  { headers }: IncomingMessage,
+  { headers, socket }: IncomingMessage,
   target: Target,
   { gateFor }: ProxyOptions,
   reach: () => Promise<T>,
 ): Promise<T> {
   const login = headers["proxy-authorization"]?.replace(/^basic /i, "") ?? "";
-  const gate = gateFor(Buffer.from(login, "base64").toString().split(":")[0] ?? "");
+  const gate = await gateFor(Buffer.from(login, "base64").toString().split(":")[0] ?? "", socket, target);
   if (!gate) throw new Refusal(407, "this proxy is for sandboxed commands only.");
-  if (!(await gate.admits(target))) throw new Refusal(403, `sandbox.network does not allow ${target.host}.`);
+  if (!(await gate.admits(target))) throw new Refusal(403, `${entryFor(target)} is not on the allow-list.`);
   return reach().catch((error: unknown) => {
     gate.failed(target, error);
     throw error;

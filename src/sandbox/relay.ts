@@ -2,15 +2,17 @@
 // made, so a small Node process in there makes them, and passes them to minicoder over its IPC channel.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFile } from "node:fs/promises";
-import { createServer, type Server } from "node:net";
+import { type AddressInfo, createServer, type Server } from "node:net";
 import { codeOf } from "../base/errors.js";
 import { createQueue, withDeadline } from "../base/time.js";
+import { listeningPorts } from "../net/socket-table.js";
+import { readProc } from "../shell/process-tree.js";
 
 /** Node's own start, on a busy machine. */
 const START_TIMEOUT_MS = 20_000;
 /** Each costs minicoder an open file. */
 const MAX_PUBLISHED_PORTS = 100;
+const MAX_STAND_INS = 500;
 
 /** A message with a socket is a visitor for a server inside. One without asks for a socket that listens inside. */
 const SCRIPT = `
@@ -31,18 +33,17 @@ process.on("message", ({ port, isVisit }, visitor) => {
   }
 });`;
 
-/** The ports that listen, from the text of /proc/PID/net/tcp or tcp6. */
-function listeningPorts(table: string): number[] {
-  return Array.from(table.matchAll(/^ *\d+: \w+:(\w{4}) \w+:\w{4} 0A /gm), ([, hex = ""]) => Number.parseInt(hex, 16));
-}
+/** The kernel counts each packet that had no route, and each datagram for a closed port, as a local name server's is. */
+const UNDELIVERED = [/^Ip:(?: \d+){11} (\d+)/m, /^Udp: \d+ (\d+)/m, /^Ip6OutNoRoutes\s+(\d+)/m];
 
 export class Relay {
   readonly #child: ChildProcess;
   readonly #ended = new AbortController();
-  /** The child's answers do not say which question they are for. */
+  /** The child's answers do not say which question they are for, and each look at the ports must see the last one's changes. */
   readonly #oneAtATime = createQueue();
-  /** The ports that minicoder itself listens on inside. */
-  readonly #own = new Set<number>();
+  /** For each service of the host, what listens for it inside. */
+  readonly #standIns = new Map<number, Server>();
+  #proxyPort?: number;
   /** For each server inside, what listens for it on the host. */
   readonly #published = new Map<number, Server>();
   readonly #told = new Set<string>();
@@ -72,30 +73,58 @@ export class Relay {
     return this.#published.size > 0;
   }
 
-  /** Listens on the namespace's loopback. With port 0 the system picks one. */
-  listen(port: number): Promise<Server> {
+  /** Grows when a program in the namespace tries the network without the proxy. */
+  countUndelivered(): number {
+    const text = ["snmp", "snmp6"].map((name) => readProc(`${this.#child.pid}/net/${name}`)).join("\n");
+    return UNDELIVERED.reduce((sum, counter) => sum + Number(counter.exec(text)?.[1] ?? 0), 0);
+  }
+
+  /** Listens on the namespace's loopback, at a port that the system picks. */
+  listenForProxy(): Promise<Server> {
     return this.#oneAtATime(async () => {
-      const answered = once(this.#child, "message", { signal: this.#ended.signal });
-      this.#child.send({ port });
-      const [fault, server] = await withDeadline(answered, START_TIMEOUT_MS, "its relay did not start");
-      if (!server) throw new Error(`port ${port} could not be opened (${fault})`);
-      this.#own.add(server.address().port);
+      const server = await this.#listen(0);
+      this.#proxyPort = (server.address() as AddressInfo).port;
       return server;
     });
   }
 
+  async #listen(port: number): Promise<Server> {
+    const answered = once(this.#child, "message", { signal: this.#ended.signal });
+    this.#child.send({ port });
+    const [fault, server] = await withDeadline(answered, START_TIMEOUT_MS, "its relay did not start");
+    if (!server) throw new Error(`port ${port} could not be opened (${fault})`);
+    return server;
+  }
+
+  /**
+   * Gives each service on the host's loopback a stand-in on the same port inside, so that a connection to it can be
+   * judged. That port is then taken for commands, as it would be without a sandbox.
+   */
+  mirrorServices(serve: (standIn: Server, port: number) => void): Promise<void> {
+    return this.#oneAtATime(async () => {
+      const ports = await listeningPorts("self");
+      closeOthers(this.#standIns, ports);
+      for (const port of ports) {
+        if (this.#published.has(port) || this.#standIns.has(port) || this.#standIns.size >= MAX_STAND_INS) continue;
+        // A command's own server may have the port already.
+        const standIn = await this.#listen(port).catch(() => undefined);
+        if (!standIn) continue;
+        this.#standIns.set(port, standIn);
+        serve(standIn, port);
+      }
+    });
+  }
+
   /** Gives each server inside the same port on the host's loopback, and takes back those of servers that are gone. */
-  async publishServers(): Promise<void> {
-    const read = (name: string): Promise<string> =>
-      readFile(`/proc/${this.#child.pid}/net/${name}`, "utf8").catch(() => "");
-    const tables = await this.#oneAtATime(() => Promise.all([read("tcp"), read("tcp6")]));
-    const ports = new Set(this.hasEnded ? [] : tables.flatMap(listeningPorts).filter((port) => !this.#own.has(port)));
-    for (const [port, server] of this.#published) {
-      if (ports.has(port)) continue;
-      server.close();
-      this.#published.delete(port);
-    }
-    for (const port of ports) if (!this.#published.has(port)) this.#publish(port);
+  publishServers(): Promise<void> {
+    return this.#oneAtATime(async () => {
+      const ports = await listeningPorts(this.#child.pid ?? 0);
+      if (this.hasEnded) return;
+      closeOthers(this.#published, ports);
+      for (const port of ports) {
+        if (port !== this.#proxyPort && !this.#standIns.has(port) && !this.#published.has(port)) this.#publish(port);
+      }
+    });
   }
 
   #publish(port: number): void {
@@ -124,7 +153,15 @@ export class Relay {
   close(): void {
     this.#ended.abort();
     this.#child.kill();
-    for (const server of this.#published.values()) server.close();
-    this.#published.clear();
+    closeOthers(this.#published, new Set());
+    closeOthers(this.#standIns, new Set());
+  }
+}
+
+function closeOthers(servers: Map<number, Server>, keptPorts: Set<number>): void {
+  for (const [port, server] of servers) {
+    if (keptPorts.has(port)) continue;
+    server.close();
+    servers.delete(port);
   }
 }

@@ -1,7 +1,10 @@
 // Chooses the strongest sandbox that really works here, and wraps each process in it.
-import { existsSync } from "node:fs";
+import { once } from "node:events";
+import { accessSync, constants, existsSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
 import { join, normalize } from "node:path";
-import { messageOf, ToolError } from "../base/errors.js";
+import { attempt, messageOf, ToolError } from "../base/errors.js";
+import type { OptionNames } from "../base/option-names.js";
 import { gitPaths } from "../files/git-paths.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
@@ -16,7 +19,7 @@ import { pnpmFunction, prepareCaches } from "./caches.js";
 import type { Confinement, Tier } from "./confinement.js";
 import type { Gateway, Pass } from "./gateway.js";
 import { GitGuard } from "./git-guard.js";
-import { landlockArgs } from "./landlock.js";
+import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./landlock.js";
 import { type Layout, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
 import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
@@ -29,6 +32,9 @@ const TIERS: Record<Tier, { name: string; program: string; missing: string }> = 
   seatbelt: { name: "sandbox-exec", program: "sandbox-exec", missing: "sandbox-exec is missing" },
 };
 
+const LANDLOCK_GAP =
+  "It cannot protect a path inside the work dir, such as git's hooks or what a deny rule covers, and commands see your other processes.";
+
 /** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without its script. */
 const CAPACITY = { usual: 2500, small: 400 };
 /** Up to here bubblewrap's own mounts are quicker than perl. About 100 are always named, and most of those are missing. */
@@ -36,6 +42,8 @@ const FEW_PATHS = 125;
 
 interface Site extends Pick<Layout, "cwd" | "temp"> {
   perl?: string;
+  /** For a trial of Landlock, which has no gateway. */
+  reach?: LandlockNetwork["reach"];
 }
 
 /** Runs a program as a command is run, and says what went wrong with it. */
@@ -57,6 +65,8 @@ export class Sandbox {
   /** The perl that makes many mounts for bubblewrap, once it has been tried. */
   #mounter?: Promise<string | undefined>;
   #gateway?: Promise<Gateway>;
+  /** What kept Landlock's supervisor from working in its trial. */
+  #supervisorFault?: string;
   readonly #loopback = new Loopback();
   readonly #warmer: CacheWarmer;
 
@@ -73,10 +83,11 @@ export class Sandbox {
 
   status(): Promise<SandboxStatus> {
     this.#probing ??= this.#probe().then((status) => {
-      const { places, warn } = this.options;
+      const { places, allowList, warn } = this.options;
       const { label, problem } = status;
-      if (problem) warn(`Sandbox: ${label}, because ${problem}. \`minicoder doctor\` has the fix.`);
-      if (this.options.allowList && !this.#enforcesList(this.#tier)) warn(listWarning(this.#tier));
+      const gap = this.#tier === "landlock" ? ` ${LANDLOCK_GAP}` : "";
+      if (problem) warn(`Sandbox: ${label}, because ${problem}.${gap} \`minicoder doctor\` prints the fix.`);
+      if (allowList && !this.#enforcesList(this.#tier) && !this.#listLapses()) warn(this.#listWarning(allowList.names));
       if (isInside(places.cwd, places.userHome)) {
         warn(
           `The work dir ${places.cwd} holds all your files, and commands can change them. Start in a project folder.`,
@@ -97,30 +108,44 @@ export class Sandbox {
     await this.status();
     const { network, allowList, places } = this.options;
     if (!this.#tier) {
-      if (network) return undefined;
+      if (network || this.#listLapses()) return undefined;
       const limit = allowList ? "the host allow-list (sandbox.network, --network)" : "--no-network";
       throw new ToolError(`Not run: ${limit} needs a sandbox, and there is none. Start without one of the two.`);
     }
     const pnpm = pnpmFunction(argv, places, env);
     const { walls, perl } = await this.#fittingWalls(this.#tier, unwatched);
-    const pass = allowList && (await this.#issuePass(this.#tier, env));
+    const pass = allowList && (await this.#issuePass(this.#tier, env, argv.join(" ").replace(/^-c /, "")));
     return {
       ...(await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, { ...env, ...pnpm, ...pass?.env })),
       pass,
     };
   }
 
-  /** Landlock knows ports but not addresses, and bubblewrap needs the shared namespace to put the proxy in. */
+  /** Where no sandbox works, each command asks, which stands in for the default list. */
+  #listLapses(): boolean {
+    return !this.#tier && this.options.allowList !== undefined && this.options.policy.hosts?.isDefault === true;
+  }
+
+  /** Landlock needs its supervisor, and bubblewrap the shared namespace to put the proxy in. */
   #enforcesList(tier: Tier | undefined): boolean {
+    if (tier === "landlock") return !this.#supervisorFault;
     return tier === "seatbelt" || (tier === "bubblewrap" && this.#loopback.isShared);
   }
 
-  async #issuePass(tier: Tier, env: Env): Promise<Pass | undefined> {
-    if (tier === "landlock") return undefined;
-    const enter = tier === "seatbelt" ? [] : await this.#enterLoopback();
+  #listWarning(names: OptionNames): string {
+    if (!this.#tier) return "The host allow-list needs a sandbox, and there is none, so commands will not run.";
+    const cause = this.#supervisorFault
+      ? `Landlock's supervisor fails here (${this.#supervisorFault})`
+      : "it needs a working nsenter, from util-linux";
+    return `Commands get no network at all, in place of the host allow-list: ${cause}. ${names.network} gives them all of it.`;
+  }
+
+  async #issuePass(tier: Tier, env: Env, program: string): Promise<Pass | undefined> {
+    if (tier === "landlock" && this.#supervisorFault) return undefined;
+    const enter = tier === "bubblewrap" ? await this.#enterLoopback() : [];
     if (!enter) return undefined;
-    this.#gateway ??= import("./gateway.js").then(({ Gateway }) => new Gateway(this.options));
-    return (await this.#gateway).issuePass(enter, env);
+    this.#gateway ??= import("./gateway.js").then(({ Gateway }) => new Gateway(this.options, tier));
+    return (await this.#gateway).issuePass(enter, env, program);
   }
 
   #enterLoopback(): Promise<string[] | undefined> {
@@ -170,8 +195,8 @@ export class Sandbox {
     return perl && !(await this.#tryRecipe("bubblewrap", trial, perl).catch(messageOf)) ? perl : undefined;
   }
 
-  async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl }: Site, env: Env): Promise<Confinement> {
-    const { places, network } = this.options;
+  async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl, reach }: Site, env: Env): Promise<Confinement> {
+    const { places, network, allowList } = this.options;
     const git = gitPaths(places);
     const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
     const writable = [...wanted.writable, ...store];
@@ -192,7 +217,10 @@ export class Sandbox {
       const start = enter ? [...enter, this.#program] : [this.#program, "--unshare-net"];
       prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
     } else if (tier === "landlock") {
-      prefix = [this.#program, ...landlockArgs(layout, network)];
+      const isSupervised = !this.#supervisorFault;
+      reach ??= network ? "open" : allowList && isSupervised ? "list" : "none";
+      prefix = [this.#program, ...landlockArgs(layout, { reach, isSupervised })];
+      Object.assign(outer, javaTempVariable(outer, temp));
     } else {
       prefix = [this.#program, ...seatbeltArgs(layout, networkRules(this.options), this.#sharedTemp)];
     }
@@ -242,8 +270,9 @@ export class Sandbox {
 
   #label(tier: Tier): string {
     const name = tier === "landlock" ? "Landlock (partial)" : TIERS[tier].name;
-    if (this.options.network) return name;
-    if (this.options.allowList && this.#enforcesList(tier)) return `${name}, listed hosts only`;
+    const { network, allowList, policy } = this.options;
+    if (network) return `${name}, open network`;
+    if (allowList && this.#enforcesList(tier)) return policy.hosts?.isDefault ? name : `${name}, listed hosts only`;
     if (tier === "landlock") return `${name}, no network or loopback`;
     return `${name}, no network${tier === "seatbelt" || this.#loopback.isShared ? "" : " or shared loopback"}`;
   }
@@ -257,8 +286,30 @@ export class Sandbox {
     this.#writable = walls.writable;
     this.#program = this.findProgram(program) ?? "";
     if (!this.#program) return missing;
-    const fault = await (tier === "seatbelt" ? this.#trySeatbelt(walls) : this.#tryRecipe(tier, walls));
+    const trials = {
+      bubblewrap: () => this.#tryRecipe(tier, walls),
+      landlock: () => this.#tryLandlock(walls),
+      seatbelt: () => this.#trySeatbelt(walls),
+    };
+    const fault = await trials[tier]();
     return fault && `${name} fails here (${fault})`;
+  }
+
+  /** Landlock still confines files where its supervisor fails. */
+  async #tryLandlock(walls: Walls): Promise<string | undefined> {
+    const run = async (...argv: string[]): Promise<string | undefined> => {
+      const site = { cwd: "/", temp: "/tmp", reach: "open" } as const;
+      const { prefix, env } = await this.#wrap("landlock", walls, site, childEnv(this.options));
+      return (await runBriefly([...prefix, ...argv], env)).fault;
+    };
+    const server = createServer((client) => client.destroy()).listen(0, "127.0.0.1");
+    const bash = this.findProgram("bash", SYSTEM_PATH) ?? "bash";
+    this.#supervisorFault = await once(server, "listening")
+      .then(() => run(bash, "--norc", "-pc", CONNECT_TRIAL, `${(server.address() as AddressInfo).port}`), messageOf)
+      .finally(() => server.close());
+    const { cwd } = this.options.places;
+    const mayWrite = walls.writable.includes(cwd) && attempt(() => accessSync(cwd, constants.W_OK) ?? true);
+    return run("/bin/sh", "-c", mayWrite ? WRITE_TRIAL : ":", cwd);
   }
 
   async #tryRecipe(tier: Tier, walls: Walls, perl?: string): Promise<string | undefined> {
@@ -273,10 +324,4 @@ export class Sandbox {
     const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, childEnv(this.options));
     return this.trial(["bash", "-c", SEATBELT_PROBE, process.execPath, this.folders.cache], confinement);
   }
-}
-
-function listWarning(tier: Tier | undefined): string {
-  if (!tier) return "The host allow-list needs a sandbox, and there is none, so commands will not run.";
-  const cause = tier === "landlock" ? "Landlock cannot enforce one" : "it needs a working nsenter, from util-linux";
-  return `Commands get no network at all, in place of the host allow-list: ${cause}.`;
 }

@@ -1,21 +1,31 @@
 import type { Readable, Writable } from "node:stream";
+import type { OptionNames } from "../base/option-names.js";
 import type { Secrets } from "../base/secrets.js";
 import type { Env, Places } from "../files/places.js";
 import type { Policy } from "../policy/policy.js";
 import type { Walls } from "../policy/types.js";
 import type { Ending, RunResult } from "./results.js";
 
+interface HostQuestion {
+  text: string;
+  detail: string;
+  confirm: true;
+  always: string;
+  skippable: boolean;
+}
+
 export interface ShellOptions {
   places: Places;
   env: Env;
   secrets: Secrets;
-  policy: Pick<Policy, "answers" | "walls" | "addRoot" | "mode" | "judgeHost" | "hostPorts" | "addRules">;
+  policy: Pick<Policy, "answers" | "walls" | "addRoot" | "mode" | "hosts" | "judgeHost" | "hostPorts" | "addRules">;
   sandbox: boolean;
   /** Commands have the host's whole network. */
   network: boolean;
   /** Commands reach only the hosts that the policy allows, and those to which a person says yes. */
   allowList?: {
-    ask?(question: { text: string; detail: string; confirm: true }, signal: AbortSignal): Promise<string | undefined>;
+    ask?(question: HostQuestion, signal: AbortSignal): Promise<string | undefined>;
+    names: OptionNames;
   };
   warn(text: string): void;
 }

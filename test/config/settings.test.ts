@@ -128,7 +128,7 @@ test("all that a project loosens is shown and needs trust; what it tightens does
   };
   const { root, load, asked } = setUp({ [USER]: user, [PROJECT]: project, "repo/e.mjs": "" });
   expect(await load()).toEqual(await load({ settingSources: ["user"] }));
-  expect(asked).toHaveLength(16);
+  expect(asked).toHaveLength(17);
   expect(asked.join("\n")).toContain(`allow reading ${root}/home/.ssh`);
   expect(await load({}, true)).toMatchObject({
     model: "far",
@@ -199,10 +199,11 @@ test("even a trusted project cannot set the endpoint, and a broken file sends no
 test("a project can impose a host allow-list and deny hosts, but needs trust to add one or lift the list", async () => {
   const network = (value) => ({ sandbox: { network: value } });
   const adding = setUp({ [PROJECT]: network({ allowedDomains: "a.test", deniedDomains: ["b.test"] }) });
-  expect((await adding.load()).hosts).toMatchObject({ isInForce: true, allowed: [], denied: ["b.test"] });
+  expect((await adding.load()).hosts).toMatchObject({ list: "written", allowed: [], denied: ["b.test"] });
   expect(adding.asked).toEqual(["allow connections to a.test"]);
   expect((await adding.load({}, true)).hosts.allowed).toEqual(["a.test"]);
   for (const [user, project] of [
+    [undefined, true],
     [{}, true],
     [{}, "ask"],
     [false, {}],
@@ -210,7 +211,7 @@ test("a project can impose a host allow-list and deny hosts, but needs trust to 
     const { load, asked } = setUp({ [USER]: network(user), [PROJECT]: network(project) });
     expect(await load()).toMatchObject({
       sandbox: { network: user !== false },
-      hosts: { isInForce: true, hasRegistries: false },
+      hosts: { list: user === undefined ? "default" : "written", hasRegistries: false },
     });
     expect(asked).toHaveLength(1);
   }

@@ -34,9 +34,9 @@ test("entries cover names, subdomains and ports, however they are typed, and a d
   });
   const verdicts = {
     allowed: "one.test ONE.test.:80 a.b.two.test three.test:8443 xn--bcher-kva.test [::1]:5432 0xa090807 rule.test",
-    unlisted: "a.one.test one.test.other.test two.test xtwo.test three.test 10.9.8.6",
+    unlisted: "a.one.test one.test.other.test two.test xtwo.test three.test 10.9.8.6 localhost:5433 2130706433",
     denied: "bad.two.test BAD.two.test.:1 ｂad.two.test ruled.two.test",
-    local: "localhost:5433 2130706433 127.0.0.2:5432 0:5432 [::ffff:127.0.0.1]:5432",
+    local: "127.0.0.2:5432 0:5432 [::ffff:127.0.0.1]:5432",
     invalid:
       "one.test@x.test x.test#.two.test x.test/.two.test .two.test one.test.. one.test:0 one.test:65536 *.two.test",
   };

@@ -11,7 +11,7 @@ import {
   startPythonIndex,
 } from "../support/registries.js";
 
-describe.each(SETTINGS)("under $name as $user", (setting) => {
+describe.each(SETTINGS.map((setting) => ({ ...setting, listed: false })))("under $name as $user", (setting) => {
   const test = testsIn(setting);
   const { host } = setting;
 
@@ -82,6 +82,12 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     await inside({ validate: "mvn -q validate" });
     expect(repository.downloads).toContain("/example/parent/1/parent-1.pom");
     expect(existsSync(join(world.home, ".m2/repository"))).toBe(false);
+  });
+
+  test("java")("Java makes a temp file, and finds its own address", async () => {
+    const body = 'java.io.File.createTempFile("abc", null); java.net.NetworkInterface.getNetworkInterfaces();';
+    const files = { "A.java": `class A { public static void main(String[] a) throws Exception { ${body} } }` };
+    await (await createUser(setting, { files })).inside({ run: "java A.java" });
   });
 
   test()("a deny rule with many matches holds", async () => {

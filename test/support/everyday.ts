@@ -12,11 +12,11 @@ const ORDINARY_ID = 65534;
 const isRoot = process.getuid() === 0;
 const USERS = [...(isRoot ? ["root"] : []), "an ordinary user"];
 
-/** `host` is where the stub registries are. Under an allow-list it is a name that only the user's stub proxy knows. */
-const PLACES = [
-  ...SANDBOXES.map((tier) => ({ tier, name: tier, host: "127.0.0.1" })),
-  { tier: "bubblewrap", name: "a host allow-list", host: "registry.test", listed: true },
-];
+/**
+ * `host` is where the stub registries are: a name that only the user's stub proxy knows. With `listed` a rule allows it.
+ * Without, commands reach it only if the user's own configuration names it as a mirror.
+ */
+const PLACES = SANDBOXES.map((tier) => ({ tier, name: tier, host: "registry.test", listed: true }));
 export const SETTINGS = PLACES.flatMap((place) => USERS.map((user) => ({ ...place, user })));
 
 /** Gives `test(...programs)(name, run)` for that setting. */
@@ -34,10 +34,8 @@ export async function createUser({ tier, user, listed, host }, { files, homeFile
   // Java takes the home folder from the user's account, not from HOME.
   const javaHomes = { MAVEN_OPTS: `-Duser.home=${world.home}`, GRADLE_USER_HOME: join(world.home, ".gradle") };
   Object.assign(world.env, javaHomes, env);
-  if (listed) {
-    Object.assign(world.env, (await startOwnProxy()).env);
-    flags.push("--settings", JSON.stringify({ sandbox: { network: { allowedDomains: [host] } } }));
-  }
+  Object.assign(world.env, (await startOwnProxy()).env);
+  if (listed) flags.push("--allowedTools", `WebFetch(domain:${host})`);
   const ids = isRoot && user !== "root" ? { uid: ORDINARY_ID, gid: ORDINARY_ID } : {};
   // The checkout may lie where only root can read.
   const agent = join(world.root, "agent");
@@ -52,7 +50,7 @@ export async function createUser({ tier, user, listed, host }, { files, homeFile
   }
 
   async function outside(script) {
-    const proxy = listed ? proxySettings(world.env.http_proxy) : {};
+    const proxy = proxySettings(world.env.http_proxy);
     await runAsUser("bash", ["--norc", "-ec", script], world.cwd, proxy).catch((error) => {
       throw new Error(`${error.message}${error.stdout}`);
     });
@@ -77,7 +75,10 @@ export async function createUser({ tier, user, listed, host }, { files, homeFile
     return results;
   }
 
-  return { world, outside, inside };
+  /** As `inside`, for commands that may fail. */
+  const attempt = (commands, moreFlags = []) => runCommands(world, commands, [...flags, ...moreFlags], runAgent);
+
+  return { world, outside, inside, attempt };
 }
 
 /** For the tools that ignore `http_proxy`. The agent does not get these, so inside they must come from its gateway. */

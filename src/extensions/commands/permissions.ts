@@ -2,6 +2,7 @@ import type { Agent } from "../../agent/agent.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { warnOfIdleRules } from "../../agent/offered-tools.js";
 import { UserError } from "../../base/errors.js";
+import { EVERY_HOST, entryFor, HTTPS_PORT, parseHostEntry } from "../../policy/hosts.js";
 import { MODE_SUMMARIES, parseMode } from "../../policy/modes.js";
 import type { Policy } from "../../policy/policy.js";
 import { type Behavior, splitRules } from "../../policy/rules.js";
@@ -33,6 +34,14 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
       },
     },
     {
+      name: "network",
+      atOnce: true,
+      needsPerson: true,
+      description: "let commands reach a host, or the whole network, in this project",
+      argumentHint: "HOST|open",
+      run: (args) => openNetwork(policy, args.trim()),
+    },
+    {
       name: "permissions",
       aliases: ["allowed-tools"],
       atOnce: true,
@@ -51,6 +60,21 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
       },
     },
   ];
+}
+
+function openNetwork({ hosts, answers }: Policy, wanted: string): string {
+  if (!hosts) return "There is no host allow-list in this run.";
+  if (wanted === "open" && !hosts.isDefault) {
+    throw new UserError("A list from sandbox.network or --network is in force. Start with --network open instead.");
+  }
+  const { host, port } = parseHostEntry(wanted) ?? {};
+  if (!host || host.startsWith("*") || (host === "localhost" && !port)) {
+    throw new UserError("Give a host such as example.com or localhost:5432, or `open` for the whole network.");
+  }
+  const subject = wanted === "open" ? EVERY_HOST : entryFor({ host, port: port ?? HTTPS_PORT });
+  answers.save({ kind: "host", subject, allowed: true });
+  const reach = wanted === "open" ? "the whole network" : subject;
+  return `New commands in this project may reach ${reach}. \`/permissions remove ${subject}\` takes that back.`;
 }
 
 function describe({ mode, rules, roots, excludedCommands, answers }: Policy): CommandOutput {

@@ -42,10 +42,11 @@ export async function approve(dialog: Dialog, request: ApprovalRequest, signal: 
 
 /** The protocol has buttons only, so a question that needs the user's own words gets no answer. */
 export async function ask(dialog: Dialog, question: Question, signal: AbortSignal): Promise<string | undefined> {
-  const { text, detail, confirm, confirmsCommand, choices = [] } = question;
+  const { text, detail, confirm, always, confirmsCommand, choices = [] } = question;
   const options: acp.PermissionOption[] = confirm
     ? [{ optionId: "y", name: "Yes", kind: "allow_once" }]
     : choices.map(({ label }) => ({ optionId: label, name: label, kind: "allow_once" }));
+  if (confirm && always) options.push({ optionId: "a", name: `Always, ${always}`, kind: "allow_always" });
   const skip = randomUUID();
   if (options.length === 0) return void dialog.send(remark(`${text} (Answer in your next message.)`));
   options.push({ optionId: confirm ? "n" : skip, name: confirm ? "No" : "Skip", kind: "reject_once" });

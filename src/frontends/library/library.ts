@@ -43,6 +43,7 @@ const common = connection.extend({
   trust: z.boolean(),
   checkpoints: z.boolean(),
   sandbox: z.boolean(),
+  network: z.union([z.enum(["ask", "open"]), z.literal(false)], 'expected "ask", "open" or false'),
   onEvent: callback,
 });
 const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
@@ -54,6 +55,7 @@ const agentSchema = common.extend({
 
 const OPTION_NAMES: OptionNames = {
   ...(Object.fromEntries(Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``])) as OptionNames),
+  network: '`network: "open"`',
   sandbox: "`sandbox: false`",
   trust: "`trust: true`",
 };
@@ -82,6 +84,7 @@ function runOptions(options: InvokeOptions): RunOptions {
     forkSession: options.forkSession,
     trust: options.trust,
     sandbox: options.sandbox,
+    network: options.network,
     contextWindow: options.contextWindow,
     idleTimeoutSeconds: options.idleTimeoutSeconds,
     permissionMode,

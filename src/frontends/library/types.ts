@@ -51,6 +51,8 @@ interface CommonOptions extends ConnectionOptions {
   checkpoints?: boolean;
   /** Default true. Where no sandbox works, commands need `false`. */
   sandbox?: boolean;
+  /** By default commands reach the package registries and little else. "open" is the whole network, and `false` none. */
+  network?: "ask" | "open" | false;
   /** What it throws is ignored. */
   onEvent?(event: AgentEvent): void;
 }

@@ -72,12 +72,13 @@ function subject({ tool, label, input, preview }: ApprovalRequest, width: number
 export async function ask(
   terminal: Terminal,
   view: View,
-  { text, detail, confirm, skippable, choices = [], multiple }: Question,
+  { text, detail, confirm, always, skippable, choices = [], multiple }: Question,
   signal: AbortSignal,
 ): Promise<string | undefined> {
   view.leaveGap();
   if (detail) view.remark(visible(detail));
-  const asked = confirm ? `${visible(text)} (y/n) ` : "";
+  const keys = always ? "(y/a/n) " : "(y/n) ";
+  const asked = confirm ? `${visible(text)} ${keys}` : "";
   const fits = confirm && !asked.includes("\n") && widthOf(asked) < terminal.width - 4;
   if (!fits) view.remark(visible(text), style.bold);
   for (const [at, { label, description }] of choices.entries()) {
@@ -87,15 +88,17 @@ export async function ask(
   const asking: Asking = {};
   if (choices.length > 0)
     asking.choices = hint(`${multiple ? "numbers, with commas" : "a number"} · or your own words`);
-  if (confirm && skippable) {
-    asking.choices = hint("y yes · n no · anything else is your next request");
-    asking.answers = new RegExp(`${YES.source}|${NO.source}`, "i");
+  const accepted = new RegExp([YES, NO, ...(always ? [ALWAYS] : [])].map(({ source }) => source).join("|"), "i");
+  if (confirm && (always || skippable)) {
+    const meanings = always ? `y for this run · a always, ${visible(always)} · n no` : "y yes · n no";
+    asking.choices = hint(skippable ? `${meanings} · anything else is your next request` : meanings);
+    if (skippable) asking.answers = accepted;
   }
   if (view.inTurn) terminal.bell();
   for (;;) {
-    const answer = (await terminal.ask(fits ? asked : confirm ? "(y/n) " : "answer> ", signal, asking))?.trim();
+    const answer = (await terminal.ask(fits ? asked : confirm ? keys : "answer> ", signal, asking))?.trim();
     if (answer === undefined) return undefined;
-    if (confirm && (YES.test(answer) || NO.test(answer))) return YES.test(answer) ? "y" : "n";
+    if (confirm && accepted.test(answer)) return answer.charAt(0).toLowerCase();
     if (!terminal.attended && (confirm || /^[/!]/.test(answer))) {
       // That piped line was the next request.
       terminal.queue.unshift({ typed: answer });

@@ -54,6 +54,8 @@ export class PlainTerminal extends Terminal {
   }
 
   async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
+    // A job can ask while the prompt waits for a line, and a line could be meant for either.
+    if (this.openPrompt) return undefined;
     const earlier = this.attended ? await this.setAsideTyping() : [];
     if (choices) this.print(choices);
     const answer = await this.prompted(prompt, () => this.readTyped(signal));
