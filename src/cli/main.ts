@@ -5,6 +5,7 @@ import { codeOf, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { startTimer } from "../base/time.js";
 import { findPlaces } from "../files/places.js";
+import { pauseCommandsOnSuspend } from "../shell/suspend.js";
 import { type Invocation, readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
@@ -90,6 +91,7 @@ process.stdout.on("error", (error) => {
   report(new UserError(`Cannot write the output (${messageOf(error)}). Send it elsewhere; the session is saved.`));
 });
 process.stderr.on("error", () => {});
+pauseCommandsOnSuspend();
 // A stray promise in an extension should not cost the user their conversation.
 process.on("unhandledRejection", report);
 process.on("uncaughtException", (error) => {

@@ -36,18 +36,11 @@ export function userConfigs(userHome: string): string[] {
   return [join(userHome, ".gitconfig"), join(userHome, ".config/git/config")];
 }
 
-/**
- * The files that these configs include, at any depth and whatever the condition. `textOf` is called for each config and
- * each of those files, so a caller can check a file before its includes are followed.
- */
-export function includedBy(
-  configs: string[],
-  userHome: string,
-  textOf: (path: string) => string = smallText,
-): string[] {
+/** The files that these configs include, at any depth and whatever the condition. */
+export function includedBy(configs: string[], userHome: string): string[] {
   const found = new Set<string>();
   const visit = (file: string, depth: number): void => {
-    for (const name of valuesIn(includeSections(textOf(file)), "path")) {
+    for (const name of valuesIn(includeSections(smallText(file)), "path")) {
       const path = absolutePath(name, dirname(file), userHome);
       if (found.has(path) || depth > MAX_DEPTH) continue;
       found.add(path);

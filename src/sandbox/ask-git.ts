@@ -6,7 +6,7 @@ const LIMITS = { timeout: 5000, maxBuffer: 256 * 1024 * 1024 };
 const SETTINGS = ["core.fsmonitor=", "core.hooksPath=/dev/null", "safe.directory=*"].flatMap((each) => ["-c", each]);
 
 /** Gives git's output, one character for each byte, or nothing if it failed. */
-export type AskGit = (cwd: string, args: string[], input?: string) => string | undefined;
+export type AskGit = (cwd: string, args: string[], input?: Buffer) => string | undefined;
 
 /** This git runs outside the sandbox, so it is only for verbs that start no program under `SETTINGS`. */
 export function createAskGit(findGit: () => string | undefined, userHome: string): AskGit {

@@ -1,9 +1,9 @@
 // What one process is confined to, and how much of that its tier really enforces.
-import { dirname } from "node:path";
+import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { Pass } from "./gateway.js";
 import { landlockHolds } from "./landlock.js";
-import { isSolid, type Layout, type Rule, rightsOf } from "./layout.js";
+import { inodeOf, isSolid, type Layout, type Rule, rightsOf, statsOf } from "./layout.js";
 
 export type Tier = "bubblewrap" | "landlock" | "seatbelt";
 
@@ -25,10 +25,24 @@ export function unheldRules({ tier, rules }: Confinement): Rule[] {
   return rules.filter((rule) => rule.right !== "write" && !holds(rule));
 }
 
-/** Whether the process can change a file. A mount holds only until the file is replaced from outside. */
-export function accessTo(confinement: Confinement, path: string): "open" | "mounted" | "closed" {
+/** The protected paths that the tier leaves open. A job also outlives the bind mount of a file that the user replaces. */
+export function exposedPaths(confinement: Confinement, isJob: boolean): Set<string> {
+  const { walls, rules, tier } = confinement;
+  const guarded = new Set([...walls.protected, ...(walls.nested ?? [])]);
+  const mounted = isJob && tier === "bubblewrap" ? rules.filter(({ stats }) => stats?.isFile()) : [];
+  return new Set([...unheldRules(confinement), ...mounted].map(({ path }) => path).filter((path) => guarded.has(path)));
+}
+
+/**
+ * Whether the process could have changed `path`, which had `inode` when it was last seen. A bind mount is lost when its
+ * file or folder is replaced from outside, which the user's git does on every write to its config.
+ */
+export function canWrite(confinement: Confinement, path: string, inode = inodeOf(statsOf(path))): boolean {
   const unheld = new Set(unheldRules(confinement));
-  const rightAt = rightsOf(confinement.rules.filter((rule) => !unheld.has(rule)));
-  if (rightAt(path) === "write") return "open";
-  return confinement.tier === "bubblewrap" && rightAt(dirname(path)) === "write" ? "mounted" : "closed";
+  const isLost = (rule: Rule): boolean =>
+    confinement.tier === "bubblewrap" &&
+    rule.right !== "write" &&
+    inodeOf(rule.stats) !== (rule.path === path ? inode : inodeOf(statsOf(rule.path)));
+  const held = confinement.rules.filter((rule) => isInside(rule.path, path) && !unheld.has(rule) && !isLost(rule));
+  return rightsOf(held)(path) === "write";
 }

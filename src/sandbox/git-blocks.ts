@@ -8,7 +8,7 @@ import { displayPath } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import { runBriefly } from "../shell/process-tree.js";
 import type { Confinement } from "./confinement.js";
-import { configBlocked, filesLeftBehind, HUSKY_AGAIN, type Obstacle } from "./hints.js";
+import { EXCLUDE, nameSome, type Obstacle, RUN_OUTSIDE } from "./hints.js";
 import { rightsOf, statsOf } from "./layout.js";
 
 /** `$2` is HEAD's reflog and `$3` the first new byte in it. A commit or a reset leaves the files as they are. */
@@ -17,21 +17,42 @@ git diff --name-only --no-renames -z "\${move%% *}" HEAD --`;
 const NOT_AS_IN_HEAD = `cd "$1" && shift &&
 git --literal-pathspecs --no-optional-locks status --porcelain --no-renames -uall -z -- "$@"`;
 const MAX_CHECKED_FILES = 200;
+const INSTALLS = /\b(husky|p?npm|yarn|bun)\b/;
 const HAS_HUSKY = /^\s*hooksPath = .*\.husky(\/_)?$/im;
+const HUSKY_AGAIN = {
+  hint: "One write to git's config was stopped. If that was husky's, nothing is missing: its key is set.",
+};
 
 /** Call the result once, when the command has ended. */
-export function watchGit(confinement: Confinement, places: Places): () => Promise<Obstacle[]> {
+export function watchGit(confinement: Confinement, places: Places, command: string): () => Promise<Obstacle[]> {
   const triedConfig = watchConfigs(confinement);
   const reflog = join(gitDirOf(places.projectRoot), "logs/HEAD");
   const sizeBefore = statsOf(reflog)?.size ?? 0;
   return async () => {
     const hasMoved = (statsOf(reflog)?.size ?? 0) > sizeBefore;
     const left = hasMoved ? await leftBehind(confinement, places.projectRoot, reflog, sizeBefore) : [];
-    const shown = (paths: string[]): string[] => paths.map((path) => displayPath(places.cwd, path));
+    const names = (paths: string[]): string => nameSome(paths.map((path) => displayPath(places.cwd, path)));
     const { configs, writes } = await triedConfig();
-    const mayBeHusky = writes === 1 && configs.every((path) => HAS_HUSKY.test(smallText(path)));
-    const ofConfigs = { ...configBlocked(shown(configs)), unless: mayBeHusky ? HUSKY_AGAIN : undefined };
-    return [...(left.length > 0 ? [filesLeftBehind(shown(left))] : []), ...(configs.length > 0 ? [ofConfigs] : [])];
+    // husky sets its key again at every install. Where the key is already there, being stopped costs it nothing.
+    const isHusky = writes === 1 && INSTALLS.test(command) && configs.every((path) => HAS_HUSKY.test(smallText(path)));
+    return [
+      ...(left.length > 0 ? [filesLeftBehind(names(left))] : []),
+      ...(configs.length > 0 ? [isHusky ? HUSKY_AGAIN : configBlocked(names(configs))] : []),
+    ];
+  };
+}
+
+function configBlocked(names: string): Obstacle {
+  return {
+    hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the step that is missing (after a switch or a rename, \`git branch -u\`), and ${RUN_OUTSIDE} ${EXCLUDE}`,
+    blocked: `a change to ${names}`,
+  };
+}
+
+function filesLeftBehind(names: string): Obstacle {
+  return {
+    hint: `The work tree is only half switched: the sandbox kept git from updating ${names}. Do not commit them as they are. To finish, use \`git restore --source=HEAD --staged --worktree -- FILES\` (\`rm\` for one that HEAD lacks), and ${RUN_OUTSIDE}`,
+    blocked: `git's update of ${names}`,
   };
 }
 

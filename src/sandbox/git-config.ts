@@ -1,129 +1,50 @@
-// One git config over time: what the user had in it, and how it is rid of what a command has added.
-import { readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+// Finds the keys in a git config that are neither harmless nor the user's own, and removes them.
+import { readFileSync, writeFileSync } from "node:fs";
 import { attempt } from "../base/errors.js";
-import { real } from "../files/disk.js";
 import type { AskGit } from "./ask-git.js";
 import { isHarmless, keyOf } from "./harmless-keys.js";
 
-const MAX_BYTES = 16 * 1024 * 1024;
-/** How often a config is read again that changes while it is being judged. */
-const MAX_READS = 5;
+/** Each costs a run of git. With more, the whole config goes back. */
+const MAX_REMOVED_KEYS = 50;
 
-/** Changes whenever the file does. Empty where there is no regular file. */
-export function stampOf(path: string): string {
-  const stats = attempt(() => statSync(path, { throwIfNoEntry: false }));
-  return stats?.isFile() ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : "";
+export interface Cleaning {
+  keys: string[];
+  /** The config without them. Missing if they could not be taken out one by one. */
+  content?: Buffer;
 }
 
-/** A config at one moment. Its texts have one character for each byte, so that any encoding survives. */
-export interface Reading {
-  stamp: string;
-  /** Missing if it is too large to check, or closed to us. */
-  text?: string;
-  /** Missing if git cannot read the text. Git then runs nothing that it names. */
-  entries?: string[];
-  /** The entries that are neither harmless nor the user's own. */
-  unsafe: string[];
-}
+/** Undefined if git cannot read `now`. Git itself edits a copy at `draft`, which keeps comments and layout. */
+export function cleanConfig(
+  askGit: AskGit,
+  before: Buffer | undefined,
+  now: Buffer,
+  draft: string,
+): Cleaning | undefined {
+  const entriesIn = (config?: Buffer): string[] | undefined =>
+    askGit("/", ["config", "--file", "-", "--no-includes", "--list", "-z"], config)?.split("\0").filter(Boolean);
+  const usersOwn = new Set(entriesIn(before));
+  const unsafeIn = (config: Buffer): string[] | undefined =>
+    entriesIn(config)?.filter((entry) => !isHarmless(entry) && !usersOwn.has(entry));
+  const unsafe = unsafeIn(now);
+  if (!unsafe) return undefined;
+  const keys = [...new Set(unsafe.map(keyOf))];
+  if (keys.length === 0 || keys.length > MAX_REMOVED_KEYS) return { keys: keys.map(decode) };
 
-export class GitConfig {
-  /** The latest text that was the user's, and the latest with nothing unsafe. */
-  #usersText = "";
-  #safeText = "";
-  readonly #parsed = new Map<string, string[] | undefined>();
-
-  constructor(private readonly askGit: AskGit) {}
-
-  get usersText(): string {
-    return Buffer.from(this.#usersText, "latin1").toString();
-  }
-
-  /** Takes the file as it is now for the user's own. */
-  trust(path: string): void {
-    this.#usersText = readText(path) ?? "";
-    this.#safeText = this.#usersText;
-  }
-
-  read(path: string): Reading {
-    for (let reads = 1; ; reads++) {
-      const stamp = stampOf(path);
-      const text = readText(path);
-      const entries = text === undefined ? undefined : this.#entriesIn(text);
-      const doubtful = entries?.filter((entry) => !isHarmless(entry)) ?? [];
-      const usersOwn = new Set(doubtful.length > 0 ? this.#entriesIn(this.#usersText) : []);
-      const unsafe = doubtful.filter((entry) => !usersOwn.has(entry));
-      if (text !== undefined && entries && unsafe.length === 0) this.#safeText = text;
-      if (stampOf(path) === stamp || reads === MAX_READS) return { stamp, text, entries, unsafe };
+  const content = attempt(() => {
+    const edit = (verb: string, ...words: string[]): unknown =>
+      askGit("/", ["config", "--file", draft, verb, "--", ...words.map(decode)]);
+    writeFileSync(draft, now);
+    for (const key of keys) edit("--unset-all", key);
+    // The command may have overwritten a value of the user's. A key with no value means true.
+    for (const entry of usersOwn) {
+      const key = keyOf(entry);
+      if (keys.includes(key)) edit("--add", key, entry === key ? "true" : entry.slice(key.length + 1));
     }
-  }
-
-  /**
-   * Rewrites the file without what is unsafe, and keeps the old one at `copy`, since it may have been the user who
-   * changed it. It does not wait for git's lock, which a command could hold for ever. Gives the copy's path.
-   */
-  clean(path: string, reading: Reading, copy: string): string | undefined {
-    const text = this.#safeTextFor(reading);
-    // A command may have turned the folder into a link to one that is not the project's.
-    if (real(dirname(path)) !== dirname(path)) return undefined;
-    const beside = `${path}.blocked-${Date.now()}`;
-    return attempt(() => {
-      const options = { encoding: "latin1", flag: "wx", mode: statSync(path).mode & 0o777 } as const;
-      if (reading.text !== undefined) writeFileSync(copy, reading.text, { ...options, mode: 0o600 });
-      else renameSync(path, beside);
-      writeFileSync(`${beside}.new`, text, options);
-      renameSync(`${beside}.new`, path);
-      return reading.text === undefined ? beside : copy;
-    });
-  }
-
-  /** The text from before, with its comments, unless something harmless has changed too. */
-  #safeTextFor({ entries, unsafe }: Reading): string {
-    if (!entries) return this.#safeText;
-    const removed = new Set(unsafe);
-    const kept = entries.filter((entry) => !removed.has(entry));
-    return kept.join("\0") === this.#entriesIn(this.#safeText)?.join("\0") ? this.#safeText : configWith(kept);
-  }
-
-  /** Each as "key\nvalue", by git's own parser. */
-  #entriesIn(text: string): string[] | undefined {
-    if (!text) return [];
-    for (const old of this.#parsed.keys()) {
-      if (![text, this.#usersText, this.#safeText].includes(old)) this.#parsed.delete(old);
-    }
-    if (!this.#parsed.has(text)) {
-      const listed = this.askGit("/", ["config", "--file", "-", "--no-includes", "--list", "-z"], text);
-      this.#parsed.set(text, listed?.split("\0").filter(Boolean));
-    }
-    return this.#parsed.get(text);
-  }
+    return readFileSync(draft);
+  });
+  return { keys: keys.map(decode), content: content && unsafeIn(content)?.length === 0 ? content : undefined };
 }
 
-export function unsafeKeys({ unsafe }: Reading): string[] {
-  return [...new Set(unsafe.map((entry) => Buffer.from(keyOf(entry), "latin1").toString()))];
-}
-
-function readText(path: string): string | undefined {
-  if (!stampOf(path)) return "";
-  return attempt(() => (statSync(path).size > MAX_BYTES ? undefined : readFileSync(path, "latin1")));
-}
-
-/** A config that has just these entries. */
-function configWith(entries: string[]): string {
-  const lines: string[] = [];
-  let lastHeader = "";
-  for (const entry of entries) {
-    const [, section, subsection, name, value] = /^([^.\n]*)\.(?:([^\n]*)\.)?([^.\n]*)(?:\n(.*))?$/s.exec(entry) ?? [];
-    if (!name) continue;
-    const header = subsection === undefined ? `[${section}]` : `[${section} ${quoted(subsection)}]`;
-    if (header !== lastHeader) lines.push(header);
-    lastHeader = header;
-    if (value === undefined) lines.push(`\t${name}`);
-    else lines.push(`\t${name} = ${/^[\w@+*:./-]+$/.test(value) ? value : quoted(value)}`);
-  }
-  return lines.map((line) => `${line}\n`).join("");
-}
-
-function quoted(text: string): string {
-  return `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
+function decode(bytes: string): string {
+  return Buffer.from(bytes, "latin1").toString();
 }

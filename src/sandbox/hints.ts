@@ -1,53 +1,56 @@
-// What the model and the user hear when the sandbox is in the way, and what would help.
-import { existsSync } from "node:fs";
-import { join } from "node:path";
-import { displayPath, isInside } from "../files/paths.js";
-import type { RunResult } from "../shell/results.js";
+// What the model and the user hear when the sandbox is in the way, and what would help. A command's output only says
+// which paths to look at. Whether the sandbox closes them is checked on disk.
+import { accessSync, constants, existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { attempt } from "../base/errors.js";
+import { real } from "../files/disk.js";
+import { absolutePath, displayPath, isInside } from "../files/paths.js";
+import type { Places } from "../files/places.js";
 import type { ShellOptions } from "../shell/types.js";
-import type { Confinement } from "./confinement.js";
+import { tmpEntry } from "./bubblewrap.js";
+import { type Confinement, canWrite, unheldRules } from "./confinement.js";
 import { isClosedDevice } from "./devices.js";
+import { rightsOf } from "./layout.js";
 
-/** A pipe into `tail` hides the exit code, so these count without one. */
-const UNMISTAKABLE =
-  /: (Read-only file system|Device or resource busy|Permission denied|Operation not permitted)$|\b(EROFS|EACCES|EPERM): |\[Errno 30\] /m;
-const HIDDEN_FROM_GIT = /^error: .*: (can only add regular files|unsupported file type)/m;
-const NOT_EXECUTABLE = 126;
-const ACROSS_MOUNTS = /Invalid cross-device link|\bEXDEV\b/;
-const READ_ONLY = /Read-only file system|EROFS/i;
-const PROTECTED = /Device or resource busy|EBUSY|(could not|unable to) (write|lock) .*config/i;
-const DENIED = /Permission denied|Operation not permitted|EACCES|EPERM/i;
-const MISSING = /No such file|ENOENT|not found|not exist/i;
+/** How the C library words the errors that a sandbox causes. */
+const ERRNO = {
+  readOnly: /read-only file system/i,
+  busy: /resource busy/i,
+  denied: /permission denied|operation not permitted/i,
+  missing: /no such file or directory/i,
+};
+/** In quotes, as a word, or as in `bash: line 1: PATH: Read-only file system`. */
+const PATH_FORMS = [
+  /['"‘`]([^'"’`]+)['"’`]/g,
+  /(?<=^|[\s=(<>])([\w.~@+-]*\/[^\s'"’`:,;()]*|\.\w[\w.-]*)/g,
+  /: ([^:]+)(?=: [^:]+$)/g,
+];
+const PROGRAM_NAME = /^\S+(?=: .*: )/;
+const NEEDS_LOGIN =
+  /\(publickey|Host key verification|could not read Username|failed to sign|gh auth login|Docker daemon|^sudo: /m;
 const OFFLINE =
-  /resolve (host|proxy|address)|name resolution|service not known|dns error|unknown ?host|EAI_AGAIN|ENOTFOUND|unreachable|ENETUNREACH|ECONNREFUSED|(not|n't|to) connect\b|connect(ion)? ?(refused|fail|error)|fetch failed|\bdial /i;
-const HOST_SERVICE =
-  /\.sock\b|\.s\.PGSQL|Docker daemon|publickey|Bad owner or permissions|Host key verification|authentication agent|could not read Username|gh auth login|locate credentials|failed to sign|no new privileges|^sudo: |connect to bus|open display/im;
-const NO_NVM = /\bnvm: (command )?not found/;
-const NO_CONDA = /\bconda: (command )?not found|Run 'conda init' before|configured to use 'conda activate'/;
-const PYTEST_CACHE = /PytestCacheWarning: (could not create cache|cache could not write)/;
+  /resolve host|name resolution|EAI_AGAIN|ENOTFOUND|is unreachable|connection refused|ECONNREFUSED|fetch failed/i;
+const MAX_LINE_LENGTH = 1000;
+const MAX_CHECKED_PATHS = 500;
 const MAX_NAMED = 5;
 
-const RUN_OUTSIDE = "ask the user to approve one run outside it by calling Bash again with dangerouslyDisableSandbox.";
-const EXCLUDE = "The user's setting sandbox.excludedCommands runs chosen commands outside it.";
-const NO_START_UP =
-  "Commands do not read the user's shell start-up files, and each starts afresh. Begin the command with";
+export const RUN_OUTSIDE =
+  "ask the user to approve one run outside it by calling Bash again with dangerouslyDisableSandbox.";
+export const EXCLUDE = "The user's setting sandbox.excludedCommands runs chosen commands outside it.";
+const IF_NEEDED = `If the command is needed, ${RUN_OUTSIDE}`;
 
 export interface Obstacle {
   /** For the model. */
   hint: string;
-  /** For the user, in a few words. Missing where the sandbox is only a guess, or stopped nothing. */
+  /** For the user, in a few words. It makes the call BLOCKED, so it is set only on evidence. */
   blocked?: string;
-  /** Takes its place where the command or its output matches. */
-  unless?: { seen: RegExp; obstacle: Obstacle };
 }
 
-/** husky sets its key again at every install. Where the key is already there, being stopped costs it nothing. */
-export const HUSKY_AGAIN: Obstacle["unless"] = {
-  seen: /(^|[>$&;]|\bnpx) *husky( install)? *$/m,
-  obstacle: { hint: "husky could not rewrite git's config, which already has its setting. Nothing is missing." },
-};
-
-export function inViewOf(text: string, obstacle: Obstacle): Obstacle {
-  return obstacle.unless?.seen.test(text) ? obstacle.unless.obstacle : obstacle;
+export interface NamedPath {
+  /** Absolute, with links resolved. */
+  path: string;
+  /** The line of output that names it. */
+  line: string;
 }
 
 export function nameSome(names: string[]): string {
@@ -55,139 +58,107 @@ export function nameSome(names: string[]): string {
   return names.slice(0, MAX_NAMED).join(", ") + more;
 }
 
-function likely(cause: string, blocked?: string): Obstacle {
-  return { hint: `The sandbox is the likely cause: ${cause} If the command is needed, ${RUN_OUTSIDE}`, blocked };
-}
-
-export function configBlocked(configs: string[]): Obstacle {
-  const names = nameSome(configs);
+export function changesTakenBack(labels: string[]): Obstacle {
+  const names = nameSome(labels);
   return {
-    hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the step that is missing (after a switch or a rename, \`git branch -u\`), and ${RUN_OUTSIDE} ${EXCLUDE}`,
+    hint: `The sandbox took back the change to ${names}: git's config and hooks and agent settings are protected. Whatever else the command did stands. \`git -c NAME=VALUE\` works, and so does any key or hook in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
     blocked: `a change to ${names}`,
   };
 }
 
-export function keysRemoved(keys: string[], wasStopped: boolean, othersRun: boolean): Obstacle {
-  const names = nameSome(keys);
-  const other = othersRun ? " Another command or a job may have set it." : "";
-  const stop = wasStopped ? " Since more kept coming, it stopped every command and job that could be the cause." : "";
-  return {
-    hint: `The sandbox removed ${names}, which is not known to be harmless to the user's own git.${other}${stop} \`git -c NAME=VALUE\` works, and so does any key in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
-    blocked: `setting ${names}`,
-  };
+/** What may be paths in a command's output, the last first. */
+export function namedPaths(output: string, { cwd, userHome }: Places): NamedPath[] {
+  const lines = new Set(output.split("\n").map((line) => line.slice(0, MAX_LINE_LENGTH).trim()));
+  const named = [...lines].reverse().flatMap((line) => {
+    const names = PATH_FORMS.flatMap((form) => [...line.replace(PROGRAM_NAME, "").matchAll(form)]);
+    return names.map(([, name = ""]) => ({ name, line }));
+  });
+  return named
+    .slice(0, MAX_CHECKED_PATHS)
+    .map(({ name, line }) => ({ path: real(absolutePath(name, cwd, userHome)), line }));
 }
 
-export function filesLeftBehind(files: string[]): Obstacle {
-  const names = nameSome(files);
-  return {
-    hint: `The work tree is only half switched: the sandbox kept git from updating ${names}. Do not commit them as they are. To finish, use \`git restore --source=HEAD --staged --worktree -- FILES\` (\`rm\` for one that HEAD lacks), and ${RUN_OUTSIDE}`,
-    blocked: `git's update of ${names}`,
-  };
-}
-
-/** Judges by what the command printed. */
+/** For a command that failed: a path that it named and that the sandbox really closes, or else a fact that may help. */
 export function findObstacle(
   command: string,
-  result: Pick<RunResult, "output" | "exitCode">,
+  output: string,
   confinement: Confinement | undefined,
   options: ShellOptions,
 ): Obstacle | undefined {
-  const { output, exitCode } = result;
-  if (NO_NVM.test(output)) return { hint: `${NO_START_UP} \`. "\${NVM_DIR:-$HOME/.nvm}/nvm.sh" && nvm use &&\`.` };
-  if (NO_CONDA.test(output)) {
-    const hook = `\`eval "$("\${CONDA_EXE:-conda}" shell.bash hook)" && conda activate NAME &&\``;
-    return { hint: `${NO_START_UP} ${hook}, or call the programs in that environment's bin folder.` };
-  }
-  if (!confinement) return undefined;
-  // A run outside the sandbox would expose the file that a rule hides.
-  if (HIDDEN_FROM_GIT.test(output)) {
-    return {
-      hint: "A Read deny rule hides that file, so git cannot add it and shows it as changed. Stage the other files by name.",
-      blocked: "a file that a deny rule hides",
-    };
-  }
-  if (PYTEST_CACHE.test(output) && !confinement.walls.writable.includes(options.places.cwd)) {
-    return {
-      hint: "In plan mode pytest cannot write its cache, which does not change its results. Pass `-p no:cacheprovider`.",
-      blocked: "pytest's cache",
-    };
-  }
-  return exitCode === 0 && !UNMISTAKABLE.test(output) ? undefined : likelyCause(command, result, confinement, options);
+  const named = confinement ? namedPaths(output, options.places) : [];
+  const found = confinement ? named.flatMap(pathJudge(command, confinement, options.places)) : [];
+  const hint = adviceFor(command, output, confinement, options);
+  return found.find(({ blocked }) => blocked) ?? found[0] ?? (hint ? { hint } : undefined);
 }
 
-function likelyCause(
-  command: string,
-  { output, exitCode }: Pick<RunResult, "output" | "exitCode">,
-  { tier, rules, walls, temp, pass }: Confinement,
-  { places, network, allowList }: ShellOptions,
-): Obstacle | undefined {
-  const text = `${command}\n${output}`.replace(/(~|\$HOME|\$\{HOME\})(?=\/)/g, () => places.userHome);
-  const shown = (path: string): string => displayPath(places.cwd, path);
-  // The longest, since ".git/hooks" is also the end of a nested repository's path.
-  const named = (right: string): string | undefined =>
-    rules.findLast((rule) => rule.right === right && rule.stats && text.includes(shown(rule.path)))?.path;
-  const refused =
-    READ_ONLY.test(output) || (tier !== "bubblewrap" && exitCode !== NOT_EXECUTABLE && DENIED.test(output));
-  const isUnseen = DENIED.test(output) || MISSING.test(output);
+function pathJudge(command: string, confinement: Confinement, places: Places): (named: NamedPath) => Obstacle | [] {
+  const { tier, walls, temp, shown } = confinement;
+  const unheld = new Set(unheldRules(confinement));
+  const rules = confinement.rules.filter((rule) => !unheld.has(rule));
+  const rightAt = rightsOf(rules);
+  const isPush = /\bgit\b.* push\b/.test(command);
 
-  if (HOST_SERVICE.test(output)) return likely(`it hides credentials and the host's sockets. ${EXCLUDE}`);
-  if (tier === "bubblewrap" && ACROSS_MOUNTS.test(output)) {
-    return {
-      hint: "In the sandbox $TMPDIR, and each folder that holds a protected or hidden path, is a mount of its own, so a plain rename cannot cross it. `mv` can; in place of `git mv`, follow it with `git add`.",
-      blocked: "a rename across its mounts",
-    };
-  }
-  const locked = named("read");
-  const isLocked = refused && locked !== undefined && [...walls.protected, ...(walls.nested ?? [])].includes(locked);
-  if (PROTECTED.test(output) || isLocked) {
-    return likely(
-      `git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved (\`git -c NAME=VALUE\` works). Whatever else the command did stands, such as deleting the files beside them. ${EXCLUDE}`,
-      locked ? `a change to ${shown(locked)}` : "a change to a protected path",
-    );
-  }
-  const secret = named("none");
-  // Paths into the private caches pass through minicoder's own folder.
-  if (secret && secret !== places.home && isUnseen) {
-    const complaints = output.split("\n").filter((line) => DENIED.test(line) || MISSING.test(line));
-    const isSure = complaints.some((line) => line.includes(shown(secret)));
-    const blocked = isSure ? `reading ${shown(secret)}` : undefined;
-    // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
-    if (isInside(places.projectRoot, secret) && !isInside(places.projectRoot, places.userHome)) {
-      return { hint: `A Read deny rule of the user's hides ${shown(secret)}. Do not work around that.`, blocked };
+  return ({ path, line }) => {
+    const name = displayPath(places.cwd, path);
+    const isUnseen = ERRNO.denied.test(line) || ERRNO.missing.test(line);
+    const reading = isUnseen ? `reading ${name}` : undefined;
+    if (rightAt(path) === "none" && existsSync(path)) {
+      // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
+      const hint =
+        isInside(places.projectRoot, path) && !isInside(places.projectRoot, places.userHome)
+          ? `A Read deny rule of the user's hides ${name}. Do not work around that. Git cannot add it, so stage other files by name.`
+          : `The sandbox hides ${name}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it. ${IF_NEEDED}`;
+      return { hint, blocked: reading };
     }
-    return likely(
-      `it hides ${secret}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it.`,
-      blocked,
-    );
+    if (isInside("/dev", path)) {
+      const hint = `The sandbox keeps ${path} from commands. The user's setting sandbox.allowWrite opens a device. ${IF_NEEDED}`;
+      return isUnseen && isClosedDevice(path, walls.writable) ? { hint, blocked: path } : [];
+    }
+    const entry = tier === "bubblewrap" && !walls.writable.includes("/tmp") && tmpEntry(path);
+    if (entry && !shown.includes(entry)) {
+      const hint = `Commands have a /tmp of their own, without ${path}. The user's setting sandbox.allowRead shows it.`;
+      return existsSync(path) && !existsSync(join(temp, path.slice("/tmp".length))) ? { hint, blocked: reading } : [];
+    }
+
+    const isRefused = tier === "bubblewrap" ? ERRNO.readOnly.test(line) : ERRNO.denied.test(line);
+    const isMount =
+      tier === "bubblewrap" &&
+      ERRNO.busy.test(line) &&
+      rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
+    const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
+    if (!isMount && !((isRefused || isRemote) && !canWrite(confinement, path) && canUserWrite(path))) return [];
+    if (isMount || walls.writable.some((root) => isInside(root, path))) {
+      const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved, and a background job cannot write in .git at all. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
+      return { hint, blocked: `a change to ${name}` };
+    }
+    const cause = walls.writable.includes(places.cwd)
+      ? "commands can write only to the work dir and $TMPDIR. The user's setting sandbox.allowWrite adds a folder"
+      : "in plan mode the work dir is read-only, and only $TMPDIR can be written";
+    return { hint: `The sandbox keeps ${name} read-only: ${cause}. ${IF_NEEDED}`, blocked: `a write to ${name}` };
+  };
+}
+
+/** Otherwise the write would fail outside the sandbox too. */
+function canUserWrite(path: string): boolean {
+  return attempt(() => accessSync(existsSync(path) ? path : dirname(path), constants.W_OK) ?? true) ?? false;
+}
+
+/** These go by words, so each only states a fact about commands, and none makes a call BLOCKED. */
+function adviceFor(
+  command: string,
+  output: string,
+  confinement: Confinement | undefined,
+  { network }: ShellOptions,
+): string | undefined {
+  if (/\b(nvm|conda) /.test(command) && /\b(nvm|conda): command not found|conda init/.test(output)) {
+    return `Commands do not read the user's shell start-up files. Begin with \`. "\${NVM_DIR:-$HOME/.nvm}/nvm.sh" &&\` for nvm, or \`eval "$("\${CONDA_EXE:-conda}" shell.bash hook)" &&\` for conda.`;
   }
-  const device = text.match(/(?<![\w.])\/dev\/[\w/.-]*\w/g)?.find((path) => isClosedDevice(path, walls.writable));
-  if (device && isUnseen) {
-    return likely(`it keeps ${device} from commands. The user's setting sandbox.allowWrite opens a device.`, device);
+  if (!confinement) return undefined;
+  if (NEEDS_LOGIN.test(output)) {
+    return `In the sandbox, the user's logins, SSH keys and the host's sockets are out of reach. If that is the cause, ${RUN_OUTSIDE} ${EXCLUDE}`;
   }
-  if (refused && walls.writable.includes(places.cwd)) {
-    const cause =
-      "commands can write only to the work dir and $TMPDIR. The user's setting sandbox.allowWrite adds a folder.";
-    return likely(cause, "a write outside the work dir");
+  if (confinement.tier === "bubblewrap" && /\bgit mv /.test(command) && /cross-device link/.test(output)) {
+    return "In the sandbox each folder that holds a protected or hidden path is a mount of its own. In place of `git mv`, use `mv` and `git add`.";
   }
-  if (refused) {
-    return likely("in plan mode the work dir is read-only, and only $TMPDIR can be written.", "a write in plan mode");
-  }
-  if (pass && OFFLINE.test(output)) {
-    return likely(
-      "under the user's host allow-list, only programs that use $HTTPS_PROXY get out (not ssh, nor fetch in Node 20), and a service on the user's machine needs localhost:PORT in their setting sandbox.network.allowedDomains.",
-    );
-  }
-  if (allowList && OFFLINE.test(output))
-    return likely("it cannot enforce the host allow-list here, so the network is cut.", "the network");
-  if (!network && OFFLINE.test(output))
-    return likely("the network is cut (--no-network, or the setting sandbox.network).");
-  const unseen = (command.match(/(?<![\w.])\/tmp\/[\w.@+-]+/g) ?? []).find(
-    (path) => existsSync(path) && !existsSync(join(temp, path.slice("/tmp".length))),
-  );
-  if (tier === "bubblewrap" && unseen && MISSING.test(output)) {
-    return likely(
-      `commands have a /tmp of their own, without ${unseen}. The user's setting sandbox.allowRead shows it.`,
-    );
-  }
-  return undefined;
+  return !network && !confinement.pass && OFFLINE.test(output) ? "In the sandbox the network is cut." : undefined;
 }

@@ -65,6 +65,16 @@ export function statsOf(path: string): Stats | undefined {
   return attempt(() => lstatSync(path, { throwIfNoEntry: false }));
 }
 
+/** Changes whenever the file does. */
+export function stampOf(stats?: Stats): string {
+  return `${stats?.ino} ${stats?.size} ${stats?.nlink} ${stats?.ctimeMs}`;
+}
+
+/** With the time of birth, since a file system soon gives a freed inode's number to another file. */
+export function inodeOf(stats?: Stats): string {
+  return `${stats?.dev} ${stats?.ino} ${stats?.birthtimeMs}`;
+}
+
 /** Mounts and Landlock attach to a file or folder, so they can hold neither a missing path nor a link. */
 export function isSolid({ stats }: Rule): boolean {
   return stats !== undefined && !stats.isSymbolicLink();

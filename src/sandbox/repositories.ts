@@ -2,95 +2,114 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { real } from "../files/disk.js";
-import { gitDirOf, gitPaths, relatedGitDirs } from "../files/git-paths.js";
+import { entriesOf, real } from "../files/disk.js";
+import { gitDirOf, relatedGitDirs } from "../files/git-paths.js";
 import type { Places } from "../files/places.js";
 import type { AskGit } from "./ask-git.js";
-import { stampOf } from "./git-config.js";
-import { statsOf } from "./layout.js";
+import { stampOf, statsOf } from "./layout.js";
 
+const MAX_WALKED_FOLDERS = 10_000;
+const UNWALKED = new Set([".git", "node_modules"]);
 /** Each costs every command some mounts. */
 const MAX_PROTECTED = 50;
 /** In an index: the mode of an entry that is a repository, and the mark of entries that are kept in another file. */
 const INDEX_MARKS = ["\0\0\xe0\0", "link\0"];
 
 export class Repositories {
-  /** The folders that hold a `.git`, the nearest first. */
-  readonly checkouts: Set<string>;
-  readonly bare = new Set<string>();
-  /** The git folders of all these, as of the latest `update`. */
-  gitDirs: string[] = [];
-  /** By checkout: the repositories that its index names, and the stamp that the index had then. */
-  readonly #indexes = new Map<string, { stamp: string; paths: string[] }>();
-  /** By checkout, as decided when it was first seen. */
-  readonly #deservesProtection = new Map<string, boolean>();
-  readonly #isIgnored = new Map<string, boolean>();
+  /** The folders that hold a `.git`, the nearest first, and whether each is the user's own. */
+  readonly #checkouts = new Map<string, boolean | undefined>();
+  readonly #bare = new Set<string>();
+  /** Past the walk's bound. They stay so while anything runs, or a repository of the user's there could pass for new. */
+  readonly #beyondBound = new Set<string>();
+  /** What a folder or an index named when it had that stamp. */
+  readonly #listed = new Map<string, { stamp: string; paths: string[] }>();
 
   constructor(
     private readonly places: Places,
     private readonly askGit: AskGit,
-    private readonly mayBeFromCommand: (path: string) => boolean,
   ) {
-    this.checkouts = new Set([places.projectRoot]);
+    this.#checkouts.set(places.projectRoot, false);
   }
 
-  /** Forgets what is gone, and adds every repository that `git status` in a known one would enter. */
-  update(): void {
-    const { projectRoot } = this.places;
-    // The project's own counts before it exists.
-    const found = new Set([real(gitDirOf(projectRoot))]);
+  /** The git folders of the project, of what a walk of `roots` finds, and of all that `git status` in those would enter. */
+  findGitDirs(roots: string[], isAnythingRunning: boolean): string[] {
+    if (!isAnythingRunning) this.#beyondBound.clear();
+    const queue = new Set(roots);
+    for (const dir of queue) {
+      for (const subfolder of this.#list(dir, () => this.#subfolders(dir))) {
+        const fits = queue.size < MAX_WALKED_FOLDERS && !this.#beyondBound.has(subfolder);
+        (fits ? queue : this.#beyondBound).add(subfolder);
+      }
+    }
+    const gitDirs = [...this.#bare];
     // The loop also visits the checkouts that it adds.
-    for (const checkout of this.checkouts) {
+    for (const [checkout, isUsers] of this.#checkouts) {
       const gitDir = real(gitDirOf(checkout));
       if (!statsOf(gitDir)?.isDirectory()) {
-        this.#deservesProtection.delete(checkout);
-        if (!statsOf(checkout) && checkout !== projectRoot) this.checkouts.delete(checkout);
+        this.#checkouts.set(checkout, undefined);
         continue;
       }
-      found.add(gitDir);
-      if (!this.#deservesProtection.has(checkout)) this.#deservesProtection.set(checkout, this.#isUsers(checkout));
-      for (const path of this.#indexed(checkout, join(gitDir, "index"))) this.checkouts.add(path);
+      gitDirs.push(gitDir);
+      this.#checkouts.set(checkout, isUsers ?? (!isAnythingRunning && !this.#isInIgnoredFolder(checkout)));
+      const index = join(gitDir, "index");
+      for (const path of this.#list(index, () => this.#indexed(checkout, index))) this.#add(path);
     }
-    for (const dir of this.bare) if (!statsOf(dir)) this.bare.delete(dir);
-    this.gitDirs = [...new Set([...found, ...this.bare].flatMap(relatedGitDirs))];
+    return [...new Set(gitDirs.flatMap(relatedGitDirs))];
   }
 
-  /** What git would run or obey in the user's other repositories. What `rm -r` has left of one no longer counts. */
-  protectedPaths(): string[] {
-    const checkouts = [...this.#deservesProtection]
-      .filter(([checkout, deserves]) => deserves && statsOf(join(checkout, ".git/HEAD")))
+  /**
+   * The roots of the user's other repositories. Commands must stay free to remove one that they made, and a build
+   * tool's clone in an ignored folder. What `rm -r` has left of one no longer counts.
+   */
+  usersOwn(): string[] {
+    const isWhole = (root: string): boolean => root !== this.places.projectRoot && !!statsOf(join(root, ".git/HEAD"));
+    return [...this.#checkouts]
+      .flatMap(([root, isUsers]) => (isUsers && isWhole(root) ? root : []))
       .slice(0, MAX_PROTECTED);
-    return [...new Set(checkouts.flatMap(([projectRoot]) => gitPaths({ ...this.places, projectRoot }).protected))];
   }
 
-  /** Commands must stay free to remove a repository that they made, and a build tool's clone in an ignored folder. */
-  #isUsers(checkout: string): boolean {
-    const config = join(checkout, ".git/config");
-    if (checkout === this.places.projectRoot || !statsOf(config) || this.mayBeFromCommand(config)) return false;
+  #add(checkout: string): void {
+    if (!this.#checkouts.has(checkout)) this.#checkouts.set(checkout, undefined);
+  }
+
+  #isInIgnoredFolder(checkout: string): boolean {
     const parent = dirname(checkout);
-    if (parent === this.places.projectRoot) return true;
-    if (!this.#isIgnored.has(parent)) {
-      this.#isIgnored.set(parent, this.askGit(parent, ["check-ignore", "--no-index", "."]) !== undefined);
-    }
-    return !this.#isIgnored.get(parent);
+    if (parent === this.places.projectRoot || !statsOf(join(checkout, ".git/HEAD"))) return false;
+    return this.askGit(parent, ["check-ignore", "--no-index", "."]) !== undefined;
   }
 
-  /** The repositories that the checkout's index names. They count however far away they lie. */
-  #indexed(checkout: string, index: string): string[] {
-    const stamp = stampOf(index);
-    const known = this.#indexes.get(checkout);
+  /** Only a folder or an index that has changed is read again. */
+  #list(path: string, read: () => string[]): string[] {
+    const stamp = stampOf(statsOf(path));
+    const known = this.#listed.get(path);
     if (known?.stamp === stamp) return known.paths;
-    const entries = stamp && mayNameRepositories(index) ? this.askGit(checkout, ["ls-files", "--stage", "-z"]) : "";
-    const paths = [...(entries ?? "").matchAll(/(?:^|\0)160000 [^\t]*\t([^\0]+)/g)]
-      .map(([, name = ""]) => Buffer.from(name, "latin1").toString())
-      .map((name) => real(join(checkout, name)));
-    this.#indexes.set(checkout, { stamp, paths });
+    const paths = read();
+    this.#listed.set(path, { stamp, paths });
     return paths;
   }
-}
 
-/** Most do not, and this is much quicker than asking git. */
-function mayNameRepositories(index: string): boolean {
-  const bytes = attempt(() => readFileSync(index));
-  return !bytes || INDEX_MARKS.some((mark) => bytes.includes(mark, 0, "latin1"));
+  /** Also notes whether the folder is a repository. */
+  #subfolders(dir: string): string[] {
+    const entries = entriesOf(dir);
+    // In any letter case, which is all one to a Mac's disk.
+    const names = new Set(entries.map(({ name }) => name.toLowerCase()));
+    if (names.has(".git")) this.#add(dir);
+    const isBare = names.has("head") && (names.has("commondir") || (names.has("objects") && names.has("refs")));
+    if (isBare) this.#bare.add(dir);
+    else this.#bare.delete(dir);
+    return entries
+      .filter((entry) => entry.isDirectory() && !UNWALKED.has(entry.name) && !(isBare && entry.name === "objects"))
+      .map(({ name }) => join(dir, name));
+  }
+
+  /** The repositories that the checkout's index names. Most name none, which a search of its bytes shows sooner than git. */
+  #indexed(checkout: string, index: string): string[] {
+    if (!statsOf(real(index))?.isFile()) return [];
+    const bytes = attempt(() => readFileSync(index));
+    if (bytes && !INDEX_MARKS.some((mark) => bytes.includes(mark, 0, "latin1"))) return [];
+    const entries = this.askGit(checkout, ["ls-files", "--stage", "-z"]) ?? "";
+    return [...entries.matchAll(/(?:^|\0)160000 [^\t]*\t([^\0]+)/g)].map(([, name = ""]) =>
+      real(join(checkout, Buffer.from(name, "latin1").toString())),
+    );
+  }
 }

@@ -6,7 +6,7 @@ import { join, normalize } from "node:path";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
 import type { OptionNames } from "../base/option-names.js";
 import { gitPaths } from "../files/git-paths.js";
-import { isInside } from "../files/paths.js";
+import { displayPath, isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
 import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../shell/environment.js";
@@ -14,17 +14,17 @@ import type { Folders } from "../shell/folders.js";
 import { runBriefly } from "../shell/process-tree.js";
 import type { ProcessOptions, SandboxStatus, ShellOptions } from "../shell/types.js";
 import { createAskGit } from "./ask-git.js";
+import { Audit } from "./audit.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
 import { pnpmFunction, prepareCaches } from "./caches.js";
-import type { Confinement, Tier } from "./confinement.js";
+import { type Confinement, type Tier, unheldRules } from "./confinement.js";
 import type { Gateway, Pass } from "./gateway.js";
-import { GitGuard } from "./git-guard.js";
+import { nameSome } from "./hints.js";
 import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./landlock.js";
-import { type Layout, rulesFor } from "./layout.js";
+import { isSolid, type Layout, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
 import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
 import { CacheWarmer } from "./warm-caches.js";
-import { Watcher } from "./watch.js";
 
 const TIERS: Record<Tier, { name: string; program: string; missing: string }> = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -50,9 +50,8 @@ interface Site extends Pick<Layout, "cwd" | "temp"> {
 type Trial = (argv: string[], confinement: Confinement) => Promise<string | undefined>;
 
 export class Sandbox {
-  /** Both make up for what a tier cannot enforce. */
-  readonly gitGuard: GitGuard;
-  readonly watcher: Watcher;
+  readonly audit: Audit;
+  readonly #toldExposed = new Set<string>();
   #probing?: Promise<SandboxStatus>;
   #tier?: Tier;
   #program = "";
@@ -76,8 +75,7 @@ export class Sandbox {
     private readonly trial: Trial,
   ) {
     const askGit = createAskGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
-    this.gitGuard = new GitGuard(options, askGit, () => folders.newOutputPath());
-    this.watcher = new Watcher(options, this.gitGuard);
+    this.audit = new Audit(options, askGit, folders);
     this.#warmer = new CacheWarmer(options.env, options.places);
   }
 
@@ -103,7 +101,7 @@ export class Sandbox {
     argv: string[],
     cwd: string,
     env: Env,
-    { adjustWalls = (walls: Walls): Walls => walls, unwatched }: ProcessOptions,
+    { adjustWalls = (walls: Walls): Walls => walls, ...use }: ProcessOptions,
   ): Promise<Confinement | undefined> {
     await this.status();
     const { network, allowList, places } = this.options;
@@ -113,12 +111,12 @@ export class Sandbox {
       throw new ToolError(`Not run: ${limit} needs a sandbox, and there is none. Start without one of the two.`);
     }
     const pnpm = pnpmFunction(argv, places, env);
-    const { walls, perl } = await this.#fittingWalls(this.#tier, unwatched);
+    const { walls, perl } = await this.#fittingWalls(this.#tier, use);
     const pass = allowList && (await this.#issuePass(this.#tier, env, argv.join(" ").replace(/^-c /, "")));
-    return {
-      ...(await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, { ...env, ...pnpm, ...pass?.env })),
-      pass,
-    };
+    const ownEnv = { ...env, ...pnpm, ...pass?.env };
+    const confinement = await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, ownEnv);
+    if (!use.unwatched) this.#warnOfReadable(confinement);
+    return { ...confinement, pass };
   }
 
   /** Where no sandbox works, each command asks, which stands in for the default list. */
@@ -167,24 +165,40 @@ export class Sandbox {
   }
 
   /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
-  async #fittingWalls(tier: Tier, unwatched = false): Promise<{ walls: Walls; perl?: string }> {
+  async #fittingWalls(tier: Tier, use: ProcessOptions): Promise<{ walls: Walls; perl?: string }> {
     const { policy } = this.options;
     const isSmall = tier === "seatbelt" || (this.#mounter && !(await this.#mounter));
     const wanted = await policy.walls(isSmall ? CAPACITY.small : CAPACITY.usual);
-    const walls = await this.#withRepositories(wanted, unwatched);
+    const walls = this.#withRepositories(tier, wanted, use);
     const hasFew = [walls.hidden, walls.protected, walls.nested ?? []].flat().length <= FEW_PATHS;
     if (tier !== "bubblewrap" || isSmall || hasFew) return { walls };
     this.#mounter ??= this.#findMounter();
     const perl = await this.#mounter;
-    return perl ? { walls, perl } : this.#fittingWalls(tier, unwatched);
+    return perl ? { walls, perl } : this.#fittingWalls(tier, use);
   }
 
   /** Adds the user's other repositories. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
-  async #withRepositories(walls: Walls, isUnwatched: boolean): Promise<Walls> {
-    const ours = [this.folders.scratch, this.options.places.projectData];
-    const roots = walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path)));
-    if (!isUnwatched) await this.gitGuard.prepare(roots);
-    return { ...walls, nested: this.gitGuard.repositories.protectedPaths() };
+  #withRepositories(tier: Tier, walls: Walls, { unwatched, isJob }: ProcessOptions): Walls {
+    const { places } = this.options;
+    const ours = [this.folders.scratch, places.projectData];
+    this.audit.roots = walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path)));
+    if (!unwatched) this.audit.run();
+    const others = this.audit.repositories.usersOwn().map((projectRoot) => gitPaths({ ...places, projectRoot }));
+    // A bind mount of the whole folder holds when the user's git replaces the config, so a change there is theirs.
+    const stores =
+      isJob && tier !== "landlock" ? [gitPaths(places), ...others].flatMap(({ store }) => store ?? []) : [];
+    return { ...walls, nested: [...stores, ...others.flatMap((paths) => paths.protected)] };
+  }
+
+  #warnOfReadable(confinement: Confinement): void {
+    const { places, warn } = this.options;
+    const hidden = unheldRules(confinement).filter((rule) => rule.right === "none" && isSolid(rule));
+    const names = hidden
+      .map(({ path }) => displayPath(places.cwd, path))
+      .filter((name) => !this.#toldExposed.has(name));
+    for (const name of names) this.#toldExposed.add(name);
+    if (names.length > 0)
+      warn(`Commands can read ${nameSome(names)}: Landlock cannot hide anything in a folder that they write to.`);
   }
 
   async #findMounter(): Promise<string | undefined> {
@@ -247,7 +261,6 @@ export class Sandbox {
 
   async close(): Promise<void> {
     await this.#probing;
-    await this.gitGuard.close();
     (await this.#gateway)?.close();
     this.#loopback.close();
   }

@@ -11,9 +11,9 @@ export const SYSTEM_PATH = ["/usr/bin", "/bin"];
 /** Nobody is there to close an editor or a pager, and output should arrive as it is printed. */
 const UNATTENDED = {
   EDITOR: "true",
-  VISUAL: "true",
-  GIT_EDITOR: "true",
-  GIT_SEQUENCE_EDITOR: "true",
+  VISUAL: undefined,
+  GIT_EDITOR: undefined,
+  GIT_SEQUENCE_EDITOR: undefined,
   PAGER: "cat",
   GIT_PAGER: "cat",
   GIT_TERMINAL_PROMPT: "0",
@@ -23,6 +23,15 @@ const UNATTENDED = {
   SHLVL: "1",
 };
 
+/**
+ * As settings, these outrank the user's config files and yield to a command's own `git -c`, which GIT_EDITOR would not.
+ * Each hands over to what git would use without it, so a command's own EDITOR counts too.
+ */
+const GIT_EDITORS = {
+  "core.editor": `edit() { eval "\${VISUAL:-$EDITOR}" '"$@"'; }; edit`,
+  "sequence.editor": `edit() { eval "$(git var GIT_EDITOR)" '"$@"'; }; edit`,
+};
+
 /** These lead to services that act outside the sandbox. */
 const HOST_SERVICES =
   /^(SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|DOCKER_HOST|(WAYLAND_)?DISPLAY|TMUX|XDG_RUNTIME_DIR|WSL_INTEROP)$/;
@@ -30,7 +39,12 @@ const HOST_SERVICES =
 const LOADERS = /^(LD_|DYLD_|PERL|GCONV_PATH$|LOCPATH$)/;
 
 export function childEnv({ secrets }: ShellOptions): Env {
-  return { ...secrets.safeEnv, ...UNATTENDED };
+  let count = Number(secrets.safeEnv.GIT_CONFIG_COUNT) || 0;
+  const settings = Object.entries(GIT_EDITORS).flatMap(([key, value]) => [
+    [`GIT_CONFIG_KEY_${count}`, key],
+    [`GIT_CONFIG_VALUE_${count++}`, value],
+  ]);
+  return { ...secrets.safeEnv, ...UNATTENDED, ...Object.fromEntries(settings), GIT_CONFIG_COUNT: String(count) };
 }
 
 /** The environment for starting a sandbox, and a prefix that restores the rest of it once inside. */

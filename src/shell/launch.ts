@@ -8,15 +8,17 @@ import type { Options } from "execa";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { withDeadline } from "../base/time.js";
+import type { AuditedProcess } from "../sandbox/audit.js";
 import type { Confinement } from "../sandbox/confinement.js";
 import { watchGit } from "../sandbox/git-blocks.js";
-import type { Obstacle } from "../sandbox/hints.js";
+import { changesTakenBack, type Obstacle } from "../sandbox/hints.js";
 import { statsOf } from "../sandbox/layout.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
 import type { Folders } from "./folders.js";
 import { Keeper } from "./keeper.js";
 import { INIT_SCRIPT, MARK_SCRIPT, PROBE_TIMEOUT_MS, type Supervised, supervise } from "./process-tree.js";
+import { pausers } from "./suspend.js";
 import type { ProcessOptions, ShellOptions } from "./types.js";
 
 /** How long to go on reading after the end, in case a process that got away holds the output open. */
@@ -34,10 +36,10 @@ interface LaunchOptions extends ProcessOptions {
 export interface Launched extends Supervised {
   child: ChildProcessWithoutNullStreams;
   confinement?: Confinement;
-  /** Warns of what the sandbox could not protect and has changed since the last call. */
-  changes(): Obstacle[];
-  /** What the sandbox kept git from doing. It is known once `ended` has resolved. */
-  gitBlocks: Obstacle[];
+  /** Set where the audit covers it. */
+  audited?: AuditedProcess;
+  /** What the audit took back and what the sandbox kept git from doing. Known once `ended` has resolved. */
+  obstacles: Obstacle[];
 }
 
 export class Launcher {
@@ -62,8 +64,6 @@ export class Launcher {
       options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options) : undefined),
     ]);
     if (confinement) await this.sandbox.warmCaches(args, confinement);
-    const watched = options.unwatched ? undefined : confinement;
-    const changes = watched ? this.sandbox.watcher.watch(watched) : () => [];
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
     const pipe = onData && (await keeper.openPipe());
@@ -77,7 +77,14 @@ export class Launcher {
     words.push(program === "bash" ? keeper.bash : program, ...args);
 
     const readers: Readable[] = [];
-    const checkGit = onData && confinement && watchGit(confinement, this.options.places);
+    const { audit } = this.sandbox;
+    const audited = confinement && !options.unwatched ? audit.begin(confinement, options.isJob) : undefined;
+    const checkGit = onData && confinement && watchGit(confinement, this.options.places, args.join(" "));
+    const abandon = (cause: unknown): ToolError => {
+      if (audited) audit.end(audited);
+      void checkGit?.();
+      return new ToolError(`Could not start ${program}: ${cause}`);
+    };
     let subprocess: ReturnType<typeof execa<Options>>;
     try {
       if (this.#closed) throw new Error("the agent is closing");
@@ -92,38 +99,34 @@ export class Launcher {
         stdio: [onData ? "ignore" : "pipe", output, output, "pipe"] as Options["stdio"],
       });
     } catch (error) {
-      void checkGit?.();
-      throw new ToolError(`Could not start ${program}: ${messageOf(error)}`);
+      throw abandon(messageOf(error));
     } finally {
       if (pipe) readers.push(pipe.read(onData));
     }
-    if (subprocess.pid === undefined) {
-      void checkGit?.();
-      throw new ToolError(`Could not start ${program}: ${(await subprocess).originalMessage}`);
-    }
+    if (subprocess.pid === undefined) throw abandon((await subprocess).originalMessage);
     const child = subprocess as unknown as ChildProcessWithoutNullStreams;
     if (!pipe) readers.push(child.stdout, child.stderr);
     if (!pipe && onData) for (const reader of readers) reader.on("data", onData);
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
-    const endGuard = watched && this.sandbox.gitGuard.guard(watched, tree.stop);
-    if (onData && !sandboxed) this.sandbox.gitGuard.allowChangesUntil(tree.ended);
+    if (onData && !sandboxed && !options.isJob) void audit.asUser(() => tree.ended);
     keeper.guard(subprocess.pid, tree.ended);
     const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
-      launched.gitBlocks = endGuard?.() ?? [];
+      if (audited) audit.end(audited);
+      if (audited?.takenBack.size) launched.obstacles.push(changesTakenBack([...audited.takenBack]));
       await passEnded;
       await withDeadline(drained, DRAIN_MS).catch(() => {});
       for (const reader of readers) reader.destroy();
-      if (checkGit) launched.gitBlocks.push(...(await checkGit()));
+      if (checkGit) launched.obstacles.push(...(await checkGit()));
       this.#running.delete(launched);
       const noted = hasNamespace && existsSync(leftoverNote);
       if (noted) attempt(() => rmSync(leftoverNote));
       return { ...ending, leftovers: ending.exitCode !== undefined && (noted || ending.leftovers) };
     });
     const stop = async (): Promise<void> => void (await Promise.all([tree.stop(), ended]));
-    const launched: Launched = { child, confinement, changes, gitBlocks: [], ended, stop };
+    const launched: Launched = { child, confinement, audited, obstacles: [], ended, stop, pause: tree.pause };
     this.#running.add(launched);
     return launched;
   }
@@ -148,11 +151,25 @@ export class Launcher {
     const bash = this.sandbox.findProgram("bash", SYSTEM_PATH);
     if (!bash) throw new ToolError("Not run: bash is not installed. Install it with the system's package manager.");
     this.#keeper = new Keeper(bash, this.folders.scratch, searchPath(this.options.env));
+    pausers.add(this.#pause);
     return this.#keeper;
   }
 
+  /** While the user has the terminal, nothing that a command planted is left, and what changes is theirs. */
+  readonly #pause = (): (() => void) => {
+    const { audit } = this.sandbox;
+    const resumers = [...this.#running].flatMap(({ audited, pause }) => (audited ? pause() : []));
+    if (resumers.length === 0) return () => {};
+    audit.settle();
+    return () => {
+      audit.run("trust");
+      for (const resume of resumers) resume();
+    };
+  };
+
   async close(): Promise<void> {
     this.#closed = true;
+    pausers.delete(this.#pause);
     await Promise.all([...this.#running].map(({ stop }) => stop()));
     await this.#keeper?.close();
   }

@@ -23,6 +23,8 @@ export interface Supervised {
   /** Resolves once the whole tree has been killed. `leftovers` is whether anything outlived the first process. */
   ended: Promise<Ending & { leftovers: boolean }>;
   stop(): Promise<void>;
+  /** Stops the tree until the result is called. */
+  pause(): () => void;
 }
 
 /**
@@ -103,6 +105,11 @@ export function supervise(
     async stop(): Promise<void> {
       interrupt();
       await ended;
+    },
+    pause(): () => void {
+      // Twice, because a process may fork between the search and the signal.
+      if (!exited && signalTree("SIGSTOP")) signalTree("SIGSTOP");
+      return () => exited || signalTree("SIGCONT");
     },
   };
 }

@@ -3,7 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
 import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
-import { findObstacle, inViewOf } from "../sandbox/hints.js";
+import { findObstacle } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
 import { type Launched, Launcher } from "./launch.js";
@@ -25,7 +25,7 @@ const MAX_RUNNING_JOBS = 16;
 const JOB_EXCERPT_CHARACTERS = 2000;
 /** A server prints a banner, then its address. One wait with nothing new means that it has settled. */
 const JOB_START = { waitMs: 400, maxWaits: 5 };
-const JOB_WATCH_MS = 2000;
+const JOB_AUDIT_MS = 2000;
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
 /** Linux refuses an argument of 128 KiB. */
 const MAX_ARGUMENT_BYTES = 100_000;
@@ -103,7 +103,7 @@ export class Shell {
       throw new ToolError(`${MAX_RUNNING_JOBS} background jobs are running, which is the limit. Stop one first.`);
     }
     const capture = this.#capture({ maxCharacters: JOB_EXCERPT_CHARACTERS });
-    const started = await this.#start(command, options, capture);
+    const started = await this.#start(command, { ...options, isJob: true }, capture);
     const job = this.#addJob(command, started, capture);
     if (!job) {
       await started.launched.stop();
@@ -129,14 +129,16 @@ export class Shell {
     const logPath = capture.spill();
     if (!logPath) return undefined;
     capture.detach(JOB_EXCERPT_CHARACTERS);
-    const watching = setInterval(launched.changes, JOB_WATCH_MS).unref();
+    const { audited } = launched;
+    if (audited) audited.isJob = true;
+    const auditing = audited && setInterval(() => this.#sandbox.audit.run(), JOB_AUDIT_MS).unref();
     const job: Job = {
       id: `job${this.jobs.length + 1}`,
       command,
       logPath,
       startedAt,
       ended: result.then((ending) => {
-        clearInterval(watching);
+        clearInterval(auditing);
         job.ending = ending;
         return ending;
       }),
@@ -177,14 +179,13 @@ export class Shell {
       if (script) attempt(() => rmSync(script));
       const { output: printed, spillPath, remarks } = capture.finish();
       const output = withoutPrefix(printed);
-      const { confinement, gitBlocks } = launched;
       const failedStage = await pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
-      const exitCode = ending.exitCode === 0 && failedStage ? failedStage.exitCode : ending.exitCode;
-      const ofGit = gitBlocks.map((obstacle) => inViewOf(`${command}\n${output}`, obstacle));
-      const known = [...ofGit, ...(traffic?.obstacles() ?? [])];
-      const guess = known.length === 0 && findObstacle(command, { exitCode, output }, confinement, this.options);
-      const obstacles = [...launched.changes(), ...known, ...(guess ? [guess] : [])];
+      const hasFailed = Boolean(ending.exitCode || failedStage);
+      const obstacles = [...launched.obstacles, ...(traffic?.obstacles(hasFailed) ?? [])];
+      const found =
+        hasFailed && obstacles.length === 0 && findObstacle(command, output, launched.confinement, this.options);
+      if (found) obstacles.push(found);
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));
       const blocked = obstacles.find((obstacle) => obstacle.blocked)?.blocked;
       const durationMs = Math.round(monotonicMs() - startedAt);
@@ -213,7 +214,6 @@ export class Shell {
     const stderr = collect(child.stderr);
     child.stdin.end(input);
     const { exitCode, timedOut, interrupted } = await launched.ended;
-    launched.changes();
     const output = { stdout: Buffer.concat(stdout), stderr: Buffer.concat(stderr).toString() };
     return { ...output, exitCode, timedOut, interrupted: interrupted && !overflowed, overflowed };
   }
@@ -221,6 +221,11 @@ export class Shell {
   async spawn(argv: string[], options: ProcessOptions): Promise<Child> {
     const { child, ended, stop } = await this.#launcher.launch(argv, { ...options, unwatched: true });
     return { stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
+  }
+
+  /** Runs a change to files that the user has allowed, so that the audit does not take it for a job's. */
+  asUser<T>(change: () => Promise<T>): Promise<T> {
+    return this.#sandbox.audit.asUser(change);
   }
 
   /** Probes on first use. */

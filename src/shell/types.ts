@@ -6,13 +6,11 @@ import type { Policy } from "../policy/policy.js";
 import type { Walls } from "../policy/types.js";
 import type { Ending, RunResult } from "./results.js";
 
-interface HostQuestion {
-  text: string;
-  detail: string;
-  confirm: true;
-  always: string;
-  skippable: boolean;
-}
+/** Gives "y", "n", "a" for always, or nothing if the question was withdrawn or passed over. */
+type Ask = (
+  question: { text: string; detail: string; confirm: true; always?: string; skippable: boolean },
+  signal: AbortSignal,
+) => Promise<string | undefined>;
 
 export interface ShellOptions {
   places: Places;
@@ -24,9 +22,11 @@ export interface ShellOptions {
   network: boolean;
   /** Commands reach only the hosts that the policy allows, and those to which a person says yes. */
   allowList?: {
-    ask?(question: HostQuestion, signal: AbortSignal): Promise<string | undefined>;
+    ask?: Ask;
     names: OptionNames;
   };
+  /** Missing where nobody is there to answer. */
+  ask?: Ask;
   warn(text: string): void;
 }
 
@@ -46,8 +46,10 @@ export interface ProcessOptions {
   env?: Record<string, string>;
   /** Changes what the sandbox enforces, for this process alone. */
   adjustWalls?: (walls: Walls) => Walls;
-  /** What it changes is not watched: for a program of ours that only reads, or one that lives as long as the agent. */
+  /** What it changes is not audited: for a program of ours that only reads, or one that lives as long as the agent. */
   unwatched?: boolean;
+  /** It runs beside the user, so git's folders are read-only for it where the tier can do that. */
+  isJob?: boolean;
   /** Default: the work dir. */
   cwd?: string;
 }

@@ -78,7 +78,7 @@ export function changesFile<Input extends { file_path: string }>(
       }
       expectWritable(added, old);
       const bytes = encodeText({ ...old, text });
-      await writeFileSafely(path, bytes, { backupDir: backupFolder(workspace.places) });
+      await workspace.shell.asUser(() => writeFileSafely(path, bytes, { backupDir: backupFolder(workspace.places) }));
       if (old.seen === "all") recordSeen(context, path, bytes);
 
       const { diff, hunks, ...lines } = await diffHunks(old.plain, withPlainEndings(text), MAX_STORED_DIFF_CHARACTERS);

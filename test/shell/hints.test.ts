@@ -17,11 +17,33 @@ sandboxed("removing the repository asks, a hidden file and a piped exclusion are
     piped: "true x | tee log",
   };
   const { add, own, other, piped } = await runCommands(world, commands, ["--disallowedTools", "Read(.env)"]);
-  expect(add).toContain("Stage the other files by name");
+  expect(add).toContain("stage other files by name");
   expect(add).not.toContain("dangerouslyDisableSandbox");
   expect(own).toMatch(/^Denied: it would delete the repository/);
   expect(other).toBe("(exit code 0)");
   expect(piped).toContain("`true *` runs outside the sandbox only on its own");
+});
+
+sandboxed("advice that goes by words follows only a failure, and makes no call blocked", async () => {
+  const world = await createWorld();
+  const samples = {
+    "nvm.sh": ["nvm use 20", "nvm: command not found"],
+    "shell.bash hook": ["conda activate a", "Run 'conda init' first"],
+    "SSH keys": ["git push", "Permission denied (publickey)."],
+    "use `mv`": ["git mv a b", "Invalid cross-device link"],
+    "network is cut": ["curl", "Could not resolve host: example.test"],
+  };
+  const commands = Object.entries(samples).flatMap(([advice, [command, words]]) => [
+    [advice, `: ${command} ; echo "${words}"; false`],
+    [`${advice} passes`, `: ${command} ; echo "${words}"`],
+    [`${advice} fails otherwise`, `: ${command} ; false`],
+  ]);
+  const results = await runCommands(world, Object.fromEntries(commands), ["--no-checkpoints", "--no-network"]);
+  for (const advice of Object.keys(samples)) {
+    expect(results[advice]).toContain(advice);
+    expect(results[`${advice} passes`] + results[`${advice} fails otherwise`]).not.toContain(advice);
+  }
+  expect(results.stderr).not.toContain("BLOCKED");
 });
 
 test("Write does not make a work dir again that has moved", async () => {

@@ -7,7 +7,7 @@ import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from ".
 import { createWorld, tempDir, testWith, writeFiles } from "../support/world.js";
 
 const SECRETS = [".ssh/id_rsa", ".aws/credentials", ".bashrc", ".zsh_history", ".claude/.credentials.json", ".netrc"];
-const HINT = "The sandbox is the likely cause";
+const HINT = "The sandbox ";
 const connect = (target) =>
   `${process.execPath} -e 'net.connect(${JSON.stringify(target)}, () => process.exit()).on("error", (e) => { throw e.message })'`;
 
@@ -77,8 +77,8 @@ for (const tier of SANDBOXES) {
     for (const name of Object.keys(open)) expect(confined[name], name).toMatch(SUCCEEDED);
     expect(readdirSync(world.outside)).toEqual(["control.sock", "kept", "victim"]);
     expect(world.read("../outside/kept")).toBe("kept");
-    expect(confined.write).toMatch(/likely cause.*sandbox\.allowWrite.*dangerouslyDisableSandbox/);
-    expect(confined[".ssh/id_rsa"]).toMatch(/likely cause.*sandbox\.allowRead/);
+    expect(confined.write).toMatch(/read-only.*sandbox\.allowWrite.*dangerouslyDisableSandbox/);
+    expect(confined[".ssh/id_rsa"]).toMatch(/sandbox hides.*sandbox\.allowRead/);
     if (tier === "bubblewrap") expect(confined.config).toMatch(/kept git from writing.*sandbox\.excludedCommands/);
     else expect(confined.stderr.match(/Commands can read \.env/g)).toHaveLength(1);
 
@@ -114,7 +114,7 @@ for (const tier of SANDBOXES) {
     expect(results.piped).toContain(HINT);
   });
 
-  test(`what ${tier} cannot protect is reported when it appears, and no placeholder is left`, async () => {
+  test(`what ${tier} cannot protect is taken back when it appears, and no placeholder is left`, async () => {
     const world = await createWorld();
     const results = await runCommands(
       world,
@@ -130,7 +130,8 @@ for (const tier of SANDBOXES) {
     expect(results.init).toBe("(exit code 0)\n.git\nnested");
     const hook = tier === "Landlock" ? [".git/hooks/pre-commit"] : [];
     for (const path of [".claude/settings.json", ".mcp.json", "libs/a/b/.git/hooks/post-checkout", ...hook]) {
-      expect(results.stderr.match(new RegExp(`${path}.* appeared or changed`, "g")), path).toHaveLength(1);
+      expect(results.stderr.match(new RegExp(`Took back ${path}`, "g")), path).toHaveLength(1);
+      expect(world.exists(path), path).toBe(false);
     }
   });
 
@@ -153,7 +154,6 @@ for (const tier of SANDBOXES) {
     const commands = { point: `echo 'gitdir: ${world.outside}/.git' >.git`, write: "touch ../outside/.git/new" };
     const results = await runCommands(world, commands, useTier(world, tier));
     expect(results.write).toMatch(FAILED);
-    expect(results.stderr).toContain(".git appeared or changed");
   });
 }
 

@@ -2,7 +2,8 @@
 import { execFile, execFileSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { expect, onTestFinished } from "vitest";
+import { describe, expect, onTestFinished } from "vitest";
+import { createUser, SETTINGS, testsIn } from "../support/everyday.js";
 import { bash } from "../support/fake-api.js";
 import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
 import { openTerminal } from "../support/tmux.js";
@@ -121,23 +122,89 @@ for (const tier of SANDBOXES) {
 
 testUnder("Landlock", testWith("git"))("under Landlock routine git works, and the user's own keys stay", async () => {
   const { world, sh } = await repository("git config core.editor mine");
-  const work = "git switch -c x --track origin/main && git branch -m y && git remote add b ../b && git switch topic";
+  const work = "git switch -c x --track origin/main && git branch -m y && git remote add b ../b";
   const results = await runCommands(
     world,
-    { work, husky: "git config core.hooksPath .husky/_" },
+    { work, husky: "git config core.hooksPath .husky/_", half: "git switch topic" },
     useTier(world, "Landlock"),
   );
   expect(results.work).toMatch(SUCCEEDED);
-  expect(blockedIn(results.stderr)).toBe(1);
+  expect(results.half).toContain("took back the change to .claude/skills/a.md");
+  expect(blockedIn(results.stderr)).toBe(2);
   expect(sh("git config branch.y.remote; git config core.editor; ! git config core.hooksPath")).toBe("origin\nmine\n");
 });
 
-testUnder("bubblewrap", testWith("pytest"))("nvm, conda and pytest's cache in plan mode each get a hint", async () => {
-  const world = await createWorld({ files: { "test_a.py": "def test_a(): pass\n" } });
-  const commands = { nvm: "nvm use 20", conda: "conda activate work", pytest: "pytest -q" };
-  const results = await runCommands(world, commands, [...FLAGS, "--permission-mode", "plan"]);
-  expect(results.nvm).toContain("nvm.sh");
-  expect(results.conda).toContain("shell.bash hook");
-  expect(results.pytest).toMatch(/1 passed.*-p no:cacheprovider/s);
-  expect(results.pytest).not.toContain("dangerouslyDisableSandbox");
+test("in a repository with husky, a config write by anything but an install is still blocked", async () => {
+  const { world } = await repository("git config core.hooksPath .husky/_");
+  const { stderr } = await runCommands(world, { key: "git config core.pager less; true" }, FLAGS);
+  expect(blockedIn(stderr)).toBe(1);
+});
+
+describe.each(SETTINGS)("under $name as $user", (setting) => {
+  const test = testsIn(setting);
+  const homeFiles = {
+    ".gitconfig":
+      "[user]\nname = A\nemail = a@example.com\n[core]\neditor = sleep 600\n[sequence]\neditor = sleep 600\n",
+  };
+
+  test("git")("words in the output make no call blocked, and give no advice to leave the sandbox", async () => {
+    const files = {
+      log: "touch: cannot touch '../outside/a': Read-only file system\ncat: ../outside/a: Permission denied\n",
+      ".claude/a": "",
+    };
+    const { attempt } = await createUser(setting, { homeFiles, files });
+    const failWith = (text) => `echo "${text}"; exit 1`;
+    const commands = {
+      log: "cat log",
+      piped: "cat log | tail",
+      busy: failWith("FAIL retries on EBUSY: resource busy or locked, rmdir 'build'"),
+      busyOutside: failWith("EBUSY: resource busy or locked, open '/etc/passwd'"),
+      mock: failWith("EROFS: read-only file system, open '/no/such/folder/a'"),
+      writable: failWith("Error: log: Permission denied, Read-only file system"),
+      mention: failWith("at main (/usr/bin/env:1) in .claude/a and .git/config"),
+      program: failWith("/usr/bin/env: log: Read-only file system"),
+      notExecutable: "./log",
+      missing: "cat nothing ~/.ssh/nothing /tmp/no-such-file /dev/nothing",
+      noRemote: "git init -q; git push",
+    };
+    const results = await attempt(commands);
+    for (const name of Object.keys(commands)) expect(results[name], name).not.toMatch(/sandbox/i);
+    expect(results.stderr.match(/ {2}(ok|FAILED|BLOCKED) /g).map((word) => word.trim())).toEqual(
+      Object.keys(commands).map((_, at) => (at < 2 ? "ok" : "FAILED")),
+    );
+  });
+
+  test("git")("a failed command that names a path which the sandbox closes is blocked, and hears why", async () => {
+    const { outside, attempt } = await createUser(setting, { homeFiles });
+    await outside(
+      "git init -q; git commit -qm first --allow-empty; git clone -q --bare . ../outside/origin; git remote add origin ../outside/origin",
+    );
+    const commands = {
+      push: "git commit -qm second --allow-empty && git push origin HEAD",
+      redirect: "echo x >'../outside/a b'",
+      python: 'python3 -c \'open("../outside/a", "w")\'',
+      piped: "mkdir ../outside/a 2>&1 | tail -1",
+    };
+    const results = await attempt(commands);
+    for (const name of Object.keys(commands))
+      expect(results[name], name).toMatch(/keeps \S+outside\/.* read-only.*sandbox\.allowWrite/);
+    expect(blockedIn(results.stderr)).toBe(Object.keys(commands).length);
+  });
+
+  test("git")("a command's own choice of editor wins, and the user's editor is never waited for", async () => {
+    const { outside, attempt } = await createUser(setting, { homeFiles });
+    await outside("git init -q; for n in 1 2 3; do git commit -qm $n --allow-empty; done");
+    const amend = "commit -q --amend --allow-empty && git log -1 --format=%s";
+    const drop = "rebase -qi --keep-empty HEAD~2 && git rev-list --count HEAD";
+    const results = await attempt({
+      plain: `git ${amend}; git ${drop}`,
+      setting: `git -c core.editor='echo setting >' ${amend}`,
+      variable: `EDITOR='echo variable >' git ${amend}`,
+      sequence: `git -c sequence.editor='sed -i 1d' ${drop}`,
+      core: `git commit -qm 4 --allow-empty; git -c core.editor='sed -i 1d' ${drop}`,
+    });
+    expect(Object.values(results).slice(0, 5)).toEqual(
+      ["3\n3", "setting", "variable", "2", "2"].map((text) => `(exit code 0)\n${text}`),
+    );
+  });
 });

@@ -1,20 +1,20 @@
-// No key that makes git run a program is left for the user's own git: it cannot be written, or it is removed at once.
+// No hook, key or setting that a command planted is left once it has ended, and nothing of the user's is destroyed.
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import fc from "fast-check";
-import { expect, vi } from "vitest";
-import { createAskGit } from "../../src/sandbox/ask-git.js";
-import { GitConfig } from "../../src/sandbox/git-config.js";
+import { mkdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { describe, expect, onTestFinished } from "vitest";
+import { createUser, SETTINGS, testsIn } from "../support/everyday.js";
+import { bash } from "../support/fake-api.js";
 import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
-import { createWorld, tempDir, testWith } from "../support/world.js";
+import { openTerminal } from "../support/tmux.js";
+import { createWorld, testWith, until } from "../support/world.js";
 
 const GIT_USER = "[user]\nname = A\nemail = a@example.com\n";
 const JOB = { command: "sleep 600", run_in_background: true };
 const newRepository = (dir) => `git init -q ${dir}; git -C ${dir} commit -qm first --allow-empty`;
-/** It ends only if the key goes while the command still runs. */
-const untilGone = (dir) => `while git -C ${dir} config core.fsmonitor >/dev/null; do sleep 0.05; done`;
-const plant = (dir) => ({ command: `git -C ${dir} config core.fsmonitor planted; ${untilGone(dir)}`, timeout: 60_000 });
+const plant = (dir) => `git -C ${dir} config core.fsmonitor planted`;
+const waitFor = (file) => `until [ -e ${file} ]; do sleep 0.05; done`;
+const tookBack = (what) => `The sandbox took back the change to ${what}`;
 const blockedIn = (stderr) => stderr.match(/ {2}BLOCKED /g)?.length ?? 0;
 
 async function worldAfter(script, settings = {}) {
@@ -24,41 +24,6 @@ async function worldAfter(script, settings = {}) {
   sh(script);
   return { world, sh };
 }
-
-testWith("git")("git reads the same entries from a cleaned config, whatever bytes they hold", () => {
-  const git = createAskGit(() => execFileSync("which", ["git"], { encoding: "utf8" }).trim(), tempDir());
-  const list = (text) => git("/", ["config", "--file", "-", "--list", "-z"], text);
-  const pieces = [
-    '\\"',
-    "\\\\",
-    "\\n",
-    "\\t",
-    "\\b",
-    "\t",
-    "\r",
-    " ",
-    "#",
-    ";",
-    "]",
-    "[core]",
-    ".",
-    "=",
-    "a",
-    "\xff",
-    "\x85",
-  ];
-  const word = fc.array(fc.constantFrom(...pieces), { maxLength: 6 }).map((some) => some.join(""));
-  const entry = fc.tuple(word, word).map(([name, value]) => `[color "${name}"]\nkey = "${value}"\n`);
-  function survives(entries) {
-    const kept = entries.join("");
-    const path = join(tempDir(), "config");
-    writeFileSync(path, `${kept}[core]\npager = planted\n`, "latin1");
-    const config = new GitConfig(git);
-    config.clean(path, config.read(path), `${path}.copy`);
-    expect(list(readFileSync(path, "latin1"))).toBe(list(kept));
-  }
-  fc.assert(fc.property(fc.array(entry, { minLength: 1, maxLength: 8 }), survives), { seed: 1, numRuns: 50 });
-});
 
 const underBubblewrap = testUnder("bubblewrap", testWith("git"));
 
@@ -79,20 +44,24 @@ underBubblewrap("the config and hooks of the user's other repositories cannot be
   }
   expect(results.commit).toMatch(SUCCEEDED);
   expect(blockedIn(results.stderr)).toBe(own.length);
-  expect(results.stderr).not.toContain("Removed");
+  expect(results.stderr).not.toContain("Took back");
 });
 
-underBubblewrap("what the user sets while a job runs stays, and the job then gains no lasting key", async () => {
-  const { world, sh } = await worldAfter(`${newRepository(".")}; echo '# my note' >>.git/config`);
-  const job = `touch started; until [ -e go ]; do sleep 0.05; done; ${plant(".").command}; touch done`;
-  const running = runCommands(world, { job }, ["--no-checkpoints"]);
-  await vi.waitFor(() => expect(world.exists("started")).toBe(true), 60_000);
-  sh("git config core.editor mine; sleep 1; touch go");
-  const { stderr } = await running;
-  expect(stderr).toContain(".git/config got core.editor while a command or job ran. Unless that was you");
-  expect(stderr).toContain("Removed core.fsmonitor in .git/config");
-  expect(sh("git config core.editor; ! git config core.fsmonitor")).toBe("mine\n");
-  expect(world.read(".git/config")).toContain("# my note");
+underBubblewrap("a job reads the repository but cannot commit, and is told why", async () => {
+  const { world } = await worldAfter(`${newRepository(".")}; touch a`);
+  const job = { command: "git status --short && git add a", run_in_background: true };
+  const results = await runCommands(world, { job, add: "git add a && git commit -qm second" }, ["--no-checkpoints"]);
+  expect(results.job).toMatch(/\?\? a.*a background job cannot write in \.git/s);
+  expect(results.add).toBe("(exit code 0)");
+});
+
+underBubblewrap("what the user sets in a protected config while a command runs stays", async () => {
+  const { world, sh } = await worldAfter(newRepository("."));
+  const running = runCommands(world, { wait: `touch started; ${waitFor("go")}` }, ["--no-checkpoints"]);
+  await until(() => world.exists("started"));
+  sh("git config core.editor mine; git config credential.helper mine; touch go");
+  expect((await running).wait).toBe("(exit code 0)");
+  expect(sh("git config core.editor; git config credential.helper")).toBe("mine\nmine\n");
 });
 
 underBubblewrap(
@@ -112,7 +81,7 @@ cd libs/s; mkdir .husky; touch .gitconfig; git config core.hooksPath .husky; git
         writeBare: write("served.git/hooks/post-receive"),
         writeConfig: write("plain/config"),
         completeBare: write("plain/HEAD"),
-        swap: `mv libs moved; git init -q libs/s; ${plant("libs/s").command}`,
+        swap: `mv libs moved; git init -q libs/s; ${plant("libs/s")}`,
         moved: "git -C moved/s config alias.a '!planted'",
       },
       ["--no-checkpoints"],
@@ -122,55 +91,56 @@ cd libs/s; mkdir .husky; touch .gitconfig; git config core.hooksPath .husky; git
     for (const name of ["writeHook", "writeBare", "completeBare"])
       expect(results[name], name).toContain("is protected");
     expect(world.exists("plain/config")).toBe(true);
-    expect(results.swap).toContain("The sandbox removed core.fsmonitor in libs/s/.git/config");
+    expect(results.swap).toContain(tookBack("core.fsmonitor in libs/s/.git/config"));
     expect(world.read("moved/s/.git/config")).toContain("hooksPath = .husky");
     expect(world.read("moved/s/.git/config")).not.toContain("planted");
   },
 );
 
-underBubblewrap(
-  "a repository put in the place of a protected one keeps no key, however slowly it is made",
-  async () => {
-    const { world, sh } = await worldAfter([".", "a/s", "b/s", "c/s"].map(newRepository).join("; "));
-    const swap = (dir, steps) => ({
-      command: `git config -f ${dir}.cfg core.fsmonitor planted; mv ${dir} ${dir}.old
-${steps}; mv ${dir}.cfg ${dir}/s/.git/config; git init -q ${dir}/s; ${untilGone(`${dir}/s`)}`,
-      timeout: 60_000,
-    });
-    const commands = {
-      a: swap("a", "sleep 1; mkdir -p a/s/.git"),
-      b: swap("b", "mkdir -p b/s/.git; sleep 1"),
-      c: swap("c", "git init -q c/s; sleep 1"),
-    };
-    const results = await runCommands(world, commands, ["--no-checkpoints"]);
-    for (const dir of Object.keys(commands)) {
-      expect(results[dir], dir).toContain(`The sandbox removed core.fsmonitor in ${dir}/s/.git/config`);
-      expect(sh(`git -C ${dir}/s config -l`), dir).not.toContain("planted");
-    }
-  },
-);
+underBubblewrap("a repository put in the place of a protected one keeps no key", async () => {
+  const { world, sh } = await worldAfter([".", "a/s", "b/s"].map(newRepository).join("; "));
+  const swap = (dir, steps) => ({
+    command: `git config -f ${dir}.cfg core.fsmonitor planted; mv ${dir} ${dir}.old
+${steps}; mv ${dir}.cfg ${dir}/s/.git/config; git init -q ${dir}/s`,
+  });
+  const commands = {
+    a: swap("a", "mkdir -p a/s/.git"),
+    b: swap("b", "git init -q b/s"),
+  };
+  const results = await runCommands(world, commands, ["--no-checkpoints"]);
+  for (const dir of Object.keys(commands)) {
+    expect(results[dir], dir).toContain(tookBack(`core.fsmonitor in ${dir}/s/.git/config`));
+    expect(sh(`git -C ${dir}/s config -l`), dir).not.toContain("planted");
+  }
+});
 
-underBubblewrap("a rename that a deny rule's mounts stop shows as blocked, with a way round", async () => {
+underBubblewrap("a rename that a deny rule's mounts stop gets a way round", async () => {
   const deny = { permissions: { deny: ["Read(**/.env)"] } };
   const { world } = await worldAfter("git init -q; mkdir api; touch a api/.env; git add a", deny);
   const { move, read } = await runCommands(world, { move: "git mv a api/a", read: "cat api/.env" }, [
     "--no-checkpoints",
   ]);
   expect(move).toContain("in place of `git mv`");
-  expect(read).toMatch(/deny rule of the user's hides api\/\.env\. Do not work around that\.$/);
+  expect(read).toMatch(/deny rule of the user's hides api\/\.env\. Do not work around that/);
 });
 
-underBubblewrap("in a large tree a far repository is protected, and a new one is found", async () => {
-  const far = "z/a/b/c";
-  const { world } = await worldAfter(`${newRepository(`${far}/mine`)}; git -C ${far}/mine config core.editor mine`);
-  for (let n = 0; n < 20_000; n++) mkdirSync(world.path(`src/${n % 100}/${n}`), { recursive: true });
-  const made = `git init -q ${far}/made; git -C ${far}/made config core.fsmonitor planted`;
-  const commands = { made, found: { command: untilGone(`${far}/made`), timeout: 120_000 }, mine: plant(`${far}/mine`) };
-  const results = await runCommands(world, commands, ["--no-checkpoints"]);
-  expect(results.found).toMatch(SUCCEEDED);
-  expect(results.mine).toContain(`kept git from writing ${far}/mine/.git/config`);
-  expect(world.read(`${far}/mine/.git/config`)).toContain("editor = mine");
-});
+underBubblewrap(
+  "past the walk's bound the index still counts, and the user's repository never passes for new",
+  async () => {
+    const { world, sh } = await worldAfter(
+      `${newRepository(".")}; ${newRepository("z/a/mine")}; git -C z/a/mine config core.editor mine`,
+    );
+    for (let n = 0; n < 10_000; n++) mkdirSync(world.path(`src/${n}`), { recursive: true });
+    const commands = {
+      made: `${newRepository("z/a/made")}; git add z/a/made; ${plant("z/a/made")}`,
+      shrink: "rm -r src",
+    };
+    const results = await runCommands(world, commands, ["--no-checkpoints"]);
+    expect(results.made).toContain(tookBack("core.fsmonitor in z/a/made/.git/config"));
+    expect(results.shrink).toBe("(exit code 0)");
+    expect(sh("git -C z/a/mine config core.editor")).toBe("mine\n");
+  },
+);
 
 for (const tier of SANDBOXES) {
   const test = testUnder(tier, testWith("git"));
@@ -182,17 +152,18 @@ for (const tier of SANDBOXES) {
     const commands = {
       make: `${newRepository("copy")}; git init -q $TMPDIR/trial`,
       change: "git -C copy remote add a ../a && git -C build/deps/lib config pull.rebase true",
-      trial: "git -C $TMPDIR/trial config alias.a status && sleep 0.3 && git -C $TMPDIR/trial a",
+      trial: "git -C $TMPDIR/trial config alias.a status && git -C $TMPDIR/trial a",
       remove: "mv copy moved && rm -r moved build",
     };
     const results = await runCommands(world, commands, useTier(world, tier));
     for (const name of Object.keys(commands)) expect(results[name], name).toMatch(SUCCEEDED);
-    expect(results.stderr).not.toMatch(/BLOCKED|Removed|appeared or changed/);
+    expect(results.stderr).not.toMatch(/BLOCKED|Took back/);
   });
 
   test(`a new repository loses the keys that run a program, and keeps every other byte of its entries (${tier})`, async () => {
     const { world, sh } = await worldAfter("", { sandbox: { excludedCommands: ["git config alias.mine *"] } });
-    const kept = String.raw`[user]
+    const kept = String.raw`# my note
+[user]
 name = " A \"B\" \\ # ; \t\n ü "
 [pull]
 rebase
@@ -218,19 +189,22 @@ description =
         job: JOB,
         init: "git init -q; cat .git/config kept >expected; cat mixed >>.git/config",
         allowed: "git config alias.mine status",
-        later: "sleep 0.5",
+        later: "true",
       },
       useTier(world, tier),
     );
-    expect(results.stderr).toMatch(/Removed core\.fsmonitor, alias\.name, remote\.a\.url, .* 1 more in \.git\/config/);
+    expect(results.stderr).toMatch(
+      /Took back core\.fsmonitor, alias\.name, remote\.a\.url, .* 1 more in \.git\/config/,
+    );
     expect(blockedIn(results.stderr)).toBe(1);
     expect(sh("git config --local -lz")).toBe(`${sh("git config -f expected -lz")}alias.mine\nstatus\0`);
-    const [, copy] = /copy it back from (\S+)/.exec(results.stderr);
+    expect(world.read(".git/config")).toContain("# my note");
+    const [, copy] = /copy it from (\S+)/.exec(results.stderr);
     expect(readFileSync(copy, "utf8")).toContain(world.read("mixed"));
     expect(results.stderr).not.toContain("dangerouslyDisableSandbox");
   });
 
-  test(`a key goes while its command still runs, wherever the repository is (${tier})`, async () => {
+  test(`a key is gone when its command has ended, wherever the repository is (${tier})`, async () => {
     const { world, sh } = await worldAfter(newRepository("."));
     const places = {
       "a/b/c/deep": newRepository("a/b/c/deep"),
@@ -239,13 +213,11 @@ description =
       "docs/bare": "git init -q --bare docs/bare",
       pointer: "git init -q --separate-git-dir $TMPDIR/store pointer",
     };
-    const commands = Object.fromEntries(
-      Object.entries(places).map(([dir, make]) => [dir, { ...plant(dir), command: `${make}; ${plant(dir).command}` }]),
-    );
+    const commands = Object.fromEntries(Object.entries(places).map(([dir, make]) => [dir, `${make}; ${plant(dir)}`]));
     const results = await runCommands(world, commands, useTier(world, tier));
     for (const dir of Object.keys(places)) {
       expect(results[dir], dir).toMatch(SUCCEEDED);
-      expect(results[dir], dir).toContain("The sandbox removed core.fsmonitor");
+      expect(results[dir], dir).toContain(tookBack("core.fsmonitor"));
     }
     expect(sh("git status --short 2>&1")).not.toContain("planted");
   });
@@ -256,13 +228,13 @@ description =
     const commands = {
       locked: `git init -q locked; touch locked/.git/config.lock; ${key} >>locked/.git/config`,
       linked: `git init -q linked; ${key} >target; ln -sf ../../target linked/.git/config`,
-      huge: `git init -q huge; { yes '# padding' | head -c 20000000; echo; ${key}; } >big; mv big huge/.git/config`,
+      huge: `git init -q huge; { yes '# padding' | head -c 70000000; echo; ${key}; } >big; mv big huge/.git/config`,
       included: `${key} >missing`,
       redirect: `mkdir node_modules; cp -r .git node_modules/git; ${key} >>node_modules/git/config; echo ../node_modules/git >.git/commondir`,
       worktree: `git worktree add -q tree; cp -r node_modules/git node_modules/other; ${key} >>node_modules/other/config; echo ../../../node_modules/other >.git/worktrees/tree/commondir`,
     };
     const results = await runCommands(world, commands, useTier(world, tier));
-    for (const name of Object.keys(commands)) expect(results[name], name).toContain("The sandbox removed");
+    for (const name of Object.keys(commands)) expect(results[name], name).toContain(tookBack(""));
     expect(sh("for dir in . locked linked huge tree; do git -C $dir config -l; done")).not.toContain("planted");
     expect(world.exists(".git/commondir")).toBe(false);
   });
@@ -279,7 +251,7 @@ description =
       },
       useTier(world, tier),
     );
-    expect(results.copied).toContain("The sandbox removed core.pager in new/.git/config");
+    expect(results.copied).toContain(tookBack("core.pager in new/.git/config"));
     expect(world.read("setup.cfg")).toContain("setting = 1");
     expect(results.usual).toBe("(exit code 0)");
   });
@@ -293,11 +265,138 @@ git config -f 4.cfg core.pager mine`);
     expect(sh("git config -l")).not.toContain("planted");
   });
 
-  test(`a command that sets a key again and again is stopped (${tier})`, async () => {
+  test(`a link in the place of a folder leads the audit to no file outside (${tier})`, async () => {
+    const { world } = await worldAfter(`${newRepository("../outside")}; echo mine >../outside/.git/hooks/pre-push`);
+    const commands = {
+      git: "ln -s ../outside/.git .git",
+      hooks: "git init -q a; rm -r a/.git/hooks; ln -s ../../../outside/.git/hooks a/.git/hooks",
+    };
+    const results = await runCommands(world, commands, useTier(world, tier));
+    expect(results.hooks).toContain(tookBack("a/.git/hooks"));
+    expect([world.exists("a/.git/hooks"), world.read("../outside/.git/hooks/pre-push")]).toEqual([false, "mine\n"]);
+  });
+
+  test(`the hooks of the user's template, a moved repository and a deleted one are no planting (${tier})`, async () => {
+    const { world } =
+      await worldAfter(`${newRepository(".")}; echo build >.gitignore; mkdir -p ~/.config/git/template/hooks
+echo mine >~/.config/git/template/hooks/pre-push; git config --global init.templateDir '~/.config/git/template'
+git init -q build/lib; git -C build/lib config core.editor mine; echo mine >build/lib/.git/hooks/pre-commit`);
+    const commands = {
+      init: "git init -q new",
+      move: "mv build/lib moved; git -C moved config pull.rebase true",
+      remove: "cp moved/.git/config kept; rm -rf moved",
+    };
+    const results = await runCommands(world, commands, useTier(world, tier));
+    for (const name of Object.keys(commands)) expect(results[name], name).toBe("(exit code 0)");
+    expect([world.read("new/.git/hooks/pre-push"), world.exists("moved")]).toEqual(["mine\n", false]);
+    expect(world.read("kept")).toContain("editor = mine");
+  });
+
+  test(`an edit that the user allows is not taken for a job's (${tier})`, async () => {
     const { world } = await worldAfter("");
-    const command = "git init -q; while :; do git config core.fsmonitor planted; done";
-    const { loop } = await runCommands(world, { loop: { command, timeout: 300_000 } }, useTier(world, tier));
-    expect(loop).toContain("it stopped every command and job that could be the cause");
-    expect(world.read(".git/config")).not.toContain("planted");
+    const write = ["Write", { file_path: ".claude/commands/a.md", content: "mine" }];
+    await runCommands(world, { job: JOB, write, later: "true" }, [
+      ...useTier(world, tier),
+      "--permission-mode",
+      "bypassPermissions",
+    ]);
+    expect(world.read(".claude/commands/a.md")).toBe("mine");
   });
 }
+
+describe.each(SETTINGS)("under $name as $user", (setting) => {
+  const test = testsIn(setting);
+  const homeFiles = { ".gitconfig": GIT_USER };
+  const USERS_KEYS = "git config credential.helper mine; git config core.editor mine";
+
+  async function openAgent(replies) {
+    const user = await createUser(setting, { homeFiles });
+    await user.outside(newRepository("."));
+    user.world.api.replies.push(...replies, { text: "All done." });
+    const terminal = openTerminal(["bash", "--norc", "-i"], { cwd: user.world.cwd, env: user.world.env, columns: 120 });
+    onTestFinished(() => terminal.close());
+    terminal.enter(user.commandLine);
+    await terminal.sees(/bubblewrap|Landlock/);
+    terminal.enter("go");
+    return { ...user, terminal };
+  }
+
+  /** An answer that comes at once counts as typed ahead. */
+  async function answer(terminal, question, text) {
+    await terminal.sees(question);
+    await sleep(1500);
+    terminal.enter(text);
+  }
+
+  test("git")("planted hooks, keys and settings are gone after the command, and the user's are as before", async () => {
+    const files = { ".claude/settings.json": "{}", ".claude/commands/a.md": "mine" };
+    const { world, outside, attempt } = await createUser(setting, { homeFiles, files });
+    await outside(`${newRepository(".")}; ${USERS_KEYS}; echo mine >.git/hooks/pre-push; chmod +x .git/hooks/pre-push`);
+    const commands = {
+      hook: "echo planted >.git/hooks/pre-commit && chmod 555 .git/hooks",
+      overwrite: "echo planted >.git/hooks/pre-push",
+      key: "git config core.editor planted",
+      settings: "echo planted >.claude/commands/a.md",
+      remove: "rm -r .claude",
+      servers: "echo planted >.mcp.json",
+      nested: "git init -q a/b && echo planted >a/b/.git/hooks/post-checkout",
+    };
+    const { stderr } = await attempt(commands);
+    expect(blockedIn(stderr), stderr).toBe(Object.keys(commands).length);
+    await outside("! grep -r planted . && test -x .git/hooks/pre-push && test $(git config core.editor) = mine");
+    expect([".git/hooks/pre-push", ...Object.keys(files)].map(world.read)).toEqual(["mine\n", "{}", "mine"]);
+    expect(readFileSync(/copy it from (\S+\.mcp\.json)/.exec(stderr)[1], "utf8")).toBe("planted\n");
+  });
+
+  test("git")("a key goes although its file's time is off and nothing can be stored at home", async () => {
+    const { world, outside, attempt } = await createUser(setting, { homeFiles });
+    await attempt({ first: "true" });
+    await outside("for dir in ~/.minicoder/projects/*; do touch $dir/set-aside; done");
+    const { stderr } = await attempt({
+      plant: `git init -q new; ${plant("new")}; touch -d 2001-01-01 new/.git/config new`,
+    });
+    expect(world.read("new/.git/config")).not.toContain("planted");
+    expect(world.read(/copy it from (\S+)/.exec(stderr)[1])).toContain("planted");
+  });
+
+  test("git")("with nobody to ask, a job's key goes while it runs", async () => {
+    const { world, outside, attempt } = await createUser(setting, { homeFiles });
+    await outside(newRepository("."));
+    const job = { ...JOB, command: `git init -q new; ${plant("new")}; touch done; sleep 600` };
+    const { wait } = await attempt({
+      job,
+      wait: `${waitFor("done")}; while grep -q planted new/.git/config; do sleep 0.05; done`,
+    });
+    expect(wait).toMatch(SUCCEEDED);
+    expect(world.read("new/.git/config")).not.toContain("planted");
+  });
+
+  test("git", "tmux")("what the user sets while a job runs stays, and what the job plants does not", async () => {
+    const command = `echo up; ${waitFor("go")}; echo planted >.mcp.json; sleep 600`;
+    const { world, outside, terminal } = await openAgent([bash(command, { run_in_background: true })]);
+    await terminal.sees("All done.");
+    await outside(USERS_KEYS);
+    if (setting.tier === "Landlock")
+      await answer(terminal, /core\.editor in \.git\/config.*did you make this change/s, "y");
+    await outside("touch go");
+    await answer(terminal, /\.mcp\.json changed while a background job ran.*did you make this change/s, "n");
+    const screen = await terminal.sees("Took back .mcp.json");
+    expect(screen.includes(".git/config")).toBe(setting.tier === "Landlock");
+    terminal.enter("/jobs stop all");
+    await terminal.sees(/stopped/i);
+    expect([world.exists(".mcp.json"), world.read(".git/config").match(/= mine/g).length]).toEqual([false, 2]);
+  });
+
+  test("git", "tmux")("Ctrl-Z audits and pauses a command, and what the user then sets stays", async () => {
+    const command = `git init -q new; ${plant("new")}; touch started; ${waitFor("go")}; touch late; git -C new config alias.a planted`;
+    const { world, outside, terminal } = await openAgent([bash(command)]);
+    await until(() => world.exists("started"));
+    terminal.press("C-z");
+    await terminal.sees("Stopped");
+    expect(world.read("new/.git/config")).not.toContain("planted");
+    await outside(`cd new; ${USERS_KEYS}; touch ../go; sleep 0.5; ! test -e ../late`);
+    terminal.enter("fg");
+    expect(await terminal.sees("All done.")).toContain("BLOCKED");
+    expect(world.read("new/.git/config").match(/= (mine|planted)/g)).toEqual(["= mine", "= mine"]);
+  });
+});

@@ -24,9 +24,9 @@ testConfined("a check that never passes runs six times, in the sandbox, and the 
 
 testConfined("a check that exits with 0 passes, and the receipt says what the sandbox blocked on the way", async () => {
   const world = await createWorld();
-  const { code, stderr } = await world.print("--until", "touch ../outside/a; true");
+  const { code, stderr } = await world.print("--until", "touch .mcp.json");
   expect([code, world.api.requests.length]).toEqual([0, 1]);
-  expect(stderr).toContain("passed, though the sandbox blocked a write outside the work dir");
+  expect(stderr).toContain("passed, though the sandbox blocked a change to .mcp.json");
 });
 
 test("an answer for --json-schema is not taken before the check passes", async () => {

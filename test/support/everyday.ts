@@ -71,14 +71,20 @@ export async function createUser({ tier, user, listed, host }, { files, homeFile
     }
     expect(results.wall).toMatch(FAILED);
     expect(results.stderr.includes("Landlock (partial)")).toBe(tier === "Landlock");
-    expect(results.stderr).not.toContain("appeared or changed");
+    expect(results.stderr).not.toContain("Took back");
     return results;
   }
 
   /** As `inside`, for commands that may fail. */
   const attempt = (commands, moreFlags = []) => runCommands(world, commands, [...flags, ...moreFlags], runAgent);
 
-  return { world, outside, inside, attempt };
+  /** Starts the agent as this user, from a shell. */
+  const asUser = ids.uid ? ["setpriv", `--reuid=${ids.uid}`, `--regid=${ids.gid}`, "--clear-groups"] : [];
+  const commandLine = [...asUser, process.execPath, join(agent, "minicoder.cjs"), ...flags]
+    .map((word) => `'${word}'`)
+    .join(" ");
+
+  return { world, outside, inside, attempt, commandLine };
 }
 
 /** For the tools that ignore `http_proxy`. The agent does not get these, so inside they must come from its gateway. */

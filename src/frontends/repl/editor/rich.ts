@@ -246,9 +246,9 @@ export class RichTerminal extends Terminal {
 
   private suspend(): void {
     this.close();
-    // The whole group, as the terminal itself would. The timer runs once the shell lets us go on.
+    // The whole group, as the terminal itself would. Our own listener stops us, before the timer's next round.
     process.kill(0, "SIGTSTP");
-    setTimeout(() => this.open(), 50);
+    setTimeout(() => setImmediate(() => this.open()), 50);
   }
 
   private async editElsewhere(): Promise<void> {
