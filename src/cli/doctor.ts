@@ -12,11 +12,13 @@ import { withCommas } from "../base/text.js";
 import { VERSION } from "../base/version.js";
 import { type Config, resolveConfig } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
+import { REGISTRIES } from "../config/registries.js";
 import { describeHome } from "../files/home-folder.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
 import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
+import type { HostEntry, HostList } from "../policy/hosts.js";
 import { openSession } from "../session/open.js";
 import { describeRun } from "../shell/outcome.js";
 
@@ -27,12 +29,16 @@ const HELPERS = [
   { program: "rg", packageName: "ripgrep", without: "Glob and Grep need git, which is slower" },
 ];
 
-const APPARMOR_FIX = `AppArmor keeps bubblewrap from making user namespaces, as on Ubuntu 24.04. To allow it:
-  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap
-  sudo apparmor_parser -r /etc/apparmor.d/bwrap`;
+/** AppArmor keeps bubblewrap from making user namespaces on Ubuntu 24.04 and later. */
+const APPARMOR_STEPS = [
+  "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap",
+  "sudo apparmor_parser -r /etc/apparmor.d/bwrap",
+];
 const NAMESPACE_FIX = `bubblewrap needs user namespaces. To allow them:
   sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
 Most containers forbid them. If the container is wall enough, pass --no-sandbox.`;
+
+const ANSWER_KINDS = { host: "reaching", read: "reading", secret: "showing", write: "changing without undo" };
 
 type Report = (level: keyof typeof COLOURS, subject: string, text: string) => void;
 
@@ -68,6 +74,7 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   const model = await check("endpoint", () => config.agent.chooseModel());
   if (model) await check("key", () => checkModel(model, config, report));
   await check("sandbox", () => checkSandbox(workspace, report));
+  await check("network", () => reportReach(workspace, config, report));
   for (const { program, packageName, without } of HELPERS) {
     const path = workspace.shell.findProgram(program);
     report(path ? "ok" : "warn", packageName, path ?? `not found, so ${without}\n${install(packageName, workspace)}`);
@@ -133,16 +140,51 @@ async function checkSandbox(workspace: Workspace, report: Report): Promise<void>
   else report("FAIL", "bash", `A trial command failed: ${describeRun(result)}\nCheck BASH_ENV, or try --no-sandbox.`);
 }
 
-function sandboxFix(problem: string, workspace: Workspace): string {
-  if (process.platform === "darwin") return "Approve each command, or pass --no-sandbox to run them unconfined.";
-  if (!workspace.shell.findProgram("bwrap")) return install("bubblewrap", workspace);
-  const restricted = attempt(() => readFileSync("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "utf8"));
-  return restricted?.trim() === "1" || /uid map: Permission denied|RTM_NEWADDR/.test(problem)
-    ? APPARMOR_FIX
-    : NAMESPACE_FIX;
+/** What commands can reach, and what the user has opened or closed for this project. */
+async function reportReach({ policy, shell }: Workspace, config: Config, report: Report): Promise<void> {
+  const { tier } = await shell.sandbox();
+  const isConfined = tier !== "off" && tier !== "none";
+  const { hosts } = policy;
+  if (!config.sandbox.network) report("ok", "network", "none");
+  else if (!hosts || !policy.limitsHosts() || (hosts.isDefault && !isConfined))
+    report("warn", "network", "open: commands reach every host, and every service of this machine");
+  else report("ok", "network", describeHosts(hosts));
+
+  const answers = policy.answers.all().map(({ kind, subject, allowed }) => {
+    return `${allowed ? "yes" : "no"} to ${ANSWER_KINDS[kind]} ${subject}`;
+  });
+  const advice = answers.length > 0 ? "`/permissions remove NAME` forgets one" : "nothing for this project";
+  report("ok", "opened", [...answers.sort(), advice].join("\n"));
 }
 
-function install(packageName: string, { shell }: Workspace): string {
+function describeHosts({ allowed, denied }: HostList): string {
+  const names = (entries: HostEntry[]): string[] => [
+    ...new Set(entries.map(({ host, port }) => (port ? `${host}:${port}` : host))),
+  ];
+  const listed = names(allowed);
+  const hasRegistries = REGISTRIES.every((host) => listed.includes(host));
+  const others = hasRegistries ? listed.filter((host) => !REGISTRIES.includes(host)) : listed;
+  return [
+    `commands reach their own servers${hasRegistries ? " and the package registries" : ""}; any other host asks`,
+    ...others.map((host) => `allowed: ${host}`),
+    ...names(denied).map((host) => `denied: ${host}`),
+  ].join("\n");
+}
+
+function sandboxFix(problem: string, workspace: Workspace): string {
+  if (process.platform === "darwin") return "Approve each command, or pass --no-sandbox to run them unconfined.";
+  const restricted = attempt(() => readFileSync("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "utf8"));
+  const needsProfile = restricted?.trim() === "1" || /uid map: Permission denied|RTM_NEWADDR/.test(problem);
+  const steps = needsProfile ? [...APPARMOR_STEPS] : [];
+  if (!workspace.shell.findProgram("bwrap")) {
+    const command = installCommand(workspace);
+    if (!command) return install("bubblewrap", workspace);
+    steps.unshift(`${command} bubblewrap`);
+  }
+  return steps.length > 0 ? `For the full sandbox, paste this:\n  ${steps.join(" &&\n  ")}` : NAMESPACE_FIX;
+}
+
+function installCommand({ shell }: Workspace): string | undefined {
   const managers = [
     ["apt", "sudo apt install"],
     ["dnf", "sudo dnf install"],
@@ -150,6 +192,10 @@ function install(packageName: string, { shell }: Workspace): string {
     ["apk", "sudo apk add"],
     ["brew", "brew install"],
   ] as const;
-  const command = managers.find(([name]) => shell.findProgram(name))?.[1];
+  return managers.find(([name]) => shell.findProgram(name))?.[1];
+}
+
+function install(packageName: string, workspace: Workspace): string {
+  const command = installCommand(workspace);
   return command ? `Install it: ${command} ${packageName}` : `Install ${packageName} with your package manager.`;
 }

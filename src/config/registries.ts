@@ -5,7 +5,7 @@ import { attempt } from "../base/errors.js";
 import type { Env } from "../files/places.js";
 import { entryFor, targetOf } from "../policy/hosts.js";
 
-const REGISTRIES = `registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com pypi.org files.pythonhosted.org
+export const REGISTRIES = `registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com pypi.org files.pythonhosted.org
   index.crates.io static.crates.io proxy.golang.org sum.golang.org repo.maven.apache.org repo1.maven.org
   plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org rubygems.org index.rubygems.org`.split(/\s+/);
 /** From the home folder. A project's own files are never read for this, since commands can change them. */

@@ -175,7 +175,7 @@ export class Gateway {
   }
 }
 
-export async function listenOnHost(): Promise<Server> {
+async function listenOnHost(): Promise<Server> {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   return server;
@@ -186,6 +186,8 @@ function proxyVariables(tag: string, port: number, { JAVA_TOOL_OPTIONS = "" }: E
   const java = ["http", "https"].map((kind) => `-D${kind}.proxyHost=127.0.0.1 -D${kind}.proxyPort=${port}`);
   // From version 3.9, Maven ignores Java's proxy without this.
   java.push("-Daether.connector.http.useSystemProperties=true");
+  // Java connects to ::ffff:127.0.0.1, which a macOS profile does not count as localhost.
+  if (process.platform === "darwin") java.push("-Djava.net.preferIPv4Stack=true");
   return {
     ...Object.fromEntries(PROXY_VARIABLES.map((name) => [name, address])),
     NO_PROXY: LOOPBACK_NAMES.join(),
