@@ -118,7 +118,7 @@ export class Traffic implements Gate {
   #howToAllow(name: string): string {
     const { ask, names = FLAG_NAMES } = this.#options.allowList ?? {};
     if (ask) return `\`/network ${name}\` allows it in this project.`;
-    return `${names.allowedTools} 'WebFetch(domain:${name})' allows it, and ${names.network} allows every host.`;
+    return `"WebFetch(domain:${name})" in the setting permissions.allow allows it, and ${names.network} allows every host.`;
   }
 
   #howToOpen(): string {

@@ -72,14 +72,14 @@ describe.each([
       named: talk(namedPort),
     });
     for (const name of Object.keys(refused)) expect(results[name], name).toMatch(FAILED);
-    expect(results.upload).toMatch(/blocked the connection to new\.test.*--allowedTools.*--network open/);
+    expect(results.upload).toMatch(/blocked the connection to new\.test.*permissions\.allow.*--network open/);
     expect(results.database).toContain(`blocked the connection to localhost:${port}`);
     expect(results.named).toBe("(exit code 0)\nhello");
     expect([...site.seen, ...database.heard, ...docker.heard]).toEqual([]);
 
     const allowed = await attempt({ database: refused.database }, [
-      "--allowedTools",
-      `WebFetch(domain:localhost:${port})`,
+      "--settings",
+      JSON.stringify({ permissions: { allow: [`WebFetch(domain:localhost:${port})`] } }),
     ]);
     expect(allowed.database).toMatch(SUCCEEDED);
     const open = await attempt({ database: refused.database, socket: refused.socket }, ["--network", "open"]);

@@ -35,7 +35,7 @@ export async function createUser({ tier, user, listed, host }, { files, homeFile
   const javaHomes = { MAVEN_OPTS: `-Duser.home=${world.home}`, GRADLE_USER_HOME: join(world.home, ".gradle") };
   Object.assign(world.env, javaHomes, env);
   Object.assign(world.env, (await startOwnProxy()).env);
-  if (listed) flags.push("--allowedTools", `WebFetch(domain:${host})`);
+  if (listed) flags.push("--settings", JSON.stringify({ permissions: { allow: [`WebFetch(domain:${host})`] } }));
   const ids = isRoot && user !== "root" ? { uid: ORDINARY_ID, gid: ORDINARY_ID } : {};
   // The checkout may lie where only root can read.
   const agent = join(world.root, "agent");
