@@ -1,9 +1,12 @@
 import * as z from "zod";
 import type { Agent } from "../agent/agent.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
+import { oneLine } from "../base/text.js";
+import { isFile } from "../files/disk.js";
 import { partlyExcluded } from "../policy/judge-command.js";
 import { commandDetails, describeRun } from "../shell/outcome.js";
 import type { RunResult } from "../shell/results.js";
+import type { Shell } from "../shell/shell.js";
 import type { Job } from "../shell/types.js";
 
 export function createBashTool(agent: Agent): Tool {
@@ -11,6 +14,7 @@ export function createBashTool(agent: Agent): Tool {
   const usualMs = agent.settings.commandTimeoutMs;
   const maxMs = Math.max(agent.settings.maxCommandTimeoutMs, usualMs);
   const { maxOutputCharacters } = agent.settings;
+  const toldOf = new Set<string>();
   return defineTool({
     name: "Bash",
     maxCharacters: maxOutputCharacters,
@@ -53,9 +57,23 @@ export function createBashTool(agent: Agent): Tool {
       const isConfined = sandboxed && (await policy.confinement()) === "sandboxed";
       const advice = isConfined && (await partlyExcluded(policy, command));
       if (advice) result.remarks.push(`This ran in the sandbox. ${advice}`);
+      if (isConfined) result.remarks.push(...privateTempRemarks(`${command}\n${result.output}`, shell, toldOf));
       return runResult(result);
     },
   });
+}
+
+/** The model must not tell the user of a file in /tmp that they cannot find. It hears of each such file once. */
+function privateTempRemarks(text: string, shell: Shell, toldOf: Set<string>): string[] {
+  const named = [...new Set(text.match(/(?<![\w./-])\/tmp\/[^\s"'`;:,|&<>()]*\w/g))];
+  const files = named.filter(
+    (path) => !toldOf.has(path) && shell.hostPath(path) !== path && isFile(shell.hostPath(path)),
+  );
+  for (const path of files) toldOf.add(path);
+  if (files.length === 0) return [];
+  return [
+    `The user cannot see ${oneLine(files.join(", "), 200)}: this /tmp is the sandbox's own, and is deleted at exit. Put what they should have in the work dir.`,
+  ];
 }
 
 function runResult(result: RunResult): ToolResult {

@@ -26,6 +26,7 @@ export function createFileTarget(kind: "read" | "write", workspace: Workspace): 
   const judged = new WeakMap<ToolContext, string>();
   const locate: FileTarget["locate"] = ({ file_path }, context) => {
     if (kind === "write" && file_path.endsWith("/")) throw new ToolError(`${file_path} names a folder. Name a file.`);
+    if (kind === "write") expectLasting(file_path, workspace);
     return existingSpelling(context.resolvePath(file_path), workspace);
   };
   return {
@@ -42,6 +43,15 @@ export function createFileTarget(kind: "read" | "write", workspace: Workspace): 
       return path;
     },
   };
+}
+
+/** A user who asks for a file in /tmp would not find it in the sandbox's own. */
+function expectLasting(path: string, { shell, names }: Workspace): void {
+  const scratch = shell.hostPath(path);
+  if (scratch === path) return;
+  throw new ToolError(
+    `Nothing was written: /tmp is the sandbox's own, which the user cannot see and which is deleted at exit. For a scratch file, write to ${scratch}, which commands also see as ${path}. Put a file for the user in the work dir; the real /tmp needs ${names.addDirs} /tmp.`,
+  );
 }
 
 /** An exact name wins; otherwise the single one that differs only in its kind of space, quote or accent. */
