@@ -47,10 +47,10 @@ async function main(): Promise<number> {
   const run = readArguments(process.argv.slice(2));
   if (run.worktree === undefined) return start(run);
   const { inWorktree } = await import("./worktree.js");
-  return inWorktree(run.options.cwd, run.worktree, (cwd, name) => {
+  return inWorktree(run.options.cwd, run.worktree, (cwd, name, checkout) => {
     // The folder may be gone by the time that the user resumes; the flag makes it again.
     const startedWith = [...(run.options.cwd === "." ? [] : [run.options.cwd]), "--worktree", name];
-    return start({ ...run, options: { ...run.options, cwd } }, startedWith);
+    return start({ ...run, options: { ...run.options, cwd, checkout } }, startedWith);
   });
 }
 

@@ -11,7 +11,7 @@ import { entriesOf } from "../files/disk.js";
 import { DETACHED, headBranch } from "../files/git-head.js";
 import { tryLock } from "../files/lock.js";
 import { displayPath, realPath } from "../files/paths.js";
-import { type Env, findPlaces, folderKey, PROJECT_SETTINGS, WORKTREES } from "../files/places.js";
+import { type Env, findPlaces, folderKey, WORKTREES } from "../files/places.js";
 import { PROVIDERS } from "../model/providers.js";
 
 const NAME = /^\w[\w-]*(\.[\w-]+)*$/;
@@ -37,7 +37,7 @@ interface Made {
 export async function inWorktree(
   dir: string,
   asked: string | true,
-  run: (cwd: string, name: string) => Promise<number>,
+  run: (cwd: string, name: string, checkout: string) => Promise<number>,
 ): Promise<number> {
   const { cwd, home, projectRoot } = findPlaces(dir, process.env);
   const worktree = await locate(cwd, asked === true ? randomBytes(3).toString("hex") : asked);
@@ -47,9 +47,8 @@ export async function inWorktree(
   try {
     const made = existsSync(join(worktree.path, ".git")) ? undefined : await make(worktree, cwd);
     tell(`worktree ${worktree.name}: ${made ? "new, without your uncommitted and ignored files" : "as you left it"}`);
-    warnOfMissingSettings(projectRoot, worktree);
     try {
-      return await run(resolve(worktree.path, subfolder), worktree.name);
+      return await run(resolve(worktree.path, subfolder), worktree.name, projectRoot);
     } finally {
       tell(await leave(worktree, made).catch((error) => `${whereItIs(worktree)} (${messageOf(error)})`));
     }
@@ -82,14 +81,6 @@ async function make({ path, branch, repository }: Worktree, cwd: string): Promis
   await git(cwd, "worktree", "add", "--quiet", ...(isNewBranch ? ["-b", branch, path] : [path, branch]));
   const commit = await git(path, "rev-parse", "HEAD");
   return { commit, gitDir: await git(path, "rev-parse", "--absolute-git-dir"), isNewBranch };
-}
-
-/** Settings that git does not track stay behind, and their deny rules with them. */
-function warnOfMissingSettings(checkout: string, { path }: Worktree): void {
-  for (const file of PROJECT_SETTINGS) {
-    if (!existsSync(join(checkout, file)) || existsSync(join(path, file))) continue;
-    tell(`warning: ${file} is not in this worktree, so its rules do not hold. Commit it, or pass it with --settings.`);
-  }
 }
 
 /** Gives the line that says what became of the worktree. */

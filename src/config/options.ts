@@ -9,6 +9,8 @@ export interface RunOptions extends SessionChoice, Route {
   cwd: string;
   /** In place of the repository's root. It holds `cwd`. */
   projectRoot?: string;
+  /** The root of the checkout in which --worktree was given. Its settings hold too. */
+  checkout?: string;
   /** Default: the process's. */
   env?: Env;
   /** Default: the flags. */

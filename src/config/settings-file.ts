@@ -1,9 +1,9 @@
 // Reads and writes one settings file.
 
 import { mkdirSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import type * as z from "zod";
-import { UserError } from "../base/errors.js";
+import { attempt, UserError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { parseJson, readConfigText, readJsonFile } from "../files/config-file.js";
 import { isPresent, real } from "../files/disk.js";
@@ -30,6 +30,8 @@ export interface SettingsSource {
   inline?: string;
   /** The folder that its rules and folders start from. */
   base: string;
+  /** For a file that a worktree takes from its checkout: the same folder there. */
+  checkoutBase?: string;
   /** One of Claude Code's files. */
   claude?: boolean;
 }
@@ -46,6 +48,26 @@ export interface SettingsLayer {
 
 export function isProjects({ scope }: SettingsSource): boolean {
   return scope === "project" || scope === "local";
+}
+
+/**
+ * The project's settings files of one name, in the folder `base`. A worktree also has those of its checkout, which git
+ * may not track. They take the place of equal copies, so that the user's trust in them holds too.
+ */
+export function projectSources(
+  scope: "project" | "local",
+  file: string,
+  base: string,
+  { places, options }: Loading,
+): SettingsSource[] {
+  const checkouts = new Set([places.projectRoot, options.checkout ?? places.projectRoot]);
+  const sources = [...checkouts].map((root): SettingsSource => {
+    const folder = join(root, relative(places.projectRoot, base));
+    return { scope, name: join(folder, file), base, checkoutBase: folder === base ? undefined : folder };
+  });
+  if (sources.length === 1) return sources;
+  const byText = sources.map((source) => [attempt(() => readConfigText(source.name)) ?? source.name, source] as const);
+  return [...new Map(byText).values()];
 }
 
 /** Those that exist, without a project's that is the user's own file by another name. */

@@ -2,11 +2,12 @@
 
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
 import { real } from "../files/disk.js";
 import { absolutePath } from "../files/paths.js";
-import { type Places, projectFolders } from "../files/places.js";
+import { projectFolders } from "../files/places.js";
 import type { Effort, NamedModel } from "../model/types.js";
 import { isWithinMode, MODE_SUMMARIES } from "../policy/modes.js";
 import type { RuleSource } from "../policy/rules.js";
@@ -19,7 +20,7 @@ import type { ConfiguredServer } from "./mcp.js";
 import { describeServer } from "./mcp.js";
 import { type RunOptions, reads } from "./options.js";
 import type { SettingsLayer, SettingsSource } from "./settings-file.js";
-import { flagSource, isProjects, presentOnce, readSettings } from "./settings-file.js";
+import { flagSource, isProjects, presentOnce, projectSources, readSettings } from "./settings-file.js";
 import type { SettingsFile } from "./settings-schema.js";
 import { sha256 } from "./trust.js";
 
@@ -51,7 +52,7 @@ function defaults(): Settings {
 /** A file that cannot be read is a `UserError`: going on without it would drop its deny rules. */
 export async function loadSettings(loading: Loading): Promise<Settings> {
   const { options, places, ignored } = loading;
-  const sources = findFiles(places).filter(({ scope }) => reads(options, scope));
+  const sources = findFiles(loading).filter(({ scope }) => reads(options, scope));
   if (options.settings)
     sources.push({ scope: "flag", base: places.cwd, ...flagSource("--settings", options.settings, places) });
   // All are read first, so that a broken file is reported before any question.
@@ -70,12 +71,11 @@ export async function loadSettings(loading: Loading): Promise<Settings> {
 }
 
 /** The weakest first. */
-function findFiles(places: Places): SettingsSource[] {
+function findFiles(loading: Loading): SettingsSource[] {
+  const { places } = loading;
   const candidates: SettingsSource[] = [
     { scope: "user", name: join(places.home, "settings.json"), base: places.projectRoot },
-    ...projectFolders(places).map(
-      (base): SettingsSource => ({ scope: "project", name: join(base, ".minicoder/settings.json"), base }),
-    ),
+    ...projectFolders(places).flatMap((base) => projectSources("project", ".minicoder/settings.json", base, loading)),
   ];
   return presentOnce(candidates);
 }
@@ -206,11 +206,15 @@ function generalChanges(settings: Settings, file: SettingsFile): SettingChange[]
 function policyChanges(
   settings: Settings,
   file: SettingsFile,
-  { base, claude, scope }: SettingsSource,
+  { base, checkoutBase, claude, scope }: SettingsSource,
   { options, places }: Loading,
 ): SettingChange[] {
   const { permissions = {}, sandbox = {} } = file;
   const rules = (texts: string[] = []): RuleSource[] => texts.map((rule) => ({ rule, base }));
+  // A file that git does not track stays in the checkout, where it must not become readable.
+  const inCheckout = (permissions.deny ?? []).flatMap((rule) =>
+    checkoutBase && rule.startsWith("Read(") ? { rule, base: checkoutBase } : [],
+  );
   // Real paths, so that a link is shown as what it opens, and is asked about again when it changes.
   const paths = (texts: string[] = []): string[] =>
     texts.map((path) => real(absolutePath(path, base, places.userHome)));
@@ -218,7 +222,7 @@ function policyChanges(
   const current = settings.defaultMode ?? options.fallbackMode ?? "auto";
   const loosens = mode && (current === "plan" || !isWithinMode(mode, current));
   return [
-    add(settings.deny, rules(permissions.deny)),
+    add(settings.deny, [...rules(permissions.deny), ...inCheckout]),
     add(settings.ask, rules(permissions.ask)),
     add(settings.allow, rules(permissions.allow), ({ rule }) => `allow ${rule}`),
     set(settings, "defaultMode", mode, loosens && `start in ${mode} mode: ${MODE_SUMMARIES[mode]}`),
@@ -271,7 +275,9 @@ function codeChanges(
     sandboxed,
   }));
   const extensions = paths(file.extensions);
-  const hookSources = Object.keys(hooks).length > 0 ? [{ file: source.name, hooks, sandboxed }] : [];
+  // A worktree's file and its checkout's may differ only in something else.
+  const isRepeat = source.checkoutBase && settings.hooks.some((each) => isDeepStrictEqual(each.hooks, hooks));
+  const hookSources = Object.keys(hooks).length > 0 && !isRepeat ? [{ file: source.name, hooks, sandboxed }] : [];
   return [
     {
       ...add(source.scope === "managed" ? settings.managedHooks : settings.hooks, hookSources),

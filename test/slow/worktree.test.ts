@@ -2,9 +2,9 @@ import { execSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { expect } from "vitest";
 import { IDLE, open } from "../repl/at-terminal.js";
-import { edit, userText } from "../support/calls.js";
+import { edit, read, refused, userText } from "../support/calls.js";
 import { bash } from "../support/fake-api.js";
-import { createWorld, testWith, until } from "../support/world.js";
+import { createWorld, sandboxWorks, testWith, until } from "../support/world.js";
 
 const test = testWith("git");
 const COMMIT = "git -c user.name=a -c user.email=a@example.com commit -q";
@@ -19,18 +19,34 @@ async function repository(replies = []) {
 
 test("work stays in the worktree, out of the user's git status, and is there next time", async () => {
   const world = await repository([bash("echo changed > b.txt"), "ok", bash("pwd; cat b.txt")]);
-  world.write({ "a.txt": "the user's own edit\n", ".claude/settings.local.json": {} });
+  world.write({ "a.txt": "the user's own edit\n" });
   const status = world.sh("git status --porcelain");
   const first = await world.run(["web", "-p", "go", "--worktree", "fix"]);
   expect([first.code, first.stdout]).toEqual([0, "ok\n"]);
   expect(first.stderr).toContain(`the work is in ${FIX}, which began on the branch worktree-fix`);
-  expect(first.stderr).toContain("warning: .claude/settings.local.json is not in this worktree");
   expect([world.read("web/b.txt"), world.sh("git status --porcelain")]).toEqual(["b\n", status]);
 
   // From inside the worktree the name still means the same one.
   await world.run(["-p", "again", "-c", "-w", "fix"], { cwd: world.path(`${FIX}/web`) });
   expect(world.api.results()[0].text).toContain(`${world.path(FIX)}/web\nchanged`);
   expect(world.api.requests.at(-1).messages).toHaveLength(7);
+});
+
+test("the checkout's settings hold in the worktree, whether or not git tracks them", async () => {
+  const calls = [read("a.txt"), read("web/b.txt"), ["Bash", { command: "cat a.txt ../../../keys.txt" }]];
+  const world = await repository([{ calls }, "ok", { calls }]);
+  const hooks = { Stop: [{ hooks: [{ type: "command", command: "echo stop >> hook-runs" }] }] };
+  world.write({ ".minicoder/settings.json": { hooks } });
+  world.sh(`git add . && ${COMMIT} -m settings`);
+  world.write({
+    "keys.txt": "only in the checkout",
+    ".claude/settings.local.json": { permissions: { deny: ["Read(./a.txt)", "Read(./keys.txt)"] } },
+    ".minicoder/settings.json": { hooks, permissions: { deny: ["Read(/web/**)"] } },
+  });
+  await world.print("--worktree", "fix", "--trust");
+  expect(world.api.results().slice(0, 2)).toEqual([refused("Read(./a.txt)"), refused("Read(/web/**)")]);
+  expect(world.read(`${FIX}/hook-runs`)).toBe("stop\n");
+  if (sandboxWorks("bubblewrap")) expect(JSON.stringify(world.api.requests)).not.toContain("only in the checkout");
 });
 
 test("a worktree in which nothing changed goes, with its branch", async () => {

@@ -4,7 +4,7 @@ import { entriesOf, isFile, isPresent } from "../../files/disk.js";
 import { type Env, projectFolders } from "../../files/places.js";
 import { reads } from "../options.js";
 import type { Loading } from "../settings.js";
-import { presentOnce, type SettingsSource } from "../settings-file.js";
+import { presentOnce, projectSources, type SettingsSource } from "../settings-file.js";
 
 const MANAGED_FOLDER = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
 
@@ -22,14 +22,15 @@ export interface ClaudePaths {
 }
 
 /** Only those that exist. An administrator's files are read even when `wanted` is false. */
-export function findClaudeFiles({ places, options }: Loading, wanted: boolean): ClaudePaths {
+export function findClaudeFiles(loading: Loading, wanted: boolean): ClaudePaths {
+  const { places, options } = loading;
   const { env = process.env } = options;
   const { claudeHome, userHome, projectRoot } = places;
   const own: SettingsSource[] = [
     { scope: "user", name: join(claudeHome, "settings.json"), base: projectRoot },
     ...projectFolders(places).flatMap((base): SettingsSource[] => [
-      { scope: "project", name: join(base, ".claude/settings.json"), base },
-      { scope: "local", name: join(base, ".claude/settings.local.json"), base },
+      ...projectSources("project", ".claude/settings.json", base, loading),
+      ...projectSources("local", ".claude/settings.local.json", base, loading),
     ]),
   ];
   const state = join(env.CLAUDE_CONFIG_DIR ? claudeHome : userHome, ".claude.json");
