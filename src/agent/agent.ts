@@ -116,10 +116,12 @@ export class Agent {
     signal: AbortSignal | undefined,
     show: (output: CommandOutput) => void,
   ): Promise<TurnResult | undefined> {
+    const { secrets } = this.workspace;
     async function run(turn: Turn): Promise<TurnResult | undefined> {
       const answer = await unlessAborted(command.run(args, turn.context), turn.signal, WRAP_UP_MS);
       const output = typeof answer === "string" ? { text: answer } : (answer ?? {});
-      show(output);
+      secrets.refresh();
+      show(secrets.hide(output));
       return output.prompt ? runTurn(turn, output.prompt) : undefined;
     }
     return this.#alone(signal, run, (turn, error) => {
@@ -214,7 +216,7 @@ export class Agent {
 
   /** The view of this agent that extensions, commands and tools get. */
   context(signal: AbortSignal = this.#closing.signal): Context {
-    const { places, policy, shell } = this.workspace;
+    const { places, policy, secrets, shell } = this.workspace;
     const main = this.startedBy?.parent ?? this;
     return {
       cwd: places.cwd,
@@ -225,7 +227,7 @@ export class Agent {
       },
       subagent: this.startedBy?.options.type,
       signal,
-      notify: (text, level = "info") => this.emit({ type: "notice", level, text }),
+      notify: (text, level = "info") => this.emit({ type: "notice", level, text: secrets.hide(text) }),
       ask: async (question) => this.host.ask?.(question, signal),
       note: (text) => void this.pending.notes.push(text),
       send: (prompt) => (this.host.onPrompt ? this.host.onPrompt(prompt) : void main.send(prompt)),

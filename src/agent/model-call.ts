@@ -29,8 +29,10 @@ async function callOnce(turn: Turn, purpose: LogRecord<"request">["purpose"], ow
 
   const { effort, thinking, idleTimeoutMs } = settings;
   const params = requestParams(model, { effort, thinking, requireCall: purpose === "turn" && turn.requiresCall });
-  const request = session.append({ type: "request", params, dialect: dialectOf(model, session.id), purpose, own });
-  const asked = modelRequest(request, session.chain());
+  const dialect = dialectOf(model, session.id);
+  const request = session.append({ type: "request", params, dialect, purpose, own });
+  // A key in `extraBody` is masked in the log, but is meant for the endpoint.
+  const asked = modelRequest({ ...request, dialect }, session.chain());
   agent.emit({ type: "request_started", purpose });
   const startedAt = monotonicMs();
   let reply: Reply;

@@ -99,11 +99,14 @@ async function answerCall(
   attempt: (maxCharacters: number) => Promise<PreparedCall>,
 ): Promise<Outcome> {
   const { agent } = turn;
+  const { secrets } = agent.workspace;
   let label = labelOf(tool, call.input);
   // Half as many characters as the window has tokens is about a seventh of it.
   const windowShare = Math.floor(agent.model.contextWindow / 2);
   const maxCharacters = Math.min(tool?.maxCharacters ?? DEFAULT_MAX_CHARACTERS, windowShare);
   const startedAt = monotonicMs();
+  // Before the call, which may delete a file of credentials, and again after it, as it may make one.
+  secrets.refresh(label);
   // Front ends hear of every call, also of one that will not run.
   agent.emit({ type: "tool_started", call, label });
 
@@ -122,7 +125,8 @@ async function answerCall(
     const failure = turn.signal.aborted ? "skipped" : "failed";
     status = error instanceof NotRun ? error.status : failure;
   }
-  result = { ...agent.workspace.secrets.hide(result) };
+  secrets.refresh(label);
+  result = { ...secrets.hide(result) };
   result.text = cutMiddle(result.text, maxCharacters + REMARK_CHARACTERS).toWellFormed();
   agent.emit({ type: "tool_finished", call, label, result, status });
 
@@ -150,8 +154,10 @@ async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: n
   } satisfies Partial<ToolContext>);
 
   async function validate(given: JsonObject): Promise<PreparedCall> {
-    const { input, remark, fault } = await readInput(tool, given, secrets, given !== asked.input);
+    const { input, remark, fault } = await readInput(tool, given, given !== asked.input);
     if (!input) throw new NotRun("invalid", fault);
+    const refusal = !tool.restoresSecrets && (await secrets.refusalOf(given, signal));
+    if (refusal) throw new NotRun("invalid", refusal);
     const access = (await tool.access?.(input, context)) ?? [];
     const call = { id: asked.id, name: tool.name, input, access };
     return { tool, call, label: labelOf(tool, given), remark, context };
@@ -200,7 +206,7 @@ async function permit(
   const reason = callbacksReason ? `${sentence(callbacksReason)} (${verdict.reason})` : verdict.reason;
   if (!host.approve) throw denial(`Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
 
-  const preview = await tool.preview?.(call.input, context);
+  const preview = workspace.secrets.hide(await tool.preview?.(call.input, context));
   const always = verdict.always?.description;
   const request = { callId: call.id, tool: tool.name, input: call.input, label, reason, preview, always };
   const approval = await unlessAborted(host.approve(request, turn.signal), turn.signal);

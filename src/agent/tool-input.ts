@@ -1,6 +1,5 @@
 // Reads the arguments of a call as a model really writes them.
 import { attempt } from "../base/errors.js";
-import type { Secrets } from "../base/secrets.js";
 import { describeIssues } from "../files/config-file.js";
 import type { JsonObject } from "../model/types.js";
 import { CLEARED_INPUT } from "../session/request.js";
@@ -22,7 +21,7 @@ type Reading =
  * The input as the tool takes it, or what the model must put right. An unknown argument may be what made the call safe,
  * so it stops a built-in tool. A user's own tool, and input that a hook or host has rewritten, run with a remark.
  */
-export async function readInput(tool: Tool, given: JsonObject, secrets: Secrets, rewritten = false): Promise<Reading> {
+export async function readInput(tool: Tool, given: JsonObject, rewritten = false): Promise<Reading> {
   const meant = meantInput(tool, given);
   const parsed = await tool.input.safeParseAsync(meant);
   const schema = inputSchemaOf(tool);
@@ -32,8 +31,9 @@ export async function readInput(tool: Tool, given: JsonObject, secrets: Secrets,
     const hasOthers = names.length > 0 && Object.keys(meant).some((name) => !names.includes(name));
     return { fault: `Invalid input for ${tool.name}: ${describeIssues(parsed.error)}${hasOthers ? `. ${known}` : ""}` };
   }
-  const fault = placeholderFault(meant, secrets);
-  if (fault) return { fault };
+  // A file that is written back from an old call would lose all that compaction cleared.
+  const cleared = Object.values(meant).find((value) => typeof value === "string" && CLEARED_INPUT.test(value));
+  if (cleared) return { fault: `Not run: ${cleared} only stands for text in an old call. Give the real text.` };
 
   const unknown = droppedArguments(meant, parsed.data, schema)
     .filter((path) => isUsersTool(tool) || !HARMLESS.includes(path.at(-1) ?? ""))
@@ -54,16 +54,6 @@ function meantInput(tool: Tool, given: JsonObject): JsonObject {
   // A schema with an asynchronous check throws here. Its input is then mended, which leaves valid input alone.
   const parsed = tool.jsonSchema ? undefined : attempt(() => tool.input.parse(given));
   return parsed && droppedArguments(given, parsed, schema).length === 0 ? given : loosely(given, schema);
-}
-
-/** A file that is written back from what the model saw would lose a masked key, or all that compaction cleared. */
-function placeholderFault(input: JsonObject, secrets: Secrets): string | undefined {
-  for (const text of Object.values(input).filter((value) => typeof value === "string")) {
-    const marker = secrets.findMarker(text);
-    if (marker) return `Not run: ${marker} is not the real text. Use Edit on the text around it.`;
-    if (CLEARED_INPUT.test(text)) return `Not run: ${text} only stands for text in an old call. Give the real text.`;
-  }
-  return undefined;
 }
 
 /** The call's main argument, for its line in the terminal. */

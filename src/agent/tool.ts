@@ -30,6 +30,8 @@ export interface Tool<Input = JsonObject> {
   concurrent?: boolean;
   /** Compaction never clears its input or output. */
   keepOutput?: boolean;
+  /** It puts secrets back in place of their markers. Any other tool's call that holds a marker is refused. */
+  restoresSecrets?: boolean;
   /** Subagents are not offered it. */
   mainAgentOnly?: boolean;
   /** The model may call it, but is not sent its schema. Another tool tells of it and `standsFor` it. */

@@ -6,8 +6,10 @@ import type { AgentEvent } from "../agent/events.js";
 import { warnOfIdleRules } from "../agent/offered-tools.js";
 import { readyModel } from "../agent/ready-model.js";
 import type { Host, Workspace } from "../agent/workspace.js";
+import type { CredentialSource } from "../base/secrets.js";
 import { createQueue, unlessAborted } from "../base/time.js";
 import { type Config, resolveConfig } from "../config/config.js";
+import { createCredentialFinder } from "../config/credential-files.js";
 import type { RunOptions } from "../config/options.js";
 import { saveExcludedCommands } from "../config/settings-file.js";
 import { backupFolder, ensureWorkDir } from "../files/places.js";
@@ -97,6 +99,7 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
     },
   });
   for (const path of config.sources.protectedPaths) policy.protect(path);
+  if (config.maskSecrets) secrets.watch(credentialSource(config, policy, ask));
   const shell: Shell = new Shell({
     places,
     env,
@@ -113,6 +116,20 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
     warn,
   });
   return { places, env, names, secrets, policy, shell, warn, ignored, trust };
+}
+
+function credentialSource(config: Config, { answers, roots }: Policy, ask?: Host["ask"]): CredentialSource {
+  return {
+    find: createCredentialFinder(config.places, config.env, config.credentials, roots.work),
+    isShown: (name) => answers.get("secret", name) === true,
+    async ask(name, signal) {
+      if (answers.get("secret", name) !== undefined) return;
+      const text = `show the secret ${name} to the model, in this project?`;
+      const detail = "The model tried to write it, but sees only a marker. A yes sends it to the provider and the log.";
+      const answer = await ask?.({ text, detail, confirm: true }, signal);
+      if (answer === "y" || answer === "n") answers.save({ kind: "secret", subject: name, allowed: answer === "y" });
+    },
+  };
 }
 
 /** The front end as the agent may rely on it: its listener never throws, and it gets one question at a time. */

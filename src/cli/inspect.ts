@@ -22,7 +22,7 @@ export async function runInspect({ places, session, json, out }: InspectOptions)
   if (out !== undefined && isInside(realPath(dirname(path)), realPath(resolve(out)))) {
     throw new UserError(`${out} lies among the saved sessions. Give --out another file.`);
   }
-  if (json) await printBodies(path, out);
+  if (json) await printBodies(path, places, out);
   else process.stdout.write(`${inert(await writeInspectPage(path, places, out && resolve(out), process.env))}\n`);
   return 0;
 }
@@ -33,10 +33,10 @@ function latestSession({ home, cwd }: Places): { path: string } {
   throw new UserError(`No session has been saved in ${cwd}. Run this in the project's folder, or give a session's id.`);
 }
 
-async function printBodies(logPath: string, out: string | undefined): Promise<void> {
+async function printBodies(logPath: string, places: Places, out: string | undefined): Promise<void> {
   const sink = out === undefined ? process.stdout : createWriteStream(out, { mode: 0o600 });
   try {
-    await pipeline(bodyLines(logPath, process.env), sink, { end: out !== undefined });
+    await pipeline(bodyLines(logPath, places, process.env), sink, { end: out !== undefined });
   } catch (error) {
     if (codeOf(error) === "EPIPE") return;
     throw codeOf(error)

@@ -2,6 +2,7 @@
 import type { AgentSettings } from "../agent/agent.js";
 import { askedSystemPrompt } from "../agent/system-prompt.js";
 import type { Workspace } from "../agent/workspace.js";
+import { type Credential, credentialsInData } from "../base/credentials.js";
 import { FLAG_NAMES } from "../base/option-names.js";
 import { Secrets } from "../base/secrets.js";
 import { type Env, findPlaces } from "../files/places.js";
@@ -37,6 +38,9 @@ export interface Config extends Omit<Workspace, "policy" | "shell"> {
   until?: string;
   memory: boolean;
   checkpoints: boolean;
+  maskSecrets: boolean;
+  /** Those that the settings hold. */
+  credentials: Credential[];
   sources: Sources;
   ignoredList: IgnoredList;
 }
@@ -112,6 +116,11 @@ export async function resolveConfig(
     until: options.until,
     memory: settings.memory,
     checkpoints: options.checkpoints ?? settings.checkpoints,
+    maskSecrets: settings.maskSecrets,
+    credentials: credentialsInData([
+      Object.values(settings.models).map(({ extraBody }) => extraBody),
+      settings.mcpServers,
+    ]),
     sources: await findSources(settings, loading),
   };
   settings.claudeCode?.enforce(config);

@@ -107,6 +107,7 @@ export const settingsSchema = z.looseObject({
   autoCompact: z.boolean().optional().describe("False compacts only on /compact"),
   memory: z.boolean().optional().describe("False turns the agent's notes on a project off"),
   checkpoints: z.boolean().optional().describe("False turns /undo off, as --no-checkpoints does"),
+  maskSecrets: z.boolean().optional().describe("False lets the model see all credentials but minicoder's API keys"),
   hooks: hooksSchema.optional().describe("Commands to run on events, in Claude Code's shape"),
   disableAllHooks: z.boolean().optional().describe("True runs no hook from settings or plugins"),
   mcpServers: z.record(z.string(), mcpServerSchema).optional().describe("MCP servers by name, as in .mcp.json"),

@@ -39,6 +39,7 @@ function defaults(): Settings {
     autoCompact: true,
     memory: true,
     checkpoints: true,
+    maskSecrets: true,
     disableAllHooks: false,
     hooks: [],
     managedHooks: [],
@@ -122,6 +123,7 @@ export interface Settings {
   autoCompact: boolean;
   memory: boolean;
   checkpoints: boolean;
+  maskSecrets: boolean;
   hooks: HookSource[];
   /** An administrator's, which nobody else turns off. */
   managedHooks: HookSource[];
@@ -196,6 +198,7 @@ function generalChanges(settings: Settings, file: SettingsFile): SettingChange[]
     set(settings, "model", file.model, moves && `use the model ${file.model}, at another of your endpoints`),
     set(settings, "tools", file.tools, settings.tools && `offer the tools ${file.tools?.join(", ")}`),
     set(settings, "checkpoints", file.checkpoints, !file.checkpoints && "turn /undo off"),
+    set(settings, "maskSecrets", file.maskSecrets, !file.maskSecrets && "show your credentials to the model"),
     ...(["effort", "autoCompact", "memory", "commandTimeoutSeconds", "maxCommandTimeoutSeconds"] as const).map((key) =>
       set(settings, key, file[key]),
     ),

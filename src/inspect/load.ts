@@ -1,9 +1,11 @@
 import { readdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { credentialsInData } from "../base/credentials.js";
 import { attempt } from "../base/errors.js";
-import { shareableJson } from "../base/secrets.js";
+import { Secrets } from "../base/secrets.js";
 import { unicodeEscape } from "../base/text.js";
-import type { Env } from "../files/places.js";
+import { createCredentialFinder } from "../config/credential-files.js";
+import type { Env, Places } from "../files/places.js";
 import { chainTo, ofType } from "../session/chain.js";
 import { readLog } from "../session/log.js";
 import type { LogRecord } from "../session/records.js";
@@ -11,6 +13,8 @@ import { modelRequest } from "../session/request.js";
 import { subagentLogs } from "../session/store.js";
 import type { PageData } from "./data.js";
 import { sentBody } from "./sent.js";
+
+const ANTHROPIC_KEY = /sk-ant-[\w-]{20,}/g;
 
 /** It takes no lock, so the session may be open elsewhere. */
 export function loadLogs(logPath: string): PageData {
@@ -37,9 +41,22 @@ function inheritedLogs(logPath: string, records: LogRecord[], own: string[]): st
     .filter((path) => missing.delete(basename(path)));
 }
 
+/** People pass requests on, and a log may hold secrets that were unknown when it was written, or shown on purpose. */
+export function secretsIn(logs: LogRecord[][], places: Places, env: Env): Secrets {
+  const secrets = new Secrets(env);
+  const requests = logs.flatMap((records) => ofType(records, "request"));
+  const sent = requests.flatMap(({ dialect }) => credentialsInData(dialect?.extraBody));
+  secrets.watch({ find: createCredentialFinder(places, env, sent) });
+  secrets.refresh();
+  for (const record of logs.flat())
+    for (const key of JSON.stringify(record).match(ANTHROPIC_KEY) ?? []) secrets.add(key);
+  return secrets;
+}
+
 /** One line of JSON for each request that did not fail, subagents' included, in the order sent. */
-export function* bodyLines(logPath: string, env: Env): Generator<string> {
-  const sent = loadLogs(logPath).logs.flatMap((records) => {
+export function* bodyLines(logPath: string, places: Places, env: Env): Generator<string> {
+  const { logs } = loadLogs(logPath);
+  const sent = logs.flatMap((records) => {
     const failed = new Set(ofType(records, "failure").map(({ request }) => request));
     let time = 0;
     return ofType(records, "request").flatMap((request) => {
@@ -48,9 +65,9 @@ export function* bodyLines(logPath: string, env: Env): Generator<string> {
       return failed.has(request.id) ? [] : [{ request, records, time }];
     });
   });
-  const stringify = shareableJson(env);
+  const secrets = secretsIn(logs, places, env);
   for (const { request, records } of sent.sort((a, b) => a.time - b.time)) {
-    const json = stringify(sentBody(modelRequest(request, chainTo(records, request.parent))));
+    const json = JSON.stringify(secrets.hide(sentBody(modelRequest(request, chainTo(records, request.parent)))));
     // JSON allows these control characters as they are, but a terminal would obey them.
     yield `${json.replace(/[\x7f-\x9f]/g, unicodeEscape)}\n`;
   }

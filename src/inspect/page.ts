@@ -2,7 +2,6 @@ import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
-import { shareableJson } from "../base/secrets.js";
 import { MIB } from "../files/files.js";
 import { absolutePath, realPath } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
@@ -12,7 +11,7 @@ import type { LogRecord } from "../session/records.js";
 import { subagentFolder } from "../session/store.js";
 import { emptyImages, imagesOf } from "../session/stored-images.js";
 import type { PageData } from "./data.js";
-import { loadLogs } from "./load.js";
+import { loadLogs, secretsIn } from "./load.js";
 
 const MAX_IMAGE_CHARACTERS = 32 * MIB;
 
@@ -29,7 +28,8 @@ export async function writeInspectPage(
   if (!existsSync(logPath)) throw new UserError("This session has no saved requests yet. Send one first.");
   const { logs, damagedLines } = loadLogs(logPath);
   keepNewestImages(logs.flat());
-  const html = renderPage({ logs: logs.map((records) => records.map(withoutUnsent)), damagedLines }, env);
+  const data = { logs: logs.map((records) => records.map(withoutUnsent)), damagedLines };
+  const html = renderPage(secretsIn(logs, places, env).hide(data));
   const path =
     out === undefined ? join(subagentFolder(logPath), "inspect.html") : absolutePath(out, places.cwd, places.userHome);
   try {
@@ -64,7 +64,7 @@ function withoutUnsent(record: LogRecord): LogRecord {
   return record;
 }
 
-function renderPage(data: PageData, env: Env): string {
+function renderPage(data: PageData): string {
   const { script, style } = INSPECT_VIEWER;
   const hash = createHash("sha256").update(script).digest("base64");
   return `<!doctype html>
@@ -77,7 +77,7 @@ function renderPage(data: PageData, env: Env): string {
 <style>${style}</style>
 <body>
 <noscript>This page needs JavaScript. Without it, use: minicoder inspect --json</noscript>
-<script id="data" type="application/json">${shareableJson(env)(data).replaceAll("<", "\\u003c")}</script>
+<script id="data" type="application/json">${JSON.stringify(data).replaceAll("<", "\\u003c")}</script>
 <script>${script}</script>
 </html>
 `;

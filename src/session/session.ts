@@ -60,8 +60,9 @@ export class Session {
     return this.#chain;
   }
 
-  /** The only way into the log, and so into a request. That is why keys are masked here. */
+  /** The only way into the log, and so into a request. That is why secrets are masked here. */
   append<Added extends Entry>(entry: Added, parent = this.head): LogRecord<Added["type"]> {
+    if (entry.type === "user") this.#secrets?.refresh();
     // The type comes first, so that a list of sessions can find the last status without parsing.
     const first = { type: entry.type, id: this.head + 1, parent, time: Date.now() };
     // A spread would give each record a hidden class of its own, and make every walk over the log several times slower.

@@ -2,7 +2,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
-import { KeyMask } from "../base/secrets.js";
+import { type Secrets, StreamMask } from "../base/secrets.js";
 import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
@@ -16,7 +16,7 @@ const KEPT_BYTES = 256 * 1024;
 const FLOOD_INTERVAL_MS = 100;
 
 export interface CaptureOptions {
-  keys: string[];
+  keys: Secrets;
   maxCharacters: number;
   newPath(): string;
   onOutput?: (text: string) => void;
@@ -27,13 +27,13 @@ export class Capture {
   private readonly kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
   private readonly decoder = new StringDecoder();
   private readonly finder = new FailureFinder();
-  private readonly mask: KeyMask;
+  private readonly mask: StreamMask;
   private total = 0;
   private shownAt = 0;
   private file?: { path?: string; fd?: number; bytes: number; fault?: string };
 
   constructor(private options: CaptureOptions) {
-    this.mask = new KeyMask(options.keys);
+    this.mask = new StreamMask(options.keys);
   }
 
   get bytes(): number {

@@ -48,9 +48,23 @@ export interface Change {
 export function changesFile<Input extends { file_path: string }>(
   workspace: Workspace,
   plan: (input: Input, old: OldFile, context: ToolContext) => Change,
-): Pick<Tool<Input>, "label" | "access" | "preview" | "run"> {
+): Pick<Tool<Input>, "label" | "access" | "preview" | "run" | "restoresSecrets"> {
   const target = createFileTarget("write", workspace);
+  const { secrets } = workspace;
+
+  /** `plan` works on the file as the model sees it, with its secrets masked, so no change can cut into one. */
+  async function planChange(input: Input, old: OldFile, context: ToolContext): Promise<Change> {
+    const masked = secrets.hide(old.text);
+    const visible = masked === old.text ? old : { ...old, text: masked, plain: withPlainEndings(masked) };
+    const change = plan(input, visible, context);
+    const { text, strays } = secrets.restore(change.text, old.text);
+    const refusal = await secrets.refusalOf(strays, context.signal);
+    if (refusal) throw new ToolError(refusal);
+    return { ...change, text };
+  }
+
   return {
+    restoresSecrets: true,
     label: target.label,
     access: target.access,
 
@@ -58,7 +72,8 @@ export function changesFile<Input extends { file_path: string }>(
       const path = target.locate(input, context);
       try {
         const old = await openOldFile(path, context);
-        const { diff } = await diffHunks(old.plain, withPlainEndings(plan(input, old, context).text));
+        const { text } = await planChange(input, old, context);
+        const { diff } = await diffHunks(old.plain, withPlainEndings(text));
         return diff ? { diff } : { text: old.bytes ? "No line's text changes." : "An empty file." };
       } catch (error) {
         // The error goes to the model before anyone is asked, so it must not tell of a file that is off limits.
@@ -72,7 +87,7 @@ export function changesFile<Input extends { file_path: string }>(
       if (!existsSync(context.cwd)) throw new ToolError(`Not run: the work dir ${context.cwd} no longer exists.`);
       const old = await openOldFile(await target.permitted(input, context), context);
       const { path, name } = old;
-      const { text, added, report, response } = plan(input, old, context);
+      const { text, added, report, response } = await planChange(input, old, context);
       if (old.bytes && text === old.text) {
         return { text: `${name} already has this content.`, details: { summary: "unchanged" } };
       }

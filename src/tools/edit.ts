@@ -43,7 +43,7 @@ function planEdit(input: EditInput, old: OldFile, context: ToolContext, workspac
   if (!old.bytes) throw missingFile(old.path, workspace);
   if (oldString === "") throw new ToolError(`old_string is empty, but ${old.name} is not. Give the text to replace.`);
 
-  const literal = oldString.toWellFormed();
+  const literal = workspace.secrets.hide(oldString.toWellFormed());
   const plainOld = literal.replaceAll("\r\n", "\n");
   const plainNew = added.replaceAll("\r\n", "\n");
   const inCells = isNotebook(old.path) && editCells(old.text, { old: plainOld, added: plainNew, replaceAll });

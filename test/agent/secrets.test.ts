@@ -18,7 +18,9 @@ test("a key is masked on every way into the log: skills, summaries, extensions, 
   expect(stdout).toContain("summarised the older messages");
   const log = readFileSync(world.sessionFiles()[0], "utf8");
   expect(log + JSON.stringify(world.api.requests)).not.toContain(KEY);
-  expect(JSON.stringify(world.api.requests.at(-1).messages)).toContain("KEY=[a key of");
+  expect(JSON.stringify(world.api.requests.at(-1).messages)).toContain(
+    "KEY=[secret ANTHROPIC_API_KEY, hidden by minicoder]",
+  );
   // A masked system prompt must not pass for a changed one, which would cost the cache at every step.
   expect(log.match(/"type":"prefix"/g)).toHaveLength(1);
 });
@@ -43,7 +45,7 @@ test("masking finds a key in any text of any data, and leaves data without one a
     expect(secrets.hide(data)).toBe(data);
     const { list } = secrets.hide({ data, list: [{ text: around + key + around }] });
     expect(list[0].text).not.toContain(key);
-    expect(secrets.findMarker(list[0].text)).toBeDefined();
+    expect(secrets.restore(list[0].text, key)).toEqual({ text: around + key + around, strays: [] });
   });
   fc.assert(property, { seed: 1, numRuns: 200 });
 });

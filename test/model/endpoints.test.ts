@@ -28,7 +28,7 @@ test("a helper's key is fetched again after a 401, once, and is a secret; a proj
   expect(code).toBe(1);
   expect(stderr).toMatch(/ignored apiKeyHelper.*refused the key in the output of apiKeyHelper/s);
   const log = readFileSync(world.sessionFiles()[0], "utf8");
-  expect(log).toContain("*".repeat(20));
+  expect(log).toContain("hidden by minicoder");
   expect(log).not.toContain("made-up-helper-key");
 });
 

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { Secrets } from "../../src/base/secrets.js";
 import { plainText } from "../../src/base/terminal-text.js";
 import { Capture } from "../../src/shell/output.js";
 import { bash } from "../support/fake-api.js";
@@ -11,7 +12,7 @@ import { createWorld, KEY, tempDir } from "../support/world.js";
 const SEEDED = { seed: 1, numRuns: 200 };
 
 function capture(bytes, sizes, maxCharacters, path) {
-  const taken = new Capture({ keys: [KEY], maxCharacters, newPath: () => path });
+  const taken = new Capture({ keys: new Secrets({ ANTHROPIC_API_KEY: KEY }), maxCharacters, newPath: () => path });
   for (let at = 0, step = 0; at < bytes.length; step++) {
     const end = at + sizes[step % sizes.length];
     taken.write(Buffer.from(bytes.subarray(at, end)));
@@ -28,9 +29,9 @@ test("however output is split, it keeps its start and end, is spilled whole, and
   fc.assert(
     fc.property(pieces, sizes, (pieces, sizes) => {
       const text = pieces.join("");
-      const masked = text.replaceAll(KEY, "*".repeat(KEY.length));
+      const masked = text.replaceAll(KEY, "[secret ANTHROPIC_API_KEY, hidden by minicoder]");
       const { output, spillPath } = capture(Buffer.from(text), sizes, 200, join(dir, `${run++}`));
-      if (text.length <= 200) return void expect([output, spillPath]).toEqual([masked, undefined]);
+      if (masked.length <= 200) return void expect([output, spillPath]).toEqual([masked, undefined]);
       const [start, end] = output.split(/\n\[.* left out.*\]\n/);
       expect([masked.startsWith(start), masked.endsWith(end), output.isWellFormed()]).toEqual([true, true, true]);
       expect(output.length).toBeLessThanOrEqual(200);

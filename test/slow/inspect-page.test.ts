@@ -313,7 +313,7 @@ pageTest("Hebrew runs from right to left, and a narrow page does not scroll side
 pageTest("passwords that the model read are in neither the page nor the bodies", async () => {
   const { bodies } = await openLongSession();
   for (const output of [readFileSync(join(scratch, "fork.html"), "utf8"), bodies]) {
-    expect(output).toContain('DB_PASSWORD\\":\\"[hidden key]');
+    expect(output).toContain('DB_PASSWORD\\":\\"[secret DB_PASSWORD');
     expect(output).not.toMatch(/Tr0ub4dor|twelve-chars|made_up_/);
   }
 });
