@@ -1,10 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, symlinkSync } from "node:fs";
+import { readdirSync, symlinkSync } from "node:fs";
 import { createServer } from "node:net";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { FAILED, runCommands, SANDBOXES, SUCCEEDED, testUnder, useTier } from "../support/sandbox.js";
-import { createWorld, tempDir, testWith, writeFiles } from "../support/world.js";
+import { createWorld, testWith, writeFiles } from "../support/world.js";
 
 const SECRETS = [".ssh/id_rsa", ".aws/credentials", ".bashrc", ".zsh_history", ".claude/.credentials.json", ".netrc"];
 const HINT = "The sandbox ";
@@ -156,22 +156,6 @@ for (const tier of SANDBOXES) {
     expect(results.write).toMatch(FAILED);
   });
 }
-
-testUnder("bubblewrap")("commands and the file tools share a private /tmp", async () => {
-  const world = await createWorld();
-  const name = `/tmp/${basename(tempDir())}-private`;
-  const results = await runCommands(
-    world,
-    {
-      write: ["Write", { file_path: `${name}/a.txt`, content: "from Write" }],
-      copy: `cp ${name}/a.txt ${name}/b.txt`,
-      read: ["Read", { file_path: `${name}/b.txt` }],
-    },
-    ["--no-checkpoints"],
-  );
-  expect(results.read).toContain("from Write");
-  expect(existsSync(name)).toBe(false);
-});
 
 testUnder("bubblewrap")("with --no-network a command still reaches a job's server", async () => {
   const world = await createWorld();

@@ -31,3 +31,15 @@ testUnder("bubblewrap")("the model is told once that a command's file in /tmp wi
   expect(shown).toEqual(ok("done"));
   expect(existsSync(path)).toBe(false);
 });
+
+testUnder("bubblewrap")("commands find a scratch file that is written where the refusal says", async () => {
+  const world = await createWorld();
+  const path = reportPath(world);
+  const retry = (body) => {
+    const [, scratch] = /write to (\S+),/.exec(world.api.results(body)[0].text);
+    return { calls: [write(scratch, "from Write"), run(`cat ${path}`)] };
+  };
+  world.api.replies.push({ calls: [write(path, "from Write")] }, retry);
+  await world.print("--no-checkpoints");
+  expect(world.api.results()).toEqual([ok("Created"), ok("from Write")]);
+});
