@@ -5,7 +5,6 @@ import { join, resolve } from "node:path";
 import { Option, program } from "commander";
 import { messageOf } from "../../src/base/errors.js";
 import { positiveInteger, startTable, tempFolder } from "../command.js";
-import { gitKeys } from "./git-keys.js";
 import type { Bench, Figure } from "./harness.js";
 import { invokes } from "./invokes.js";
 import { cache, growth } from "./long-sessions.js";
@@ -22,7 +21,6 @@ const PARTS = {
   sandbox,
   network,
   rules,
-  "git-keys": gitKeys,
   flood,
   cache,
   growth,

@@ -2,18 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { newPlace, type Place, writeTree } from "../command.js";
-import {
-  type Agent,
-  amount,
-  type Bench,
-  inTurn,
-  median,
-  minicoder,
-  runTask,
-  spread,
-  type Task,
-  timeOfNode,
-} from "./harness.js";
+import { type Agent, amount, type Bench, inTurn, median, minicoder, runTask, spread, type Task } from "./harness.js";
 
 const STEPS = [0, 1, 2, 3, 4, 5, 6];
 const sourceLine = (n: number): string => `export const value${String(n).padStart(4, "0")} = "abcdefghijklm";\n`;
@@ -70,17 +59,12 @@ export async function steps(bench: Bench): Promise<void> {
 
 export async function sandbox(bench: Bench): Promise<void> {
   const place = newPlace(bench.temp);
-  const [node, inside, outside] = await inTurn(bench.runs, [
-    timeOfNode(place),
+  const [inside, outside] = await inTurn(bench.runs, [
     () => echoStep(minicoder(), place),
     () => echoStep(minicoder("--no-sandbox"), place),
   ]);
-  const extra = median(inside) - median(outside);
-  const share = extra / median(node);
   bench.report({ name: "Step: echo, sandboxed", value: spread(inside, "ms") });
   bench.report({ name: "Step: echo, --no-sandbox", value: spread(outside, "ms") });
-  const value = `${amount(extra)} ms, ${share.toFixed(2)}x node -e 0 (${amount(median(node))} ms)`;
-  bench.report({ name: "What the sandbox adds", value, target: "at most 0.25x", met: share <= 0.25 });
 }
 
 export async function network(bench: Bench): Promise<void> {

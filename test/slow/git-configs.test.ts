@@ -318,7 +318,13 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     terminal.enter(user.commandLine);
     await terminal.sees(/bubblewrap|Landlock/);
     terminal.enter("go");
-    return { ...user, terminal };
+    async function leave() {
+      terminal.enter("/exit");
+      await terminal.sees(/bash-[\d.]+[#$]$/);
+      terminal.enter("exit");
+      await terminal.sees("[exit ");
+    }
+    return { ...user, terminal, leave };
   }
 
   /** An answer that comes at once counts as typed ahead. */
@@ -373,7 +379,7 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
 
   test("git", "tmux")("what the user sets while a job runs stays, and what the job plants does not", async () => {
     const command = `echo up; ${waitFor("go")}; echo planted >.mcp.json; sleep 600`;
-    const { world, outside, terminal } = await openAgent([bash(command, { run_in_background: true })]);
+    const { world, outside, terminal, leave } = await openAgent([bash(command, { run_in_background: true })]);
     await terminal.sees("All done.");
     await outside(USERS_KEYS);
     if (setting.tier === "Landlock")
@@ -384,12 +390,13 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     expect(screen.includes(".git/config")).toBe(setting.tier === "Landlock");
     terminal.enter("/jobs stop all");
     await terminal.sees(/stopped/i);
+    await leave();
     expect([world.exists(".mcp.json"), world.read(".git/config").match(/= mine/g).length]).toEqual([false, 2]);
   });
 
   test("git", "tmux")("Ctrl-Z audits and pauses a command, and what the user then sets stays", async () => {
     const command = `git init -q new; ${plant("new")}; touch started; ${waitFor("go")}; touch late; git -C new config alias.a planted`;
-    const { world, outside, terminal } = await openAgent([bash(command)]);
+    const { world, outside, terminal, leave } = await openAgent([bash(command)]);
     await until(() => world.exists("started"));
     terminal.press("C-z");
     await terminal.sees("Stopped");
@@ -397,6 +404,7 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     await outside(`cd new; ${USERS_KEYS}; touch ../go; sleep 0.5; ! test -e ../late`);
     terminal.enter("fg");
     expect(await terminal.sees("All done.")).toContain("BLOCKED");
+    await leave();
     expect(world.read("new/.git/config").match(/= (mine|planted)/g)).toEqual(["= mine", "= mine"]);
   });
 });
