@@ -42,12 +42,17 @@ export function credentialsInData(data: unknown): Credential[] {
 
 /** In the text of a settings file, comments included. */
 export function credentialsInText(text: string): Credential[] {
-  const inFields = [...text.matchAll(FIELD)].flatMap(({ 0: opening, 1: name = "", 2: separator, index }) => {
-    if (!isCredentialName(name)) return [];
+  const inFields: Credential[] = [];
+  let end = 0;
+  for (const { 0: opening, 1: name = "", 2: separator, index } of text.matchAll(FIELD)) {
+    if (index < end || !isCredentialName(name)) continue;
     const start = index + opening.length;
     const value = readValue(text.slice(start, start + MAX_VALUE_CHARACTERS), separator);
-    return secretParts(name, value).map((part) => ({ name, value: part }));
-  });
+    const parts = secretParts(name, value);
+    inFields.push(...parts.map((part) => ({ name, value: part })));
+    // A field inside a secret is masked with it.
+    if (parts.length > 0) end = start + value.length;
+  }
   const inUrls = [...text.matchAll(URL_LOGIN)].flatMap(({ 1: password, 2: token = "", index }) => {
     const name = /([\w.-]+) *= *\S*$/.exec(text.slice(Math.max(0, index - 100), index))?.[1] ?? "password";
     const value = password ?? token;

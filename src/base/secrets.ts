@@ -16,7 +16,7 @@ const MARKER = /\[secret [\w. -]+, hidden by minicoder\]/g;
 /** Also finds a marker that is escaped for `sed`, and the one in sessions of earlier releases. */
 const ANY_MARKER = /(?:\[[\w. -]{1,200}, )?hidden by minicoder\\*\]/g;
 /** While a command prints, the search for new credentials may take this long, and this share of the command's time. */
-const SEARCH_BUDGET = { ms: 20, share: 0.02 };
+const SEARCH_BUDGET = { ms: 10, share: 0.02 };
 
 /** Where the credentials other than minicoder's API keys come from. */
 export interface CredentialSource {
