@@ -18,7 +18,7 @@ const MIRROR_VARIABLE =
   /^((npm_config|yarn|corepack_npm)_registry|(pip|uv)_(extra_)?index_url|uv_(default_)?index|goproxy)$/i;
 const MIRROR_LINE =
   /^\s*((@[\w.-]+:)?registry|npmRegistryServer|(extra[-_])?index([-_]url)?|url|GOPROXY)\s*[=:"]|<url>/;
-/** Each of these leads to other hosts: a proxy, Docker, the model's endpoint. */
+/** Each of these leads out of the sandbox: a proxy, Docker, the model's endpoint. */
 const LEADS_FURTHER = /proxy$|^DOCKER_HOST$|^(ANTHROPIC|OPENAI)_BASE_URL$/i;
 /** Its scheme, if it has one, and its port. */
 const LOCAL_ADDRESS =
@@ -45,7 +45,7 @@ export function registryHosts(userHome: string, env: Env): string[] {
 export function localServices(env: Env): string[] {
   const portsOf = (name: string): string[] =>
     [...(env[name] ?? "").matchAll(LOCAL_ADDRESS)].flatMap(([, scheme = "", port]) => {
-      const beside = name.endsWith("HOST") ? env[name.replace(/HOST$/, "PORT")] : undefined;
+      const beside = /.HOST$/.test(name) ? env[name.replace(/HOST$/, "PORT")] : undefined;
       return port ?? beside ?? USUAL_PORTS.get(name === "PGHOST" ? "postgres" : scheme)?.toString() ?? [];
     });
   const names = Object.keys(env);

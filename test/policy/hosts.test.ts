@@ -2,9 +2,10 @@
 import { promisify } from "node:util";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { registryHosts } from "../../src/config/registries.js";
+import { localServices, registryHosts } from "../../src/config/registries.js";
 import { checkedLookup, isLocalAddress, LocalAddressError } from "../../src/net/addresses.js";
 import { parseAuthority, parseHostEntry } from "../../src/policy/hosts.js";
+import { judgeCall } from "../../src/sandbox/supervisor.js";
 import { command, createPolicies, decide, host } from "../support/policy.js";
 import { tempDir, writeFiles } from "../support/world.js";
 
@@ -118,4 +119,62 @@ test("the registries come with the mirrors that the user's own configuration nam
   expect(
     registryHosts(home, { GOPROXY: "https://go.test,direct", OTHER: "https://x.test" }).slice(usual.length),
   ).toEqual(["go.test", "npm.test", "pip.test", "localhost:8081"]);
+});
+
+test("the local services that the environment names are open, but no proxy, Docker or model endpoint", () => {
+  const ports = (env) => localServices(env).map((entry) => Number(entry.split(":")[1]));
+  expect(ports({ DATABASE_URL: "postgresql+psycopg://me:p@ss@localhost/db", A: "redis://127.0.0.1:6380/0" })).toEqual([
+    5432, 6380,
+  ]);
+  expect(ports({ A: "jdbc:mysql://[::1]:3307/db", B: "localhost:9092,localhost:9093", PGHOST: "localhost" })).toEqual([
+    3307, 9092, 9093, 5432,
+  ]);
+  expect(ports({ DB_HOST: "127.0.0.1", DB_PORT: "5433" })).toEqual([5433]);
+  const others = {
+    ...{
+      A: "postgres://db.test:5432/localhost",
+      B: "http://localhost.test:81",
+      C: "http://notlocalhost:82",
+      PORT: "3000",
+    },
+    ...{
+      https_proxy: "http://127.0.0.1:3128",
+      SAME: "127.0.0.1:3128",
+      NO_PROXY: "localhost:83",
+      DISPLAY: "localhost:10.0",
+    },
+    ...{ DOCKER_HOST: "tcp://localhost:2375", ANTHROPIC_BASE_URL: "http://127.0.0.1:4000", HOST: "localhost" },
+  };
+  expect(ports(others)).toEqual([]);
+});
+
+test("under the default list a rule for all of WebFetch holds, but not against the user's no", async () => {
+  const policy = createPolicies().make({ hosts: { ...list([]), isDefault: true }, allow: ["WebFetch"] });
+  policy.answers.keepForRun({ kind: "host", subject: "no.test", allowed: false });
+  expect([await decide(policy, host("new.test")), await decide(policy, host("no.test"))]).toEqual(["allow", "deny"]);
+  expect(verdictOf(policy, "new.test")).toBe("unlisted");
+});
+
+test("Landlock's supervisor may connect to the proxy and the session's own servers, and never to another machine", async () => {
+  async function judged(line) {
+    const asked = [];
+    const traffic = { sockets: new Set(["7"]), admits: async ({ port }) => asked.push(port) < 0 };
+    const errno = await judgeCall(traffic, line.split(" "), { processes: () => [traffic], proxyPort: 3128 });
+    if (traffic.triedBypass) return errno ? "bypass" : "leak";
+    return asked.length > 0 ? "asks" : errno ? "refused" : "open";
+  }
+  const outcomes = {
+    open: ["tcp 1 127.0.0.1 3128 9", "tcp 1 0:0:0:0:0:ffff:7f00:1 80 7", "tcp 1 0.0.0.0 80 7", "udp 1 192.0.2.1 80"],
+    asks: ["tcp 1 127.0.0.1 80 9", "tcp 1 0:0:0:0:0:0:0:1 80 7 9", "tcp 1 127.0.0.2 80 unknown"],
+    bypass: [
+      "tcp 1 192.0.2.1 3128",
+      "tcp 1 2001:db8:0:0:0:0:0:1 80 7",
+      "tcp 1 0:0:0:0:0:ffff:c000:201 80",
+      "udp 1 127.0.0.53 53",
+    ],
+    refused: ["tcp 1 127.0.0.1 80"],
+  };
+  for (const [outcome, lines] of Object.entries(outcomes)) {
+    for (const line of lines) expect.soft(await judged(line), line).toBe(outcome);
+  }
 });

@@ -35,7 +35,12 @@ async function fakeMac(stubs) {
   writeFiles(world.root, { "darwin.cjs": 'Object.defineProperty(process, "platform", { value: "darwin" });' });
   Object.assign(world.env, { NODE_OPTIONS: `--require ${world.root}/darwin.cjs`, TMPDIR: userTemp });
   const record = `printf '%s\\0' "$@" >${world.root}/arguments`;
-  stubPrograms(world, { "sandbox-exec": `${record}; ${SKIP_PROFILE}`, getconf: `echo ${userTemp}/`, ...stubs });
+  stubPrograms(world, {
+    "sandbox-exec": `${record}; ${SKIP_PROFILE}`,
+    getconf: `echo ${userTemp}/`,
+    ls: "exit 1",
+    ...stubs,
+  });
   return { world, userTemp };
 }
 
@@ -92,6 +97,32 @@ testFaked("on macOS output takes no named pipe, and the profile opens caches and
   expect(allows("network-outbound", `${temp}/own.sock`)).toBe(true);
   expect(allows("network-outbound", "/tmp/com.apple.launchd.a/Listeners")).toBe(false);
 });
+
+testFaked(
+  "the macOS profile closes other processes' environments, the user's sockets and their terminals",
+  async () => {
+    const { world } = await fakeMac();
+    const { java } = await runCommands(world, { java: 'echo "$JAVA_TOOL_OPTIONS"' }, ["--no-checkpoints"]);
+    expect(java).toContain("-Djava.net.preferIPv4Stack=true");
+    const profile = readFileSync(join(world.root, "arguments"), "utf8").split("\0")[1];
+    const lines = (word) => profile.split("\n").filter((line) => line.includes(word));
+    expect(profile.split("(")).toHaveLength(profile.split(")").length);
+    expect(lines("sysctl-read")).toEqual([
+      expect.stringMatching(/^\(allow sysctl-read( \(sysctl-name-prefix "[\w.]+"\))+\)$/),
+    ]);
+    for (const [, prefix] of profile.matchAll(/sysctl-name-prefix "(.*?)"/g)) {
+      expect("kern.procargs2".startsWith(prefix), prefix).toBe(false);
+    }
+    expect(lines("process-info*")).toEqual(["(deny process-info*)", expect.stringContaining("(target same-sandbox)")]);
+    expect(lines("vnode-type SOCKET")).toEqual([
+      expect.stringMatching(/^\(deny file-write-unlink file-link .*tmux-.*require-not/),
+    ]);
+    expect(lines("/dev/ttys").filter((line) => /allow file-(read|write)/.test(line))).toEqual([
+      expect.stringContaining('(extension "com.apple.sandbox.pty")'),
+    ]);
+    expect(lines("mach-register")).toEqual([expect.stringContaining("MachPortRendezvousServer")]);
+  },
+);
 
 testFaked("the macOS profile lets git make a repository, and protects its config from then on", async () => {
   const { world } = await fakeMac();
@@ -165,7 +196,7 @@ if (process.platform === "darwin")
       config: "git config core.fsmonitor planted",
       hook: "mkdir -p .git/hooks && touch .git/hooks/pre-commit",
     };
-    for (const network of [[], ["--network", "ask"]]) {
+    for (const network of [[], ["--network", "open"]]) {
       const results = await runCommands(world, { ...work, ...walls }, ["--no-checkpoints", ...network], run);
       for (const name of Object.keys(work)) expect(results[name], name).toMatch(SUCCEEDED);
       for (const name of Object.keys(walls)) expect(results[name], name).toMatch(FAILED);

@@ -1,10 +1,12 @@
 // The host allow-list on the built command. Names end in .test and go through a stub of the user's proxy, on loopback.
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { IDLE, open } from "../repl/at-terminal.js";
-import { FAILED, runCommands, SUCCEEDED, stubPrograms, testUnder, useTier } from "../support/sandbox.js";
+import { FAILED, runCommands, SANDBOXES, stubPrograms, testUnder, useTier } from "../support/sandbox.js";
 import { listen, startOwnProxy, startSite } from "../support/stub-proxy.js";
 import { createWorld, testWith, until, writeFiles } from "../support/world.js";
 
@@ -17,7 +19,7 @@ async function listedWorld(network, options) {
   return { world, site, own, at: (name) => `http://${name}:${site.port}/` };
 }
 
-sandboxed("commands and WebFetch reach listed hosts only, and a refusal names the host and the setting", async () => {
+sandboxed("commands and WebFetch reach listed hosts only, and a refusal names the host and the flag", async () => {
   const service = await listen(createServer((socket) => socket.end("the service speaks first\n")));
   const { world, site, own, at } = await listedWorld({
     allowedDomains: ["*.ok.test", `localhost:${service}`],
@@ -43,11 +45,11 @@ sandboxed("commands and WebFetch reach listed hosts only, and a refusal names th
     ["--no-checkpoints", "--permission-mode", "auto", "--allowedTools", "WebFetch"],
   );
   for (const name of ["plain", "tunnel", "fetched"]) expect(results[name], name).toContain("site: GET");
-  expect(results.unlisted).toMatch(/blocked the connection to new\.test.*sandbox\.network\.allowedDomains/);
+  expect(results.unlisted).toMatch(/blocked the connection to new\.test.*permissions\.allow.*--network open/);
   expect(results.denied).toMatch(/no\.ok\.test.*deniedDomains/);
   expect(results.git).toContain("blocked the connection to forge.test.");
-  expect(results.direct).toMatch(/^\(exit code 7\).*needs localhost:PORT/s);
-  expect(results.ownProxy).toMatch(/^\(exit code 7\)/);
+  expect(results.direct).toContain(`blocked the connection to localhost:${site.port}`);
+  expect(results.ownProxy).toMatch(FAILED);
   expect(results.loopback).toContain(`blocked the connection to localhost:${site.port}`);
   expect(results.interfaces).toMatch(/lo\n0$/);
   expect(results.service).toBe("(exit code 0)\nthe service speaks first");
@@ -58,18 +60,15 @@ sandboxed("commands and WebFetch reach listed hosts only, and a refusal names th
   expect(readFileSync(world.sessionFiles()[0], "utf8")).toContain('"blocked":"the connection to new.test"');
 });
 
-sandboxed("a dev server is reachable from the host while it runs, and a taken port is named", async () => {
+sandboxed("a dev server is reachable from the host while it runs, and a job's refusal is told at once", async () => {
   const probe = createServer();
   const port = await listen(probe);
-  const { world, site, at } = await listedWorld({});
+  const { world, at } = await listedWorld({});
   probe.close();
   const serve = (on, host) =>
     `http.createServer((_, r) => r.end("dev")).listen(${on}, "${host}", () => console.log(1))`;
   const calls = [
-    [
-      "Bash",
-      { command: `node -e '${serve(port, "localhost")}; ${serve(site.port, "0.0.0.0")}'`, run_in_background: true },
-    ],
+    ["Bash", { command: `node -e '${serve(port, "localhost")}'`, run_in_background: true }],
     ["Bash", { command: `until [ -e seen ]; do sleep 0.1; done; curl -s ${at("job.test")}`, run_in_background: true }],
     ["Bash", { command: "until [ -e told ]; do sleep 0.1; done" }],
     ["TaskStop", { task_id: "job1" }],
@@ -83,9 +82,8 @@ sandboxed("a dev server is reachable from the host while it runs, and a taken po
       (error) => error.cause.code,
     );
   await until(async () => (await visit()) === "dev");
-  await until(() => running.stderr.includes(`server on port ${site.port} cannot be reached`));
   world.write({ seen: "" });
-  await until(() => running.stderr.includes("A background job could not reach job.test"));
+  await until(() => running.stderr.includes("could not reach job.test"));
   world.write({ told: "" });
   await until(async () => (await visit()) === "ECONNREFUSED");
   world.write({ gone: "" });
@@ -108,14 +106,14 @@ sandboxed("at the prompt each new host asks once, and a question goes when its c
   });
   terminal.enter("go");
   for (const [name, key] of Object.entries({ yes: "y", no: "n" })) {
-    await terminal.sees(`allow ${name}.test for this run? (y/n)`);
+    await terminal.sees(`allow ${name}.test? (y/a/n)`);
     terminal.enter(key);
   }
-  await terminal.sees(/curl -s .*late\.test.*\n.*\nallow late\.test for this run\?/);
+  await terminal.sees(/curl -s .*late\.test.*\n.*\n(.*\n)?allow late\.test\?/);
   world.write({ end: "" });
   const screen = await terminal.sees(IDLE);
   expect(screen).toContain("listed hosts only");
-  expect(screen.match(/allow (yes|no)\.test for/g)).toHaveLength(2);
+  expect(screen.match(/allow (yes|no)\.test\?/g)).toHaveLength(2);
   expect(screen.match(/the sandbox blocked: the connection to (no|late)\.test/g)).toHaveLength(3);
   expect(world.api.results()[3].text).toContain("The user said no");
   expect(site.seen).toHaveLength(5);
@@ -127,31 +125,107 @@ sandboxed("Esc at the question refuses the host for that command only, and the p
   world.api.replies.push({ calls: [get] });
   const terminal = await open(world, { args: ["--no-checkpoints"], rows: 60 });
   terminal.enter("go");
-  await terminal.sees("allow new.test for this run?");
+  await terminal.sees("allow new.test?");
   terminal.press("Escape");
   await terminal.sees(IDLE);
   expect(site.seen).toEqual([]);
   world.api.replies.push({ calls: [get] });
   terminal.enter("again");
-  await terminal.sees(/again[\s\S]*allow new\.test for this run\?/);
+  await terminal.sees(/again[\s\S]*allow new\.test\?/);
   terminal.enter("y");
   await until(() => site.seen.length === 1);
 });
 
-testUnder("Landlock", testWith("curl"))(
-  "where no list can be enforced, nothing gets out and the user is told",
-  async () => {
-    const { world, site, at } = await listedWorld({ allowedDomains: ["ok.test"] });
-    const commands = { get: `curl -sS ${at("ok.test")}`, local: "echo runs" };
-    const off = await runCommands(world, commands, ["--no-sandbox", "--no-checkpoints"]);
-    expect(off.get).toMatch(/^Not run: the host allow-list/);
-    const partial = await runCommands(world, commands, useTier(world, "Landlock"));
-    expect(partial.get).toMatch(FAILED);
-    expect(partial.local).toMatch(SUCCEEDED);
-    expect(partial.stderr).toContain("Commands get no network at all");
+for (const tier of SANDBOXES) {
+  const test = testUnder(tier, testWith("curl", "tmux"));
+
+  test(`"always" holds for the project's next run until it is removed, and a no holds for WebFetch (${tier})`, async () => {
+    const { world, site, at } = await listedWorld(undefined);
+    const service = `localhost:${await listen(createServer((socket) => socket.end("the database\n")))}`;
+    const query = `cat </dev/tcp/${service.replace(":", "/")}`;
+    const args = useTier(world, tier);
+    const bash = (command) => ["Bash", { command }];
+    world.api.replies.push({
+      calls: [bash(query), bash(`curl -s ${at("no.test")}`), ["WebFetch", { url: at("no.test") }]],
+    });
+    const terminal = await open(world, { args, rows: 60 });
+    terminal.enter("go");
+    await terminal.sees(`allow ${service}? (y/a/n)`);
+    terminal.enter("a");
+    await terminal.sees("allow no.test? (y/a/n)");
+    terminal.enter("n");
+    await terminal.sees(IDLE);
+    const [queried, , fetched] = world.api.results();
+    expect(queried.text).toContain("the database");
+    expect(fetched.text).toMatch(/^Denied: the user said no to no\.test/);
     expect(site.seen).toEqual([]);
-  },
-);
+
+    const later = await runCommands(world, { query, get: `curl -s ${at("no.test")}` }, args);
+    expect(later.query).toContain("the database");
+    expect(later.get).toContain("--network open");
+    expect((await world.run(["doctor"])).stdout).toMatch(new RegExp(`^ok +opened +yes to reaching ${service}$`, "m"));
+    expect((await world.repl([`/permissions remove ${service}`])).stdout).toContain("Forgot");
+    expect((await runCommands(world, { query }, args)).query).toContain(`blocked the connection to ${service}`);
+  });
+
+  test(`a trusted project's hook asks for a host, and so does a job while the prompt waits (${tier})`, async () => {
+    const { world, site, at } = await listedWorld(undefined);
+    const hook = { hooks: [{ type: "command", command: `curl -s ${at("hook.test")}` }] };
+    world.write({ ".minicoder/settings.json": { hooks: { UserPromptSubmit: [hook] } } });
+    const command = `echo up; until [ -e now ]; do sleep 0.1; done; curl -s ${at("job.test")}; sleep 60`;
+    world.api.replies.push({ calls: [["Bash", { command, run_in_background: true }]] });
+    const terminal = await open(world, { args: [...useTier(world, tier), "--trust"], rows: 60 });
+    terminal.enter("go");
+    await terminal.sees("allow hook.test? (y/a/n)");
+    terminal.enter("y");
+    await terminal.sees(/ (session|total) · [\s\S]*you>$/);
+    world.write({ now: "" });
+    await terminal.sees("allow job.test? (y/a/n)");
+    terminal.enter("y");
+    await until(() => site.seen.length === 2);
+    expect(site.seen.map(({ headers }) => headers.host.split(":")[0])).toEqual(["hook.test", "job.test"]);
+  });
+}
+
+sandboxed("a program that ignores the proxy is explained, and /network open lets it out from then on", async () => {
+  const { world } = await listedWorld(undefined);
+  const nameServer = createSocket("udp4").on("message", (_, { port }) => nameServer.send("found", port, "127.0.0.1"));
+  await once(nameServer.bind(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void nameServer.close());
+  const command = `exec 3<>/dev/udp/127.0.0.1/${nameServer.address().port}; echo name >&3; head -c 5 <&3`;
+  const lookUp = { calls: [["Bash", { command }]] };
+  world.api.replies.push(lookUp, { text: "It failed." }, lookUp);
+  const terminal = await open(world, { args: ["--no-checkpoints"], rows: 60 });
+  terminal.enter("go");
+  expect(await terminal.sees(IDLE)).toMatch(/without using\s+\$HTTPS_PROXY[\s\S]*\/network open/);
+  expect(world.api.results()[0].text).toContain("Only the user can do that");
+  terminal.enter("/network open");
+  await terminal.sees("may reach the whole network");
+  terminal.enter("again");
+  await until(() => world.api.requests.length === 4);
+  expect(world.api.results()[0].text).toBe("(exit code 0)\nfound");
+  expect((await runCommands(world, { command }, ["--no-checkpoints"])).command).toContain("found");
+});
+
+testWith("curl")("without a sandbox the default list lapses, and a written one refuses commands", async () => {
+  const { world, at } = await listedWorld(undefined);
+  const commands = { get: `curl -sS ${at("new.test")}` };
+  const flags = ["--no-sandbox", "--no-checkpoints"];
+  expect((await runCommands(world, commands, flags)).get).toContain("site: GET");
+  writeFiles(world.home, { ".minicoder/settings.json": { sandbox: { network: { allowedDomains: ["ok.test"] } } } });
+  expect((await runCommands(world, commands, flags)).get).toMatch(/^Not run: the host allow-list/);
+});
+
+sandboxed("--network open and `network: true` open the network, but not past an administrator's list", async () => {
+  const { world, at } = await listedWorld(true);
+  const get = async (...flags) => (await runCommands(world, { get: `curl -sS ${at("new.test")}` }, flags)).get;
+  expect(await get()).toContain("site: GET");
+  const list = { sandbox: { network: { allowedDomains: ["ok.test"] } } };
+  writeFiles(world.home, { ".minicoder/settings.json": list });
+  expect(await get("--network", "open")).toContain("site: GET");
+  writeFiles(world.env.MINICODER_MANAGED_DIR, { "managed-settings.json": list });
+  expect(await get("--network", "open")).toContain("blocked the connection to new.test");
+});
 
 sandboxed("without a working nsenter, commands get no network", async () => {
   const { world, site, at } = await listedWorld({ allowedDomains: ["ok.test"] });
@@ -165,18 +239,23 @@ sandboxed("without a working nsenter, commands get no network", async () => {
 test.runIf(process.platform === "linux")(
   "on macOS, faked, the profile has loopback alone and the proxy wants its token",
   async () => {
-    const { world, own, at } = await listedWorld({ allowedDomains: ["ok.test"], deniedDomains: ["localhost:5432"] });
+    const { world, own, at } = await listedWorld({
+      allowedDomains: ["ok.test", "localhost:3306"],
+      deniedDomains: ["localhost:5432"],
+    });
     writeFiles(world.root, { "darwin.cjs": 'Object.defineProperty(process, "platform", { value: "darwin" });' });
     world.env.NODE_OPTIONS = `--require ${world.root}/darwin.cjs`;
     const skipProfile = `echo "$2" >${world.root}/profile; until [ "$1" = -- ]; do shift; done; shift; exec "$@"`;
-    stubPrograms(world, { "sandbox-exec": skipProfile, getconf: `echo ${world.env.TMPDIR}` });
+    const netstat = "printf 'tcp4 0 0 127.0.0.1.6379 *.* LISTEN\\ntcp6 0 0 *.3306 *.* LISTEN\\n'";
+    stubPrograms(world, { "sandbox-exec": skipProfile, getconf: `echo ${world.env.TMPDIR}`, netstat, ls: "exit 1" });
     const commands = { get: `curl -sS ${at("ok.test")}`, stranger: `curl -si -x "\${http_proxy#*@}" ${at("ok.test")}` };
     const { get, stranger } = await runCommands(world, commands, ["--no-checkpoints"]);
     expect(get).toContain("site: GET");
     expect(stranger).toContain("407");
     const profile = readFileSync(join(world.root, "profile"), "utf8");
     expect(profile).not.toMatch(/"\*:\*"|mDNSResponder/);
-    for (const port of [5432, new URL(own.env.http_proxy).port]) {
+    expect(profile).not.toContain("localhost:3306");
+    for (const port of [5432, 6379, new URL(own.env.http_proxy).port]) {
       expect(profile).toContain(`(deny network-outbound (remote ip "localhost:${port}"))`);
     }
   },
