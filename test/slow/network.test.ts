@@ -148,7 +148,7 @@ for (const tier of SANDBOXES) {
     world.api.replies.push({
       calls: [bash(query), bash(`curl -s ${at("no.test")}`), ["WebFetch", { url: at("no.test") }]],
     });
-    const terminal = await open(world, { args, rows: 60 });
+    const terminal = await open(world, { args: [...args, "--allowedTools", "WebFetch"], rows: 60 });
     terminal.enter("go");
     await terminal.sees(`allow ${service}? (y/a/n)`);
     terminal.enter("a");
@@ -231,8 +231,8 @@ sandboxed("without a working nsenter, commands get no network", async () => {
   const { world, site, at } = await listedWorld({ allowedDomains: ["ok.test"] });
   stubPrograms(world, { nsenter: "exit 1" });
   const { get, stderr } = await runCommands(world, { get: `curl -sS ${at("ok.test")}` }, ["--no-checkpoints"]);
-  expect(get).toContain("cannot enforce the host allow-list here");
-  expect(stderr).toContain("it needs a working nsenter");
+  expect(get).toMatch(FAILED);
+  expect(stderr).toContain("it needs a working nsenter, from util-linux. --network open");
   expect(site.seen).toEqual([]);
 });
 
