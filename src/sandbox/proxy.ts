@@ -28,7 +28,7 @@ const CHALLENGE = 'Basic realm="minicoder"';
 /** Decides for one command, and hears what became of its requests. */
 export interface Gate {
   /** It gets the name before any look-up, because a look-up would itself carry data out. */
-  admits(target: Target): Promise<boolean>;
+  admits(target: Target, userAgent?: string): Promise<boolean>;
   /** The target was admitted, and could not be reached. */
   failed(target: Target, error: unknown): void;
 }
@@ -85,7 +85,8 @@ async function ifAdmitted<T>(
   const login = headers["proxy-authorization"]?.replace(/^basic /i, "") ?? "";
   const gate = await gateFor(Buffer.from(login, "base64").toString().split(":")[0] ?? "", socket, target);
   if (!gate) throw new Refusal(407, "this proxy is for sandboxed commands only.");
-  if (!(await gate.admits(target))) throw new Refusal(403, `${entryFor(target)} is not on the allow-list.`);
+  if (!(await gate.admits(target, headers["user-agent"])))
+    throw new Refusal(403, `${entryFor(target)} is not on the allow-list.`);
   return reach().catch((error: unknown) => {
     gate.failed(target, error);
     throw error;

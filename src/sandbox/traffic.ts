@@ -13,6 +13,10 @@ import type { Gate } from "./proxy.js";
 /** A command can name any number of hosts, and the result shows only a few. */
 const MAX_NOTED_HOSTS = 100;
 const MAX_COMMAND_CHARACTERS = 200;
+/** Chrome calls these by itself, whatever page it shows, and does without them. They are refused with no question. */
+const CHROME_SERVICES = `clients2.google.com android.clients.google.com accounts.google.com www.google.com
+  mtalk.google.com redirector.gvt1.com update.googleapis.com clientservices.googleapis.com safebrowsing.googleapis.com
+  optimizationguide-pa.googleapis.com content-autofill.googleapis.com`.split(/\s+/);
 
 type Refusal = Exclude<HostVerdict, "allowed">;
 
@@ -57,9 +61,10 @@ export class Traffic implements Gate {
     this.#program = program;
   }
 
-  async admits(target: Target): Promise<boolean> {
+  async admits(target: Target, userAgent = ""): Promise<boolean> {
     const { policy } = this.#options;
     if (policy.judgeHost(target) === "unlisted") {
+      if (userAgent.includes("Chrome/") && CHROME_SERVICES.includes(target.host)) return false;
       await (this.#dialogue.questions.get(entryFor(target)) ?? this.#ask(target));
     }
     const verdict = policy.judgeHost(target);
@@ -143,7 +148,7 @@ export class Traffic implements Gate {
   }
 
   /** Most clients hide the body of a proxy's refusal, so the call's result has to say it. */
-  obstacles(hasFailed = true): Obstacle[] {
+  obstacles(hasFailed: boolean): Obstacle[] {
     const blocked = `the connection to ${nameSome([...this.#refused.keys()])}`;
     const obstacles: Obstacle[] = [...new Set(this.#refused.values())].map((refusal) => {
       const hosts = [...this.#refused].flatMap(([name, each]) => (each === refusal ? name : []));

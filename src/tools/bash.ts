@@ -9,6 +9,9 @@ import type { RunResult } from "../shell/results.js";
 import type { Shell } from "../shell/shell.js";
 import type { Job } from "../shell/types.js";
 
+const NETWORK_RULE =
+  "The network is closed but for package registries and its own servers; trying another host or local port asks the user. ";
+
 export function createBashTool(agent: Agent): Tool {
   const { shell, policy } = agent.workspace;
   const usualMs = agent.settings.commandTimeoutMs;
@@ -21,10 +24,9 @@ export function createBashTool(agent: Agent): Tool {
     description:
       "Run a bash command. Each starts afresh in the work dir, with no stdin or terminal, and whatever it leaves " +
       "running is killed: start servers with run_in_background. In the sandbox it can write only to the work dir " +
-      "and $TMPDIR, which is deleted when the agent exits. Its /tmp and `ps` are its own, not the user's. The home " +
-      "folder is hidden but for tools. It reaches package registries and its own servers; just try another host or " +
-      "local service, and the user is asked. If a result says that something is closed, tell the user; do not work " +
-      `around it. Output is cut to ${maxOutputCharacters} characters.`,
+      "and $TMPDIR, which is deleted when the agent exits. Its /tmp and `ps` may be its own, not the user's. The " +
+      `home folder is hidden but for tools. ${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that ` +
+      `something is closed, tell the user; do not work around it. Output is cut to ${maxOutputCharacters} characters.`,
     input: z.object({
       command: z.string().refine((text) => text.trim() !== "", "is empty"),
       timeout: z.number().optional().describe(`In ms. Default ${usualMs}, at most ${maxMs}`),
