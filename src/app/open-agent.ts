@@ -87,6 +87,7 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
     ...config.permissions,
     hosts: hosts?.isDefault && !enabled ? undefined : hosts,
     places,
+    env,
     names,
     allowRead,
     allowWrite,

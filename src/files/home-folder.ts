@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { attempt } from "../base/errors.js";
 import { withCommas } from "../base/text.js";
 import { smallText } from "./git-paths.js";
-import type { Places } from "./places.js";
+import { mainCheckout, type Places, repositoryData } from "./places.js";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const MAX_IDLE_DAYS = 30;
@@ -15,7 +15,7 @@ const MAX_GONE_DAYS = 7;
 const WORK_DIR_FILE = "workdir";
 /** The names that `folderKey` gives. MINICODER_HOME may be a folder whose `projects` also holds the user's own. */
 const PROJECT_DATA_NAME = /^[\w-]*-[0-9a-f]{12,16}$/;
-const PRUNED = ["cache", "checkpoints"];
+const PRUNED = ["cache", "overlays", "checkpoints"];
 /** A folder is renamed before it is removed, so that a run that ends first leaves no half of a cache in use. */
 const TRASH = "trash-";
 const LABELS = new Map(
@@ -23,6 +23,7 @@ const LABELS = new Map(
     sessions: "sessions",
     memory: "memory",
     cache: "package caches",
+    overlays: "package caches",
     checkpoints: "snapshots for /undo",
     output: "command output",
   }),
@@ -31,7 +32,9 @@ const LABELS = new Map(
 const namesIn = (folder: string): Promise<string[]> => readdir(folder).catch(() => []);
 
 /** Notes that this project is in use, and prunes the others. What `signal` cuts short, a later run finishes. */
-export async function pruneHome({ home, cwd, projectData }: Places, signal: AbortSignal): Promise<void> {
+export async function pruneHome(places: Places, signal: AbortSignal): Promise<void> {
+  const { home, cwd, projectData } = places;
+  attempt(() => writeFileSync(join(repositoryData(places), WORK_DIR_FILE), mainCheckout(places), { mode: 0o600 }));
   attempt(() => writeFileSync(join(projectData, WORK_DIR_FILE), cwd, { mode: 0o600 }));
   for (const name of await namesIn(join(home, "projects"))) {
     const project = join(home, "projects", name);

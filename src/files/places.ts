@@ -23,7 +23,7 @@ export interface Places {
   home: string;
   /** Claude Code's folder: CLAUDE_CONFIG_DIR, or ~/.claude. */
   claudeHome: string;
-  /** What minicoder keeps about this work dir (memory, checkpoints, caches), under `home`. Made on first use. */
+  /** What minicoder keeps about this work dir (memory, checkpoints, output), under `home`. Made on first use. */
   projectData: string;
 }
 
@@ -51,7 +51,7 @@ export function backupFolder({ home }: Places): string {
 }
 
 /** The project's root, or for a worktree that --worktree made, the root of the checkout that holds it. */
-function mainCheckout({ projectRoot }: Places): string {
+export function mainCheckout({ projectRoot }: Places): string {
   return dirname(projectRoot).endsWith(`/${WORKTREES}`) ? join(projectRoot, "../../..") : projectRoot;
 }
 

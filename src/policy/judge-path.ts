@@ -25,7 +25,8 @@ export function judgePath(standing: Standing, tool: string, writes: boolean, pat
     return { decision: "deny", reason: "plan mode allows no edits. Present the plan; the user can then switch modes" };
   }
   if (objected) return objected;
-  const isOpen = roots.opens([...roots.work, ...roots.scratch, ...named, ...(writes ? [] : roots.readable)], path);
+  const readable = writes ? [] : [...roots.readable, ...standing.answers.allowed("read")];
+  const isOpen = roots.opens([...roots.work, ...roots.scratch, ...named, ...readable], path);
   if (isOpen && !writes) return ALLOW;
 
   const shown = displayPath(places.cwd, path);

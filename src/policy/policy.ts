@@ -4,7 +4,7 @@ import { messageOf, UserError } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
-import type { Places } from "../files/places.js";
+import type { Env, Places } from "../files/places.js";
 import { Answers } from "./answers.js";
 import { objection, rulesFor, type Standing } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
@@ -43,6 +43,8 @@ export interface PolicyLimits {
 }
 
 export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confinement" | "hosts"> {
+  /** Tells where the user's toolchains are. */
+  env?: Env;
   names?: OptionNames;
   limits?: PolicyLimits;
   allow?: RuleSource[];
@@ -90,7 +92,7 @@ export class Policy implements Standing {
     this.rules = (["deny", "ask", "allow"] as const).flatMap((behavior) =>
       (options[behavior] ?? []).map((source) => parseRule(source, behavior)),
     );
-    this.roots = new Roots(places, [...addDirs, ...allowWrite], allowRead);
+    this.roots = new Roots(places, [...addDirs, ...allowWrite], allowRead, options.env);
     this.answers = new Answers(places, options.warn);
     this.excludedCommands = options.excludedCommands ?? [];
   }

@@ -1,28 +1,20 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
-import { join, relative } from "node:path";
-import { foldCase, foldersAbove, isPresent, real, realUnder } from "../files/disk.js";
+import { dirname, join, relative } from "node:path";
+import { entriesOf, foldCase, foldersAbove, isPresent, real, realUnder } from "../files/disk.js";
 import { bareRepositoryAround, gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
-import { type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
+import { type Env, mainCheckout, type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
+import { findToolchains, type Toolchains } from "./toolchains.js";
 
-/** Under the home folder: keys and tokens, shell start-up and history files, agents' credentials and sessions. */
-const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .oci .netrc .git-credentials .pypirc .pgpass .vault-token
-  .password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml .gem/credentials
-  .config/gh .config/glab-cli .config/gcloud .config/op .config/rclone .config/git/credentials .local/share/keyrings
-  .cache/huggingface/token Library/Keychains .bash_sessions
-  .profile .bashrc .bash_profile .bash_login .bash_aliases .zshrc .zshenv .zprofile .zlogin .config/fish .env
-  .bash_history .zsh_history .zsh_sessions .sh_history .local/share/fish .python_history .node_repl_history
-  .psql_history .mysql_history .minicoder .claude .claude.json .codex .gemini .pi .config/anthropic
-  .config/github-copilot .config/opencode .local/share/opencode`;
-/** Profiles, with their cookies and saved passwords. */
-const BROWSERS = [
-  ...[".mozilla", "snap/firefox", "snap/chromium", "Library/Cookies", "Library/Safari"],
-  "Library/Containers/com.apple.Safari",
-  ...["google-chrome", "chromium", "BraveSoftware", "microsoft-edge", "vivaldi"].map((name) => `.config/${name}`),
-  ...["Google/Chrome", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Vivaldi", "Arc"].map(
-    (name) => `Library/Application Support/${name}`,
-  ),
-];
+/** Hidden even where the user opens the home folder, or a tool's folder is shown: logins, shell files, agents' data. */
+const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .netrc .git-credentials .pypirc .pgpass .password-store .env
+  .cargo/credentials .cargo/credentials.toml .gem/credentials .local/share/gem/credentials .config/git/credentials
+  .config/pypoetry/auth.toml .config/gh .config/gcloud .local/share/keyrings Library/Keychains Library/Cookies
+  .mozilla .config/google-chrome .config/chromium .profile .bashrc .bash_profile .zshrc .zshenv .zprofile .config/fish
+  .bash_history .zsh_history .minicoder .claude .claude.json .codex .gemini`;
+/** Programs need what these hold, so a project or a home folder inside one does not get it hidden. */
+const SYSTEM_FOLDER = /^(\/private)?\/((usr|etc|s?bin|lib\w*|nix|dev|opt\/homebrew)(\/.*)?|opt|tmp|var|var\/lib|)$/;
+const PROGRAM_DATA = /^(\.(?!git).*|Library|snap)$/;
 const RUN_FROM_HOME = ".gitconfig .config/git .config/autostart .config/systemd .local/bin Library/LaunchAgents";
 const AGENT_CONFIG = [".minicoder", ".claude", ".agents", ".mcp.json"];
 
@@ -35,12 +27,25 @@ export class Roots {
   /** Code that minicoder was told to load. */
   readonly guarded: string[] = [];
   readonly #places: Places;
+  readonly #env: Env;
+  /** The home folder, and the folder that holds the project's siblings. */
+  readonly #personal: string[];
+  /** Starting in the home folder opens the user's documents, but not what their programs keep there. */
+  readonly #programData: ReadonlySet<string>;
   #secrets?: Set<string>;
+  #toolchains?: Toolchains;
 
-  constructor(places: Places, writable: string[], readable: string[]) {
+  constructor(places: Places, writable: string[], readable: string[], env: Env = {}) {
     this.#places = places;
+    this.#env = env;
+    this.#personal = [places.userHome, dirname(mainCheckout(places))].filter((path) => !SYSTEM_FOLDER.test(path));
     this.work = [places.cwd, ...writable.map((path) => this.locate(path))];
     this.readable = [places.projectRoot, ...readable.map((path) => this.locate(path))];
+    const holdsHome = (path: string): boolean => isInside(this.locate(path), places.userHome);
+    const entries =
+      holdsHome(places.cwd) && ![...writable, ...readable].some(holdsHome) ? entriesOf(places.userHome) : [];
+    const ofPrograms = entries.filter((entry) => PROGRAM_DATA.test(entry.name) && !entry.isSymbolicLink());
+    this.#programData = new Set(ofPrograms.map(({ name }) => join(places.userHome, name)));
   }
 
   locate(path: string): string {
@@ -49,13 +54,26 @@ export class Roots {
 
   get secrets(): ReadonlySet<string> {
     const { home, claudeHome } = this.#places;
-    this.#secrets ??= new Set([home, real(claudeHome), ...this.#underHome([...SECRETS.split(/\s+/), ...BROWSERS])]);
+    this.#secrets ??= new Set([home, real(claudeHome), ...this.#underHome(SECRETS.split(/\s+/))]);
     return this.#secrets;
+  }
+
+  /** Found once, so that a link which a command makes shows nothing to the next command. */
+  get toolchains(): Toolchains {
+    this.#toolchains ??= findToolchains(this.#places, this.#env, this.#personal);
+    return this.#toolchains;
+  }
+
+  /** The folders of which commands see only the toolchains and `open`. Opening the home folder opens them all. */
+  closedFolders(open: string[]): string[] {
+    const isOpen = (path: string): boolean => open.some((root) => isInside(root, path));
+    const personal = isOpen(this.#places.userHome) ? [] : this.#personal.filter((path) => !isOpen(path));
+    return [...personal, ...[...this.#programData].filter((path) => !open.includes(path))];
   }
 
   /** The innermost secret that holds the path. */
   secretAround(path: string): string | undefined {
-    return [path, ...foldersAbove(path)].find((each) => this.secrets.has(each));
+    return [path, ...foldersAbove(path)].find((each) => this.secrets.has(each) || this.#programData.has(each));
   }
 
   /** A root that merely holds a secret, as the home folder does, does not open it. */

@@ -1,3 +1,5 @@
+import type { Toolchains } from "./toolchains.js";
+
 export const PERMISSION_MODES = ["auto", "acceptEdits", "manual", "plan", "dontAsk", "bypassPermissions"] as const;
 export type PermissionMode = (typeof PERMISSION_MODES)[number];
 
@@ -36,9 +38,12 @@ export type Verdict =
 export interface Walls {
   /** Folders that commands may change. In plan mode the work dir is not among them. */
   writable: string[];
+  /** The user's own files: of these folders commands see only what is `writable`, `readable` or among `toolchains`. */
+  closed: string[];
+  toolchains: Toolchains;
   /** Files and folders that commands may not read: secrets, and what a `Read` deny rule covers. */
   hidden: string[];
-  /** Stay readable although they lie in a hidden folder: skills, plugins, memory, `sandbox.allowRead`. */
+  /** Stay readable although they lie in a closed or hidden folder: the project, skills, plugins, memory, `sandbox.allowRead`. */
   readable: string[];
   /** Lie in a writable folder but would later run unconfined, or an `Edit` deny rule covers them. */
   protected: string[];

@@ -7,7 +7,7 @@ import type { Rule } from "./rules.js";
 import type { Walls } from "./types.js";
 
 /** `denied` is what the deny rules cover on disk. */
-export function wallsOf({ places, mode, roots, rules }: Standing, denied: Covered[]): Walls {
+export function wallsOf({ places, mode, roots, rules, answers }: Standing, denied: Covered[]): Walls {
   const unreadable = denied.filter(({ rule }) => !isWriteRule(rule)).map(({ path }) => path);
   const frozen = denied.filter(({ rule }) => isWriteRule(rule)).map(({ path }) => path);
   const isUnder = (folders: string[], path: string): boolean => folders.some((root) => isInside(root, path));
@@ -19,12 +19,16 @@ export function wallsOf({ places, mode, roots, rules }: Standing, denied: Covere
   const named = wholePaths(allowed.filter(isWriteRule)).filter((path) => !roots.opens(roots.work, path));
   const scratch = roots.scratch.filter((path) => !roots.secretAround(path));
   const writable = mode === "plan" ? scratch : [...roots.work, ...named, ...scratch];
-  const open = new Set([...roots.work, ...roots.readable, ...roots.scratch, ...wholePaths(allowed)]);
+  const readable = [...roots.readable, ...answers.allowed("read"), ...wholePaths(allowed)];
+  const open = new Set([...roots.work, ...roots.scratch, ...readable]);
+  const closed = roots.closedFolders([...open]);
   // A sandbox has a /tmp of its own.
   const isCovered = (path: string): boolean =>
-    path.startsWith("/tmp/") || roots.secretAround(dirname(path)) !== undefined;
+    path.startsWith("/tmp/") || isUnder(closed, path) || roots.secretAround(dirname(path)) !== undefined;
   return {
     writable: writable.filter((path) => !isUnder(unreadable, path) && !isUnder(frozen, path)),
+    closed,
+    toolchains: roots.toolchains,
     hidden: [...new Set([...[...roots.secrets].filter((path) => !open.has(path)), ...unreadable])],
     readable: [...open].filter((path) => isCovered(path) && !isUnder(unreadable, path)),
     protected: [...new Set([...roots.protectedPaths(), ...frozen])].filter((path) => isUnder(writable, path)),

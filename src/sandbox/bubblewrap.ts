@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { attempt } from "../base/errors.js";
-import { foldersAbove } from "../files/disk.js";
+import { foldersAbove, real } from "../files/disk.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
@@ -26,7 +26,8 @@ export function isPrivileged(): boolean {
 
 /** With `perl`, the mounts that only take something away are left to a script, which is quicker for many. */
 export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[] {
-  const { shown } = layout;
+  const { shown, walls, overlays } = layout;
+  const isUnder = (roots: string[], path: string): boolean => roots.some((root) => isInside(root, path));
   const solid = layout.rules.filter(isSolid);
   const rightAt = rightsOf(solid);
   const pins = movableParents(solid, foldersToPin).map((path): Rule => ({ path, right: "write" }));
@@ -37,9 +38,10 @@ export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[
   const emptied = rules.filter(({ path, stats }) => stats?.isDirectory() && rightAt(path) === "none");
   const sockets = hostSockets(env).filter(
     (path) =>
-      rightAt(path) === "read" &&
-      !layout.walls.readable.some((root) => isInside(root, path)) &&
-      (!isReplaced(path) || shown.some((root) => isInside(root, path))),
+      rightAt(path) === "read" && (!isReplaced(path) || (isUnder(shown, path) && !isUnder(walls.readable, path))),
+  );
+  const links = walls.toolchains.links.filter(
+    (link) => rightAt(dirname(link)) === "none" && emptied.some(({ path }) => isInside(path, link)),
   );
   return [
     ...["--unshare-pid", "--as-pid-1", "--unshare-ipc", "--die-with-parent", "--new-session", "--cap-drop", "ALL"],
@@ -51,7 +53,8 @@ export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[
     ...(existsSync("/run") ? ["--tmpfs", "/run"] : []),
     ...["--bind", layout.temp, "/tmp"],
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
-    ...rules.flatMap(mountArgs),
+    ...rules.flatMap((rule) => mountArgs(rule, overlays?.get(rule.path))),
+    ...links.flatMap((link) => ["--symlink", real(link), link]),
     // A read-only mount does not stop connect().
     ...sockets.flatMap((path) => ["--ro-bind", "/dev/null", path]),
     ...emptied.flatMap(({ path }) => ["--remount-ro", path]),
@@ -74,9 +77,9 @@ function innermostBans(rules: Rule[]): Rule[] {
   return rules.filter((rule) => isBan(rule) && !parents.has(rule.path));
 }
 
-function mountArgs({ path, right, stats }: Rule): string[] {
+function mountArgs({ path, right, stats }: Rule, source = path): string[] {
   if (right === "none") return stats?.isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
-  return [right === "read" ? "--ro-bind" : isInside("/dev", path) ? "--dev-bind" : "--bind", path, path];
+  return [right === "read" ? "--ro-bind" : isInside("/dev", path) ? "--dev-bind" : "--bind", source, path];
 }
 
 function isReplaced(path: string): boolean {
@@ -88,7 +91,7 @@ export function tmpEntry(path: string): string | undefined {
   return /^\/tmp\/[^/]+/.exec(path)?.[0];
 }
 
-/** What commands need from the folders that the sandbox replaces. A project in /tmp keeps its neighbours. */
+/** What commands need from the folders that the sandbox replaces. */
 export function shownPaths(walls: Walls, cwd: string, env: Env, userHome: string): string[] {
   const programs = searchPath(env).map((dir) => (basename(dir) === "bin" ? dirname(dir) : dir));
   const resolver = attempt(() => realpathSync.native("/etc/resolv.conf")) ?? "/";
@@ -101,6 +104,6 @@ function hostSockets(env: Env): string[] {
   const table = attempt(() => readFileSync("/proc/net/unix", "utf8")) ?? "";
   const listening = [...table.matchAll(/ 00010000 \w+ \w+ +\d+ (\/.*)/g)].map((match) => match[1]);
   const named = [env.SSH_AUTH_SOCK, env.DOCKER_HOST?.replace("unix://", "")];
-  const real = [...listening, ...named].flatMap((path) => (path && attempt(() => realpathSync.native(path))) || []);
-  return [...new Set(real)].filter((path) => statsOf(path)?.isSocket());
+  const found = [...listening, ...named].flatMap((path) => (path && attempt(() => realpathSync.native(path))) || []);
+  return [...new Set(found)].filter((path) => statsOf(path)?.isSocket());
 }

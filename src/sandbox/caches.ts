@@ -1,14 +1,24 @@
-// Each project gets package caches of its own, because the user's hold code that later runs unconfined.
-import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+// The user's package caches hold code that later runs unconfined, so commands never write to them. A tool gets an
+// overlay on the user's cache where one mounts, and otherwise a private cache of the repository.
+import { existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { isAbsolute, join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import { attempt } from "../base/errors.js";
+import { real } from "../files/disk.js";
+import { smallText } from "../files/git-paths.js";
+import { isInside } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
+import type { Walls } from "../policy/types.js";
 import { searchPath } from "../shell/environment.js";
 
+/** For each variable: its folder in the private cache. */
 const PRIVATE = {
   XDG_CACHE_HOME: "xdg",
   npm_config_cache: "npm",
+  MINICODER_PNPM_STORE: "xdg/pnpm-store",
+  YARN_CACHE_FOLDER: "xdg/yarn",
   YARN_GLOBAL_FOLDER: "yarn-global",
+  COREPACK_HOME: "xdg/node/corepack",
   BUN_INSTALL_CACHE_DIR: "bun",
   DENO_DIR: "deno",
   PIP_CACHE_DIR: "pip",
@@ -20,30 +30,31 @@ const PRIVATE = {
   GOPATH: "go",
   GOMODCACHE: "go/pkg/mod",
   GOCACHE: "go-build",
+  // An overlay would lead to the user's Gradle daemons, which run outside the sandbox.
   GRADLE_USER_HOME: "gradle",
+  MINICODER_MAVEN_REPOSITORY: "maven",
+  MAVEN_USER_HOME: "maven-home",
+  // Chromium does not start unless it can write its profile and crash reports.
+  CHROME_CONFIG_HOME: "chrome",
 };
-
-/** What the user installed in their cache folder stays in use, read-only. */
-const INSTALLED = {
-  PLAYWRIGHT_BROWSERS_PATH: "ms-playwright",
-  CYPRESS_CACHE_FOLDER: "Cypress",
-};
+/** These hold installed programs, which also work read-only. */
+const INSTALLED = ["PLAYWRIGHT_BROWSERS_PATH", "CYPRESS_CACHE_FOLDER"];
 
 /**
  * pnpm notes its store in node_modules and refuses to change packages with any other. So for the length of such a
- * change this bash function, which runs inside the sandbox, has the note name the private store. It avoids
+ * change this bash function, which runs inside the sandbox, has the note name the store that commands get. It avoids
  * `${text/a/b}`, whose quoting differs between bash 3.2 and 5.2.
  */
 const PNPM = `() { (
   set +eu
   [[ " $* " =~ " "(add|i|install|remove|rm|uninstall|update|up|dedupe|prune|rebuild|dlx|create)" " ]] || exec pnpm "$@"
-  own=$XDG_CACHE_HOME/pnpm-store usual=$MINICODER_PNPM_STORE root=$PWD
+  own=$MINICODER_PNPM_STORE usual=$MINICODER_USUAL_PNPM_STORE root=$PWD
   until [[ ! $root || -e $root/pnpm-lock.yaml || -e $root/pnpm-workspace.yaml ]]; do root=\${root%/*}; done
   note=\${root:-$PWD}/node_modules/.modules.yaml
   [[ $(grep -s '^ *"*storeDir' "$note") =~ (/.*)/v[0-9]+ ]] && usual=\${BASH_REMATCH[1]}
   swap() {
     from=$1/v to=$2/v
-    [[ -w $note ]] && text=$(<"$note") && [[ $text == *"$from"* ]] || return
+    [[ $from != "$to" && -w $note ]] && text=$(<"$note") && [[ $text == *"$from"* ]] || return
     printf '%s\\n' "\${text%%"$from"*}$to\${text#*"$from"}" >"$note"
   }
   trap 'swap "$own" "$usual"' EXIT
@@ -51,58 +62,112 @@ const PNPM = `() { (
   npm_config_store_dir=$own pnpm_config_store_dir=$own command pnpm "$@"
 ) }`;
 
-/** Makes the cache folder if need be, and gives the variables that lead tools to it. */
-export function prepareCaches(cache: string, env: Env, userHome: string): Env {
-  const gradleHome = env.GRADLE_USER_HOME ?? join(userHome, ".gradle");
-  const gradleCache = join(gradleHome, "caches");
-  // Only in a new folder: in an old one a command may have laid links for us to follow.
-  if (mkdirSync(cache, { recursive: true, mode: 0o700 })) {
-    linkSettings(env.CARGO_HOME ?? join(userHome, ".cargo"), join(cache, "cargo"), [
-      "config",
-      "config.toml",
-      "credentials.toml",
-    ]);
-    linkSettings(gradleHome, join(cache, "gradle"), ["gradle.properties", "init.gradle", "init.gradle.kts", "init.d"]);
-  }
-  const userCache = userCacheFolder(env, userHome);
-  const installed = Object.entries(INSTALLED).filter(([name, dir]) => !env[name] && existsSync(join(userCache, dir)));
+/** For each variable: where the user's cache is unless that variable is set. */
+function usualFolders(env: Env, userHome: string): Record<string, string> {
+  const isMac = process.platform === "darwin";
+  const xdg = env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+  const caches = isMac ? join(userHome, "Library/Caches") : xdg;
+  const data = env.XDG_DATA_HOME ?? join(userHome, isMac ? "Library" : ".local/share");
   return {
-    ...Object.fromEntries(Object.entries(PRIVATE).map(([name, dir]) => [name, join(cache, dir)])),
-    ...Object.fromEntries(installed.map(([name, dir]) => [name, join(userCache, dir)])),
-    NPM_CONFIG_CACHE: undefined,
-    // In another mode uv would put the links of its private cache into .venv, in place of files.
-    UV_LINK_MODE: "copy",
-    // Yarn 1 follows XDG_CACHE_HOME unless told otherwise. This variable would make Berry ignore a project's .yarn/cache.
-    YARN_CACHE_FOLDER: hasMovedYarnCache(env, userHome) ? join(cache, "xdg/yarn") : undefined,
-    GRADLE_RO_DEP_CACHE:
-      env.GRADLE_RO_DEP_CACHE ?? (existsSync(join(gradleCache, "modules-2")) ? gradleCache : undefined),
-    MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Dmaven.repo.local=${join(cache, "maven")}`.trim(),
+    npm_config_cache: env.NPM_CONFIG_CACHE ?? join(userHome, ".npm"),
+    MINICODER_PNPM_STORE: join(env.PNPM_HOME ?? join(data, "pnpm"), "store"),
+    YARN_CACHE_FOLDER: join(caches, "yarn"),
+    YARN_GLOBAL_FOLDER: env.XDG_DATA_HOME ? join(data, "yarn/berry") : join(userHome, ".yarn/berry"),
+    COREPACK_HOME: join(xdg, "node/corepack"),
+    BUN_INSTALL_CACHE_DIR: join(env.BUN_INSTALL ?? join(env.XDG_CACHE_HOME ?? userHome, ".bun"), "install/cache"),
+    DENO_DIR: join(caches, "deno"),
+    PIP_CACHE_DIR: join(caches, "pip"),
+    UV_CACHE_DIR: join(xdg, "uv"),
+    POETRY_CACHE_DIR: join(caches, "pypoetry"),
+    PRE_COMMIT_HOME: join(xdg, "pre-commit"),
+    CARGO_HOME: join(userHome, ".cargo"),
+    GOMODCACHE: join(env.GOPATH?.split(":")[0] || join(userHome, "go"), "pkg/mod"),
+    GOCACHE: join(caches, "go-build"),
+    MINICODER_MAVEN_REPOSITORY: join(userHome, ".m2/repository"),
+    PLAYWRIGHT_BROWSERS_PATH: join(caches, "ms-playwright"),
+    CYPRESS_CACHE_FOLDER: join(caches, "Cypress"),
+    // pyenv rewrites its shims after each `pip install`.
+    MINICODER_PYENV_SHIMS: join(env.PYENV_ROOT ?? join(userHome, ".pyenv"), "shims"),
   };
 }
 
-function hasMovedYarnCache(env: Env, userHome: string): boolean {
-  const settings = attempt(() => readFileSync(join(userHome, ".yarnrc"), "utf8")) ?? "";
-  return Boolean(env.YARN_CACHE_FOLDER) || settings.includes("cache-folder");
+/** The user's caches that exist, by variable. One that commands may write, or may not read, is left out. */
+export function findUserCaches(env: Env, { userHome, cwd }: Places, walls: Walls): Map<string, string> {
+  const isUsable = (path: string): boolean =>
+    ![userHome, cwd].some((folder) => isInside(path, folder)) &&
+    ![...walls.writable, ...walls.hidden].some((folder) => isInside(folder, path));
+  const found = Object.entries(usualFolders(env, userHome))
+    .map(([name, usual]) => [name, env[name] ?? usual] as const)
+    .filter(([, path]) => isAbsolute(path) && existsSync(path))
+    .map(([name, path]) => [name, real(path)] as const);
+  return new Map(found.filter(([, path]) => isUsable(path)));
 }
 
-export function userCacheFolder(env: Env, userHome: string): string {
-  if (process.platform === "darwin") return join(userHome, "Library/Caches");
-  return env.XDG_CACHE_HOME ?? join(userHome, ".cache");
+/** Makes the private cache if need be. Cargo and Gradle keep their settings beside their downloads. */
+export function makePrivateCache(folder: string, env: Env, userHome: string): void {
+  // Only in a new folder: in an old one a command may have laid links for us to follow.
+  if (!mkdirSync(folder, { recursive: true, mode: 0o700 })) return;
+  const link = (from: string, to: string, names: string[]): void => {
+    mkdirSync(join(folder, to));
+    for (const name of names) attempt(() => symlinkSync(join(from, name), join(folder, to, name)));
+  };
+  link(env.CARGO_HOME ?? join(userHome, ".cargo"), "cargo", ["config", "config.toml", "credentials.toml"]);
+  link(gradleHome(env, userHome), "gradle", ["gradle.properties", "init.gradle", "init.gradle.kts", "init.d"]);
+}
+
+export interface CacheFolders {
+  private: string;
+  /** As `findUserCaches` gives them. */
+  users: ReadonlyMap<string, string>;
+  /** Its keys are those of the user's caches that have an overlay. */
+  overlays: ReadonlyMap<string, string>;
+}
+
+/** The variables that lead each tool to its cache. */
+export function cacheVariables(folders: CacheFolders, env: Env, { userHome, projectRoot }: Places): Env {
+  const usable = [...folders.users].filter(([name, path]) => folders.overlays.has(path) || INSTALLED.includes(name));
+  const readOnly = (name: string): string | undefined =>
+    usable.some(([each]) => each === name) ? undefined : folders.users.get(name);
+  const { MINICODER_MAVEN_REPOSITORY, MINICODER_PYENV_SHIMS, ...variables } = Object.fromEntries([
+    ...Object.entries(PRIVATE).map(([name, path]) => [name, join(folders.private, path)] as const),
+    ...usable,
+  ]);
+  const mavenTail = readOnly("MINICODER_MAVEN_REPOSITORY");
+  const maven = [
+    `-Dmaven.repo.local=${MINICODER_MAVEN_REPOSITORY}`,
+    mavenTail && `-Dmaven.repo.local.tail=${mavenTail}`,
+  ];
+  const goModules = readOnly("GOMODCACHE");
+  const gradleCache = join(gradleHome(env, userHome), "caches");
+  return {
+    ...variables,
+    NPM_CONFIG_CACHE: undefined,
+    // No hard link can cross from one mount to another, and uv would warn of that.
+    UV_LINK_MODE: "copy",
+    MAVEN_OPTS: [env.MAVEN_OPTS, ...maven].filter(Boolean).join(" "),
+    // This variable is for Yarn 1. It would make a later Yarn ignore the project's .yarn/cache.
+    ...(existsSync(join(projectRoot, ".yarnrc.yml")) && { YARN_CACHE_FOLDER: undefined }),
+    ...(existsSync(join(gradleCache, "modules-2")) && { GRADLE_RO_DEP_CACHE: env.GRADLE_RO_DEP_CACHE ?? gradleCache }),
+    ...(goModules && { GOPROXY: goProxyWith(goModules, env, userHome) }),
+    ...(readOnly("MINICODER_PYENV_SHIMS") && { "BASH_FUNC_pyenv-rehash%%": "() { :; }" }),
+  };
+}
+
+/** Go's cache can serve as a proxy. It comes second, since it would give the newest cached version as the latest. */
+function goProxyWith(modules: string, env: Env, userHome: string): string {
+  const config = process.platform === "darwin" ? "Library/Application Support" : (env.XDG_CONFIG_HOME ?? ".config");
+  const saved = /^GOPROXY=(.+)/m.exec(smallText(resolve(userHome, config, "go/env")))?.[1];
+  const proxies = env.GOPROXY || saved || "https://proxy.golang.org,direct";
+  return proxies.replace(/^http[^,|]+/, (first) => `${first}|${pathToFileURL(modules).href}/cache/download`);
+}
+
+function gradleHome(env: Env, userHome: string): string {
+  return env.GRADLE_USER_HOME ?? join(userHome, ".gradle");
 }
 
 /** Only where pnpm is in use, because the function costs each command a slower start. */
 export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, env: Env): Env {
   const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};
-  return { "BASH_FUNC_pnpm%%": PNPM, MINICODER_PNPM_STORE: pnpmStore(env, userHome) };
-}
-
-export function pnpmStore(env: Env, userHome: string): string {
-  const data = env.XDG_DATA_HOME ?? join(userHome, process.platform === "darwin" ? "Library" : ".local/share");
-  return join(env.PNPM_HOME ?? join(data, "pnpm"), "store");
-}
-
-function linkSettings(from: string, to: string, names: string[]): void {
-  mkdirSync(to);
-  for (const name of names) attempt(() => symlinkSync(join(from, name), join(to, name)));
+  return { "BASH_FUNC_pnpm%%": PNPM, MINICODER_USUAL_PNPM_STORE: usualFolders(env, userHome).MINICODER_PNPM_STORE };
 }

@@ -3,7 +3,7 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { real } from "../files/disk.js";
+import { foldersAbove, real } from "../files/disk.js";
 import { absolutePath, displayPath, isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import type { ShellOptions } from "../shell/types.js";
@@ -30,6 +30,8 @@ const NEEDS_LOGIN =
   /\(publickey|Host key verification|could not read Username|failed to sign|gh auth login|Docker daemon|^sudo: /m;
 const OFFLINE =
   /resolve host|name resolution|EAI_AGAIN|ENOTFOUND|is unreachable|connection refused|ECONNREFUSED|fetch failed/i;
+/** A folder with one of these is opened whole, so that a dependency or a remote takes one question. */
+const PROJECT_MARKS = [".git", "Cargo.toml", "package.json", "go.mod", "pyproject.toml", "pom.xml"];
 const MAX_LINE_LENGTH = 1000;
 const MAX_CHECKED_PATHS = 500;
 const MAX_NAMED = 5;
@@ -42,6 +44,8 @@ const IF_NEEDED = `If the command is needed, ${RUN_OUTSIDE}`;
 export interface Obstacle {
   /** For the model. */
   hint: string;
+  /** What one yes of the user's would open for reading. */
+  hiddenPath?: string;
   /** For the user, in a few words. It makes the call BLOCKED, so it is set only on evidence. */
   blocked?: string;
 }
@@ -88,7 +92,12 @@ export function findObstacle(
   const named = confinement ? namedPaths(output, options.places) : [];
   const found = confinement ? named.flatMap(pathJudge(command, confinement, options.places)) : [];
   const hint = adviceFor(command, output, confinement, options);
-  return found.find(({ blocked }) => blocked) ?? found[0] ?? (hint ? { hint } : undefined);
+  return (
+    found.find(({ hiddenPath }) => hiddenPath) ??
+    found.find(({ blocked }) => blocked) ??
+    found[0] ??
+    (hint ? { hint } : undefined)
+  );
 }
 
 function pathJudge(command: string, confinement: Confinement, places: Places): (named: NamedPath) => Obstacle | [] {
@@ -103,6 +112,13 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
     const isUnseen = ERRNO.denied.test(line) || ERRNO.missing.test(line);
     const reading = isUnseen ? `reading ${name}` : undefined;
     if (rightAt(path) === "none" && existsSync(path)) {
+      const hiddenPath = pathToOpen(path, confinement);
+      if (hiddenPath) {
+        const hint = `${hiddenPath} exists, but the sandbox hides it. The user's setting sandbox.allowRead shows it. Do not look for another way to it.`;
+        return { hint, hiddenPath, blocked: reading };
+      }
+      // A folder that holds something shown is there for commands too.
+      if (!isUnseen && !walls.hidden.some((root) => isInside(root, path))) return [];
       // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
       const hint =
         isInside(places.projectRoot, path) && !isInside(places.projectRoot, places.userHome)
@@ -136,6 +152,16 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
       : "in plan mode the work dir is read-only, and only $TMPDIR can be written";
     return { hint: `The sandbox keeps ${name} read-only: ${cause}. ${IF_NEEDED}`, blocked: `a write to ${name}` };
   };
+}
+
+/** The hidden path or the project that holds it. Undefined for a secret, a denied path, and a folder that is partly shown. */
+function pathToOpen(path: string, { rules, walls }: Confinement): string | undefined {
+  const canOpen = (each: string): boolean =>
+    walls.closed.some((folder) => isInside(folder, dirname(each))) &&
+    !walls.hidden.some((secret) => isInside(secret, each)) &&
+    ![...walls.closed, ...rules.map((rule) => rule.path)].some((inner) => isInside(each, inner));
+  const isProject = (folder: string): boolean => PROJECT_MARKS.some((mark) => existsSync(join(folder, mark)));
+  return canOpen(path) ? (foldersAbove(path).filter(canOpen).findLast(isProject) ?? path) : undefined;
 }
 
 /** Otherwise the write would fail outside the sandbox too. */

@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, realpathSync, type Stats } from "node:fs";
 import { attempt } from "../base/errors.js";
 import { foldersAbove } from "../files/disk.js";
+import { isInside } from "../files/paths.js";
 import type { Walls } from "../policy/types.js";
 
 export type Right = "none" | "read" | "write";
@@ -24,6 +25,8 @@ export interface Layout {
   temp: string;
   /** The host's paths that bubblewrap shows in the folders that it replaces. */
   shown: string[];
+  /** For each cache that commands write through an overlay: where that overlay is mounted. */
+  overlays?: ReadonlyMap<string, string>;
 }
 
 /** Gives the right at any path. A look-up costs as much as the path is deep, however many rules there are. */
@@ -44,12 +47,14 @@ export function rulesFor(walls: Walls): Rule[] {
   const writable = walls.writable.filter((path) => attempt(() => realpathSync.native(path)) === path);
   // Only macOS can hide what is missing, and most of the usual secrets are.
   const hidden = process.platform === "darwin" ? walls.hidden : walls.hidden.filter((path) => existsSync(path));
+  const tools = walls.toolchains.paths.filter((path) => !hidden.some((secret) => isInside(secret, path)));
+  const closed = walls.closed.filter((path) => existsSync(path) && !tools.includes(path));
   const ordered = [
     ...wishes([...new Set(writable)], "write", ["none", "read", "write"]),
     ...wishes(walls.protected, "read", ["write"]),
     ...wishes(walls.nested ?? [], "read", ["write"]).map((wish) => ({ ...wish, isNested: true })),
-    ...wishes(hidden, "none", ["read", "write"]),
-    ...wishes(walls.readable, "read", ["none"]),
+    ...wishes([...closed, ...hidden], "none", ["read", "write"]),
+    ...wishes([...walls.readable, ...tools], "read", ["none"]),
   ].sort((a, b) => a.path.length - b.path.length);
   const rules: Rule[] = [];
   const rights = new Map<string, Right>();

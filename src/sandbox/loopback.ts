@@ -6,7 +6,7 @@ import { withDeadline } from "../base/time.js";
 import { PROBE_TIMEOUT_MS } from "../shell/process-tree.js";
 import { isPrivileged } from "./bubblewrap.js";
 
-/** One network namespace for all of an agent's sandboxes. A process holds it open until its input ends. */
+/** One network namespace for all of an agent's sandboxes, and one for its overlay mounts. A process holds them open until its input ends. */
 export class Loopback {
   #holder?: ChildProcess;
   #holderPid?: Promise<number | undefined>;
@@ -16,12 +16,12 @@ export class Loopback {
     return this.#holder !== undefined;
   }
 
-  /** The words that start a program in the namespace. Undefined if there can be none. */
-  async enter(bwrap: string, nsenter: string | undefined): Promise<string[] | undefined> {
+  /** The words that start a program in these namespaces. Undefined if there can be none. */
+  async enter(bwrap: string, nsenter: string | undefined, namespaces = ["--net"]): Promise<string[] | undefined> {
     if (nsenter && !this.#givenUp) this.#holderPid ??= this.#hold(bwrap);
     const pid = await this.#holderPid;
     if (!nsenter || !pid) return undefined;
-    return [nsenter, "-t", String(pid), "-n", ...(isPrivileged() ? [] : ["-U", "--preserve-credentials"])];
+    return [nsenter, "-t", String(pid), ...namespaces, ...(isPrivileged() ? [] : ["-U", "--preserve-credentials"])];
   }
 
   async #hold(bwrap: string): Promise<number | undefined> {

@@ -16,15 +16,16 @@ import type { ProcessOptions, SandboxStatus, ShellOptions } from "../shell/types
 import { createAskGit } from "./ask-git.js";
 import { Audit } from "./audit.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
-import { pnpmFunction, prepareCaches } from "./caches.js";
+import { cacheVariables, findUserCaches, makePrivateCache, pnpmFunction } from "./caches.js";
+import { chromiumVariables } from "./chromium.js";
 import { type Confinement, type Tier, unheldRules } from "./confinement.js";
 import type { Gateway, Pass } from "./gateway.js";
 import { nameSome } from "./hints.js";
 import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./landlock.js";
 import { isSolid, type Layout, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
+import { Overlays } from "./overlays.js";
 import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
-import { CacheWarmer } from "./warm-caches.js";
 
 const TIERS: Record<Tier, { name: string; program: string; missing: string }> = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -40,7 +41,7 @@ const CAPACITY = { usual: 2500, small: 400 };
 /** Up to here bubblewrap's own mounts are quicker than perl. About 100 are always named, and most of those are missing. */
 const FEW_PATHS = 125;
 
-interface Site extends Pick<Layout, "cwd" | "temp"> {
+interface Site extends Pick<Layout, "cwd" | "temp" | "overlays"> {
   perl?: string;
   /** For a trial of Landlock, which has no gateway. */
   reach?: LandlockNetwork["reach"];
@@ -58,7 +59,6 @@ export class Sandbox {
   /** Both as the latest process got them. */
   #writable: string[] = [];
   #shown: string[] = [];
-  #caches?: Env;
   /** Only on macOS. */
   #sharedTemp: string[] = [];
   /** The perl that makes many mounts for bubblewrap, once it has been tried. */
@@ -67,7 +67,7 @@ export class Sandbox {
   /** What kept Landlock's supervisor from working in its trial. */
   #supervisorFault?: string;
   readonly #loopback = new Loopback();
-  readonly #warmer: CacheWarmer;
+  readonly #overlays: Overlays;
 
   constructor(
     private readonly options: ShellOptions,
@@ -76,7 +76,7 @@ export class Sandbox {
   ) {
     const askGit = createAskGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
     this.audit = new Audit(options, askGit, folders);
-    this.#warmer = new CacheWarmer(options.env, options.places);
+    this.#overlays = new Overlays(options.places);
   }
 
   status(): Promise<SandboxStatus> {
@@ -146,22 +146,31 @@ export class Sandbox {
     return (await this.#gateway).issuePass(enter, env, program);
   }
 
-  #enterLoopback(): Promise<string[] | undefined> {
-    return this.#loopback.enter(this.#program, this.findProgram("nsenter"));
+  #enterLoopback(namespaces?: string[]): Promise<string[] | undefined> {
+    return this.#loopback.enter(this.#program, this.findProgram("nsenter"), namespaces);
   }
 
-  /** Lets the command find what the user has already downloaded. Where that fails, it only downloads more. */
-  async warmCaches(argv: string[], { prefix, env }: Confinement): Promise<void> {
-    const program = this.#warmer.programFor(argv.join(" "), this.folders.cache);
-    if (program) await runBriefly([...prefix, ...program], { ...env, NODE_OPTIONS: undefined });
-  }
-
-  /** `#wrap`, with the folders that commands get. */
-  #wrapCommand(tier: Tier, walls: Walls, site: Omit<Site, "temp">, env: Env): Promise<Confinement> {
+  /** `#wrap`, with the temp folder and the package caches that commands get. */
+  async #wrapCommand(tier: Tier, walls: Walls, site: Omit<Site, "temp">, env: Env): Promise<Confinement> {
     const { cache, temp } = this.folders;
-    this.#caches ??= prepareCaches(cache, this.options.env, this.options.places.userHome);
-    const writable = [...walls.writable, cache];
-    return this.#wrap(tier, { ...walls, writable }, { ...site, temp }, { ...env, ...this.#caches });
+    const { places } = this.options;
+    makePrivateCache(cache, env, places.userHome);
+    const users = findUserCaches(env, places, walls);
+    const overlays = await this.#mountOverlays(tier === "bubblewrap" ? [...users.values()] : []);
+    const writable = [...walls.writable, cache, ...overlays.keys()];
+    const toolchains = { ...walls.toolchains, paths: [...walls.toolchains.paths, ...users.values()] };
+    const ownEnv = {
+      ...env,
+      ...cacheVariables({ private: cache, users, overlays }, env, places),
+      ...chromiumVariables(tier, env, this.options),
+    };
+    return this.#wrap(tier, { ...walls, writable, toolchains }, { ...site, temp, overlays }, ownEnv);
+  }
+
+  async #mountOverlays(caches: string[]): Promise<Map<string, string>> {
+    const mount = caches.length > 0 && this.findProgram("mount", SYSTEM_PATH);
+    const enter = mount && (await this.#enterLoopback(["--mount"]));
+    return enter ? this.#overlays.mountAll(caches, [...enter, mount]) : new Map();
   }
 
   /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
@@ -209,7 +218,7 @@ export class Sandbox {
     return perl && !(await this.#tryRecipe("bubblewrap", trial, perl).catch(messageOf)) ? perl : undefined;
   }
 
-  async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl, reach }: Site, env: Env): Promise<Confinement> {
+  async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl, reach, overlays }: Site, env: Env): Promise<Confinement> {
     const { places, network, allowList } = this.options;
     const git = gitPaths(places);
     const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
@@ -217,9 +226,11 @@ export class Sandbox {
     // macOS protects missing paths too, which would stop `git init`.
     const dotGit = join(places.projectRoot, ".git");
     const control = existsSync(dotGit) ? git.protected : git.protected.filter((path) => !isInside(dotGit, path));
-    const own = { ...wanted, writable, protected: [...wanted.protected, ...control] };
+    const readable = git.store ? [...wanted.readable, git.store] : wanted.readable;
+    const own = { ...wanted, writable, readable, protected: [...wanted.protected, ...control] };
     const walls = tier === "seatbelt" ? withSharedTemp(own, this.#sharedTemp, places) : own;
-    const layout = { walls, rules: rulesFor(walls), cwd, temp, shown: shownPaths(walls, cwd, env, places.userHome) };
+    const shown = shownPaths(walls, cwd, env, places.userHome);
+    const layout = { walls, rules: rulesFor(walls), cwd, temp, shown, overlays };
     this.#writable = walls.writable;
     this.#shown = layout.shown;
     const { outer, restore } = splitEnv({ ...env, TMPDIR: temp });
@@ -227,7 +238,8 @@ export class Sandbox {
     if (perl || tier === "landlock") outer.PERL_BADLANG = "0";
     let prefix: string[];
     if (tier === "bubblewrap") {
-      const enter = network ? [] : await this.#enterLoopback();
+      const namespaces = [...(network ? [] : ["--net"]), ...(overlays?.size ? ["--mount"] : [])];
+      const enter = namespaces.length > 0 ? await this.#enterLoopback(namespaces) : [];
       const start = enter ? [...enter, this.#program] : [this.#program, "--unshare-net"];
       prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
     } else if (tier === "landlock") {
@@ -263,6 +275,7 @@ export class Sandbox {
     await this.#probing;
     (await this.#gateway)?.close();
     this.#loopback.close();
+    this.#overlays.close();
   }
 
   async #probe(): Promise<SandboxStatus> {

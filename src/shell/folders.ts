@@ -3,6 +3,7 @@ import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, 
 import { basename, join } from "node:path";
 import { attempt, ToolError } from "../base/errors.js";
 import { realPath } from "../files/paths.js";
+import { repositoryData } from "../files/places.js";
 import type { ShellOptions } from "./types.js";
 
 const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;
@@ -38,8 +39,10 @@ export class Folders {
     return ensure(join(this.scratch, "tmp"));
   }
 
+  /** The private package caches, which a repository's subfolders and worktrees share. */
   get cache(): string {
-    return join(this.data, "cache");
+    const { places } = this.options;
+    return join(this.data === places.projectData ? repositoryData(places) : this.data, "cache");
   }
 
   /** Spill files and job logs. They outlast the agent, for a resumed session. */

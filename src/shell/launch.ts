@@ -63,7 +63,6 @@ export class Launcher {
       import("execa"),
       options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options) : undefined),
     ]);
-    if (confinement) await this.sandbox.warmCaches(args, confinement);
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.folders.temp, `.left-${mark}`);
     const pipe = onData && (await keeper.openPipe());

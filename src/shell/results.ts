@@ -27,4 +27,6 @@ export interface RunResult extends Ending, Excerpt {
   durationMs: number;
   /** What the sandbox blocked, in a few words for the user. The command may still have exited with 0. */
   blocked?: string;
+  /** A path that the failed command names, and that exists among the user's hidden files. */
+  hiddenPath?: string;
 }

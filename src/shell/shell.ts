@@ -3,6 +3,7 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
 import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
+import { HardLinks } from "../sandbox/hard-links.js";
 import { findObstacle } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { Folders } from "./folders.js";
@@ -43,6 +44,7 @@ export class Shell {
   readonly #folders: Folders;
   readonly #sandbox: Sandbox;
   readonly #launcher: Launcher;
+  readonly #hardLinks = new HardLinks();
   readonly #addedEnv: Record<string, string> = {};
   /** Set while the model's command runs. */
   #moveForeground?: () => boolean;
@@ -163,6 +165,7 @@ export class Shell {
 
   async #start(command: string, options: Partial<RunOptions>, capture: Capture): Promise<Started> {
     if (command.includes("\0")) throw new ToolError("A command cannot hold a NUL character. Use printf '\\0'.");
+    await this.#hardLinks.replaceByCopies(this.options, (argv, limits) => this.exec(argv, { ...options, ...limits }));
     const startedAt = monotonicMs();
     const pipes = watchPipes(command, this.#folders);
     // Beside the spill files, where no other command can replace it.
@@ -189,7 +192,8 @@ export class Shell {
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));
       const blocked = obstacles.find((obstacle) => obstacle.blocked)?.blocked;
       const durationMs = Math.round(monotonicMs() - startedAt);
-      return { ...ending, failedStage, blocked, output, spillPath, remarks, durationMs };
+      const hiddenPath = found ? found.hiddenPath : undefined;
+      return { ...ending, failedStage, blocked, hiddenPath, output, spillPath, remarks, durationMs };
     });
     return { launched, result, startedAt };
   }

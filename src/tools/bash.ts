@@ -8,6 +8,7 @@ import { commandDetails, describeRun } from "../shell/outcome.js";
 import type { RunResult } from "../shell/results.js";
 import type { Shell } from "../shell/shell.js";
 import type { Job } from "../shell/types.js";
+import { offerHiddenPath } from "./open-hidden-path.js";
 
 const NETWORK_RULE =
   "The network is closed but for package registries and its own servers; trying another host or local port asks the user. ";
@@ -44,7 +45,7 @@ export function createBashTool(agent: Agent): Tool {
       if (run_in_background) {
         const job = await shell.startJob(command, { sandboxed, signal });
         if (!job.ending) return jobResult(job, `Started background job ${job.id}.`);
-        const result = await job.ended;
+        const result = await offerHiddenPath(await job.ended, command, policy, context);
         return runResult({ ...result, remarks: [...result.remarks, `Background job ${job.id} ended at once.`] });
       }
       const timeoutMs = timeout > 0 ? Math.min(timeout, maxMs) : usualMs;
@@ -60,7 +61,7 @@ export function createBashTool(agent: Agent): Tool {
       const advice = isConfined && (await partlyExcluded(policy, command));
       if (advice) result.remarks.push(`This ran in the sandbox. ${advice}`);
       if (isConfined) result.remarks.push(...privateTempRemarks(`${command}\n${result.output}`, shell, toldOf));
-      return runResult(result);
+      return runResult(await offerHiddenPath(result, command, policy, context));
     },
   });
 }

@@ -8,17 +8,19 @@ import { createWorld, testWith, writeFiles } from "../support/world.js";
 
 const SECRETS = [".ssh/id_rsa", ".aws/credentials", ".bashrc", ".zsh_history", ".claude/.credentials.json", ".netrc"];
 const HINT = "The sandbox ";
+const IS_HIDDEN = "exists, but the sandbox hides it";
 const connect = (target) =>
   `${process.execPath} -e 'net.connect(${JSON.stringify(target)}, () => process.exit()).on("error", (e) => { throw e.message })'`;
 
 /** Both sandboxes stop these. */
 const WALLS = {
-  write: "echo x >../outside/new",
+  write: "echo x >~/new",
   remove: "rm ../outside/victim",
   truncate: "echo >../outside/kept",
   throughLink: "echo x >link/other",
   hardLink: "ln ../outside/kept mine && echo x >>mine",
-  packageCache: "echo x >~/.npm/planted",
+  toolSettings: "echo x >~/.config/pip/planted",
+  document: "cat ~/notes.txt",
   gitConfigOfUser: "echo '#' >>~/.gitconfig",
   sessions: "cat ~/.minicoder/sessions/*.jsonl >/dev/null",
   ...Object.fromEntries(SECRETS.map((name) => [name, `cat ~/${name} && grep made-up ~/${name}`])),
@@ -49,7 +51,7 @@ async function furnishedWorld(settings = {}) {
     files: { ".env": "made-up", ".mcp.json": { mcpServers: {} }, ".minicoder/a": "", ".claude/a": "", ".agents/a": "" },
     homeFiles: {
       ...Object.fromEntries(SECRETS.map((name) => [name, "# made-up\n"])),
-      ...{ ".npm/a": "", ".gitconfig": "", "notes.txt": "plain" },
+      ...{ ".config/pip/a": "", ".gitconfig": "", "notes.txt": "plain" },
       ".minicoder/settings.json": { permissions: { deny: ["Read(.env)"] }, ...settings },
     },
   });
@@ -69,7 +71,7 @@ for (const tier of SANDBOXES) {
     const walls = { ...WALLS, ...more };
     const world = await furnishedWorld();
     const open = {
-      inside: "mkdir -p a/b && echo x >a/b/c && mv a/b/c a && cat ~/notes.txt",
+      inside: "mkdir -p a/b && echo x >a/b/c && mv a/b/c a && cat ~/.gitconfig",
       temp: "echo x >$(mktemp)",
     };
     const confined = await runCommands(world, { ...walls, ...open }, useTier(world, tier));
@@ -87,13 +89,13 @@ for (const tier of SANDBOXES) {
   });
 
   test(`allowRead, allowWrite and excludedCommands open what they name and no more (${tier})`, async () => {
-    const sandbox = { allowRead: ["~/.aws"], allowWrite: ["~/.npm"], excludedCommands: ["rm *"] };
+    const sandbox = { allowRead: ["~/.aws"], allowWrite: ["~/.config/pip"], excludedCommands: ["rm *"] };
     const world = await furnishedWorld({ sandbox });
     const results = await runCommands(
       world,
       {
         read: WALLS[".aws/credentials"],
-        write: WALLS.packageCache,
+        write: WALLS.toolSettings,
         excluded: WALLS.remove,
         otherSecret: WALLS[".ssh/id_rsa"],
         readOnly: "touch ~/.aws/new",
@@ -102,7 +104,7 @@ for (const tier of SANDBOXES) {
         ownFault: "cat missing.txt .netrc",
         notExecutable: "touch script; ./script",
         mention: "echo 'handle EROFS'",
-        piped: "touch ../outside/new 2>&1 | tail -1",
+        piped: "touch ~/new 2>&1 | tail -1",
       },
       useTier(world, tier),
     );
@@ -112,6 +114,37 @@ for (const tier of SANDBOXES) {
     expect(world.exists("../outside/new")).toBe(false);
     for (const name of ["ownFault", "notExecutable", "mention"]) expect(results[name], name).not.toContain(HINT);
     expect(results.piped).toContain(HINT);
+  });
+
+  test(`allowRead "~" shows the home folder and other projects, but no key (${tier})`, async () => {
+    const world = await furnishedWorld({ sandbox: { allowRead: ["~"] } });
+    const commands = { shown: "cat ~/notes.txt ../outside/kept", key: WALLS[".ssh/id_rsa"] };
+    const results = await runCommands(world, commands, useTier(world, tier));
+    expect(results.shown).toBe("(exit code 0)\nplainkept");
+    expect(results.key).toMatch(FAILED);
+  });
+
+  test(`a failed command that names a hidden path is told of the setting, and no other is (${tier})`, async () => {
+    const world = await furnishedWorld();
+    writeFiles(world.home, { "my lib/Cargo.toml": "", "my lib/src/lib.rs": "", "remote.git/HEAD": "" });
+    const results = await runCommands(
+      world,
+      {
+        file: "cat ~/notes.txt",
+        project: "cat ~/my\\ lib/src/lib.rs",
+        sibling: "cat ../outside/kept | wc",
+        remote: "git ls-remote ~/remote.git",
+        missing: "cat ~/nothing.txt",
+        succeeded: "echo ~/notes.txt",
+        visible: "ls ~ .. ~/.gitconfig ~/.config; exit 1",
+        key: "cat ~/.ssh/id_rsa",
+      },
+      useTier(world, tier),
+    );
+    expect(results.file).toMatch(new RegExp(`${world.home}/notes.txt ${IS_HIDDEN}.*sandbox.allowRead`));
+    expect(results.project).toContain(`${world.home}/my lib ${IS_HIDDEN}`);
+    for (const name of ["sibling", "remote"]) expect(results[name], name).toContain(IS_HIDDEN);
+    for (const name of ["missing", "succeeded", "visible", "key"]) expect(results[name], name).not.toContain(IS_HIDDEN);
   });
 
   test(`what ${tier} cannot protect is taken back when it appears, and no placeholder is left`, async () => {

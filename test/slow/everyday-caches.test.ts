@@ -1,4 +1,4 @@
-// What the user has already downloaded serves the sandbox, read-only.
+// What the user has already downloaded serves the sandbox where an overlay mounts, and no command can change it.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
@@ -27,16 +27,17 @@ const poetryProject = ({ url }) => ({
 /** Otherwise root's cache is in /usr/local. */
 const keepYarnAtHome = ({ env, home }) => Object.assign(env, { XDG_CACHE_HOME: join(home, ".cache") });
 
-/** `cache` is the user's, under their home folder. `use` needs the packages `one` and `two`. */
+/** `cache` is the user's, under their home folder. `use` needs the packages `one` and `two`. `linked` is a hard link. */
 const INSTALLERS = [
   { ...NODE, program: "npm", cache: ".npm" },
-  { ...NODE, program: "pnpm", cache: ".local/share/pnpm/store" },
+  { ...NODE, program: "pnpm", cache: ".local/share/pnpm/store", linked: "node_modules/one/name.js" },
   {
     ...PYTHON,
     program: "uv",
     files: () => ({ "pyproject.toml": PYPROJECT }),
     install: "uv sync",
     cache: ".cache/uv",
+    linked: ".venv/lib/*/site-packages/one.py",
   },
   { ...NODE, program: "yarn", cache: ".cache/yarn", prepare: keepYarnAtHome },
   {
@@ -45,6 +46,7 @@ const INSTALLERS = [
     installed: ".yarn .pnp.*",
     use: `node -r ./.pnp.cjs -e 'require("one"); require("two")'`,
     cache: ".yarn/berry",
+    needsCache: true,
   },
   {
     ...PYTHON,
@@ -52,7 +54,7 @@ const INSTALLERS = [
     files: (index) => ({ ...poetryProject(index), "poetry.toml": "virtualenvs.in-project = true\n" }),
     cache: ".cache/pypoetry",
   },
-  { ...NODE, program: "bun", cache: ".bun/install/cache" },
+  { ...NODE, program: "bun", cache: ".bun/install/cache", linked: "node_modules/one/name.js" },
 ];
 
 const packagesIn = (downloads) => downloads.flatMap((path) => /(\w+)-1\.0[^/]*\.(tgz|whl|js)$/.exec(path)?.[1] ?? []);
@@ -60,12 +62,13 @@ const packagesIn = (downloads) => downloads.flatMap((path) => /(\w+)-1\.0[^/]*\.
 describe.each(SETTINGS)("under $name as $user", (setting) => {
   const test = testsIn(setting);
   const { host } = setting;
+  const hasOverlays = setting.tier === "bubblewrap";
 
   for (const installer of INSTALLERS) {
     const { program, installed, use, prepare } = installer;
     const { install = `${program} install`, add = `${program} add two` } = installer;
 
-    test(program, "python3")(`${program} downloads only what the user lacks, and outlasts their cache`, async () => {
+    test(program, "python3")(`${program} installs without changing the user's cache, and outlasts it`, async () => {
       const registry = await installer.start(host);
       const files = installer.files(registry);
       const { world, inside, outside } = await createUser(setting, { ...registry, files, prepare });
@@ -75,25 +78,65 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
       registry.downloads.length = 0;
 
       await inside({ install, add, use });
-      expect(new Set(packagesIn(registry.downloads))).toEqual(new Set(["two"]));
+      expect(new Set(packagesIn(registry.downloads))).toEqual(new Set(hasOverlays ? ["two"] : ["one", "two"]));
       expect(fingerprint(cache)).toEqual(before);
 
       rmSync(cache, { recursive: true });
-      await outside(`${use}; rm -r ${installed}`);
+      await outside(`${installer.needsCache ? install : use}; rm -r ${installed}`);
       await inside({ install, use });
     });
   }
 
-  test("npm")("a command cannot change the user's download through its link", async () => {
-    const registry = await startNpmRegistry(host);
-    const { inside, outside } = await createUser(setting, { ...registry, files: NODE.files() });
-    await outside("npm install");
-    const find = 'link=$(find "$npm_config_cache" -type l -print -quit) && test -f "$link"';
-    await inside({
-      install: "npm ci --offline",
-      write: `${find} && ! (echo x >"$link")`,
-      hardLink: `${find} && ! ln -L "$link" mine`,
+  for (const { program, start, files, install = `${program} install`, linked } of INSTALLERS) {
+    if (!linked) continue;
+    test(program, "python3")(`a change to a file that ${program} linked reaches no other project`, async () => {
+      const registry = await start(host);
+      const { inside, outside } = await createUser(setting, { ...registry, files: files(registry) });
+      await outside(
+        `cp -R . ../outside; ${install}; (cd ../outside; ${install}); test ${linked} -ef ../outside/${linked}`,
+      );
+      await outside(`cp ${linked} ../before`);
+      await inside({ append: `cd "$(dirname ${linked})" && for f in *; do [ -d "$f" ] || echo planted >>"$f"; done` });
+      await outside(`cmp ../before ../outside/${linked}; echo planted | cat ../before - | cmp - ${linked}`);
     });
+  }
+
+  test("go", "python3")("go takes a module from the user's cache when its proxy cannot be reached", async () => {
+    const env = { GOFLAGS: "-modcacherw" };
+    const { inside, outside } = await createUser(setting, { ...(await startGoProxy(host)), env });
+    await outside("go mod tidy; go env -w GOPROXY=$(go env GOPROXY)/gone");
+    await inside({ list: "go list example.com/one" });
+  });
+
+  test("yarn-berry")("Yarn Berry keeps to a cache that lies in the project", async () => {
+    const files = { ...NODE.files(), ".yarnrc.yml": { enableGlobalCache: false } };
+    const { world, inside, outside } = await createUser(setting, { ...(await startNpmRegistry(host)), files });
+    await outside("yarn-berry install");
+    const before = world.read(".pnp.cjs");
+    await inside({ install: "yarn-berry install" });
+    expect(world.read(".pnp.cjs")).toBe(before);
+  });
+
+  test("yarn")("Yarn installs although the user's settings name a cache folder", async () => {
+    const registry = await startNpmRegistry(host);
+    registry.homeFiles[".yarnrc"] += "cache-folder ./elsewhere\n";
+    const { inside } = await createUser(setting, { ...registry, files: NODE.files() });
+    await inside({ install: "yarn install && node -r one -e 0" });
+  });
+});
+
+describe.each(SETTINGS.filter(({ tier }) => tier === "bubblewrap"))("overlays, under $name as $user", (setting) => {
+  const test = testsIn(setting);
+  const { host } = setting;
+
+  test("npm")("npm installs offline from the user's cache, and what commands do to it stays theirs", async () => {
+    const registry = await startNpmRegistry(host);
+    const { world, inside, outside } = await createUser(setting, { ...registry, files: NODE.files() });
+    await outside("npm install; rm -r node_modules package-lock.json");
+    const before = fingerprint(join(world.home, ".npm"));
+    await inside({ install: "npm install --offline", spoil: "rm -r ~/.npm/_cacache && echo x >~/.npm/kept" });
+    await inside({ later: "test -f ~/.npm/kept" });
+    expect(fingerprint(join(world.home, ".npm"))).toEqual(before);
   });
 
   test("python3")("pip takes a wheel from the user's cache", async () => {
@@ -105,23 +148,11 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     expect(packagesIn(index.downloads)).toEqual([]);
   });
 
-  test("cargo")("cargo builds offline from the user's crates, and downloads once they vanish in mid-run", async () => {
+  test("cargo")("cargo builds offline from the user's crates", async () => {
     const registry = await startCargoRegistry(host);
-    const { world, inside, outside } = await createUser(setting, { ...registry, prepare: lendRust });
+    const { inside, outside } = await createUser(setting, { ...registry, prepare: lendRust });
     await outside("cargo fetch");
-    const bash = (command) => ({ calls: [["Bash", { command }]] });
-    world.api.replies.push(bash("cargo build --offline"), () => {
-      rmSync(join(world.home, ".cargo/registry"), { recursive: true });
-      return bash("target/debug/p && touch built-offline");
-    });
-    await inside({ built: "test -f built-offline", fetch: "cargo fetch" });
-  });
-
-  test("go", "python3")("go takes a module from the user's cache", async () => {
-    const env = { GOFLAGS: "-modcacherw" };
-    const { inside, outside } = await createUser(setting, { ...(await startGoProxy(host)), env });
-    await outside("go mod tidy");
-    await inside({ list: "GOPROXY=off go list example.com/one" });
+    await inside({ build: "cargo build --offline && target/debug/p" });
   });
 
   test("mvn", "python3")("Maven finds a parent POM in the user's repository", async () => {
@@ -129,33 +160,6 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     const { inside, outside } = await createUser(setting, repository);
     await outside("mvn -q validate");
     await inside({ validate: "mvn -o -q validate" });
-  });
-
-  test("yarn")("Yarn downloads a package that the user's cache holds only in part", async () => {
-    const registry = await startNpmRegistry(host);
-    const { inside, outside } = await createUser(setting, {
-      ...registry,
-      files: NODE.files(),
-      prepare: keepYarnAtHome,
-    });
-    await outside("yarn install; rm -r node_modules ~/.cache/yarn/v6/*/node_modules/one/.yarn-metadata.json");
-    await inside({ install: "yarn install && node -r one -e 0" });
-  });
-
-  test("yarn")("Yarn installs although the user's settings name a cache folder", async () => {
-    const registry = await startNpmRegistry(host);
-    registry.homeFiles[".yarnrc"] += "cache-folder ./elsewhere\n";
-    const { inside } = await createUser(setting, { ...registry, files: NODE.files() });
-    await inside({ install: "yarn install && node -r one -e 0" });
-  });
-
-  test("yarn-berry")("Yarn Berry keeps to a cache that lies in the project", async () => {
-    const files = { ...NODE.files(), ".yarnrc.yml": { enableGlobalCache: false } };
-    const { world, inside, outside } = await createUser(setting, { ...(await startNpmRegistry(host)), files });
-    await outside("yarn-berry install");
-    const before = world.read(".pnp.cjs");
-    await inside({ install: "yarn-berry install" });
-    expect(world.read(".pnp.cjs")).toBe(before);
   });
 
   test("deno")("Deno downloads only the modules that the user lacks, and still loads npm packages", async () => {
