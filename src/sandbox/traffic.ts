@@ -122,8 +122,8 @@ export class Traffic implements Gate {
 
   #howToAllow(name: string): string {
     const { ask, names = FLAG_NAMES } = this.#options.allowList ?? {};
-    if (ask) return `\`/network ${name}\` allows it in this project.`;
-    return `"WebFetch(domain:${name})" in the setting permissions.allow allows it, and ${names.network} allows every host.`;
+    const remedy = ask ? `\`/network ${name}\`` : `"WebFetch(domain:${name})" in the setting permissions.allow`;
+    return `${remedy} allows it, and ${names.network} allows every host.`;
   }
 
   #howToOpen(): string {
