@@ -88,10 +88,6 @@ export class Secrets {
     return this.#markers;
   }
 
-  get values(): this {
-    return this;
-  }
-
   /** Whether a variable is meant for a key of minicoder's own, or holds one. */
   isSecretVariable(name: string): boolean {
     return this.#variables.has(name) || [...this.#keys].some((key) => this.#env[name]?.includes(key));

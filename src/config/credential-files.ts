@@ -7,7 +7,7 @@ import type { CredentialSource } from "../base/secrets.js";
 import { entriesOf, foldersAbove } from "../files/disk.js";
 import { gitDirOf, includedBy, smallText, userConfigs } from "../files/git-paths.js";
 import { absolutePath } from "../files/paths.js";
-import type { Env, Places } from "../files/places.js";
+import { type Env, mainCheckout, type Places } from "../files/places.js";
 import { createAskGit } from "../sandbox/ask-git.js";
 import { findProgram, SYSTEM_PATH, searchPath } from "../shell/environment.js";
 
@@ -63,7 +63,7 @@ export function createCredentialFinder(
 
   /** The nearest folders come first. A Set's loop also visits what is added on the way. */
   function findEnvFiles(): string[] {
-    const folders = new Set([cwd, projectRoot, ...roots]);
+    const folders = new Set([cwd, projectRoot, mainCheckout(places), ...roots]);
     const files: string[] = [];
     for (const folder of folders) {
       const listing = listFolder(folder);

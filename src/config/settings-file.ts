@@ -8,7 +8,7 @@ import { oneLine } from "../base/text.js";
 import { parseJson, readConfigText, readJsonFile } from "../files/config-file.js";
 import { isPresent, real } from "../files/disk.js";
 import type { Places } from "../files/places.js";
-import { backupFolder } from "../files/places.js";
+import { backupFolder, mainCheckout } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
 import type { JsonObject } from "../model/types.js";
 import { parseHostEntry } from "../policy/hosts.js";
@@ -60,7 +60,7 @@ export function projectSources(
   base: string,
   { places, options }: Loading,
 ): SettingsSource[] {
-  const checkouts = new Set([places.projectRoot, options.checkout ?? places.projectRoot]);
+  const checkouts = new Set([places.projectRoot, mainCheckout(places), options.checkout ?? places.projectRoot]);
   const sources = [...checkouts].map((root): SettingsSource => {
     const folder = join(root, relative(places.projectRoot, base));
     return { scope, name: join(folder, file), base, checkoutBase: folder === base ? undefined : folder };

@@ -16,7 +16,7 @@ const KEPT_BYTES = 256 * 1024;
 const FLOOD_INTERVAL_MS = 100;
 
 export interface CaptureOptions {
-  keys: Secrets;
+  secrets: Secrets;
   maxCharacters: number;
   newPath(): string;
   onOutput?: (text: string) => void;
@@ -33,7 +33,7 @@ export class Capture {
   private file?: { path?: string; fd?: number; bytes: number; fault?: string };
 
   constructor(private options: CaptureOptions) {
-    this.mask = new StreamMask(options.keys);
+    this.mask = new StreamMask(options.secrets);
   }
 
   get bytes(): number {

@@ -160,7 +160,7 @@ export class Shell {
 
   #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {
     const newPath = (): string => this.#folders.newOutputPath();
-    return new Capture({ keys: this.options.secrets.values, maxCharacters, onOutput, newPath });
+    return new Capture({ secrets: this.options.secrets, maxCharacters, onOutput, newPath });
   }
 
   async #start(command: string, options: Partial<RunOptions>, capture: Capture): Promise<Started> {

@@ -12,7 +12,7 @@ import { createWorld, KEY, tempDir } from "../support/world.js";
 const SEEDED = { seed: 1, numRuns: 200 };
 
 function capture(bytes, sizes, maxCharacters, path) {
-  const taken = new Capture({ keys: new Secrets({ ANTHROPIC_API_KEY: KEY }), maxCharacters, newPath: () => path });
+  const taken = new Capture({ secrets: new Secrets({ ANTHROPIC_API_KEY: KEY }), maxCharacters, newPath: () => path });
   for (let at = 0, step = 0; at < bytes.length; step++) {
     const end = at + sizes[step % sizes.length];
     taken.write(Buffer.from(bytes.subarray(at, end)));

@@ -47,6 +47,10 @@ test("the checkout's settings hold in the worktree, whether or not git tracks th
   expect(world.api.results().slice(0, 2)).toEqual([refused("Read(./a.txt)"), refused("Read(/web/**)")]);
   expect(world.read(`${FIX}/hook-runs`)).toBe("stop\n");
   if (sandboxWorks("bubblewrap")) expect(JSON.stringify(world.api.requests)).not.toContain("only in the checkout");
+
+  // Also for a user who enters the folder by hand.
+  await world.run(["-p", "go"], { cwd: world.path(FIX) });
+  expect(world.api.results()[0]).toEqual(refused("Read(./a.txt)"));
 });
 
 test("a worktree in which nothing changed goes, with its branch", async () => {
