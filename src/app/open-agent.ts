@@ -85,7 +85,7 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
   const { hosts } = config.permissions;
   const policy = new Policy({
     ...config.permissions,
-    hosts: hosts?.isDefault && !enabled ? undefined : hosts,
+    hosts: hosts?.isDefault && !(enabled && network) ? undefined : hosts,
     places,
     env,
     names,

@@ -1,6 +1,7 @@
 // `minicoder doctor`: one line for each check, and the fix under each fault.
 
-import { accessSync, constants, mkdirSync, readFileSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { dirname } from "node:path";
 import chalk from "chalk";
 import { Agent } from "../agent/agent.js";
 import type { Workspace } from "../agent/workspace.js";
@@ -14,11 +15,14 @@ import { type Config, resolveConfig } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
 import { REGISTRIES } from "../config/registries.js";
 import { describeHome } from "../files/home-folder.js";
+import { isInside } from "../files/paths.js";
 import { checkConnection } from "../model/client.js";
 import { requireKey } from "../model/models.js";
 import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
 import type { HostEntry, HostList } from "../policy/hosts.js";
+import type { Walls } from "../policy/types.js";
+import { rightsOf, rulesFor } from "../sandbox/layout.js";
 import { openSession } from "../session/open.js";
 import { describeRun } from "../shell/outcome.js";
 
@@ -140,10 +144,11 @@ async function checkSandbox(workspace: Workspace, report: Report): Promise<void>
   else report("FAIL", "bash", `A trial command failed: ${describeRun(result)}\nCheck BASH_ENV, or try --no-sandbox.`);
 }
 
-/** What commands can reach, and what the user has opened or closed for this project. */
+/** What commands can read and reach, and what the user has opened or closed for this project. */
 async function reportReach({ policy, shell }: Workspace, config: Config, report: Report): Promise<void> {
   const { tier } = await shell.sandbox();
   const isConfined = tier !== "off" && tier !== "none";
+  if (isConfined) report("ok", "files", describeFiles(await policy.walls(0), policy.places.userHome));
   const { hosts } = policy;
   if (!config.sandbox.network) report("ok", "network", "none");
   else if (!hosts || !policy.limitsHosts() || (hosts.isDefault && !isConfined))
@@ -155,6 +160,23 @@ async function reportReach({ policy, shell }: Workspace, config: Config, report:
   });
   const advice = answers.length > 0 ? "`/permissions remove NAME` forgets one" : "nothing for this project";
   report("ok", "opened", [...answers.sort(), advice].join("\n"));
+}
+
+function describeFiles(walls: Walls, userHome: string): string {
+  const rules = rulesFor(walls);
+  const rightAt = rightsOf(rules);
+  const closed = walls.closed.filter((path) => existsSync(path) && rightAt(path) === "none");
+  const shown = rules.filter(
+    ({ path, stats, right }) => stats && right !== "none" && rightAt(dirname(path)) === "none",
+  );
+  const names = (paths: string[]): string =>
+    paths
+      .map((path) => (isInside(userHome, path) ? `~${path.slice(userHome.length)}` : path))
+      .sort()
+      .join(", ");
+  if (closed.length === 0) return "commands read all but the usual secrets";
+  const exceptions = shown.length > 0 ? `, but for: ${names(shown.map(({ path }) => path))}` : "";
+  return `hidden from commands: ${names(closed)}${exceptions}`;
 }
 
 function describeHosts({ allowed, denied }: HostList): string {

@@ -28,6 +28,7 @@ export async function gitFacts({ places, shell, policy }: Workspace): Promise<st
     const argv = [program, "--no-optional-locks", "-c", "core.fsmonitor=false", ...args];
     const { stdout, exitCode, overflowed } = await shell.exec(argv, {
       unwatched: true,
+      offline: true,
       timeoutMs: TIMEOUT_MS,
       maxBytes: MAX_STATUS_BYTES,
     });

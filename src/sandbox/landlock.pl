@@ -55,7 +55,8 @@ sub allow {
 }
 while ((my $kind = shift) ne "--") {
   my $path = shift;
-  push @writable, $path =~ s,/?\z,/,r if $kind eq "write";
+  # The sockets in these folders are the command's own. It shares /dev/shm with the user.
+  push @writable, $path =~ s,/?\z,/,r if $kind eq "write" && $path ne "/dev/shm";
   if ($kind ne "hide") { allow($kind, $path); next }
   $hidden{$path} = 1;
   $above{$path || "/"} = 1 while $path =~ s,/[^/]*\z,,;

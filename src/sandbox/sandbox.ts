@@ -22,10 +22,17 @@ import { type Confinement, type Tier, unheldRules } from "./confinement.js";
 import type { Gateway, Pass } from "./gateway.js";
 import { nameSome } from "./hints.js";
 import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./landlock.js";
-import { isSolid, type Layout, rulesFor } from "./layout.js";
+import { isSolid, type Layout, rightsOf, rulesFor } from "./layout.js";
 import { Loopback } from "./loopback.js";
 import { Overlays } from "./overlays.js";
-import { findSharedTemp, networkRules, SEATBELT_PROBE, seatbeltArgs, withSharedTemp } from "./seatbelt.js";
+import {
+  findServicePorts,
+  findSharedTemp,
+  networkRules,
+  SEATBELT_PROBE,
+  seatbeltArgs,
+  withSharedTemp,
+} from "./seatbelt.js";
 
 const TIERS: Record<Tier, { name: string; program: string; missing: string }> = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -59,8 +66,9 @@ export class Sandbox {
   /** Both as the latest process got them. */
   #writable: string[] = [];
   #shown: string[] = [];
-  /** Only on macOS. */
+  /** Both only on macOS. */
   #sharedTemp: string[] = [];
+  #servicePorts: number[] = [];
   /** The perl that makes many mounts for bubblewrap, once it has been tried. */
   #mounter?: Promise<string | undefined>;
   #gateway?: Promise<Gateway>;
@@ -112,7 +120,8 @@ export class Sandbox {
     }
     const pnpm = pnpmFunction(argv, places, env);
     const { walls, perl } = await this.#fittingWalls(this.#tier, use);
-    const pass = allowList && (await this.#issuePass(this.#tier, env, argv.join(" ").replace(/^-c /, "")));
+    const program = argv.join(" ").replace(/^-c /, "");
+    const pass = allowList && !use.offline ? await this.#issuePass(this.#tier, env, program) : undefined;
     const ownEnv = { ...env, ...pnpm, ...pass?.env };
     const confinement = await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, ownEnv);
     if (!use.unwatched) this.#warnOfReadable(confinement);
@@ -248,7 +257,10 @@ export class Sandbox {
       prefix = [this.#program, ...landlockArgs(layout, { reach, isSupervised })];
       Object.assign(outer, javaTempVariable(outer, temp));
     } else {
-      prefix = [this.#program, ...seatbeltArgs(layout, networkRules(this.options), this.#sharedTemp)];
+      prefix = [
+        this.#program,
+        ...seatbeltArgs(layout, networkRules(this.options, this.#servicePorts), this.#sharedTemp),
+      ];
     }
     return { ...layout, tier, prefix: [...prefix, ...restore], env: outer };
   }
@@ -347,7 +359,13 @@ export class Sandbox {
   /** It goes the whole way of a real command, so that a wrong guess about macOS makes commands ask, and not hang. */
   async #trySeatbelt(walls: Walls): Promise<string | undefined> {
     this.#sharedTemp = findSharedTemp(this.findProgram("getconf", SYSTEM_PATH));
-    const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, childEnv(this.options));
-    return this.trial(["bash", "-c", SEATBELT_PROBE, process.execPath, this.folders.cache], confinement);
+    const { allowList, places } = this.options;
+    if (allowList) this.#servicePorts = findServicePorts(this.findProgram("netstat", ["/usr/sbin"]));
+    const env = childEnv(this.options);
+    const proxy = allowList && (await this.#issuePass("seatbelt", env, ""))?.env.http_proxy;
+    const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, env);
+    const hiddenHome = rightsOf(confinement.rules)(places.userHome) === "none" ? places.userHome : "";
+    const facts = [process.execPath, this.folders.cache, hiddenHome, proxy ?? ""];
+    return this.trial(["bash", "-c", SEATBELT_PROBE, ...facts], confinement);
   }
 }

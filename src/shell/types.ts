@@ -48,6 +48,8 @@ export interface ProcessOptions {
   adjustWalls?: (walls: Walls) => Walls;
   /** What it changes is not audited: for a program of ours that only reads, or one that lives as long as the agent. */
   unwatched?: boolean;
+  /** A program of ours that needs no host. It gets no way out under an allow-list, which saves starting the proxy. */
+  offline?: boolean;
   /** It runs beside the user, so git's folders are read-only for it where the tier can do that. */
   isJob?: boolean;
   /** Default: the work dir. */

@@ -142,6 +142,11 @@ testFaked("a macOS profile that would break everyday commands is not used", asyn
   expect(stderr).toContain("sandbox-exec fails here (mktemp: Operation not permitted)");
 });
 
+testFaked("a macOS profile that does not hide the home folder is not used", async () => {
+  const { world } = await fakeMac({ ls: "exit 0" });
+  expect((await world.print()).stderr).toContain("sandbox-exec fails here (the home folder is not hidden)");
+});
+
 test("the system's bash puts pnpm's note of its store back unharmed", () => {
   const dir = tempDir();
   const note = "layoutVersion: 5\nstoreDir: /Users/a & b/Library/pnpm/store/v10\nvirtualStoreDir: .pnpm\n";
