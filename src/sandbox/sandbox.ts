@@ -171,7 +171,7 @@ export class Sandbox {
     const ownEnv = {
       ...env,
       ...cacheVariables({ private: cache, users, overlays }, env, places),
-      ...chromiumVariables(tier, env, this.options),
+      ...chromiumVariables(tier, env),
     };
     return this.#wrap(tier, { ...walls, writable, toolchains }, { ...site, temp, overlays }, ownEnv);
   }

@@ -7,16 +7,13 @@ import { unlessAborted } from "../base/time.js";
 import { LocalAddressError } from "../net/addresses.js";
 import { entryFor, type HostVerdict, type Target } from "../policy/hosts.js";
 import type { ShellOptions } from "../shell/types.js";
+import { isChromiumsOwnCall } from "./chromium.js";
 import { nameSome, type Obstacle } from "./hints.js";
 import type { Gate } from "./proxy.js";
 
 /** A command can name any number of hosts, and the result shows only a few. */
 const MAX_NOTED_HOSTS = 100;
 const MAX_COMMAND_CHARACTERS = 200;
-/** Chrome calls these by itself, whatever page it shows, and does without them. They are refused with no question. */
-const CHROME_SERVICES = `clients2.google.com android.clients.google.com accounts.google.com www.google.com
-  mtalk.google.com redirector.gvt1.com update.googleapis.com clientservices.googleapis.com safebrowsing.googleapis.com
-  optimizationguide-pa.googleapis.com content-autofill.googleapis.com`.split(/\s+/);
 
 type Refusal = Exclude<HostVerdict, "allowed">;
 
@@ -64,7 +61,7 @@ export class Traffic implements Gate {
   async admits(target: Target, userAgent = ""): Promise<boolean> {
     const { policy } = this.#options;
     if (policy.judgeHost(target) === "unlisted") {
-      if (userAgent.includes("Chrome/") && CHROME_SERVICES.includes(target.host)) return false;
+      if (isChromiumsOwnCall(target.host, userAgent)) return false;
       await (this.#dialogue.questions.get(entryFor(target)) ?? this.#ask(target));
     }
     const verdict = policy.judgeHost(target);

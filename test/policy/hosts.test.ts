@@ -6,6 +6,7 @@ import { localServices, registryHosts } from "../../src/config/registries.js";
 import { checkedLookup, isLocalAddress, LocalAddressError } from "../../src/net/addresses.js";
 import { parseAuthority, parseHostEntry } from "../../src/policy/hosts.js";
 import { judgeCall } from "../../src/sandbox/supervisor.js";
+import { Traffic } from "../../src/sandbox/traffic.js";
 import { command, createPolicies, decide, host } from "../support/policy.js";
 import { tempDir, writeFiles } from "../support/world.js";
 
@@ -177,4 +178,16 @@ test("Landlock's supervisor may connect to the proxy and the session's own serve
   for (const [outcome, lines] of Object.entries(outcomes)) {
     for (const line of lines) expect.soft(await judged(line), line).toBe(outcome);
   }
+});
+
+test("Chromium's own calls are refused in silence, but not a page's requests or another program's", async () => {
+  const policy = createPolicies().make({ hosts: list([]) });
+  async function blocked(host, userAgent) {
+    const traffic = new Traffic({ policy, warn() {} }, { questions: new Map() }, "program");
+    expect(await traffic.admits({ host, port: 443 }, userAgent)).toBe(false);
+    return traffic.obstacles(true)[0]?.blocked;
+  }
+  expect(await blocked("update.googleapis.com", "HeadlessChrome/140")).toBeUndefined();
+  expect(await blocked("cdn.test", "HeadlessChrome/140")).toBe("the connection to cdn.test");
+  expect(await blocked("update.googleapis.com", "curl/8")).toBe("the connection to update.googleapis.com");
 });

@@ -207,23 +207,6 @@ sandboxed("a program that ignores the proxy is explained, and /network open lets
   expect((await runCommands(world, { command }, ["--no-checkpoints"])).command).toContain("found");
 });
 
-sandboxed(
-  "Chrome's own calls home are refused in silence, but not a page's requests or another program's",
-  async () => {
-    const { world, own } = await listedWorld(undefined);
-    const get = (agent, host) => `curl -so /dev/null -A '${agent}' http://${host}/`;
-    const commands = {
-      own: get("HeadlessChrome/140", "update.googleapis.com"),
-      page: get("HeadlessChrome/140", "cdn.test"),
-      other: get("curl/8", "update.googleapis.com"),
-    };
-    const results = await runCommands(world, commands, ["--no-checkpoints"]);
-    expect(results.own).toBe("(exit code 0)");
-    for (const name of ["page", "other"]) expect(results[name], name).toContain("blocked the connection");
-    expect(own.seen).toEqual([]);
-  },
-);
-
 testWith("curl")("without a sandbox the default list lapses, and a written one refuses commands", async () => {
   const { world, at } = await listedWorld(undefined);
   const commands = { get: `curl -sS ${at("new.test")}` };
