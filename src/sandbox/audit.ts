@@ -37,7 +37,7 @@ interface Snapshot {
   files: Copies;
 }
 
-/** What becomes of a change that a job or the user may have made. */
+/** What becomes of a change that a job or the user may have made. "trust" also holds for commands, while they are paused. */
 type Doubt = "ask" | "take back" | "trust";
 
 interface Change {
@@ -81,7 +81,7 @@ export class Audit {
     this.#running.delete(audited);
   }
 
-  /** What changes during `task` is the user's wish: an edit that they approved, or a command outside the sandbox. */
+  /** No job is blamed for what changes during `task`: an edit that the user approved, or a program outside the sandbox. */
   async asUser<T>(task: () => Promise<T>): Promise<T> {
     if (this.#running.size > 0) this.run();
     this.#usersTasks++;
@@ -109,14 +109,14 @@ export class Audit {
   #check(path: string, doubt: Doubt): void {
     const [before, now] = this.#snapshot(path);
     const isUnchanged = (name: string): boolean => isSameFile(before?.files.get(name), now.files.get(name));
-    if (doubt === "trust" || this.#usersTasks > 0 || namesIn(before, now).every(isUnchanged)) return;
+    if (doubt === "trust" || namesIn(before, now).every(isUnchanged)) return;
     const inode = before?.id === now.id ? before.inode : "";
     const writers = [...this.#running].filter(
       ({ exposed, confinement }) =>
         (this.#gitPaths.has(path) || exposed.has(path)) && canWrite(confinement, path, inode),
     );
-    if (writers.length === 0) return;
     const commands = writers.filter(({ isJob }) => !isJob);
+    if (commands.length === 0 && (writers.length === 0 || this.#usersTasks > 0)) return;
     if (commands.length === 0 && doubt === "ask" && this.options.ask) this.#ask(before, now, writers);
     else this.#takeBack(before, now, commands.length > 0 ? commands : writers);
   }

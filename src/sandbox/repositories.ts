@@ -51,7 +51,7 @@ export class Repositories {
       }
       gitDirs.push(gitDir);
       this.#checkouts.set(checkout, isUsers ?? (!isAnythingRunning && !this.#isInIgnoredFolder(checkout)));
-      const index = join(gitDir, "index");
+      const index = real(join(gitDir, "index"));
       for (const path of this.#list(index, () => this.#indexed(checkout, index))) this.#add(path);
     }
     return [...new Set(gitDirs.flatMap(relatedGitDirs))];
@@ -104,7 +104,7 @@ export class Repositories {
 
   /** The repositories that the checkout's index names. Most name none, which a search of its bytes shows sooner than git. */
   #indexed(checkout: string, index: string): string[] {
-    if (!statsOf(real(index))?.isFile()) return [];
+    if (!statsOf(index)?.isFile()) return [];
     const bytes = attempt(() => readFileSync(index));
     if (bytes && !INDEX_MARKS.some((mark) => bytes.includes(mark, 0, "latin1"))) return [];
     const entries = this.askGit(checkout, ["ls-files", "--stage", "-z"]) ?? "";

@@ -169,9 +169,8 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     };
     const results = await attempt(commands);
     for (const name of Object.keys(commands)) expect(results[name], name).not.toMatch(/sandbox/i);
-    expect(results.stderr.match(/ {2}(ok|FAILED|BLOCKED) /g).map((word) => word.trim())).toEqual(
-      Object.keys(commands).map((_, at) => (at < 2 ? "ok" : "FAILED")),
-    );
+    for (const name of ["log", "piped"]) expect(results[name], name).toMatch(SUCCEEDED);
+    expect([blockedIn(results.stderr), results.stderr.match(/ {2}FAILED /g).length]).toEqual([0, 9]);
   });
 
   test("git")("a failed command that names a path which the sandbox closes is blocked, and hears why", async () => {

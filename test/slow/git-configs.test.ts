@@ -120,7 +120,7 @@ underBubblewrap("a rename that a deny rule's mounts stop gets a way round", asyn
   const { move, read } = await runCommands(world, { move: "git mv a api/a", read: "cat api/.env" }, [
     "--no-checkpoints",
   ]);
-  expect(move).toContain("in place of `git mv`");
+  expect(move).toContain("In place of `git mv`");
   expect(read).toMatch(/deny rule of the user's hides api\/\.env\. Do not work around that/);
 });
 
@@ -290,6 +290,12 @@ git init -q build/lib; git -C build/lib config core.editor mine; echo mine >buil
     for (const name of Object.keys(commands)) expect(results[name], name).toBe("(exit code 0)");
     expect([world.read("new/.git/hooks/pre-push"), world.exists("moved")]).toEqual(["mine\n", false]);
     expect(world.read("kept")).toContain("editor = mine");
+  });
+
+  test(`a job that runs outside the sandbox does not switch the audit off (${tier})`, async () => {
+    const { world } = await worldAfter("", { sandbox: { excludedCommands: ["sleep *"] } });
+    await runCommands(world, { job: JOB, plant: "echo {} >.mcp.json" }, useTier(world, tier));
+    expect(world.exists(".mcp.json")).toBe(false);
   });
 
   test(`an edit that the user allows is not taken for a job's (${tier})`, async () => {
