@@ -65,7 +65,7 @@ export function nameSome(names: string[]): string {
 export function changesTakenBack(labels: string[]): Obstacle {
   const names = nameSome(labels);
   return {
-    hint: `The sandbox took back the change to ${names}: git's config and hooks and agent settings are protected. Whatever else the command did stands. \`git -c NAME=VALUE\` works, and so does any key or hook in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
+    hint: `The sandbox took back the change to ${names}: git's config and hooks and agent settings are protected. Whatever else the command did stands. If a switch or a merge wrote them, they now differ from HEAD: do not commit them so. \`git -c NAME=VALUE\` works, and so does any key or hook in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
     blocked: `a change to ${names}`,
   };
 }
@@ -75,7 +75,7 @@ export function namedPaths(output: string, { cwd, userHome }: Places): NamedPath
   const lines = new Set(output.split("\n").map((line) => line.slice(0, MAX_LINE_LENGTH).trim()));
   const named = [...lines].reverse().flatMap((line) => {
     const names = PATH_FORMS.flatMap((form) => [...line.replace(PROGRAM_NAME, "").matchAll(form)]);
-    return names.map(([, name = ""]) => ({ name, line }));
+    return names.flatMap(([, name = ""]) => (/^[./]*$/.test(name) ? [] : { name, line }));
   });
   return named
     .slice(0, MAX_CHECKED_PATHS)

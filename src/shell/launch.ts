@@ -38,6 +38,8 @@ export interface Launched extends Supervised {
   confinement?: Confinement;
   /** Set where the audit covers it. */
   audited?: AuditedProcess;
+  /** From then on, a process outside the sandbox no longer explains what changes. */
+  toBackground(): void;
   /** What the audit took back and what the sandbox kept git from doing. Known once `ended` has resolved. */
   obstacles: Obstacle[];
 }
@@ -109,7 +111,9 @@ export class Launcher {
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
-    if (onData && !sandboxed && !options.isJob) void audit.asUser(() => tree.ended);
+    let toBackground = (): void => {};
+    const moved = new Promise<void>((resolve) => (toBackground = resolve));
+    if (!sandboxed && !options.unwatched && !options.isJob) void audit.asUser(() => Promise.race([tree.ended, moved]));
     keeper.guard(subprocess.pid, tree.ended);
     const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
@@ -125,7 +129,16 @@ export class Launcher {
       return { ...ending, leftovers: ending.exitCode !== undefined && (noted || ending.leftovers) };
     });
     const stop = async (): Promise<void> => void (await Promise.all([tree.stop(), ended]));
-    const launched: Launched = { child, confinement, audited, obstacles: [], ended, stop, pause: tree.pause };
+    const launched: Launched = {
+      child,
+      confinement,
+      audited,
+      obstacles: [],
+      ended,
+      stop,
+      pause: tree.pause,
+      toBackground,
+    };
     this.#running.add(launched);
     return launched;
   }

@@ -132,6 +132,7 @@ export class Shell {
     if (!logPath) return undefined;
     capture.detach(JOB_EXCERPT_CHARACTERS);
     const { audited } = launched;
+    launched.toBackground();
     if (audited) audited.isJob = true;
     const auditing = audited && setInterval(() => this.#sandbox.audit.run(), JOB_AUDIT_MS).unref();
     const job: Job = {

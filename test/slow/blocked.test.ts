@@ -158,6 +158,7 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
       log: "cat log",
       piped: "cat log | tail",
       busy: failWith("FAIL retries on EBUSY: resource busy or locked, rmdir 'build'"),
+      fraction: failWith("try 1 / 3: resource busy, read-only file system"),
       busyOutside: failWith("EBUSY: resource busy or locked, open '/etc/passwd'"),
       mock: failWith("EROFS: read-only file system, open '/no/such/folder/a'"),
       writable: failWith("Error: log: Permission denied, Read-only file system"),
@@ -170,7 +171,7 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     const results = await attempt(commands);
     for (const name of Object.keys(commands)) expect(results[name], name).not.toMatch(/sandbox/i);
     for (const name of ["log", "piped"]) expect(results[name], name).toMatch(SUCCEEDED);
-    expect([blockedIn(results.stderr), results.stderr.match(/ {2}FAILED /g).length]).toEqual([0, 9]);
+    expect([blockedIn(results.stderr), results.stderr.match(/ {2}FAILED /g).length]).toEqual([0, 10]);
   });
 
   test("git")("a failed command that names a path which the sandbox closes is blocked, and hears why", async () => {

@@ -53,15 +53,14 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
       "package.json": { scripts: { prepare: "husky" } },
       ".npmrc": "offline=true\naudit=false\nupdate-notifier=false\n",
     };
-    const { inside, outside } = await createUser(setting, { homeFiles, files });
+    const { inside, outside, attempt } = await createUser(setting, { homeFiles, files });
     const blocked = /npm install.* {2}BLOCKED/;
     await outside(REPOSITORY);
-    // Under Landlock this run would leave hooks, and be warned of.
-    if (setting.tier === "bubblewrap") expect((await inside({ first: "npm install" })).stderr).toMatch(blocked);
+    expect((await attempt({ first: "npm install" })).stderr).toMatch(blocked);
     await outside("husky");
     expect((await inside({ again: "npm install" })).stderr).not.toMatch(blocked);
     const more = "npm install; git config core.pager planted 2>/dev/null || true";
-    expect((await inside({ more })).stderr).toMatch(blocked);
+    expect((await attempt({ more })).stderr).toMatch(blocked);
   });
 
   test(
