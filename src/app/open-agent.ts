@@ -106,6 +106,7 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
     env,
     secrets,
     policy,
+    ask,
     sandbox: enabled,
     // Getters, because the user can open the network in mid-run.
     get network(): boolean {
