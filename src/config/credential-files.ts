@@ -14,7 +14,7 @@ import { findProgram, SYSTEM_PATH, searchPath } from "../shell/environment.js";
 const TOOL_SETTINGS = `.npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pip/pip.conf .pip/pip.conf
   .config/uv/uv.toml .config/pypoetry/auth.toml .condarc .cargo/config.toml .config/go/env .m2/settings.xml
   .gradle/gradle.properties .bundle/config .gemrc .config/composer/auth.json .gradle/init.gradle
-  .config/mise/config.toml`.split(/\s+/);
+  .config/mise/config.toml .config/pnpm/auth.ini .nuget/NuGet/NuGet.Config`.split(/\s+/);
 /** Each names a file in place of one of those. */
 const SETTINGS_VARIABLES = ["GIT_CONFIG_GLOBAL", "PIP_CONFIG_FILE", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig"];
 const ENV_FILE = /^\.(env[.-].+|envrc|npmrc|dev\.vars)$|\.env$/;

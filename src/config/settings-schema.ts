@@ -79,7 +79,9 @@ export const sandboxSchema = z.looseObject({
     .describe(
       'True is --network open, "ask" is --network ask, false is --no-network, and an object is [your own list](network.md)',
     ),
-  allowRead: texts.optional().describe("Paths that may be read, even inside a secret folder"),
+  allowRead: texts
+    .optional()
+    .describe("Hidden paths that may be read. `~` shows the home folder and other projects, but not keys and logins"),
   allowWrite: texts.optional().describe("Paths outside the work dir that may be changed"),
   excludedCommands: texts.optional().describe("Commands that run outside the sandbox, such as `git push *`"),
 });

@@ -36,8 +36,8 @@ export async function writeFileSafely(path: string, bytes: Uint8Array, options: 
       if (!old) return replaceWith(options.mode);
       expectRegularFile(old, path);
       if (options.mode === undefined) expectWritable(pinned, old, path);
-      // Under node_modules a file's other names belong to a package store, which other projects share.
-      if (old.nlink > 1 && !path.includes("/node_modules/")) return overwrite(pinned, bytes, options);
+      // An installed package's other names belong to a package store, which other projects share.
+      if (old.nlink > 1 && !/\/(node_modules|site-packages)\//.test(path)) return overwrite(pinned, bytes, options);
       try {
         replaceWith(options.mode ?? old.mode & 0o7777, old);
       } catch (error) {

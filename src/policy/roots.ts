@@ -4,12 +4,12 @@ import { entriesOf, foldCase, foldersAbove, isPresent, real, realUnder } from ".
 import { bareRepositoryAround, gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
 import { type Env, mainCheckout, type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
-import { findToolchains, type Toolchains } from "./toolchains.js";
+import { findToolchains, movedByVariable, type Toolchains } from "./toolchains.js";
 
 /** Hidden even where the user opens the home folder, or a tool's folder is shown: logins, shell files, agents' data. */
 const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .netrc .git-credentials .pypirc .pgpass .password-store .env
   .cargo/credentials .cargo/credentials.toml .gem/credentials .local/share/gem/credentials .config/git/credentials
-  .config/pypoetry/auth.toml .config/gh .config/gcloud .local/share/keyrings Library/Keychains Library/Cookies
+  .config/mise/age.txt .config/gh .config/gcloud .local/share/keyrings Library/Keychains Library/Cookies
   .mozilla .config/google-chrome .config/chromium .profile .bashrc .bash_profile .zshrc .zshenv .zprofile .config/fish
   .bash_history .zsh_history .minicoder .claude .claude.json .codex .gemini`;
 /** Programs need what these hold, so a project or a home folder inside one does not get it hidden. */
@@ -113,7 +113,9 @@ export class Roots {
   }
 
   #underHome(names: string[]): string[] {
-    return names.map((name) => realUnder(this.#places.userHome, name));
+    const { userHome } = this.#places;
+    const moved = names.flatMap((name) => movedByVariable(name, this.#env) ?? []);
+    return [...names.map((name) => realUnder(userHome, name)), ...moved.map(real)];
   }
 }
 

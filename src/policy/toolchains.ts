@@ -56,7 +56,7 @@ export function findToolchains(places: Places, env: Env, hidden: string[]): Tool
   const named = [
     ...[...listedIn("PATH"), dirname(process.execPath)].map((folder) => resolve(folder)).flatMap(installation),
     ...VARIABLES.flatMap(listedIn),
-    ...TOOLS.map((name) => inHome(name, userHome, env)),
+    ...TOOLS.map((name) => movedByVariable(name, env) ?? join(userHome, name)),
     ...foldersAbove(projectRoot).flatMap((folder) => INHERITED.map((name) => join(folder, name))),
     ...namedInSettings(userHome),
   ].filter((path) => existsSync(path) && isUsers(path) && isNarrow(path));
@@ -70,10 +70,11 @@ export function findToolchains(places: Places, env: Env, hidden: string[]): Tool
   return { paths: [...new Set(all.map(real))], links: [...new Set(links)] };
 }
 
-function inHome(name: string, userHome: string, { XDG_CONFIG_HOME, XDG_DATA_HOME }: Env): string {
-  if (XDG_CONFIG_HOME && name.startsWith(".config/")) return join(XDG_CONFIG_HOME, name.slice(".config".length));
-  if (XDG_DATA_HOME && name.startsWith(".local/share/")) return join(XDG_DATA_HOME, name.slice(".local/share".length));
-  return join(userHome, name);
+/** Where a path under the home folder is instead, if a variable has moved its folder. */
+export function movedByVariable(name: string, env: Env): string | undefined {
+  const folders = { ".config/": env.XDG_CONFIG_HOME, ".local/share/": env.XDG_DATA_HOME, ".cargo/": env.CARGO_HOME };
+  const [usual = "", moved] = Object.entries(folders).find(([folder]) => name.startsWith(folder)) ?? [];
+  return moved ? resolve(moved, name.slice(usual.length)) : undefined;
 }
 
 function namedInSettings(userHome: string): string[] {
