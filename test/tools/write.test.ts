@@ -24,9 +24,11 @@ test("mode, symbolic links and hard links survive, except links into a package s
   symlinkSync("not/yet", world.path("dangling"));
   linkSync(world.path("one"), world.path("two"));
   linkSync(world.path("../outside/store"), world.path("node_modules/p/index.js"));
+  world.write({ "venv/site-packages/x": "" });
+  linkSync(world.path("../outside/store"), world.path("venv/site-packages/p.py"));
   symlinkSync("node_modules/p", world.path("vendor"));
 
-  const changed = ["run.sh", "link", "one", "vendor/index.js"];
+  const changed = ["run.sh", "link", "one", "vendor/index.js", "venv/site-packages/p.py"];
   const calls = changed.flatMap((name) => [edit(name, "a", "a long text"), read(name), write(name, "c")]);
   const results = await runCalls(world, [...calls, write("dangling", "c"), edit("frozen", "a", "b")]);
 
