@@ -111,7 +111,9 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
     const name = displayPath(places.cwd, path);
     const isUnseen = ERRNO.denied.test(line) || ERRNO.missing.test(line);
     const reading = isUnseen ? `reading ${name}` : undefined;
-    if (rightAt(path) === "none" && existsSync(path)) {
+    const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
+    // A push must write to its remote, so a yes to reading would not help.
+    if (rightAt(path) === "none" && existsSync(path) && !isRemote) {
       const hiddenPath = pathToOpen(path, confinement);
       if (hiddenPath) {
         const hint = `${hiddenPath} exists, but the sandbox hides it. The user's setting sandbox.allowRead shows it. Do not look for another way to it.`;
@@ -141,7 +143,6 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
       tier === "bubblewrap" &&
       ERRNO.busy.test(line) &&
       rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
-    const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
     if (!isMount && !((isRefused || isRemote) && !canWrite(confinement, path) && canUserWrite(path))) return [];
     if (isMount || walls.writable.some((root) => isInside(root, path))) {
       const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved, and a background job cannot write in .git at all. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
