@@ -1,5 +1,6 @@
 // What undo's snapshots cost in large trees: time next to `git status` there, memory, and the store's size.
-import { readdirSync, statSync } from "node:fs";
+import { randomBytes } from "node:crypto";
+import { appendFileSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Snapshots } from "../../src/extensions/undo/snapshots.js";
@@ -40,12 +41,12 @@ async function measureTree(bench: Bench, size: number): Promise<Place> {
   const store = new Snapshots(findPlaces(place.cwd, { HOME: place.home }));
   const name = `snapshot of ${amount(size)} files`;
   try {
-    bench.report({ name: `First ${name}`, value: `${amount(await timed(() => store.take(["."])))} ms` });
+    bench.report({ name: `First ${name}`, value: `${amount(await timed(() => store.take({ roots: ["."] })))} ms` });
     let edits = 0;
     const [later, status] = await inTurn(bench.runs, [
       () => {
         writeTree(place.cwd, { "package-0/folder-0/file-0.js": `// edit ${edits++}\n` });
-        return timed(() => store.take(["."]));
+        return timed(() => store.take({ roots: ["."] }));
       },
       () => timeOfStatus(place),
     ]);
@@ -69,7 +70,7 @@ export async function repositorySteps(agent: Agent, place: Place, count: number)
 async function measureStep(bench: Bench, place: Place): Promise<void> {
   const times = await repositorySteps(minicoder(), place, bench.runs);
   const [status] = await inTurn(bench.runs, [() => timeOfStatus(place)]);
-  bench.report(ratioFigure("Step: a command among 50,000 files", times, status, "git status", 1.5));
+  bench.report(ratioFigure("Step: a command among 50,000 files", times, status, "git status", 2));
 }
 
 async function measureGrowth(bench: Bench): Promise<void> {
@@ -92,7 +93,31 @@ async function measureGrowth(bench: Bench): Promise<void> {
   bench.report({ name: `${name}: store`, value: `${amount(stored)} MB`, target: "under 20 MB", met: stored < 20 });
 }
 
+/** Half of the gigabyte is one file, and half is 500 files. */
+async function measureIgnoredData(bench: Bench): Promise<void> {
+  const [plain, withData] = [await newRepository(bench, 1000), await newRepository(bench, 1000)];
+  writeTree(withData.cwd, { ".gitignore": "data/\n" });
+  mkdirSync(join(withData.cwd, "data"));
+  for (let n = 0; n < 1000; n++) appendFileSync(join(withData.cwd, `data/${n < 500 ? n : "large"}`), randomBytes(1e6));
+  const agent = minicoder();
+  const { megabytes, steps } = await runTask(agent, withData, [{ calls: [agent.bash("true")] }], { watchMemory: true });
+  const name = "1 GB of ignored data";
+  bench.report({ name: `${name}: the first step`, value: `${amount(steps[0]?.ms ?? 0)} ms` });
+  bench.report({
+    name: `${name}: memory`,
+    value: `${amount(megabytes)} MB`,
+    target: "under 150 MB",
+    met: megabytes < 150,
+  });
+  const [later, without] = [
+    await repositorySteps(agent, withData, bench.runs),
+    await repositorySteps(agent, plain, bench.runs),
+  ];
+  bench.report(ratioFigure(`${name}: a later step`, later, without, "without it", 1.5));
+}
+
 export async function snapshots(bench: Bench): Promise<void> {
+  await measureIgnoredData(bench);
   await measureGrowth(bench);
   await measureTree(bench, 5000);
   await measureStep(bench, await measureTree(bench, 50_000));

@@ -84,6 +84,10 @@ export const CHECKS: Record<string, Check> = {
     },
     sabotage: `wrap("renameSync", (real, from, to) => to.endsWith("ledger") ? fs.unlinkSync(from) : real(from, to));`,
   },
+  git: {
+    find: ({ git }) => when(git && git.first !== git.undone, `the repository is not as it was: ${git?.undone}`),
+    sabotage: `wrap("renameSync", (real, from, to) => to.endsWith("/old3") ? fs.unlinkSync(from) : real(from, to));`,
+  },
   processes: {
     find: ({ survivors }) => survivors.map((command) => `still running: ${command}`),
     sabotage: `require("node:child_process").spawn("sleep", ["60"], { detached: true, stdio: "ignore" }).unref();`,

@@ -70,7 +70,7 @@ function fail(line: string): void {
 }
 
 await inJobs(options.controls ? Object.entries(CHECKS) : [], async ([name, { find, sabotage }]) => {
-  const [found] = find(await gather({ ...makePlan("control", "kill"), kills: false }, "messages", sabotage));
+  const [found] = find(await gather({ ...makePlan("control", "kill", true), kills: false }, "messages", sabotage));
   if (found) console.log(`The ${name} check caught its sabotage: ${found.split("\n")[0]?.slice(0, 70)}`);
   else fail(`The ${name} check missed its sabotage.`);
 });

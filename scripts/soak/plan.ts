@@ -7,6 +7,9 @@ export type Fault = (typeof FAULTS)[number];
 const ROUNDS = 3;
 /** Without /dev/urandom, which the DNS library of some Node builds leaves open to every child. */
 export const LIST_DESCRIPTORS = "find /proc/self/fd/ -type l ! -lname /dev/urandom -printf '%f, ' && echo end";
+/** Enough commits and branches that a rewind of them takes a while. */
+const REWRITE_HISTORY = `git add -A && git commit -qm all && git branch -qD $(git branch --list 'old*' --format '%(refname:short)') &&
+  for n in $(seq 12); do git branch new$n; done && git reflog expire --expire=now --all && git gc -q --prune=now`;
 const STREAM_FAULTS = [
   ...["drop", "end", "error", "bare-error", "garbage", "reset", "html", "no-events"].map((fault) => ({ fault })),
   ...[429, 500, 529].map((status) => ({ status })),
@@ -33,6 +36,8 @@ export interface Task {
 export interface Plan {
   fault: Fault;
   flags: string[];
+  /** The project is a repository, whose history the task rewrites. */
+  usesGit: boolean;
   files: Record<string, string>;
   /** For each file that may be in the project, whether some content of it is whole. */
   isWhole: Map<string, (text: string) => boolean>;
@@ -53,7 +58,7 @@ function seeded(seed: string): (below: number) => number {
   return (below) => createHash("sha256").update(`${seed} ${drawn++}`).digest().readUInt32BE() % below;
 }
 
-export function makePlan(seed: string, fault: Fault): Plan {
+export function makePlan(seed: string, fault: Fault, usesGit = fault === "undo"): Plan {
   const random = seeded(seed);
   const files: Plan["files"] = { ledger: "" };
   const isWhole: Plan["isWhole"] = new Map([["ledger", (text) => /^(\w+_\d+_\n)*$/.test(text)]]);
@@ -88,6 +93,7 @@ export function makePlan(seed: string, fault: Fault): Plan {
       add("Edit", (id) => ({ file_path: edited, old_string, new_string: `${old_string} ${id}` }), edited);
       add("Bash", (id) => ({ command: `${stubborn} ${LIST_DESCRIPTORS} && echo ${id} >> ledger` }), "ledger");
     }
+    if (usesGit) add("Bash", () => ({ command: REWRITE_HISTORY }));
     const sessionId = `00000000-0000-4000-a000-00000000000${index}`;
     return { sessionId, piped: random(3) === 0, steps };
   }
@@ -97,6 +103,7 @@ export function makePlan(seed: string, fault: Fault): Plan {
   const at = random(length + 2) - 1;
   return {
     fault,
+    usesGit,
     files,
     isWhole,
     tasks,

@@ -1,6 +1,6 @@
 // Carries out one plan: runs the command with its fault, resumes each session, and collects the evidence.
 import assert from "node:assert";
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -15,6 +15,9 @@ import type { Plan, Task } from "./plan.js";
 const PROCESS_DEADLINE_MS = 120_000;
 const SETTLE_MS = 3000;
 const RESUME = "resume now";
+const MAKE_HISTORY = `git init -qb main && git config user.name soak && git config user.email soak@example.invalid &&
+  git add . && git commit -qm start && for n in $(seq 12); do git branch old$n $(git commit-tree -m $n HEAD^{tree}); done`;
+const GIT_STATE = "git fsck --no-dangling --no-progress; git for-each-ref; git symbolic-ref HEAD; git ls-files -s";
 
 export interface Ending {
   code: number | null;
@@ -49,6 +52,8 @@ export interface Evidence {
   /** The project after the fault, and after the resume and the undo. */
   files: Map<string, string>;
   undone: Map<string, string>;
+  /** What git says of the repository at the start, and after the undo. */
+  git?: { first: string; undone: string };
   survivors: string[];
   locks: string[];
 }
@@ -76,6 +81,7 @@ export class Run {
 
   async evidence(): Promise<Evidence> {
     const { plan } = this;
+    const firstGit = plan.usesGit ? this.#runScript(`${MAKE_HISTORY}; ${GIT_STATE}`) : undefined;
     const workers = await Promise.all(plan.tasks.map((task) => this.#work(task)));
     const diskStayedFull = attempt(() => rmSync(this.#ballast) ?? true) ?? false;
     const others = await Promise.all(this.#others);
@@ -99,7 +105,14 @@ export class Run {
     survivors.push(...(await this.#survivors()));
     const locks = attempt(() => readdirSync(join(this.#place.home, ".minicoder/locks"))) ?? [];
     const undone = filesIn(this.#place.cwd);
-    return { plan, workers, others, killedAfter, diskStayedFull, files, undone, survivors, locks };
+    const git = firstGit === undefined ? undefined : { first: firstGit, undone: this.#runScript(GIT_STATE) };
+    return { plan, workers, others, killedAfter, diskStayedFull, files, undone, git, survivors, locks };
+  }
+
+  #runScript(script: string): string {
+    const { cwd, home } = this.#place;
+    const { stdout, stderr } = spawnSync("sh", ["-c", script], { cwd, env: childEnv(home, ""), encoding: "utf8" });
+    return stdout + stderr;
   }
 
   async #work(task: Task): Promise<Worker> {
@@ -188,8 +201,8 @@ export class Run {
   }
 
   #killDuringUndo(worker: Worker): Promise<Ending> {
-    const { child, ended } = this.#start(worker, ["--resume", worker.task.sessionId], ["/undo", "y"]);
-    child.stdout?.on("data", (text) => `${text}`.includes("(y/n)") && this.#killIn(child, this.plan.fraction * 30));
+    const { child, ended } = this.#start(worker, ["--resume", worker.task.sessionId], ["/rewind 0", "y"]);
+    child.stdout?.on("data", (text) => `${text}`.includes("(y/n)") && this.#killIn(child, this.plan.fraction * 250));
     return ended;
   }
 
@@ -256,6 +269,6 @@ function resultsIn({ messages }: RequestBody): Results {
 
 function filesIn(folder: string): Map<string, string> {
   const names = readdirSync(folder, { recursive: true, encoding: "utf8" });
-  const files = names.filter((name) => statSync(join(folder, name)).isFile());
+  const files = names.filter((name) => !name.startsWith(".git/") && statSync(join(folder, name)).isFile());
   return new Map(files.map((name) => [name, readFileSync(join(folder, name), "utf8")]));
 }

@@ -20,6 +20,23 @@ export interface Denial {
   reason: string;
 }
 
+export interface ChangedFile {
+  /** Relative to the work dir, or absolute outside it. */
+  path: string;
+  /** "written": a file tool wrote it, and no snapshot tells whether it was there before. */
+  change: "added" | "modified" | "deleted" | "renamed" | "written";
+  /** The old path of a renamed file. */
+  from?: string;
+}
+
+/** How the check of `until` ended. */
+export interface UntilVerdict {
+  command: string;
+  /** False also if the check has not run since the model's last call. */
+  passed: boolean;
+  runs: number;
+}
+
 export interface TurnResult {
   stop: StopReason;
   /** The model's last text. */
@@ -39,6 +56,9 @@ export interface TurnResult {
   denials: Denial[];
   /** Lines from extensions on what the turn did: changed files, the last command. */
   receipt: string[];
+  /** Without generated files and git's own. */
+  changedFiles: ChangedFile[];
+  until?: UntilVerdict;
 }
 
 /** The result of a turn that never reached the model, apart from `fields`. */
@@ -53,6 +73,7 @@ export function emptyResult(fields: Pick<TurnResult, "stop"> & Partial<TurnResul
     apiDurationMs: 0,
     denials: [],
     receipt: [],
+    changedFiles: [],
     ...fields,
   };
 }

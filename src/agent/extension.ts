@@ -128,6 +128,12 @@ export interface LoadedExtension extends Extension {
   /** Before a subagent's first request. The context is the subagent's. */
   onSubagentStart?(context: Context): Answer<never>;
   inventory?(): Partial<Inventory>;
+  /** The last step before a permitted call runs, after every `onToolRun`. `deny` stops the call, with that reason. */
+  guardRun?(call: CheckedCall, context: ToolContext): Answer<{ deny: string }>;
+  /** A rewind has dealt with these paths, and the model will be told of them. */
+  onRewind?(paths: string[]): void;
+  /** Its fields of the turn's result, once `onTurnEnd` has run. */
+  reportTurn?(): Partial<TurnResult>;
   /** What stands out in the lines that it last added to a receipt. */
   receiptHighlights?(): Highlight[];
 }

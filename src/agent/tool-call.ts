@@ -191,20 +191,17 @@ async function permit(
 ): Promise<Approval & { allow: true }> {
   const { host, workspace } = turn.agent;
   const { policy } = workspace;
-  function denial(reason: string): NotRun {
-    turn.denials.push({ tool: tool.name, callId: call.id, input: call.input, reason });
-    return new NotRun("denied", reason);
-  }
 
-  if (callbacks.decision === "deny") throw denial(callbacks.reason || "A hook denied this call.");
+  if (callbacks.decision === "deny") throw denial(turn, call, callbacks.reason || "A hook denied this call.");
   const isConfinedAllow = callbacks.decision === "allow" && callbacks.confined;
   const verdict = await policy.judge(tool.name, call.access, isConfinedAllow ? "confined" : callbacks.decision);
   if (verdict.decision === "allow") return { allow: true };
-  if (verdict.decision === "deny") throw denial(`Denied: ${sentence(verdict.reason)}`);
+  if (verdict.decision === "deny") throw denial(turn, call, `Denied: ${sentence(verdict.reason)}`);
 
   const callbacksReason = callbacks.decision === "ask" && callbacks.reason;
   const reason = callbacksReason ? `${sentence(callbacksReason)} (${verdict.reason})` : verdict.reason;
-  if (!host.approve) throw denial(`Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
+  if (!host.approve)
+    throw denial(turn, call, `Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
 
   const preview = workspace.secrets.hide(await tool.preview?.(call.input, context));
   const always = verdict.always?.description;
@@ -214,16 +211,23 @@ async function permit(
   if (!approval.allow) {
     // At the prompt, "n" denies this call alone, and Esc ends the turn too.
     if (approval.interrupt) turn.stop(approval.message || "The call was denied, and the turn stopped.");
-    throw denial(approval.message || "The user denied this call.");
+    throw denial(turn, call, approval.message || "The user denied this call.");
   }
   if (approval.always && verdict.always) await policy.grant(verdict.always);
   return approval;
 }
 
-/** Runs the tool between the extensions' callbacks. From here on, a failure is a result and is not thrown. */
+function denial(turn: Turn, { name, id, input }: ToolCall, reason: string): NotRun {
+  turn.denials.push({ tool: name, callId: id, input, reason });
+  return new NotRun("denied", reason);
+}
+
+/** Runs the tool between the extensions' callbacks. Once it has started, a failure is a result and is not thrown. */
 async function runPrepared(turn: Turn, { tool, call, context }: PreparedCall): Promise<ToolResult> {
   const { extensions } = turn.agent;
   await callEach(extensions, context, (extension) => extension.onToolRun?.(call, context));
+  const [refusal] = await callEach(extensions, context, (extension) => extension.guardRun?.(call, context));
+  if (refusal) throw denial(turn, call, refusal.deny);
   let result: ToolResult;
   try {
     if (turn.signal.aborted) throw new ToolError(NOT_RUN);

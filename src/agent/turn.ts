@@ -119,7 +119,8 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     session.setStatus({ unfinished: result.stop !== "done" });
     session.sync();
   }
-  return { ...result, receipt: receipt.flat() };
+  const reports = agent.sessionExtensions.map((extension) => extension.reportTurn?.());
+  return Object.assign({ ...result, receipt: receipt.flat() }, ...reports);
 }
 
 /** Before a session's first turn, tells the extensions. In a new session their texts open the first message. */

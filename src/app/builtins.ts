@@ -157,8 +157,11 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
       },
     },
     { load: () => createUntil(agent, config.until) },
-    // Checkpoints come last, so that they see what the others' callbacks did to the files.
-    { load: () => createUndo(agent, { enabled: config.checkpoints, warm: host.attended }) },
+    // Undo comes last, so that its snapshots see what the others' callbacks did to the files.
+    {
+      load: () =>
+        createUndo(agent, { enabled: config.checkpoints, allowWrite: config.sandbox.allowWrite, warm: host.attended }),
+    },
   ];
 }
 

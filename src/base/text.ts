@@ -26,6 +26,11 @@ export function count(amount: number, noun: string): string {
   return `${withCommas(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
+/** "12 kB", "1,074 MB". */
+export function formatSize(bytes: number): string {
+  return bytes < 1e6 ? `${withCommas(Math.ceil(bytes / 1e3))} kB` : `${withCommas(Math.round(bytes / 1e6))} MB`;
+}
+
 /** One code unit as JSON would escape it: "\u00a0". */
 export function unicodeEscape(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;

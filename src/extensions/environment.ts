@@ -1,10 +1,10 @@
 // Where and when the session runs, and what has changed there that the model did not do.
 
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { Agent } from "../agent/agent.js";
 import type { Context } from "../agent/context.js";
-import type { Extension } from "../agent/extension.js";
+import type { LoadedExtension } from "../agent/extension.js";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
@@ -30,7 +30,7 @@ const UNFINISHED = {
   CHERRY_PICK_HEAD: "cherry-pick",
 };
 
-export function createEnvironment(agent: Agent): Extension {
+export function createEnvironment(agent: Agent): LoadedExtension {
   const { workspace, host } = agent;
   const askGit = (): Promise<string[]> => gitFacts(workspace).catch(() => []);
   // A program's prompt is there already, so git runs while the rest starts. A person's may be minutes away.
@@ -66,6 +66,9 @@ export function createEnvironment(agent: Agent): Extension {
       const touched = lastSeen(context).filter(([path]) => leftAs.has(path) && leftAs.get(path) !== stamp(path));
       const changed = changedFiles(touched, context, workspace);
       if (changed) context.note(`Changed on disk since your last turn, probably by the user: ${changed}`);
+    },
+    onRewind(paths) {
+      for (const path of paths) leftAs.delete(resolve(workspace.places.cwd, path));
     },
     onTurnEnd({ stop }, context) {
       // The notes of a refused prompt are dropped, so the next one must find the same changes.

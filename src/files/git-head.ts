@@ -32,7 +32,7 @@ function readRef(gitDir: string, ref: string): string | undefined {
   const tables = smallText(join(gitDir, "reftable/tables.list")).split("\n").filter(Boolean);
   if (tables.length > 0) {
     for (const table of tables.reverse()) {
-      const value = attempt(() => findInReftable(bytesOf(join(gitDir, "reftable", table)), ref));
+      const value = attempt(() => new Map(reftableRefs(bytesOf(join(gitDir, "reftable", table)))).get(ref));
       if (value !== undefined) return value;
     }
     return undefined;
@@ -49,8 +49,8 @@ function bytesOf(path: string): Buffer {
   return stats?.isFile() && stats.size <= MAX_REFS_BYTES ? readFileSync(path) : Buffer.alloc(0);
 }
 
-/** The ref's value in one table, "" if the table deletes it. Git's reftable(5) describes the format. */
-function findInReftable(table: Buffer, wanted: string): string | undefined {
+/** Each ref of one table with its value, which is "" if the table deletes it. Git's reftable(5) describes the format. */
+export function* reftableRefs(table: Buffer): Generator<[name: string, value: string]> {
   const hasLongHeader = table[4] === 2;
   const idBytes = hasLongHeader && table.toString("latin1", 24, 28) === "s256" ? 32 : 20;
   let at = hasLongHeader ? 28 : 24;
@@ -77,10 +77,9 @@ function findInReftable(table: Buffer, wanted: string): string | undefined {
       // Types 0 to 2 hold that many ids, and type 3 another ref's name.
       const type = lengthAndType & 7;
       const value = type === 3 ? SYMBOLIC + take(varint()).toString() : take(type * idBytes).toString("hex");
-      if (name.toString() === wanted) return value;
+      yield [name.toString(), value];
     }
     at = Math.max(at, blockEnd);
     while (table[at] === 0) at++;
   }
-  return undefined;
 }

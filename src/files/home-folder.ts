@@ -3,7 +3,7 @@ import { existsSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { chmod, lstat, readdir, rm, rmdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { withCommas } from "../base/text.js";
+import { formatSize } from "../base/text.js";
 import { smallText } from "./git-paths.js";
 import { mainCheckout, type Places, repositoryData } from "./places.js";
 
@@ -86,10 +86,6 @@ export async function describeHome(home: string): Promise<string[]> {
   }
   const largestFirst = [...sizes].filter(([, bytes]) => bytes > 0).sort((a, b) => b[1] - a[1]);
   return largestFirst.map(([label, bytes]) => `${formatSize(bytes).padStart(10)}  ${label}`);
-}
-
-function formatSize(bytes: number): string {
-  return bytes < 1e6 ? `${withCommas(Math.ceil(bytes / 1e3))} kB` : `${withCommas(Math.round(bytes / 1e6))} MB`;
 }
 
 async function sizeOf(path: string): Promise<number> {

@@ -14,6 +14,8 @@ export interface Standing {
   readonly mode: PermissionMode;
   readonly rules: readonly Rule[];
   readonly roots: Roots;
+  /** Commands cannot change these, since undo cannot hold them. The file tools can. */
+  readonly readOnlyPaths: readonly string[];
   readonly excludedCommands: readonly string[];
   /** The host allow-list, if there is one. */
   readonly hosts?: HostList;

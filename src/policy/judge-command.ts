@@ -1,6 +1,4 @@
 // Decides whether a command runs, and whether it runs outside the sandbox.
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
 import { foldCase } from "../files/disk.js";
 import { type Part, readCommandLine, suggestPattern } from "./commands.js";
 import {
@@ -64,12 +62,10 @@ export async function judgeCommand(
   }
 
   const isAuto = standing.mode === "auto";
-  const removesGit = isAuto && confinement === "sandboxed" && (await removesRepository(standing, command));
   if (granted || allowsWholeTool(standing, tool)) return ALLOW;
-  if (isAuto && !removesGit && (confinement !== "none" || excluded)) return ALLOW;
+  if (isAuto && (confinement !== "none" || excluded)) return ALLOW;
   if (await coversCommand(standing, patterns, command)) return ALLOW;
   const hint = allowHint(standing, command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
-  if (removesGit) return ask("it would delete the repository, which /undo cannot bring back", hint, always);
   if (confinement === "none")
     return ask("no sandbox works here", isAuto ? `${hint} or ${names.sandbox}` : hint, always);
   return ask(telling("no rule allows this command"), `${hint} or ${names.permissionMode} auto`, always);
@@ -97,15 +93,6 @@ export async function partlyExcluded(
     pattern &&
     `\`${pattern}\` runs outside the sandbox only on its own: in the work dir, with no other command, redirection to a file or $(…).`
   );
-}
-
-/** Commits need `.git` to be writable, so the sandbox cannot guard it. This catches only the plain mistake. */
-async function removesRepository({ places }: Standing, command: string): Promise<boolean> {
-  if (!/\brm\b.*\.git\b/is.test(command) || !existsSync(join(places.projectRoot, ".git"))) return false;
-  const { suspects } = await readCommandLine(command, places);
-  const targets = suspects.flatMap((text) => (text.startsWith("rm ") ? text.split(" ") : []));
-  const vital = ["", "*", "objects", "refs"].map((name) => join(places.projectRoot, ".git", name));
-  return targets.some((target) => vital.includes(resolve(places.cwd, target)));
 }
 
 /** A wildcard never reaches across `&&` or into a redirection: a pattern spells out the line, or each part matches. */

@@ -67,6 +67,7 @@ export class Policy implements Standing {
   mode: PermissionMode;
   rules: readonly Rule[];
   excludedCommands: readonly string[];
+  readOnlyPaths: readonly string[] = [];
   readonly places: Places;
   readonly names: OptionNames;
   readonly roots: Roots;

@@ -7,7 +7,8 @@ import type { Rule } from "./rules.js";
 import type { Walls } from "./types.js";
 
 /** `denied` is what the deny rules cover on disk. */
-export function wallsOf({ places, mode, roots, rules, answers }: Standing, denied: Covered[]): Walls {
+export function wallsOf(standing: Standing, denied: Covered[]): Walls {
+  const { places, mode, roots, rules, answers, readOnlyPaths } = standing;
   const unreadable = denied.filter(({ rule }) => !isWriteRule(rule)).map(({ path }) => path);
   const frozen = denied.filter(({ rule }) => isWriteRule(rule)).map(({ path }) => path);
   const isUnder = (folders: string[], path: string): boolean => folders.some((root) => isInside(root, path));
@@ -25,12 +26,15 @@ export function wallsOf({ places, mode, roots, rules, answers }: Standing, denie
   // A sandbox has a /tmp of its own.
   const isCovered = (path: string): boolean =>
     path.startsWith("/tmp/") || isUnder(closed, path) || roots.secretAround(dirname(path)) !== undefined;
+  const guarded = [...roots.protectedPaths(), ...frozen].filter((path) => isUnder(writable, path));
   return {
-    writable: writable.filter((path) => !isUnder(unreadable, path) && !isUnder(frozen, path)),
+    writable: writable.filter(
+      (path) => !isUnder(unreadable, path) && !isUnder(frozen, path) && !readOnlyPaths.includes(path),
+    ),
     closed,
     toolchains: roots.toolchains,
     hidden: [...new Set([...[...roots.secrets].filter((path) => !open.has(path)), ...unreadable])],
     readable: [...open].filter((path) => isCovered(path) && !isUnder(unreadable, path)),
-    protected: [...new Set([...roots.protectedPaths(), ...frozen])].filter((path) => isUnder(writable, path)),
+    protected: [...new Set([...guarded, ...readOnlyPaths])],
   };
 }

@@ -230,7 +230,8 @@ export class Sandbox {
   async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl, reach, overlays }: Site, env: Env): Promise<Confinement> {
     const { places, network, allowList } = this.options;
     const git = gitPaths(places);
-    const store = git.store && wanted.writable.includes(places.cwd) ? [git.store] : [];
+    const mayCommit = wanted.writable.includes(places.cwd) && !wanted.protected.includes(git.store ?? "");
+    const store = git.store && mayCommit ? [git.store] : [];
     const writable = [...wanted.writable, ...store];
     // macOS protects missing paths too, which would stop `git init`.
     const dotGit = join(places.projectRoot, ".git");

@@ -47,7 +47,8 @@ function openChosen(store: Store, choice: SessionChoice): OpenedSession {
   const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
   const earlier = choice.resume ? findSession(store, choice.resume) : latest;
   if (!earlier) return { session: newSession(store, choice.sessionId), source: "startup" };
-  if (choice.forkSession) return { session: forkSession(store, earlier, choice.sessionId), source: "fork" };
+  if (choice.forkSession)
+    return { session: forkSession(store, readRecords(store, earlier.path), choice.sessionId), source: "fork" };
   return { session: resumeSession(store, earlier), source: "resume" };
 }
 
@@ -76,10 +77,9 @@ function lockIfKept({ home, persist, names = FLAG_NAMES }: Store, id: string): L
   return persist ? lockSession(home, id, `Close it there, or work on a copy with ${names.forkSession}.`) : undefined;
 }
 
-function forkSession(store: Store, { path }: SessionInfo, id?: string): Session {
-  const records = readRecords(store, path).filter((record) => record.id > 1);
+export function forkSession(store: Store, records: readonly LogRecord[], id?: string): Session {
   const session = newSession(store, id);
-  session.adopt(records);
+  session.adopt(records.filter((record) => record.id > 1));
   session.setStatus({ name: undefined });
   return session;
 }

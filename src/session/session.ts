@@ -104,6 +104,12 @@ export class Session {
     this.setStatus({ name });
   }
 
+  /** Gives a copy its file before its first prompt. */
+  save(): void {
+    this.#saved = this.persist;
+    this.sync();
+  }
+
   /** Waits for the disk. */
   sync(): void {
     if (this.#saved) this.#writer?.flush(true);

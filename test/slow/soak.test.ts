@@ -12,7 +12,7 @@ test.skipIf(!hasNamespaces && !process.env.CI)(
       env: { PATH: process.env.PATH },
     });
     expect({ status, stderr }).toEqual({ status: 0, stderr: "" });
-    expect(stdout.match(/caught its sabotage/g)).toHaveLength(8);
+    expect(stdout.match(/caught its sabotage/g)).toHaveLength(9);
     expect(stdout).toContain("18 runs from seed 1");
   },
 );

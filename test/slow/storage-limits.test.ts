@@ -21,13 +21,13 @@ test("past 1 GiB in all, the oldest spill files go", async () => {
   expect(readdirSync(output)).toEqual(["minicoder-0", "minicoder-1"]);
 });
 
-test("an ignored folder is covered up to 8 MiB", async () => {
+test("a folder that tools make again is held up to 8 MiB", async () => {
   const half = Buffer.alloc(4 * MIB);
-  const files = { ".gitignore": "fits/\nover/\n", "fits/a": half, "fits/b": half, "over/a": half, "over/b": half };
-  const world = await cappedWorld({ files: { ...files, "over/c": "x" }, replies: [bash("rm -r fits over")] });
+  const files = { ".gitignore": "dist/\nbuild/\n", "dist/a": half, "dist/b": half, "build/a": half, "build/b": half };
+  const world = await cappedWorld({ files: { ...files, "build/c": "x" }, replies: [bash("rm -r dist build")] });
   const { stdout } = await world.repl(["go", "/undo", "y"], ["--no-sandbox"]);
-  expect(["fits/b", "over/b"].map((name) => existsSync(world.path(name)))).toEqual([true, false]);
-  expect(stdout).toMatch(/cannot restore over.*large ignored folder/);
+  expect(["dist/b", "build/b"].map((name) => existsSync(world.path(name)))).toEqual([true, false]);
+  expect(stdout).toContain("leave build/: run the install or the build again");
 });
 
 test.each([

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { createRig, withSmallLimits } from "../extensions/undo/rig.js";
+import { createRig, withLimits } from "../extensions/undo/rig.js";
 
 const KINDS = ["split", "split", "archive", "archive", "rename", "rename", "join", "remove", "grow", "ignore"];
 const step = fc.record({
@@ -64,9 +64,9 @@ function apply(rig, { kind, pick, to: toName, rules }) {
 }
 
 test("undo takes no old line out of the project, and what it removed comes back after another prompt", async () => {
-  withSmallLimits();
+  withLimits({ largeFileBytes: 1000, bytes: 1200 });
   const property = fc.asyncProperty(turns, fc.boolean(), async (allTurns, undoesAll) => {
-    const rig = createRig(START);
+    const rig = createRig(START, { allowWrite: ["."] });
     // Otherwise every file would look as if the turn had changed it.
     await sleep(25);
     const linesBefore = [];
@@ -80,9 +80,12 @@ test("undo takes no old line out of the project, and what it removed comes back 
     const old = [...linesIn(rig)].filter((line) => linesBefore.at(-undone).has(line));
     const contents = filesIn(rig).map(([, entry]) => entry);
 
-    await rig.slash("undo", `${undone}`);
+    const shown = await rig.slash("undo", `${undone}`);
     const left = linesIn(rig);
-    expect(old.filter((line) => !left.has(line))).toEqual([]);
+    expect(
+      old.filter((line) => !left.has(line)),
+      shown,
+    ).toEqual([]);
 
     await rig.turn(() => rig.tool("later", "later"));
     await rig.slash("redo");

@@ -1,20 +1,20 @@
 // /diff: the work in full, and a line for each generated file or ignored folder.
 import { isUtf8 } from "node:buffer";
-import { resolve } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { CommandOutput } from "../../agent/extension.js";
 import { attempt, UserError } from "../../base/errors.js";
 import { count, withCommas } from "../../base/text.js";
 import { type Diff, diffHunks } from "../../files/diff.js";
 import { MIB } from "../../files/files.js";
-import { absolutePath, isInside } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { isPrompt } from "../../session/chain.js";
+import { changesIn, type FileChange } from "./changes.js";
+import { lastTurn } from "./history.js";
 import { readContent } from "./store.js";
-import type { Difference, SnapshotEntry } from "./tree.js";
-import { changesIn, type FileChange, lastTurn } from "./turns.js";
+import { type Difference, SKIP_REASONS, type SnapshotEntry } from "./tree.js";
 import {
   countIgnored,
+  createPathMatcher,
   firstOf,
   hasGeneratedName,
   letterOf,
@@ -25,6 +25,7 @@ import {
 
 /** For a file that the user did not ask for by its path. */
 const MAX_DIFFED_BYTES = MIB;
+const MAX_NAMED_BYTES = 64 * MIB;
 const MAX_DIFF_CHARACTERS = 1_000_000;
 const MAX_IGNORED_LINES = 10;
 /** A comment that generators put at the top of their output. */
@@ -33,28 +34,19 @@ const GENERATED_NOTICE = /^\W+.*(@generated|generated.*do not edit)/im;
 export async function diff({ workspace: { places }, session }: Agent, args: string): Promise<CommandOutput> {
   const isWholeSession = /^all( |$)/.test(args);
   const typed = args.slice(isWholeSession ? "all".length : 0).trim();
-  const wanted = typed.replace(/^@?(["']?)(.*)\1$/, "$2");
   for (let chain = session.chain(); chain.some(isPrompt); ) {
     const records = isWholeSession ? chain : lastTurn(chain);
     chain = chain.slice(0, -records.length);
-    const found = changesIn(places, records);
-    const changes = found.changes.map((last) => ({ ...last, before: (last.earlier ?? last).before }));
+    const { net: changes, problems } = changesIn(places, records);
     if (typed) {
-      const chosen = changes.filter((change) => isMeantBy(places, typed, change) || isMeantBy(places, wanted, change));
-      if (chosen.length > 0) return show(places, withoutParents(chosen), [], Infinity);
-    } else if (changes.length > 0 || found.problems.length > 0) {
-      return overview(places, changes, found.problems);
+      const chosen = changes.filter(createPathMatcher(places, typed));
+      if (chosen.length > 0) return show(places, withoutParents(chosen), [], MAX_NAMED_BYTES);
+    } else if (changes.length > 0 || problems.length > 0) {
+      return overview(places, changes, problems);
     }
   }
   if (typed) throw new UserError(`No snapshot of this session has a change to ${typed}. /diff all shows what changed.`);
   return { text: "no file has changed in this session" };
-}
-
-function isMeantBy(places: Places, typed: string, change: Difference): boolean {
-  const wanted = absolutePath(typed, places.cwd, places.userHome);
-  const path = resolve(places.cwd, change.path);
-  const isInSkippedFolder = (change.after ?? change.before)?.skipped !== undefined && isInside(path, wanted);
-  return isInside(wanted, path) || isInSkippedFolder || typed === shownPath(places, change);
 }
 
 async function overview(places: Places, changes: FileChange[], problems: string[]): Promise<CommandOutput> {
@@ -112,7 +104,7 @@ function modeChange({ before, after }: Difference): string {
 
 function whyNotShown({ before, after }: Difference, maxBytes: number): string {
   const skipped = before?.skipped ?? after?.skipped;
-  if (skipped) return `: ${skipped}`;
+  if (skipped) return `: ${SKIP_REASONS[skipped]}`;
   const isLarge = [before, after].some((entry) => entry?.kind === "file" && entry.size > maxBytes);
   return isLarge ? ` (over ${maxBytes / MIB} MiB, so not shown)` : "";
 }

@@ -1,21 +1,23 @@
-// The receipt, /undo, /redo and /diff. Most of it is not loaded until a file may change.
+// The receipt, /rewind, /undo, /redo and /diff. Most of it is not loaded until a file may change.
 import type { Agent } from "../../agent/agent.js";
-import type { CheckedCall, LoadedExtension } from "../../agent/extension.js";
+import type { Context } from "../../agent/context.js";
+import type { CheckedCall, CommandOutput, LoadedExtension } from "../../agent/extension.js";
 import { startTimer } from "../../base/time.js";
+import { isPrompt } from "../../session/chain.js";
 import { OtherAgents } from "./other-agents.js";
 import type { LastCommand, Receipt } from "./receipt.js";
-import type { Recorder } from "./recorder.js";
+import type { Recorder, RecorderOptions } from "./recorder.js";
 
 /** How long pruning may hold up the exit. */
 const PRUNING_GRACE_MS = 1000;
 
-export interface CheckpointOptions {
-  enabled: boolean;
+export interface UndoOptions extends RecorderOptions {
   /** Takes the first snapshot while the model answers the first prompt, not when a tool waits for it. */
   warm?: boolean;
 }
 
-export function createUndo(agent: Agent, { enabled, warm }: CheckpointOptions): LoadedExtension {
+export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension {
+  const { enabled, warm } = options;
   const otherAgents = new OtherAgents(agent.workspace.places);
   const stopPruning = new AbortController();
   let pruning: Promise<void> | undefined;
@@ -31,7 +33,7 @@ export function createUndo(agent: Agent, { enabled, warm }: CheckpointOptions): 
   }
 
   function load(): Promise<Recorder> {
-    recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(agent, enabled, otherAgents));
+    recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(agent, options, otherAgents));
     return recorder;
   }
 
@@ -42,24 +44,42 @@ export function createUndo(agent: Agent, { enabled, warm }: CheckpointOptions): 
     return loaded;
   }
 
+  async function goBack(how: "rewind" | "undo" | "redo", args: string, context: Context): Promise<CommandOutput> {
+    const [commands, { Rewinder }] = await Promise.all([import("./commands.js"), import("./rewind.js")]);
+    return commands[how](agent, args.trim(), new Rewinder(agent, await loadAndCatchUp(), context));
+  }
+
+  /** Whether the log goes on past the conversation's last turn in a way that the model has not seen. */
+  function mayHaveRewound(): boolean {
+    const { session } = agent;
+    const since = session.chain().findLast(isPrompt)?.id ?? 0;
+    const last = session.records.findLast(
+      (each) => each.type === "head" || (each.type === "extension" && each.name === "rewind"),
+    );
+    return last !== undefined && last.id > since;
+  }
+
   return {
-    name: "checkpoints",
+    name: "undo",
     commands: [
       {
         name: "undo",
-        description: "take back the last turn, or several: the files and that part of the conversation",
-        argumentHint: "[TURNS]",
-        aliases: ["rewind", "restore"],
-        async run(args, context) {
-          await loadAndCatchUp();
-          return (await import("./undo.js")).undo(agent, args.trim(), context);
-        },
+        description: "take back the last turn or several, or a turn's change to one path",
+        argumentHint: "[TURNS|PATH]",
+        aliases: ["restore"],
+        run: (args, context) => goBack("undo", args, context),
       },
       {
         name: "redo",
-        description: "bring back what /undo took; after a later prompt, only the files",
-        run: async (args, context) =>
-          (await import("./redo.js")).redo(agent, args.trim(), context, await loadAndCatchUp()),
+        description: "bring back what /undo or /rewind took; after a later prompt, only the files",
+        run: (args, context) => goBack("redo", args, context),
+      },
+      {
+        name: "rewind",
+        description: "list the turns, or go to any of them, also an undone one",
+        argumentHint: "[N] [files|conversation]",
+        replaceable: true,
+        run: (args, context) => goBack("rewind", args, context),
       },
       {
         name: "diff",
@@ -72,17 +92,20 @@ export function createUndo(agent: Agent, { enabled, warm }: CheckpointOptions): 
       },
     ],
     receiptHighlights: () => receipt?.highlights ?? [],
-    async onPrompt(_prompt, { signal }) {
+    reportTurn: () => ({ changedFiles: receipt?.changedFiles ?? [] }),
+    async onPrompt(_prompt, context) {
       lastCommand = undefined;
       if (enabled && agent.session.status().unfinished) await loadAndCatchUp();
-      if (enabled && warm) (await load()).warmUp(signal);
+      if (mayHaveRewound()) await (await import("./rewind.js")).noteDrift(agent, await loadAndCatchUp(), context);
+      if (enabled && warm) (await load()).warmUp(context.signal);
     },
-    async onToolRun(call, context) {
+    async guardRun(call, context) {
       if (!call.access.some(({ kind }) => kind === "write" || kind === "command" || kind === "external")) return;
       mayHaveChanged = true;
-      await (await load()).begin(call, context);
+      const refusal = await (await load()).begin(call, context);
       // A write is announced on both sides, since another agent's snapshot can fall anywhere between them.
       otherAgents.announceWrites(writtenBy(call));
+      return refusal ? { deny: refusal } : undefined;
     },
     async afterTool(call, { details }) {
       if (details?.command && typeof call.input.command === "string") {

@@ -1,6 +1,5 @@
-// Ignore files decide which large folders a snapshot leaves out, and which changes the receipt only counts.
-// Small ignored things, such as .env, are in the snapshots.
-import { existsSync, lstatSync, readdirSync, readFileSync } from "node:fs";
+// Ignore files tell a project's source from its data and from what tools generate. Snapshots leave out only the last.
+import { existsSync, lstatSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { type Places, projectFolders } from "../../files/places.js";
@@ -53,17 +52,18 @@ function matches(rules: IgnoreRules, path: string): boolean {
 }
 
 export function isIgnoredFolder(rules: IgnoreRules, path: string): boolean {
-  if (isGeneratedName(basename(path)) || matches(rules, `${path}/`)) return true;
+  if (matches(rules, `${path}/`)) return true;
   // `data/*` ignores a folder too, unlike the `*` that opens a list of exceptions.
   return matches(rules, `${path}/\u0001`) && !matches(rules, `${dirname(path)}/\u0001`);
 }
 
 export const isGeneratedName = (name: string): boolean => GENERATED_NAMES.test(name);
+export const isBuildName = (name: string): boolean => BUILD_NAMES.test(name);
 export const hasMarker = (names: string[]): boolean => MARKERS.some((marker) => names.includes(marker));
 
 /** Whether tools can make an ignored folder again, so that a change to it loses nothing. */
 export function isRegenerated(path: string): boolean {
-  return BUILD_NAMES.test(basename(path)) || isGeneratedFolder(path);
+  return isBuildName(basename(path)) || isGeneratedFolder(path);
 }
 
 function isGeneratedFolder(path: string): boolean {
@@ -96,21 +96,4 @@ export function ignoredRoots(places: Places): (path: string, isFolder: boolean) 
     const { rules, root } = folderAt(isFolder ? path : dirname(path));
     return root ?? (!isFolder && matches(rules, join(places.cwd, path)) ? path : undefined);
   };
-}
-
-export function isSmallFolder(path: string, limits: { ignoredEntries: number; ignoredBytes: number }): boolean {
-  let entries = 0;
-  let bytes = 0;
-  const folders = [path];
-  for (const folder of folders) {
-    const names = readdirSync(folder).filter((name) => name !== ".git");
-    entries += names.length;
-    if (entries > limits.ignoredEntries) return false;
-    for (const name of names) {
-      const stats = lstatSync(`${folder}/${name}`, { throwIfNoEntry: false });
-      if (stats?.isDirectory()) folders.push(`${folder}/${name}`);
-      else bytes += stats?.size ?? 0;
-    }
-  }
-  return bytes <= limits.ignoredBytes;
 }

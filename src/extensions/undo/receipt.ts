@@ -1,20 +1,31 @@
-// The few lines after a turn that say what it did to the files.
+// What the agent changed, in a few lines: for the user after a turn, and for the model after a summary or a rewind.
+import { dirname, resolve } from "node:path";
 import type { Agent } from "../../agent/agent.js";
+import type { ChangedFile } from "../../agent/events.js";
 import type { Highlight } from "../../agent/extension.js";
-import { oneLine, withCommas } from "../../base/text.js";
+import type { Workspace } from "../../agent/workspace.js";
+import { attempt } from "../../base/errors.js";
+import { count, oneLine, withCommas } from "../../base/text.js";
 import { startStopwatch } from "../../base/time.js";
+import { gitPaths } from "../../files/git-paths.js";
 import { displayPath } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { type CommandDetails, shortEnding } from "../../shell/outcome.js";
+import { type Changes, changesIn, type FileChange, groupBy } from "./changes.js";
 import { lineCounts, textDiff } from "./diff.js";
-import { changesIn, type FileChange, lastTurn, type TurnChanges } from "./turns.js";
+import { GitReader } from "./git-state.js";
+import { describeGitChange, repositoryName } from "./git-wording.js";
+import { lastTurn } from "./history.js";
+import { isRegenerated } from "./ignored.js";
+import { hashIn } from "./store.js";
+import { byPath, createLookUp, type Difference, isSame, type Snapshot } from "./tree.js";
 import {
   countIgnored,
   firstOf,
   hasGeneratedName,
-  headGone,
+  isFolder,
   isProjectData,
   letterOf,
   shownPath,
@@ -30,66 +41,137 @@ export interface LastCommand extends CommandDetails {
 export interface Receipt {
   lines: string[];
   highlights: Highlight[];
+  changedFiles: ChangedFile[];
+}
+
+/** A change as lists show it. It may stand for a rename, or for all the files of a folder. */
+interface Item extends FileChange {
+  from?: string;
+  files?: number;
 }
 
 const MAX_NAMED = 8;
+const MAX_NAMED_IN_TABLE = 3;
 const MAX_LIST_CHARACTERS = 200;
 const MAX_PATH_CHARACTERS = 60;
 const MAX_NAMED_TO_MODEL = 200;
 const MAX_COUNTING_MS = 1000;
 const HINT = "/diff /undo";
 const COLOURS = { A: "green", M: "yellow", D: "red" } as const;
+const CHANGE_WORDS = { A: "added", M: "modified", D: "deleted" } as const;
 
-export async function receiptOf(
-  { workspace: { places }, session }: Agent,
-  lastCommand?: LastCommand,
-): Promise<Receipt> {
+export async function receiptOf({ workspace, session, host }: Agent, lastCommand?: LastCommand): Promise<Receipt> {
+  const { places } = workspace;
   const turn = lastTurn(session.chain());
-  const found = changesIn(places, turn);
-  const unseen = unseenEdits(places, turn, found);
-  const highlights: Highlight[] = [];
-  const lines = found.changes.length > 0 ? [await changedLine(places, found.changes, highlights)] : [];
+  const changes = changesIn(places, turn);
+  const unseen = unseenEdits(places, turn, changes);
+  const { files, items, counted } = listChanges(places, changes.net);
+  const highlights: Highlight[] = [...counted, HINT].map((text) => ({ text, style: "dim" }));
+  const lines = changes.net.length > 0 ? [await changedLine(places, items, counted, highlights)] : [];
+  lines.push(...gitLines(workspace, repositoriesOf(changes)));
+  if (lines.length > 0 && host.attended && host.approve) lines[0] += `   ${HINT}`;
   if (unseen.size > 0) {
     const names = [...unseen.keys()].map((path) => shownPath(places, { path }, MAX_PATH_CHARACTERS));
     lines.push(`written: ${firstOf(names, MAX_NAMED).join(" · ")}`);
   }
-  lines.push(...found.problems.map((problem) => `not every change was measured: ${problem}`));
-  if (found.oldCommit && found.headIsGone) lines.push(headGone(found.oldCommit));
-  else if (found.oldCommit) lines.push(`HEAD moved from ${found.oldCommit}; /undo leaves commits as they are`);
+  lines.push(...changes.problems.map((problem) => `not every change was measured: ${problem}`));
   if (lastCommand) {
+    const edits = [...changes.all.map(({ path, start }) => [path, start.id] as const), ...unseen];
     // A note in the memory does not put a test's result in doubt.
-    const edits = [...found.changedFrom, ...unseen].filter(([path]) => !isProjectData(places, path));
-    const isStale = edits.some(([, id]) => id > lastCommand.head);
-    const remark = isStale ? ", files changed after it" : ", no file changed after it";
-    lines.push(lastCommandLine(lastCommand, highlights) + (edits.length > 0 ? remark : ""));
+    const isStale = edits.some(([path, id]) => id > lastCommand.head && !isProjectData(places, path));
+    const ending = shortEnding(lastCommand);
+    const hasFailed = ending !== shortEnding({ exitCode: 0 });
+    if (hasFailed) highlights.push({ text: ending, style: "red" });
+    const text = oneLine(lastCommand.text.trim().replaceAll("\n", " ⏎ "), 60);
+    if (hasFailed || isStale)
+      lines.push(`last command: ${text}, ${ending}${isStale ? ", files changed after it" : ""}`);
   }
-  return { lines, highlights };
+  const changedFiles = files.map(({ from, ...change }): ChangedFile => {
+    return from
+      ? { path: change.path, change: "renamed", from }
+      : { path: change.path, change: CHANGE_WORDS[letterOf(change)] };
+  });
+  for (const path of unseen.keys()) changedFiles.push({ path, change: "written" });
+  return { lines, highlights, changedFiles };
 }
 
-function lastCommandLine({ text, ...details }: LastCommand, highlights: Highlight[]): string {
-  const ending = shortEnding(details);
-  if (ending !== shortEnding({ exitCode: 0 })) highlights.push({ text: ending, style: "red" });
-  return `last command: ${oneLine(text.trim().replaceAll("\n", " ⏎ "), 60)}, ${ending}`;
+/**
+ * `files` has each change that is not to a generated file, with renames paired. `items` has those worth naming, with a
+ * folder in the place of its files where it was deleted or is ignored. `counted` tells of the rest.
+ */
+function listChanges(places: Places, net: FileChange[]): { files: Item[]; items: Item[]; counted: string[] } {
+  const { work, ignored } = splitIgnored(places, pairRenames(net));
+  const deletedFolders = new Map(net.filter((each) => isFolder(each) && !each.after).map((each) => [each.path, each]));
+  const deletedAround = (path: string): string =>
+    deletedFolders.has(dirname(path)) && dirname(path) !== path ? deletedAround(dirname(path)) : path;
+  const files: Item[] = [...work];
+  const items = [...groupBy(work, ({ path, after }) => (after ? path : deletedAround(path)))].flatMap(
+    ([path, group]) => {
+      const folder = deletedFolders.get(path);
+      return folder && group.length > 1 ? [{ ...folder, files: group.length }] : group;
+    },
+  );
+  const rest: Item[] = [];
+  for (const [root, group] of ignored) {
+    const isData = !isRegenerated(resolve(places.cwd, root));
+    const [first] = group;
+    const lost = group.filter(({ before }) => before);
+    if (isData) files.push(...group);
+    if (!first || !isData || lost.length === 0 || (first.path === root && !isFolder(first))) {
+      rest.push(...group);
+      continue;
+    }
+    const letter = lost.every(({ after }) => !after) ? { after: undefined } : { after: first.before };
+    if (lost.length <= MAX_NAMED_IN_TABLE) items.push(...lost);
+    else items.push({ ...first, before: lost[0]?.before, ...letter, path: `${root}/`, files: lost.length });
+    rest.push(...group.filter(({ before }) => !before));
+  }
+  return { files, items, counted: countIgnored(rest) };
 }
 
-async function changedLine(places: Places, changes: FileChange[], highlights: Highlight[]): Promise<string> {
-  const { work, ignored } = splitIgnored(places, changes);
-  const items = new Map<FileChange, string>();
+/** A file that went and one that came with the same bytes are one rename. */
+function pairRenames(net: FileChange[]): Item[] {
+  const keyOf = ({ before, after }: Difference): string => {
+    const entry = before && after ? undefined : (before ?? after);
+    return entry?.content && entry.kind !== "folder" && entry.size > 0 ? hashIn(entry.content) : "";
+  };
+  const gone = groupBy(
+    net.filter((change) => !change.after && keyOf(change)),
+    keyOf,
+  );
+  const paired = new Set<string>();
+  const items = net.map((change): Item => {
+    const from = change.before ? undefined : gone.get(keyOf(change))?.shift()?.path;
+    if (from) paired.add(from);
+    return { ...change, from };
+  });
+  // A folder that a rename emptied was not deleted in any sense that matters.
+  const emptied = new Set([...paired].map(dirname));
+  for (const { path, after } of items.toReversed()) if (!after && emptied.has(path)) emptied.add(dirname(path));
+  return items.filter(({ path, after }) => after || !(paired.has(path) || emptied.has(path)));
+}
+
+function labelOf(places: Places, item: Item, maxCharacters?: number): string {
+  const name = shownPath(places, { ...item, path: item.path.replace(/\/$/, "") }, maxCharacters);
+  if (item.from) return `R ${shownPath(places, { path: item.from }, maxCharacters)} → ${name}`;
+  return `${letterOf(item)} ${item.files ? `${name.replace(/\/?$/, "/")} (${count(item.files, "file")})` : name}`;
+}
+
+async function changedLine(places: Places, items: Item[], counted: string[], highlights: Highlight[]): Promise<string> {
+  const texts = new Map<Item, string>();
   const elapsedMs = startStopwatch();
-  for (const change of work.toSorted((a, b) => rankOf(a) - rankOf(b)).slice(0, MAX_NAMED)) {
-    const diff = change.after && elapsedMs() < MAX_COUNTING_MS ? await textDiff(places, change) : undefined;
-    const label = `${letterOf(change)} ${shownPath(places, change, MAX_PATH_CHARACTERS)}`;
-    const item = [label, ...lineCounts(diff), ...(change.command ? [`(${change.command})`] : [])].join(" ");
-    if ([...items.values(), item].join(" · ").length > MAX_LIST_CHARACTERS) break;
-    items.set(change, item);
-    highlights.push({ text: label, style: COLOURS[letterOf(change)] });
+  for (const item of items.toSorted((a, b) => rankOf(a) - rankOf(b)).slice(0, MAX_NAMED)) {
+    const isCounted = item.after && !item.from && !item.files && elapsedMs() < MAX_COUNTING_MS;
+    const label = labelOf(places, item, MAX_PATH_CHARACTERS);
+    const text = [label, ...lineCounts(isCounted ? await textDiff(places, item) : undefined)].join(" ");
+    if ([...texts.values(), text].join(" · ").length > MAX_LIST_CHARACTERS) break;
+    texts.set(item, text);
+    highlights.push({ text: label, style: COLOURS[item.from ? "M" : letterOf(item)] });
   }
-  const byPathWithGeneratedLast = work.toSorted((a, b) => Number(hasGeneratedName(a)) - Number(hasGeneratedName(b)));
-  const named = byPathWithGeneratedLast.flatMap((change) => items.get(change) ?? []);
-  const more = work.length > items.size ? [`and ${withCommas(work.length - items.size)} more`] : [];
-  const counted = countIgnored([...ignored.values()].flat());
-  highlights.push(...[...counted, HINT].map((text): Highlight => ({ text, style: "dim" })));
-  return `changed: ${[...named, ...more, ...counted].join(" · ")}   ${HINT}`;
+  const withGeneratedLast = items.toSorted((a, b) => Number(hasGeneratedName(a)) - Number(hasGeneratedName(b)));
+  const named = withGeneratedLast.flatMap((item) => texts.get(item) ?? []);
+  const more = items.length > texts.size ? [`and ${withCommas(items.length - texts.size)} more`] : [];
+  return `changed: ${[...named, ...more, ...counted].join(" · ")}`;
 }
 
 /** Where not all fit, the user most needs to see what the agent wrote itself, and then what was deleted. */
@@ -100,22 +182,76 @@ function rankOf(change: FileChange): number {
   return change.before ? 2 : 3;
 }
 
+/** Each git folder that was changed, from before its first change to after its last. */
+function repositoriesOf({ all }: Changes): Difference[] {
+  const calls = all.filter(({ path, repository }) => path === repository);
+  return [...groupBy(calls, ({ path }) => path)].map(([path, each]) => {
+    return { path, before: each[0]?.before, after: each.at(-1)?.after };
+  });
+}
+
+function gitLines({ places, policy }: Workspace, repositories: Difference[]): string[] {
+  const git = new GitReader(places, policy.roots.work);
+  const lines = repositories.flatMap((change) => {
+    const items = attempt(() => describeGitChange(git, change)) ?? [];
+    return items.length > 0 ? `${repositoryName(change.path, gitPaths(places).store)}: ${items.join(" · ")}` : [];
+  });
+  return firstOf(lines, MAX_NAMED);
+}
+
+/** One short line, for the list of turns. */
+export function summariseChanges(workspace: Workspace, changes: Changes): string {
+  const { items, counted } = listChanges(workspace.places, changes.net);
+  const names = firstOf(
+    items.map((item) => labelOf(workspace.places, item, 30)),
+    MAX_NAMED_IN_TABLE,
+  );
+  return [...names, ...counted, ...gitLines(workspace, repositoriesOf(changes))].join(" · ");
+}
+
 /** What the file tools reported and no snapshot saw, each with the id of its record. */
-export function unseenEdits({ cwd }: Places, turn: LogRecord[], found: TurnChanges): Map<string, number> {
+export function unseenEdits({ cwd }: Places, records: readonly LogRecord[], changes: Changes): Map<string, number> {
+  const seen = new Set(changes.all.map(({ path }) => path));
   const edits = new Map<string, number>();
-  for (const { details, id } of found.problems.length > 0 ? ofType(turn, "result") : []) {
+  for (const { details, id } of changes.problems.length > 0 ? ofType(records, "result") : []) {
     const path = details?.changed && displayPath(cwd, details.changed);
-    if (path && !found.changedFrom.has(path)) edits.set(path, id);
+    if (path && !seen.has(path)) edits.set(path, id);
   }
   return edits;
 }
 
+function listForModel(places: Places, net: FileChange[]): string[] {
+  const { items } = listChanges(places, net);
+  return firstOf(
+    items.map((item) => labelOf(places, item)),
+    MAX_NAMED_TO_MODEL,
+  );
+}
+
 /** For the model, beside a summary. */
 export function changedByCommands({ workspace: { places }, session }: Agent): string | undefined {
-  const { work } = splitIgnored(places, changesIn(places, session.chain()).changes);
-  const lines = work
-    .filter(({ command }) => command)
-    .map((change) => `${letterOf(change)} ${shownPath(places, change)}`);
-  const heading = "Files that commands added (A), modified (M) or deleted (D):";
-  return lines.length > 0 ? [heading, ...firstOf(lines, MAX_NAMED_TO_MODEL)].join("\n") : undefined;
+  const lines = listForModel(
+    places,
+    changesIn(places, session.chain()).net.filter(({ command }) => command),
+  );
+  const heading = "Files that commands added (A), modified (M), renamed (R) or deleted (D):";
+  return lines.length > 0 ? [heading, ...lines].join("\n") : undefined;
+}
+
+/** For the model, after a rewind. `changes` are all since its history ends, so their starts are what it believes. */
+export function describeDrift(workspace: Workspace, changes: Changes, present: Snapshot): string | undefined {
+  const { places } = workspace;
+  const lookUp = createLookUp(places, present);
+  const withPresent = <Change extends Difference>(change: Change): Change => {
+    return { ...change, after: lookUp(change.path) ?? undefined };
+  };
+  const files = [...groupBy(changes.all, ({ path }) => path).values()]
+    .flatMap(([first]) => (first && !first.repository ? withPresent(first) : []))
+    .filter(({ before, after }) => !isSame(before, after))
+    .sort(byPath);
+  const lines = [...listForModel(places, files), ...gitLines(workspace, repositoriesOf(changes).map(withPresent))];
+  const heading =
+    "The user has gone back in this session. Compared with what the conversation shows, " +
+    "these are now added (A), modified (M), renamed (R) or deleted (D):";
+  return lines.length > 0 ? [heading, ...lines].join("\n") : undefined;
 }

@@ -1,85 +1,167 @@
+import { closeSync, fstatSync, openSync } from "node:fs";
 import { resolve } from "node:path";
+import * as z from "zod";
 import { attempt } from "../../base/errors.js";
-import { monotonicMs } from "../../base/time.js";
+import { count, formatSize } from "../../base/text.js";
+import { isInside } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { IgnoreFiles } from "./ignored.js";
-import { SCAN_LIMITS, Scan } from "./scan.js";
-import type { SecondThread } from "./second-thread.js";
+import { SCAN_LIMITS, Scan, statsAt, TooLargeError } from "./scan.js";
 import { Pack } from "./store.js";
-import { entrySchema, type SnapshotEntry } from "./tree.js";
-import type { Checkpoint } from "./turns.js";
+import { entrySchema, type Snapshot, type SnapshotEntry } from "./tree.js";
 
-const SIZE_CHECK_MS = 5000;
+/** The share of the free disk that the budget may take. */
+const DISK_SHARE = 0.1;
+const latestSchema = z.array(z.tuple([z.string(), entrySchema]));
+
+export interface SnapshotRequest {
+  /** The folders that commands may write to. Each has a budget, and is left out of the others. */
+  roots: string[];
+  /** Paths that a file tool names. */
+  named?: string[];
+  /** Absolute paths of folders to leave out. */
+  excluded?: string[];
+  /** The snapshot goes into the session. Only then does its copy of a large file count as the turn's. */
+  isRecorded?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface TakenSnapshot {
+  snapshot: Snapshot;
+  /** What does not fit the budget, by absolute path, with its size in words. A root may be among them. */
+  unheld: Map<string, string>;
+}
 
 /** Takes one process's snapshots of one work dir, one at a time. */
 export class Snapshots {
-  readonly #ignoreFiles = new IgnoreFiles();
-  /** The last entry for each path, so that what is unchanged is neither read nor stored again. */
-  readonly #known = new Map<string, SnapshotEntry>();
-  #checkedAt = -Infinity;
-  #secondThread: SecondThread | undefined;
   pack: Pack | undefined;
+  readonly #places: Places;
+  readonly #limits: typeof SCAN_LIMITS;
+  readonly #ignoreFiles = new IgnoreFiles();
+  /** The last entry for each root, so that what is unchanged is neither read nor stored again. */
+  #known = new Map<string, SnapshotEntry>();
+  /** The roots that were too large, which are not counted again. */
+  readonly #refused = new Map<string, string>();
+  readonly #copiedThisTurn = new Set<string>();
+  #isBetweenTurns = true;
+  #workDirDescriptor: number | undefined;
+  #running: Scan | undefined;
 
-  constructor(
-    private readonly places: Places,
-    private readonly limits = SCAN_LIMITS,
-  ) {}
+  constructor(places: Places, limits = SCAN_LIMITS) {
+    this.#places = places;
+    this.#limits = limits;
+  }
 
-  async take(paths: string[], signal?: AbortSignal): Promise<Checkpoint["snapshot"]> {
+  /** Until the next recorded snapshot, large files are copied again, and the store may drop its oldest generation. */
+  endTurn(): void {
+    this.#copiedThisTurn.clear();
+    this.#isBetweenTurns = true;
+  }
+
+  /** How far the running snapshot has come. */
+  describeProgress(): string {
+    return `${count(this.#running?.entries ?? 0, "file")}, ${formatSize(this.#running?.bytes ?? 0)}`;
+  }
+
+  async take(request: SnapshotRequest): Promise<TakenSnapshot> {
+    const { roots, named = [], isRecorded } = request;
+    this.#requireUnmovedWorkDir();
     const pack = this.#currentPack();
-    const taken = new Map<string, SnapshotEntry | null>();
+    const taken: TakenSnapshot = { snapshot: [], unheld: new Map() };
+    const scans: Scan[] = [];
     try {
-      // Counting first refuses a huge project before any of it is copied.
-      if (paths.includes(".") && !this.#known.has(".")) await this.#scan(".", undefined, signal);
-      for (const path of paths) taken.set(path, (await this.#scan(path, pack, signal)) ?? null);
+      for (const path of new Set([...named, ...roots])) {
+        const absolute = resolve(this.#places.cwd, path);
+        const scan = await this.#scan(path, pack, request, taken.snapshot);
+        if (typeof scan === "string") taken.unheld.set(absolute, scan);
+        else scans.push(scan);
+      }
       pack.commit();
-      const tree = taken.get(".");
-      if (tree && tree !== this.#known.get(".")) pack.writeLatest(tree);
     } catch (error) {
       pack.rollBack();
       throw error;
     }
-    for (const [path, entry] of taken) if (entry) this.#known.set(path, entry);
-    // The session keeps its records for good. An entry itself would keep its folder's listing in memory with it.
-    return [...taken].map(([path, entry]) => [path, entry && { ...entry }]);
+    for (const scan of scans) {
+      for (const [path, size] of scan.unheld) taken.unheld.set(path, size);
+      if (isRecorded) for (const path of scan.copied) this.#copiedThisTurn.add(path);
+    }
+    if (isRecorded) this.#isBetweenTurns = false;
+    const news = taken.snapshot.filter(([path, entry]) => roots.includes(path) && entry !== this.#known.get(path));
+    for (const [path, entry] of news) if (entry) this.#known.set(path, entry);
+    if (news.length > 0) pack.writeLatest([...this.#known]);
+    return taken;
   }
 
-  async #scan(path: string, pack: Pack | undefined, signal?: AbortSignal): Promise<SnapshotEntry | undefined> {
-    const { places, limits } = this;
-    const secondThread = path === "." ? this.#secondThread : undefined;
-    secondThread?.startScan();
-    const scan = new Scan({ places, limits, pack, signal, secondThread, ignoreFiles: this.#ignoreFiles });
-    const entry = await scan.run(resolve(places.cwd, path), this.#known.get(path));
-    if (scan.entries >= limits.threadEntries && !this.#secondThread) {
-      const { SecondThread } = await import("./second-thread.js");
-      this.#secondThread = attempt(() => new SecondThread());
+  /** Adds the path's entry to `snapshot`. For a folder that is too large as a whole, it gives the size in words. */
+  async #scan(path: string, pack: Pack, request: SnapshotRequest, snapshot: Snapshot): Promise<Scan | string> {
+    const places = this.#places;
+    const absolute = resolve(places.cwd, path);
+    const isRoot = request.roots.includes(path);
+    if (isInside(absolute, places.userHome)) return "it holds your home folder";
+    const refusal = this.#refused.get(path);
+    if (refusal) return refusal;
+    const previous = this.#known.get(path);
+    const bytes = Math.min(this.#limits.bytes, (previous?.size ?? 0) + pack.freeBytes() * DISK_SHARE);
+    const otherRoots = request.roots.map((root) => resolve(places.cwd, root));
+    const options = {
+      places,
+      limits: { ...this.#limits, bytes },
+      ignoreFiles: this.#ignoreFiles,
+      excluded: new Set([places.home, ...otherRoots, ...(request.excluded ?? [])]),
+      copiedThisTurn: isRoot ? this.#copiedThisTurn : new Set<string>(),
+      isBetweenTurns: this.#isBetweenTurns,
+      signal: request.signal,
+    };
+    try {
+      // Counting first refuses a huge folder before any of it is copied.
+      this.#running = new Scan(options);
+      if (isRoot && !previous) await this.#running.run(absolute, undefined);
+      this.#running = new Scan({ ...options, pack });
+      snapshot.push([path, (await this.#running.run(absolute, previous)) ?? null]);
+      return this.#running;
+    } catch (error) {
+      if (!(error instanceof TooLargeError)) throw error;
+      this.#refused.set(path, error.message);
+      return error.message;
     }
-    return entry;
+  }
+
+  /** A work dir that was renamed would look as if all of it had been deleted. A deleted one has no links left. */
+  #requireUnmovedWorkDir(): void {
+    const { cwd } = this.#places;
+    this.#workDirDescriptor ??= attempt(() => openSync(cwd, "r"));
+    if (this.#workDirDescriptor === undefined) return;
+    const { ino, nlink } = fstatSync(this.#workDirDescriptor);
+    const present = statsAt(cwd);
+    if (present?.ino === ino) return;
+    if (present) this.#closeWorkDir();
+    if (nlink > 0) throw new Error(`${cwd} has been moved`);
+  }
+
+  #closeWorkDir(): void {
+    if (this.#workDirDescriptor !== undefined) closeSync(this.#workDirDescriptor);
+    this.#workDirDescriptor = undefined;
   }
 
   close(): void {
-    this.#secondThread?.close();
-    this.#secondThread = undefined;
+    this.#closeWorkDir();
     this.pack?.close();
     this.pack = undefined;
   }
 
   #currentPack(): Pack {
-    const pack = this.pack?.exists() ? this.pack : this.#open();
-    if (monotonicMs() - this.#checkedAt < SIZE_CHECK_MS) return pack;
-    this.#checkedAt = monotonicMs();
-    const room = (this.#known.get(".")?.size ?? 0) + this.limits.growthBytes;
-    return pack.isGenerationFull(room) ? this.#open(pack) : pack;
+    const pack = this.pack?.exists() ? this.pack : this.#openPack();
+    if (!this.#isBetweenTurns) return pack;
+    const held = [...this.#known.values()].reduce((sum, { size }) => sum + size, 0);
+    return pack.isGenerationFull(2 * held + this.#limits.growthBytes) ? this.#openPack(pack) : pack;
   }
 
-  #open(after?: Pack): Pack {
-    const pack = new Pack(this.places, after);
+  #openPack(after?: Pack): Pack {
+    const pack = new Pack(this.#places, after);
     this.pack?.close();
     this.pack = pack;
     // A snapshot refers only to its own generation, so that older ones can be dropped whole.
-    this.#known.clear();
-    const latest = entrySchema.safeParse(pack.readLatest()).data;
-    if (latest) this.#known.set(".", latest);
+    this.#known = new Map(latestSchema.safeParse(pack.readLatest()).data);
     return pack;
   }
 }

@@ -2,41 +2,76 @@
 // Each process appends to a pack of its own and nothing is rewritten, so no lock is needed and a kill damages nothing.
 import { createHash, randomBytes } from "node:crypto";
 import * as fs from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { attempt } from "../../base/errors.js";
+import { MIB } from "../../files/files.js";
 import type { Places } from "../../files/places.js";
+import { uniqueName } from "../../files/safe-write.js";
 
 const MAX_PACKS = 1000;
-const FLUSH_BYTES = 1024 * 1024;
+const FLUSH_BYTES = MIB;
+/** A larger file is stored as a file of its own, so that it is never in memory as a whole. */
+export const MAX_PACKED_BYTES = 8 * MIB;
+const EXPIRED = "the checkpoint has expired or is damaged";
 
-/** "generation/pack:offset:length:hash". */
-export const REFERENCE = /^\d+\/[0-9a-f]+:\d+:\d+:[\w-]+$/;
+/** "generation/file:offset:length:hash". */
+export const REFERENCE = /^\d+\/(files\/|objects\/)?[\w-]+:\d+:\d+:[\w-]+$/;
 
 const storeFolder = (projectData: string): string => join(projectData, "checkpoints", "v1");
-export const hashOf = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("base64url").slice(0, 22);
+export const hashOf = (bytes: Buffer | string): string =>
+  createHash("sha256").update(bytes).digest("base64url").slice(0, 22);
 export const hashIn = (reference: string): string => reference.slice(reference.lastIndexOf(":") + 1);
+export const lengthIn = (reference: string): number => Number(reference.split(":")[2]);
+
+async function hashOfFile(path: string): Promise<string> {
+  const hash = createHash("sha256");
+  const file = await fs.promises.open(path);
+  try {
+    const buffer = Buffer.allocUnsafe(MIB);
+    for (let read = await file.read(buffer); read.bytesRead > 0; read = await file.read(buffer)) {
+      hash.update(buffer.subarray(0, read.bytesRead));
+    }
+  } finally {
+    await file.close();
+  }
+  return hash.digest("base64url").slice(0, 22);
+}
+
+/** The file in the store that holds the content. After a project has moved, it is in the store of the old path. */
+export function locateContent({ projectData }: Places, reference: string): string {
+  const [name = "", offset, length] = reference.split(":");
+  const holdsIt = (path: string): boolean =>
+    (attempt(() => fs.statSync(path))?.size ?? -1) >= Number(offset) + Number(length);
+  const own = join(storeFolder(projectData), name);
+  if (holdsIt(own)) return own;
+  const projects = dirname(projectData);
+  const others = attempt(() => fs.readdirSync(projects)) ?? [];
+  const found = others.map((other) => join(storeFolder(join(projects, other)), name)).find(holdsIt);
+  if (!found) throw new Error(EXPIRED);
+  return found;
+}
 
 /** Throws if the content is gone or does not match its hash. */
-export function readContent({ projectData }: Places, reference: string): Buffer {
-  const [pack = "", offset, length, hash] = reference.split(":");
-  let descriptor: number | undefined;
+export function readContent(places: Places, reference: string): Buffer {
+  const descriptor = fs.openSync(locateContent(places, reference), "r");
   try {
-    const own = join(storeFolder(projectData), pack);
-    // After a project has moved, its packs are in the store of its old path.
-    const path = fs.existsSync(own)
-      ? own
-      : allStores(projectData)
-          .map((store) => join(store, pack))
-          .find(fs.existsSync);
-    descriptor = fs.openSync(path ?? own, "r");
-    const bytes = Buffer.allocUnsafe(Math.min(Number(length), fs.fstatSync(descriptor).size));
-    fs.readSync(descriptor, bytes, 0, bytes.length, Number(offset));
-    if (hashOf(bytes) === hash) return bytes;
-  } catch {
-    // Whatever the cause, the content is not to be had.
+    const bytes = Buffer.allocUnsafe(lengthIn(reference));
+    fs.readSync(descriptor, bytes, 0, bytes.length, Number(reference.split(":")[1]));
+    if (hashOf(bytes) !== hashIn(reference)) throw new Error(EXPIRED);
+    return bytes;
   } finally {
-    if (descriptor !== undefined) fs.closeSync(descriptor);
+    fs.closeSync(descriptor);
   }
-  throw new Error("the checkpoint has expired or is damaged");
+}
+
+/** Whether the content is a whole file in the store, and not a part of a pack. */
+export const hasOwnFile = (reference: string): boolean => /^\d+\/(files|objects)\//.test(reference);
+
+/** `locateContent` for a large file, which throws if the file does not match its hash. */
+export async function locateVerified(places: Places, reference: string): Promise<string> {
+  const path = locateContent(places, reference);
+  if ((await hashOfFile(path)) !== hashIn(reference)) throw new Error(EXPIRED);
+  return path;
 }
 
 /** When the process that wrote a pack was last known to be alive. */
@@ -47,6 +82,8 @@ export function lastHeartbeat({ projectData }: Places, pack: string): number | u
 export class Pack {
   /** "generation/pack". */
   readonly name: string;
+  /** Hard links work only within one device. */
+  readonly device: number;
   readonly #folder: string;
   readonly #descriptor: number;
   #pending: Buffer[] = [];
@@ -62,9 +99,10 @@ export class Pack {
     const generation = Math.max(1, ...existing.map(Number), after ? Number.parseInt(after.name, 10) + 1 : 0);
     for (const old of existing.filter((name) => Number(name) < generation - 1)) remove(join(store, old));
     this.#folder = join(store, String(generation));
-    fs.mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    for (const part of ["files", "objects"]) fs.mkdirSync(join(this.#folder, part), { recursive: true, mode: 0o700 });
     this.name = `${generation}/${randomBytes(6).toString("hex")}`;
     this.#descriptor = fs.openSync(join(store, this.name), "wx", 0o600);
+    this.device = fs.fstatSync(this.#descriptor).dev;
     fs.utimesSync(store, new Date(), new Date());
   }
 
@@ -73,10 +111,43 @@ export class Pack {
     return fs.fstatSync(this.#descriptor).nlink > 0;
   }
 
+  /** A git object that its repository still has takes no room of its own, and small ones are not counted at all. */
   isGenerationFull(maxBytes: number): boolean {
-    const names = fs.readdirSync(this.#folder);
-    const sizes = names.map((name) => fs.statSync(join(this.#folder, name), { throwIfNoEntry: false })?.size ?? 0);
-    return names.length > MAX_PACKS || sizes.reduce((sum, size) => sum + size, 0) > maxBytes;
+    const [packs = [], files = []] = [this.#folder, join(this.#folder, "files")].map((folder) =>
+      fs.readdirSync(folder).map((name) => fs.statSync(join(folder, name), { throwIfNoEntry: false })),
+    );
+    const sizes = [...packs, ...files].map((stats) => (stats?.isFile() && stats.nlink === 1 ? stats.size : 0));
+    return packs.length > MAX_PACKS || sizes.reduce((sum, size) => sum + size, 0) > maxBytes;
+  }
+
+  freeBytes(): number {
+    const { bavail, bsize } = fs.statfsSync(this.#folder);
+    return bavail * bsize;
+  }
+
+  /** Stores a large file, as a clone where the file system can. The copy is hashed, since the original may change. */
+  async addLargeFile(path: string): Promise<string> {
+    const draft = join(this.#folder, "files", `${uniqueName()}.tmp`);
+    try {
+      await fs.promises.copyFile(path, draft, fs.constants.COPYFILE_FICLONE);
+      fs.chmodSync(draft, 0o600);
+      const hash = await hashOfFile(draft);
+      const { size } = fs.statSync(draft);
+      fs.renameSync(draft, join(this.#folder, "files", hash));
+      return `${basename(this.#folder)}/files/${hash}:0:${size}:${hash}`;
+    } finally {
+      fs.rmSync(draft, { force: true });
+    }
+  }
+
+  /** Git never changes an object's file, so a hard link keeps it at no cost. Undefined if no link can be made. */
+  linkObject(path: string, { ino, size }: fs.Stats): string | undefined {
+    const key = hashOf(`${basename(path)} ${ino} ${size}`);
+    const name = `${size > MAX_PACKED_BYTES ? "files" : "objects"}/${key}`;
+    const link = join(this.#folder, name);
+    attempt(() => fs.linkSync(path, link));
+    const isLinked = fs.lstatSync(link, { throwIfNoEntry: false })?.ino === ino;
+    return isLinked ? `${basename(this.#folder)}/${name}:0:${size}:${key}` : undefined;
   }
 
   /** The reference holds once `commit` has returned. */
@@ -115,22 +186,18 @@ export class Pack {
     this.#written = this.#size;
   }
 
-  /** The generation's latest snapshot of the work dir, which spares the next process from reading every file. */
+  /** The generation's latest snapshot of each folder, which spares the next process from reading every file. */
   readLatest(): unknown {
-    try {
-      return JSON.parse(fs.readFileSync(join(this.#folder, "latest.json"), "utf8"));
-    } catch {
-      return undefined;
-    }
+    return attempt((): unknown => JSON.parse(fs.readFileSync(join(this.#folder, "roots.json"), "utf8")));
   }
 
   /** Only a cache: a torn one fails to parse, and costs one full snapshot. */
   writeLatest(value: unknown): void {
     const flags = fs.constants.O_WRONLY | fs.constants.O_CREAT;
-    const descriptor = fs.openSync(join(this.#folder, "latest.json"), flags, 0o600);
+    const descriptor = fs.openSync(join(this.#folder, "roots.json"), flags, 0o600);
     try {
-      // One write of a fixed size. Truncating or renaming would make some file systems wait for the disk.
-      fs.writeSync(descriptor, JSON.stringify(value).padEnd(512));
+      // Padded to cover the old text. Truncating or renaming would make some file systems wait for the disk.
+      fs.writeSync(descriptor, JSON.stringify(value).padEnd(fs.fstatSync(descriptor).size));
     } finally {
       fs.closeSync(descriptor);
     }
@@ -147,14 +214,6 @@ export class Pack {
   close(): void {
     fs.closeSync(this.#descriptor);
   }
-}
-
-function allStores(projectData: string): string[] {
-  const projects = dirname(projectData);
-  return fs
-    .readdirSync(projects)
-    .map((name) => storeFolder(join(projects, name)))
-    .filter(fs.existsSync);
 }
 
 function remove(folder: string): void {

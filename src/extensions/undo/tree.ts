@@ -1,10 +1,25 @@
 // A snapshot is a tree of entries. Folders that did not change are shared between snapshots.
+import { basename, dirname } from "node:path";
 import * as z from "zod";
 import { attempt } from "../../base/errors.js";
 import type { Places } from "../../files/places.js";
 import { hashIn, hashOf, type Pack, REFERENCE, readContent } from "./store.js";
 
-export const entrySchema = z.object({
+/** Why an entry has no content: the stored code, and its words for the user. */
+export const SKIP_REASONS = {
+  generated: "tools can make it again",
+  "too-large": "it is too large to snapshot",
+  "too-many": "it has too many files to snapshot",
+  changing: "it kept changing during the turn",
+  unreadable: "it could not be read",
+  special: "it is not a regular file",
+  "bad-name": "its name is not UTF-8",
+  "long-path": "its path is too long",
+  "old-release": "the release that ran the turn did not store it",
+};
+export type SkipCode = keyof typeof SKIP_REASONS;
+
+const storedEntrySchema = z.object({
   kind: z.enum(["file", "link", "folder", "other"]),
   mode: z.number(),
   /** For a folder, the bytes stored under it. */
@@ -18,13 +33,28 @@ export const entrySchema = z.object({
   content: z.string().regex(REFERENCE).optional(),
   /** Why there is no content. */
   skipped: z.string().optional(),
-  /** A skipped folder that tools can make again, such as dependencies or a cache. */
+  /** A folder that tools can make again, such as dependencies or a cache. */
   generated: z.boolean().optional(),
+  /** A folder that holds git's own data, such as `.git`. */
+  repository: z.boolean().optional(),
+  /** A git object. Its content is a hard link, and its hash is not that of its bytes. */
+  linked: z.boolean().optional(),
+  /** For a large file that keeps changing, the content of the copy that was made earlier in the turn. */
+  earlier: z.string().regex(REFERENCE).optional(),
   /** Equal times do not prove it unchanged, so the next snapshot reads it again. */
   recheck: z.boolean().optional(),
 });
 
-export type SnapshotEntry = z.infer<typeof entrySchema>;
+export type SnapshotEntry = Omit<z.infer<typeof storedEntrySchema>, "skipped"> & { skipped?: SkipCode };
+
+/** Releases up to f329b71 stored an English sentence in the place of the code. */
+export const entrySchema = storedEntrySchema.transform((entry): SnapshotEntry => {
+  const { skipped, generated } = entry;
+  if (skipped === undefined || skipped in SKIP_REASONS) return entry as SnapshotEntry;
+  if (skipped === SKIP_REASONS.special) return { ...entry, skipped: "special" };
+  return { ...entry, skipped: generated ? "generated" : "old-release" };
+});
+
 export type Listing = ReadonlyMap<string, SnapshotEntry>;
 
 /** An absent entry means that nothing was at the path. */
@@ -57,8 +87,37 @@ function pagesOf(places: Places, entry: SnapshotEntry | undefined): Page[] {
     .pages.map((reference) => ({ reference, rows: () => rowsSchema.parse(read(reference)) }));
 }
 
+/** Listings stay in memory for as long as their folders' entries are in use. */
+const knownListings = new WeakMap<SnapshotEntry, Listing>();
+
 export function listingOf(places: Places, entry: SnapshotEntry | undefined): Listing {
-  return new Map(pagesOf(places, entry).flatMap((page) => page.rows()));
+  const listing = (entry && knownListings.get(entry)) ?? new Map(pagesOf(places, entry).flatMap((page) => page.rows()));
+  if (entry) knownListings.set(entry, listing);
+  return listing;
+}
+
+export function rememberListing(entry: SnapshotEntry, listing: Listing): SnapshotEntry {
+  knownListings.set(entry, listing);
+  return entry;
+}
+
+/** The entry at a relative path under a folder. */
+export function entryIn(places: Places, folder: SnapshotEntry | undefined, path: string): SnapshotEntry | undefined {
+  return path.split("/").reduce((entry, name) => listingOf(places, entry).get(name), folder);
+}
+
+/** Entries by path, "." being the work dir. Null: nothing is there. */
+export type Snapshot = [path: string, entry: SnapshotEntry | null][];
+
+/** Gives a function that finds a path's entry in a snapshot: null if nothing is there, undefined if it does not tell. */
+export function createLookUp(places: Places, snapshot: Snapshot): (path: string) => SnapshotEntry | null | undefined {
+  const named = new Map(snapshot);
+  return function lookUp(path: string): SnapshotEntry | null | undefined {
+    if (named.has(path) || dirname(path) === path) return named.get(path);
+    const folder = lookUp(dirname(path));
+    if (folder === undefined || (folder?.kind === "folder" && folder.skipped)) return undefined;
+    return listingOf(places, folder ?? undefined).get(basename(path)) ?? null;
+  };
 }
 
 /** Gives the listing's reference. What the folder's `previous` entry has stored already is not stored again. */
@@ -100,20 +159,32 @@ export function isSame(a: SnapshotEntry | undefined, b: SnapshotEntry | undefine
 
 export const childPath = (path: string, name: string): string => (path === "." ? name : `${path}/${name}`);
 
-/** Every path that differs, each folder ahead of what is in it. */
-export function* differences(places: Places, pair: Difference): Generator<Difference> {
-  const { path, before, after } = pair;
-  if (!isSame(before, after)) yield pair;
-  if (before?.content === after?.content) return;
+export const isRepository = ({ before, after }: Difference): boolean =>
+  Boolean(before?.repository || after?.repository);
+
+/** Every path that differs, each folder ahead of what is in it. A folder for which `stopsAt` holds counts as a whole. */
+export function* differences(
+  places: Places,
+  pair: Difference,
+  stopsAt?: (pair: Difference) => boolean,
+): Generator<Difference> {
+  const isWhole = stopsAt?.(pair);
+  const hasSameContent = pair.before?.content === pair.after?.content;
+  if (!isSame(pair.before, pair.after) || (isWhole && !hasSameContent)) yield pair;
+  if (isWhole || hasSameContent) return;
+  for (const child of childPairs(places, pair)) yield* differences(places, child, stopsAt);
+}
+
+/** The names in a folder that may differ between its two sides. */
+export function childPairs(places: Places, { path, before, after }: Difference): Difference[] {
   // What a skipped folder holds is unknown, so nothing in it may count as added or deleted.
-  if ([before, after].some((entry) => entry?.kind === "folder" && entry.skipped)) return;
+  if ([before, after].some((entry) => entry?.kind === "folder" && entry.skipped)) return [];
   const olderPages = pagesOf(places, before);
   const newerPages = pagesOf(places, after);
   const older = rowsOnlyIn(olderPages, newerPages);
   const newer = rowsOnlyIn(newerPages, olderPages);
-  for (const name of new Set([...older.keys(), ...newer.keys()])) {
-    yield* differences(places, { path: childPath(path, name), before: older.get(name), after: newer.get(name) });
-  }
+  const names = [...new Set([...older.keys(), ...newer.keys()])];
+  return names.map((name) => ({ path: childPath(path, name), before: older.get(name), after: newer.get(name) }));
 }
 
 function rowsOnlyIn(pages: Page[], others: Page[]): Listing {
@@ -121,7 +192,8 @@ function rowsOnlyIn(pages: Page[], others: Page[]): Listing {
   return new Map(pages.flatMap((page) => (shared.has(hashIn(page.reference)) ? [] : page.rows())));
 }
 
-/** The same change, from its other side. */
-export function reversed({ path, before, after }: Difference): Difference {
-  return { path, before: after, after: before };
+/** Sorts each folder ahead of what is in it. */
+export function byPath(a: { path: string }, b: { path: string }): number {
+  if (a.path === "." || b.path === ".") return a.path === "." ? -1 : 1;
+  return a.path < b.path ? -1 : 1;
 }

@@ -1,7 +1,7 @@
 // Names and lists of changed paths, for the receipt, /diff and undo's preview.
 import { basename, dirname, relative, resolve } from "node:path";
 import { count, withCommas } from "../../base/text.js";
-import { isInside } from "../../files/paths.js";
+import { absolutePath, isInside } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { ignoredRoots } from "./ignored.js";
 import type { Difference } from "./tree.js";
@@ -75,18 +75,30 @@ export function splitIgnored<T extends Difference & { command?: string }>(
 export function countIgnored(changes: Difference[]): string[] {
   const folders = changes.filter((change) => isFolder(change) && (change.after ?? change.before)?.skipped).length;
   const files = changes.length - folders;
-  if (folders === 0) return files > 0 ? [count(files, "ignored file")] : [];
-  return [count(folders, "ignored folder") + (files > 0 ? ` and ${count(files, "file")}` : "")];
+  const deleted = changes.filter((change) => !change.after && !isFolder(change)).length;
+  const ofFiles =
+    count(files, folders > 0 ? "file" : "ignored file") + (deleted > 0 ? ` (${withCommas(deleted)} deleted)` : "");
+  const parts = [...(folders > 0 ? [count(folders, "ignored folder")] : []), ...(files > 0 ? [ofFiles] : [])];
+  return parts.length > 0 ? [parts.join(" and ")] : [];
 }
 
-/** One line on what an undo or a redo does to the files. */
+/** One line on what a rewind does to the files. */
 export function describeSteps(places: Places, steps: Difference[]): string[] {
   const { work, ignored } = splitIgnored(places, steps);
-  const named = work.map((step) => `${step.before ? "restore" : "remove"} ${shownPath(places, step)}`);
-  const items = [...firstOf(named), ...countIgnored([...ignored.values()].flat())];
+  const named = work.map((step) => `${step.after ? "restore" : "remove"} ${shownPath(places, step)}`);
+  const others = [...ignored.values()].flat().length;
+  const items = [...firstOf(named), ...(others > 0 ? [count(others, "ignored file")] : [])];
   return items.length > 0 ? [items.join(" · ")] : [];
 }
 
-export function headGone(oldCommit: string): string {
-  return `HEAD moved from ${oldCommit} to no commit: if .git was deleted or damaged, /undo cannot repair it`;
+/** Gives a function that tells whether a change is to the typed path, or to something in that folder. */
+export function createPathMatcher(places: Places, typed: string): (change: Difference) => boolean {
+  const spellings = [typed, typed.replace(/^@?(["']?)(.*)\1$/, "$2")];
+  const wanted = spellings.map((each) => absolutePath(each, places.cwd, places.userHome));
+  return (change) => {
+    const path = resolve(places.cwd, change.path);
+    const isSkipped = (change.after ?? change.before)?.skipped !== undefined;
+    const isMeant = (each: string): boolean => isInside(each, path) || (isSkipped && isInside(path, each));
+    return wanted.some(isMeant) || spellings.includes(shownPath(places, change));
+  };
 }

@@ -17,6 +17,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
   let runs = 0;
   /** For the receipt. Undefined if the check has not run since the model last did something. */
   let verdict: string | undefined;
+  let hasPassed = false;
 
   const rule = (): string | undefined =>
     command && `The work is done when \`${command}\` succeeds. It is run for you whenever you stop.`;
@@ -28,6 +29,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     const name = oneLine(command, 60);
     context.notify(`checking: ${name}`);
     runs++;
+    hasPassed = false;
     const { settings, model, workspace } = agent;
     const maxCharacters = Math.min(settings.maxOutputCharacters, Math.floor(model.contextWindow / 2));
     const options = { timeoutMs: settings.maxCommandTimeoutMs, signal: context.signal, maxCharacters };
@@ -37,6 +39,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     if (!result || result.interrupted) return undefined;
     // The check is the judge. What the sandbox blocked on the way may not matter to it, and the model cannot mend that.
     if (result.exitCode === 0 && !result.failedStage) {
+      hasPassed = true;
       verdict = runs > 1 ? `passed on run ${runs}` : "passed";
       if (result.blocked) verdict += `, though the sandbox blocked ${result.blocked}`;
       return undefined;
@@ -76,6 +79,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     onPrompt(_prompt, { records, record, note }) {
       runs = 0;
       verdict = undefined;
+      hasPassed = false;
       if ((records("until").at(-1) ?? undefined) === command) return;
       record("until", command);
       note(rule() ?? "The user's check is no longer run when you stop.");
@@ -87,10 +91,12 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     },
     async afterTool(_call, result, context) {
       verdict = undefined;
+      hasPassed = false;
       // A call that ends the turn, such as the answer for --json-schema, is a stop too.
       const text = result.endsTurn && !result.isError ? await check(context) : undefined;
       return text ? { text, isError: true } : undefined;
     },
+    reportTurn: () => (command ? { until: { command, passed: hasPassed, runs } } : {}),
     onTurnEnd({ steps }) {
       return command && steps > 0 ? [`until: ${oneLine(command, 60)}, ${verdict ?? "not checked"}`] : [];
     },

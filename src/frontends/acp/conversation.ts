@@ -4,12 +4,13 @@ import type { Agent } from "../../agent/agent.js";
 import { listCommands, readSlashLine } from "../../agent/commands.js";
 import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
 import type { AgentEvent, TurnResult } from "../../agent/events.js";
-import type { CommandOutput } from "../../agent/extension.js";
+import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
 import { textOf } from "../../model/content.js";
+import { forkSession } from "../../session/open.js";
 import { applyChoice, type Choices, describeChoices, offeredModels } from "./choices.js";
 import { readPrompt } from "./prompt.js";
 import { approve, ask, type Dialog } from "./questions.js";
@@ -53,7 +54,7 @@ export class Conversation {
 
   /** For the answer that opens the conversation. The commands follow it, since the editor must know the session first. */
   introduce(): Choices {
-    const availableCommands = listCommands(this.#agent).map(({ name, description, argumentHint }) => ({
+    const availableCommands = commandsOf(this.#agent).map(({ name, description, argumentHint }) => ({
       name,
       description,
       input: argumentHint ? { hint: argumentHint } : undefined,
@@ -117,7 +118,7 @@ export class Conversation {
   async #run(blocks: acp.ContentBlock[], signal: AbortSignal): Promise<TurnResult | undefined> {
     const agent = this.#agent;
     const { typed, attach } = readPrompt(blocks, agent, signal);
-    const line = readSlashLine(textOf(typed).trim(), listCommands(agent), true);
+    const line = readSlashLine(textOf(typed).trim(), commandsOf(agent), true);
     if (!line?.command) return agent.send([...typed, ...(await attach())], signal);
 
     if (typed.some(({ type }) => type === "image"))
@@ -172,6 +173,20 @@ export class Conversation {
     this.#closing.abort();
     return this.#agent.close();
   }
+}
+
+/** An editor knows a conversation by its session's id, so here it is the copy that stays behind. */
+function commandsOf(agent: Agent): LoadedCommand[] {
+  function fork(): string {
+    if (!agent.session.saved) return "This session has no turns yet.";
+    const copy = forkSession(agent.store, agent.session.records);
+    copy.save();
+    copy.close();
+    return `The conversation so far is kept as session ${copy.id.slice(0, 8)}, and this one goes on.`;
+  }
+  return listCommands(agent, [
+    { name: "fork", replaceable: true, description: "keep a copy of this session", run: fork },
+  ]);
 }
 
 /** An editor has a person behind it, so its turns take no lock on the folder, as at the prompt. */

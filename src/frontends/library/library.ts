@@ -71,7 +71,7 @@ function connectionOptions({ cwd = ".", model, provider, api, apiKey, baseUrl, e
 }
 
 function runOptions(options: InvokeOptions): RunOptions {
-  const { checkpoints = false, allowedTools, addDirs = [] } = options;
+  const { checkpoints, allowedTools, addDirs = [] } = options;
   const permissionMode = parseMode(options.permissionMode ?? "auto");
   const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
   return {

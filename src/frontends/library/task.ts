@@ -55,9 +55,10 @@ export function failedTask(error: string): InvokeResult {
   return resultOf(emptyResult({ stop: "error", error }));
 }
 
-function resultOf({ stop, text, costUsd, steps, denials, error }: TurnResult): InvokeResult {
+function resultOf({ stop, text, costUsd, steps, denials, error, changedFiles, until }: TurnResult): InvokeResult {
   const summary = text.slice(0, SUMMARY_CHARACTERS).replace(/[\ud800-\udbff]$/, "");
-  return { status: stop === "done" ? "success" : "error", summary, text, costUsd, turnCount: steps, denials, error };
+  const status = stop === "done" ? "success" : "error";
+  return { status, summary, text, costUsd, turnCount: steps, denials, changedFiles, until, error };
 }
 
 export async function probeModel(options: RunOptions): Promise<ConnectionResult> {

@@ -1,6 +1,6 @@
 // The library's options and results.
 import type { Approval, ApprovalRequest } from "../../agent/context.js";
-import type { AgentEvent, Denial, TurnResult } from "../../agent/events.js";
+import type { AgentEvent, ChangedFile, Denial, TurnResult, UntilVerdict } from "../../agent/events.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
 import type { Api } from "../../model/types.js";
@@ -47,7 +47,7 @@ interface CommonOptions extends ConnectionOptions {
   addDirs?: readonly string[];
   /** Runs the project's hooks, MCP servers and extensions. Default false. */
   trust?: boolean;
-  /** Takes snapshots, so that the turns can be undone from the terminal. Default false. */
+  /** Takes snapshots, so that the turns can be undone from the terminal. Default true. */
   checkpoints?: boolean;
   /** Default true. Where no sandbox works, commands need `false`. */
   sandbox?: boolean;
@@ -76,6 +76,9 @@ export interface InvokeResult {
   /** Replies from the model. */
   turnCount: number;
   denials: Denial[];
+  changedFiles: ChangedFile[];
+  /** Set when `until` was. */
+  until?: UntilVerdict;
   error?: string;
 }
 

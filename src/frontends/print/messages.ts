@@ -110,6 +110,8 @@ export function resultMessage(outcome: Outcome, { inTools, stopReason }: Progres
       tool_use_id: callId,
       tool_input: input,
     })),
+    changed_files: outcome.changedFiles,
+    until: outcome.until,
   };
 }
 

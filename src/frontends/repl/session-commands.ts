@@ -1,10 +1,10 @@
-// /new, /list, /resume, /rename, /delete and /history.
+// /new, /fork, /list, /resume, /rename, /delete and /history.
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { count, oneLine, withCommas } from "../../base/text.js";
-import { newSession, type OpenedSession, resumeSession } from "../../session/open.js";
+import { forkSession, newSession, type OpenedSession, resumeSession } from "../../session/open.js";
 import { formatDollars } from "../../session/spend.js";
 import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
 import type { Completions, Terminal } from "./editor/terminal.js";
@@ -29,6 +29,7 @@ export class SessionCommands {
 
   readonly commands: LoadedCommand[] = [
     { name: "new", aliases: ["clear", "reset"], description: "start a new session", run: () => this.startNew() },
+    { name: "fork", replaceable: true, description: "go on in a copy of this session", run: () => this.fork() },
     {
       name: "list",
       aliases: ["sessions"],
@@ -72,6 +73,16 @@ export class SessionCommands {
     await this.switchTo({ session: newSession(this.agent.store), source: "clear" });
     this.view.calls = [];
     return `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
+  }
+
+  private async fork(): Promise<string> {
+    const { session, store, pending } = this.agent;
+    if (session.status().turns === 0) return "this session has no turns yet";
+    const notes = [...pending.notes];
+    await this.switchTo({ session: forkSession(store, session.records), source: "fork" });
+    this.agent.session.save();
+    pending.notes.push(...notes);
+    return `this is a copy now${session.saved ? ` · /resume ${session.id.slice(0, 8)} goes back to the original` : ""}`;
   }
 
   private async list(args: string): Promise<CommandOutput | string> {

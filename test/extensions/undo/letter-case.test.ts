@@ -45,6 +45,6 @@ test("the old spelling is not restored over an edit to the new one", async () =>
   const rig = createRig({ "button.tsx": "code" });
   await renaming(rig, "button.tsx", "Button.tsx");
   rig.write({ "Button.tsx": "mine" });
-  expect(await rig.slash("undo")).toContain('cannot restore button.tsx: "Button.tsx" is in its place');
+  expect(await rig.slash("undo")).toContain("cannot restore button.tsx: another spelling of its name is in its place");
   expect(rig.tree()).toEqual({ "Button.tsx": "file 644 mine" });
 });

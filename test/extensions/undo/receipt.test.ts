@@ -9,10 +9,10 @@ test("the receipt has the real files, and one count for what is ignored or a cac
     await rig.tool("local.ini", "");
     await rig.command(() => rig.write({ ...many("__pycache__", 39), "a.log": "", ".cache/CACHEDIR.TAG": "" }));
   });
-  expect(receipt).toMatch(/^changed: A local.ini · A test_a.py \+1 · 41 ignored files {3}\/diff/);
+  expect(receipt).toMatch(/^changed: A local.ini · A test_a.py \+1 · 41 ignored files$/);
   expect(await rig.slash("diff")).toContain("\n__pycache__/ (39 ignored files)\nA a.log (ignored)\n");
   expect(await rig.slash("diff", "__pycache__/")).toContain("+++ b/__pycache__/38\n");
-  expect(await rig.slash("undo")).toContain("remove test_a.py · 41 ignored files\n");
+  expect(await rig.slash("undo")).toContain("remove test_a.py · 40 ignored files\n");
 });
 
 test("the receipt stays short, and has room for what the agent wrote and what was deleted", async () => {
@@ -21,7 +21,7 @@ test("the receipt stays short, and has room for what the agent wrote and what wa
     await rig.tool("z-written", "");
     await rig.command(() => rig.write(many(`${"long-name/".repeat(20)}end`, 30)) ?? fs.rmSync(rig.path("y-deleted")));
   });
-  expect(receipt).toMatch(/D y-deleted \(bash\) · A z-written · and 28 more/);
+  expect(receipt).toMatch(/D y-deleted · A z-written · and 28 more/);
   expect(receipt.length).toBeLessThan(320);
 });
 
@@ -37,4 +37,22 @@ test("/diff folds generated files to a line each, and shows one in full by its p
     expect(await rig.slash("diff", typed)).toBe("--- /dev/null\n+++ b/Cargo.lock\n@@ -0,0 +1,2 @@\n+a\n+b\n");
   }
   expect(await rig.slash("diff", "my app.js")).toContain("+code");
+});
+
+test("the receipt pairs renames, and names ignored data that was overwritten or deleted", async () => {
+  const rig = createRig({
+    ".gitignore": "data/\n*.log\n",
+    "src/a": "a\n",
+    "data/set": "rows\n",
+    ...many("data/raw", 5),
+  });
+  expect(await rig.run("mv src lib; echo > data/set; touch x.log")).toBe(
+    "changed: R src/a → lib/a · M data/set +1 -1 · 1 ignored file",
+  );
+  expect(rig.extension.reportTurn().changedFiles).toEqual([
+    { path: "lib/a", change: "renamed", from: "src/a" },
+    { path: "data/set", change: "modified" },
+    { path: "x.log", change: "added" },
+  ]);
+  expect(await rig.run("rm -r data/raw")).toBe("changed: D data/ (5 files)");
 });

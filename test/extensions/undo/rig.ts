@@ -1,4 +1,5 @@
 // The extension on real files and a real session, with the test in the place of the loop.
+import { execFileSync } from "node:child_process";
 import { lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,6 +7,7 @@ import { onTestFinished } from "vitest";
 import { createUndo } from "../../../src/extensions/undo/extension.js";
 import { SCAN_LIMITS } from "../../../src/extensions/undo/scan.js";
 import { findPlaces } from "../../../src/files/places.js";
+import { Policy } from "../../../src/policy/policy.js";
 import { newSession } from "../../../src/session/open.js";
 import { tempDir, until, writeFiles } from "../../support/world.js";
 
@@ -25,14 +27,38 @@ export function treeOf(root, folder = "") {
 export const many = (folder, amount) =>
   Object.fromEntries(Array.from({ length: amount }, (_, n) => [`${folder}/${n}`, "x"]));
 
-/** For this test, a file is large past 1,000 bytes, and an ignored folder past 5 entries. */
-export function withSmallLimits() {
+/** Changes the limits of snapshots for this test. */
+export function withLimits(limits) {
   const usual = { ...SCAN_LIMITS };
-  Object.assign(SCAN_LIMITS, { fileBytes: 1000, ignoredBytes: 1000, ignoredEntries: 5 });
+  Object.assign(SCAN_LIMITS, limits);
   onTestFinished(() => void Object.assign(SCAN_LIMITS, usual));
 }
 
-export function createRig(files = {}, { enabled = true, folder = "project", root = tempDir() } = {}) {
+export const GIT_ENV = {
+  PATH: process.env.PATH,
+  GIT_CONFIG_NOSYSTEM: "1",
+  ...{ GIT_AUTHOR_NAME: "test", GIT_AUTHOR_EMAIL: "test@example.invalid" },
+  ...{ GIT_COMMITTER_NAME: "test", GIT_COMMITTER_EMAIL: "test@example.invalid" },
+};
+export const shIn = (cwd, script) =>
+  execFileSync("sh", ["-ec", script], { cwd, env: GIT_ENV, encoding: "utf8", stdio: "pipe" });
+
+/** All that git says of a repository, and an error if it is damaged. */
+export const gitStateOf = (cwd) =>
+  shIn(
+    cwd,
+    `git fsck --no-dangling --no-progress 2>&1; git for-each-ref; git symbolic-ref -q HEAD || git rev-parse HEAD
+     git ls-files -s; git stash list --format=%H; git --no-optional-locks status --porcelain`,
+  );
+
+/** The files beside the repositories. */
+export const withoutGit = (tree) =>
+  Object.fromEntries(Object.entries(tree).filter(([path]) => !/(^|\/)\.git(\/|$)/.test(path)));
+
+export function createRig(
+  files = {},
+  { enabled = true, folder = "project", root = tempDir(), allowWrite = [], addDirs = [] } = {},
+) {
   const cwd = join(root, folder);
   mkdirSync(cwd, { recursive: true });
   writeFiles(cwd, files);
@@ -42,32 +68,32 @@ export function createRig(files = {}, { enabled = true, folder = "project", root
   const jobs = [];
   const warn = (text) => warnings.push(text);
   const session = newSession({ ...places, persist: false, warn });
-  const workspace = {
-    places,
-    warn,
-    shell: { jobs, runningJobs: () => jobs },
-    policy: { roots: { work: [cwd], scratch: [join(root, "tmp"), join(places.projectData, "memory")] } },
-  };
-  const extension = createUndo({ workspace, session, emit: ({ text }) => notices.push(text) }, { enabled });
+  const notes = [];
+  const policy = new Policy({ places, mode: "auto", confinement: async () => "sandboxed", allowWrite, addDirs });
+  for (const path of [join(root, "tmp"), join(places.projectData, "memory")]) policy.addRoot("write", path);
+  const shell = { jobs, runningJobs: () => jobs, sandbox: async () => ({ tier: "bubblewrap" }) };
+  const workspace = { places, warn, shell, policy };
+  const agent = { workspace, session, host: {}, extensions: [], emit: ({ text }) => notices.push(text) };
+  const extension = createUndo(agent, { enabled, allowWrite });
   let closed: Promise<void> | undefined;
   const close = () => (closed ??= extension.onClose("exit"));
   onTestFinished(close);
   const context = {
     signal: new AbortController().signal,
     notify() {},
-    note() {},
+    note: (text) => notes.push(text),
     record: (name, data) => session.append({ type: "extension", name, data }),
   };
 
   async function runCall(call, work, details) {
-    await extension.onToolRun(call, context);
+    await extension.guardRun(call, context);
     await work();
     await extension.afterTool(call, { text: "", details }, context);
     session.append({ type: "result", callId: "1", content: [], isError: false, label: "", details });
   }
 
   const rig = {
-    ...{ root, cwd, places, workspace, session, warnings, notices, extension, context },
+    ...{ root, cwd, places, workspace, session, warnings, notices, notes, extension, context },
     path: (name) => resolve(cwd, name),
     tree: () => treeOf(cwd),
     write: (more) => writeFiles(cwd, more),
@@ -76,6 +102,12 @@ export function createRig(files = {}, { enabled = true, folder = "project", root
       runCall({ name: "Bash", input: { command: "make" }, access: [{ kind: "command" }] }, work, {
         command: { exitCode: 0 },
       }),
+    sh: (script) => shIn(cwd, script),
+    /** One turn of shell commands. Gives the receipt. */
+    run: (...scripts) =>
+      rig.turn(async () => {
+        for (const script of scripts) await rig.command(() => rig.sh(script));
+      }),
     tool(name, text) {
       const path = resolve(cwd, name);
       const call = { name: "Write", input: {}, access: [{ kind: "write", path }] };
@@ -83,8 +115,8 @@ export function createRig(files = {}, { enabled = true, folder = "project", root
     },
     /** What the user does while the model is answering. */
     async user(work) {
-      const lastCheckpoint = () => session.records.findLast(({ name }) => name === "checkpoint").data;
-      await until(() => workspace.shell.jobs.length > 0 || lastCheckpoint().watching.length === 0);
+      const lastCheckpoint = () => session.records.findLast(({ name }) => name === "checkpoint")?.data;
+      await until(() => workspace.shell.jobs.length > 0 || !lastCheckpoint()?.watching.length);
       await sleep(12);
       work();
     },
@@ -101,8 +133,8 @@ export function createRig(files = {}, { enabled = true, folder = "project", root
       const shown = [];
       const ask = async ({ detail, text }) => shown.push(detail, text) && answer();
       const command = extension.commands.find((command) => command.name === name);
-      const { diff, text } = await command.run(args, { ...context, ask });
-      return [...shown, diff, text].filter(Boolean).join("\n");
+      const { diff, table = [], text } = await command.run(args, { ...context, ask });
+      return [...shown, diff, ...table.map((row) => row.join(" | ")), text].filter(Boolean).join("\n");
     },
     close,
   };

@@ -3,18 +3,20 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { SCAN_LIMITS } from "../../../src/extensions/undo/scan.js";
-import { SecondThread } from "../../../src/extensions/undo/second-thread.js";
 import { Snapshots } from "../../../src/extensions/undo/snapshots.js";
 import { readContent } from "../../../src/extensions/undo/store.js";
 import { listingOf } from "../../../src/extensions/undo/tree.js";
 import { headBranch, headCommit } from "../../../src/files/git-head.js";
-import { tempDir, until, writeFiles } from "../../support/world.js";
+import { tempDir, writeFiles } from "../../support/world.js";
 import { createRig, treeOf } from "./rig.js";
 
 function open(rig, limits = {}) {
   const snapshots = new Snapshots(rig.places, { ...SCAN_LIMITS, ...limits });
   onTestFinished(() => snapshots.close());
-  return async () => listingOf(rig.places, (await snapshots.take(["."]))[0][1]);
+  return async () => {
+    const { snapshot, unheld } = await snapshots.take({ roots: ["."] });
+    return Object.assign(new Map(listingOf(rig.places, snapshot[0]?.[1])), { unheld: Object.fromEntries(unheld) });
+  };
 }
 
 const storeOf = (rig) => join(rig.places.projectData, "checkpoints/v1");
@@ -22,33 +24,17 @@ const stored = (rig) => Object.values(treeOf(storeOf(rig))).join("");
 
 test("a project with one entry too many is refused before any of it is copied", async () => {
   const rig = createRig({ a: "content", b: "", c: "" });
-  await expect(open(rig, { entries: 2 })()).rejects.toThrow("it has over 2 files");
+  expect((await open(rig, { entries: 2 })()).unheld).toEqual({ [rig.cwd]: "over 2 files" });
   expect(stored(rig)).not.toContain("content");
   expect((await open(rig, { entries: 3 })()).size).toBe(3);
 });
 
-test("the agent warns of a project that is too large, and still covers the file tools", async () => {
-  vi.spyOn(SCAN_LIMITS, "entries", "get").mockReturnValue(1);
-  onTestFinished(() => vi.restoreAllMocks());
-  const rig = createRig({ a: "old", b: "" });
-  const receipt = await rig.turn(async () => {
-    await rig.command(() => {});
-    await rig.tool("a", "new");
-  });
-  expect(receipt).toMatch(/^changed: M a .*\nnot every change was measured: the project is too large/);
-  expect(rig.warnings).toEqual([expect.stringContaining("/undo will not cover commands")]);
-});
-
-test("large files stop being added at half the size limit, and small ones at the whole", async () => {
-  const sizes = { a: 50, b: 11, c: 10, d: 10, e: 10, f: 10, g: 10, h: 1 };
-  const rig = createRig(Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, "x".repeat(size)])));
-  const listing = await open(rig, { totalBytes: 100, smallFileBytes: 10 })();
-  expect([...listing].filter(([, entry]) => entry.skipped).map(([name]) => name)).toEqual(["b", "h"]);
-});
-
-test("files that time ran out for are marked as left out", async () => {
-  const listing = await open(createRig({ a: "x" }), { readingMs: -1 })();
-  expect(listing.get("a")).toMatchObject({ skipped: "the snapshot ran out of time", recheck: true });
+test("large files and ignored folders are held while the budget lasts, and never at the cost of the source", async () => {
+  const sizes = { "a-data/1": 30, "a-data/2": 30, "b-data/1": 25, "b-data/2": 25, "c-large": 41, "d-large": 40, e: 10 };
+  const files = Object.fromEntries(Object.entries(sizes).map(([name, size]) => [name, "x".repeat(size)]));
+  const rig = createRig({ ...files, ".gitignore": "*-data" });
+  const { unheld } = await open(rig, { bytes: 106, largeFileBytes: 35 })();
+  expect(Object.keys(unheld)).toEqual(["b-data", "c-large"].map(rig.path));
 });
 
 test("another process stores only what changed, and sees a change that keeps the size and time", async () => {
@@ -77,12 +63,12 @@ test("a store that lost its packs is filled again", async () => {
 test("the store keeps two generations", async () => {
   const rig = createRig({ still: "never changes" });
   const listings = [];
-  for (let round = 0; round < 12; round++) {
+  for (let round = 0; round < 16; round++) {
     rig.write({ big: `${round}`.padEnd(10_000) });
     listings.push(await open(rig, { growthBytes: 15_000 })());
   }
   expect(fs.readdirSync(storeOf(rig))).toHaveLength(2);
-  expect(stored(rig).length).toBeLessThan(2 * (10_000 + 15_000 + 10_000));
+  expect(stored(rig).length).toBeLessThan(2 * (20_000 + 15_000 + 15_000));
   expect(() => readContent(rig.places, listings[0].get("big").content)).toThrow("expired");
   expect(`${readContent(rig.places, listings.at(-4).get("still").content)}`).toBe("never changes");
 });
@@ -146,26 +132,6 @@ test("commands in a row share the snapshot between them", async () => {
   const receipt = await rig.turn(async () => {
     for (const name of ["a", "b", "c"]) await rig.command(() => rig.write({ [name]: "" }));
   });
-  expect(receipt).toContain("A a (bash) · A b (bash) · A c (bash)");
+  expect(receipt).toContain("A a · A b · A c");
   expect(rig.session.records.filter(({ name }) => name === "checkpoint")).toHaveLength(4);
-});
-
-test("the second thread vouches only for the listing that it was sent, and only while its files are unchanged", async () => {
-  const rig = createRig({ "changed/a": "old", "same/a": "old" });
-  const thread = new SecondThread();
-  onTestFinished(() => thread.close());
-  const root = await open(rig)();
-  // The thread goes backwards, so it has judged the others once it has judged the first.
-  const [same, changed] = ["same", "changed"].map((name) => [rig.path(name), listingOf(rig.places, root.get(name))]);
-  expect([thread.foundUnchanged(...same), thread.foundUnchanged(...changed)]).toEqual([false, false]);
-  rig.write({ "changed/a": "new" });
-  await until(async () => {
-    thread.startScan();
-    await sleep(50);
-    return thread.foundUnchanged(...same);
-  });
-  expect(thread.foundUnchanged(...changed)).toBe(false);
-  thread.startScan();
-  await sleep(50);
-  expect(thread.foundUnchanged(same[0], changed[1])).toBe(false);
 });

@@ -16,3 +16,27 @@ test("a stored session with a paged listing and an undo's steps is redone and un
   expect(stdout).toMatch(/restore LICENSE.txt[\s\S]*remove LICENSE.txt/);
   expect([fs.readdirSync(world.path("icons")).length, world.read("icons/259")]).toEqual([260, "259"]);
 });
+
+test("a session of f329b71 with undos and redos goes to each of its turns", async () => {
+  const fixture = join(FIXTURE, "../format-1-undos");
+  const id = "22222222-2222-4222-a222-222222222222";
+  const world = await createWorld({ files: { ".gitignore": "data/\n" } });
+  const { home, projectData } = findPlaces(world.cwd, world.env);
+  fs.cpSync(join(fixture, `${id}.jsonl`), join(home, "sessions", `${id}.jsonl`));
+  fs.cpSync(join(fixture, "checkpoints"), join(projectData, "checkpoints"), { recursive: true });
+  fs.cpSync(join(fixture, "project"), world.cwd, { recursive: true });
+  // Git keeps no modes.
+  for (const name of ["a.txt", "c.txt", "cart.js", "lib/b.txt"]) fs.chmodSync(world.path(name), 0o644);
+  fs.chmodSync(world.path("lib"), 0o755);
+  const after = async (...lines) => {
+    const { stdout } = await world.repl(lines, ["--resume", id]);
+    expect(stdout).not.toMatch(/keep |cannot restore [^e]/);
+    return `${fs.readdirSync(world.cwd).slice(1).join(" ")}: ${world.read("cart.js")}`;
+  };
+  expect(await after("/redo")).toBe("a.txt c.txt cart.js lib: three\n");
+  expect(await after("/rewind 3", "y")).toBe("a.txt cart.js lib: two\n");
+  expect(await after("/rewind 2", "y")).toBe("a.txt cart.js: two\n");
+  expect(await after("/undo 2", "y")).toBe("cart.js old.txt: one\n");
+  expect(await after("/rewind 5", "y", "go on")).toBe("a.txt c.txt cart.js lib: three\n");
+  expect(world.api.rejections).toEqual([]);
+});

@@ -2,14 +2,13 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { findPlaces } from "../../../src/files/places.js";
 import { testWith } from "../../support/world.js";
-import { createRig, many } from "./rig.js";
+import { createRig, many, withLimits } from "./rig.js";
 
 const MIB = 1024 * 1024;
 const read = (rig, name) => fs.readFileSync(rig.path(name), "utf8");
 
-test("the receipt names each change, who made it, and whether the last command saw it", async () => {
+test("the receipt names each change, and the last command only if files changed after it", async () => {
   const rig = createRig({ "README.md": "one\n", "old.txt": "old\n", "run.sh": "" });
   const first = await rig.turn(async () => {
     await rig.tool("src/slug.js", "a\nb\n");
@@ -22,8 +21,8 @@ test("the receipt names each change, who made it, and whether the last command s
     await rig.tool("../tmp/scratch.txt", "");
   });
   expect(first).toBe(
-    'changed: A memory:MEMORY.md +1 · M README.md +2 -1 (bash) · A "new\\nline" (bash) · D old.txt (bash) · ' +
-      "M run.sh (bash) · A src/slug.js +2   /diff /undo\nlast command: make, exit 0, no file changed after it",
+    'changed: A memory:MEMORY.md +1 · M README.md +2 -1 · A "new\\nline" · D old.txt · ' +
+      "M run.sh · A src/slug.js +2",
   );
   expect(await rig.slash("diff")).toContain("--- a/README.md\n+++ b/README.md\n@@ -1,1 +1,2 @@\n-one\n+two\n+three\n");
   expect(await rig.slash("diff")).toContain("M run.sh (mode 644 to 755)");
@@ -80,7 +79,7 @@ test("after later prompts, /redo brings back the files of each undo, and overwri
   await rig.turn(() => rig.tool("first", "1"));
   await rig.turn(() => rig.command(() => rig.write({ "new/file": "2", edited: "undone", again: "undone" })));
   await rig.slash("undo");
-  expect(await rig.slash("undo")).toContain("/redo reverses this, and brings back the files even after later prompts");
+  expect(await rig.slash("undo")).toContain("/redo reverses this");
   await rig.turn(() => rig.tool("again", "second try"));
   const conversation = rig.session.chain().filter(({ type }) => type === "user");
 
@@ -101,13 +100,13 @@ test("/undo 3 takes back three turns with one preview, and one /redo returns the
     await rig.turn(() => rig.command(() => rig.write({ [name]: "", all: name })));
   const after = rig.tree();
   await expect(rig.slash("undo", "5")).rejects.toThrow("only 4 turns. Use /undo 4.");
-  for (const bad of ["0", "-1", "two"]) await expect(rig.slash("undo", bad)).rejects.toThrow("such as /undo 3");
+  for (const bad of ["0", "-1"]) await expect(rig.slash("undo", bad)).rejects.toThrow("such as /undo 3");
   expect(await rig.slash("undo", "3")).toMatch(
     /^(turn: go\n){3}restore all · remove b .*\nundo 4 files and these 3 turns/,
   );
   expect(rig.tree()).toEqual({ a: "file 644 ", all: "file 644 a" });
   expect(rig.session.status().turns).toBe(1);
-  expect(await rig.slash("redo")).toContain("the 3 turns are back");
+  expect(await rig.slash("redo")).toContain("the conversation is back");
   expect([rig.tree(), rig.session.status().turns]).toEqual([after, 4]);
 });
 
@@ -140,31 +139,48 @@ test("an undo that was cut short is finished by the next", async () => {
 test("hard links stay linked, and a write to one shows under each name", async () => {
   const rig = createRig({ a: "old" });
   fs.linkSync(rig.path("a"), rig.path("b"));
-  expect(await rig.turn(() => rig.tool("a", "new"))).toContain("M a +1 -1 · M b +1 -1 ");
+  expect(await rig.turn(() => rig.tool("a", "new"))).toContain("M a +1 -1 · M b +1 -1");
   await rig.slash("undo");
   expect([read(rig, "b"), fs.statSync(rig.path("a")).nlink]).toEqual(["old", 2]);
 });
 
-test("an ignored folder is covered up to 200 entries, and named beyond", async () => {
+test("ignored data is held, and only large folders that tools make again are left", async () => {
   const rig = createRig({
-    ".gitignore": "small\nlarge/\n.env\n",
+    ".gitignore": "data/\ndist\n.env\n",
     ".env": "A=1",
-    ...many("small", 200),
-    ...many("large", 201),
+    ...many("data/build", 300),
+    ...many("dist", 201),
   });
   const before = rig.tree();
-  await rig.turn(async () => {
-    await rig.tool("large/1", "by a file tool");
+  const receipt = await rig.turn(async () => {
+    await rig.tool("dist/1", "by a file tool");
     await rig.command(() => {
-      rig.write({ "large/0": "by a command", ...many("node_modules", 201) });
-      for (const name of ["small", ".env"]) fs.rmSync(rig.path(name), { recursive: true });
+      rig.write({ "dist/0": "by a command", ...many("node_modules", 201) });
+      for (const name of ["data", ".env"]) fs.rmSync(rig.path(name), { recursive: true });
     });
   });
-  const shown = await rig.slash("undo");
-  expect(shown).toContain("cannot remove node_modules/: it is a large ignored folder");
-  expect(shown).toContain("not covered: what commands did in large/\n");
+  expect(receipt).toBe("changed: D .env · M dist/1 +1 -1 · D data/ (300 files) · 1 ignored folder");
+  expect(await rig.slash("undo")).toContain("leave node_modules/: run the install or the build again");
   fs.rmSync(rig.path("node_modules"), { recursive: true });
-  expect(rig.tree()).toEqual({ ...before, "large/0": "file 644 by a command" });
+  expect(rig.tree()).toEqual({ ...before, "dist/0": "file 644 by a command" });
+});
+
+test("an ignored folder goes back whole or not at all, unless it is named", async () => {
+  const rig = createRig({ ".gitignore": "db/\n", "db/table": "old", "db/journal": "old" });
+  await rig.run("echo new > db/table");
+  rig.write({ "db/journal": "by the server" });
+  expect(await rig.slash("undo")).toContain("keep db/ whole: it changed afterwards");
+  expect(read(rig, "db/table")).toBe("new\n");
+  await rig.slash("undo", "db/");
+  expect([read(rig, "db/table"), read(rig, "db/journal")]).toEqual(["old", "by the server"]);
+});
+
+test("a turn cannot hide its changes by making a folder look generated", async () => {
+  const rig = createRig({ ...many("build", 201), ...many("src", 201) });
+  const before = rig.tree();
+  await rig.run("echo build > .gitignore; touch src/CACHEDIR.TAG; rm build/1", "echo changed > build/2; rm src/1");
+  await rig.slash("undo");
+  expect(rig.tree()).toEqual(before);
 });
 
 test("files that a turn stops ignoring do not count as new", async () => {
@@ -175,31 +191,123 @@ test("files that a turn stops ignoring do not count as new", async () => {
   expect(rig.tree()).toEqual(before);
 });
 
-test("a command's change is covered up to 8 MiB, and a file tool's beyond", async () => {
-  const rig = createRig({ fits: Buffer.alloc(8 * MIB), over: Buffer.alloc(8 * MIB + 1), named: Buffer.alloc(9 * MIB) });
-  await rig.turn(async () => {
-    await rig.tool("named", "short");
-    await rig.command(() => rig.write({ fits: "short", over: "short" }));
-  });
-  expect(await rig.slash("undo")).toContain("cannot restore over: too large to snapshot");
-  expect(["fits", "over", "named"].map((name) => fs.statSync(rig.path(name)).size)).toEqual([8 * MIB, 5, 9 * MIB]);
-  expect(await rig.slash("redo")).toBe("restore fits · remove fits.undone · restore named\ndone; the turn is back");
+test("a large file comes back, and one that keeps changing is copied once in a turn", async () => {
+  const original = Buffer.alloc(9 * MIB, "a");
+  const rig = createRig({ large: original, gone: Buffer.alloc(9 * MIB, "b") });
+  await rig.run("echo 1 >> large; rm gone", "echo 2 >> large", "echo 3 >> large");
+  expect(fs.readdirSync(join(rig.places.projectData, "checkpoints/v1/1/files"))).toHaveLength(3);
+  await rig.slash("undo");
+  expect([fs.readFileSync(rig.path("large")).equals(original), fs.statSync(rig.path("gone")).size]).toEqual([
+    true,
+    9 * MIB,
+  ]);
+  await rig.slash("redo");
+  expect([read(rig, "large").slice(-7), fs.existsSync(rig.path("gone"))]).toEqual(["a1\n2\n3\n", false]);
 });
 
-testWith("mkfifo")("a pipe, a name that is not UTF-8 and a repository's own files are named and left", async () => {
-  const rig = createRig({ ".git/config": "old" });
+test("a large file that its server writes to between commands goes back to the turn's copy", async () => {
+  withLimits({ largeFileBytes: 2 });
+  const rig = createRig({ db: "first" });
   await rig.turn(async () => {
-    await rig.tool(".git/config", "new");
+    await rig.command(() => {});
+    for (const text of ["second", "third"]) {
+      await rig.user(() => rig.write({ db: text }));
+      await rig.command(() => text === "third" && fs.rmSync(rig.path("db")));
+    }
+  });
+  expect(await rig.slash("undo")).toContain("db kept changing, so it goes back to its copy from earlier in that turn");
+  expect(read(rig, "db")).toBe("second");
+});
+
+test("the turn's lines go back and the user's stay, in any line ending; a conflict is kept and the model told", async () => {
+  const code = (name, end = "") => `use ${name}\r\n1\r\n2\r\n3\r\ncaf\xe9 ${name}\r\n4\r\n5${end}`;
+  const files = (a, b, c) => ({
+    a: Buffer.from(a, "latin1"),
+    b: Buffer.from(b, "latin1"),
+    c: Buffer.from(c, "latin1"),
+  });
+  const rig = createRig(files(code("old"), code("old"), code("old")));
+  await rig.run("LC_ALL=C sed -i s/old/new/ a b c");
+  const conflict = code("new").replace("use new", "use mine");
+  rig.write(files(code("new"), code("new", " // mine"), conflict));
+  const shown = await rig.slash("undo");
+  expect(shown).toContain("restore a · restore b\nb keeps your own edits\nkeep c: you changed it afterwards");
+  expect(rig.tree()).toEqual({
+    a: `file 644 ${code("old")}`,
+    b: `file 644 ${code("old", " // mine")}`,
+    c: `file 644 ${conflict}`,
+  });
+  await rig.turn(() => {});
+  expect(rig.notes).toEqual([expect.stringMatching(/:\nM b\nM c$/)]);
+  await rig.turn(() => {});
+  expect(rig.notes).toHaveLength(1);
+});
+
+test("/rewind lists every turn, and goes to an undone one, with both sides or one", async () => {
+  const rig = createRig({ shared: "start" });
+  const prompts = () => rig.session.status().turns;
+  await rig.run("echo base > base");
+  await rig.run("echo one > shared; echo 1 > one");
+  const first = rig.tree();
+  await rig.slash("undo");
+  await rig.run("echo two > shared; mv base moved");
+  const second = rig.tree();
+  expect(await rig.slash("rewind")).toContain(
+    "1 | go | A base\n2 | go (undone) | A one · M shared\n*3 | go | R base → moved · M shared\n",
+  );
+  for (const [number, tree] of [
+    ["2", first],
+    ["3", second],
+    ["2", first],
+  ]) {
+    expect(await rig.slash("rewind", number)).not.toMatch(/keep|cannot/);
+    expect([rig.tree(), prompts()]).toEqual([tree, 2]);
+  }
+  await rig.slash("rewind", "0 files");
+  expect([rig.tree(), prompts()]).toEqual([{ shared: "file 644 start" }, 2]);
+  await rig.slash("redo");
+  await rig.slash("rewind", "1 conversation");
+  expect([rig.tree(), prompts(), rig.notes]).toEqual([first, 1, []]);
+  await rig.turn(() => {});
+  expect(rig.notes).toEqual([expect.stringMatching(/:\nA one\nM shared$/)]);
+  await expect(rig.slash("rewind", "9")).rejects.toThrow("only 4 turns");
+  await expect(rig.slash("rewind", "1 all")).rejects.toThrow("/rewind 2 files");
+});
+
+test("/undo PATH takes back the latest change there, leaves the conversation, and tells the model", async () => {
+  const rig = createRig({ "my dir/a": "0", b: "0" });
+  await rig.run("printf 1 > 'my dir/a'");
+  await rig.run("printf 2 > 'my dir/a'; printf 2 > b; touch 'my dir/new'");
+  await rig.slash("undo", '"my dir"');
+  expect(rig.tree()).toEqual({ "my dir": "folder 755", "my dir/a": "file 644 1", b: "file 644 2" });
+  await rig.slash("undo", "my dir/a");
+  expect([read(rig, "my dir/a"), rig.session.status().turns]).toEqual(["0", 2]);
+  await expect(rig.slash("undo", "other")).rejects.toThrow("has a change to other");
+  await rig.turn(() => {});
+  expect(rig.notes).toEqual([expect.stringMatching(/:\nM my dir\/a\nD my dir\/new$/)]);
+});
+
+test("a work dir that is renamed during a command is a failed snapshot, and a deleted one comes back", async () => {
+  const rig = createRig({ a: "old" });
+  const receipt = await rig.turn(() => rig.command(() => fs.renameSync(rig.cwd, `${rig.cwd}2`)));
+  expect(receipt).toBe(`not every change was measured: a snapshot failed: ${rig.cwd} has been moved`);
+  const deleted = createRig({ a: "old" });
+  await deleted.turn(() => deleted.command(() => fs.rmSync(deleted.cwd, { recursive: true })));
+  await deleted.slash("undo");
+  expect(deleted.tree()).toEqual({ a: "file 644 old" });
+});
+
+testWith("mkfifo")("a pipe and a name that is not UTF-8 are named and left", async () => {
+  const rig = createRig();
+  await rig.turn(async () => {
     await rig.command(() => {
       execFileSync("mkfifo", [rig.path("pipe")]);
       if (process.platform === "linux") fs.writeFileSync(Buffer.from(`${rig.cwd}/caf\xe9`, "latin1"), "");
     });
   });
   const shown = await rig.slash("undo");
-  expect(shown).toContain("cannot restore .git/config: repositories are left alone");
   expect(shown).toContain("cannot remove pipe: it is not a regular file");
   if (process.platform === "linux") expect(shown).toContain("its name is not UTF-8");
-  expect(read(rig, ".git/config")).toBe("new");
 });
 
 test("a background job's changes count until the turn ends", async () => {
@@ -208,7 +316,7 @@ test("a background job's changes count until the turn ends", async () => {
     await rig.command(() => rig.workspace.shell.jobs.push({ startedAt: Date.now(), ended: new Promise(() => {}) }));
     await rig.user(() => rig.write({ "by-job": "" }));
   });
-  expect(receipt).toContain("A by-job (bash)");
+  expect(receipt).toContain("A by-job");
 });
 
 test("with checkpoints off nothing is stored, and the receipt and the preview say so", async () => {
@@ -220,12 +328,12 @@ test("with checkpoints off nothing is stored, and the receipt and the preview sa
 });
 
 test("in the home folder only what the file tools name is stored", async () => {
-  const rig = createRig({ secret: "hunter2", a: "old" }, { folder: "home" });
+  const rig = createRig({ secret: "hunter2", a: "old" }, { folder: "home", allowWrite: ["~"] });
   const receipt = await rig.turn(async () => {
     await rig.command(() => {});
     await rig.tool("a", "new");
   });
-  expect(receipt).toContain("the work dir holds your home folder");
+  expect(receipt).toContain("it holds your home folder");
   await rig.slash("undo");
   expect(read(rig, "a")).toBe("old");
   expect(Object.values(rig.tree()).filter((entry) => entry.includes("hunter2"))).toHaveLength(1);
@@ -241,7 +349,10 @@ test("a store that cannot be written gives one warning, and a damaged one restor
   const rig = createRig({ a: "precious" });
   await rig.turn(() => rig.tool("a", "new"));
   const store = join(rig.places.projectData, "checkpoints/v1/1");
-  const pack = join(store, fs.readdirSync(store)[0]);
+  const pack = join(
+    store,
+    fs.readdirSync(store).find((name) => /^[0-9a-f]+$/.test(name)),
+  );
   fs.writeFileSync(pack, fs.readFileSync(pack, "utf8").replace("precious", "PRECIOUS"));
   expect(await rig.slash("undo")).toContain("cannot restore a: the checkpoint has expired or is damaged");
   expect(read(rig, "a")).toBe("new");
@@ -250,24 +361,23 @@ test("a store that cannot be written gives one warning, and a damaged one restor
 test("undo follows a project that has moved, and refuses to act on another", async () => {
   const rig = createRig({ a: "old" });
   await rig.turn(() => rig.command(() => fs.rmSync(rig.path("a"))));
-  const moved = join(rig.root, "moved");
-  fs.mkdirSync(moved);
-  rig.workspace.places = findPlaces(moved, { HOME: rig.places.userHome });
-  await expect(rig.slash("undo")).rejects.toThrow(`That turn changed files in ${rig.cwd}`);
-  fs.renameSync(rig.cwd, moved);
-  await rig.slash("undo");
-  expect(read(rig, "../moved/a")).toBe("old");
+  const moved = createRig({}, { root: rig.root, folder: "moved" });
+  moved.session.adopt(rig.session.records.slice(1));
+  await expect(moved.slash("undo")).rejects.toThrow(`That turn changed files in ${rig.cwd}`);
+  fs.renameSync(rig.cwd, moved.cwd);
+  await moved.slash("undo");
+  expect(read(moved, "a")).toBe("old");
 });
 
 test("a stop during the first snapshot ends it, and the next turn is covered", async () => {
   const rig = createRig(many("d", 1500));
   const { signal } = rig.context;
   rig.context.signal = AbortSignal.abort();
-  expect(await rig.turn(() => rig.command(() => {}))).toBe("last command: make, exit 0");
+  expect(await rig.turn(() => rig.command(() => {}))).toBe("");
   expect(rig.session.records.filter(({ type }) => type === "extension")).toEqual([]);
   rig.context.signal = signal;
   expect(await rig.turn(() => rig.command(() => fs.rmSync(rig.path("d"), { recursive: true })))).toContain(
-    "and 1,492 more",
+    "D d/ (1,500 files)",
   );
   expect(rig.warnings).toEqual([]);
 });
