@@ -188,7 +188,9 @@ export class Shell {
       const hasFailed = Boolean(ending.exitCode || failedStage);
       const obstacles = [...launched.obstacles, ...(traffic?.obstacles(hasFailed) ?? [])];
       const found =
-        hasFailed && obstacles.length === 0 && findObstacle(command, output, launched.confinement, this.options);
+        hasFailed &&
+        !obstacles.some(({ blocked }) => blocked) &&
+        findObstacle(command, output, launched.confinement, this.options);
       if (found) obstacles.push(found);
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));
       const blocked = obstacles.find((obstacle) => obstacle.blocked)?.blocked;

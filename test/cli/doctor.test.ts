@@ -12,6 +12,17 @@ testUnder("bubblewrap", testWith("git"))("doctor passes a sound set-up, and neve
   expect([code, world.sessionFiles()]).toEqual([0, []]);
 });
 
+testUnder("bubblewrap")("doctor shows what commands can read and reach", async () => {
+  const world = await createWorld({ homeFiles: { ".gitconfig": "", "Documents/tax.txt": "" } });
+  const env = { DATABASE_URL: "postgres://localhost/app" };
+  const { stdout } = await world.run(["doctor"], { env });
+  expect(stdout).toMatch(/^ok +files +hidden from commands: .*~.*, but for: .*~\/\.gitconfig/m);
+  expect(stdout).not.toContain("Documents");
+  expect(stdout).toMatch(/^ok +network .*package registries.*\n +allowed: localhost:5432\nok +opened +nothing/m);
+  expect((await world.run(["doctor", "--network", "open"])).stdout).toMatch(/^warn +network +open/m);
+  expect((await world.run(["doctor", "--no-network"])).stdout).toMatch(/^ok +network +none/m);
+});
+
 testUnder("Landlock")("doctor goes on after a wrong key, and has the AppArmor fix", async () => {
   const world = await createWorld({ api: { key: "another" } });
   stubPrograms(world, { bwrap: FAILING_BWRAP });

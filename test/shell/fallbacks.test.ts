@@ -87,7 +87,7 @@ test("the macOS profile takes paths only as parameters, denies after it allows, 
     { path: '/w") (allow default/.git/hooks', right: "read" },
   ];
   const [, profile, ...parameters] = seatbeltArgs({ rules }, []);
-  const paths = [rules[0].path, rules[1].path, `${rules[0].path}/.git`, rules[0].path];
+  const paths = [rules[0].path, rules[1].path, `${rules[0].path}/.git`, rules[0].path, rules[0].path];
   expect(parameters).toEqual([...paths.map((path, index) => `-DP${index}=${path}`), "--"]);
   expect(profile).toMatch(/\(allow [^\n]*file-write\*[^\n]*"P0".*\(deny file-write\* [^\n]*"P1".*unlink[^\n]*"P2"/s);
   expect(profile).not.toMatch(/allow default|"\*:\*"/);

@@ -6,9 +6,11 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { IDLE, open } from "../repl/at-terminal.js";
+import { pick, startEditor } from "../support/editor.js";
 import { FAILED, runCommands, SANDBOXES, stubPrograms, testUnder, useTier } from "../support/sandbox.js";
 import { listen, startOwnProxy, startSite } from "../support/stub-proxy.js";
-import { createWorld, testWith, until, writeFiles } from "../support/world.js";
+import { openTerminal } from "../support/tmux.js";
+import { COMMAND, createWorld, testWith, until, writeFiles } from "../support/world.js";
 
 const sandboxed = testUnder("bubblewrap", testWith("curl", "git", "nsenter", "tmux"));
 
@@ -205,6 +207,31 @@ sandboxed("a program that ignores the proxy is explained, and /network open lets
   await until(() => world.api.requests.length === 4);
   expect(world.api.results()[0].text).toBe("(exit code 0)\nfound");
   expect((await runCommands(world, { command }, ["--no-checkpoints"])).command).toContain("found");
+});
+
+sandboxed('an editor is asked about a host, and its "always" is kept for the project', async () => {
+  const { world, site, at } = await listedWorld(undefined);
+  const command = `curl -sS ${at("new.test")}`;
+  world.api.replies.push({ calls: [["Bash", { command }]] });
+  const editor = await startEditor(world, ["--no-checkpoints"], [pick("a")]);
+  await editor.prompt((await editor.open()).sessionId, "go");
+  expect(editor.asked()[0].options.map(({ kind }) => kind)).toEqual(["allow_once", "allow_always", "reject_once"]);
+  expect(await editor.leave()).toEqual({ code: 0, faults: [] });
+  await runCommands(world, { command }, ["--no-checkpoints"]);
+  expect(site.seen).toHaveLength(2);
+});
+
+sandboxed("a trusted project's MCP server asks for a host as it starts", async () => {
+  const { world, site, at } = await listedWorld(undefined);
+  const args = ["-c", `curl -s -o /dev/null ${at("mcp.test")}; exec node stub.mjs`];
+  const stub = readFileSync(join(import.meta.dirname, "../support/mcp-stub.mjs"));
+  world.write({ "stub.mjs": stub, ".mcp.json": { mcpServers: { stub: { command: "sh", args } } } });
+  const terminal = openTerminal([process.execPath, COMMAND, "--trust", "--no-checkpoints"], world);
+  onTestFinished(() => terminal.close());
+  await terminal.sees("allow mcp.test? (y/a/n)");
+  terminal.enter("y");
+  await until(() => site.seen.length === 1);
+  await terminal.sees(/you>$/);
 });
 
 testWith("curl")("without a sandbox the default list lapses, and a written one refuses commands", async () => {
