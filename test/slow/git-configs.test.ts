@@ -389,7 +389,7 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     await terminal.sees("All done.");
     await outside(USERS_KEYS);
     if (setting.tier === "Landlock")
-      await answer(terminal, /core\.editor in \.git\/config.*did you make this change/s, "y");
+      await answer(terminal, /credential\.helper.* in \.git\/config.*did you make this change/s, "y");
     await outside("touch go");
     await answer(terminal, /\.mcp\.json changed while a background job ran.*did you make this change/s, "n");
     const screen = await terminal.sees("Took back .mcp.json");
