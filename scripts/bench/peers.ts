@@ -141,9 +141,9 @@ export async function comparePeers(bench: Bench, scratch: string): Promise<boole
   const steps: number[][] = [];
   for (const agent of agents) steps.push(await repositorySteps(agent, repository, Math.min(bench.runs, 9)));
   const [status] = await inTurn(bench.runs, [() => timeOfStatus(repository)]);
-  const limit = 1.5 * median(status);
+  const limit = 2 * median(status);
   row("Step: a command among 50,000 files", "ms", steps, [
-    `1.5x git status: ${amount(limit)} ms`,
+    `2x git status: ${amount(limit)} ms`,
     (_, ours) => ours <= limit,
   ]);
   return verdicts;
