@@ -8,7 +8,7 @@ import type { Places } from "../files/places.js";
 import type { AskGit } from "./ask-git.js";
 import { stampOf, statsOf } from "./layout.js";
 
-const MAX_WALKED_FOLDERS = 10_000;
+const MAX_WALKED_FOLDERS = 5000;
 const UNWALKED = new Set([".git", "node_modules"]);
 /** Each costs every command some mounts. */
 const MAX_PROTECTED = 50;

@@ -130,7 +130,7 @@ underBubblewrap(
     const { world, sh } = await worldAfter(
       `${newRepository(".")}; ${newRepository("z/a/mine")}; git -C z/a/mine config core.editor mine`,
     );
-    for (let n = 0; n < 10_000; n++) mkdirSync(world.path(`src/${n}`), { recursive: true });
+    for (let n = 0; n < 5000; n++) mkdirSync(world.path(`src/${n}`), { recursive: true });
     const commands = {
       made: `${newRepository("z/a/made")}; git add z/a/made; ${plant("z/a/made")}`,
       shrink: "rm -r src",
