@@ -95,9 +95,7 @@ export class Sandbox {
       if (problem) warn(`Sandbox: ${label}, because ${problem}.${gap} \`minicoder doctor\` prints the fix.`);
       if (allowList && !this.#enforcesList(this.#tier) && !this.#listLapses()) warn(this.#listWarning(allowList.names));
       if (isInside(places.cwd, places.userHome)) {
-        warn(
-          `The work dir ${places.cwd} holds all your files, and commands can change them. Start in a project folder.`,
-        );
+        warn(`The work dir ${places.cwd} holds all your files. Start in a project folder.`);
       }
       return status;
     });

@@ -75,7 +75,7 @@ testConfined(
 testUnder("bubblewrap")("starting in the home folder gets a warning, and its secrets stay hidden", async () => {
   const world = await createWorld({ replies: [bash("cat .ssh/id; echo x >.bashrc; touch new")] });
   world.write({ "../home/.ssh/id": "made-up", "../home/.bashrc": "" });
-  const { stderr } = await world.run(["-p", "go"], { cwd: world.home });
+  const { stderr } = await world.run(["-p", "go", "--no-checkpoints"], { cwd: world.home });
   expect(stderr).toContain("holds all your files");
   expect(world.api.results()[0].text).not.toContain("made-up");
   expect([world.read("../home/.bashrc"), world.exists("../home/new")]).toEqual(["", true]);
