@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { messageOf, ToolError } from "../base/errors.js";
+import { monotonicMs } from "../base/time.js";
 import type { Env } from "../files/places.js";
 import { checkedLookup } from "../net/addresses.js";
 import { proxyFor } from "../net/http.js";
@@ -46,6 +47,7 @@ export class Gateway {
   /** The running commands and jobs. While there are any, a timer looks for new servers on both sides. */
   readonly #commands = new Set<Traffic>();
   #polling?: NodeJS.Timeout;
+  #mirroredAt = Number.NEGATIVE_INFINITY;
   readonly #servers: Server[] = [];
   readonly #sockets = new Set<Socket>();
   readonly #lookup = checkedLookup();
@@ -68,7 +70,9 @@ export class Gateway {
       this.close();
       throw new ToolError(`Not run: the host allow-list could not be set up: ${messageOf(error)}.`);
     });
-    await this.#mirrorServices();
+    // Reading the socket table takes milliseconds, so after a recent look the command starts meanwhile.
+    const mirrored = this.#mirrorServices();
+    if (monotonicMs() - this.#mirroredAt > SERVER_POLL_MS) await mirrored;
     const tag = randomUUID();
     const traffic = new Traffic(this.options, this.#dialogue, program);
     const undelivered = this.#relay?.countUndelivered() ?? 0;
@@ -139,6 +143,7 @@ export class Gateway {
     await this.#relay?.mirrorServices((standIn, port) => {
       this.#serve(standIn, (client) => void this.#joinService(client, port).catch(() => client.resetAndDestroy()));
     });
+    this.#mirroredAt = monotonicMs();
   }
 
   /** Plain TCP, so a database's client needs to know of no proxy. */
@@ -170,6 +175,7 @@ export class Gateway {
 
   close(): void {
     this.#relay?.close();
+    this.#mirroredAt = Number.NEGATIVE_INFINITY;
     for (const server of this.#servers.splice(0)) server.close();
     for (const socket of this.#sockets) socket.destroy();
   }
