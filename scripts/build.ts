@@ -5,6 +5,8 @@ import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, 
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import * as z from "zod";
 
+const SANDBOX_SCRIPTS = readdirSync("src/sandbox").filter((name) => !name.endsWith(".ts"));
+
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
 const LOADED_ON_DEMAND = [
   "@agentclientprotocol/sdk",
@@ -85,7 +87,9 @@ async function buildCommand(): Promise<void> {
       plugins: [importThroughLauncher],
       define: {
         INSPECT_VIEWER: JSON.stringify({ script, style }),
-        LANDLOCK_SCRIPT: JSON.stringify(readFileSync("src/sandbox/landlock.pl", "utf8")),
+        SANDBOX_SCRIPTS: JSON.stringify(
+          Object.fromEntries(SANDBOX_SCRIPTS.map((name) => [name, readFileSync(`src/sandbox/${name}`, "utf8")])),
+        ),
       },
     }),
     ...libraries.map(([name, parts]) => {
@@ -111,4 +115,4 @@ mkdirSync("dist");
 await buildCommand();
 // `npm run typecheck` checks the types; this only emits.
 execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
-copyFileSync("src/sandbox/landlock.pl", "dist/lib/sandbox/landlock.pl");
+for (const name of SANDBOX_SCRIPTS) copyFileSync(`src/sandbox/${name}`, `dist/lib/sandbox/${name}`);

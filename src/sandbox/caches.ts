@@ -10,6 +10,7 @@ import { isInside } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
 import type { Walls } from "../policy/types.js";
 import { searchPath } from "../shell/environment.js";
+import { scriptText } from "./script-files.js";
 
 /** For each variable: its folder in the private cache. */
 const PRIVATE = {
@@ -39,28 +40,6 @@ const PRIVATE = {
 };
 /** These hold installed programs, which also work read-only. */
 const INSTALLED = ["PLAYWRIGHT_BROWSERS_PATH", "CYPRESS_CACHE_FOLDER"];
-
-/**
- * pnpm notes its store in node_modules and refuses to change packages with any other. So for the length of such a
- * change this bash function, which runs inside the sandbox, has the note name the store that commands get. It avoids
- * `${text/a/b}`, whose quoting differs between bash 3.2 and 5.2.
- */
-const PNPM = `() { (
-  set +eu
-  [[ " $* " =~ " "(add|i|install|remove|rm|uninstall|update|up|dedupe|prune|rebuild|dlx|create)" " ]] || exec pnpm "$@"
-  own=$MINICODER_PNPM_STORE usual=$MINICODER_USUAL_PNPM_STORE root=$PWD
-  until [[ ! $root || -e $root/pnpm-lock.yaml || -e $root/pnpm-workspace.yaml ]]; do root=\${root%/*}; done
-  note=\${root:-$PWD}/node_modules/.modules.yaml
-  [[ $(grep -s '^ *"*storeDir' "$note") =~ (/.*)/v[0-9]+ ]] && usual=\${BASH_REMATCH[1]}
-  swap() {
-    from=$1/v to=$2/v
-    [[ $from != "$to" && -w $note ]] && text=$(<"$note") && [[ $text == *"$from"* ]] || return
-    printf '%s\\n' "\${text%%"$from"*}$to\${text#*"$from"}" >"$note"
-  }
-  trap 'swap "$own" "$usual"' EXIT
-  swap "$usual" "$own"
-  npm_config_store_dir=$own pnpm_config_store_dir=$own command pnpm "$@"
-) }`;
 
 /** For each variable: where the user's cache is unless that variable is set. */
 function usualFolders(env: Env, userHome: string): Record<string, string> {
@@ -169,5 +148,8 @@ function gradleHome(env: Env, userHome: string): string {
 export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, env: Env): Env {
   const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};
-  return { "BASH_FUNC_pnpm%%": PNPM, MINICODER_USUAL_PNPM_STORE: usualFolders(env, userHome).MINICODER_PNPM_STORE };
+  return {
+    "BASH_FUNC_pnpm%%": `() { (\n${scriptText("pnpm.bash")}) }`,
+    MINICODER_USUAL_PNPM_STORE: usualFolders(env, userHome).MINICODER_PNPM_STORE,
+  };
 }

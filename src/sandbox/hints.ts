@@ -128,6 +128,13 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
           : `The sandbox hides ${name}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it. ${IF_NEEDED}`;
       return { hint, blocked: reading };
     }
+    // A read of a missing file fails with the same words as a write of a new one, so this is no proof of a block.
+    const isUnmade = tier === "bubblewrap" && isUnseen && !isRemote && rightAt(path) === "none";
+    if (isUnmade && existsSync(dirname(path)) && pathToOpen(dirname(path), confinement)) {
+      return {
+        hint: `${name} is missing, and the sandbox hides its folder. To write there, the user's setting sandbox.allowWrite must add it.`,
+      };
+    }
     if (isInside("/dev", path)) {
       const hint = `The sandbox keeps ${path} from commands. The user's setting sandbox.allowWrite opens a device. ${IF_NEEDED}`;
       return isUnseen && isClosedDevice(path, walls.writable) ? { hint, blocked: path } : [];

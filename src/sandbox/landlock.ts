@@ -1,12 +1,9 @@
 // Landlock needs no namespaces, only three system calls. Node cannot make them; perl, which is nearly everywhere, can.
-import { readFileSync } from "node:fs";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
 import { gpuDevices } from "./devices.js";
 import { isSolid, type Layout, type Rule } from "./layout.js";
-
-/** The command's build puts the text of landlock.pl here. The library has the file beside this one. */
-declare const LANDLOCK_SCRIPT: string | undefined;
+import { scriptText } from "./script-files.js";
 
 const ARCHITECTURES = ["x64", "arm64"];
 const DEVICES = ["null", "zero", "full", "tty", "ptmx", "pts", "shm"].map((name) => `/dev/${name}`);
@@ -16,9 +13,6 @@ export const WRITE_TRIAL = ': >"$0/.minicoder-trial-$$" && exec /bin/rm "$0/.min
 /** The supervisor cannot work under Yama's level 2, or below another supervisor. `$0` is a port on loopback. */
 export const CONNECT_TRIAL = ': <"/dev/tcp/127.0.0.1/$0"';
 
-/** Read once, because minicoder may be installed in a folder that commands can change. */
-let script: string | undefined;
-
 export interface LandlockNetwork {
   reach: "open" | "list" | "none";
   isSupervised: boolean;
@@ -26,16 +20,12 @@ export interface LandlockNetwork {
 
 export function landlockArgs({ rules }: Layout, { reach, isSupervised }: LandlockNetwork): string[] {
   if (!ARCHITECTURES.includes(process.arch)) throw new Error(`Landlock is not set up for ${process.arch}`);
-  script ??=
-    typeof LANDLOCK_SCRIPT === "string"
-      ? LANDLOCK_SCRIPT
-      : readFileSync(new URL("landlock.pl", import.meta.url), "utf8");
   const solid = rules.filter(isSolid);
   const holds = landlockHolds(rules);
   const paths = (right: string): string[] => solid.filter((rule) => rule.right === right).map(({ path }) => path);
   const hidden = paths("none").filter(holds);
   return [
-    ...["-e", script, process.arch, reach, isSupervised ? "1" : "0", "list", "/"],
+    ...["-e", scriptText("landlock.pl"), process.arch, reach, isSupervised ? "1" : "0", "list", "/"],
     ...hidden.flatMap((path) => ["hide", path]),
     ...["/", ...paths("read").filter(holds)].flatMap((path) => ["read", path]),
     ...[...paths("write"), ...DEVICES, ...gpuDevices(), "/proc/self/fd/1"].flatMap((path) => ["write", path]),

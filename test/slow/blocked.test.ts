@@ -179,6 +179,9 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
     await outside(
       "git init -q; git commit -qm first --allow-empty; git clone -q --bare . ../outside/origin; git remote add origin ../outside/origin",
     );
+    const hidden = await attempt({ push: "git push origin HEAD", redirect: "echo x >../outside/a" });
+    for (const name of ["push", "redirect"]) expect(hidden[name], name).toContain("sandbox.allowWrite");
+    await outside(`echo '{"sandbox": {"allowRead": ["~"]}}' >~/.minicoder/settings.json`);
     const commands = {
       push: "git commit -qm second --allow-empty && git push origin HEAD",
       redirect: "echo x >'../outside/a b'",

@@ -139,6 +139,18 @@ describe.each(SETTINGS.filter(({ tier }) => tier === "bubblewrap"))("overlays, u
     expect(fingerprint(join(world.home, ".npm"))).toEqual(before);
   });
 
+  test()("two agents in one repository each keep their own changes to a cache", async () => {
+    const { world, inside } = await createUser(setting, { homeFiles: { ".npm/users": "" } });
+    const command = "touch ~/.npm/first";
+    // The first agent waits for its reply while the second runs.
+    world.api.replies.push({ calls: [["Bash", { command }]] }, async () => {
+      const [waiting] = world.api.replies.splice(0);
+      await inside({ second: "test -f ~/.npm/users && ! test -f ~/.npm/first && touch ~/.npm/second" });
+      return waiting;
+    });
+    await inside({ first: "test -f ~/.npm/first && ! test -f ~/.npm/second" });
+  });
+
   test("python3")("pip takes a wheel from the user's cache", async () => {
     const index = await startPythonIndex(host);
     const { inside, outside } = await createUser(setting, index);
