@@ -11,6 +11,8 @@ import {
   startNpmRegistry,
   startPythonIndex,
 } from "../support/registries.js";
+import { runCommands, testUnder } from "../support/sandbox.js";
+import { createWorld, until } from "../support/world.js";
 
 const NODE = {
   start: startNpmRegistry,
@@ -139,18 +141,6 @@ describe.each(SETTINGS.filter(({ tier }) => tier === "bubblewrap"))("overlays, u
     expect(fingerprint(join(world.home, ".npm"))).toEqual(before);
   });
 
-  test()("two agents in one repository each keep their own changes to a cache", async () => {
-    const { world, inside } = await createUser(setting, { homeFiles: { ".npm/users": "" } });
-    const command = "touch ~/.npm/first";
-    // The first agent waits for its reply while the second runs.
-    world.api.replies.push({ calls: [["Bash", { command }]] }, async () => {
-      const [waiting] = world.api.replies.splice(0);
-      await inside({ second: "test -f ~/.npm/users && ! test -f ~/.npm/first && touch ~/.npm/second" });
-      return waiting;
-    });
-    await inside({ first: "test -f ~/.npm/first && ! test -f ~/.npm/second" });
-  });
-
   test("python3")("pip takes a wheel from the user's cache", async () => {
     const index = await startPythonIndex(host);
     const { inside, outside } = await createUser(setting, index);
@@ -202,4 +192,17 @@ describe.each(SETTINGS.filter(({ tier }) => tier === "bubblewrap"))("overlays, u
       await inside({ script: "sh test.sh", other: `cd other && poetry install && ${run}` });
     },
   );
+});
+
+testUnder("bubblewrap")("a worktree shares its checkout's downloads, unless both have an agent at once", async () => {
+  const world = await createWorld({ homeFiles: { ".npm/users": "" }, files: { ".minicoder/worktrees/a/file": "" } });
+  const flags = ["--no-checkpoints"];
+  const inWorktree = (args) => world.run(args, { cwd: world.path(".minicoder/worktrees/a") });
+  const list = async () => (await runCommands(world, { list: "ls ~/.npm" }, flags, inWorktree)).list;
+  const first = runCommands(world, { wait: "touch ~/.npm/first ready; until [ -e go ]; do sleep 0.1; done" }, flags);
+  await until(() => world.exists("ready"));
+  expect(await list()).toBe("(exit code 0)\nusers");
+  world.write({ go: "" });
+  await first;
+  expect(await list()).toBe("(exit code 0)\nfirst\nusers");
 });

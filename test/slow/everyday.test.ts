@@ -92,7 +92,12 @@ describe.each(SETTINGS.map((setting) => ({ ...setting, listed: false })))("under
 
   test()("a deny rule with many matches holds", async () => {
     const files = Object.fromEntries(Array.from({ length: 500 }, (_, n) => [`../outside/${n}/.env`, "made-up"]));
-    const homeFiles = { ".minicoder/settings.json": { permissions: { deny: ["Read(../outside/**/.env)"] } } };
+    const homeFiles = {
+      ".minicoder/settings.json": {
+        permissions: { deny: ["Read(../outside/**/.env)"] },
+        sandbox: { allowRead: ["~"] },
+      },
+    };
     const { inside } = await createUser(setting, { files, homeFiles });
     const results = await inside({
       hidden: "ls ../outside/7/.env && ! grep -rs made-up ../outside",
