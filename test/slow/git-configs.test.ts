@@ -51,7 +51,7 @@ underBubblewrap("a job reads the repository but cannot commit, and is told why",
   const { world } = await worldAfter(`${newRepository(".")}; touch a`);
   const job = { command: "git status --short && git add a", run_in_background: true };
   const results = await runCommands(world, { job, add: "git add a && git commit -qm second" }, ["--no-checkpoints"]);
-  expect(results.job).toMatch(/\?\? a.*a background job cannot write in \.git/s);
+  expect(results.job).toMatch(/\?\? a.*A background job cannot write in \.git/s);
   expect(results.add).toBe("(exit code 0)");
 });
 
