@@ -28,7 +28,7 @@ const LIBRARIES: Record<string, Record<string, string>> = {
   execa: { execa: "{ execa }" },
   unbash: { unbash: "*" },
   yaml: { yaml: "{ parse }" },
-  diff: { diff: "{ structuredPatch }" },
+  diff: { diff: "{ diffArrays, structuredPatch }" },
 };
 const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
 
