@@ -5,7 +5,7 @@ import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, 
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import * as z from "zod";
 
-const SANDBOX_SCRIPTS = readdirSync("src/sandbox").filter((name) => !name.endsWith(".ts"));
+const SANDBOX_SCRIPTS = readdirSync("src/sandbox/scripts").filter((name) => !name.endsWith(".ts"));
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
 const LOADED_ON_DEMAND = [
@@ -88,7 +88,9 @@ async function buildCommand(): Promise<void> {
       define: {
         INSPECT_VIEWER: JSON.stringify({ script, style }),
         SANDBOX_SCRIPTS: JSON.stringify(
-          Object.fromEntries(SANDBOX_SCRIPTS.map((name) => [name, readFileSync(`src/sandbox/${name}`, "utf8")])),
+          Object.fromEntries(
+            SANDBOX_SCRIPTS.map((name) => [name, readFileSync(`src/sandbox/scripts/${name}`, "utf8")]),
+          ),
         ),
       },
     }),
@@ -115,4 +117,4 @@ mkdirSync("dist");
 await buildCommand();
 // `npm run typecheck` checks the types; this only emits.
 execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
-for (const name of SANDBOX_SCRIPTS) copyFileSync(`src/sandbox/${name}`, `dist/lib/sandbox/${name}`);
+for (const name of SANDBOX_SCRIPTS) copyFileSync(`src/sandbox/scripts/${name}`, `dist/lib/sandbox/scripts/${name}`);

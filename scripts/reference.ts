@@ -8,8 +8,8 @@ import { openAgent } from "../src/app/open-agent.js";
 import { defineProgram, UNSUPPORTED } from "../src/cli/flags.js";
 import { settingsSchema } from "../src/config/settings-schema.js";
 import { Commands } from "../src/frontends/repl/commands.js";
-import { PlainTerminal } from "../src/frontends/repl/editor/plain.js";
 import { View } from "../src/frontends/repl/view.js";
+import { PlainTerminal } from "../src/terminal/plain.js";
 import { ROOT } from "./command.js";
 
 type Schema = z.core.JSONSchema.JSONSchema;

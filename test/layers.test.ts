@@ -2,8 +2,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 
-const LAYERS = `index.ts cli frontends inspect app extensions config tools agent session model shell sandbox policy net
-  files base`.split(/\s+/);
+const LAYERS =
+  `index.ts cli frontends terminal inspect app extensions config tools agent session model shell sandbox process
+  policy net git images files base`.split(/\s+/);
 const IMPORT = /(?:(?:import|export) (type )?[^";]*? from |import ?\(?)"(\.[^"]+)\.js"/g;
 
 const imports = readdirSync("src", { recursive: true })
@@ -15,8 +16,7 @@ const imports = readdirSync("src", { recursive: true })
       typeOnly: Boolean(typeOnly),
     })),
   );
-// Processes and their sandboxes are two subjects of one layer.
-const rankOf = (file) => LAYERS.indexOf(file.split("/")[0].replace("sandbox", "shell"));
+const rankOf = (file) => LAYERS.indexOf(file.split("/")[0]);
 
 test("every folder is a layer, and imports point only down the list", () => {
   expect(readdirSync("src").sort()).toEqual(LAYERS.toSorted());

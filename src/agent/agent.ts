@@ -8,7 +8,7 @@ import type { AskedModel, ChooseModel, Effort, HeldModel, InputBlock, Model, Pro
 import { heldModel, ofType, recordedData } from "../session/chain.js";
 import { type OpenedSession, type Store, subagentSession } from "../session/open.js";
 import type { Session } from "../session/session.js";
-import { compactNow } from "./compaction.js";
+import { offeredTools, subagentTools, type ToolSelection } from "./calls/offered-tools.js";
 import type { Context, SubagentOptions } from "./context.js";
 import type { AgentEvent, TurnResult } from "./events.js";
 import {
@@ -20,11 +20,11 @@ import {
   WRAP_UP_MS,
 } from "./extension.js";
 import { callModel } from "./model-call.js";
-import { offeredTools, subagentTools, type ToolSelection } from "./offered-tools.js";
-import { changedPaths, SUBAGENT_CHANGE } from "./summary.js";
 import { currentSystemPrompt, subagentSystemPrompt } from "./system-prompt.js";
 import type { Tool } from "./tool.js";
 import { newTurn, resultOf, runTurn, type Turn } from "./turn.js";
+import { compactNow } from "./window/compaction.js";
+import { changedPaths, SUBAGENT_CHANGE } from "./window/summary.js";
 import type { Host, Workspace } from "./workspace.js";
 
 const SUBAGENT_MAX_STEPS = 100;

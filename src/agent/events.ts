@@ -1,6 +1,7 @@
 // What a turn tells its front end, while it runs and when it ends. All of it is plain JSON.
 
-import type { JsonObject, ModelEvent, Reply, Usage } from "../model/types.js";
+import type { JsonObject } from "../base/json.js";
+import type { ModelEvent, Reply, Usage } from "../model/types.js";
 import type { CallStatus } from "../session/records.js";
 import type { ToolCall, ToolResult } from "./tool.js";
 

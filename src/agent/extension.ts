@@ -1,7 +1,7 @@
 // The seam for everything optional, and how the agent calls across it.
 import { messageOf } from "../base/errors.js";
+import type { JsonObject } from "../base/json.js";
 import { unlessAborted } from "../base/time.js";
-import type { JsonObject } from "../model/types.js";
 import type { Access } from "../policy/types.js";
 import type { Context, ToolContext } from "./context.js";
 import type { TurnResult } from "./events.js";

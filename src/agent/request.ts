@@ -5,13 +5,13 @@ import { isOtherVendors } from "../model/models.js";
 import type { Reply } from "../model/types.js";
 import { lastOfType } from "../session/chain.js";
 import type { Agent } from "./agent.js";
-import { relieveOverflow, relievePressure, relieveUnexplained } from "./compaction.js";
-import { clearOldImages } from "./images.js";
+import { sentSchemas } from "./calls/tool-schema.js";
 import { callModel } from "./model-call.js";
 import { appendUser, deliverNotes, noteMode } from "./notes.js";
-import { sentSchemas } from "./tool-schema.js";
-import { watchForTruncation } from "./truncation.js";
 import type { Turn } from "./turn.js";
+import { relieveOverflow, relievePressure, relieveUnexplained } from "./window/compaction.js";
+import { clearOldImages } from "./window/images.js";
+import { watchForTruncation } from "./window/truncation.js";
 
 const REPAIRS = {
   thinking: {

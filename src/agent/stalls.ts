@@ -1,12 +1,12 @@
 // The ways in which a model gets stuck: it repeats a call, says nothing, or writes a call as text.
 
-import { fingerprint } from "../files/fingerprint.js";
+import { fingerprint } from "../base/hash.js";
 import { isOtherVendors } from "../model/models.js";
 import { lastOfType } from "../session/chain.js";
 import type { LogRecord } from "../session/records.js";
+import type { Outcome } from "./calls/tool-call.js";
 import { TurnStop } from "./events.js";
 import { findTextCall } from "./text-calls.js";
-import type { Outcome } from "./tool-call.js";
 import type { Turn } from "./turn.js";
 
 /** How often the same call may come before the model is warned, and before the turn is stopped. */

@@ -1,5 +1,6 @@
 import type * as z from "zod";
-import type { ImageBlock, JsonObject } from "../model/types.js";
+import type { JsonObject } from "../base/json.js";
+import type { ImageBlock } from "../model/types.js";
 import type { Access } from "../policy/types.js";
 import type { ToolDetails } from "../session/records.js";
 import type { ToolContext } from "./context.js";

@@ -12,18 +12,18 @@ import type { InputBlock, Reply } from "../model/types.js";
 import { lastOfType, ofType } from "../session/chain.js";
 import { totalSpend } from "../session/spend.js";
 import type { Agent } from "./agent.js";
-import { relieveOverflow } from "./compaction.js";
+import { mayOffer } from "./calls/offered-tools.js";
+import { answerCalls, callsOf, withRealCalls } from "./calls/tool-call.js";
 import type { Context } from "./context.js";
 import { type Denial, emptyResult, type TurnResult, TurnStop } from "./events.js";
 import { callEach, WRAP_UP_MS } from "./extension.js";
-import { fitPrompt } from "./images.js";
 import { budgetStop } from "./model-call.js";
 import { appendOpening, appendUser, deliverNotes } from "./notes.js";
-import { mayOffer } from "./offered-tools.js";
 import { readyModel } from "./ready-model.js";
 import { nextReply } from "./request.js";
 import { StallWatch } from "./stalls.js";
-import { answerCalls, callsOf, withRealCalls } from "./tool-call.js";
+import { relieveOverflow } from "./window/compaction.js";
+import { fitPrompt } from "./window/images.js";
 
 /** The stop reasons of a reply that the model ended by itself. */
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];

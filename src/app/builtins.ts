@@ -1,8 +1,8 @@
 // The only list of built-in extensions. Nothing else knows one by name, and one that is not wanted is never loaded.
 import type { Agent } from "../agent/agent.js";
+import { isAmong, isAskedFor, mayOffer } from "../agent/calls/offered-tools.js";
 import { adoptExtension } from "../agent/check-extension.js";
 import type { Extension, LoadedExtension } from "../agent/extension.js";
-import { isAmong, isAskedFor, mayOffer } from "../agent/offered-tools.js";
 import type { Tool } from "../agent/tool.js";
 import type { Config } from "../config/config.js";
 import { createJobs } from "../extensions/commands/jobs.js";

@@ -1,9 +1,9 @@
 // The only wiring: from options and a front end to a running agent.
 
 import { Agent } from "../agent/agent.js";
+import { warnOfIdleRules } from "../agent/calls/offered-tools.js";
 import type { Question } from "../agent/context.js";
 import type { AgentEvent } from "../agent/events.js";
-import { warnOfIdleRules } from "../agent/offered-tools.js";
 import { readyModel } from "../agent/ready-model.js";
 import type { Host, Workspace } from "../agent/workspace.js";
 import type { CredentialSource } from "../base/secrets.js";
@@ -16,9 +16,9 @@ import { backupFolder, ensureWorkDir } from "../files/places.js";
 import { removeDeadDrafts } from "../files/safe-write.js";
 import { preload } from "../model/client.js";
 import { Policy } from "../policy/policy.js";
+import type { ShellOptions } from "../process/types.js";
 import { openSession, type Store } from "../session/open.js";
 import { Shell } from "../shell/shell.js";
-import type { ShellOptions } from "../shell/types.js";
 import type { Additions } from "./builtins.js";
 import { loadExtensions } from "./builtins.js";
 

@@ -13,11 +13,17 @@ export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
 
-/** Undefined if it throws. For files and processes that may vanish, or be closed to us, at any moment. */
+/** Whether the program is at fault. Node's own errors of these classes have a code, and are about their input. */
+export function isBug(error: unknown): boolean {
+  return [TypeError, RangeError, ReferenceError].some((kind) => error instanceof kind && !("code" in error));
+}
+
+/** Undefined if the action fails, as when a file has vanished or text does not parse. A bug is thrown on. */
 export function attempt<T>(action: () => T): T | undefined {
   try {
     return action();
-  } catch {
+  } catch (error) {
+    if (isBug(error)) throw error;
     return undefined;
   }
 }

@@ -26,6 +26,11 @@ export function count(amount: number, noun: string): string {
   return `${withCommas(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
+/** The first `max` items, and then "and 3 more". */
+export function firstOf(items: readonly string[], max: number): string[] {
+  return items.length > max ? [...items.slice(0, max), `and ${withCommas(items.length - max)} more`] : [...items];
+}
+
 /** "12 kB", "1,074 MB". */
 export function formatSize(bytes: number): string {
   return bytes < 1e6 ? `${withCommas(Math.ceil(bytes / 1e3))} kB` : `${withCommas(Math.round(bytes / 1e6))} MB`;

@@ -21,8 +21,8 @@ import { requireKey } from "../model/models.js";
 import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
 import type { HostEntry, HostList } from "../policy/hosts.js";
-import type { Walls } from "../policy/types.js";
-import { rightsOf, rulesFor } from "../sandbox/layout.js";
+import type { SandboxPaths } from "../policy/types.js";
+import { rightsOf, rulesFor } from "../sandbox/tiers/layout.js";
 import { openSession } from "../session/open.js";
 import { describeRun } from "../shell/outcome.js";
 
@@ -148,7 +148,7 @@ async function checkSandbox(workspace: Workspace, report: Report): Promise<void>
 async function reportReach({ policy, shell }: Workspace, config: Config, report: Report): Promise<void> {
   const { tier } = await shell.sandbox();
   const isConfined = tier !== "off" && tier !== "none";
-  if (isConfined) report("ok", "files", describeFiles(await policy.walls(0), policy.places.userHome));
+  if (isConfined) report("ok", "files", describeFiles(await policy.sandboxPaths(0), policy.places.userHome));
   const { hosts } = policy;
   if (!config.sandbox.network) report("ok", "network", "none");
   else if (!hosts || !policy.limitsHosts() || (hosts.isDefault && !isConfined))
@@ -162,7 +162,7 @@ async function reportReach({ policy, shell }: Workspace, config: Config, report:
   report("ok", "opened", [...answers.sort(), advice].join("\n"));
 }
 
-function describeFiles(walls: Walls, userHome: string): string {
+function describeFiles(walls: SandboxPaths, userHome: string): string {
   const rules = rulesFor(walls);
   const rightAt = rightsOf(rules);
   const closed = walls.closed.filter((path) => existsSync(path) && rightAt(path) === "none");

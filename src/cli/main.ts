@@ -5,7 +5,7 @@ import { codeOf, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { startTimer } from "../base/time.js";
 import { findPlaces } from "../files/places.js";
-import { pauseCommandsOnSuspend } from "../shell/suspend.js";
+import { pauseCommandsOnSuspend } from "../process/suspend.js";
 import { type Invocation, readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
@@ -62,7 +62,7 @@ async function start(run: Invocation, startedWith?: string[]): Promise<number> {
       return (await import("../frontends/repl/start.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"), startedWith);
     case "print":
       if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
-      return (await import("../frontends/print/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));
+      return (await import("../frontends/headless/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));
     case "mcp":
       return (await import("../frontends/mcp-server/mcp-server.js")).serveMcp(
         options,

@@ -8,10 +8,10 @@ import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
 import { Secrets } from "../base/secrets.js";
 import { inert } from "../base/terminal-text.js";
 import { entriesOf } from "../files/disk.js";
-import { DETACHED, headBranch } from "../files/git-head.js";
 import { tryLock } from "../files/lock.js";
 import { displayPath, realPath } from "../files/paths.js";
 import { type Env, findPlaces, folderKey, WORKTREES } from "../files/places.js";
+import { DETACHED, headBranch } from "../git/head.js";
 import { PROVIDERS } from "../model/providers.js";
 
 const NAME = /^\w[\w-]*(\.[\w-]+)*$/;

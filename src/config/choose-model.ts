@@ -1,7 +1,7 @@
 // Picks the model and its endpoint from what was asked for, what the conversation has used so far, and the settings.
 import { attempt, UserError } from "../base/errors.js";
+import { fingerprint } from "../base/hash.js";
 import type { Secrets } from "../base/secrets.js";
-import { fingerprint } from "../files/fingerprint.js";
 import type { Env } from "../files/places.js";
 import { credentialsIn, environmentHeaders, hasOwnEndpoint, parseBaseUrl } from "../model/endpoint.js";
 import { isClaude, resolveModel } from "../model/models.js";

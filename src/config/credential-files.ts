@@ -4,12 +4,12 @@ import { basename, join, resolve } from "node:path";
 import { type Credential, credentialsInText, credentialsOf } from "../base/credentials.js";
 import { attempt } from "../base/errors.js";
 import type { CredentialSource } from "../base/secrets.js";
-import { entriesOf, foldersAbove } from "../files/disk.js";
-import { gitDirOf, includedBy, smallText, userConfigs } from "../files/git-paths.js";
+import { entriesOf, foldersAbove, smallText } from "../files/disk.js";
 import { absolutePath } from "../files/paths.js";
 import { type Env, mainCheckout, type Places } from "../files/places.js";
-import { createAskGit } from "../sandbox/ask-git.js";
-import { findProgram, SYSTEM_PATH, searchPath } from "../shell/environment.js";
+import { gitDirOf, includedBy, userConfigs } from "../git/paths.js";
+import { createAskGit } from "../git/query.js";
+import { findProgram, SYSTEM_PATH, searchPath } from "../process/environment.js";
 
 const TOOL_SETTINGS = `.npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pip/pip.conf .pip/pip.conf
   .config/uv/uv.toml .config/pypoetry/auth.toml .condarc .cargo/config.toml .config/go/env .m2/settings.xml

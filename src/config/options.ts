@@ -1,6 +1,7 @@
+import type { JsonObject } from "../base/json.js";
 import type { OptionNames } from "../base/option-names.js";
 import type { Env } from "../files/places.js";
-import type { Effort, JsonObject, Route } from "../model/types.js";
+import type { Effort, Route } from "../model/types.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 

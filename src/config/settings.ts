@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
+import { sha256 } from "../base/hash.js";
 import { real } from "../files/disk.js";
 import { absolutePath } from "../files/paths.js";
 import { projectFolders } from "../files/places.js";
@@ -22,7 +23,6 @@ import { type RunOptions, reads } from "./options.js";
 import type { SettingsLayer, SettingsSource } from "./settings-file.js";
 import { flagSource, isProjects, presentOnce, projectSources, readSettings } from "./settings-file.js";
 import type { SettingsFile } from "./settings-schema.js";
-import { sha256 } from "./trust.js";
 
 function defaults(): Settings {
   return {

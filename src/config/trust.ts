@@ -1,11 +1,11 @@
 // Asks once whether a project's file may run code or loosen the policy, and keeps the answer until that changes.
 
-import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Question } from "../agent/context.js";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt, messageOf } from "../base/errors.js";
+import { sha256 } from "../base/hash.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { oneLine } from "../base/text.js";
 import { displayPath } from "../files/paths.js";
@@ -55,8 +55,4 @@ export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }:
     answers.set(content, answer);
     return answer;
   };
-}
-
-export function sha256(content: string | Buffer): string {
-  return createHash("sha256").update(content).digest("hex");
 }

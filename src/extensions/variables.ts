@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import type { Workspace } from "../agent/workspace.js";
 import { attempt } from "../base/errors.js";
 import type { SourceFolder } from "../config/sources.js";
-import type { Walls } from "../policy/types.js";
+import type { SandboxPaths } from "../policy/types.js";
 
 export type Variables = Record<string, string>;
 
@@ -24,7 +24,7 @@ export function variablesOf(
 }
 
 /** Only a plugin's own processes may write to its data folder. */
-export function withPluginData(walls: Walls, { CLAUDE_PLUGIN_DATA: data }: Variables): Walls {
+export function withPluginData(walls: SandboxPaths, { CLAUDE_PLUGIN_DATA: data }: Variables): SandboxPaths {
   return data ? { ...walls, writable: [...walls.writable, data] } : walls;
 }
 

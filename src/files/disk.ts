@@ -1,7 +1,9 @@
 // Looks at the disk where a missing or closed path is no error.
-import { type Dirent, lstatSync, readdirSync, statSync } from "node:fs";
+import { type Dirent, lstatSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
 import { attempt, codeOf } from "../base/errors.js";
 import { realPath } from "./paths.js";
+
+const MAX_SMALL_TEXT_BYTES = 1024 * 1024;
 
 /** `realPath`, but a loop of links leads nowhere else. */
 export function real(path: string): string {
@@ -20,6 +22,26 @@ export function realUnder(base: string, path: string): string {
 
 export function isFile(path: string): boolean {
   return attempt(() => statSync(path, { throwIfNoEntry: false })?.isFile()) ?? false;
+}
+
+export function isFolder(path: string): boolean {
+  return attempt(() => statSync(path, { throwIfNoEntry: false })?.isDirectory()) ?? false;
+}
+
+/** Of a link itself, and not of its target. */
+export function statsOf(path: string): Stats | undefined {
+  return attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+}
+
+/** Differs after any write to the file, and costs no read. */
+export function stampOf(stats?: Stats): string {
+  return `${stats?.ino} ${stats?.size} ${stats?.nlink} ${stats?.ctimeMs}`;
+}
+
+/** Empty unless it is a readable regular file of modest size: a named pipe would block for ever. */
+export function smallText(path: string): string {
+  const stats = attempt(() => statSync(path, { throwIfNoEntry: false }));
+  return (stats?.isFile() && stats.size <= MAX_SMALL_TEXT_BYTES && attempt(() => readFileSync(path, "utf8"))) || "";
 }
 
 /** Empty when the folder is missing or cannot be listed. */

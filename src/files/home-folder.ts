@@ -4,7 +4,7 @@ import { chmod, lstat, readdir, rm, rmdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { attempt } from "../base/errors.js";
 import { formatSize } from "../base/text.js";
-import { smallText } from "./git-paths.js";
+import { smallText } from "./disk.js";
 import { mainCheckout, type Places, repositoryData } from "./places.js";
 
 const DAY_MS = 24 * 60 * 60 * 1000;

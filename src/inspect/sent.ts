@@ -1,5 +1,7 @@
 // A logged request as it was sent, from the same encoders that sent it. The page runs this in the browser.
-import type { JsonObject, ModelRequest, Prompt } from "../model/types.js";
+
+import type { JsonObject } from "../base/json.js";
+import type { ModelRequest, Prompt } from "../model/types.js";
 import { encodeChat } from "../model/wire/chat/encode.js";
 import { encodeMessages, messagesPrompt } from "../model/wire/messages/encode.js";
 import { encodeResponses } from "../model/wire/responses/encode.js";

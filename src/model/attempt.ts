@@ -1,10 +1,10 @@
 // One attempt at a request, in any format: sends it, and reads the stream or the refusal.
 import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
+import type { JsonObject } from "../base/json.js";
+import { isObject, objectOf, stringOf } from "../base/json.js";
 import { startTimer, type Timer } from "../base/time.js";
 import { readEventStream } from "./event-stream.js";
 import type { Failure } from "./failures.js";
-import type { JsonObject } from "./types.js";
-import { isObject, objectOf, stringOf } from "./wire/json.js";
 import type { Connection } from "./wire/transport.js";
 import type { Wire } from "./wire/wire.js";
 

@@ -1,7 +1,7 @@
 // The input of a call that arrived whole. Its JSON is mended only where that changes nothing that it says.
 import { attempt, messageOf } from "../base/errors.js";
-import type { JsonObject } from "./types.js";
-import { isObject, wellFormed } from "./wire/json.js";
+import type { JsonObject } from "../base/json.js";
+import { isObject, wellFormed } from "../base/json.js";
 
 /** On some faults jsonrepair takes more than linear time. */
 const MAX_REPAIR_CHARACTERS = 256 * 1024;

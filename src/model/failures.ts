@@ -18,7 +18,7 @@ export interface Failure {
 }
 
 /** A fault that may pass. `advice` is for when it does not. */
-export interface Setback {
+export interface RetryableFailure {
   reason: string;
   advice: string;
   unreachable?: boolean;
@@ -52,7 +52,7 @@ const WEB_PAGE = "a web page";
 const TRY_LATER = "Try again later; the conversation is kept.";
 
 /** A `ModelError` when trying again cannot help. */
-export function diagnose(failure: Failure, setting: Setting): ModelError | Setback {
+export function diagnose(failure: Failure, setting: Setting): ModelError | RetryableFailure {
   const { model, names } = setting;
   const hidden = hideQuotedKey(failure.text, model.key);
   const text = /^\s*</.test(hidden) ? WEB_PAGE : oneLine(hidden, 500).replace(/\.$/, "");
@@ -97,7 +97,7 @@ function addressAdvice({ baseUrl, api }: Model): string {
 function diagnoseNetwork(
   { text, code = "" }: Failure,
   { model: { baseUrl, api }, env, names }: Setting,
-): ModelError | Setback {
+): ModelError | RetryableFailure {
   if (/CERT|SIGNATURE|SELF_SIGNED/.test(code)) {
     const advice = "If your network has its own certificate authority, name its file in NODE_EXTRA_CA_CERTS.";
     return new ModelError(`The certificate of ${baseUrl} is not trusted (${text}). ${advice}`, "other");
@@ -121,7 +121,7 @@ function diagnoseNetwork(
 function diagnoseRefusal(
   { text, status, code = "", headers = {} }: Failure,
   { model, names }: Setting,
-): ModelError | Setback {
+): ModelError | RetryableFailure {
   const { baseUrl, id } = model;
   const said = status ? `${status}: ${text}` : text;
   const fail = (message: string, fault: ModelFault = "other"): ModelError => new ModelError(message, fault, status);

@@ -1,7 +1,9 @@
 // Puts a reply together from the events of a stream. Endpoints differ, so no field is taken on trust.
+
+import type { JsonObject } from "../base/json.js";
+import { countOf, isObject, objectOf, stringOf, wellFormed } from "../base/json.js";
 import { parseInput } from "./call-input.js";
-import type { JsonObject, Message, ModelEvent, Reply, ReplyBlock, Usage } from "./types.js";
-import { countOf, isObject, objectOf, stringOf, wellFormed } from "./wire/json.js";
+import type { Message, ModelEvent, Reply, ReplyBlock, Usage } from "./types.js";
 
 /** After these the last block is incomplete, even when its JSON happens to parse. */
 export const CUT_STOPS = ["max_tokens", "model_context_window_exceeded"];

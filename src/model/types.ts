@@ -1,6 +1,6 @@
 // The parts of the Messages API that minicoder stores and sends, and what it knows about a model.
 
-export type JsonObject = Record<string, unknown>;
+import type { JsonObject } from "../base/json.js";
 
 /** What Chat or Responses gave with a block of a reply and wants back, such as a signature. */
 interface FromWire {

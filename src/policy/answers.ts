@@ -1,10 +1,11 @@
 // The user's answers to questions that are asked once for each project, such as "may commands reach this host?".
 // They lie in minicoder's home folder, where no command can write, so a project cannot answer for the user.
-import { createHash } from "node:crypto";
+
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import { attempt, messageOf } from "../base/errors.js";
+import { sha256 } from "../base/hash.js";
 import { type Places, repositoryData } from "../files/places.js";
 
 const answerSchema = z.object({
@@ -69,6 +70,6 @@ export class Answers {
 
   /** Each answer has its own file, so that agents side by side never overwrite each other's. */
   #fileOf({ kind, subject }: Answer): string {
-    return join(this.#folder, `${kind}-${createHash("sha256").update(subject).digest("hex").slice(0, 32)}.json`);
+    return join(this.#folder, `${kind}-${sha256(subject).slice(0, 32)}.json`);
   }
 }

@@ -8,7 +8,7 @@ import { coversWholeTool, namesTool, type Rule, shellQuote } from "./rules.js";
 import type { Grant, PermissionMode, Verdict } from "./types.js";
 
 /** All that a judgement depends on. */
-export interface Standing {
+export interface PolicyState {
   readonly places: Places;
   readonly names: OptionNames;
   readonly mode: PermissionMode;
@@ -44,14 +44,14 @@ export function objection(rules: Rule[]): Finding | undefined {
   return asks && firm(`the rule ${asks.rule} asks first`, "Take that rule out of permissions.ask to allow it.");
 }
 
-export function rulesFor({ rules }: Standing, tool: string): Rule[] {
+export function rulesFor({ rules }: PolicyState, tool: string): Rule[] {
   return rules.filter((rule) => namesTool(rule, tool));
 }
 
-export function allowsWholeTool(standing: Standing, tool: string): boolean {
+export function allowsWholeTool(standing: PolicyState, tool: string): boolean {
   return rulesFor(standing, tool).some((rule) => rule.behavior === "allow" && coversWholeTool(rule));
 }
 
-export function allowHint({ names }: Standing, rule: string): string {
+export function allowHint({ names }: PolicyState, rule: string): string {
   return `Allow it with ${names.allowedTools} ${shellQuote(rule)}`;
 }

@@ -9,13 +9,13 @@ import {
   type Finding,
   firm,
   objection,
+  type PolicyState,
   rulesFor,
-  type Standing,
 } from "./findings.js";
 import { coversWholeTool, matchesWords } from "./rules.js";
 
 export async function judgeCommand(
-  standing: Standing,
+  standing: PolicyState,
   tool: string,
   command: string,
   unsandboxed: boolean,
@@ -77,13 +77,13 @@ function bans(pattern: string, suspect: string): boolean {
 }
 
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */
-export async function isExcluded(standing: Standing, command: string): Promise<boolean> {
+export async function isExcluded(standing: PolicyState, command: string): Promise<boolean> {
   return standing.mode !== "plan" && coversCommand(standing, standing.excludedCommands, command);
 }
 
 /** For a command that is not excluded as a whole: what to do instead, if a part of it is. */
 export async function partlyExcluded(
-  { excludedCommands, mode, places }: Standing,
+  { excludedCommands, mode, places }: PolicyState,
   command: string,
 ): Promise<string | undefined> {
   if (excludedCommands.length === 0 || mode === "plan") return undefined;
@@ -97,7 +97,7 @@ export async function partlyExcluded(
 
 /** A wildcard never reaches across `&&` or into a redirection: a pattern spells out the line, or each part matches. */
 export async function coversCommand(
-  { places }: Standing,
+  { places }: PolicyState,
   patterns: readonly string[],
   command: string,
 ): Promise<boolean> {

@@ -2,13 +2,13 @@ import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { attempt } from "../base/errors.js";
 import { displayPath, isInside } from "../files/paths.js";
-import { ALLOW, allowHint, allowsWholeTool, ask, type Finding, objection, type Standing } from "./findings.js";
+import { ALLOW, allowHint, allowsWholeTool, ask, type Finding, objection, type PolicyState } from "./findings.js";
 import { covers, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import { type Rule, shellQuote } from "./rules.js";
 import type { Grant } from "./types.js";
 
 /** `path` is a real path. */
-export function judgePath(standing: Standing, tool: string, writes: boolean, path: string): Finding {
+export function judgePath(standing: PolicyState, tool: string, writes: boolean, path: string): Finding {
   const { places, roots, mode, names } = standing;
   if (/^\/proc\/.*\/environ$/.test(path)) return { decision: "deny", reason: "a process's environment can hold keys" };
   const matches = standing.rules

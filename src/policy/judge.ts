@@ -1,12 +1,12 @@
 // Decides whether a call runs, asks or is denied.
-import { ALLOW, allowHint, ask, type Finding, firm, objection, rulesFor, type Standing } from "./findings.js";
+import { ALLOW, allowHint, ask, type Finding, firm, objection, type PolicyState, rulesFor } from "./findings.js";
 import { type HostList, HTTPS_PORT, judgeHost, matchesDomain, parseAuthority } from "./hosts.js";
 import { judgeCommand } from "./judge-command.js";
 import { judgePath } from "./judge-path.js";
 import { coversWholeTool, matchesWords, parseRule, type Rule } from "./rules.js";
 import type { Access, HookDecision, Verdict } from "./types.js";
 
-export async function judge(given: Standing, tool: string, access: Access[], hook?: HookDecision): Promise<Verdict> {
+export async function judge(given: PolicyState, tool: string, access: Access[], hook?: HookDecision): Promise<Verdict> {
   const asRule = (): Rule => parseRule({ rule: tool, base: given.places.cwd }, "allow");
   const standing = hook === "confined" ? { ...given, rules: [...given.rules, asRule()] } : given;
   const findings = await Promise.all(access.map((each) => judgeAccess(standing, tool, each)));
@@ -25,7 +25,7 @@ export async function judge(given: Standing, tool: string, access: Access[], hoo
   return { decision: "ask", reason, hint: first.hint, always: questions.length === 1 ? first.always : undefined };
 }
 
-async function judgeAccess(standing: Standing, tool: string, access: Access): Promise<Finding> {
+async function judgeAccess(standing: PolicyState, tool: string, access: Access): Promise<Finding> {
   const rules = rulesFor(standing, tool);
   const matching = (matches: (specifier: string, exact?: boolean) => boolean): Rule[] =>
     rules.filter(({ specifier, exact }) => specifier === undefined || matches(specifier, exact));
@@ -54,14 +54,14 @@ async function judgeAccess(standing: Standing, tool: string, access: Access): Pr
   }
 }
 
-function unlessAllowed(standing: Standing, matching: Rule[], reason: string, rule: string, what: string): Finding {
+function unlessAllowed(standing: PolicyState, matching: Rule[], reason: string, rule: string, what: string): Finding {
   if (matching.length > 0) return objection(matching) ?? ALLOW;
   return ask(reason, allowHint(standing, rule), { description: `${what}, for this run`, rules: [rule] });
 }
 
 /** Under a written list, neither a rule for the whole tool nor a mode lets a request reach a host that nobody named. */
 function judgeUnderList(
-  { rules, answers }: Standing,
+  { rules, answers }: PolicyState,
   list: HostList,
   matching: Rule[],
   rule: string,

@@ -6,7 +6,7 @@ import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
 import { Answers } from "./answers.js";
-import { objection, rulesFor, type Standing } from "./findings.js";
+import { objection, type PolicyState, rulesFor } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
 import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { judge } from "./judge.js";
@@ -23,8 +23,8 @@ import {
   type Rule,
   type RuleSource,
 } from "./rules.js";
-import type { Access, Grant, HookDecision, PermissionMode, Verdict, Walls } from "./types.js";
-import { wallsOf } from "./walls.js";
+import { sandboxPathsOf } from "./sandbox-paths.js";
+import type { Access, Grant, HookDecision, PermissionMode, SandboxPaths, Verdict } from "./types.js";
 
 /** What an MCP server's entry starts or contacts, with its variables filled in. */
 export type ServerTarget = { command: string; args: string[] } | { url: string };
@@ -39,10 +39,10 @@ export interface PolicyLimits {
   onlyListedHosts: boolean;
   deniesServer?(name: string, target: ServerTarget): boolean;
   /** Has the last word on a call. */
-  review(verdict: Verdict, access: Access[], standing: Standing): Promise<Verdict>;
+  review(verdict: Verdict, access: Access[], standing: PolicyState): Promise<Verdict>;
 }
 
-export interface PolicyOptions extends Pick<Standing, "places" | "mode" | "confinement" | "hosts"> {
+export interface PolicyOptions extends Pick<PolicyState, "places" | "mode" | "confinement" | "hosts"> {
   /** Tells where the user's toolchains are. */
   env?: Env;
   names?: OptionNames;
@@ -63,7 +63,7 @@ export function checkMode(mode: PermissionMode, limits: PolicyLimits | undefined
   if (file) throw new UserError(`${file} forbids ${mode} mode. Choose another.`);
 }
 
-export class Policy implements Standing {
+export class Policy implements PolicyState {
   mode: PermissionMode;
   rules: readonly Rule[];
   excludedCommands: readonly string[];
@@ -73,7 +73,7 @@ export class Policy implements Standing {
   readonly roots: Roots;
   readonly answers: Answers;
   readonly hosts?: HostList;
-  readonly confinement: Standing["confinement"];
+  readonly confinement: PolicyState["confinement"];
   readonly #options: PolicyOptions;
   /** What the last search found, and for which rules. */
   #denied?: { rules: readonly Rule[]; covered: Covered[] };
@@ -149,7 +149,12 @@ export class Policy implements Standing {
 
   /** Whether a rule could cover the call, read as widely as a deny rule is. */
   async mayMatch(rule: string, tool: string, access: Access[]): Promise<boolean> {
-    const alone: Standing = { ...this, hosts: undefined, mode: "bypassPermissions", rules: this.#parse("ask", [rule]) };
+    const alone: PolicyState = {
+      ...this,
+      hosts: undefined,
+      mode: "bypassPermissions",
+      rules: this.#parse("ask", [rule]),
+    };
     const isAbout = alone.rules.some((each) => namesTool(each, tool) || isWriteRule(each));
     return isAbout && (await judge(alone, tool, access)).decision === "ask";
   }
@@ -187,14 +192,14 @@ export class Policy implements Standing {
   }
 
   /** `capacity` is how many paths the sandbox can hold for deny rules. With 0, as for a probe, none is looked for. */
-  async walls(capacity = Number.POSITIVE_INFINITY): Promise<Walls> {
-    if (capacity === 0) return wallsOf(this, []);
+  async sandboxPaths(capacity = Number.POSITIVE_INFINITY): Promise<SandboxPaths> {
+    if (capacity === 0) return sandboxPathsOf(this, []);
     const { kept, tooBroad } = fitDenied(this.#searchDenied(), capacity, this.#held);
     this.#held = new Set(kept.map(({ path }) => path));
     for (const { rule, matches } of tooBroad) {
       this.#warnBroad(rule, `it matches ${withCommas(matches)} paths, which is more than the sandbox can hold`);
     }
-    return wallsOf(this, kept);
+    return sandboxPathsOf(this, kept);
   }
 
   async grant({ rules = [], excludedCommands = [] }: Grant): Promise<void> {

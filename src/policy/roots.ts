@@ -1,9 +1,9 @@
 // Which folders are open, which are secret, and which files would later run unconfined.
 import { dirname, join, relative } from "node:path";
 import { entriesOf, foldCase, foldersAbove, isPresent, real, realUnder } from "../files/disk.js";
-import { bareRepositoryAround, gitPaths } from "../files/git-paths.js";
 import { absolutePath, isInside } from "../files/paths.js";
 import { type Env, mainCheckout, type Places, PROJECT_SETTINGS, projectFolders } from "../files/places.js";
+import { bareRepositoryAround, gitPaths } from "../git/paths.js";
 import { findToolchains, movedByVariable, type Toolchains } from "./toolchains.js";
 
 /** Hidden even where the user opens the home folder, or a tool's folder is shown: logins, shell files, agents' data. */

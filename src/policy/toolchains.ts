@@ -2,10 +2,10 @@
 import { existsSync, readlinkSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { attempt } from "../base/errors.js";
-import { entriesOf, foldersAbove, real } from "../files/disk.js";
-import { includedBy, smallText, userConfigs } from "../files/git-paths.js";
+import { entriesOf, foldersAbove, real, smallText } from "../files/disk.js";
 import { absolutePath, isInside } from "../files/paths.js";
 import { type Env, type Places, projectFolders } from "../files/places.js";
+import { includedBy, userConfigs } from "../git/paths.js";
 
 const words = (text: string): string[] => text.split(/\s+/);
 

@@ -35,7 +35,7 @@ export type Verdict =
   | { decision: "ask"; reason: string; hint: string; always?: Grant };
 
 /** What a sandbox must enforce at this moment. All are real paths; some may not exist. */
-export interface Walls {
+export interface SandboxPaths {
   /** Folders that commands may change. In plan mode the work dir is not among them. */
   writable: string[];
   /** The user's own files: of these folders commands see only what is `writable`, `readable` or among `toolchains`. */

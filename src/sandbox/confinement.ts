@@ -1,9 +1,11 @@
 // What one process is confined to, and how much of that its tier really enforces.
+
+import { statsOf } from "../files/disk.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
-import type { Pass } from "./gateway.js";
-import { landlockHolds } from "./landlock.js";
-import { inodeOf, isSolid, type Layout, type Rule, rightsOf, statsOf } from "./layout.js";
+import type { ProxySession } from "./network/gateway.js";
+import { landlockHolds } from "./tiers/landlock.js";
+import { inodeOf, isSolid, type Layout, type Rule, rightsOf } from "./tiers/layout.js";
 
 export type Tier = "bubblewrap" | "landlock" | "seatbelt";
 
@@ -14,7 +16,7 @@ export interface Confinement extends Layout {
   prefix: string[];
   env: Env;
   /** Its way out, under a host allow-list. */
-  pass?: Pass;
+  pass?: ProxySession;
 }
 
 /** The rules that take a right away, and that the tier cannot enforce. */

@@ -3,13 +3,14 @@
 import { type FSWatcher, watch } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { gitDirOf, smallText } from "../files/git-paths.js";
+import { smallText, statsOf } from "../files/disk.js";
 import { displayPath } from "../files/paths.js";
 import type { Places } from "../files/places.js";
-import { runBriefly } from "../shell/process-tree.js";
+import { gitDirOf } from "../git/paths.js";
+import { runBriefly } from "../process/process-tree.js";
 import type { Confinement } from "./confinement.js";
-import { EXCLUDE, nameSome, type Obstacle, RUN_OUTSIDE } from "./hints.js";
-import { rightsOf, statsOf } from "./layout.js";
+import { EXCLUDE, nameSome, RUN_OUTSIDE, type SandboxHint } from "./hints.js";
+import { rightsOf } from "./tiers/layout.js";
 
 /** `$2` is HEAD's reflog and `$3` the first new byte in it. A commit or a reset leaves the files as they are. */
 const CHANGED_BY_MOVE = `cd "$1" && move=$(tail -c "+$3" "$2" | grep -Ev '\t(commit|reset)') &&
@@ -24,7 +25,7 @@ const HUSKY_AGAIN = {
 };
 
 /** Call the result once, when the command has ended. */
-export function watchGit(confinement: Confinement, places: Places, command: string): () => Promise<Obstacle[]> {
+export function watchGit(confinement: Confinement, places: Places, command: string): () => Promise<SandboxHint[]> {
   const triedConfig = watchConfigs(confinement);
   const reflog = join(gitDirOf(places.projectRoot), "logs/HEAD");
   const sizeBefore = statsOf(reflog)?.size ?? 0;
@@ -42,14 +43,14 @@ export function watchGit(confinement: Confinement, places: Places, command: stri
   };
 }
 
-function configBlocked(names: string): Obstacle {
+function configBlocked(names: string): SandboxHint {
   return {
     hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the step that is missing (after a switch or a rename, \`git branch -u\`), and ${RUN_OUTSIDE} ${EXCLUDE}`,
     blocked: `a change to ${names}`,
   };
 }
 
-function filesLeftBehind(names: string): Obstacle {
+function filesLeftBehind(names: string): SandboxHint {
   return {
     hint: `The work tree is only half switched: the sandbox kept git from updating ${names}. Do not commit them as they are. To finish, use \`git restore --source=HEAD --staged --worktree -- FILES\` (\`rm\` for one that HEAD lacks), and ${RUN_OUTSIDE}`,
     blocked: `git's update of ${names}`,

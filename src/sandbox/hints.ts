@@ -6,11 +6,11 @@ import { attempt } from "../base/errors.js";
 import { foldersAbove, real } from "../files/disk.js";
 import { absolutePath, displayPath, isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
-import type { ShellOptions } from "../shell/types.js";
-import { tmpEntry } from "./bubblewrap.js";
+import type { ShellOptions } from "../process/types.js";
 import { type Confinement, canWrite, unheldRules } from "./confinement.js";
-import { isClosedDevice } from "./devices.js";
-import { rightsOf } from "./layout.js";
+import { tmpEntry } from "./tiers/bubblewrap.js";
+import { isClosedDevice } from "./tiers/devices.js";
+import { rightsOf } from "./tiers/layout.js";
 
 /** How the C library words the errors that a sandbox causes. */
 const ERRNO = {
@@ -41,7 +41,7 @@ export const RUN_OUTSIDE =
 export const EXCLUDE = "The user's setting sandbox.excludedCommands runs chosen commands outside it.";
 const IF_NEEDED = `If the command is needed, ${RUN_OUTSIDE}`;
 
-export interface Obstacle {
+export interface SandboxHint {
   /** For the model. */
   hint: string;
   /** What one yes of the user's would open for reading. */
@@ -62,7 +62,7 @@ export function nameSome(names: string[]): string {
   return names.slice(0, MAX_NAMED).join(", ") + more;
 }
 
-export function changesTakenBack(labels: string[]): Obstacle {
+export function changesTakenBack(labels: string[]): SandboxHint {
   const names = nameSome(labels);
   return {
     hint: `The sandbox took back the change to ${names}: git's config and hooks and agent settings are protected. Whatever else the command did stands. If a switch or a merge wrote them, they now differ from HEAD: do not commit them so. \`git -c NAME=VALUE\` works, and so does any key or hook in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
@@ -88,7 +88,7 @@ export function findObstacle(
   output: string,
   confinement: Confinement | undefined,
   options: ShellOptions,
-): Obstacle | undefined {
+): SandboxHint | undefined {
   const named = confinement ? namedPaths(output, options.places) : [];
   const found = confinement ? named.flatMap(pathJudge(command, confinement, options.places)) : [];
   const hint = adviceFor(command, output, confinement, options);
@@ -100,7 +100,7 @@ export function findObstacle(
   );
 }
 
-function pathJudge(command: string, confinement: Confinement, places: Places): (named: NamedPath) => Obstacle | [] {
+function pathJudge(command: string, confinement: Confinement, places: Places): (named: NamedPath) => SandboxHint | [] {
   const { tier, walls, temp, shown } = confinement;
   const unheld = new Set(unheldRules(confinement));
   const rules = confinement.rules.filter((rule) => !unheld.has(rule));

@@ -5,26 +5,26 @@ import { type AddressInfo, createServer } from "node:net";
 import { join, normalize } from "node:path";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
 import type { OptionNames } from "../base/option-names.js";
-import { gitPaths } from "../files/git-paths.js";
 import { displayPath, isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
-import type { Walls } from "../policy/types.js";
-import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../shell/environment.js";
-import type { Folders } from "../shell/folders.js";
-import { runBriefly } from "../shell/process-tree.js";
-import type { ProcessOptions, SandboxStatus, ShellOptions } from "../shell/types.js";
-import { createAskGit } from "./ask-git.js";
-import { Audit } from "./audit.js";
-import { bubblewrapArgs, shownPaths, tmpEntry } from "./bubblewrap.js";
-import { cacheVariables, findUserCaches, makePrivateCache, pnpmFunction } from "./caches.js";
-import { chromiumVariables } from "./chromium.js";
+import { gitPaths } from "../git/paths.js";
+import { createAskGit } from "../git/query.js";
+import type { SandboxPaths } from "../policy/types.js";
+import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../process/environment.js";
+import type { Folders } from "../process/folders.js";
+import { runBriefly } from "../process/process-tree.js";
+import type { ProcessOptions, SandboxStatus, ShellOptions } from "../process/types.js";
+import { Audit } from "./audit/audit.js";
+import { cacheVariables, findUserCaches, makePrivateCache, pnpmFunction } from "./caches/caches.js";
+import { Overlays } from "./caches/overlays.js";
 import { type Confinement, type Tier, unheldRules } from "./confinement.js";
-import type { Gateway, Pass } from "./gateway.js";
 import { nameSome } from "./hints.js";
-import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./landlock.js";
-import { isSolid, type Layout, rightsOf, rulesFor } from "./layout.js";
-import { Loopback } from "./loopback.js";
-import { Overlays } from "./overlays.js";
+import { chromiumVariables } from "./network/chromium.js";
+import type { Gateway, ProxySession } from "./network/gateway.js";
+import { bubblewrapArgs, shownPaths, tmpEntry } from "./tiers/bubblewrap.js";
+import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./tiers/landlock.js";
+import { isSolid, type Layout, rightsOf, rulesFor } from "./tiers/layout.js";
+import { Loopback } from "./tiers/loopback.js";
 import {
   findServicePorts,
   findSharedTemp,
@@ -32,7 +32,7 @@ import {
   SEATBELT_PROBE,
   seatbeltArgs,
   withSharedTemp,
-} from "./seatbelt.js";
+} from "./tiers/seatbelt.js";
 
 const TIERS: Record<Tier, { name: string; program: string; missing: string }> = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -107,7 +107,7 @@ export class Sandbox {
     argv: string[],
     cwd: string,
     env: Env,
-    { adjustWalls = (walls: Walls): Walls => walls, ...use }: ProcessOptions,
+    { adjustSandboxPaths = (walls: SandboxPaths): SandboxPaths => walls, ...use }: ProcessOptions,
   ): Promise<Confinement | undefined> {
     await this.status();
     const { network, allowList, places } = this.options;
@@ -121,7 +121,7 @@ export class Sandbox {
     const program = argv.join(" ").replace(/^-c /, "");
     const pass = allowList && !use.offline ? await this.#issuePass(this.#tier, env, program) : undefined;
     const ownEnv = { ...env, ...pnpm, ...pass?.env };
-    const confinement = await this.#wrapCommand(this.#tier, adjustWalls(walls), { cwd, perl }, ownEnv);
+    const confinement = await this.#wrapCommand(this.#tier, adjustSandboxPaths(walls), { cwd, perl }, ownEnv);
     if (!use.unwatched) this.#warnOfReadable(confinement);
     return { ...confinement, pass };
   }
@@ -145,11 +145,11 @@ export class Sandbox {
     return `Commands get no network at all, in place of the host allow-list: ${cause}. ${names.network} gives them all of it.`;
   }
 
-  async #issuePass(tier: Tier, env: Env, program: string): Promise<Pass | undefined> {
+  async #issuePass(tier: Tier, env: Env, program: string): Promise<ProxySession | undefined> {
     if (tier === "landlock" && this.#supervisorFault) return undefined;
     const enter = tier === "bubblewrap" ? await this.#enterLoopback() : [];
     if (!enter) return undefined;
-    this.#gateway ??= import("./gateway.js").then(({ Gateway }) => new Gateway(this.options, tier));
+    this.#gateway ??= import("./network/gateway.js").then(({ Gateway }) => new Gateway(this.options, tier));
     return (await this.#gateway).issuePass(enter, env, program);
   }
 
@@ -158,7 +158,7 @@ export class Sandbox {
   }
 
   /** `#wrap`, with the temp folder and the package caches that commands get. */
-  async #wrapCommand(tier: Tier, walls: Walls, site: Omit<Site, "temp">, env: Env): Promise<Confinement> {
+  async #wrapCommand(tier: Tier, walls: SandboxPaths, site: Omit<Site, "temp">, env: Env): Promise<Confinement> {
     const { cache, temp } = this.folders;
     const { places } = this.options;
     makePrivateCache(cache, env, places.userHome);
@@ -181,10 +181,10 @@ export class Sandbox {
   }
 
   /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
-  async #fittingWalls(tier: Tier, use: ProcessOptions): Promise<{ walls: Walls; perl?: string }> {
+  async #fittingWalls(tier: Tier, use: ProcessOptions): Promise<{ walls: SandboxPaths; perl?: string }> {
     const { policy } = this.options;
     const isSmall = tier === "seatbelt" || (this.#mounter && !(await this.#mounter));
-    const wanted = await policy.walls(isSmall ? CAPACITY.small : CAPACITY.usual);
+    const wanted = await policy.sandboxPaths(isSmall ? CAPACITY.small : CAPACITY.usual);
     const walls = this.#withRepositories(tier, wanted, use);
     const hasFew = [walls.hidden, walls.protected, walls.nested ?? []].flat().length <= FEW_PATHS;
     if (tier !== "bubblewrap" || isSmall || hasFew) return { walls };
@@ -194,7 +194,7 @@ export class Sandbox {
   }
 
   /** Adds the user's other repositories. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
-  #withRepositories(tier: Tier, walls: Walls, { unwatched, isJob }: ProcessOptions): Walls {
+  #withRepositories(tier: Tier, walls: SandboxPaths, { unwatched, isJob }: ProcessOptions): SandboxPaths {
     const { places } = this.options;
     const ours = [this.folders.scratch, places.projectData];
     this.audit.roots = walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path)));
@@ -219,13 +219,18 @@ export class Sandbox {
 
   async #findMounter(): Promise<string | undefined> {
     const perl = this.findProgram("perl", SYSTEM_PATH);
-    const walls = await this.options.policy.walls(0);
+    const walls = await this.options.policy.sandboxPaths(0);
     // Something to mount, which shows whether the kernel has the calls.
     const trial = { ...walls, hidden: [...walls.hidden, "/etc/passwd"] };
     return perl && !(await this.#tryRecipe("bubblewrap", trial, perl).catch(messageOf)) ? perl : undefined;
   }
 
-  async #wrap(tier: Tier, wanted: Walls, { cwd, temp, perl, reach, overlays }: Site, env: Env): Promise<Confinement> {
+  async #wrap(
+    tier: Tier,
+    wanted: SandboxPaths,
+    { cwd, temp, perl, reach, overlays }: Site,
+    env: Env,
+  ): Promise<Confinement> {
     const { places, network, allowList } = this.options;
     const git = gitPaths(places);
     const mayCommit = wanted.writable.includes(places.cwd) && !wanted.protected.includes(git.store ?? "");
@@ -318,7 +323,7 @@ export class Sandbox {
   async #tryTier(tier: Tier): Promise<string | undefined> {
     const { name, program, missing } = TIERS[tier];
     // Without the deny rules' matches, so that no rule can cost the user a tier.
-    const walls = await this.options.policy.walls(0);
+    const walls = await this.options.policy.sandboxPaths(0);
     // Known before the search, so that the program is not taken from an added folder either.
     this.#writable = walls.writable;
     this.#program = this.findProgram(program) ?? "";
@@ -333,7 +338,7 @@ export class Sandbox {
   }
 
   /** Landlock still confines files where its supervisor fails. */
-  async #tryLandlock(walls: Walls): Promise<string | undefined> {
+  async #tryLandlock(walls: SandboxPaths): Promise<string | undefined> {
     const run = async (...argv: string[]): Promise<string | undefined> => {
       const site = { cwd: "/", temp: "/tmp", reach: "open" } as const;
       const { prefix, env } = await this.#wrap("landlock", walls, site, childEnv(this.options));
@@ -349,14 +354,14 @@ export class Sandbox {
     return run("/bin/sh", "-c", mayWrite ? WRITE_TRIAL : ":", cwd);
   }
 
-  async #tryRecipe(tier: Tier, walls: Walls, perl?: string): Promise<string | undefined> {
+  async #tryRecipe(tier: Tier, walls: SandboxPaths, perl?: string): Promise<string | undefined> {
     // A run without commands should not have to make a temp folder.
     const { prefix, env } = await this.#wrap(tier, walls, { cwd: "/", temp: "/tmp", perl }, childEnv(this.options));
     return (await runBriefly([...prefix, "/bin/sh", "-c", ":"], env)).fault;
   }
 
   /** It goes the whole way of a real command, so that a wrong guess about macOS makes commands ask, and not hang. */
-  async #trySeatbelt(walls: Walls): Promise<string | undefined> {
+  async #trySeatbelt(walls: SandboxPaths): Promise<string | undefined> {
     this.#sharedTemp = findSharedTemp(this.findProgram("getconf", SYSTEM_PATH));
     const { allowList, places } = this.options;
     if (allowList) this.#servicePorts = findServicePorts(this.findProgram("netstat", ["/usr/sbin"]));

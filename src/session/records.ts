@@ -1,11 +1,11 @@
 // The session format, version 1. docs/sessions.md describes it; test/fixtures holds a sample that must always open.
 // The schema is the only definition: the types of the records are inferred from it.
 import * as z from "zod";
+import type { JsonObject } from "../base/json.js";
 import {
   APIS,
   type Dialect,
   type InputBlock,
-  type JsonObject,
   type Prompt,
   type ReplyBlock,
   type RequestParams,

@@ -1,7 +1,7 @@
 // An image that is in the log's file need not be in memory too. Its `data` is read from there at each use.
 import { closeSync, openSync, readSync } from "node:fs";
 import { attempt } from "../base/errors.js";
-import { imageBlock } from "../files/image.js";
+import { imageBlock } from "../images/image.js";
 import type { ImageBlock } from "../model/types.js";
 import type { LogRecord } from "./records.js";
 

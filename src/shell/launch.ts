@@ -8,18 +8,18 @@ import type { Options } from "execa";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { withDeadline } from "../base/time.js";
-import type { AuditedProcess } from "../sandbox/audit.js";
+import { statsOf } from "../files/disk.js";
+import { childEnv, SYSTEM_PATH, searchPath } from "../process/environment.js";
+import type { Folders } from "../process/folders.js";
+import { Keeper } from "../process/keeper.js";
+import { INIT_SCRIPT, MARK_SCRIPT, PROBE_TIMEOUT_MS, type Supervised, supervise } from "../process/process-tree.js";
+import { pausers } from "../process/suspend.js";
+import type { ProcessOptions, ShellOptions } from "../process/types.js";
+import type { AuditedProcess } from "../sandbox/audit/audit.js";
 import type { Confinement } from "../sandbox/confinement.js";
 import { watchGit } from "../sandbox/git-blocks.js";
-import { changesTakenBack, type Obstacle } from "../sandbox/hints.js";
-import { statsOf } from "../sandbox/layout.js";
+import { changesTakenBack, type SandboxHint } from "../sandbox/hints.js";
 import type { Sandbox } from "../sandbox/sandbox.js";
-import { childEnv, SYSTEM_PATH, searchPath } from "./environment.js";
-import type { Folders } from "./folders.js";
-import { Keeper } from "./keeper.js";
-import { INIT_SCRIPT, MARK_SCRIPT, PROBE_TIMEOUT_MS, type Supervised, supervise } from "./process-tree.js";
-import { pausers } from "./suspend.js";
-import type { ProcessOptions, ShellOptions } from "./types.js";
 
 /** How long to go on reading after the end, in case a process that got away holds the output open. */
 const DRAIN_MS = 500;
@@ -41,7 +41,7 @@ export interface Launched extends Supervised {
   /** From then on, a process outside the sandbox no longer explains what changes. */
   toBackground(): void;
   /** What the audit took back and what the sandbox kept git from doing. Known once `ended` has resolved. */
-  obstacles: Obstacle[];
+  obstacles: SandboxHint[];
 }
 
 export class Launcher {

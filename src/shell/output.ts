@@ -6,9 +6,9 @@ import { type Secrets, StreamMask } from "../base/secrets.js";
 import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
+import type { Excerpt } from "../process/results.js";
 import { cutOutput } from "./cut.js";
 import { type Failure, FailureFinder } from "./failure-lines.js";
-import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
 /** Far more than is shown, because colours and progress bars shrink to almost nothing. */

@@ -2,9 +2,9 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../base/errors.js";
-import { smallText } from "../files/git-paths.js";
-import type { Folders } from "./folders.js";
-import type { FailedStage } from "./results.js";
+import { smallText } from "../files/disk.js";
+import type { Folders } from "../process/folders.js";
+import type { FailedStage } from "../process/results.js";
 import { findSearches } from "./searches.js";
 
 /** The traps would slow a long loop many times over, so after this many commands a shell is checked only at its end. */

@@ -3,14 +3,8 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
 import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
-import { HardLinks } from "../sandbox/hard-links.js";
-import { findObstacle } from "../sandbox/hints.js";
-import { Sandbox } from "../sandbox/sandbox.js";
-import { Folders } from "./folders.js";
-import { type Launched, Launcher } from "./launch.js";
-import { Capture } from "./output.js";
-import { watchPipes, withoutPrefix } from "./pipes.js";
-import type { Excerpt, RunResult } from "./results.js";
+import { Folders } from "../process/folders.js";
+import type { Excerpt, RunResult } from "../process/results.js";
 import type {
   Child,
   ExecOptions,
@@ -20,7 +14,13 @@ import type {
   RunOptions,
   SandboxStatus,
   ShellOptions,
-} from "./types.js";
+} from "../process/types.js";
+import { HardLinks } from "../sandbox/caches/hard-links.js";
+import { findObstacle } from "../sandbox/hints.js";
+import { Sandbox } from "../sandbox/sandbox.js";
+import { type Launched, Launcher } from "./launch.js";
+import { Capture } from "./output.js";
+import { watchPipes, withoutPrefix } from "./pipes.js";
 
 const MAX_RUNNING_JOBS = 16;
 const JOB_EXCERPT_CHARACTERS = 2000;

@@ -5,6 +5,7 @@ import type { ToolContext } from "../agent/context.js";
 import type { Tool } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
+import type { JsonObject } from "../base/json.js";
 import { count } from "../base/text.js";
 import { diffHunks } from "../files/diff.js";
 import { decodeText, EMPTY_FILE, encodeText, firstUnwritable, type TextFile } from "../files/encoding.js";
@@ -13,7 +14,6 @@ import { displayPath } from "../files/paths.js";
 import { backupFolder } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
 import { withPlainEndings } from "../files/splice.js";
-import type { JsonObject } from "../model/types.js";
 import { createFileTarget } from "./file-target.js";
 import { fileViews, howMuchSeen, recordSeen } from "./seen.js";
 

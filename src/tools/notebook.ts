@@ -4,7 +4,7 @@ import * as z from "zod";
 import { attempt, ToolError } from "../base/errors.js";
 import { plainText } from "../base/terminal-text.js";
 import { cutMiddle } from "../base/text.js";
-import { imageBlock } from "../files/image.js";
+import { imageBlock } from "../images/image.js";
 import { MAX_EDIT_BYTES } from "./change-file.js";
 import { Document } from "./document.js";
 

@@ -3,8 +3,8 @@ import { setImmediate } from "node:timers/promises";
 import type * as Unpdf from "unpdf";
 import { messageOf, ToolError } from "../base/errors.js";
 import { count } from "../base/text.js";
-import { imageBlock, MAX_IMAGE_PIXELS } from "../files/image.js";
-import { type Pixels, shrinkScan } from "../files/shrink-image.js";
+import { imageBlock, MAX_IMAGE_PIXELS } from "../images/image.js";
+import { type Pixels, shrinkScan } from "../images/shrink.js";
 import type { ImageBlock } from "../model/types.js";
 import { Document } from "./document.js";
 

@@ -1,7 +1,7 @@
 // What the model has seen of each file. It lives in the session, so it holds after a resume and goes back with undo.
 import * as z from "zod";
 import type { Context } from "../agent/context.js";
-import { fingerprint } from "../files/fingerprint.js";
+import { fingerprint } from "../base/hash.js";
 
 export interface FileView {
   path: string;

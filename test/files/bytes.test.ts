@@ -3,8 +3,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { diffHunks } from "../../src/files/diff.js";
 import { decodeText, encodeText } from "../../src/files/encoding.js";
-import { sniffImage } from "../../src/files/image.js";
 import { findAll, splice, withPlainEndings } from "../../src/files/splice.js";
+import { sniffImage } from "../../src/images/image.js";
 import { PNG } from "../support/calls.js";
 
 const RUNS = { seed: 1, numRuns: 300 };

@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { UserError } from "../../src/base/errors.js";
-import { Channel } from "../../src/frontends/control/channel.js";
+import { Channel } from "../../src/frontends/headless/channel.js";
 
 async function feed(chunks) {
   const [prompts, written] = [[], []];

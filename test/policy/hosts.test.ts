@@ -5,8 +5,8 @@ import { expect, test } from "vitest";
 import { localServices, registryHosts } from "../../src/config/registries.js";
 import { checkedLookup, isLocalAddress, LocalAddressError } from "../../src/net/addresses.js";
 import { parseAuthority, parseHostEntry } from "../../src/policy/hosts.js";
-import { judgeCall } from "../../src/sandbox/supervisor.js";
-import { Traffic } from "../../src/sandbox/traffic.js";
+import { judgeCall } from "../../src/sandbox/network/supervisor.js";
+import { Traffic } from "../../src/sandbox/network/traffic.js";
 import { command, createPolicies, decide, host } from "../support/policy.js";
 import { tempDir, writeFiles } from "../support/world.js";
 

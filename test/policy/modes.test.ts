@@ -59,7 +59,7 @@ test("plan mode beats allow rules, hooks and excluded commands", async () => {
   expect(await decide(policy, edit("../outside/a"), "allow")).toBe("ask");
   expect(await decide(policy, command("make", true), "allow")).toBe("ask");
   expect(await policy.runsUnsandboxed("make")).toBe(false);
-  expect((await policy.walls()).writable).not.toContain(cwd);
+  expect((await policy.sandboxPaths()).writable).not.toContain(cwd);
 });
 
 test("an allow rule for a tool, or a project's hook, never widens the work dir or lifts the sandbox", async () => {

@@ -65,7 +65,7 @@ test("no rule makes the policy throw, and no deny rule makes it allow more", asy
       const policy = make({ mode: "manual", deny: [text] });
       for (const call of [edit("a/b"), read("../outside/a"), command("a b"), host("a.b")])
         expect(await decide(policy, call)).not.toBe("allow");
-      await policy.walls();
+      await policy.sandboxPaths();
     }),
     SEED,
   );
@@ -83,7 +83,7 @@ test.each([
 ])("the path rule %s binds the file tools and the sandbox alike", async (glob, covered, spared) => {
   const { make, read, at } = createPolicies(Object.fromEntries([...covered, ...spared].map((path) => [path, ""])));
   const policy = make({ deny: [`Read(${glob})`] });
-  const { hidden } = await policy.walls();
+  const { hidden } = await policy.sandboxPaths();
   for (const path of [...covered, ...spared]) {
     expect(await decide(policy, read(path)), path).toBe(covered.includes(path) ? "deny" : "allow");
     expect(
@@ -97,7 +97,7 @@ test("a deny rule with one slash may mean an absolute path, but never hides a sy
   const { make, read, outside } = createPolicies();
   const policy = make({ deny: [`Read(${outside}/**)`, "Read(/lib/**)"] });
   expect(await decide(policy, read("../outside/a"))).toBe("deny");
-  expect((await policy.walls()).hidden.filter((path) => /^(\/usr)?\/lib$/.test(path))).toEqual([]);
+  expect((await policy.sandboxPaths()).hidden.filter((path) => /^(\/usr)?\/lib$/.test(path))).toEqual([]);
 });
 
 test("a deny rule follows a link with the denied name, and an allow rule follows none in the project", async () => {
@@ -121,7 +121,7 @@ test("only a rule or folder that names a secret or protected path opens it", asy
     expect(await decide(named, call)).toBe("allow");
   for (const call of [read("../home/.aws/credentials"), edit(".claude/settings.json")])
     expect(await decide(named, call)).toBe("ask");
-  expect((await named.walls()).writable).toContain(outside);
+  expect((await named.sandboxPaths()).writable).toContain(outside);
 });
 
 test("rules name MCP servers and tools", async () => {

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
-import { Draft } from "../../src/frontends/repl/editor/draft.js";
-import { Keyboard } from "../../src/frontends/repl/editor/keyboard.js";
-import { fullText } from "../../src/frontends/repl/editor/message.js";
-import { loadUnicode, widthOf } from "../../src/frontends/repl/editor/width.js";
+import { Draft } from "../../src/terminal/draft.js";
+import { Keyboard } from "../../src/terminal/keyboard.js";
+import { fullText } from "../../src/terminal/message.js";
+import { loadUnicode, widthOf } from "../../src/terminal/width.js";
 
 beforeAll(loadUnicode);
 

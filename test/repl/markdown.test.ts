@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { beforeAll, beforeEach, expect, test } from "vitest";
 import { createInertFilter } from "../../src/base/terminal-text.js";
-import { style } from "../../src/frontends/repl/editor/style.js";
-import { loadUnicode, widthOf, withoutColour } from "../../src/frontends/repl/editor/width.js";
 import { closeUp, diffRows } from "../../src/frontends/repl/render/diff.js";
 import { highlighter } from "../../src/frontends/repl/render/highlight.js";
 import { Markdown } from "../../src/frontends/repl/render/markdown.js";
 import { tableRows } from "../../src/frontends/repl/render/table.js";
+import { style } from "../../src/terminal/style.js";
+import { loadUnicode, widthOf, withoutColour } from "../../src/terminal/width.js";
 
 beforeAll(loadUnicode);
 beforeEach(() => {

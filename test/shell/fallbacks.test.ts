@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { seatbeltArgs } from "../../src/sandbox/seatbelt.js";
+import { seatbeltArgs } from "../../src/sandbox/tiers/seatbelt.js";
 import { bash } from "../support/fake-api.js";
 import { FAILED, FAILING_BWRAP, runCommands, SUCCEEDED, stubPrograms, testUnder } from "../support/sandbox.js";
 import { createWorld, testConfined, UNCONFINED } from "../support/world.js";

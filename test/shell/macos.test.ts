@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { startTime, tryLock } from "../../src/files/lock.js";
 import { isInside } from "../../src/files/paths.js";
-import { pnpmFunction } from "../../src/sandbox/caches.js";
+import { pnpmFunction } from "../../src/sandbox/caches/caches.js";
 import { command, createPolicies, decide } from "../support/policy.js";
 import { FAILED, runCommands, SUCCEEDED, stubPrograms } from "../support/sandbox.js";
 import { COMMAND, createWorld, tempDir, UNCONFINED, writeFiles } from "../support/world.js";

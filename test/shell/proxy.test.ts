@@ -4,7 +4,7 @@ import { connect, createServer } from "node:net";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { checkedLookup } from "../../src/net/addresses.js";
-import { createProxy } from "../../src/sandbox/proxy.js";
+import { createProxy } from "../../src/sandbox/network/proxy.js";
 import { listen, startOwnProxy, startSite } from "../support/stub-proxy.js";
 
 const LOGIN = `Proxy-Authorization: Basic ${btoa("tag:x")}\r\n`;

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sniffImage } from "../../src/files/image.js";
+import { sniffImage } from "../../src/images/image.js";
 import { editCells } from "../../src/tools/notebook.js";
 import { edit, ok, PNG, read, refused, runCalls, write } from "../support/calls.js";
 import { drawPdf, imagesIn } from "../support/media.js";

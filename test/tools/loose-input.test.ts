@@ -3,8 +3,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import * as z from "zod";
-import { loosely } from "../../src/agent/loose-input.js";
-import { labelOf } from "../../src/agent/tool-input.js";
+import { loosely } from "../../src/agent/calls/loose-input.js";
+import { labelOf } from "../../src/agent/calls/tool-input.js";
 import { ok, refused, runCalls } from "../support/calls.js";
 import { createWorld } from "../support/world.js";
 

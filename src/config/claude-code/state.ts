@@ -4,8 +4,8 @@ import { basename, dirname } from "node:path";
 import * as z from "zod";
 import { messageOf, UserError } from "../../base/errors.js";
 import { describeIssues, readJsonFile } from "../../files/config-file.js";
-import { gitDirOf, gitPaths } from "../../files/git-paths.js";
 import type { Places } from "../../files/places.js";
+import { gitDirOf, gitPaths } from "../../git/paths.js";
 import { mcpServersSchema } from "../mcp.js";
 
 const LARGE_BYTES = 512 * 1024;

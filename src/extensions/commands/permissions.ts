@@ -1,6 +1,6 @@
 import type { Agent } from "../../agent/agent.js";
+import { warnOfIdleRules } from "../../agent/calls/offered-tools.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
-import { warnOfIdleRules } from "../../agent/offered-tools.js";
 import { UserError } from "../../base/errors.js";
 import { EVERY_HOST, entryFor, HTTPS_PORT, parseHostEntry } from "../../policy/hosts.js";
 import { MODE_SUMMARIES, parseMode } from "../../policy/modes.js";

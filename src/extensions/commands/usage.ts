@@ -1,8 +1,8 @@
 // /model, /effort, /cost, /context and /compact.
 
 import type { Agent } from "../../agent/agent.js";
+import { sentSchemas } from "../../agent/calls/tool-schema.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
-import { sentSchemas } from "../../agent/tool-schema.js";
 import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
 import { factsOf } from "../../model/models.js";

@@ -7,10 +7,10 @@ import type { Context } from "../../agent/context.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt, messageOf } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
 import { cutMiddle, oneLine } from "../../base/text.js";
 import { commandOf, findEvent, type Handler, type HookSource, handlersOf, idleKeys } from "../../config/hooks.js";
-import type { JsonObject } from "../../model/types.js";
-import type { ExecResult } from "../../shell/types.js";
+import type { ExecResult } from "../../process/types.js";
 import { fillVariables, variablesOf, withPluginData } from "../variables.js";
 import { type Hook, MAX_TEXT_CHARACTERS, MAX_TIMEOUT_SECONDS, restricts, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";
@@ -104,7 +104,7 @@ function commandHook(handler: Handler, source: HookSource, wantsCopy: boolean, a
       signal,
       input: `${JSON.stringify({ ...input, transcript_path })}\n`,
       env: { ...variables, ...env },
-      adjustWalls: (walls) => withPluginData(walls, variables),
+      adjustSandboxPaths: (walls) => withPluginData(walls, variables),
     });
   }
 

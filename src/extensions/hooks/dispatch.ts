@@ -6,11 +6,11 @@ import type { CheckedCall } from "../../agent/extension.js";
 import { WRAP_UP_MS } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt, messageOf } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
 import { cutMiddle, oneLine } from "../../base/text.js";
 import { startTimer } from "../../base/time.js";
 import { findEvent, type HookEvent } from "../../config/hooks.js";
 import { describeIssues } from "../../files/config-file.js";
-import type { JsonObject } from "../../model/types.js";
 import { sameTool } from "../../policy/rules.js";
 
 export const TIMEOUT_SECONDS = 600;

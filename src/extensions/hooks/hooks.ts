@@ -3,10 +3,10 @@
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
+import type { JsonObject } from "../../base/json.js";
 import { startDeadline, startTimer, type Timer } from "../../base/time.js";
 import { findEvent, type HookEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
-import type { JsonObject } from "../../model/types.js";
 import { isInOpening } from "../../session/session.js";
 import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
 

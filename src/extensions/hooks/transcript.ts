@@ -2,8 +2,8 @@
 import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
+import type { JsonObject } from "../../base/json.js";
 import { textOf } from "../../model/content.js";
-import type { JsonObject } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
 import type { Session } from "../../session/session.js";
 import { apiUsage } from "../../session/spend.js";

@@ -7,7 +7,7 @@ import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import { forNextPrompt } from "../../agent/context.js";
 import type { LoadedExtension } from "../../agent/extension.js";
-import { fingerprint } from "../../files/fingerprint.js";
+import { fingerprint } from "../../base/hash.js";
 import { displayPath, isInside, realPath } from "../../files/paths.js";
 import { projectFolders } from "../../files/places.js";
 import { covers } from "../../policy/path-rules.js";

@@ -1,11 +1,12 @@
 // What a sign-in leaves behind: one private file for each server, in minicoder's home folder, which no tool can read.
-import { createHash } from "node:crypto";
+
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { AuthorizationServerMetadata } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
+import { sha256 } from "../../base/hash.js";
 import { waitForLock } from "../../files/lock.js";
 import { backupFolder } from "../../files/places.js";
 import { writeFileSafely } from "../../files/safe-write.js";
@@ -31,7 +32,7 @@ export class CredentialFile {
     url: URL,
     private readonly workspace: Workspace,
   ) {
-    this.#key = createHash("sha256").update(`${name}\0${url}`).digest("hex").slice(0, 32);
+    this.#key = sha256(`${name}\0${url}`).slice(0, 32);
     this.#path = join(workspace.places.home, "mcp-sign-ins", `${this.#key}.json`);
   }
 

@@ -2,9 +2,9 @@
 // The list of tools that is sent then never changes, so the prompt cache holds whatever the servers do.
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import { loosely } from "../../agent/loose-input.js";
+import { loosely } from "../../agent/calls/loose-input.js";
+import { inputSchemaOf, toolSchema } from "../../agent/calls/tool-schema.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
-import { inputSchemaOf, toolSchema } from "../../agent/tool-schema.js";
 import { ToolError } from "../../base/errors.js";
 import { lastOfType } from "../../session/chain.js";
 import { textTokens } from "../../session/size.js";

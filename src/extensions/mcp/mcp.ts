@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
+import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
-import { mayOffer } from "../../agent/offered-tools.js";
 import type { Tool } from "../../agent/tool.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";

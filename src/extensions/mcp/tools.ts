@@ -1,14 +1,15 @@
 // Turns the tools that a server lists into ones that the Messages API accepts. One that it refused would fail
 // every request.
 
-import { createHash } from "node:crypto";
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { ToolResult } from "../../agent/tool.js";
+import { sha256 } from "../../base/hash.js";
+import type { JsonObject } from "../../base/json.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
 import { describeIssues } from "../../files/config-file.js";
-import { imageBlock, sniffImage } from "../../files/image.js";
-import type { ImageBlock, JsonObject } from "../../model/types.js";
+import { imageBlock, sniffImage } from "../../images/image.js";
+import type { ImageBlock } from "../../model/types.js";
 import type { Shell } from "../../shell/shell.js";
 
 const MAX_NAME_LENGTH = 64;
@@ -76,7 +77,7 @@ export function fullName(server: string, tool: string): string {
 /** `mcp__server__tool`, with a hash at its end if it is too long or `taken`. */
 export function toolName(server: string, tool: string, taken: Set<string>): string {
   const plain = fullName(server, tool);
-  const hash = createHash("sha256").update(`${server}\0${tool}`).digest("hex").slice(0, 6);
+  const hash = sha256(`${server}\0${tool}`).slice(0, 6);
   const fits = plain.length <= MAX_NAME_LENGTH && !taken.has(plain);
   const name = fits ? plain : `${plain.slice(0, MAX_NAME_LENGTH - hash.length - 1)}_${hash}`;
   taken.add(name);

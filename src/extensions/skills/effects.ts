@@ -1,8 +1,8 @@
 // What using a skill changes beyond its text: rules and the model for the turn, hooks and tools for the session.
 
 import type { Agent } from "../../agent/agent.js";
+import { isAmong } from "../../agent/calls/offered-tools.js";
 import type { Context } from "../../agent/context.js";
-import { isAmong } from "../../agent/offered-tools.js";
 import { readyModel } from "../../agent/ready-model.js";
 import type { Tool } from "../../agent/tool.js";
 import { ruleTool } from "../../policy/rules.js";

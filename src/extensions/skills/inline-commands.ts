@@ -3,8 +3,8 @@
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import { judge } from "../../policy/judge.js";
-import type { Access, Walls } from "../../policy/types.js";
-import type { RunResult } from "../../shell/results.js";
+import type { Access, SandboxPaths } from "../../policy/types.js";
+import type { RunResult } from "../../process/results.js";
 import { type Variables, withPluginData } from "../variables.js";
 import type { FilledCommand } from "./arguments.js";
 import { openLocalFiles } from "./local-files.js";
@@ -23,13 +23,13 @@ export async function runInline(inline: InlineCommand, context: Context, agent: 
   const { workspace, settings } = agent;
   const { policy, shell } = workspace;
 
-  async function run(adjustWalls?: (walls: Walls) => Walls): Promise<RunResult> {
+  async function run(adjustSandboxPaths?: (walls: SandboxPaths) => SandboxPaths): Promise<RunResult> {
     const result = await shell.run(script, {
       timeoutMs: settings.commandTimeoutMs,
       maxCharacters: settings.maxOutputCharacters,
       signal: context.signal,
       env: { ...variables, CLAUDE_CODE_SESSION_ID: agent.session.id },
-      adjustWalls,
+      adjustSandboxPaths,
     });
     context.signal.throwIfAborted();
     return result;
@@ -54,7 +54,7 @@ export async function runInline(inline: InlineCommand, context: Context, agent: 
   }
   if (!keepsState) return render(command, await run());
   const localFiles = openLocalFiles(workspace);
-  const withState = (walls: Walls): Walls => localFiles.adjust(withPluginData(walls, variables));
+  const withState = (walls: SandboxPaths): SandboxPaths => localFiles.adjust(withPluginData(walls, variables));
   return render(command, await run(withState).finally(localFiles.close));
 }
 

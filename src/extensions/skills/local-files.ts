@@ -6,13 +6,16 @@ import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
 import { entriesOf, isPresent, real } from "../../files/disk.js";
 import { displayPath } from "../../files/paths.js";
-import type { Walls } from "../../policy/types.js";
+import type { SandboxPaths } from "../../policy/types.js";
 
 /** What is read from a project's .claude folder. */
 const CLAUDE_CONFIG = "settings.json settings.local.json CLAUDE.md skills commands agents rules hooks".split(" ");
 
 /** `close` is for when the script has ended. A mount holds no missing path and no link, so it puts those back. */
-export function openLocalFiles({ places, policy, warn }: Workspace): { adjust(walls: Walls): Walls; close(): void } {
+export function openLocalFiles({ places, policy, warn }: Workspace): {
+  adjust(walls: SandboxPaths): SandboxPaths;
+  close(): void;
+} {
   const folder = join(places.cwd, ".claude");
   const names = new Set([...CLAUDE_CONFIG, ...entriesOf(folder).map(({ name }) => name)]);
   const kept = [...names].filter((name) => !name.endsWith(".local.md")).map((name) => join(folder, name));

@@ -2,9 +2,9 @@
 
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
+import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
-import { mayOffer } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
 import { messageOf, ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../base/text.js";

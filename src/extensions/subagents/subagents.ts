@@ -1,8 +1,8 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
+import { isAmong } from "../../agent/calls/offered-tools.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
-import { isAmong } from "../../agent/offered-tools.js";
 import { defineTool } from "../../agent/tool.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { ToolError } from "../../base/errors.js";

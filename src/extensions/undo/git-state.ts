@@ -2,9 +2,9 @@
 // forms (`gc` packs refs, `status` rewrites the index), so undo compares states and not files.
 import { basename, dirname, resolve } from "node:path";
 import { attempt } from "../../base/errors.js";
-import { reftableRefs } from "../../files/git-head.js";
 import { isInside } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
+import { reftableRefs } from "../../git/head.js";
 import { AGENT_WORKTREES } from "./scan.js";
 import { hashIn, hashOf, readContent } from "./store.js";
 import { entryIn, listingOf, type SnapshotEntry } from "./tree.js";
@@ -141,7 +141,7 @@ function hashOfIndexEntries(index: Buffer, idBytes: number): string {
     // In version 4 a name starts with a number of variable length, which may be 0.
     if (version === 4) while (index.readUInt8(nameAt++) & 0x80);
     const end = index.indexOf(0, nameAt);
-    if (end === -1) throw new RangeError("the index is cut short");
+    if (end === -1) throw new Error("the index is cut short");
     entries.push(index.toString("latin1", at + 24, at + 28), index.toString("latin1", at + 40, end));
     at = version === 4 ? end + 1 : at + Math.ceil((end + 1 - at) / 8) * 8;
   }

@@ -2,8 +2,8 @@
 import { dirname, resolve } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt, messageOf } from "../../base/errors.js";
-import { gitPaths } from "../../files/git-paths.js";
 import type { Places } from "../../files/places.js";
+import { gitPaths } from "../../git/paths.js";
 import { type Changes, type FileChange, groupBy } from "./changes.js";
 import { planRepository } from "./git-plan.js";
 import { GitReader } from "./git-state.js";

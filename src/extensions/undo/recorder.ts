@@ -7,9 +7,9 @@ import type { Context } from "../../agent/context.js";
 import type { CheckedCall } from "../../agent/extension.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { startTimer, type Timer } from "../../base/time.js";
-import { headBranch } from "../../files/git-head.js";
-import { gitPaths } from "../../files/git-paths.js";
 import { displayPath, isInside } from "../../files/paths.js";
+import { headBranch } from "../../git/head.js";
+import { gitPaths } from "../../git/paths.js";
 import { CHECKPOINT, type Checkpoint, checkpointsIn, isNamed, REWIND } from "./history.js";
 import type { OtherAgents } from "./other-agents.js";
 import { type SnapshotRequest, Snapshots, type TakenSnapshot } from "./snapshots.js";
@@ -220,7 +220,7 @@ export class Recorder {
   /** The work dir, added folders, the memory, and the git folder where that lies above or beside the work dir. */
   async #findRoots(): Promise<string[]> {
     const { places, policy } = this.#agent.workspace;
-    const { writable } = await policy.walls(0);
+    const { writable } = await policy.sandboxPaths(0);
     const leftOut = [places.cwd, ...this.openFolders, ...this.#temporaryFolders()];
     for (const root of [
       ...policy.roots.work,

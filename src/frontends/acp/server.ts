@@ -4,11 +4,11 @@ import { isAbsolute } from "node:path";
 import { Readable, Writable } from "node:stream";
 import type * as acp from "@agentclientprotocol/sdk";
 import { attempt, messageOf, UserError } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
 import { unlessAborted } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { RunOptions } from "../../config/options.js";
 import { findPlaces } from "../../files/places.js";
-import type { JsonObject } from "../../model/types.js";
 import { listSessions } from "../../session/store.js";
 import { Conversation, TurnFailure } from "./conversation.js";
 

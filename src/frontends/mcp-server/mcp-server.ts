@@ -2,15 +2,15 @@
 import type { CallToolResult, McpServer, ServerContext } from "@modelcontextprotocol/server";
 import type { AgentEvent } from "../../agent/events.js";
 import { messageOf } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
 import { oneLine } from "../../base/text.js";
 import { unlessAborted } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { RunOptions } from "../../config/options.js";
 import { ensureWorkDir } from "../../files/places.js";
-import type { JsonObject } from "../../model/types.js";
+import { tellTrouble, warn } from "../headless/output.js";
 import { failedTask, probeModel, runTask } from "../library/task.js";
 import type { InvokeResult } from "../library/types.js";
-import { tellTrouble, warn } from "../print/output.js";
 import { narrow, type TaskRequest, taskRequest } from "./request.js";
 
 /** Hosts commonly give up on a call after a minute without progress. */

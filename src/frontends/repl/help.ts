@@ -1,12 +1,12 @@
 // /help: the commands, the keys, and the tools that are off.
 
 import type { Agent } from "../../agent/agent.js";
+import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Command } from "../../agent/extension.js";
-import { mayOffer } from "../../agent/offered-tools.js";
 import { oneLine } from "../../base/text.js";
-import { style, visible } from "./editor/style.js";
-import type { Terminal } from "./editor/terminal.js";
-import { NARROW, padded, wrap } from "./editor/width.js";
+import { style, visible } from "../../terminal/style.js";
+import type { Terminal } from "../../terminal/terminal.js";
+import { NARROW, padded, wrap } from "../../terminal/width.js";
 import { remark } from "./render/lines.js";
 
 type Entry = [name: string, meaning: string];

@@ -3,7 +3,7 @@ import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { inert } from "../../base/terminal-text.js";
 import { commandDetails, shortEnding, succeeded } from "../../shell/outcome.js";
-import { style } from "./editor/style.js";
+import { style } from "../../terminal/style.js";
 import { duration } from "./render/lines.js";
 import type { View } from "./view.js";
 

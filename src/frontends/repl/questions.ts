@@ -3,9 +3,9 @@
 import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
 import { count, countLines, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import { style, visible } from "./editor/style.js";
-import type { Asking, Terminal } from "./editor/terminal.js";
-import { widthOf } from "./editor/width.js";
+import { style, visible } from "../../terminal/style.js";
+import type { Asking, Terminal } from "../../terminal/terminal.js";
+import { widthOf } from "../../terminal/width.js";
 import { diffRows } from "./render/diff.js";
 import { remark } from "./render/lines.js";
 import type { View } from "./view.js";

@@ -5,7 +5,7 @@ import { textOf } from "../../model/content.js";
 import { isPrompt, ofType, statusOfCall } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import type { Session } from "../../session/session.js";
-import { style } from "./editor/style.js";
+import { style } from "../../terminal/style.js";
 import type { FinishedCall } from "./render/call.js";
 import type { View } from "./view.js";
 

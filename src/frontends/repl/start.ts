@@ -1,10 +1,10 @@
 // Puts the prompt up first. Everything else loads while the user starts to type.
 import { setImmediate as nextTick } from "node:timers/promises";
 import type { RunOptions } from "../../config/options.js";
-import { PlainTerminal } from "./editor/plain.js";
-import { RichTerminal } from "./editor/rich.js";
-import { style } from "./editor/style.js";
-import { loadUnicode } from "./editor/width.js";
+import { PlainTerminal } from "../../terminal/plain.js";
+import { RichTerminal } from "../../terminal/rich.js";
+import { style } from "../../terminal/style.js";
+import { loadUnicode } from "../../terminal/width.js";
 
 const INTERRUPTED = 130;
 

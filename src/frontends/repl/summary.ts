@@ -10,8 +10,8 @@ import { shellQuote } from "../../policy/rules.js";
 import { contextTokens } from "../../session/size.js";
 import { formatCost, formatTokens, totalSpend } from "../../session/spend.js";
 import { listSessions } from "../../session/store.js";
-import { style, visible } from "./editor/style.js";
-import { NARROW } from "./editor/width.js";
+import { style, visible } from "../../terminal/style.js";
+import { NARROW } from "../../terminal/width.js";
 import { age, duration, homePath, remark } from "./render/lines.js";
 import type { View } from "./view.js";
 

@@ -5,9 +5,9 @@ import { STOPPED_NOTE } from "../../agent/turn.js";
 import { textOf } from "../../model/content.js";
 import { isPrompt } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { joined, type Message } from "./editor/message.js";
-import { style } from "./editor/style.js";
-import type { Terminal } from "./editor/terminal.js";
+import { joined, type Message } from "../../terminal/message.js";
+import { style } from "../../terminal/style.js";
+import type { Terminal } from "../../terminal/terminal.js";
 import type { View } from "./view.js";
 
 export function returnQueued(terminal: Terminal, view: View): void {

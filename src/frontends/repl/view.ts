@@ -6,11 +6,11 @@ import { createInertFilter, inert, plainText } from "../../base/terminal-text.js
 import { count, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { statusOfCall } from "../../session/chain.js";
-import { userRows } from "./editor/draft.js";
-import { shortened } from "./editor/message.js";
-import { style } from "./editor/style.js";
-import type { Terminal } from "./editor/terminal.js";
-import { clip, NARROW, withoutColour } from "./editor/width.js";
+import { userRows } from "../../terminal/draft.js";
+import { shortened } from "../../terminal/message.js";
+import { style } from "../../terminal/style.js";
+import type { Terminal } from "../../terminal/terminal.js";
+import { clip, NARROW, withoutColour } from "../../terminal/width.js";
 import { callLine, callRows, type FinishedCall } from "./render/call.js";
 import { duration, remark, trouble } from "./render/lines.js";
 import { Markdown } from "./render/markdown.js";

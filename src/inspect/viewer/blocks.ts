@@ -1,7 +1,8 @@
 // One part of a request, as a person would want to read it.
 
+import type { JsonObject } from "../../base/json.js";
 import { oneLine } from "../../base/text.js";
-import type { Block, JsonObject } from "../../model/types.js";
+import type { Block } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
 import type { Agents } from "./agents.js";
 import { type Call, callLabel, troubleTag } from "./calls.js";

@@ -1,7 +1,8 @@
 // One request: its facts, why the cache missed, what came of it, and what it sent.
 
+import type { JsonObject } from "../../base/json.js";
 import { count, withCommas } from "../../base/text.js";
-import type { Block, JsonObject } from "../../model/types.js";
+import type { Block } from "../../model/types.js";
 import { promptTokens, totalSpend } from "../../session/spend.js";
 import { sentBody, sentPrompt } from "../sent.js";
 import { injectedKind, type Origins, renderPart } from "./blocks.js";

@@ -1,5 +1,7 @@
 // Writes the events of a Messages stream, for the readers of the other formats.
-import type { JsonObject, Usage } from "../types.js";
+
+import type { JsonObject } from "../../base/json.js";
+import type { Usage } from "../types.js";
 
 const DELTAS = {
   text: { type: "text_delta", field: "text" },

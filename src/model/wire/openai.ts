@@ -1,7 +1,9 @@
 // What the encoders of OpenAI's two formats share.
+
+import type { JsonObject } from "../../base/json.js";
+import { objectOf, stringOf } from "../../base/json.js";
 import { textOf } from "../content.js";
-import type { Block, ImageBlock, InputBlock, JsonObject, ModelRequest, ToolResultBlock } from "../types.js";
-import { objectOf, stringOf } from "./json.js";
+import type { Block, ImageBlock, InputBlock, ModelRequest, ToolResultBlock } from "../types.js";
 import { schemaFor } from "./vendors.js";
 
 interface FunctionSchema {

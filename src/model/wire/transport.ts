@@ -1,8 +1,10 @@
 // How every format's body gets to the endpoint: one POST over node:http, answered with a standard `Response`.
+
+import type { JsonObject } from "../../base/json.js";
 import { VERSION } from "../../base/version.js";
 import type { Env } from "../../files/places.js";
 import { sendRequest } from "../../net/http.js";
-import type { JsonObject, Model } from "../types.js";
+import type { Model } from "../types.js";
 
 const MAX_ERROR_CHARACTERS = 64 * 1024;
 

@@ -1,5 +1,7 @@
 // What particular vendors need, in whichever format they are reached.
-import type { JsonObject, ModelRequest } from "../types.js";
+
+import type { JsonObject } from "../../base/json.js";
+import type { ModelRequest } from "../types.js";
 
 /** Behind a gateway or a bare address, only the model's name says whose rules apply. */
 const VENDOR_NAMES = {

@@ -1,5 +1,7 @@
 // The seam between the log, which has the shape of Messages, and the format that an endpoint speaks.
-import type { Api, JsonObject, ModelRequest } from "../types.js";
+
+import type { JsonObject } from "../../base/json.js";
+import type { Api, ModelRequest } from "../types.js";
 import type { Connection } from "./transport.js";
 
 export interface Wire {

@@ -6,7 +6,7 @@ import { SCAN_LIMITS } from "../../../src/extensions/undo/scan.js";
 import { Snapshots } from "../../../src/extensions/undo/snapshots.js";
 import { readContent } from "../../../src/extensions/undo/store.js";
 import { listingOf } from "../../../src/extensions/undo/tree.js";
-import { headBranch, headCommit } from "../../../src/files/git-head.js";
+import { headBranch, headCommit } from "../../../src/git/head.js";
 import { tempDir, writeFiles } from "../../support/world.js";
 import { createRig, treeOf } from "./rig.js";
 

@@ -8,8 +8,8 @@ import { absolutePath } from "../../../files/paths.js";
 import type { Places } from "../../../files/places.js";
 import { EFFORTS } from "../../../model/types.js";
 import { PERMISSION_MODES } from "../../../policy/types.js";
+import type { Completions } from "../../../terminal/terminal.js";
 import type { Commands } from "../commands.js";
-import type { Completions } from "../editor/terminal.js";
 
 const MAX_SEARCHED_NAMES = 20_000;
 const CHOICES: Record<string, readonly string[]> = { mode: PERMISSION_MODES, effort: EFFORTS };

@@ -2,9 +2,9 @@
 
 import type { Agent } from "../../../agent/agent.js";
 import type { InputBlock } from "../../../model/types.js";
+import type { Message } from "../../../terminal/message.js";
+import type { Terminal } from "../../../terminal/terminal.js";
 import { attachments, droppedImages, isOnlyImagePaths, type Mention, mentions } from "../../mentions.js";
-import type { Message } from "../editor/message.js";
-import type { Terminal } from "../editor/terminal.js";
 
 /** Nothing can be dropped on a pipe. */
 export function filesIn({ typed, pastes = {}, literal }: Message, agent: Agent, { attended }: Terminal): Mention[] {

@@ -2,8 +2,8 @@
 import { appendFileSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
-import type { Message } from "../editor/message.js";
-import type { EditorHelp } from "../editor/terminal.js";
+import type { Message } from "../../../terminal/message.js";
+import type { EditorHelp } from "../../../terminal/terminal.js";
 
 const MAX_ENTRIES = 500;
 /** A larger entry is remembered for this run only. */

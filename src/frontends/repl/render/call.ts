@@ -6,8 +6,8 @@ import { count, oneLine } from "../../../base/text.js";
 import type { CallStatus } from "../../../session/records.js";
 import { tellingLines } from "../../../shell/failure-lines.js";
 import { type CommandDetails, shortEnding, succeeded, withoutAdvice } from "../../../shell/outcome.js";
-import { style, visible } from "../editor/style.js";
-import { clip, NARROW, widthOf, wrap } from "../editor/width.js";
+import { style, visible } from "../../../terminal/style.js";
+import { clip, NARROW, widthOf, wrap } from "../../../terminal/width.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
 

@@ -1,6 +1,6 @@
 // Turns streamed Markdown into rows. A row is given out once, as soon as nothing that follows can change it.
-import { style } from "../editor/style.js";
-import { widthOf, wrap } from "../editor/width.js";
+import { style } from "../../../terminal/style.js";
+import { widthOf, wrap } from "../../../terminal/width.js";
 import { highlighter } from "./highlight.js";
 import { tableRows } from "./table.js";
 

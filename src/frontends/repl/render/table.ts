@@ -1,5 +1,5 @@
-import { style } from "../editor/style.js";
-import { padded, widthOf, wrap } from "../editor/width.js";
+import { style } from "../../../terminal/style.js";
+import { padded, widthOf, wrap } from "../../../terminal/width.js";
 
 const GAP = "  ";
 /** A column of sentences is not squeezed below this. */

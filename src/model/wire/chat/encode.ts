@@ -5,9 +5,10 @@ import type {
   ChatCompletionContentPart as ContentPart,
   ChatCompletionFunctionTool as FunctionTool,
 } from "openai/resources/chat/completions";
+import type { JsonObject } from "../../../base/json.js";
+import { mergePatch, stringOf } from "../../../base/json.js";
 import { textOf } from "../../content.js";
-import type { Block, InputBlock, JsonObject, ModelRequest, ToolUseBlock } from "../../types.js";
-import { mergePatch, stringOf } from "../json.js";
+import type { Block, InputBlock, ModelRequest, ToolUseBlock } from "../../types.js";
 import {
   dataUrl,
   effortOf,

@@ -1,7 +1,8 @@
 // Reads a Chat Completions stream. Servers differ most in how they number calls and where they put reasoning.
 import { attempt } from "../../../base/errors.js";
-import type { JsonObject, Usage } from "../../types.js";
-import { countOf, isObject, mergePatch, objectOf, objectsOf, stringOf } from "../json.js";
+import type { JsonObject } from "../../../base/json.js";
+import { countOf, isObject, mergePatch, objectOf, objectsOf, stringOf } from "../../../base/json.js";
+import type { Usage } from "../../types.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
 import { postWithBearer } from "../transport.js";
 import type { StreamReader, Wire } from "../wire.js";

@@ -1,6 +1,8 @@
 // A request in Anthropic's Messages format. The log has that shape already, so little is added.
-import type { Block, JsonObject, Message, ModelRequest, Prompt, ToolSchema } from "../../types.js";
-import { mergePatch } from "../json.js";
+
+import type { JsonObject } from "../../../base/json.js";
+import { mergePatch } from "../../../base/json.js";
+import type { Block, Message, ModelRequest, Prompt, ToolSchema } from "../../types.js";
 import { schemaFor, thinkingStandIn } from "../vendors.js";
 
 export function encodeMessages(request: ModelRequest): JsonObject {

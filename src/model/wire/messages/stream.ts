@@ -1,9 +1,9 @@
 // Messages, through Anthropic's SDK. Its events need no translating.
 import { BaseAnthropic } from "@anthropic-ai/sdk/client";
 import { APIConnectionTimeoutError, APIError } from "@anthropic-ai/sdk/core/error";
+import type { JsonObject } from "../../../base/json.js";
+import { stringOf } from "../../../base/json.js";
 import { timerDelay } from "../../../base/time.js";
-import type { JsonObject } from "../../types.js";
-import { stringOf } from "../json.js";
 import { type Connection, post } from "../transport.js";
 import type { Wire } from "../wire.js";
 import { encodeMessages } from "./encode.js";

@@ -1,8 +1,9 @@
 // A request in OpenAI's Responses format. The server stores nothing, so each request carries the whole conversation.
 import type { FunctionTool, ResponseInputContent, ResponseInputItem } from "openai/resources/responses/responses";
+import type { JsonObject } from "../../../base/json.js";
+import { mergePatch } from "../../../base/json.js";
 import { textOf } from "../../content.js";
-import type { Block, InputBlock, JsonObject, ModelRequest } from "../../types.js";
-import { mergePatch } from "../json.js";
+import type { Block, InputBlock, ModelRequest } from "../../types.js";
 import { dataUrl, effortOf, functionsOf, isInput, resultAttachments, resultText, shortId } from "../openai.js";
 
 const MIN_OUTPUT_TOKENS = 16;

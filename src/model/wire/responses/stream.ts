@@ -1,6 +1,7 @@
 // Reads a Responses stream. The deltas serve the display; what is sent back comes from each finished item.
-import type { JsonObject } from "../../types.js";
-import { countOf, objectOf, objectsOf, stringOf } from "../json.js";
+
+import type { JsonObject } from "../../../base/json.js";
+import { countOf, objectOf, objectsOf, stringOf } from "../../../base/json.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
 import { postWithBearer } from "../transport.js";
 import type { StreamReader, Wire } from "../wire.js";

@@ -1,0 +1,65 @@
+// Reads the arguments of a call as a model really writes them.
+import { attempt } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
+import { describeIssues } from "../../files/config-file.js";
+import { CLEARED_INPUT } from "../../session/request.js";
+import { isUsersTool } from "../check-extension.js";
+import type { Tool } from "../tool.js";
+import { droppedArguments, loosely } from "./loose-input.js";
+import { inputSchemaOf } from "./tool-schema.js";
+
+/** Claude Code's tools take these, and ours do the same work without them. */
+const HARMLESS = `description explanation justification activeForm metadata annotations preview prompt allowedPrompts
+  planFilePath run_in_background`.split(/\s+/);
+const FOLDER_NAMES = /^(cwd|dir|directory|work(ing)?_?dir(ectory)?)$/i;
+
+type Reading =
+  | { input: JsonObject /** For the model, under the result. */; remark?: string; fault?: undefined }
+  | { input?: undefined; remark?: undefined; fault: string };
+
+/**
+ * The input as the tool takes it, or what the model must put right. An unknown argument may be what made the call safe,
+ * so it stops a built-in tool. A user's own tool, and input that a hook or host has rewritten, run with a remark.
+ */
+export async function readInput(tool: Tool, given: JsonObject, rewritten = false): Promise<Reading> {
+  const meant = meantInput(tool, given);
+  const parsed = await tool.input.safeParseAsync(meant);
+  const schema = inputSchemaOf(tool);
+  const names = Object.keys(Object(schema.properties));
+  const known = names.length > 0 ? `Its arguments are: ${names.join(", ")}.` : "It takes none.";
+  if (!parsed.success) {
+    const hasOthers = names.length > 0 && Object.keys(meant).some((name) => !names.includes(name));
+    return { fault: `Invalid input for ${tool.name}: ${describeIssues(parsed.error)}${hasOthers ? `. ${known}` : ""}` };
+  }
+  // A file that is written back from an old call would lose all that compaction cleared.
+  const cleared = Object.values(meant).find((value) => typeof value === "string" && CLEARED_INPUT.test(value));
+  if (cleared) return { fault: `Not run: ${cleared} only stands for text in an old call. Give the real text.` };
+
+  const unknown = droppedArguments(meant, parsed.data, schema)
+    .filter((path) => isUsersTool(tool) || !HARMLESS.includes(path.at(-1) ?? ""))
+    .map((path) => path.join("."));
+  if (unknown.length === 0) return { input: parsed.data };
+  const complaint = `${tool.name} has no argument ${unknown.join(" or ")}`;
+  if (rewritten || isUsersTool(tool)) return { input: parsed.data, remark: `[${complaint}, so it was ignored.]` };
+  const wantsFolder = names.includes("command") && unknown.some((name) => FOLDER_NAMES.test(name));
+  const next = wantsFolder
+    ? "To run in another folder, start the command with cd FOLDER &&"
+    : "Call it again with only those.";
+  return { fault: `Not run: ${complaint}. ${known} ${next}` };
+}
+
+/** Input that the tool takes whole stays as it is, since its schema may read it in a way of its own. */
+function meantInput(tool: Tool, given: JsonObject): JsonObject {
+  const schema = inputSchemaOf(tool);
+  // A schema with an asynchronous check throws here. Its input is then mended, which leaves valid input alone.
+  const parsed = tool.jsonSchema ? undefined : attempt(() => tool.input.parse(given));
+  return parsed && droppedArguments(given, parsed, schema).length === 0 ? given : loosely(given, schema);
+}
+
+/** The call's main argument, for its line in the terminal. */
+export function labelOf(tool: Tool | undefined, given: JsonObject): string {
+  const input = tool ? meantInput(tool, given) : given;
+  // Invalid input gets its own result; the line shows what there is.
+  const label = attempt(() => tool?.label && String(tool.label(tool.input.parse(input))));
+  return label ?? Object.values(input).find((value) => typeof value === "string") ?? "";
+}

@@ -1,0 +1,102 @@
+// Writes the text that stands in for the older part of a conversation.
+
+import { cutMiddle } from "../../base/text.js";
+import { displayPath } from "../../files/paths.js";
+import { textOf } from "../../model/content.js";
+import { ModelError } from "../../model/failures.js";
+import type { Block, Reply } from "../../model/types.js";
+import { isPrompt, lastOfType, ofType, recordedData } from "../../session/chain.js";
+import type { LogRecord } from "../../session/records.js";
+import { CHARACTERS_PER_TOKEN } from "../../session/size.js";
+import { callModel } from "../model-call.js";
+import type { Turn } from "../turn.js";
+
+const INSTRUCTION = `Summarise the transcript above for the coding agent that will go on with this work and will not see it. Cover:
+what the user asked for, and any rules they set; what was done, with file names; what was learned, and what failed;
+what remains. Keep exact names, commands and error messages. Reply with the summary alone.`;
+const MAX_TOOL_CHARACTERS = 2000;
+const MAX_HALVINGS = 10;
+/** The name of the parent's record of a file that a subagent changed, whose own calls are in another log. */
+export const SUBAGENT_CHANGE = "changed by a subagent";
+
+interface SummaryOptions {
+  keepFrom: number;
+  focus: string;
+  /** From extensions, to stand word for word. */
+  kept: string[];
+}
+
+/** Undefined, with a warning, when the model gave no whole summary. */
+export async function writeSummary(turn: Turn, { keepFrom, focus, kept }: SummaryOptions): Promise<string | undefined> {
+  const chain = turn.agent.session.chain();
+  let failure: string;
+  try {
+    const reply = await askToSummarise(turn, transcript(chain, keepFrom), focus);
+    turn.signal.throwIfAborted();
+    const text = textOf(reply.content).trim();
+    if (text && reply.stopReason === "end_turn") {
+      const heading = "The earlier part of this conversation was summarised to save space:";
+      const parts = [heading, text, changedFiles(chain, turn.context.cwd), ...kept, currentRequest(chain, keepFrom)];
+      return parts.filter(Boolean).join("\n\n").toWellFormed();
+    }
+    failure = reply.stopReason === "end_turn" ? "it was empty." : `it ended with ${reply.stopReason}.`;
+  } catch (error) {
+    if (!(error instanceof ModelError)) throw error;
+    failure = error.message;
+  }
+  turn.context.notify(`The summary failed, so nothing was replaced: ${failure}`, "warning");
+  return undefined;
+}
+
+/** The conversation goes as one text, because text can be cut anywhere until it fits. */
+async function askToSummarise(turn: Turn, whole: string, focus: string): Promise<Reply> {
+  const instruction = focus ? `${INSTRUCTION}\nThe user wants it to focus on: ${focus}` : INSTRUCTION;
+  let room = Math.min(whole.length, Math.floor(turn.agent.model.contextWindow * 0.6 * CHARACTERS_PER_TOKEN));
+  for (let halvings = 0; ; halvings++, room >>= 1) {
+    const text = `<transcript>\n${cutMiddle(whole, room)}\n</transcript>\n\n${instruction}`.toWellFormed();
+    try {
+      return await callModel(turn, "summary", { messages: [{ role: "user", content: [{ type: "text", text }] }] });
+    } catch (error) {
+      if (!(error instanceof ModelError && error.fault === "overflow") || halvings === MAX_HALVINGS) throw error;
+    }
+  }
+}
+
+function transcript(chain: readonly LogRecord[], keepFrom: number): string {
+  const earlier = ofType(chain, "compaction").findLast((record) => record.summary);
+  const covered = chain.filter((record) => record.id >= (earlier?.keepFrom ?? 0) && record.id < keepFrom);
+  return [earlier?.summary ?? [], ...covered.map(transcribe)].flat().join("\n\n");
+}
+
+function transcribe(record: LogRecord): string[] {
+  if (record.type === "user" && record.kind !== "context") return [`User: ${textOf(record.content)}`];
+  if (record.type === "result") return [`Result: ${cutMiddle(textOf(record.content), MAX_TOOL_CHARACTERS)}`];
+  return record.type === "reply" && !record.aside ? record.content.flatMap(transcribeBlock) : [];
+}
+
+function transcribeBlock(block: Block): string[] {
+  if (block.type === "text") return [`Agent: ${block.text}`];
+  if (block.type !== "tool_use") return [];
+  return [`Agent calls ${block.name}: ${cutMiddle(JSON.stringify(block.input), MAX_TOOL_CHARACTERS)}`];
+}
+
+/** What the file tools changed, for this agent and for its subagents. */
+export function changedPaths(chain: readonly LogRecord[]): Set<string> {
+  const own = ofType(chain, "result").flatMap((result) => result.details?.changed ?? []);
+  return new Set([...own, ...recordedData(chain, SUBAGENT_CHANGE).filter((path) => typeof path === "string")]);
+}
+
+function changedFiles(chain: readonly LogRecord[], cwd: string): string {
+  const paths = changedPaths(chain);
+  return paths.size > 0 ? `Files changed so far:\n${[...paths].map((path) => displayPath(cwd, path)).join("\n")}` : "";
+}
+
+/** The latest prompt and what the user typed after it, as far as the summary would replace them. */
+function currentRequest(chain: readonly LogRecord[], keepFrom: number): string {
+  const said = ofType(chain.slice(chain.findLastIndex(isPrompt)), "user")
+    .filter((record) => record.id < keepFrom && (record.kind === "prompt" || record.kind === "steer"))
+    .map((record) => textOf(record.content));
+  if (said.length === 0) return "";
+  const state = lastOfType(chain, "status")?.unfinished ? "Go on with whatever is left of it" : "It has been answered";
+  return `The user's latest request, word for word. ${state}:\n${said.join("\n\n")}`;
+}

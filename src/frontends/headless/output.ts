@@ -1,0 +1,118 @@
+// What print mode writes. Stdout carries only the answer or JSON; everything for a person goes to stderr.
+
+import type { Agent } from "../../agent/agent.js";
+import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import type { JsonObject } from "../../base/json.js";
+import { inert } from "../../base/terminal-text.js";
+import { count, oneLine, unicodeEscape } from "../../base/text.js";
+import { formatCost } from "../../session/spend.js";
+import { tellingLines } from "../../shell/failure-lines.js";
+import { shortEnding, succeeded, withoutAdvice } from "../../shell/outcome.js";
+import type { UserPrompt } from "./inbox.js";
+
+/** A call that takes longer than this gets a line before it ends. */
+const SLOW_CALL_MS = 3000;
+
+export interface Outcome extends TurnResult {
+  structuredOutput?: JsonObject;
+  /** The turn ended with no answer that fits --json-schema. */
+  schemaUnmet?: boolean;
+  /** As the host gave it with the prompt. */
+  origin?: JsonObject;
+}
+
+/** One output format. */
+export interface Output {
+  turnStarted?(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
+  event(event: AgentEvent): void;
+  /** There is no agent when it could not be started. */
+  turnEnded(outcome: Outcome, agent?: Agent): void;
+  end?(): void;
+}
+
+/** A prompt that a hook refused is no failure, as in Claude Code: the hook did its job. */
+export function isFailure({ stop }: Outcome): boolean {
+  return stop !== "done" && stop !== "blocked";
+}
+
+export function tell(line: string): void {
+  process.stderr.write(`${inert(line)}\n`);
+}
+
+/** One line of JSON. What a terminal or a line splitter would act on is escaped, beyond what JSON requires. */
+export function writeJson(value: unknown): void {
+  process.stdout.write(`${JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape)}\n`);
+}
+
+export function warn(text: string): void {
+  tell(`warning: ${text}`);
+}
+
+/** What a person should see whatever the format. */
+export function tellTrouble(event: AgentEvent): void {
+  if (event.type === "notice" && event.level === "warning") warn(event.text);
+  if (event.type === "retry") {
+    tell(`  ${event.reason}; retry ${event.attempt}/${event.maxAttempts} in ${Math.ceil(event.delayMs / 1000)}s`);
+  }
+}
+
+export function textOutput(): Output {
+  // A reply's text is held until it is clear whether it is the answer or a remark on the way.
+  let held = "";
+  const reminders = new Map<string, NodeJS.Timeout>();
+  const release = (): void => {
+    if (held.trim()) tell(held.trim());
+    held = "";
+  };
+  return {
+    event(event: AgentEvent): void {
+      if (event.type === "reply" && !event.parentCallId) {
+        release();
+        held = event.reply.content.map((block) => (block.type === "text" ? block.text : "")).join("");
+      } else if (event.type === "tool_started") {
+        release();
+        reminders.set(event.call.id, setTimeout(tell, SLOW_CALL_MS, `${callLine(event)}  running…`));
+      } else if (event.type === "tool_finished") {
+        clearTimeout(reminders.get(event.call.id));
+        reminders.delete(event.call.id);
+        tell(resultLines(event).join("\n"));
+      } else if (event.type === "compacted" || (event.type === "notice" && event.level === "info")) {
+        tell(`  ${event.text}`);
+      }
+    },
+    turnEnded(outcome: Outcome): void {
+      if (outcome.stop !== "done") release();
+      else if (outcome.text) process.stdout.write(inert(outcome.text).replace(/\n?$/, "\n"));
+      held = "";
+      for (const line of outcome.receipt) tell(`  ${line}`);
+      if (outcome.steps === 0) return;
+      tell(`  ${(outcome.durationMs / 1000).toFixed(1)}s · ${count(outcome.steps, "step")} · ${formatCost(outcome)}`);
+    },
+  };
+}
+
+function callLine({ call, label, parentCallId }: Extract<AgentEvent, { label: string }>): string {
+  return `${parentCallId ? "    " : "  "}${call.name.toLowerCase()} ${oneLine(label, 200)}`.trimEnd();
+}
+
+function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): string[] {
+  const { text, isError, details: { summary = "", command } = {} } = event.result;
+  const indented = (lines: string[]): string[] => lines.map((line) => `      ${oneLine(line, 400)}`);
+  // An error that is not a command's, a denial included, is short and says it all.
+  if (!command && isError) return [`${callLine(event)}  FAILED ${summary}`.trimEnd(), ...indented([text])];
+  if (!command) return [`${callLine(event)}  ${summary}`.trimEnd()];
+
+  const { spillPath, blocked } = command;
+  const lines = withoutAdvice(text, command)
+    .split("\n")
+    .slice(1)
+    .filter((line) => line.trim() !== "");
+  if (succeeded(command)) {
+    return [callLine(event), ...indented(lines.filter((line) => !spillPath || !line.includes(spillPath)).slice(-2))];
+  }
+  const cause = [...tellingLines(lines, 3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
+  return [
+    `${callLine(event)}  ${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding({ ...command, blocked: undefined })}`,
+    ...indented(cause),
+  ];
+}
