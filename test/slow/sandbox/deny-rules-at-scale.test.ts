@@ -74,7 +74,10 @@ test("where the mounting script fails, bubblewrap holds fewer matches by itself"
 
 testUnder("Landlock")("Landlock hides a file from among more neighbours than a command line holds", async () => {
   const neighbours = files(12_000, (n) => `../outside/${"x".repeat(200)}${n}`);
-  const world = await createWorld({ files: { ...neighbours, "../outside/.env": "made-up" } });
+  const world = await createWorld({
+    files: { ...neighbours, "../outside/.env": "made-up" },
+    homeFiles: { ".minicoder/settings.json": { sandbox: { allowRead: ["~"] } } },
+  });
   const results = await runCommands(world, { secret: "cat ../outside/.env", other: "cat ../outside/*x7" }, [
     ...useTier(world, "Landlock"),
     ...denying("Read(../outside/.env)"),
