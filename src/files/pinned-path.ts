@@ -7,19 +7,26 @@ import { codeOf, ToolError } from "../base/errors.js";
 /** Linux: a descriptor that only names a place, so the folder need not be readable. */
 const O_PATH = 0o10000000;
 
+/** The path as the system takes it. In a name that is not UTF-8, the lone surrogate U+DCxx stands for the byte xx. */
+export function rawPath(path: string): string | Buffer {
+  if (path.isWellFormed()) return path;
+  const parts = path.split(/([\udc80-\udcff])/u);
+  return Buffer.concat(parts.map((part, index) => Buffer.from(part, index % 2 ? "latin1" : "utf8")));
+}
+
 /** Calls `use` with another name for the real path `path`, one that no link along the way can redirect. */
 export function withPinnedPath<T>(path: string, makeFolders: boolean, use: (pinned: string) => T): T {
   const folder = dirname(path);
-  if (makeFolders && !existsSync(folder)) makeFolder(folder);
+  if (makeFolders && !existsSync(rawPath(folder))) makeFolder(folder);
   if (process.platform !== "linux" || !existsSync("/proc/self/fd")) {
     // Without /proc, the best to be had is a check at the last moment.
     expectSamePlace(realpathSync.native(folder), folder);
     return use(path);
   }
-  const descriptor = openSync(folder, O_PATH | constants.O_DIRECTORY);
+  const descriptor = openSync(rawPath(folder), O_PATH | constants.O_DIRECTORY);
   try {
     const pinnedFolder = `/proc/self/fd/${descriptor}`;
-    expectSamePlace(readlinkSync(pinnedFolder), folder);
+    expectSamePlace(readlinkSync(pinnedFolder), rawPath(folder).toString());
     return use(join(pinnedFolder, basename(path)));
   } finally {
     closeSync(descriptor);
@@ -28,12 +35,12 @@ export function withPinnedPath<T>(path: string, makeFolders: boolean, use: (pinn
 
 /** Opens a pinned path without following a link at its end, and without waiting on a named pipe. */
 export function openPinned(pinned: string, flags: number): number {
-  return openSync(pinned, flags | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  return openSync(rawPath(pinned), flags | constants.O_NOFOLLOW | constants.O_NONBLOCK);
 }
 
 function makeFolder(path: string): void {
   try {
-    withPinnedPath(path, true, (pinned) => mkdirSync(pinned));
+    withPinnedPath(path, true, (pinned) => mkdirSync(rawPath(pinned)));
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
   }

@@ -5,11 +5,13 @@ import { type FileChange, joinChanges } from "./changes.js";
 import { checkoutsOf, commitOf, type GitReader, type GitState } from "./git-state.js";
 import { describeGitSteps, isNamedRef, movedKeys, refName, shortId } from "./git-wording.js";
 import { type Targets, withBytes } from "./restore.js";
-import { childPath, differences, entryIn, isSame, listingOf, type SnapshotEntry } from "./tree.js";
+import { childPath, type Difference, differences, entryIn, isSame, type SnapshotEntry } from "./tree.js";
 import { firstOf } from "./wording.js";
 
 /** The files that hold the state. They follow its keys, and not their own history. */
 const STATE_FILE = /^(packed-refs$|logs\/refs\/stash$|(worktrees\/[^/]+\/)?(HEAD$|index$|reftable\/))/;
+/** What the preview names besides the state. */
+const NAMED_PARTS = { config: /^config$/, hooks: /^hooks\//, objects: /^objects\// };
 const CHECKOUT_KEYS = ["HEAD", "commit", "index"];
 
 interface Repository {
@@ -77,7 +79,14 @@ export function planRepository(repository: Repository, calls: FileChange[], targ
   }
   const elsewhere = wasAt(moved.filter((key) => key.startsWith("refs/heads/") && isOthers(key)));
   const remarks = elsewhere.map((line) => `${line}, but another worktree has it checked out`);
-  return { actions: describeGitSteps(present, wanted), remarks, isKept };
+  const changesAny = (pattern: RegExp): boolean =>
+    [...targets].some(([target, entry]) => {
+      const name = target.slice(path.length + 1);
+      return pattern.test(name) && !isSame(entry, entryIn(places, folder, name));
+    });
+  const parts = present.has("HEAD") && wanted.has("HEAD") ? Object.entries(NAMED_PARTS) : [];
+  const restored = parts.flatMap(([name, pattern]) => (changesAny(pattern) ? `restore its ${name}` : []));
+  return { actions: [...describeGitSteps(present, wanted), ...restored], remarks, isKept };
 }
 
 function nameOfKey(key: string): string {
@@ -157,16 +166,18 @@ function addState(repository: Repository, keys: string[], sources: Map<string, G
 /** No object is ever removed. Those that an earlier state needs come back, also if it was the user's `gc` that took them. */
 function addObjects(repository: Repository, calls: FileChange[], changes: GitChange[], targets: Targets): void {
   const { places, path, folder } = repository;
-  const objectsOf = (entry: SnapshotEntry | undefined): SnapshotEntry | undefined =>
-    listingOf(places, entry).get("objects");
-  const lostObjects = (before: SnapshotEntry | undefined, after: SnapshotEntry | undefined) =>
-    [...differences(places, { path: childPath(path, "objects"), before: objectsOf(before), after: objectsOf(after) })]
-      // Lists such as objects/info/packs are rewritten all the time, and come back only if they are gone.
-      .filter((each) => each.before && (!each.after || each.before.linked) && !isSame(each.before, each.after));
+  const changedObjects = (...sides: (SnapshotEntry | undefined)[]): Difference[] => {
+    const [before, after] = sides.map((side) => entryIn(places, side, "objects"));
+    return [...differences(places, { path: childPath(path, "objects"), before, after })].filter((each) => each.before);
+  };
   for (const [index, call] of [...calls.entries()].reverse()) {
     const change = changes[index];
     const hasMoved = change && movedKeys(change.before, change.after).length > 0;
-    if (!hasMoved && lostObjects(call.before, call.after).length === 0) continue;
-    for (const { path: object, before } of lostObjects(call.before, folder)) targets.set(object, before);
+    const byCall = new Set(changedObjects(call.before, call.after).map((each) => each.path));
+    if (!hasMoved && byCall.size === 0) continue;
+    for (const { path: object, before, after } of changedObjects(call.before, folder)) {
+      // Git rewrites lists such as the commit graph, so one that is still there goes back only if the call changed it.
+      if (!after || before?.linked || byCall.has(object)) targets.set(object, before);
+    }
   }
 }

@@ -1,13 +1,14 @@
 // What a snapshot of a git folder means: its refs, and each checkout's HEAD and staged files. Git keeps one state in many
 // forms (`gc` packs refs, `status` rewrites the index), so undo compares states and not files.
+import { createHash } from "node:crypto";
 import { basename, dirname, resolve } from "node:path";
 import { attempt } from "../../base/errors.js";
 import { isInside } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { reftableRefs } from "../../git/head.js";
-import { AGENT_WORKTREES } from "./scan.js";
+import { AGENT_WORKTREES, OBJECT_NAME } from "./scan.js";
 import { hashIn, hashOf, readContent } from "./store.js";
-import { entryIn, listingOf, type SnapshotEntry } from "./tree.js";
+import { type Difference, differences, entryIn, listingOf, type SnapshotEntry } from "./tree.js";
 
 /**
  * Keys are paths in the git folder. A ref or a `HEAD` has a commit's id or "ref: NAME". An `index`, the stash's log and a
@@ -110,6 +111,22 @@ export class GitReader {
     };
   }
 
+  /** Those of `config` and `hooks` that differ between the two sides of a git folder. */
+  changedSettings(change: Difference): string[] {
+    return ["config", "hooks"].filter((name) => this.#differencesAt(change, name).length > 0);
+  }
+
+  /** None counts as lost if another came, since `gc` packs objects into new files. */
+  countLostObjects(change: Difference): number {
+    const files = this.#differencesAt(change, "objects").filter(({ path }) => OBJECT_NAME.test(basename(path)));
+    return files.some(({ before }) => !before) ? 0 : files.filter(({ after }) => !after).length;
+  }
+
+  #differencesAt(change: Difference, path: string): Difference[] {
+    const [before, after] = [change.before, change.after].map((folder) => entryIn(this.#places, folder, path));
+    return [...differences(this.#places, { path, before, after })];
+  }
+
   #filesUnder(folder: SnapshotEntry | undefined, path: string): string[] {
     const entry = entryIn(this.#places, folder, path);
     // Git takes neither a lock nor a hidden file for a ref.
@@ -132,6 +149,12 @@ export class GitReader {
 
 /** Leaves out the cached file times and the extensions, and gives "" for no entries. See gitformat-index(5). */
 function hashOfIndexEntries(index: Buffer, idBytes: number): string {
+  const checksum = index.subarray(-idBytes);
+  const actual = createHash(idBytes === 20 ? "sha1" : "sha256")
+    .update(index.subarray(0, -idBytes))
+    .digest();
+  // With `index.skipHash`, git writes zeros in its place.
+  if (checksum.some(Boolean) && !checksum.equals(actual)) throw new RangeError("the index is damaged");
   const version = index.readUInt32BE(4);
   const entries: string[] = [];
   let at = 12;

@@ -19,6 +19,8 @@ export function refName(ref: string): string {
 /** "git" for the work dir's own repository, else "git in lib/". */
 export function repositoryName(gitDir: string, projectGitDir: string | undefined): string {
   if (gitDir === ".git" || gitDir === projectGitDir) return "git";
+  const submodule = /(?:^|\/)\.git\/modules\/(.+)/.exec(gitDir)?.[1];
+  if (submodule) return `git in submodule ${submodule}`;
   return `git in ${basename(gitDir) === ".git" ? dirname(gitDir) : gitDir}/`;
 }
 
@@ -45,7 +47,13 @@ export function describeGitChange(git: GitReader, change: Difference): string[] 
     return `moved ${name} from ${shortId(before.get(ref))} to ${shortId(after.get(ref))}`;
   });
   if (!before.has("HEAD") && after.has("HEAD")) return ["new repository", ...firstOf(items, MAX_NAMED_REFS)];
-  return [...firstOf(items, MAX_NAMED_REFS), ...describeCheckouts(keys, before, after, "changed")];
+  const lost = git.countLostObjects(change);
+  return [
+    ...firstOf(items, MAX_NAMED_REFS),
+    ...describeCheckouts(keys, before, after, "changed"),
+    ...git.changedSettings(change).map((name) => `changed its ${name}`),
+    ...(lost > 0 ? [`deleted ${count(lost, "object file")}`] : []),
+  ];
 }
 
 /** What a rewind will do to a repository. */
@@ -68,7 +76,8 @@ function describeCheckouts(keys: string[], before: GitState, after: GitState, ve
     const where = checkout && ` in worktree ${basename(checkout)}`;
     const head = after.get(`${checkout}HEAD`);
     const place = branchOf(head)?.replace("refs/heads/", "") ?? shortId(head);
-    if (keys.includes(`${checkout}HEAD`)) items.push(head ? `HEAD${where} on ${place}` : `no HEAD${where}`);
+    if (keys.includes(`${checkout}HEAD`))
+      items.push(head ? `HEAD${where} on ${place}` : `no worktree ${basename(checkout)}`);
     else if (keys.includes(`${checkout}index`) && !keys.includes(`${checkout}commit`)) {
       items.push(`${verb} what is staged${where}`);
     }

@@ -28,6 +28,8 @@ const checkpointSchema = z.object({
     .optional(),
   /** The branch that is checked out. */
   branch: z.string().optional(),
+  /** HEAD's commit. Only releases up to f329b71 wrote it, and their snapshots do not hold git. */
+  commit: z.string().optional(),
   /** What other agents' file tools wrote since the last checkpoint. */
   writtenByOthers: z.array(z.string()).optional(),
   /** Why some changes go unseen. */

@@ -190,7 +190,7 @@ class Planner {
       remarks: [
         ...this.#remarks.values(),
         ...this.#changes.notOurs.map((change) => `keep ${shownPath(places, change)}: ${change.reason}`),
-        ...(names.length > 0 ? [`leave ${names.join(" ")}: run the install or the build again`] : []),
+        ...(names.length > 0 ? [`leave ${names.join(" ")}: run the install or the build again if needed`] : []),
       ],
     };
   }

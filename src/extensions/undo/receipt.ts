@@ -28,6 +28,7 @@ import {
   isFolder,
   isProjectData,
   letterOf,
+  MAX_NAMED_IGNORED,
   shownPath,
   splitIgnored,
 } from "./wording.js";
@@ -87,9 +88,10 @@ export async function receiptOf({ workspace, session, host }: Agent, lastCommand
       lines.push(`last command: ${text}, ${ending}${isStale ? ", files changed after it" : ""}`);
   }
   const changedFiles = files.map(({ from, ...change }): ChangedFile => {
+    const path = change.path.toWellFormed();
     return from
-      ? { path: change.path, change: "renamed", from }
-      : { path: change.path, change: CHANGE_WORDS[letterOf(change)] };
+      ? { path, change: "renamed", from: from.toWellFormed() }
+      : { path, change: CHANGE_WORDS[letterOf(change)] };
   });
   for (const path of unseen.keys()) changedFiles.push({ path, change: "written" });
   return { lines, highlights, changedFiles };
@@ -104,29 +106,32 @@ function listChanges(places: Places, net: FileChange[]): { files: Item[]; items:
   const deletedFolders = new Map(net.filter((each) => isFolder(each) && !each.after).map((each) => [each.path, each]));
   const deletedAround = (path: string): string =>
     deletedFolders.has(dirname(path)) && dirname(path) !== path ? deletedAround(dirname(path)) : path;
-  const files: Item[] = [...work];
   const items = [...groupBy(work, ({ path, after }) => (after ? path : deletedAround(path)))].flatMap(
     ([path, group]) => {
       const folder = deletedFolders.get(path);
       return folder && group.length > 1 ? [{ ...folder, files: group.length }] : group;
     },
   );
-  const rest: Item[] = [];
-  for (const [root, group] of ignored) {
-    const isData = !isRegenerated(resolve(places.cwd, root));
-    const [first] = group;
-    const lost = group.filter(({ before }) => before);
-    if (isData) files.push(...group);
-    if (!first || !isData || lost.length === 0 || (first.path === root && !isFolder(first))) {
-      rest.push(...group);
-      continue;
-    }
-    const letter = lost.every(({ after }) => !after) ? { after: undefined } : { after: first.before };
-    if (lost.length <= MAX_NAMED_IN_TABLE) items.push(...lost);
-    else items.push({ ...first, before: lost[0]?.before, ...letter, path: `${root}/`, files: lost.length });
-    rest.push(...group.filter(({ before }) => !before));
+  const data = [...ignored].flatMap(([root, group]) =>
+    isRegenerated(resolve(places.cwd, root)) ? [] : group.map((item) => ({ root, item })),
+  );
+  const named = new Set<Item>();
+  // Files that are ignored one by one, such as .env, form the group "". A renamed file is a group of its own.
+  const groupOf = ({ root, item }: (typeof data)[number]): string => {
+    if (item.from) return item.path;
+    return item.path === root && !isFolder(item) ? "" : root;
+  };
+  for (const [root, group] of groupBy(data, groupOf)) {
+    const lost = group.map(({ item }) => item).filter(({ before, from }) => before || from);
+    const [first] = lost;
+    if (!first || (!root && lost.length > MAX_NAMED_IGNORED)) continue;
+    for (const item of lost) named.add(item);
+    const after = lost.some((item) => item.after) ? first.before : undefined;
+    if (lost.length <= MAX_NAMED_IGNORED) items.push(...lost);
+    else items.push({ ...first, after, path: `${root}/`, files: lost.length });
   }
-  return { files, items, counted: countIgnored(rest) };
+  const rest = [...ignored.values()].flat().filter((item) => !named.has(item));
+  return { files: [...work, ...data.map(({ item }) => item)], items, counted: countIgnored(rest) };
 }
 
 /** A file that went and one that came with the same bytes are one rename. */
@@ -135,13 +140,10 @@ function pairRenames(net: FileChange[]): Item[] {
     const entry = before && after ? undefined : (before ?? after);
     return entry?.content && entry.kind !== "folder" && entry.size > 0 ? hashIn(entry.content) : "";
   };
-  const gone = groupBy(
-    net.filter((change) => !change.after && keyOf(change)),
-    keyOf,
-  );
+  const gone = groupBy(net.filter((change) => !change.after && keyOf(change)).reverse(), keyOf);
   const paired = new Set<string>();
   const items = net.map((change): Item => {
-    const from = change.before ? undefined : gone.get(keyOf(change))?.shift()?.path;
+    const from = change.before ? undefined : gone.get(keyOf(change))?.pop()?.path;
     if (from) paired.add(from);
     return { ...change, from };
   });
@@ -221,11 +223,9 @@ export function unseenEdits({ cwd }: Places, records: readonly LogRecord[], chan
 }
 
 function listForModel(places: Places, net: FileChange[]): string[] {
-  const { items } = listChanges(places, net);
-  return firstOf(
-    items.map((item) => labelOf(places, item)),
-    MAX_NAMED_TO_MODEL,
-  );
+  const { items, counted } = listChanges(places, net);
+  const labels = items.map((item) => labelOf(places, item));
+  return [...firstOf(labels, MAX_NAMED_TO_MODEL), ...counted];
 }
 
 /** For the model, beside a summary. */

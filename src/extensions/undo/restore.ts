@@ -4,10 +4,10 @@ import { basename, dirname, join, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { attempt, messageOf, UserError } from "../../base/errors.js";
 import { fileError } from "../../files/files.js";
-import { withPinnedPath } from "../../files/pinned-path.js";
+import { rawPath, withPinnedPath } from "../../files/pinned-path.js";
 import { backupFolder, type Places } from "../../files/places.js";
 import { withDraft, writeFileSafely } from "../../files/safe-write.js";
-import { statsAt } from "./scan.js";
+import { namesIn, statsAt } from "./scan.js";
 import { hashOf, hasOwnFile, locateContent, locateVerified, readContent } from "./store.js";
 import { byPath, childPath, type Difference, isSame, SKIP_REASONS, type SnapshotEntry } from "./tree.js";
 import { firstOf, shownPath } from "./wording.js";
@@ -58,7 +58,7 @@ export function planSteps(
   }
   // Deepest first, since a folder can go only if everything in it does.
   for (const folder of [...planned.values()].filter(removesFolder).reverse()) {
-    const names = fs.readdirSync(resolve(places.cwd, folder.path));
+    const names = namesIn(resolve(places.cwd, folder.path));
     const steps = names.map((name) => planned.get(childPath(folder.path, name)));
     if (steps.every((step) => step && !step.after)) continue;
     planned.delete(folder.path);
@@ -116,36 +116,45 @@ function setMode(folder: string, mode: number): void {
 /** Removes what is there, unless it can be written over. */
 function clear(path: string, step: Step): void {
   const { before, after } = step;
-  if (removesFolder(step)) fs.rmdirSync(path);
+  if (removesFolder(step)) fs.rmdirSync(rawPath(path));
   if (before?.kind === "folder") return;
   const stats = statsAt(path);
   // Writing through a hard link that was made since would change the other name's file too.
   const isNewLink = stats && stats.nlink > 1 && (stats.ino !== after?.inode || stats.nlink > (after.links ?? 1));
-  if (!stats?.isFile() || after?.kind !== "file" || isNewLink) fs.unlinkSync(path);
-  else if (stats.nlink > 1) fs.chmodSync(path, stats.mode | 0o200);
+  if (!stats?.isFile() || after?.kind !== "file" || isNewLink) fs.unlinkSync(rawPath(path));
+  else if (stats.nlink > 1) fs.chmodSync(rawPath(path), stats.mode | 0o200);
 }
 
 async function create(places: Places, path: string, target: Target): Promise<void> {
-  const { kind, mode, mtime, content = "", bytes } = target;
-  if (kind === "folder") return withPinnedPath(path, true, (pinned) => void fs.mkdirSync(pinned, { recursive: true }));
+  const { kind, mode, mtime, content = "", bytes, linked } = target;
+  if (kind === "folder")
+    return withPinnedPath(path, true, (pinned) => void fs.mkdirSync(rawPath(pinned), { recursive: true }));
   if (kind === "link")
-    return withPinnedPath(path, true, (pinned) => fs.symlinkSync(readContent(places, content), pinned));
-  if (hasOwnFile(content)) await createFromOwnFile(places, path, target);
-  else await writeFileSafely(path, bytes ?? readContent(places, content), { backupDir: backupFolder(places), mode });
+    return withPinnedPath(path, true, (pinned) => fs.symlinkSync(readContent(places, content), rawPath(pinned)));
+  if (hasOwnFile(content)) {
+    const source = linked ? locateContent(places, content) : await locateVerified(places, content);
+    replaceFile(places, path, mode, (draft) => {
+      if (linked) attempt(() => fs.linkSync(source, draft));
+      if (!statsAt(draft)) fs.copyFileSync(source, draft, fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL);
+    });
+  } else {
+    const data = bytes ?? readContent(places, content);
+    // writeFileSafely keeps the attributes and hard links of the file that is there, but takes only UTF-8 names.
+    if (basename(path).isWellFormed()) await writeFileSafely(path, data, { backupDir: backupFolder(places), mode });
+    else replaceFile(places, path, mode, (draft) => fs.writeFileSync(draft, data, { flag: "wx", mode: 0o600 }));
+  }
   // Git takes a file for unchanged if its entry is older than the index, so a newer index could hide an edit.
   if (/\.git\/(.+\/)?index$/.test(path)) fs.lutimesSync(path, new Date(), new Date(mtime));
 }
 
-async function createFromOwnFile(places: Places, path: string, { content = "", linked, mode }: Target): Promise<void> {
-  const source = linked ? locateContent(places, content) : await locateVerified(places, content);
+function replaceFile(places: Places, path: string, mode: number, createDraft: (draft: string) => void): void {
   withPinnedPath(path, true, (pinned) =>
     withDraft(dirname(path), backupFolder(places), (name) => {
       const draft = join(dirname(pinned), name);
       try {
-        if (linked) attempt(() => fs.linkSync(source, draft));
-        if (!statsAt(draft)) fs.copyFileSync(source, draft, fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL);
+        createDraft(draft);
         fs.chmodSync(draft, mode);
-        fs.renameSync(draft, pinned);
+        fs.renameSync(draft, rawPath(pinned));
       } finally {
         fs.rmSync(draft, { force: true });
       }

@@ -66,11 +66,12 @@ export class Rewinder {
     const jobs = shell
       .runningJobs()
       .filter(({ startedAt }) => Date.now() - (monotonicMs() - startedAt) >= stopsJobsFrom);
+    const gaps = describeGaps(places, records, changes);
     const describe = ({ actions, remarks }: Plan): string[] => [
       ...actions,
       ...jobs.map(({ id, command }) => `stop ${id}: ${oneLine(command, 60)}`),
       ...firstOf(remarks, MAX_REMARKS),
-      ...describeGaps(places, records, changes),
+      ...gaps,
     ];
 
     let plan = await this.preview(changes, request);
@@ -125,7 +126,10 @@ function describeGaps(places: Places, records: readonly LogRecord[], changes: Ch
   const then = changes.checkpoints.findLast(({ branch }) => branch)?.branch;
   const hasSwitched = changes.net.length > 0 && now && then && now !== then;
   const nameOf = (branch: string): string => (branch === DETACHED ? "a detached HEAD" : `branch ${branch}`);
+  const [oldCommit, ...laterCommits] = new Set(changes.checkpoints.flatMap(({ commit }) => commit ?? []));
+  const commitsStay = `commits stay, as the release that ran the turn did not hold git; HEAD was at ${oldCommit || "no commit"}`;
   return [
+    ...(laterCommits.length > 0 ? [commitsStay] : []),
     ...firstOf(unseen.map((path) => `cannot restore ${shownPath(places, { path })}: there is no snapshot`)),
     ...changes.problems.map((problem) => `cannot restore every change: ${problem}`),
     ...(hasSwitched ? [`the turn worked on ${nameOf(then)}, but this changes the files of ${nameOf(now)}`] : []),

@@ -1,4 +1,5 @@
 // One walk over a folder. It never follows a link, and reads only what changed since the previous snapshot.
+import { isUtf8 } from "node:buffer";
 import { accessSync, closeSync, constants, lstatSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename } from "node:path";
 import { setImmediate } from "node:timers/promises";
@@ -6,7 +7,7 @@ import { attempt, codeOf } from "../../base/errors.js";
 import { formatSize, withCommas } from "../../base/text.js";
 import { startStopwatch } from "../../base/time.js";
 import { MIB } from "../../files/files.js";
-import { openPinned } from "../../files/pinned-path.js";
+import { openPinned, rawPath } from "../../files/pinned-path.js";
 import type { Places } from "../../files/places.js";
 import {
   hasMarker,
@@ -36,7 +37,7 @@ const SLICE_MS = 4;
 /** Reading the clock for each unchanged file would slow a scan down. */
 const ENTRIES_PER_CLOCK_CHECK = 64;
 /** The files of git and git-lfs that are named after their content. */
-const OBJECT_NAME = /^(pack-)?[0-9a-f]{38,}(\.\w+)?$/;
+export const OBJECT_NAME = /^(pack-)?[0-9a-f]{38,}(\.\w+)?$/;
 /** Other agents work in these, each with snapshots of its own. */
 export const AGENT_WORKTREES = /(^|\/)\.(minicoder|claude)\/worktrees(\/|$)/;
 
@@ -69,7 +70,7 @@ function entryFor(stats: Stats, more?: Partial<SnapshotEntry>): SnapshotEntry {
 
 /** A file's bytes or a link's target. */
 function bytesAt(path: string, stats: Stats): Buffer {
-  if (stats.isSymbolicLink()) return readlinkSync(path, "buffer");
+  if (stats.isSymbolicLink()) return readlinkSync(rawPath(path), "buffer");
   const descriptor = openPinned(path, constants.O_RDONLY);
   try {
     const bytes = Buffer.allocUnsafe(stats.size);
@@ -81,11 +82,19 @@ function bytesAt(path: string, stats: Stats): Buffer {
 
 export function statsAt(path: string): Stats | undefined {
   try {
-    return lstatSync(path, { throwIfNoEntry: false });
+    return lstatSync(rawPath(path), { throwIfNoEntry: false });
   } catch (error) {
     if (codeOf(error) === "ENOTDIR") return undefined;
     throw error;
   }
+}
+
+/** The names in a folder, as `rawPath` takes them. Node itself puts U+FFFD for bytes that are not UTF-8. */
+export function namesIn(folder: string, names = readdirSync(rawPath(folder))): string[] {
+  if (!names.some((name) => name.includes("\uFFFD"))) return names;
+  const escapeBytes = (name: Buffer): string =>
+    String.fromCharCode(...[...name].map((byte) => (byte < 0x80 ? byte : 0xdc00 + byte)));
+  return readdirSync(rawPath(folder), "buffer").map((name) => (isUtf8(name) ? name.toString() : escapeBytes(name)));
 }
 
 function isUntouched(entry: SnapshotEntry | undefined, stats: Stats): entry is SnapshotEntry {
@@ -102,7 +111,6 @@ function recheckIfRecent({ ctimeMs }: Stats): true | undefined {
 function placeholder(skipped: SkipCode): SnapshotEntry {
   return { kind: "other", mode: 0, size: 0, mtime: 0, ctime: 0, inode: 0, skipped };
 }
-const BAD_NAME = placeholder("bad-name");
 const LONG_PATH = placeholder("long-path");
 /** What a scan that only counts gives for every path. */
 const COUNTED = placeholder("too-large");
@@ -163,14 +171,14 @@ export class Scan {
     const recheck = recheckIfRecent(stats);
     let bytes: Buffer | undefined;
     try {
-      if (isLarge) accessSync(path, constants.R_OK);
+      if (isLarge) accessSync(rawPath(path), constants.R_OK);
       else bytes = bytesAt(path, stats);
     } catch (error) {
       return entryFor(stats, { skipped: "unreadable", recheck: codeOf(error) !== "EACCES" });
     }
     this.bytes = total;
     if (!bytes) {
-      const content = await pack.addLargeFile(path);
+      const content = await pack.addLargeFile(rawPath(path));
       if (!previous?.content || hashIn(previous.content) !== hashIn(content)) this.copied.push(path);
       return entryFor(stats, { content, size: lengthIn(content), recheck });
     }
@@ -197,9 +205,9 @@ export class Scan {
     let names: string[];
     try {
       // A folder's own times move whenever a name in it comes or goes.
-      names = untouched && older ? [...older.keys()] : readdirSync(path);
+      names = namesIn(path, untouched && older ? [...older.keys()] : undefined);
       // Fails for a folder that can be listed but not entered.
-      if (!untouched) lstatSync(`${path}/.`);
+      if (!untouched) lstatSync(rawPath(`${path}/.`));
     } catch {
       return leftOut("unreadable");
     }
@@ -262,10 +270,9 @@ export class Scan {
         if (codeOf(error) !== "ENAMETOOLONG") throw error;
         entry = LONG_PATH;
       }
-      if (!stats) entry ??= name.includes("\uFFFD") ? BAD_NAME : undefined;
-      else if (!stats.isDirectory()) {
+      if (stats && !stats.isDirectory()) {
         entry = isUntouched(previous, stats) ? previous : await this.#scanFile(path, stats, previous, zone);
-      } else if (!excluded.has(path) && !(name === "worktrees" && AGENT_WORKTREES.test(path.slice(-21)))) {
+      } else if (stats && !excluded.has(path) && !(name === "worktrees" && AGENT_WORKTREES.test(path.slice(-21)))) {
         entry = await this.#scanFolder(path, stats, previous, rules, zone);
       }
       if (entry !== previous) changed.set(name, entry);
@@ -309,7 +316,7 @@ export class Scan {
     const measured = { entries: 0, bytes: 0 };
     const folders = [path];
     for (const folder of folders) {
-      const names = attempt(() => readdirSync(folder)) ?? [];
+      const names = attempt(() => namesIn(folder)) ?? [];
       measured.entries += names.length;
       if (measured.entries > maxEntries) break;
       for (const name of names) {

@@ -40,8 +40,10 @@ async function hashOfFile(path: string): Promise<string> {
 /** The file in the store that holds the content. After a project has moved, it is in the store of the old path. */
 export function locateContent({ projectData }: Places, reference: string): string {
   const [name = "", offset, length] = reference.split(":");
-  const holdsIt = (path: string): boolean =>
-    (attempt(() => fs.statSync(path))?.size ?? -1) >= Number(offset) + Number(length);
+  function holdsIt(path: string): boolean {
+    const spareBytes = (attempt(() => fs.statSync(path))?.size ?? -1) - Number(offset) - Number(length);
+    return hasOwnFile(reference) ? spareBytes === 0 : spareBytes >= 0;
+  }
   const own = join(storeFolder(projectData), name);
   if (holdsIt(own)) return own;
   const projects = dirname(projectData);
@@ -126,7 +128,7 @@ export class Pack {
   }
 
   /** Stores a large file, as a clone where the file system can. The copy is hashed, since the original may change. */
-  async addLargeFile(path: string): Promise<string> {
+  async addLargeFile(path: fs.PathLike): Promise<string> {
     const draft = join(this.#folder, "files", `${uniqueName()}.tmp`);
     try {
       await fs.promises.copyFile(path, draft, fs.constants.COPYFILE_FICLONE);

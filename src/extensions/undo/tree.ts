@@ -13,7 +13,6 @@ export const SKIP_REASONS = {
   changing: "it kept changing during the turn",
   unreadable: "it could not be read",
   special: "it is not a regular file",
-  "bad-name": "its name is not UTF-8",
   "long-path": "its path is too long",
   "old-release": "the release that ran the turn did not store it",
 };

@@ -8,8 +8,8 @@ import type { Difference } from "./tree.js";
 
 const MAX_NAMED = 40;
 const MAX_NAME_CHARACTERS = 200;
-/** Up to this many deleted ignored files are named. One may be a .env; many are a build's leavings. */
-const MAX_NAMED_IGNORED = 3;
+/** Up to this many deleted or overwritten ignored files are named. One may be a .env; many are a build's leavings. */
+export const MAX_NAMED_IGNORED = 3;
 const GENERATED_FILE =
   /(\.lock|\.lockb|\.lockfile|[-.]lock\.(json|yaml|hcl)|\.min\.(js|css)|\.(js|css)\.map|\.pb\.go|_pb2\.py)$|^(go\.sum|npm-shrinkwrap\.json|Package\.resolved)$/;
 
@@ -26,8 +26,8 @@ export function shownPath(places: Places, change: Difference, maxCharacters = MA
     : path;
   const whole = isFolder(change) ? `${name}/` : name;
   const half = maxCharacters / 2;
-  const shown =
-    whole.length > maxCharacters ? `${whole.slice(0, half - 1)}…${whole.slice(-half)}`.toWellFormed() : whole;
+  const cut = whole.length > maxCharacters ? `${whole.slice(0, half - 1)}…${whole.slice(-half)}` : whole;
+  const shown = cut.toWellFormed();
   return /\p{Cc}/u.test(shown) ? JSON.stringify(shown) : shown;
 }
 
@@ -86,8 +86,11 @@ export function countIgnored(changes: Difference[]): string[] {
 export function describeSteps(places: Places, steps: Difference[]): string[] {
   const { work, ignored } = splitIgnored(places, steps);
   const named = work.map((step) => `${step.after ? "restore" : "remove"} ${shownPath(places, step)}`);
-  const others = [...ignored.values()].flat().length;
-  const items = [...firstOf(named), ...(others > 0 ? [count(others, "ignored file")] : [])];
+  const others = [...ignored.values()].flat();
+  const counted = (verb: string, { length }: Difference[]): string[] =>
+    length > 0 ? [`${verb} ${count(length, "ignored file")}`] : [];
+  const [restored, removed] = [others.filter(({ after }) => after), others.filter(({ after }) => !after)];
+  const items = [...firstOf(named), ...counted("restore", restored), ...counted("remove", removed)];
   return items.length > 0 ? [items.join(" · ")] : [];
 }
 

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { invoke } from "../../../src/index.js";
+import { pick, startEditor } from "../../support/editor.js";
 import { bash, call } from "../../support/fake-api.js";
 import { SANDBOXES, testUnder, useTier } from "../../support/sandbox.js";
 import { createWorld, testConfined, testWith, UNCONFINED, until } from "../../support/world.js";
@@ -110,6 +111,34 @@ testConfined("sandbox.allowWrite is a yes to what undo cannot hold", async () =>
   fs.truncateSync(world.path("huge"), 3e9);
   await world.print();
   expect(world.read("huge")).toBe("short\n");
+});
+
+for (const answer of ["y", "n"]) {
+  testUnder("bubblewrap")(`an editor is asked once about what undo cannot hold, and ${answer} lasts`, async () => {
+    const replies = [bash("true"), bash("true"), "done", bash("rm huge")];
+    const world = await createWorld({ files: { huge: "" }, replies });
+    fs.truncateSync(world.path("huge"), 3e9);
+    const editor = await startEditor(world, [], [pick(answer)]);
+    await editor.prompt((await editor.open()).sessionId, "go");
+    expect(editor.asked().map(JSON.stringify)).toEqual([expect.stringContaining("cannot hold huge (3,000 MB)")]);
+    expect(await editor.leave()).toEqual({ code: 0, faults: [] });
+    await world.print();
+    expect(world.exists("huge")).toBe(answer === "n");
+  });
+}
+
+test("an editor lists the turns, goes to an undone one, and keeps a copy", async () => {
+  const world = await createWorld({ replies: [write("a", "a"), "first", write("b", "b"), "second"] });
+  const editor = await startEditor(world, [], [pick("y"), pick("y")]);
+  const { sessionId } = await editor.open();
+  for (const line of ["one", "/undo", "two", "/fork", "/rewind", "/rewind 1", "on"])
+    await editor.prompt(sessionId, line);
+  expect(editor.said()).toMatch(/one \(undone\).*A a/);
+  expect(Object.keys(treeOf(world.cwd))).toEqual(["a"]);
+  expect(JSON.stringify(world.api.requests.at(-1).messages)).toMatch(/^(?!.*"second").*"first"/);
+  expect(await editor.leave()).toEqual({ code: 0, faults: [] });
+  await world.run(["-r", /kept as session (\w+)/.exec(editor.said())[1], "-p", "next"]);
+  expect(JSON.stringify(world.api.requests.at(-1).messages)).toContain('"second"');
 });
 
 test("after an undo the model hears nothing of a file that is as its history has it", async () => {

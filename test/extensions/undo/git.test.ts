@@ -1,7 +1,7 @@
 // Undo of git, with the real git.
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { describe, expect } from "vitest";
+import { describe, expect, onTestFinished } from "vitest";
 import { tempDir, testWith } from "../../support/world.js";
 import { createRig, gitStateOf, shIn, treeOf, withoutGit } from "./rig.js";
 
@@ -36,7 +36,8 @@ describe.each([
     ["git stash drop -q stash@{1}", "git: changed the stash"],
     ["git commit -qm 3; git merge -q idea || true", "1 commit on main"],
     ["git worktree add -q wt idea; cd wt; git commit -q --allow-empty -m more", "1 commit on idea"],
-    ["rm -rf .git/objects", ""],
+    ["rm -rf .git/objects", "object files"],
+    ["git remote add origin ..; touch .git/hooks/pre-commit", "git: changed its config · changed its hooks"],
     ["find .git -type f -exec sed -i s/e/E/ {} +", ""],
   ]) {
     test(`\`${script}\` is in the receipt, and is undone`, async () => {
@@ -160,10 +161,67 @@ test("the preview names both branches when the user has switched", async () => {
   expect(await rig.slash("undo")).toContain("worked on branch main, but this changes the files of branch topic");
 });
 
+test("a rewind that itself switches branches does not warn of that", async () => {
+  const rig = repository();
+  await rig.run("git switch -qc topic; echo new > c");
+  expect(await rig.slash("undo")).not.toContain("worked on");
+  expect(await rig.slash("redo")).not.toContain("worked on");
+});
+
 test("after a rewind of the files alone, the model is told of the commits too", async () => {
   const rig = repository();
   await rig.run("git switch -qc topic; git commit -qm 3");
   await rig.slash("rewind", "0 files");
   await rig.turn(() => {});
   expect(rig.notes).toEqual([expect.stringMatching(/:\ngit: deleted branch topic · HEAD on main$/)]);
+});
+
+test("the preview names the config and lost objects, and `git gc` is no change", async () => {
+  const rig = repository();
+  expect(await rig.run("git gc -q")).toBe("");
+  await rig.run("git config user.name other; rm .git/objects/pack/*");
+  expect(await rig.slash("undo")).toContain("git: restore its config · restore its objects\n");
+});
+
+test("a submodule's own commits and edits come back after it was removed", async () => {
+  const rig = repository(`git clone -q . ../origin; git -c protocol.file.allow=always submodule -q add ../origin lib
+    cd lib; git commit -q --allow-empty -m unpushed; echo edit > a`);
+  const before = [stateOf(rig), stateOf(rig, "lib")];
+  const receipt = await rig.run("git submodule -q deinit -f lib; rm -rf .git/modules");
+  expect(receipt).toContain("git in submodule lib: deleted the repository");
+  expect(await rig.slash("undo")).not.toMatch(/keep|cannot/);
+  expect([stateOf(rig), stateOf(rig, "lib")]).toEqual(before);
+});
+
+test("/undo PATH of a folder brings back the repository in it, and nothing beside it", async () => {
+  const rig = createRig({ other: "1\n" });
+  rig.sh(`mkdir lib; cd lib; ${HISTORY}`);
+  const before = treeOf(rig.path("lib"));
+  await rig.run("rm -rf lib other");
+  await rig.slash("undo", "lib");
+  expect([treeOf(rig.path("lib")), fs.existsSync(rig.path("other"))]).toEqual([before, false]);
+});
+
+// The store cannot link to objects on another device, and /dev/shm is one.
+for (const place of fs.existsSync("/dev/shm") ? ["beside the store", "on another device"] : ["beside the store"]) {
+  test(`a repository ${place} whose index, packs and commit graph were overwritten is whole again`, async () => {
+    const root = tempDir();
+    if (place === "on another device") {
+      const home = fs.mkdtempSync("/dev/shm/minicoder-test-");
+      onTestFinished(() => fs.rmSync(home, { recursive: true }));
+      fs.symlinkSync(home, join(root, "home"));
+    }
+    const rig = createRig({}, { root });
+    rig.sh(`${HISTORY}; git gc -q`);
+    const before = rig.tree();
+    await rig.run("sed -i 's/TREE/tree/; s/PACK/pack/; s/CGPH/cgph/' .git/index $(find .git/objects -type f)");
+    expect(await rig.slash("undo")).not.toMatch(/keep|cannot/);
+    expect(rig.tree()).toEqual(before);
+  });
+}
+
+test("an object that was written to in place is not said to be restored", async () => {
+  const rig = repository("git gc -q");
+  await rig.run("for pack in .git/objects/pack/*.pack; do chmod u+w $pack; echo more >> $pack; done");
+  expect(await rig.slash("undo")).toMatch(/cannot restore \S+\.pack: .*damaged/);
 });

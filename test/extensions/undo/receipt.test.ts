@@ -12,7 +12,7 @@ test("the receipt has the real files, and one count for what is ignored or a cac
   expect(receipt).toMatch(/^changed: A local.ini · A test_a.py \+1 · 41 ignored files$/);
   expect(await rig.slash("diff")).toContain("\n__pycache__/ (39 ignored files)\nA a.log (ignored)\n");
   expect(await rig.slash("diff", "__pycache__/")).toContain("+++ b/__pycache__/38\n");
-  expect(await rig.slash("undo")).toContain("remove test_a.py · 40 ignored files\n");
+  expect(await rig.slash("undo")).toContain("remove test_a.py · remove 40 ignored files\n");
 });
 
 test("the receipt stays short, and has room for what the agent wrote and what was deleted", async () => {
@@ -55,4 +55,14 @@ test("the receipt pairs renames, and names ignored data that was overwritten or 
     { path: "x.log", change: "added" },
   ]);
   expect(await rig.run("rm -r data/raw")).toBe("changed: D data/ (5 files)");
+});
+
+test("an ignored file that was overwritten or moved is named, also to the model, and many are counted", async () => {
+  const files = { ".gitignore": ".env\ndata/\n*.o\n", ".env": "A=1\n", "data/set": "rows\n" };
+  const rig = createRig({ ...files, "1.o": "", "2.o": "", "3.o": "", "4.o": "" });
+  expect(await rig.run("echo A=2 > .env; mv data/set data/old")).toBe("changed: M .env +1 -1 · R data/set → data/old");
+  expect(await rig.run("echo new | tee *.o")).toBe("changed: 4 ignored files");
+  expect(await rig.slash("rewind", "0 files")).toContain("restore 6 ignored files · remove 1 ignored file");
+  await rig.turn(() => {});
+  expect(rig.notes).toEqual([expect.stringMatching(/:\nR data\/old → data\/set\n5 ignored files$/)]);
 });

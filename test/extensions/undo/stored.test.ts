@@ -33,6 +33,8 @@ test("a session of f329b71 with undos and redos goes to each of its turns", asyn
     expect(stdout).not.toMatch(/keep |cannot restore [^e]/);
     return `${fs.readdirSync(world.cwd).slice(1).join(" ")}: ${world.read("cart.js")}`;
   };
+  const preview = await world.repl(["/rewind 0", "n"], ["--resume", id]);
+  expect(preview.stdout).toMatch(/commits stay.*HEAD was at 94811272c3b9/);
   expect(await after("/redo")).toBe("a.txt c.txt cart.js lib: three\n");
   expect(await after("/rewind 3", "y")).toBe("a.txt cart.js lib: two\n");
   expect(await after("/rewind 2", "y")).toBe("a.txt cart.js: two\n");

@@ -297,17 +297,26 @@ test("a work dir that is renamed during a command is a failed snapshot, and a de
   expect(deleted.tree()).toEqual({ a: "file 644 old" });
 });
 
-testWith("mkfifo")("a pipe and a name that is not UTF-8 are named and left", async () => {
+testWith("mkfifo")("a pipe is named and left", async () => {
   const rig = createRig();
-  await rig.turn(async () => {
-    await rig.command(() => {
-      execFileSync("mkfifo", [rig.path("pipe")]);
-      if (process.platform === "linux") fs.writeFileSync(Buffer.from(`${rig.cwd}/caf\xe9`, "latin1"), "");
-    });
-  });
-  const shown = await rig.slash("undo");
-  expect(shown).toContain("cannot remove pipe: it is not a regular file");
-  if (process.platform === "linux") expect(shown).toContain("its name is not UTF-8");
+  await rig.turn(() => rig.command(() => execFileSync("mkfifo", [rig.path("pipe")])));
+  expect(await rig.slash("undo")).toContain("cannot remove pipe: it is not a regular file");
+});
+
+// Other systems refuse such names.
+test.runIf(process.platform === "linux")("files and folders whose names are not UTF-8 go back", async () => {
+  const rig = createRig({ "é\uFFFD": "valid" });
+  const names = `a=$(printf 'caf\\351'); b=$(printf 'caf\\350')`;
+  const state = () => rig.sh("find . -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort | od -c");
+  rig.sh(`${names}; echo 1 > $a; echo 2 > $b; mkdir d$a; echo 3 > d$a/é; ln -s $a d$a/$b; truncate -s 9M d$a/$a`);
+  const before = state();
+  const receipt = await rig.run(`${names}; rm -r $a d$a é*; echo 4 >> $b; mkdir n$a; echo 5 > n$a/$b`);
+  expect(receipt).toContain("M caf\uFFFD +1 · D caf\uFFFD · D dcaf\uFFFD/ (3 files)");
+  const after = state();
+  expect(await rig.slash("undo")).not.toMatch(/keep|cannot/);
+  expect(state()).toBe(before);
+  await rig.slash("redo");
+  expect(state()).toBe(after);
 });
 
 test("a background job's changes count until the turn ends", async () => {
