@@ -7,7 +7,7 @@ import { FLAG_NAMES } from "../base/option-names.js";
 import { Secrets } from "../base/secrets.js";
 import { type Env, findPlaces } from "../files/places.js";
 import { type HostEntry, type HostList, parseHostEntry } from "../policy/hosts.js";
-import type { PolicyLimits } from "../policy/policy.js";
+import type { PolicyLimits } from "../policy/limits.js";
 import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";

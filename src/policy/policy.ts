@@ -1,6 +1,6 @@
 // One agent's mode, rules and folders, and the questions that the rest of the program asks about them.
 
-import { messageOf, UserError } from "../base/errors.js";
+import { messageOf } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
@@ -12,6 +12,7 @@ import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } f
 import { judge } from "./judge.js";
 import { coversCommand, isExcluded } from "./judge-command.js";
 import { governs, judgePath } from "./judge-path.js";
+import { checkMode, limitVerdict, matchesServer, type PolicyLimits, type ServerTarget } from "./limits.js";
 import { type Covered, findCovered, isPathRule, isWriteRule, MAX_SEARCHED_ENTRIES } from "./path-rules.js";
 import { Roots } from "./roots.js";
 import {
@@ -25,22 +26,6 @@ import {
 } from "./rules.js";
 import { sandboxPathsOf } from "./sandbox-paths.js";
 import type { Access, Grant, HookDecision, PermissionMode, SandboxPaths, Verdict } from "./types.js";
-
-/** What an MCP server's entry starts or contacts, with its variables filled in. */
-export type ServerTarget = { command: string; args: string[] } | { url: string };
-
-/** Restrictions from Claude Code's files that no rule can express. */
-export interface PolicyLimits {
-  /** For each mode that may not be entered, the file that says so. */
-  forbiddenModes: Partial<Record<PermissionMode, string>>;
-  /** Nothing may add an allow rule, not even a skill. */
-  fixedAllowRules: boolean;
-  /** A host that is not on the allow-list is denied, not asked about. */
-  onlyListedHosts: boolean;
-  deniesServer?(name: string, target: ServerTarget): boolean;
-  /** Has the last word on a call. */
-  review(verdict: Verdict, access: Access[], standing: PolicyState): Promise<Verdict>;
-}
 
 export interface PolicyOptions extends Pick<PolicyState, "places" | "mode" | "confinement" | "hosts"> {
   /** Tells where the user's toolchains are. */
@@ -56,11 +41,6 @@ export interface PolicyOptions extends Pick<PolicyState, "places" | "mode" | "co
   excludedCommands?: string[];
   saveExcluded?(patterns: string[]): unknown;
   warn?(text: string): void;
-}
-
-export function checkMode(mode: PermissionMode, limits: PolicyLimits | undefined): void {
-  const file = limits?.forbiddenModes[mode];
-  if (file) throw new UserError(`${file} forbids ${mode} mode. Choose another.`);
 }
 
 export class Policy implements PolicyState {
@@ -104,7 +84,7 @@ export class Policy implements PolicyState {
       "path" in each ? this.#deniedByLink(each.kind === "write", each.path) : [],
     );
     const verdict = objection(linked) ?? (await judge(this, tool, access, hook));
-    return this.#options.limits?.review(verdict, access, this) ?? verdict;
+    return limitVerdict(verdict, access, this, this.#options.limits);
   }
 
   /** What the same rules would say of a call in another mode. */
@@ -127,11 +107,11 @@ export class Policy implements PolicyState {
   }
 
   deniesServer(name: string, target: ServerTarget): boolean {
-    return this.#options.limits?.deniesServer?.(name, target) ?? false;
+    return matchesServer(this.#options.limits?.deniedServers ?? [], name, target);
   }
 
   allowsMode(mode: PermissionMode): boolean {
-    return !this.#options.limits?.forbiddenModes[mode];
+    return !this.#options.limits?.forbiddenModes?.[mode];
   }
 
   /** Throws a `UserError` if the settings forbid that mode. */

@@ -1,9 +1,8 @@
 // The restrictions in Claude Code's files that no setting of ours can express. They hold whatever the flags say.
 import { UserError } from "../../base/errors.js";
-import { isInside } from "../../files/paths.js";
 import { EFFORTS, type Model } from "../../model/types.js";
-import type { PolicyLimits } from "../../policy/policy.js";
-import type { Access, PermissionMode } from "../../policy/types.js";
+import type { PolicyLimits } from "../../policy/limits.js";
+import type { PermissionMode } from "../../policy/types.js";
 import type { Config } from "../config.js";
 import { isProjects, type SettingsSource } from "../settings-file.js";
 import type { ClaudeSettings } from "./schema.js";
@@ -60,24 +59,12 @@ export function policyLimits(files: ClaudeFile[]): PolicyLimits {
       setting(({ sandbox }) => sandbox?.network?.strictAllowlist) ??
         fileWith(managedOnes(files), ({ sandbox }) => sandbox?.network?.allowManagedDomainsOnly),
     ),
-    async review(verdict, access, { roots, confinement }) {
-      async function objection(each: Access): Promise<string | false | undefined> {
-        if (each.kind === "command") {
-          const state = await confinement();
-          if (needsSandbox && state === "none") return `no sandbox works here, and ${needsSandbox} requires one`;
-          const leaves = each.unsandboxed && state === "sandboxed";
-          return leaves && noEscape && `${noEscape} lets no command leave the sandbox`;
-        }
-        if (each.kind !== "read" && each.kind !== "write") return undefined;
-        const file = each.kind === "read" ? noReads : noWrites;
-        const open = [...roots.work, ...roots.scratch, ...(each.kind === "read" ? roots.readable : [])];
-        return file && !open.some((root) => isInside(root, each.path)) && `${file} keeps it to the work dir`;
-      }
-      const reason = (await Promise.all(access.map(objection))).find(Boolean);
-      if (reason) return { decision: "deny", reason };
-      if (verdict.decision !== "ask" || !noQuestions) return verdict;
-      return { decision: "deny", reason: `${verdict.reason}, and ${noQuestions} denies what would ask` };
-    },
+    noReadsOutside: noReads,
+    noWritesOutside: noWrites,
+    noUnsandboxedCommands: noEscape,
+    requiresSandbox: needsSandbox,
+    noQuestions,
+    deniedServers: files.flatMap(({ data }) => data.deniedMcpServers ?? []),
   };
 }
 

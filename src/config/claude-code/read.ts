@@ -3,7 +3,7 @@ import { parseJson } from "../../files/config-file.js";
 import type { Env } from "../../files/places.js";
 import { credentialsIn } from "../../model/endpoint.js";
 import type { Model } from "../../model/types.js";
-import { checkMode } from "../../policy/policy.js";
+import { checkMode } from "../../policy/limits.js";
 import type { Config } from "../config.js";
 import type { Loading, SettingChange } from "../settings.js";
 import { isProjects, looksLikeLimit, readSource, type SettingsLayer, warnOfUnknown } from "../settings-file.js";
@@ -13,7 +13,7 @@ import { type ClaudeFile, capEffort, checkModel, managedOnes, policyLimits } fro
 import { enforceManaged, refuseUnmet, restrictLayer } from "./managed.js";
 import { readPlugins } from "./plugins.js";
 import { claudeSettingsSchema, unusedKeys } from "./schema.js";
-import { isDenied, readServers, type ServerChooser } from "./servers.js";
+import { readServers, type ServerChooser } from "./servers.js";
 import { translate } from "./translate.js";
 
 const MANAGED_ONLY = /^(allowManaged|managedMcpServers|strictPluginOnlyCustomization|disableSideloadFlags)/;
@@ -69,10 +69,7 @@ export async function readClaudeCode(paths: ClaudePaths, own: SettingsLayer[], l
     enforce(config) {
       for (const key of environment.keys) config.secrets.add(key);
       for (const name of withheld) config.secrets.addVariable(name);
-      config.permissions.limits = {
-        ...policyLimits(files),
-        deniesServer: (name, target) => isDenied(files, { name, config: target }),
-      };
+      config.permissions.limits = policyLimits(files);
       config.sources.runsSkillCommands = !files.some(({ data }) => data.disableSkillShellExecution);
       capEffort(config, files);
       enforceManaged(config, managed, strongest, loading);

@@ -1,6 +1,6 @@
 // Which MCP servers start, given Claude Code's own and its lists of those that must not.
 import { messageOf } from "../../base/errors.js";
-import { matchesWildcard } from "../../policy/rules.js";
+import { matchesServer } from "../../policy/limits.js";
 import { type ConfiguredServer, type McpServerConfig, mcpConfigSchema } from "../mcp.js";
 import { reads } from "../options.js";
 import type { Loading } from "../settings.js";
@@ -65,7 +65,7 @@ export async function readServers(paths: ClaudePaths, files: ClaudeFile[], loadi
 }
 
 export function isDenied(files: ClaudeFile[], server: Pick<ConfiguredServer, "name" | "config">): boolean {
-  return files.some(({ data }) => data.deniedMcpServers?.some((rule) => matches(rule, server)));
+  return files.some(({ data }) => matchesServer(data.deniedMcpServers ?? [], server.name, server.config));
 }
 
 async function readStateOrWarn(path: string | undefined, loading: Loading): Promise<State | undefined> {
@@ -94,20 +94,5 @@ function isListed(rules: ServerRule[], server: ConfiguredServer): boolean {
   // One of the two could pass the list while the other is what starts.
   if (server.config.url && server.config.command) return false;
   const exact = rules.filter((rule) => (server.config.url ? rule.serverUrl : rule.serverCommand));
-  return (exact.length > 0 ? exact : rules).some((rule) => matches(rule, server));
-}
-
-function matches(
-  { serverName, serverCommand, serverUrl }: ServerRule,
-  { name, config }: Pick<ConfiguredServer, "name" | "config">,
-): boolean {
-  if (serverCommand) return serverCommand.join("\0") === [config.command, ...(config.args ?? [])].join("\0");
-  if (!serverUrl) return serverName === name;
-  if (!config.url || !URL.canParse(config.url)) return false;
-  // The host is matched by itself, so that a wildcard in it cannot reach into the path.
-  const { origin, pathname } = new URL(config.url);
-  const [, wantedOrigin = "", wantedPath = ""] = /^((?:[^/]*\/\/)?[^/]*)([^?]*)/.exec(serverUrl) ?? [];
-  const bare = pathname.replace(/\/$/, "");
-  const hasPath = [bare, `${bare}/`].some((path) => matchesWildcard(wantedPath || "*", path));
-  return matchesWildcard(wantedOrigin.toLowerCase(), origin) && hasPath;
+  return matchesServer(exact.length > 0 ? exact : rules, server.name, server.config);
 }

@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import type { Transport } from "@modelcontextprotocol/client";
 import type { Workspace } from "../../agent/workspace.js";
 import type { ConfiguredServer } from "../../config/mcp.js";
-import type { ServerTarget } from "../../policy/policy.js";
+import type { ServerTarget } from "../../policy/limits.js";
 import { Account } from "./account.js";
 import { httpTransport } from "./http.js";
 import { stdioTransport } from "./stdio.js";
