@@ -12,7 +12,6 @@ const LOADED_ON_DEMAND = [
   "@agentclientprotocol/sdk",
   "jsonrepair",
   "@modelcontextprotocol/",
-  "iconv-lite",
   "https-proxy-agent",
   "@mdream/js",
   "@silvia-odwyer/photon-node",
@@ -105,6 +104,7 @@ async function buildCommand(): Promise<void> {
     entryPoints: ["src/cli/launcher.ts"],
     outfile: "dist/minicoder.cjs",
     define: {
+      "import.meta.url": "__filename",
       BUILD_HASH: JSON.stringify(hash),
       BUNDLES: JSON.stringify(Object.fromEntries(libraryOf)),
     },

@@ -1,9 +1,9 @@
 // Reads the small files that people write by hand, however their editor saved them.
-import { isUtf8 } from "node:buffer";
 import { readFileSync, statSync } from "node:fs";
 import type { Node, ParseError } from "jsonc-parser";
 import type * as z from "zod";
 import { codeOf, messageOf, UserError } from "../base/errors.js";
+import { decodeText, isUnicode, type TextFile, WESTERN } from "./encoding.js";
 
 const MAX_BYTES = 16 * 1024 * 1024;
 /** The parser takes many times as much memory as the text. */
@@ -11,31 +11,34 @@ const MAX_JSON_CHARACTERS = 1024 * 1024;
 
 /** The text without its BOM and with "\n" line ends, or undefined if there is no such file. */
 export function readConfigText(path: string): string | undefined {
+  return readConfigFile(path)?.text.toWellFormed();
+}
+
+function readConfigFile(path: string): TextFile | undefined {
   try {
     const stats = statSync(path, { throwIfNoEntry: false });
     if (!stats) return undefined;
     if (!stats.isFile()) throw new Error("it is not a regular file");
     if (stats.size > MAX_BYTES) throw new Error("it is larger than 16 MiB");
-    return decode(readFileSync(path))
-      .replace(/^\uFEFF/, "")
-      .replace(/\r\n?/g, "\n");
+    const file = decodeText(readFileSync(path));
+    if (!file) throw new Error("it is not a text file");
+    return { ...file, text: file.text.replace(/\r\n?/g, "\n") };
   } catch (error) {
     if (codeOf(error) === "ENOTDIR") return undefined;
     throw new UserError(`Cannot read ${path}: ${messageOf(error)}. Fix or remove it.`);
   }
 }
 
-function decode(bytes: Buffer): string {
-  const even = bytes.subarray(0, bytes.length & ~1);
-  if ((bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0) return even.toString("utf16le");
-  if ((bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0) return even.swap16().toString("utf16le");
-  return bytes.toString(isUtf8(bytes) ? "utf8" : "latin1");
-}
-
 /** Undefined if there is no such file. */
 export async function readJsonFile<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
-  const text = readConfigText(path);
-  return text === undefined ? undefined : parseJson(text, schema, path);
+  const file = readConfigFile(path);
+  if (!file) return undefined;
+  if (isUnicode(file.encoding) && file.text.isWellFormed()) return parseJson(file.text, schema, path);
+  const values = (await import("jsonc-parser")).stripComments(file.text);
+  // A few letters are too little to detect an encoding from, and a deny rule that is misread would match nothing.
+  const isWestern = file.encoding === WESTERN && !/[^\p{ASCII}À-ÿ]|[À-ÿ]{3}/u.test(values);
+  if (isWestern || !/\P{ASCII}/u.test(values)) return parseJson(file.text, schema, path);
+  throw new UserError(`${path} is not UTF-8, so its letters beyond ASCII could be misread. Save it as UTF-8.`);
 }
 
 /** JSON with comments and trailing commas. A fault is a `UserError` that gives `source`, the line and the cause. */

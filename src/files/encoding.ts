@@ -1,160 +1,118 @@
-// Bytes to text and back. For any file that decodes at all, encoding its text gives exactly its bytes again,
-// so a change to the text changes no byte elsewhere.
+// Bytes to text and back, for every reader. Unless a charset is declared, encoding a file's text gives exactly its
+// bytes again, so a change to the text changes no byte elsewhere.
 import { isUtf8 } from "node:buffer";
-
-export interface Encoding {
-  /** As iconv knows it. */
-  name: string;
-  /** What a reader should know about how the file was decoded. */
-  remark?: string;
-  /** Whether the name is certain enough to write characters that the file does not hold yet. */
-  certain: boolean;
-  decode(bytes: Buffer): string;
-  encode(text: string): Buffer;
-}
+import type Chardet from "chardet";
+import type Iconv from "iconv-lite";
+import { requirePackage } from "../base/import-module.js";
 
 export interface TextFile {
   /** Without the BOM. */
   text: string;
-  bom: Buffer;
-  encoding: Encoding;
+  hasBom: boolean;
+  /** A name that iconv knows. */
+  encoding: string;
 }
 
+export const EMPTY_FILE: TextFile = { text: "", hasBom: false, encoding: "UTF-8" };
+export const WESTERN = "windows-1252";
+
+const BOM = "\uFEFF";
 const SAMPLE_BYTES = 8000;
-const UTF8_BOM = Buffer.from([0xef, 0xbb, 0xbf]);
-const NO_BOM = Buffer.alloc(0);
-
-const UTF8: Encoding = {
-  name: "UTF-8",
-  certain: true,
-  decode: (bytes) => bytes.toString(),
-  encode: (text) => Buffer.from(text),
-};
-const UTF16LE: Encoding = {
-  name: "UTF-16LE",
-  certain: true,
-  decode: (bytes) => bytes.toString("utf16le"),
-  encode: (text) => Buffer.from(text, "utf16le"),
-};
-const UTF16BE: Encoding = {
-  name: "UTF-16BE",
-  certain: true,
-  decode: (bytes) => Buffer.from(bytes).swap16().toString("utf16le"),
-  encode: (text) => Buffer.from(text, "utf16le").swap16(),
-};
-
+/** chardet gives this much to any encoding that the bytes merely do not rule out. */
+const NO_EVIDENCE = 10;
 /** In Latin-1 text: a valid UTF-8 sequence, or else one stray byte. */
 const SEQUENCE_OR_STRAY =
   /([\xc2-\xdf][\x80-\xbf]|(?:\xe0[\xa0-\xbf]|\xed[\x80-\x9f]|[\xe1-\xec\xee\xef][\x80-\xbf]|\xf0[\x90-\xbf][\x80-\xbf]|\xf4[\x80-\x8f][\x80-\xbf]|[\xf1-\xf3][\x80-\xbf]{2})[\x80-\xbf])|[\x80-\xff]/g;
 
-/** Each stray byte is held as a lone surrogate, which no valid text has. */
-const DAMAGED_UTF8: Encoding = {
-  name: "UTF-8",
-  remark: "Bytes that are not valid UTF-8 show as \uFFFD. Edit keeps them but cannot match them.",
-  certain: true,
-  decode: (bytes) =>
-    bytes
-      .toString("latin1")
-      .replace(SEQUENCE_OR_STRAY, (found, valid) =>
-        valid ? Buffer.from(found, "latin1").toString() : String.fromCharCode(0xdc00 + found.charCodeAt(0)),
-      ),
-  encode: (text) =>
-    Buffer.concat(
-      text
-        .split(/([\udc80-\udcff])/u)
-        .map((part, index) => (index % 2 ? Buffer.of(part.charCodeAt(0) - 0xdc00) : Buffer.from(part))),
-    ),
-};
-
-export const EMPTY_FILE: TextFile = { text: "", bom: NO_BOM, encoding: UTF8 };
-
-/** Undefined for a binary file. */
-export async function decodeText(bytes: Buffer): Promise<TextFile | undefined> {
-  const found = await detect(bytes);
-  return found && { ...found, text: found.encoding.decode(bytes.subarray(found.bom.length)) };
+/** Loaded on first use, so that a run with only UTF-8 files does not wait for it. */
+export function iconv(): typeof Iconv {
+  return requirePackage("iconv-lite") as typeof Iconv;
 }
 
-export function encodeText({ text, bom, encoding }: TextFile): Buffer {
-  return bom.length > 0 ? Buffer.concat([bom, encoding.encode(text)]) : encoding.encode(text);
+/** Undefined for binary data. `declared` is the charset that a web page names; it counts unless the bytes are Unicode. */
+export function decodeText(bytes: Buffer, declared?: string): TextFile | undefined {
+  const encoding = detectEncoding(bytes, declared);
+  if (!encoding) return undefined;
+  const text = decode(bytes, encoding);
+  const hasBom = text.startsWith(BOM);
+  return { text: hasBom ? text.slice(BOM.length) : text, hasBom, encoding };
 }
 
-/** The first character of `added` that cannot safely be written to the file. */
-export function firstUnwritable(added: string, { text, encoding }: TextFile): string | undefined {
-  if (encoding.name.startsWith("UTF-")) return undefined;
-  return [...new Set(added.match(/\P{ASCII}/gu))].find((character) =>
-    encoding.certain ? encoding.decode(encoding.encode(character)) !== character : !text.includes(character),
-  );
+export function encodeText({ text, hasBom, encoding }: TextFile): Buffer {
+  return encode(hasBom ? BOM + text : text, encoding);
 }
 
-async function detect(bytes: Buffer): Promise<Omit<TextFile, "text"> | undefined> {
-  const sample = bytes.subarray(0, SAMPLE_BYTES);
-  const wide = bytes.length % 2 === 0 ? detectUtf16(sample) : undefined;
-  if (wide) return wide;
-  if (sample.includes(0) || sample.toString("latin1", 0, 5) === "%PDF-") return undefined;
-  const bom = bytes.subarray(0, 3).equals(UTF8_BOM) ? UTF8_BOM : NO_BOM;
-  if (isUtf8(bytes)) return { bom, encoding: UTF8 };
-  const controls = sample.filter((byte) => byte < 9 || (byte > 13 && byte < 27)).length;
-  if (controls > sample.length * 0.03) return undefined;
-  if (bom.length > 0 || isMostlyUtf8(bytes)) return { bom, encoding: DAMAGED_UTF8 };
-  return { bom, encoding: await guessLegacyEncoding(bytes) };
+export function isUnicode(encoding: string): boolean {
+  return encoding.startsWith("UTF-");
 }
 
-function detectUtf16(sample: Buffer): Omit<TextFile, "text"> | undefined {
-  if (!sample.includes(0) && (sample[0] ?? 0) < 0xfe) return undefined;
-  for (const encoding of [UTF16LE, UTF16BE]) {
-    const text = encoding.decode(sample);
-    if (text.includes("\0")) continue;
-    if (text.startsWith("\uFEFF")) return { bom: encoding.encode("\uFEFF"), encoding };
-    if (text.length > 1 && text.replace(/[\t\r\n -~]/g, "").length < text.length / 3) return { bom: NO_BOM, encoding };
+/** The first character of `text` that the encoding cannot hold. */
+export function firstUnwritable(text: string, encoding: string): string | undefined {
+  if (isUnicode(encoding)) return undefined;
+  return [...new Set(text)].find((character) => decode(encode(character, encoding), encoding) !== character);
+}
+
+function detectEncoding(bytes: Buffer, declared?: string): string | undefined {
+  const start = bytes.subarray(0, SAMPLE_BYTES);
+  if (start.toString("latin1", 0, 5) === "%PDF-") return undefined;
+  if (!start.includes(0) && isUtf8(bytes)) return "UTF-8";
+  const utf16 = bytes.length % 2 === 0 && ["UTF-16LE", "UTF-16BE"].find((name) => isUtf16Text(decode(start, name)));
+  if (utf16) return utf16;
+  // Source code may hold a NUL or another control character in a string. Binary data is full of them.
+  const controls = start.filter((byte) => byte < 9 || (byte > 13 && byte < 27));
+  if (controls.length > 1 + start.length * 0.02) return undefined;
+
+  const sample = nonAsciiLines(bytes);
+  if (isMostlyUtf8(sample)) return "UTF-8";
+  if (declared && iconv().encodingExists(declared)) return withWindowsLetters(declared);
+  const chardet = requirePackage("chardet") as typeof Chardet;
+  // chardet needs more than ten characters to tell Asian encodings apart, so a short sample is repeated.
+  const matches = chardet.analyse(Buffer.concat(Array(Math.ceil(SAMPLE_BYTES / sample.length)).fill(sample)));
+  const likely = matches.filter(({ confidence }) => confidence > NO_EVIDENCE).map(({ name }) => name);
+  const keepsBytes = (name: string): boolean =>
+    iconv().encodingExists(name) && encode(decode(bytes, name), name).equals(bytes);
+  return [...likely.map(withWindowsLetters), WESTERN].find(keepsBytes) ?? "UTF-8";
+}
+
+/** Without a BOM, UTF-16 is known by being mostly ASCII characters. */
+function isUtf16Text(text: string): boolean {
+  if (text.includes("\0")) return false;
+  return text.startsWith(BOM) || (text.length > 1 && text.replace(/[\t\r\n -~]/g, "").length < text.length / 3);
+}
+
+/** The other lines would make chardet take any source code for English. A long line is taken in parts. */
+function nonAsciiLines(bytes: Buffer): Buffer {
+  let sample = "";
+  for (const [line] of bytes.toString("latin1").matchAll(/[^\r\n]{1,1000}/g)) {
+    if (/[\x80-\xff]/.test(line)) sample += `${line}\n`;
+    if (sample.length > SAMPLE_BYTES) break;
   }
-  return undefined;
+  return Buffer.from(sample, "latin1");
 }
 
-function isMostlyUtf8(bytes: Buffer): boolean {
-  let lead = 0;
-  for (const [, valid] of bytes.toString("latin1").matchAll(SEQUENCE_OR_STRAY)) {
-    lead += valid ? 1 : -1;
-    if (Math.abs(lead) > 1000) break;
-  }
-  return lead >= 0;
+function isMostlyUtf8(sample: Buffer): boolean {
+  const found = [...sample.toString("latin1").matchAll(SEQUENCE_OR_STRAY)];
+  return found.filter(([, valid]) => valid).length >= found.length / 2;
 }
 
-const JAPANESE = /[ぁ-ヶー、。日本語表示世界設定名前]/g;
+/** As in browsers, Latin-1 stands for Windows-1252, which adds the euro sign and curly quotes to it. */
+function withWindowsLetters(name: string): string {
+  return /^(iso-8859-1|latin1|(us-)?ascii)$/i.test(name) ? WESTERN : name;
+}
 
-/** For each encoding, what most of the non-ASCII text looks like when that is the right one. Ties go to the first. */
-const TYPICAL: [name: string, typical: RegExp][] = [
-  ["Shift_JIS", JAPANESE],
-  ["EUC-JP", JAPANESE],
-  ["GBK", /[，。：的一是不了在人有我他这个们中来上大为和国到以时要可也你对能下用行数文件好世界测试注释字]/g],
-  ["Big5", /[，。：的一是不了在人有我他這個們中來上大為和國到以時要可也你對能下用行數文件好世界測試註解字]/g],
-  ["EUC-KR", /[이다는의에을를하가고지한로기서은사도리자시어수니합입요안녕세]/g],
-  ["Windows-1251", /(?<![a-zА-я])[А-я][а-яё]{2,}(?![a-zА-я])/g],
-  ["Windows-1252", /(?<!\P{ASCII})[À-ÿœŒ€£©®°±§«»¿¡µ²³½×–—‘’“”…•™\xa0]{1,2}(?!\P{ASCII})/gu],
-];
-const SAMPLE_CHARACTERS = 100_000;
+/** A byte that is not valid UTF-8 becomes the lone surrogate U+DCxx, which no valid text has, so it can be put back. */
+function decode(bytes: Buffer, encoding: string): string {
+  if (encoding !== "UTF-8") return iconv().decode(bytes, encoding, { stripBOM: false });
+  if (isUtf8(bytes)) return bytes.toString();
+  return bytes
+    .toString("latin1")
+    .replace(SEQUENCE_OR_STRAY, (found, valid) =>
+      valid ? Buffer.from(found, "latin1").toString() : String.fromCharCode(0xdc00 + found.charCodeAt(0)),
+    );
+}
 
-/** The likeliest encoding of text that is not Unicode, among those that give the same bytes back. */
-export async function guessLegacyEncoding(bytes: Buffer): Promise<Encoding> {
-  const { default: iconv } = await import("iconv-lite");
-  const codec = (name: string): Pick<Encoding, "name" | "decode" | "encode"> => ({
-    name,
-    decode: (encoded) => iconv.decode(encoded, name),
-    encode: (text) => iconv.encode(text, name),
-  });
-  const firstHighByte = bytes.findIndex((byte) => byte > 0x7f);
-  const sample = bytes.subarray(Math.max(0, firstHighByte - 1), firstHighByte + SAMPLE_CHARACTERS);
-  const ranked = TYPICAL.map(([name, typical]) => {
-    const text = iconv.decode(sample, name);
-    const hits = text.match(typical)?.join("").length ?? 0;
-    // A single-byte encoding decodes anything, so it needs more evidence.
-    const needed = name.startsWith("Windows") ? 0.7 : 0.15;
-    return { name, score: hits / text.replace(/\p{ASCII}+/gu, "").length, needed };
-  }).sort((a, b) => b.score / b.needed - a.score / a.needed);
-
-  for (const { name } of ranked.filter(({ score, needed }) => score >= needed)) {
-    const { decode, encode } = codec(name);
-    if (encode(decode(bytes)).equals(bytes)) return { ...codec(name), certain: true, remark: `Read as ${name}.` };
-  }
-  const remark = "Its encoding is unknown, so other characters than ASCII may show wrongly. Edit keeps their bytes.";
-  return { ...codec("latin1"), certain: false, remark };
+export function encode(text: string, encoding: string): Buffer {
+  if (encoding !== "UTF-8") return iconv().encode(text, encoding);
+  const parts = text.split(/([\udc80-\udcff])/u);
+  return Buffer.concat(parts.map((part, index) => Buffer.from(part, index % 2 ? "latin1" : "utf8")));
 }

@@ -68,9 +68,9 @@ export function fileError(error: unknown, action: string, path: string): unknown
 }
 
 /** The text at a real path, in any encoding, with "\n" line endings; undefined if nothing is there. */
-export async function readText(path: string, maxBytes: number): Promise<string | undefined> {
+export function readText(path: string, maxBytes: number): string | undefined {
   const bytes = readBytes(path, maxBytes);
-  const file = bytes && (await decodeText(bytes));
+  const file = bytes && decodeText(bytes);
   if (bytes && !file) throw new ToolError(`${path} is not a text file.`);
   return file && withPlainEndings(file.text).toWellFormed();
 }

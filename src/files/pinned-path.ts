@@ -3,15 +3,14 @@
 import { closeSync, constants, existsSync, mkdirSync, openSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { codeOf, ToolError } from "../base/errors.js";
+import { encode } from "./encoding.js";
 
 /** Linux: a descriptor that only names a place, so the folder need not be readable. */
 const O_PATH = 0o10000000;
 
 /** The path as the system takes it. In a name that is not UTF-8, the lone surrogate U+DCxx stands for the byte xx. */
 export function rawPath(path: string): string | Buffer {
-  if (path.isWellFormed()) return path;
-  const parts = path.split(/([\udc80-\udcff])/u);
-  return Buffer.concat(parts.map((part, index) => Buffer.from(part, index % 2 ? "latin1" : "utf8")));
+  return path.isWellFormed() ? path : encode(path, "UTF-8");
 }
 
 /** Calls `use` with another name for the real path `path`, one that no link along the way can redirect. */

@@ -71,7 +71,7 @@ export function changesFile<Input extends { file_path: string }>(
     async preview(input, context) {
       const path = target.locate(input, context);
       try {
-        const old = await openOldFile(path, context);
+        const old = openOldFile(path, context);
         const { text } = await planChange(input, old, context);
         const { diff } = await diffHunks(old.plain, withPlainEndings(text));
         return diff ? { diff } : { text: old.bytes ? "No line's text changes." : "An empty file." };
@@ -85,7 +85,7 @@ export function changesFile<Input extends { file_path: string }>(
     async run(input, context) {
       // Making it again would leave the user with two projects.
       if (!existsSync(context.cwd)) throw new ToolError(`Not run: the work dir ${context.cwd} no longer exists.`);
-      const old = await openOldFile(await target.permitted(input, context), context);
+      const old = openOldFile(await target.permitted(input, context), context);
       const { path, name } = old;
       const { text, added, report, response } = await planChange(input, old, context);
       if (old.bytes && text === old.text) {
@@ -109,21 +109,20 @@ export function changesFile<Input extends { file_path: string }>(
   };
 }
 
-async function openOldFile(path: string, context: ToolContext): Promise<OldFile> {
+function openOldFile(path: string, context: ToolContext): OldFile {
   const name = displayPath(context.cwd, path);
   const bytes = readBytes(path, MAX_EDIT_BYTES);
-  const file = bytes ? await decodeText(bytes) : EMPTY_FILE;
-  if (!file) throw new ToolError(`${name} is a binary file, so it was left alone. To replace it, delete it first.`);
+  const file = bytes ? decodeText(bytes) : EMPTY_FILE;
+  if (!file) throw new ToolError(`${name} is a binary file, with NUL or other control bytes. Use a command.`);
   const plain = withPlainEndings(file.text);
   const seen = bytes && plain ? howMuchSeen(fileViews(context, path), bytes, plain.length) : "all";
   return { ...file, path, name, bytes, plain, seen };
 }
 
 function expectWritable(added: string, old: OldFile): void {
-  const character = firstUnwritable(added, old);
+  const character = firstUnwritable(added, old.encoding);
   if (character === undefined) return;
-  const encoding = old.encoding.certain ? old.encoding.name : "an unknown encoding (not UTF-8)";
   throw new ToolError(
-    `${old.name} is in ${encoding}, where "${character}" cannot be written. Nothing was changed. Use ASCII or an escape, or convert the file with iconv first.`,
+    `${old.name} seems to be in ${old.encoding}, where "${character}" cannot be written. Nothing was changed. Use ASCII or an escape, or convert the file with iconv first.`,
   );
 }

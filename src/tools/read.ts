@@ -6,7 +6,7 @@ import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
 import { count, countLines, unicodeEscape, withCommas } from "../base/text.js";
-import { decodeText } from "../files/encoding.js";
+import { decodeText, iconv, isUnicode, type TextFile } from "../files/encoding.js";
 import { fileError, MIB, type OpenFile, openFile } from "../files/files.js";
 import { displayPath } from "../files/paths.js";
 import { withPlainEndings } from "../files/splice.js";
@@ -86,7 +86,7 @@ export async function readPage(
     }
     if (kind === "text" && file.size > MAX_WHOLE_BYTES) return await readLarge(file, path, request, context);
     const bytes = readFileSync(file.descriptor);
-    if (kind !== "PDF") return await readWhole(bytes, path, request, context);
+    if (kind !== "PDF") return readWhole(bytes, path, request, context);
     const { openPdf } = await import("./pdf.js");
     return documentPage(await openPdf(bytes, request.pages, context.signal), request, path).result;
   } catch (error) {
@@ -105,13 +105,13 @@ function kindOf(file: OpenFile, path: string): "image" | "PDF" | "notebook" | "t
   return isNotebook(path) ? "notebook" : "text";
 }
 
-async function readWhole(bytes: Buffer, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
+function readWhole(bytes: Buffer, path: string, request: PageRequest, context: Context): ToolResult {
   const image = sniffImage(bytes);
   if (image) return imageResult(bytes, image);
-  const decoded = await decodeText(bytes);
+  const decoded = decodeText(bytes);
   if (!decoded) return binaryResult(bytes.length);
   const text = withPlainEndings(decoded.text);
-  const remarks = [decoded.encoding.remark, request.pages && ONLY_PDF];
+  const remarks = [encodingRemark(decoded), request.pages && ONLY_PDF];
   const notebook = isNotebook(path) && openNotebook(text);
   if (notebook) {
     const { result, shares } = documentPage(notebook, request, path, remarks);
@@ -149,9 +149,9 @@ function documentPage(
 
 async function readLarge(file: OpenFile, path: string, request: PageRequest, context: Context): Promise<ToolResult> {
   const chunk = Buffer.alloc(CHUNK_BYTES);
-  const sample = await decodeSample(chunk.subarray(0, readSync(file.descriptor, chunk, 0, CHUNK_BYTES, 0)));
+  const sample = decodeSample(chunk.subarray(0, readSync(file.descriptor, chunk, 0, CHUNK_BYTES, 0)));
   if (!sample) return binaryResult(file.size);
-  const decoder = (await import("iconv-lite")).default.getDecoder(sample.encoding.name as "utf8");
+  const decoder = iconv().getDecoder(sample.encoding as "utf8");
   const lineEnding = sample.text.includes("\r") && !sample.text.includes("\n") ? "\r" : "\r\n";
   const pager = new Pager(request);
   let held = "";
@@ -164,16 +164,19 @@ async function readLarge(file: OpenFile, path: string, request: PageRequest, con
     pager.take(piece.slice(0, piece.length - held.length).replaceAll(lineEnding, "\n"));
     if (bytesRead === 0) break;
   }
-  const remarks = [sample.encoding.remark, request.pages && ONLY_PDF];
+  const remarks = [encodingRemark(sample), request.pages && ONLY_PDF];
   return pageResult(pager, request, path, remarks, pager.next ? undefined : pager.lineCount);
 }
 
-/** The sample may end inside a character, so the cut is tried at each of the last few bytes. */
-async function decodeSample(sample: Buffer): ReturnType<typeof decodeText> {
-  const tries = await Promise.all([0, 1, 2, 3].map((cut) => decodeText(sample.subarray(0, sample.length - cut))));
-  return (
-    tries.find((text) => text && !text.encoding.remark) ?? tries.find((text) => text?.encoding.certain) ?? tries[0]
-  );
+/** The sample must not end inside a character. A byte below 0x40 ends one, and in UTF-16 an even length does. */
+function decodeSample(sample: Buffer): TextFile | undefined {
+  const end = sample.findLastIndex((byte, index) => byte < 0x40 && index % 2 === 1) + 1;
+  return decodeText(end > 0 && sample.length === CHUNK_BYTES ? sample.subarray(0, end) : sample);
+}
+
+function encodingRemark({ text, encoding }: TextFile): string | undefined {
+  if (!isUnicode(encoding)) return `Read as ${encoding}, which is a guess. Edit keeps the bytes outside its match.`;
+  if (!text.isWellFormed()) return `Invalid ${encoding} shows as \uFFFD. Edit keeps those bytes but cannot match them.`;
 }
 
 function pageResult(pager: Pager, request: PageRequest, path: string, remarks: Remarks, total?: number): ToolResult {

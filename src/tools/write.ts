@@ -28,7 +28,7 @@ export function createWriteTool(workspace: Workspace): Tool {
 }
 
 function planWrite(input: { file_path: string; content: string }, old: OldFile): Change {
-  const content = input.content.toWellFormed().replace(old.bom.length > 0 ? /^\uFEFF/ : "", "");
+  const content = input.content.toWellFormed().replace(old.hasBom ? /^\uFEFF/ : "", "");
   // Content with a CR in it has chosen its own line endings.
   const ending = content.includes("\r") ? "\n" : usualEnding(old.text);
   const text = ending === "\n" ? content : content.replaceAll("\n", ending);

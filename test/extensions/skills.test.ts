@@ -28,6 +28,7 @@ test("skills are found in every folder and form, and a broken one stops no other
       ".agents/skills/group/folded/skill.md": skill(">-\n  One\n  two"),
       ".minicoder/skills/windows/SKILL.md": `\uFEFF${skill("BOM").replaceAll("\n", "\r\n")}`,
       "app/.claude/skills/wide/SKILL.md": Buffer.from(`\uFEFF${skill("Größe")}`, "utf16le"),
+      ".claude/skills/western/SKILL.md": Buffer.from(skill("The team\x92s caf\xe9 \x96 5 \x80"), "latin1"),
       ".claude/skills/open/SKILL.md": "---\ndescription: never closed\nBODY",
       ".claude/skills/hidden/SKILL.md": skill("x", "BODY", "disable-model-invocation: true\n"),
       ".claude/skills/denied/SKILL.md": skill("x"),
@@ -56,6 +57,7 @@ test("skills are found in every folder and form, and a broken one stops no other
     "- linked: Linked",
     "- mine: Mine",
     "- twice: The project's",
+    "- western: The team’s café – 5 €",
     "- wide: Größe",
     "- windows: BOM",
   ]);

@@ -15,6 +15,7 @@ test("WebFetch gives pages as Markdown, in any packing and charset, and says why
     "/docs/page": [200, { ...html, "content-encoding": "gzip" }, gzipSync(HTML)],
     "/json": [200, { "content-type": "application/json", "content-encoding": "br" }, brotliCompressSync('{"a":"<b>"}')],
     "/koi": [200, html, Buffer.from('<meta charset="koi8-r"><p>\xcd\xc9\xd2</p>', "latin1")],
+    "/turkish": [200, { "content-type": "text/plain; charset=windows-1254" }, Buffer.from("a\xf0a\xe7", "latin1")],
     "/missing": [404, html, "<p>No such page</p>"],
     "/zip": [200, { "content-type": "application/zip" }, "PK\0\0"],
     "/corrupt": [200, { "content-encoding": "gzip" }, "not gzip"],
@@ -28,6 +29,7 @@ test("WebFetch gives pages as Markdown, in any packing and charset, and says why
     `# Guide\n\nSee [this & that](${site.url}/docs/next).\n\n![dot](data:)\n\n\`\`\`\nnpm test\n\`\`\``,
     '{"a":"<b>"}',
     "мир",
+    "ağaç",
     `${site.url}/missing answered 404. No such page`,
     expect.stringContaining("is not text (application/zip)"),
     expect.stringMatching(/^Cannot fetch .*header/),
@@ -35,7 +37,7 @@ test("WebFetch gives pages as Markdown, in any packing and charset, and says why
     expect.stringContaining("not an http:// or https:// address"),
     expect.stringContaining("user name or password"),
   ]);
-  expect(results.filter(({ isError }) => !isError)).toHaveLength(3);
+  expect(results.filter(({ isError }) => !isError)).toHaveLength(4);
   expect(JSON.stringify(site.seen)).not.toContain(KEY);
 });
 

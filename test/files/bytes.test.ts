@@ -1,5 +1,6 @@
 import { applyPatch } from "diff";
 import fc from "fast-check";
+import iconv from "iconv-lite";
 import { expect, test } from "vitest";
 import { diffHunks } from "../../src/files/diff.js";
 import { decodeText, encodeText } from "../../src/files/encoding.js";
@@ -14,15 +15,32 @@ const afterOneOf = (...starts) =>
     .tuple(fc.constantFrom(...starts), fc.uint8Array({ maxLength: 40 }))
     .map(([start, rest]) => Buffer.concat([Buffer.from(start, "latin1"), rest]));
 
-test("any bytes that decode as text encode to the same bytes", async () => {
+test("any bytes that decode as text encode to the same bytes", () => {
   const padding = "plain text ".repeat(10);
   const bytes = afterOneOf("", "\xff\xfe", "\xfe\xff", "\xef\xbb\xbf", padding, `${"\xc3\xa9".repeat(30)}${padding}`);
-  const property = fc.asyncProperty(bytes, async (bytes) => {
-    const file = await decodeText(bytes);
+  const property = fc.property(bytes, (bytes) => {
+    const file = decodeText(bytes);
     fc.pre(file !== undefined);
     expect(encodeText(file)).toEqual(bytes);
   });
-  await fc.assert(property, RUNS);
+  fc.assert(property, RUNS);
+});
+
+test.each([
+  ["sjis", "設定ファイルを読み込みます。"],
+  ["eucjp", "これは日本語のコメントです"],
+  ["gbk", "这是一个测试文件的注释"],
+  ["big5", "這是一個測試文件"],
+  ["euckr", "설정 파일을 읽습니다"],
+  ["cp1251", "Эта функция читает настройки из файла"],
+  ["koi8-r", "Эта функция читает настройки из файла"],
+  ["cp1252", "Prüft die Größe – “schnell” für 5 €"],
+  ["cp1253", "Αυτή η συνάρτηση διαβάζει τις ρυθμίσεις από το αρχείο"],
+  ["cp1254", "Günaydın, bugün hava çok güzel ve ışıklı"],
+  ["cp1250", "Ta funkcja odczytuje ustawienia z pliku, jeśli się da, i zwraca błąd"],
+])("one comment in %s among English code is read rightly", (encoding, comment) => {
+  const text = `${"return the value of the setting;\n".repeat(400)}// ${comment}\n`;
+  expect(decodeText(iconv.encode(text, encoding)).text).toBe(text);
 });
 
 test("a splice reads as a plain replacement, and adds no kind of line ending", () => {

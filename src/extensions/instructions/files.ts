@@ -45,7 +45,7 @@ export async function loadInstructions(sources: Source[], workspace: Workspace):
     if (depth > MAX_IMPORT_DEPTH || visited.size > MAX_FILES) {
       throw new Error(`the limit is ${MAX_FILES} files, and imports ${MAX_IMPORT_DEPTH} deep.`);
     }
-    const text = (await readText(path, MAX_FILE_BYTES))?.trim() ?? "";
+    const text = readText(path, MAX_FILE_BYTES)?.trim() ?? "";
     const imports = importsOf(text, dirname(path), places.userHome);
     const onlyImports = imports.length > 0 && text.replace(IMPORT, "").trim() === "";
     if (text && !onlyImports && !files.some((file) => file.text === text)) files.push({ path, text });

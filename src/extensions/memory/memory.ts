@@ -25,7 +25,7 @@ export function createMemory(agent: Agent): LoadedExtension {
   workspace.policy.addRoot("write", folder);
 
   // A command can write here too, so the file is never followed if it has become a link.
-  const load = async (): Promise<string> => (existsSync(path) ? ((await readText(path, MAX_FILE_BYTES)) ?? "") : "");
+  const load = (): string => (existsSync(path) && readText(path, MAX_FILE_BYTES)) || "";
 
   function render(notes: string): string {
     const cap = Math.min(MAX_CHARACTERS, Math.floor(agent.model.contextWindow / 8));
@@ -40,13 +40,13 @@ export function createMemory(agent: Agent): LoadedExtension {
   return {
     name: "memory",
 
-    async onSessionStart(source, context) {
+    onSessionStart(source, context) {
       if (source === "compact") return;
       let notes = "";
       try {
         // A sandbox can only open up a folder that exists.
         mkdirSync(folder, { recursive: true, mode: 0o700 });
-        notes = await load();
+        notes = load();
       } catch (error) {
         workspace.warn(`Memory is not loaded: ${messageOf(error)} Fix or remove it, or set "memory" to false.`);
         return;
@@ -58,8 +58,8 @@ export function createMemory(agent: Agent): LoadedExtension {
       return notes.trim() ? `${where}\n${render(notes)}` : where;
     },
 
-    async onCompact() {
-      const notes = await load();
+    onCompact() {
+      const notes = load();
       const text = notes.trim() && render(notes);
       return isInOpening(agent.session, text) ? undefined : text;
     },
@@ -71,7 +71,7 @@ export function createMemory(agent: Agent): LoadedExtension {
         async run(args, context) {
           const fact = args.trim().replace(/\s*\n\s*/g, " ");
           if (!fact) throw new UserError("Say what to remember, as in: /remember tests run with make check");
-          const notes = await load();
+          const notes = load();
           const text = `${notes}${notes === "" || notes.endsWith("\n") ? "" : "\n"}- ${fact}\n`;
           mkdirSync(folder, { recursive: true, mode: 0o700 });
           await writeFileSafely(path, Buffer.from(text), { backupDir: backupFolder(places) });
@@ -83,7 +83,7 @@ export function createMemory(agent: Agent): LoadedExtension {
         name: "memory",
         description: "show what the agent remembers about this project",
         atOnce: true,
-        run: async () => `${path}\n\n${(await load()).trimEnd() || "Nothing yet. /remember TEXT adds a line."}`,
+        run: () => `${path}\n\n${load().trimEnd() || "Nothing yet. /remember TEXT adds a line."}`,
       },
     ],
   };

@@ -1,10 +1,10 @@
 // /diff: the work in full, and a line for each generated file or ignored folder.
-import { isUtf8 } from "node:buffer";
 import type { Agent } from "../../agent/agent.js";
 import type { CommandOutput } from "../../agent/extension.js";
 import { attempt, UserError } from "../../base/errors.js";
 import { count, withCommas } from "../../base/text.js";
 import { type Diff, diffHunks } from "../../files/diff.js";
+import { decodeText } from "../../files/encoding.js";
 import { MIB } from "../../files/files.js";
 import type { Places } from "../../files/places.js";
 import { isPrompt } from "../../session/chain.js";
@@ -132,5 +132,6 @@ function textOf(places: Places, entry: SnapshotEntry | undefined, maxBytes: numb
   const { kind, content, size } = entry;
   if (kind === "folder" || !content || size > maxBytes) return undefined;
   const bytes = attempt(() => readContent(places, content));
-  return !bytes || bytes.includes(0) ? undefined : bytes.toString(isUtf8(bytes) ? "utf8" : "latin1");
+  const file = bytes && decodeText(bytes);
+  return file && (file.hasBom ? `\uFEFF${file.text}` : file.text);
 }

@@ -129,13 +129,11 @@ function unpacked(response: IncomingMessage): Readable {
 
 /** Undefined for what is not text. */
 async function textOf({ bytes, type }: Answer, url: URL): Promise<string | undefined> {
-  const guessed = await decodeText(bytes.subarray(0, MAX_BYTES));
-  if (!guessed) return undefined;
-  const start = guessed.text.slice(0, 2048);
-  const isHtml = /html/i.test(type) || (type === "no type" && /^\s*<(!doctype )?html/i.test(start));
+  const start = bytes.toString("latin1", 0, 2048);
+  const isHtml = /html/i.test(type) || (type === "no type" && /^[^<]{0,3}\s*<(!doctype )?html/i.test(start));
   const charset = /charset=["']?([\w-]+)/i.exec(isHtml ? `${type} ${start}` : type)?.[1];
-  const text = (charset && !guessed.encoding.certain && (await decodeAs(charset, bytes))) || guessed.text;
-  return isHtml ? toMarkdown(text, url) : text;
+  const text = decodeText(bytes.subarray(0, MAX_BYTES), charset)?.text.toWellFormed();
+  return text && isHtml ? toMarkdown(text, url) : text;
 }
 
 async function toMarkdown(html: string, url: URL): Promise<string> {
@@ -148,9 +146,4 @@ async function toMarkdown(html: string, url: URL): Promise<string> {
   } catch {
     throw new ToolError(`${url} could not be made into Markdown within ${CONVERSION_SECONDS} s. Use a command.`);
   }
-}
-
-async function decodeAs(charset: string, bytes: Buffer): Promise<string | undefined> {
-  const { default: iconv } = await import("iconv-lite");
-  return iconv.encodingExists(charset) ? iconv.decode(bytes.subarray(0, MAX_BYTES), charset) : undefined;
 }
