@@ -72,7 +72,7 @@ async function slashCommands(): Promise<string> {
   const options = { cwd: join(home, "project"), env: { HOME: home }, apiKey: "none", tools: ["all"], mcpConfigs };
   const agent = await openAgent(options, { attended: true, locksFolder: false, onEvent() {} });
   const terminal = new PlainTerminal();
-  const commands = new Commands(agent, terminal, new View(terminal)).all;
+  const commands = new Commands(agent, new View(terminal)).all;
   terminal.close();
   await agent.close();
   rmSync(home, { recursive: true, force: true });

@@ -1,9 +1,8 @@
 // The text being typed, and the keys that edit it.
 import { type Message, PASTE_LABEL, pasteLabel } from "./message.js";
 import type { Frame } from "./screen.js";
-import { style, visible } from "./style.js";
 import { PROMPT } from "./terminal.js";
-import { graphemes, widthOf } from "./width.js";
+import { graphemes, style, visible, widthOf } from "./text.js";
 
 /** Enough code units to hold any one character as the user sees it. */
 const LOOK_AROUND = 64;
@@ -12,22 +11,22 @@ const MAX_UNDO_STEPS = 100;
 export class Draft {
   text = "";
   cursor = 0;
-  private pastes: Record<string, string> = {};
-  private killed = "";
-  private readonly earlier: { text: string; cursor: number }[] = [];
+  #pastes: Record<string, string> = {};
+  #killed = "";
+  readonly #undoSteps: { text: string; cursor: number }[] = [];
 
   get before(): string {
     return this.text.slice(0, this.cursor);
   }
 
   get message(): Message {
-    const used = Object.entries(this.pastes).filter(([label]) => this.text.includes(label));
+    const used = Object.entries(this.#pastes).filter(([label]) => this.text.includes(label));
     return used.length > 0 ? { typed: this.text, pastes: Object.fromEntries(used) } : { typed: this.text };
   }
 
   load({ typed, pastes }: Message): void {
     this.replace(0, this.text.length, typed);
-    this.pastes = { ...this.pastes, ...pastes };
+    this.#pastes = { ...this.#pastes, ...pastes };
   }
 
   insert(text: string): void {
@@ -36,23 +35,23 @@ export class Draft {
 
   /** Inserts text from elsewhere, folded to a label if it is long. */
   paste(text: string): void {
-    const label = pasteLabel(text, Object.keys(this.pastes).length + 1);
-    if (label) this.pastes[label] = text;
+    const label = pasteLabel(text, Object.keys(this.#pastes).length + 1);
+    if (label) this.#pastes[label] = text;
     this.insert(label ?? text);
   }
 
   /** Inserts an image's path, folded to a label. */
   pasteImage(path: string): void {
-    const label = `[paste ${Object.keys(this.pastes).length + 1}: 1 image]`;
-    this.pastes[label] = `'${path}'`;
+    const label = `[paste ${Object.keys(this.#pastes).length + 1}: 1 image]`;
+    this.#pastes[label] = `'${path}'`;
     this.insert(`${label} `);
   }
 
   replace(start: number, end: number, text: string): void {
     // Undo takes back a typed word at a time.
-    if (start !== end || !/^\S$/u.test(text) || this.earlier.length === 0) {
-      this.earlier.push({ text: this.text, cursor: this.cursor });
-      if (this.earlier.length > MAX_UNDO_STEPS) this.earlier.shift();
+    if (start !== end || !/^\S$/u.test(text) || this.#undoSteps.length === 0) {
+      this.#undoSteps.push({ text: this.text, cursor: this.cursor });
+      if (this.#undoSteps.length > MAX_UNDO_STEPS) this.#undoSteps.shift();
     }
     this.text = this.text.slice(0, start) + text + this.text.slice(end);
     this.cursor = start + text.length;
@@ -60,15 +59,15 @@ export class Draft {
 
   /** Applies an editing key. Other keys do nothing. */
   edit(key: string): void {
-    const target = this.target(MOVES[key] ?? DELETES[key]);
+    const target = this.#target(MOVES[key] ?? DELETES[key]);
     if (key in MOVES) this.cursor = target;
     else if (key in DELETES && target !== this.cursor) {
       const start = Math.min(target, this.cursor);
       const end = Math.max(target, this.cursor);
-      if (DELETES[key] !== "lastTyped" && DELETES[key] !== "right") this.killed = this.text.slice(start, end);
+      if (DELETES[key] !== "lastTyped" && DELETES[key] !== "right") this.#killed = this.text.slice(start, end);
       this.replace(start, end, "");
-    } else if (key === "ctrl-y") this.insert(this.killed);
-    else if (key === "undo") Object.assign(this, this.earlier.pop());
+    } else if (key === "ctrl-y") this.insert(this.#killed);
+    else if (key === "undo") Object.assign(this, this.#undoSteps.pop());
   }
 
   /** Moves the cursor one row on screen. False if there is no such row. */
@@ -114,28 +113,12 @@ export class Draft {
     return { ...frame, rows: [...frame.rows, row].map(marked), beforeCursor: marked(frame.beforeCursor), places };
   }
 
-  private target(motion: Motion | undefined): number {
+  #target(motion: Motion | undefined): number {
     const { before, cursor } = this;
-    const after = this.text.slice(cursor);
-    const back = (pattern: RegExp): number => cursor - (pattern.exec(before.slice(-2000))?.[0].length ?? 0);
-    const ahead = (pattern: RegExp): number => cursor + (pattern.exec(after)?.[0].length ?? 0);
-    const targets: Record<Motion, () => number> = {
-      left: () => cursor - (graphemes(before.slice(-LOOK_AROUND)).at(-1)?.length ?? 0),
-      lastTyped: () => cursor - lastTyped(before.slice(-LOOK_AROUND)).length,
-      right: () => cursor + (graphemes(after.slice(0, LOOK_AROUND))[0]?.length ?? 0),
-      wordLeft: () => back(/[\p{L}\p{M}\p{N}]*[^\p{L}\p{M}\p{N}]*$/u),
-      wordRight: () => ahead(/^[^\p{L}\p{M}\p{N}]*[\p{L}\p{M}\p{N}]*/u),
-      spaceLeft: () => back(/\S*\s*$/),
-      lineStart: () => before.lastIndexOf("\n") + 1,
-      lineEnd: () => ahead(/^[^\n]*/),
-      // At the edge of a line these two take the line break, so that repeating them clears the whole draft.
-      killStart: () => (before.endsWith("\n") ? cursor - 1 : targets.lineStart()),
-      killEnd: () => ahead(/^\n|^[^\n]*/),
-    };
-    const target = motion ? targets[motion]() : cursor;
+    const target = cursor + (motion ? MOTIONS[motion](before, this.text.slice(cursor)) : 0);
     // A paste's label is one character to the cursor.
     for (const { 0: label, index } of this.text.matchAll(PASTE_LABEL)) {
-      if (label in this.pastes && target > index && target < index + label.length) {
+      if (label in this.#pastes && target > index && target < index + label.length) {
         return target < cursor ? index : index + label.length;
       }
     }
@@ -161,17 +144,25 @@ export function userRows(typed: string, width: number, prompt = style.bold.cyan(
   return draft.layout(prompt, width).rows.join("\n").trimEnd();
 }
 
-type Motion =
-  | "left"
-  | "lastTyped"
-  | "right"
-  | "wordLeft"
-  | "wordRight"
-  | "spaceLeft"
-  | "lineStart"
-  | "lineEnd"
-  | "killStart"
-  | "killEnd";
+/** How far each motion takes the cursor, given the text before and after it. A negative distance is to the left. */
+const MOTIONS = {
+  left: (before) => -(graphemes(before.slice(-LOOK_AROUND)).at(-1)?.length ?? 0),
+  lastTyped: (before) => -lastTyped(before.slice(-LOOK_AROUND)).length,
+  right: (_, after) => graphemes(after.slice(0, LOOK_AROUND))[0]?.length ?? 0,
+  wordLeft: (before) => -matchLength(/[\p{L}\p{M}\p{N}]*[^\p{L}\p{M}\p{N}]*$/u, before.slice(-2000)),
+  wordRight: (_, after) => matchLength(/^[^\p{L}\p{M}\p{N}]*[\p{L}\p{M}\p{N}]*/u, after),
+  spaceLeft: (before) => -matchLength(/\S*\s*$/, before.slice(-2000)),
+  lineStart: (before) => before.lastIndexOf("\n") + 1 - before.length,
+  lineEnd: (_, after) => matchLength(/^[^\n]*/, after),
+  // At the edge of a line these two take the line break, so that repeating them clears the whole draft.
+  killStart: (before) => (before.endsWith("\n") ? -1 : before.lastIndexOf("\n") + 1 - before.length),
+  killEnd: (_, after) => matchLength(/^\n|^[^\n]*/, after),
+} satisfies Record<string, (before: string, after: string) => number>;
+type Motion = keyof typeof MOTIONS;
+
+function matchLength(pattern: RegExp, text: string): number {
+  return pattern.exec(text)?.[0].length ?? 0;
+}
 
 const MOVES: Record<string, Motion> = {
   left: "left",

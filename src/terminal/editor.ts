@@ -3,55 +3,57 @@ import { oneLine } from "../base/text.js";
 import { Draft } from "./draft.js";
 import { fullText, type Message } from "./message.js";
 import type { Frame } from "./screen.js";
-import { style, visible } from "./style.js";
-import type { Completions, EditorHelp } from "./terminal.js";
-import { clip, padded, widthOf } from "./width.js";
+import type { Completions, EditorHooks } from "./terminal.js";
+import { clip, padded, style, visible, widthOf } from "./text.js";
 
 export class Editor {
   readonly draft = new Draft();
   /** Text that Tab would put into the empty draft. Typing leaves it aside, so that a command is never added to it. */
   offer: string | undefined;
   /** While the user looks through history: how far back, and what they were typing before. */
-  private recall: { back: number; typing: Message; query?: string; missed?: boolean } | undefined;
+  #recall: { back: number; typing: Message; query?: string; missed?: boolean } | undefined;
   /** What Tab found, and which of it the draft holds now. */
-  private menu: (Completions & { chosen: number }) | undefined;
+  #menu: (Completions & { chosen: number }) | undefined;
 
-  constructor(
-    public prompt: string,
-    private readonly help: () => EditorHelp | undefined = () => undefined,
-  ) {}
+  prompt: string;
+  readonly #hooks: () => EditorHooks | undefined;
+
+  constructor(prompt: string, hooks: () => EditorHooks | undefined) {
+    this.prompt = prompt;
+    this.#hooks = hooks;
+  }
 
   get searching(): boolean {
-    return this.recall?.query !== undefined;
+    return this.#recall?.query !== undefined;
   }
 
   /** Handles a key that edits. True when it is the Enter that sends the draft. */
   press(key: string, text: string | undefined, width: number): boolean {
     const { draft } = this;
-    if (this.searching && this.search(key, text)) return false;
-    if (key !== "tab") this.menu = undefined;
+    if (this.searching && this.#search(key, text)) return false;
+    if (key !== "tab") this.#menu = undefined;
     if (text !== undefined) draft.insert(text);
     else if (this.offer && draft.text === "" && ["tab", "right", "end"].includes(key)) draft.paste(this.offer);
     else if (key === "return" && !draft.before.endsWith("\\")) return true;
     else if (key === "return") draft.replace(draft.cursor - 1, draft.cursor, "\n");
     else if (key === "enter" || key === "alt-return" || key === "alt-enter") draft.insert("\n");
-    else if (key === "up" || key === "ctrl-p") draft.moveRow(-1, this.prompt, width) || this.step(1);
-    else if (key === "down" || key === "ctrl-n") draft.moveRow(1, this.prompt, width) || this.step(-1);
-    else if (key === "ctrl-r") this.recall = { back: 0, typing: draft.message, query: "" };
-    else if (key === "tab") this.complete();
+    else if (key === "up" || key === "ctrl-p") draft.moveRow(-1, this.prompt, width) || this.#stepHistory(1);
+    else if (key === "down" || key === "ctrl-n") draft.moveRow(1, this.prompt, width) || this.#stepHistory(-1);
+    else if (key === "ctrl-r") this.#recall = { back: 0, typing: draft.message, query: "" };
+    else if (key === "tab") this.#complete();
     else draft.edit(key);
     return false;
   }
 
   paste(text: string): void {
-    this.menu = undefined;
-    if (this.searching) this.search("", text.slice(0, 200));
+    this.#menu = undefined;
+    if (this.searching) this.#search("", text.slice(0, 200));
     else this.draft.paste(text);
   }
 
   /** The draft, as many rows of it as fit around the cursor, and below it what could complete it. */
   frame(width: number, maxRows: number): Frame {
-    const label = `${this.recall?.missed ? "no match" : "search"} "${visible(this.recall?.query ?? "")}"> `;
+    const label = `${this.#recall?.missed ? "no match" : "search"} "${visible(this.#recall?.query ?? "")}"> `;
     const prompt = this.searching ? style.yellow(clip(label, Math.floor(width / 2))) : this.prompt;
     const { rows, cursorRow, beforeCursor } = this.draft.layout(prompt, width);
     const first = Math.max(0, Math.min(cursorRow - Math.floor(maxRows / 2), rows.length - maxRows));
@@ -61,27 +63,27 @@ export class Editor {
       const text = clip(visible(oneLine(this.offer, width)), Math.max(1, width - 1 - widthOf(prompt + hint)));
       return { rows: [prompt + style.dim(text + hint)], cursorRow, beforeCursor };
     }
-    const menu = this.menuRows(width, maxRows - shown.length);
+    const menu = this.#menuRows(width, maxRows - shown.length);
     return { rows: [...shown, ...menu], cursorRow: cursorRow - first, beforeCursor };
   }
 
-  private step(by: 1 | -1): void {
-    const entries = this.help()?.history.entries() ?? [];
-    this.recall ??= { back: 0, typing: this.draft.message };
-    const back = this.recall.back + by;
+  #stepHistory(by: 1 | -1): void {
+    const entries = this.#hooks()?.history.entries() ?? [];
+    this.#recall ??= { back: 0, typing: this.draft.message };
+    const back = this.#recall.back + by;
     if (back < 0 || back > entries.length) return;
-    if (this.recall.back === 0) this.recall.typing = this.draft.message;
-    this.recall.back = back;
-    this.draft.load(entries[entries.length - back] ?? this.recall.typing);
+    if (this.#recall.back === 0) this.#recall.typing = this.draft.message;
+    this.#recall.back = back;
+    this.draft.load(entries[entries.length - back] ?? this.#recall.typing);
   }
 
   /** True if the key belonged to the search. Any other ends it, with the match in the draft. */
-  private search(key: string, text: string | undefined): boolean {
-    const { recall } = this;
+  #search(key: string, text: string | undefined): boolean {
+    const recall = this.#recall;
     if (recall?.query === undefined) return false;
     if (key === "escape" || key === "ctrl-c" || key === "ctrl-g") {
       this.draft.load(recall.typing);
-      this.recall = undefined;
+      this.#recall = undefined;
       return true;
     }
     if (text === undefined && key !== "backspace" && key !== "ctrl-r") {
@@ -90,7 +92,7 @@ export class Editor {
     }
     recall.query = key === "backspace" ? [...recall.query].slice(0, -1).join("") : recall.query + (text ?? "");
     const wanted = recall.query.toLowerCase();
-    const entries = this.help()?.history.entries() ?? [];
+    const entries = this.#hooks()?.history.entries() ?? [];
     const candidates = key === "ctrl-r" ? entries.slice(0, entries.length - recall.back) : entries;
     const found = candidates.findLastIndex((entry) => fullText(entry).toLowerCase().includes(wanted));
     recall.missed = found < 0;
@@ -102,10 +104,10 @@ export class Editor {
   }
 
   /** The first Tab adds what all candidates share; each further one takes the next. */
-  private complete(): void {
+  #complete(): void {
     const { draft } = this;
-    const opening = !this.menu;
-    const menu = this.menu ?? { start: 0, items: [], ...this.help()?.complete(draft.before, true), chosen: -1 };
+    const opening = !this.#menu;
+    const menu = this.#menu ?? { start: 0, items: [], ...this.#hooks()?.complete(draft.before, true), chosen: -1 };
     const values = menu.items.map(({ value }) => value);
     const typed = draft.before.slice(menu.start);
     if (values.length === 0) return;
@@ -113,13 +115,14 @@ export class Editor {
     const shared = values.reduce(sharedStart);
     const value = values[menu.chosen] ?? (values.length === 1 || shared.startsWith(typed) ? shared : typed);
     draft.replace(menu.start, draft.cursor, values.length === 1 && !value.endsWith("/") ? `${value} ` : value);
-    this.menu = values.length > 1 ? menu : undefined;
+    this.#menu = values.length > 1 ? menu : undefined;
   }
 
-  private menuRows(width: number, maxRows: number): string[] {
-    const typingOwn = !this.recall?.back && !this.searching && this.draft.cursor === this.draft.text.length;
-    const items = (this.menu ?? (typingOwn ? this.help()?.complete(this.draft.before, false) : undefined))?.items ?? [];
-    const chosen = this.menu?.chosen ?? -1;
+  #menuRows(width: number, maxRows: number): string[] {
+    const typingOwn = !this.#recall?.back && !this.searching && this.draft.cursor === this.draft.text.length;
+    const items =
+      (this.#menu ?? (typingOwn ? this.#hooks()?.complete(this.draft.before, false) : undefined))?.items ?? [];
+    const chosen = this.#menu?.chosen ?? -1;
     const room = items.length > maxRows ? maxRows - 1 : maxRows;
     if (items.length === 0 || room < 1) return [];
     const first = Math.max(0, chosen - room + 1);

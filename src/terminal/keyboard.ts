@@ -18,12 +18,15 @@ const UNMARKED_PASTE = /^[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are key sequences
 const MODIFIED_ENTER = /\x1b\[(?:13;\d+u|27;\d+;13~)/g;
 
-export interface KeyboardListener {
+interface KeyboardListener {
   /** `name` is like "ctrl-a", "alt-left" or "return"; `text` is set when the key types something. */
   onKey(name: string, text?: string): void;
   /** `cut` says that it was longer than the limit. */
   onPaste(text: string, cut: boolean): void;
 }
+
+/** `tail` may be the start of the end marker. `marked` is false where the terminal has no bracketed paste. */
+type Paste = { text: string; tail: string; marked: boolean };
 
 function modifierOf({ name, ctrl, meta, shift }: Key): string {
   if (name === "escape") return "";
@@ -34,15 +37,18 @@ function modifierOf({ name, ctrl, meta, shift }: Key): string {
 }
 
 export class Keyboard {
-  private readonly decoder = new EventEmitter();
-  private paste: { text: string; tail: string; marked: boolean } | undefined;
+  readonly #decoder = new EventEmitter();
+  #paste: Paste | undefined;
   /** The start of what may be a paste marker. */
-  private held = "";
-  private timer: NodeJS.Timeout | undefined;
+  #held = "";
+  #timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly listener: KeyboardListener) {
-    emitKeypressEvents(this.decoder as NodeJS.ReadableStream, { escapeCodeTimeout: 0 } as unknown as Interface);
-    this.decoder.on("keypress", (text: string | undefined, key: Key) => {
+  readonly #listener: KeyboardListener;
+
+  constructor(listener: KeyboardListener) {
+    this.#listener = listener;
+    emitKeypressEvents(this.#decoder as NodeJS.ReadableStream, { escapeCodeTimeout: 0 } as unknown as Interface);
+    this.#decoder.on("keypress", (text: string | undefined, key: Key) => {
       const modifier = modifierOf(key);
       const types = text !== undefined && modifier === "" && text >= " " && text !== "\x7f";
       listener.onKey(modifier + (key.name ?? ""), types ? text : undefined);
@@ -50,60 +56,60 @@ export class Keyboard {
   }
 
   feed(chunk: string): void {
-    clearTimeout(this.timer);
-    let rest = this.held + chunk;
-    this.held = "";
-    while (rest !== "") rest = this.paste ? this.continuePaste(this.paste, rest) : this.readKeys(rest);
-    const wait = this.paste ? (this.paste.marked ? PASTE_SILENCE_MS : BURST_GAP_MS) : ESCAPE_MS;
+    clearTimeout(this.#timer);
+    let rest = this.#held + chunk;
+    this.#held = "";
+    while (rest !== "") rest = this.#paste ? this.#continuePaste(this.#paste, rest) : this.#readKeys(rest);
+    const wait = this.#paste ? (this.#paste.marked ? PASTE_SILENCE_MS : BURST_GAP_MS) : ESCAPE_MS;
     // By way of setImmediate, so that input which arrived while the process was busy is read first.
-    if (this.paste || this.held) this.timer = setTimeout(() => this.afterSilence(this.timer), wait).unref();
+    if (this.#paste || this.#held) this.#timer = setTimeout(() => this.#afterSilence(this.#timer), wait).unref();
   }
 
-  private afterSilence(timer: NodeJS.Timeout | undefined): void {
+  #afterSilence(timer: NodeJS.Timeout | undefined): void {
     setImmediate(() => {
-      if (timer !== this.timer) return;
-      const held = this.held;
-      this.held = "";
-      if (held === "\x1b") this.listener.onKey("escape");
-      this.endPaste();
+      if (timer !== this.#timer) return;
+      const held = this.#held;
+      this.#held = "";
+      if (held === "\x1b") this.#listener.onKey("escape");
+      this.#endPaste();
     });
   }
 
-  private readKeys(input: string): string {
+  #readKeys(input: string): string {
     const start = input.indexOf(PASTE_START);
     const fasterThanTyping = /\r\n?[^\n]/.test(input) || input.length > MAX_TYPED_AT_ONCE;
     if (start < 0 && fasterThanTyping && UNMARKED_PASTE.test(input)) {
-      this.paste = { text: "", tail: "", marked: false };
+      this.#paste = { text: "", tail: "", marked: false };
       return input;
     }
     let keys = start < 0 ? input : input.slice(0, start);
     const lastEscape = keys.lastIndexOf("\x1b");
     if (start < 0 && lastEscape >= 0 && PASTE_START.startsWith(keys.slice(lastEscape))) {
-      this.held = keys.slice(lastEscape);
+      this.#held = keys.slice(lastEscape);
       keys = keys.slice(0, lastEscape);
     }
-    if (keys !== "") this.decoder.emit("data", keys.replace(MODIFIED_ENTER, "\n"));
+    if (keys !== "") this.#decoder.emit("data", keys.replace(MODIFIED_ENTER, "\n"));
     if (start < 0) return "";
-    this.paste = { text: "", tail: "", marked: true };
+    this.#paste = { text: "", tail: "", marked: true };
     return input.slice(start + PASTE_START.length);
   }
 
-  private continuePaste(paste: NonNullable<Keyboard["paste"]>, input: string): string {
+  #continuePaste(paste: Paste, input: string): string {
     const recent = paste.tail + input;
     const end = recent.indexOf(PASTE_END);
     const upTo = end >= 0 ? end : Math.max(0, recent.length - PASTE_END.length);
     if (paste.text.length <= MAX_MESSAGE_SIZE) paste.text += recent.slice(0, upTo);
     paste.tail = end >= 0 ? "" : recent.slice(upTo);
     if (end < 0) return "";
-    this.endPaste();
+    this.#endPaste();
     return recent.slice(end + PASTE_END.length);
   }
 
-  private endPaste(): void {
-    if (!this.paste) return;
-    const text = this.paste.text + this.paste.tail;
-    this.paste = undefined;
+  #endPaste(): void {
+    if (!this.#paste) return;
+    const text = this.#paste.text + this.#paste.tail;
+    this.#paste = undefined;
     const kept = text.slice(0, MAX_MESSAGE_SIZE).toWellFormed();
-    this.listener.onPaste(kept.replace(/\r\n?/g, "\n"), text.length > MAX_MESSAGE_SIZE);
+    this.#listener.onPaste(kept.replace(/\r\n?/g, "\n"), text.length > MAX_MESSAGE_SIZE);
   }
 }

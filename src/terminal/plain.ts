@@ -2,8 +2,8 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fullText, MAX_MESSAGE_SIZE, type Message } from "./message.js";
-import { visible } from "./style.js";
 import { type Asking, Terminal } from "./terminal.js";
+import { visible } from "./text.js";
 
 /** Lines that reach a terminal this close together were pasted. */
 const PASTE_GAP_MS = 25;
@@ -15,26 +15,26 @@ export class PlainTerminal extends Terminal {
   readonly attended = process.stdin.isTTY === true;
   readonly rich = false;
   readonly width = process.stdout.columns || Number.POSITIVE_INFINITY;
-  private readonly lines = createInterface({ input: process.stdin, terminal: false, crlfDelay: Infinity });
-  private midLine = false;
+  readonly #lines = createInterface({ input: process.stdin, terminal: false, crlfDelay: Infinity });
+  #midLine = false;
   /** Shown again after anything that is printed while it waits. */
-  private openPrompt = "";
-  private burst: string[] = [];
-  private burstTimer: NodeJS.Timeout | undefined;
+  #openPrompt = "";
+  #burst: string[] = [];
+  #burstTimer: NodeJS.Timeout | undefined;
 
   constructor() {
     super();
-    this.lines.on("line", (line) => this.onLine(line));
-    this.lines.on("close", () => {
-      this.endBurst();
+    this.#lines.on("line", (line) => this.#onLine(line));
+    this.#lines.on("close", () => {
+      this.#endBurst();
       this.endInput();
     });
-    this.lines.on("error", () => this.endInput());
+    this.#lines.on("error", () => this.endInput());
     // readline would collect a line without end for ever.
     let lineBytes = 0;
     process.stdin.prependListener("data", (chunk: Buffer) => {
       const end = chunk.indexOf("\n");
-      if (lineBytes + (end < 0 ? chunk.length : end) > MAX_MESSAGE_SIZE) this.refuseLine();
+      if (lineBytes + (end < 0 ? chunk.length : end) > MAX_MESSAGE_SIZE) this.#refuseLine();
       lineBytes = end < 0 ? lineBytes + chunk.length : chunk.length - chunk.lastIndexOf("\n") - 1;
     });
   }
@@ -42,23 +42,23 @@ export class PlainTerminal extends Terminal {
   write(text: string): void {
     if (text === "") return;
     process.stdout.write(text);
-    this.midLine = !text.endsWith("\n");
+    this.#midLine = !text.endsWith("\n");
   }
 
   print(text: string): void {
-    this.write(`${this.midLine ? "\n" : ""}${text}\n${this.openPrompt}`);
+    this.write(`${this.#midLine ? "\n" : ""}${text}\n${this.#openPrompt}`);
   }
 
   override read(): Promise<Message | undefined> {
-    return this.prompted(this.prompt, () => super.read());
+    return this.#prompted(this.prompt, () => super.read());
   }
 
   async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
     // A job can ask while the prompt waits for a line, and a line could be meant for either.
-    if (this.openPrompt) return undefined;
-    const earlier = this.attended ? await this.setAsideTyping() : [];
+    if (this.#openPrompt) return undefined;
+    const earlier = this.attended ? await this.#setAsideTyping() : [];
     if (choices) this.print(choices);
-    const answer = await this.prompted(prompt, () => this.readTyped(signal));
+    const answer = await this.#prompted(prompt, () => this.readTyped(signal));
     this.queue.unshift(...earlier);
     if (!answer || (answers?.test(answer.typed.trim()) ?? true)) return answer?.typed;
     this.queue.splice(earlier.length, 0, answer);
@@ -70,57 +70,57 @@ export class PlainTerminal extends Terminal {
   }
 
   close(): void {
-    clearTimeout(this.burstTimer);
-    this.lines.close();
-    if (this.midLine) this.write("\n");
+    clearTimeout(this.#burstTimer);
+    this.#lines.close();
+    if (this.#midLine) this.write("\n");
   }
 
-  private async prompted(prompt: string, next: () => Promise<Message | undefined>): Promise<Message | undefined> {
+  async #prompted(prompt: string, next: () => Promise<Message | undefined>): Promise<Message | undefined> {
     const typedAhead = this.queue.length > 0;
-    if (!typedAhead && this.lines.listenerCount("line") > 0) process.stdin.resume();
-    this.write(`${this.midLine ? "\n" : ""}${prompt}`);
-    this.openPrompt = prompt;
+    if (!typedAhead && this.#lines.listenerCount("line") > 0) process.stdin.resume();
+    this.write(`${this.#midLine ? "\n" : ""}${prompt}`);
+    this.#openPrompt = prompt;
     const message = await next();
-    this.openPrompt = "";
+    this.#openPrompt = "";
     const echoed = this.attended && process.stdout.isTTY && message && !typedAhead && !message.automatic;
-    if (echoed) this.midLine = false;
+    if (echoed) this.#midLine = false;
     else this.write(`${visible(message?.typed ?? "")}\n`);
     return message;
   }
 
-  private onLine(line: string): void {
+  #onLine(line: string): void {
     if (this.attended) {
-      this.burst.push(line);
-      clearTimeout(this.burstTimer);
-      this.burstTimer = setTimeout(() => this.endBurst(), PASTE_GAP_MS);
+      this.#burst.push(line);
+      clearTimeout(this.#burstTimer);
+      this.#burstTimer = setTimeout(() => this.#endBurst(), PASTE_GAP_MS);
       return;
     }
     this.enqueue({ typed: line.replace(/^\uFEFF/, "") });
     if (this.queue.length > MAX_QUEUED_LINES) process.stdin.pause();
   }
 
-  private refuseLine(): void {
+  #refuseLine(): void {
     this.print("error: a line is longer than 10 MiB, so the input ends before it. Put it in a file and name that.");
-    this.lines.close();
-    this.lines.removeAllListeners("line");
+    this.#lines.close();
+    this.#lines.removeAllListeners("line");
   }
 
-  private endBurst(): void {
-    if (this.burst.length === 0) return;
-    const message = { typed: this.burst.splice(0).join("\n") };
+  #endBurst(): void {
+    if (this.#burst.length === 0) return;
+    const message = { typed: this.#burst.splice(0).join("\n") };
     this.warnedOfLeaving = false;
-    if (!this.activity?.runsBeside(message, this.openPrompt !== "")) this.enqueue(message);
+    if (!this.activity?.runIfImmediate(message, this.#openPrompt !== "")) this.enqueue(message);
   }
 
   /** Takes the lines typed so far out of a question's way. A half-typed one is shown, since it cannot be handed back. */
-  private async setAsideTyping(): Promise<Message[]> {
+  async #setAsideTyping(): Promise<Message[]> {
     // Raw mode makes the terminal give up the line that it is still collecting.
     process.stdin.setRawMode(true);
     await sleep(GUARD_MS);
     process.stdin.setRawMode(false);
-    this.endBurst();
-    this.lines.write("\n");
-    const unfinished = this.burst.splice(0).join("");
+    this.#endBurst();
+    this.#lines.write("\n");
+    const unfinished = this.#burst.splice(0).join("");
     if (unfinished) this.restore({ typed: unfinished });
     return this.queue.splice(0);
   }

@@ -1,16 +1,17 @@
 // A real terminal: an editor that is always there, with the state of the running work above it.
-import { messageOf } from "../base/errors.js";
+
+import { oneLine } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
 import { userRows } from "./draft.js";
 import { Editor } from "./editor.js";
 import { Keyboard } from "./keyboard.js";
 import { fullText, joined, type Message, shortened } from "./message.js";
-import { EMPTY_FRAME, liveFrame, Screen } from "./screen.js";
-import { style, visible } from "./style.js";
+import { EMPTY_FRAME, type Frame, Screen } from "./screen.js";
 import { type Asking, Terminal } from "./terminal.js";
-import { wrap } from "./width.js";
+import { clip, NARROW, style, visible } from "./text.js";
 
 const FRAME_MS = 25;
+const MAX_LIVE_ROWS = 8;
 /** A question takes keys only after this much quiet: longer when the user is in the middle of a draft. */
 const GUARD_MS = { idle: 300, typing: 1200 };
 /** Ctrl-C this soon after a stop was meant for the stop, not to leave. */
@@ -18,30 +19,32 @@ const STOP_GRACE_MS = 1000;
 /** Stands before a message that the user did not write. */
 const AUTOMATIC_PROMPT = "note> ";
 
+/** `editor` is set once the user has stopped typing, so that keys meant for the draft cannot answer. */
+type OpenQuestion = { editor?: Editor; answers?: RegExp; answer(text: string | undefined): void };
+
 export class RichTerminal extends Terminal {
   readonly attended = true;
   readonly rich = true;
-  private readonly screen = new Screen(process.stdout);
-  private editor = this.newEditor();
-  /** `editor` appears once the guard has passed. */
-  private question: { editor?: Editor; answers?: RegExp; answer(text: string | undefined): void } | undefined;
-  private finished = "";
-  private giveBack: (() => void) | undefined;
-  private reading = false;
-  private lastKeyAt = Number.NEGATIVE_INFINITY;
-  private stoppedAt = Number.NEGATIVE_INFINITY;
-  private paintedAt = 0;
-  private timer: NodeJS.Timeout | undefined;
+  readonly #screen = new Screen();
+  #editor = this.#newEditor();
+  #question: OpenQuestion | undefined;
+  #finished = "";
+  #releaseScreen: (() => void) | undefined;
+  #reading = false;
+  #lastKeyAt = Number.NEGATIVE_INFINITY;
+  #stoppedAt = Number.NEGATIVE_INFINITY;
+  #paintedAt = 0;
+  #timer: NodeJS.Timeout | undefined;
 
   constructor() {
     super();
     const keyboard = new Keyboard({
-      onKey: (key, text) => this.onKey(key, text),
+      onKey: (key, text) => this.#onKey(key, text),
       onPaste: (text, cut) => {
         this.warnedOfLeaving = false;
         // Asked to paste an image, some terminals send an empty paste.
-        if (text === "") void this.pasteImage();
-        else this.focus.paste(text);
+        if (text === "") void this.#pasteImage();
+        else this.#focus.paste(text);
         if (cut) this.print(style.yellow("warning: only the first 10 MiB of the paste were kept."));
         this.refresh();
       },
@@ -50,17 +53,17 @@ export class RichTerminal extends Terminal {
     let typedEarly = true;
     setImmediate(() => setImmediate(() => (typedEarly = false)));
     process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
-      this.lastKeyAt = monotonicMs();
+      this.#lastKeyAt = monotonicMs();
       keyboard.feed(typedEarly ? chunk.replaceAll("\n", "\r") : chunk);
     });
     process.stdin.on("end", () => this.endInput()).on("error", () => this.endInput());
-    process.stdout.on("resize", () => this.paint());
+    process.stdout.on("resize", () => this.#paint());
     process.on("exit", () => this.close());
-    this.open();
+    this.#open();
   }
 
   get width(): number {
-    return this.screen.width;
+    return this.#screen.width;
   }
 
   print(text: string): void {
@@ -68,17 +71,17 @@ export class RichTerminal extends Terminal {
   }
 
   write(text: string): void {
-    this.finished += text;
+    this.#finished += text;
     this.refresh();
   }
 
   override refresh(): void {
-    this.timer ??= setTimeout(() => this.paint(), Math.max(0, this.paintedAt + FRAME_MS - monotonicMs()));
+    this.#timer ??= setTimeout(() => this.#paint(), Math.max(0, this.#paintedAt + FRAME_MS - monotonicMs()));
   }
 
   /** While an editor has the terminal, Ctrl-C is meant for that. */
   override interrupt(): boolean {
-    return !this.active || super.interrupt();
+    return !this.#active || super.interrupt();
   }
 
   override bell(): void {
@@ -86,9 +89,9 @@ export class RichTerminal extends Terminal {
   }
 
   override async read(): Promise<Message | undefined> {
-    this.reading = true;
+    this.#reading = true;
     const message = await super.read();
-    this.reading = false;
+    this.#reading = false;
     if (message?.automatic) this.print(userRows(shortened(message.typed), this.width, style.dim(AUTOMATIC_PROMPT)));
     else if (message) this.print(userRows(message.literal ? shortened(message.typed) : message.typed, this.width));
     return message;
@@ -100,27 +103,27 @@ export class RichTerminal extends Terminal {
     const label = style.bold.yellow(prompt);
     let quietTicks = 0;
     const guard = setInterval(() => {
-      const needed = this.editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
-      const isQuiet = monotonicMs() >= Math.max(askedAt + GUARD_MS.idle, this.lastKeyAt + needed);
-      quietTicks = this.active && isQuiet ? quietTicks + 1 : 0;
+      const needed = this.#editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
+      const isQuiet = monotonicMs() >= Math.max(askedAt + GUARD_MS.idle, this.#lastKeyAt + needed);
+      quietTicks = this.#active && isQuiet ? quietTicks + 1 : 0;
       // Twice: after a busy spell the timer fires before the keys that arrived meanwhile are read.
-      if (quietTicks < 2 || !this.question) return;
+      if (quietTicks < 2 || !this.#question) return;
       clearInterval(guard);
-      this.question.editor = new Editor(label, () => (answers ? this.help : undefined));
+      this.#question.editor = new Editor(label, () => (answers ? this.hooks : undefined));
       if (choices) this.print(choices);
       this.refresh();
     }, FRAME_MS);
-    const dismiss = (): void => this.question?.answer(undefined);
+    const dismiss = (): void => this.#question?.answer(undefined);
     signal.addEventListener("abort", dismiss);
     this.refresh();
     return new Promise((resolve) => {
-      this.question = {
+      this.#question = {
         answers,
         answer: (text) => {
           clearInterval(guard);
           signal.removeEventListener("abort", dismiss);
-          if (this.question?.editor) this.print(userRows(this.question.editor.draft.text, this.width, label));
-          this.question = undefined;
+          if (this.#question?.editor) this.print(userRows(this.#question.editor.draft.text, this.width, label));
+          this.#question = undefined;
           resolve(text);
         },
       };
@@ -128,7 +131,7 @@ export class RichTerminal extends Terminal {
   }
 
   restore(message: Message): void {
-    const { draft } = this.editor;
+    const { draft } = this.#editor;
     draft.cursor = 0;
     // Beside a draft, the labels of the two's pastes could be the same.
     if (draft.text === "" && !message.literal) draft.load(message);
@@ -139,164 +142,181 @@ export class RichTerminal extends Terminal {
   }
 
   override offer(text: string): void {
-    this.editor.offer = text;
+    this.#editor.offer = text;
   }
 
   close(): void {
-    if (!this.active) return;
-    this.screen.paint(this.finished, EMPTY_FRAME);
-    this.finished = "";
-    this.giveBack?.();
-    this.giveBack = undefined;
+    if (!this.#active) return;
+    this.#screen.paint(this.#finished, EMPTY_FRAME);
+    this.#finished = "";
+    this.#releaseScreen?.();
+    this.#releaseScreen = undefined;
     process.stdin.setRawMode(false).pause();
   }
 
   protected override get isDrafting(): boolean {
-    return this.editor.draft.text !== "" || this.editor.searching || !this.active;
+    return this.#editor.draft.text !== "" || this.#editor.searching || !this.#active;
   }
 
-  private open(): void {
+  #open(): void {
     process.stdin.setRawMode(true).resume();
-    this.giveBack = this.screen.take((text) => this.print(text));
-    this.recheck();
-    this.paint();
+    this.#releaseScreen = this.#screen.takeOver((text) => this.print(text));
+    this.wakeReader();
+    this.#paint();
   }
 
-  private newEditor(): Editor {
-    return new Editor(this.prompt, () => this.help);
+  #newEditor(): Editor {
+    return new Editor(this.prompt, () => this.hooks);
   }
 
   /** False while another program has the terminal, and after `close`. */
-  private get active(): boolean {
-    return this.giveBack !== undefined;
+  get #active(): boolean {
+    return this.#releaseScreen !== undefined;
   }
 
-  private get focus(): Editor {
-    return this.question?.editor ?? this.editor;
+  get #focus(): Editor {
+    return this.#question?.editor ?? this.#editor;
   }
 
-  private onKey(key: string, text: string | undefined): void {
-    const { focus } = this;
+  #onKey(key: string, text: string | undefined): void {
+    const focus = this.#focus;
     if (key !== "ctrl-c") this.warnedOfLeaving = false;
-    if (focus.searching || !this.control(key)) {
-      if (focus.press(key, text, this.width)) this.submit();
+    if (focus.searching || !this.#handleControlKey(key)) {
+      if (focus.press(key, text, this.width)) this.#submit();
     }
-    this.recheck();
+    this.wakeReader();
     this.refresh();
   }
 
   /** The keys that are about more than the draft. False for any other. */
-  private control(key: string): boolean {
-    const empty = this.focus.draft.text === "";
+  #handleControlKey(key: string): boolean {
+    const empty = this.#focus.draft.text === "";
     const stops = key === "escape" || key === "ctrl-c";
     const takesBack = stops || (key === "up" && empty);
-    if (stops && (this.activity || this.question)) {
-      this.stoppedAt = monotonicMs();
+    if (stops && (this.activity || this.#question)) {
+      this.#stoppedAt = monotonicMs();
       this.activity?.stop();
-      this.question?.answer(undefined);
-    } else if (takesBack && !this.question?.editor && this.waiting().length > 0) {
+      this.#question?.answer(undefined);
+    } else if (takesBack && !this.#question?.editor && this.#waiting().length > 0) {
       this.restore(joined(this.takeBack()));
     } else if (key === "ctrl-c" && !empty) {
-      this.help?.history.add(this.editor.draft.message);
-      this.editor = this.newEditor();
+      this.hooks?.history.add(this.#editor.draft.message);
+      this.#editor = this.#newEditor();
     } else if (key === "ctrl-c") {
-      if (monotonicMs() - this.stoppedAt > STOP_GRACE_MS && !this.warnOfLeaving()) this.endInput();
+      if (monotonicMs() - this.#stoppedAt > STOP_GRACE_MS && !this.warnOfLeaving()) this.endInput();
     } else if (key === "ctrl-d" && empty) {
-      if (this.question) this.question.answer(undefined);
+      if (this.#question) this.#question.answer(undefined);
       else if (!this.activity) this.endInput();
-    } else if (key === "ctrl-l") this.screen.clear();
-    else if (key === "ctrl-z") this.suspend();
-    else if (key === "ctrl-g") void this.editElsewhere();
-    else if (key === "ctrl-v") void this.pasteImage();
+    } else if (key === "ctrl-l") this.#screen.clear();
+    else if (key === "ctrl-z") this.#suspend();
+    else if (key === "ctrl-g") void this.#editElsewhere();
+    else if (key === "ctrl-v") void this.#pasteImage();
     // A question hides the label, so the change would go unseen.
-    else if (key === "shift-tab" && this.question) return true;
-    else return this.help?.onKey(key) ?? false;
+    else if (key === "shift-tab" && this.#question) return true;
+    else return this.hooks?.onKey(key) ?? false;
     return true;
   }
 
-  private submit(): void {
-    const { message } = this.focus.draft;
+  #submit(): void {
+    const { message } = this.#focus.draft;
     if (message.typed.trim() === "") return;
-    if (this.question?.editor) {
-      this.submitAtQuestion(this.question, message);
+    if (this.#question?.editor) {
+      this.#submitAtQuestion(this.#question, message);
       return;
     }
-    this.editor = this.newEditor();
-    if (this.question && /^(y(es)?|no?|a(lways)?)$/i.test(message.typed.trim())) {
+    this.#editor = this.#newEditor();
+    if (this.#question && /^(y(es)?|no?|a(lways)?)$/i.test(message.typed.trim())) {
       this.print(style.yellow("  too early to count; answer again"));
       return;
     }
-    this.help?.history.add(message);
-    if (this.activity?.runsBeside(message, false)) return;
-    if (this.activity?.accepts(message)) this.activity.steering.push(fullText(message));
+    this.hooks?.history.add(message);
+    if (this.activity?.runIfImmediate(message, false)) return;
+    if (this.activity?.canSteer(message)) this.activity.steering.push(fullText(message));
     else this.enqueue(message);
   }
 
-  private submitAtQuestion(question: NonNullable<RichTerminal["question"]>, message: Message): void {
+  #submitAtQuestion(question: OpenQuestion, message: Message): void {
     const text = fullText(message);
-    if (this.activity?.runsBeside(message, true)) question.editor?.draft.load({ typed: "" });
+    if (this.activity?.runIfImmediate(message, true)) question.editor?.draft.load({ typed: "" });
     else if (question.answers?.test(text.trim()) ?? true) question.answer(text);
     else {
       question.editor?.draft.load({ typed: "" });
       question.answer(undefined);
-      this.help?.history.add(message);
+      this.hooks?.history.add(message);
       this.enqueue(message);
     }
   }
 
-  private suspend(): void {
+  #suspend(): void {
     this.close();
     // The whole group, as the terminal itself would. Our own listener stops us, before the timer's next round.
     process.kill(0, "SIGTSTP");
-    setTimeout(() => setImmediate(() => this.open()), 50);
+    setTimeout(() => setImmediate(() => this.#open()), 50);
   }
 
-  private async editElsewhere(): Promise<void> {
-    if (!this.help) return;
-    const { draft } = this.focus;
+  async #editElsewhere(): Promise<void> {
+    if (!this.hooks) return;
+    const { draft } = this.#focus;
     this.close();
-    try {
-      const edited = await this.help.editElsewhere(fullText(draft.message));
+    const edited = await this.hooks.editElsewhere(fullText(draft.message));
+    if (edited !== undefined) {
       draft.load({ typed: "" });
       draft.paste(edited);
-    } catch (error) {
-      this.printError(error);
     }
-    this.open();
+    this.#open();
   }
 
-  private async pasteImage(): Promise<void> {
-    try {
-      const path = await this.help?.pasteImage();
-      if (path) this.focus.draft.pasteImage(path);
-      this.refresh();
-    } catch (error) {
-      this.printError(error);
-    }
+  async #pasteImage(): Promise<void> {
+    const path = await this.hooks?.pasteImage();
+    if (path) this.#focus.draft.pasteImage(path);
+    this.refresh();
   }
 
-  private printError(error: unknown): void {
-    this.print(wrap(`${style.red("error:")} ${visible(messageOf(error))}`, this.width, "  ").join("\n"));
-  }
-
-  private waiting(): string[] {
-    const queued = this.reading ? [] : this.queue.filter(({ automatic }) => !automatic);
+  #waiting(): string[] {
+    const queued = this.#reading ? [] : this.queue.filter(({ automatic }) => !automatic);
     return [...(this.activity?.steering ?? []), ...queued.map(({ typed }) => typed)];
   }
 
-  private paint(): void {
-    if (this.active) {
-      // First the frame: making it may finish some lines.
-      const { editor, question, activity, screen } = this;
-      editor.prompt = this.prompt;
-      const held = this.reading && this.isDrafting ? this.queue.find(({ isStale }) => !isStale?.())?.typed : undefined;
-      const state = { editor, question, activity, waiting: this.waiting(), held };
-      const frame = liveFrame(state, screen.width, screen.height);
-      screen.paint(this.finished, frame);
-      this.finished = "";
-      this.paintedAt = monotonicMs();
+  #paint(): void {
+    if (this.#active) {
+      // The frame is built first, since previewing streamed Markdown can add to the finished lines.
+      const frame = this.#liveFrame();
+      this.#screen.paint(this.#finished, frame);
+      this.#finished = "";
+      this.#paintedAt = monotonicMs();
     }
-    clearTimeout(this.timer);
-    this.timer = undefined;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+
+  /** The rows that are repainted: the status, and below it the draft or the answer to a question. */
+  #liveFrame(): Frame {
+    const maxRows = Math.max(1, Math.min(MAX_LIVE_ROWS, this.#screen.height - 1));
+    const status = this.#statusRows();
+    this.#editor.prompt = this.prompt;
+    // An empty "you>" just under a question would invite an answer that cannot count yet.
+    const editor = this.#question && !this.#editor.draft.text ? this.#question.editor : this.#focus;
+    const input = editor?.frame(this.width, Math.max(1, maxRows - Math.min(2, status.length))) ?? EMPTY_FRAME;
+    const above = status.slice(Math.max(0, status.length - (maxRows - input.rows.length)));
+    const rows = [...above.map((row) => clip(row, this.width)), ...input.rows];
+    return { rows, cursorRow: above.length + input.cursorRow, beforeCursor: input.beforeCursor };
+  }
+
+  #statusRows(): string[] {
+    const { activity, width } = this;
+    const short = (text: string): string => visible(oneLine(text, width));
+    const draft = this.#editor.draft.text;
+    const rows = this.#question ? [] : (activity?.rows() ?? []);
+    if (draft && this.#question?.editor) rows.push(style.dim(`  your draft is kept: ${short(draft)}`));
+    else if (draft && this.#question) rows.push(style.yellow("  a question waits until you stop typing"));
+    if (this.#waiting().length > 0) {
+      const when = activity?.steering.length ? "sent after this step" : "runs next";
+      const hint = width < NARROW ? "" : `  (${when}; Up edits)`;
+      const queued = `  ${style.cyan("queued:")} ${short(this.#waiting().join(" · "))}`;
+      rows.push(clip(queued, width - 1 - hint.length) + style.dim(hint));
+    }
+    const held = this.#reading && this.isDrafting && this.queue.find(({ isStale }) => !isStale?.());
+    if (held) rows.push(style.dim(`  waits until your draft is sent or cleared: ${short(held.typed)}`));
+    return rows;
   }
 }

@@ -1,19 +1,20 @@
+// What the REPL needs of a terminal, and the queue of entered messages that both kinds of terminal share.
 import type { Message } from "./message.js";
-import { style } from "./style.js";
+import { style } from "./text.js";
 
 export const PROMPT = "you> ";
 
 /** What is running, as far as the keyboard and the live area are concerned. */
-export interface Activity {
+interface Activity {
   /** Called before each repaint. The last rows matter most. */
   rows(): string[];
   stop(): void;
   /** Text that waits for the model's next step. */
   steering: string[];
   /** Whether the message can join the running turn, rather than wait for its end. */
-  accepts(message: Message): boolean;
+  canSteer(message: Message): boolean;
   /** Starts the message beside the running work, if it is of that kind. One typed at a question `mayBeAnswer`. */
-  runsBeside(message: Message, mayBeAnswer: boolean): boolean;
+  runIfImmediate(message: Message, mayBeAnswer: boolean): boolean;
 }
 
 export interface Completions {
@@ -23,19 +24,20 @@ export interface Completions {
 }
 
 /** What the rest of the REPL lends the editor, once it has loaded. */
-export interface EditorHelp {
+export interface EditorHooks {
   history: { entries(): Message[]; add(message: Message): void };
   /** For the text before the cursor. Unless Tab was pressed, only what costs nothing to find. */
   complete(before: string, tab: boolean): Completions;
-  editElsewhere(text: string): Promise<string>;
+  /** Opens the text in $EDITOR. Undefined after a failure, which has been shown to the user. */
+  editElsewhere(text: string): Promise<string | undefined>;
   /** Saves the clipboard's image, and gives its path. */
-  pasteImage(): Promise<string>;
+  pasteImage(): Promise<string | undefined>;
   /** A few words of state to show ahead of the prompt, or none. */
   label(): string;
   /** True if the key meant something outside the editor. */
   onKey(key: string): boolean;
   /** What to print when leaving would end something, so that Ctrl-C must be pressed again. */
-  leavingCosts(): string | undefined;
+  leavingWarning(): string | undefined;
 }
 
 export interface Asking {
@@ -50,17 +52,17 @@ export abstract class Terminal {
   /** Entered and not yet read. */
   readonly queue: Message[] = [];
   activity: Activity | undefined;
-  help: EditorHelp | undefined;
+  hooks: EditorHooks | undefined;
   /** Whether a person is typing, rather than a pipe. */
   abstract readonly attended: boolean;
   /** Whether it has a live area. Without one, text is passed through as it comes. */
   abstract readonly rich: boolean;
   abstract readonly width: number;
-  private ended = false;
-  private left = false;
+  #ended = false;
+  #left = false;
   /** The last thing that the user did was a Ctrl-C, which printed what leaving costs. */
   protected warnedOfLeaving = false;
-  private wake: (() => void) | undefined;
+  #wake: (() => void) | undefined;
 
   /** Prints finished lines. */
   abstract print(text: string): void;
@@ -85,26 +87,26 @@ export abstract class Terminal {
   /** The next message, or undefined at the end of input. */
   async read(): Promise<Message | undefined> {
     for (;;) {
-      while (this.nextToRun() < 0 && !this.ended) await this.change();
-      const next = this.nextToRun();
-      const message = this.left || next < 0 ? undefined : this.queue.splice(next, 1)[0];
+      while (this.#nextToRun() < 0 && !this.#ended) await this.#change();
+      const next = this.#nextToRun();
+      const message = this.#left || next < 0 ? undefined : this.queue.splice(next, 1)[0];
       if (!message?.isStale?.()) return message;
     }
   }
 
   enqueue(message: Message): void {
-    if (!this.left) this.queue.push(message);
-    this.wake?.();
+    if (!this.#left) this.queue.push(message);
+    this.#wake?.();
   }
 
   endInput(): void {
-    this.ended = true;
-    this.wake?.();
+    this.#ended = true;
+    this.#wake?.();
   }
 
   /** Ends the input, without what was entered ahead. */
   leave(): void {
-    this.left = true;
+    this.#left = true;
     this.queue.length = 0;
     this.endInput();
   }
@@ -124,22 +126,22 @@ export abstract class Terminal {
 
   /** The prompt, after the state that a person should know before they send anything. */
   protected get prompt(): string {
-    const label = this.attended ? this.help?.label() : undefined;
+    const label = this.attended ? this.hooks?.label() : undefined;
     return (label ? `${style.yellow(`[${label}]`)} ` : "") + style.bold.cyan(PROMPT);
   }
 
-  /** Whether the user is in the middle of writing something. Call `recheck` when that may have changed. */
+  /** Whether the user is in the middle of writing something. Call `wakeReader` when that may have changed. */
   protected get isDrafting(): boolean {
     return false;
   }
 
-  protected recheck(): void {
-    this.wake?.();
+  protected wakeReader(): void {
+    this.#wake?.();
   }
 
   /** True if it printed a warning, which it does not do twice in a row. */
   protected warnOfLeaving(): boolean {
-    const costs = this.attended && !this.warnedOfLeaving ? this.help?.leavingCosts() : undefined;
+    const costs = this.attended && !this.warnedOfLeaving ? this.hooks?.leavingWarning() : undefined;
     if (costs) this.print(costs);
     this.warnedOfLeaving = costs !== undefined;
     return this.warnedOfLeaving;
@@ -147,27 +149,27 @@ export abstract class Terminal {
 
   /** The next message that was typed; undefined if stopped first. */
   protected async readTyped(signal: AbortSignal): Promise<Message | undefined> {
-    const wake = (): void => this.wake?.();
+    const wake = (): void => this.#wake?.();
     signal.addEventListener("abort", wake);
-    while (this.nextTyped() < 0 && !this.ended && !signal.aborted) await this.change();
+    while (this.#nextTyped() < 0 && !this.#ended && !signal.aborted) await this.#change();
     signal.removeEventListener("abort", wake);
-    const next = this.nextTyped();
+    const next = this.#nextTyped();
     return next < 0 || signal.aborted ? undefined : this.queue.splice(next, 1)[0];
   }
 
   /** A place in the queue, or -1. */
-  private nextTyped(): number {
+  #nextTyped(): number {
     return this.queue.findIndex(({ automatic }) => !automatic);
   }
 
-  private nextToRun(): number {
-    if (this.attended && (this.isDrafting || this.nextTyped() >= 0)) return this.nextTyped();
+  #nextToRun(): number {
+    if (this.attended && (this.isDrafting || this.#nextTyped() >= 0)) return this.#nextTyped();
     return this.queue.length > 0 ? 0 : -1;
   }
 
-  private change(): Promise<void> {
+  #change(): Promise<void> {
     return new Promise((resolve) => {
-      this.wake = resolve;
+      this.#wake = resolve;
     });
   }
 }

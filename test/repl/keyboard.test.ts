@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { Draft } from "../../src/terminal/draft.js";
 import { Keyboard } from "../../src/terminal/keyboard.js";
 import { fullText } from "../../src/terminal/message.js";
-import { loadUnicode, widthOf } from "../../src/terminal/width.js";
+import { loadUnicode, widthOf } from "../../src/terminal/text.js";
 
 beforeAll(loadUnicode);
 

@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import fc from "fast-check";
 import { beforeAll, beforeEach, expect, test } from "vitest";
 import { createInertFilter } from "../../src/base/terminal-text.js";
@@ -5,8 +6,7 @@ import { closeUp, diffRows } from "../../src/frontends/repl/render/diff.js";
 import { highlighter } from "../../src/frontends/repl/render/highlight.js";
 import { Markdown } from "../../src/frontends/repl/render/markdown.js";
 import { tableRows } from "../../src/frontends/repl/render/table.js";
-import { style } from "../../src/terminal/style.js";
-import { loadUnicode, widthOf, withoutColour } from "../../src/terminal/width.js";
+import { loadUnicode, style, widthOf } from "../../src/terminal/text.js";
 
 beforeAll(loadUnicode);
 beforeEach(() => {
@@ -30,7 +30,7 @@ function render(chunks, width = 40) {
   markdown.end();
   return rows;
 }
-const plain = (text, width) => render([text], width).map(withoutColour);
+const plain = (text, width) => render([text], width).map(stripVTControlCharacters);
 
 const PIECES = [
   ...["word ", "some more words ", "a", " ", "  ", "\t", "\n", "\n", "\n\n", "\r\n", "日本語の文", "👩‍💻", "/", "."],
@@ -50,7 +50,7 @@ test("any chunking gives the same rows, and no escape but our own colours", () =
       }
       const rows = render([whole], width);
       expect(render(chunks, width)).toEqual(rows);
-      expect(withoutColour(rows.join(""))).not.toMatch(/[^\P{Cc}\t]/u);
+      expect(stripVTControlCharacters(rows.join(""))).not.toMatch(/[^\P{Cc}\t]/u);
     }),
     RUNS,
   );
@@ -61,7 +61,8 @@ test("highlighting only adds colour", () => {
   fc.assert(
     fc.property(fc.constantFrom("js", "py", "sql", "diff"), fc.array(code), (language, lines) => {
       const highlight = highlighter(language);
-      for (const line of lines.map((parts) => parts.join(""))) expect(withoutColour(highlight(line))).toBe(line);
+      for (const line of lines.map((parts) => parts.join("")))
+        expect(stripVTControlCharacters(highlight(line))).toBe(line);
     }),
     { ...RUNS, numRuns: 100 },
   );
@@ -75,7 +76,7 @@ test("a table fits its width and loses no word", () => {
     .array(fc.constantFrom("a", "word", "longer-word", "表格"), { maxLength: 6 })
     .map((words) => words.join(" "));
   const table = fc.array(fc.array(cell, { minLength: 3, maxLength: 3 }), { minLength: 1, maxLength: 4 });
-  const letters = (rows) => [...withoutColour(rows.join("")).replace(/[^a-z表格-]/g, "")].sort();
+  const letters = (rows) => [...stripVTControlCharacters(rows.join("")).replace(/[^a-z表格-]/g, "")].sort();
   fc.assert(
     fc.property(table, fc.integer({ min: 20, max: 90 }), (body, width) => {
       const rows = tableRows([["A", "B", "C"], ...body], width);
@@ -115,14 +116,14 @@ test("a long paragraph is printed while it streams", () => {
 
 test("a diff keeps every space, and marks a change that is only space", () => {
   const diff = "@@ -4,4 +4,4 @@\n a\n b\n-x(/ /g)\n+x(//g)\n c\r";
-  expect(diffRows(diff).map(withoutColour).join("\n")).toBe(diff.replace("\r", "␍"));
+  expect(diffRows(diff).map(stripVTControlCharacters).join("\n")).toBe(diff.replace("\r", "␍"));
   expect(diffRows(diff)[3]).toContain(style.inverse(" "));
   expect(closeUp(diff)).toEqual({ line: 6, diff: " b\n-x(/ /g)\n+x(//g)\n c\r" });
 });
 
 test("a long table is one table, with the same columns in every row", () => {
   const body = Array.from({ length: 1200 }, (_, at) => `| ${at} | name |\n`).join("");
-  const rows = render([`| n | name |\n|--:|---|\n${body}`, "| 12345 | last |\n"]).map(withoutColour);
+  const rows = render([`| n | name |\n|--:|---|\n${body}`, "| 12345 | last |\n"]).map(stripVTControlCharacters);
   expect(rows).toHaveLength(1203);
   expect([rows[2], rows[511], rows.at(-1)]).toEqual(["    0  name", "  509  name", "12345  last"]);
 });

@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { droppedImages, isOnlyImagePaths } from "../../src/frontends/mentions.js";
+import { droppedImages, isOnlyImagePaths } from "../../src/frontends/shared/mentions.js";
 import { createWorld, tempDir, writeFiles } from "../support/world.js";
 
 function dropper(names) {

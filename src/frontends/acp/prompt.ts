@@ -5,9 +5,9 @@ import type { Agent } from "../../agent/agent.js";
 import { attempt, UserError } from "../../base/errors.js";
 import { displayPath, realPath } from "../../files/paths.js";
 import type { InputBlock } from "../../model/types.js";
-import { attachments, type Mention } from "../mentions.js";
+import { attachments, type Mention } from "../shared/mentions.js";
 
-export interface EditorPrompt {
+interface EditorPrompt {
   /** The text, in which each file is named where the user put it, and the images. */
   typed: InputBlock[];
   /** The content of those files. A slash command gets only their names. */
@@ -17,7 +17,6 @@ export interface EditorPrompt {
 /** Throws a `UserError` for a block that no model could be sent. */
 export function readPrompt(blocks: acp.ContentBlock[], agent: Agent, signal: AbortSignal): EditorPrompt {
   const { places, policy } = agent.workspace;
-  const context = agent.context(signal);
   const images: InputBlock[] = [];
   const linked: Mention[] = [];
   const embedded: { name: string; path?: string; text: string }[] = [];
@@ -58,7 +57,7 @@ export function readPrompt(blocks: acp.ContentBlock[], agent: Agent, signal: Abo
       if (verdict && verdict.decision === "deny") throw new UserError(`Cannot attach ${name}: ${verdict.reason}`);
       contents.push({ type: "text", text: `<attached path=${JSON.stringify(name)}>\n${text}\n</attached>` });
     }
-    return [...contents, ...(await attachments(linked, agent, context, { insist: true }))];
+    return [...contents, ...(await attachments(linked, agent, signal, "throw"))];
   }
 
   return { typed: [{ type: "text", text }, ...images], attach };

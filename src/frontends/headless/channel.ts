@@ -28,7 +28,7 @@ const responseLine = z.object({
   }),
 });
 
-export interface Listener {
+interface Listener {
   onPrompt(prompt: UserPrompt, origin?: JsonObject): void;
   /** What it returns or throws is the response. */
   onRequest(request: unknown): Promise<JsonObject>;

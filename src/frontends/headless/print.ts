@@ -2,20 +2,17 @@
 
 import type { Agent } from "../../agent/agent.js";
 import { listCommands, readSlashLine } from "../../agent/commands.js";
-import type { AgentEvent, TurnResult } from "../../agent/events.js";
-import { emptyResult } from "../../agent/events.js";
+import { type AgentEvent, emptyResult, type TurnResult } from "../../agent/events.js";
 import type { CommandOutput, Extension } from "../../agent/extension.js";
-import type { FrontEnd } from "../../app/open-agent.js";
-import { openAgent } from "../../app/open-agent.js";
+import { type FrontEnd, openAgent } from "../../app/open-agent.js";
 import { messageOf } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { startDeadline, unlessAborted } from "../../base/time.js";
 import type { RunOptions } from "../../config/options.js";
 import { textOf } from "../../model/content.js";
 import type { InputBlock } from "../../model/types.js";
-import { attachments, mentions } from "../mentions.js";
-import type { UserPrompt } from "./inbox.js";
-import { Inbox } from "./inbox.js";
+import { attachments, mentions } from "../shared/mentions.js";
+import { Inbox, type UserPrompt } from "./inbox.js";
 import { isFailure, type Outcome, type Output, tell, tellTrouble, textOutput, warn } from "./output.js";
 import { readPrompt } from "./stdin.js";
 
@@ -107,7 +104,7 @@ async function runPrompt(agent: Agent, prompt: UserPrompt, argument: string, sig
   const line = blocks.length === 1 ? readSlashLine(textOf(blocks), listCommands(agent)) : undefined;
   if (!line?.command) {
     const named = mentions(argument, agent.workspace.places);
-    const attached = await attachments(named, agent, agent.context(signal), { insist: false });
+    const attached = await attachments(named, agent, signal, "warn");
     return agent.send([...blocks, ...attached], signal);
   }
   let shown = "";

@@ -10,7 +10,7 @@ import type { Outcome } from "./output.js";
 
 const MAX_ATTEMPTS = 5;
 
-export interface StructuredOutput extends Extension {
+interface StructuredOutput extends Extension {
   /** Adds the turn's answer to its result, or makes that a failure. */
   conclude(result: TurnResult): Outcome;
 }

@@ -3,8 +3,7 @@
 import { resolve } from "node:path";
 import * as z from "zod";
 import { adoptExtension, callback, extensionBasics, toolList } from "../../agent/check-extension.js";
-import type { AgentEvent, TurnResult } from "../../agent/events.js";
-import { emptyResult } from "../../agent/events.js";
+import { type AgentEvent, emptyResult, type TurnResult } from "../../agent/events.js";
 import type { Tool } from "../../agent/tool.js";
 import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";

@@ -1,8 +1,7 @@
 // One task from start to end, and the connection test: what the library and the MCP server have in common.
 
 import type { Agent } from "../../agent/agent.js";
-import type { TurnResult } from "../../agent/events.js";
-import { emptyResult } from "../../agent/events.js";
+import { emptyResult, type TurnResult } from "../../agent/events.js";
 import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";
 import { messageOf, UserError } from "../../base/errors.js";

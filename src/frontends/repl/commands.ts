@@ -3,20 +3,16 @@
 import { closeSync, existsSync, readSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import type { Agent } from "../../agent/agent.js";
-import type { SlashLine } from "../../agent/commands.js";
-import { listCommands, readSlashLine } from "../../agent/commands.js";
+import { listCommands, readSlashLine, type SlashLine } from "../../agent/commands.js";
 import type { TurnResult } from "../../agent/events.js";
 import type { Command, CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { likelyMeant } from "../../base/spelling.js";
 import { inert, plainText } from "../../base/terminal-text.js";
-import { count, countLines, oneLine } from "../../base/text.js";
+import { oneLine } from "../../base/text.js";
 import { MIB, openFile } from "../../files/files.js";
-import { textOf } from "../../model/content.js";
-import { ofType } from "../../session/chain.js";
 import type { Shell } from "../../shell/shell.js";
-import { style, visible } from "../../terminal/style.js";
-import type { Terminal } from "../../terminal/terminal.js";
+import { style, visible } from "../../terminal/text.js";
 import { helpText } from "./help.js";
 import { diffRows } from "./render/diff.js";
 import { tableRows } from "./render/table.js";
@@ -25,21 +21,21 @@ import type { View } from "./view.js";
 
 export class Commands {
   readonly sessions: SessionCommands;
-  private readonly own: LoadedCommand[];
+  readonly #agent: Agent;
+  readonly #view: View;
+  readonly #own: LoadedCommand[];
 
-  constructor(
-    private readonly agent: Agent,
-    private readonly terminal: Terminal,
-    private readonly view: View,
-  ) {
-    this.sessions = new SessionCommands(agent, terminal, view);
-    this.own = [
+  constructor(agent: Agent, view: View) {
+    this.#agent = agent;
+    this.#view = view;
+    this.sessions = new SessionCommands(agent, view);
+    this.#own = [
       {
         name: "help",
         aliases: ["", "?", "commands", "keys", "tools"],
         atOnce: true,
         description: "list the commands, the keys and the tools that are off",
-        run: () => view.print(helpText(this.all, agent, terminal)),
+        run: () => view.print(helpText(this.all, agent, view.terminal)),
       },
       ...this.sessions.commands,
       {
@@ -54,7 +50,7 @@ export class Commands {
         description: "copy the model's last reply to the clipboard",
         atOnce: true,
         replaceable: true,
-        run: () => this.copyLastReply(),
+        run: async () => (await import("./input/clipboard.js")).copyLastReply(agent, view.terminal),
       },
       {
         name: "inspect",
@@ -71,14 +67,14 @@ export class Commands {
         name: "exit",
         aliases: ["quit", "q"],
         description: "leave; so do exit, quit and Ctrl-D",
-        run: () => terminal.leave(),
+        run: () => view.terminal.leave(),
       },
     ];
   }
 
   /** For lists, in which each description starts in lower case. */
   get all(): Omit<Command, "run">[] {
-    return listCommands(this.agent, this.own).map(({ name, argumentHint, description }) => ({
+    return listCommands(this.#agent, this.#own).map(({ name, argumentHint, description }) => ({
       name,
       argumentHint,
       description: description.replace(/^[A-Z](?=[a-z ])/, (letter) => letter.toLowerCase()),
@@ -87,7 +83,7 @@ export class Commands {
 
   /** A line that starts with a path, such as "/etc/hosts is wrong", is a request. */
   isCommand(line: string): boolean {
-    const { typed, args, command } = this.read(line) ?? {};
+    const { typed, args, command } = this.#read(line) ?? {};
     if (typed === undefined) return false;
     const startsWithPath = typed.includes("/") || (args !== "" && existsSync(`/${typed}`));
     return command !== undefined || !startsWithPath;
@@ -95,73 +91,54 @@ export class Commands {
 
   /** Gives the result of the turn that the command started, if it started one. */
   async run(line: string, signal: AbortSignal): Promise<TurnResult | undefined> {
-    const { typed = "", args = "", command } = this.read(line) ?? {};
-    if (command) return this.agent.runCommand({ command, args }, signal, (output) => this.show(output));
-    this.explainUnknown(typed);
+    const { typed = "", args = "", command } = this.#read(line) ?? {};
+    if (command) return this.#agent.runCommand({ command, args }, signal, (output) => this.#show(output));
+    this.#explainUnknown(typed);
     return undefined;
   }
 
   /** Starts a command that need not wait for the running turn. That a name is unknown need not wait either. */
-  runBeside(line: string, mayBeAnswer: boolean): boolean {
-    const { typed = "", args = "", command } = this.read(line) ?? {};
+  runIfImmediate(line: string, mayBeAnswer: boolean): boolean {
+    const { typed = "", args = "", command } = this.#read(line) ?? {};
     const isAtOnce = command?.atOnce === "without arguments" ? args === "" : command?.atOnce;
     if (command ? !isAtOnce : mayBeAnswer) return false;
-    if (this.terminal.rich) this.view.user(line);
-    void this.view.guarded(async () => {
-      if (!command) return this.explainUnknown(typed);
-      const output = await command.run(args, this.agent.context());
-      this.show(typeof output === "string" ? { text: output } : (output ?? {}));
+    if (this.#view.terminal.rich) this.#view.user(line);
+    void this.#view.showingErrors(async () => {
+      if (!command) return this.#explainUnknown(typed);
+      const output = await command.run(args, this.#agent.context());
+      this.#show(typeof output === "string" ? { text: output } : (output ?? {}));
     });
     return true;
   }
 
-  private async copyLastReply(): Promise<string> {
-    const { session, workspace } = this.agent;
-    const replies = ofType(session.chain(), "reply").filter(({ aside }) => !aside);
-    const text = replies.map(({ content }) => inert(textOf(content))).findLast((reply) => reply.trim() !== "");
-    if (!text) throw new UserError("There is no reply to copy yet.");
-    const size = count(countLines(text), "line");
-    const program = await (await import("./input/clipboard.js")).copyText(text, workspace);
-    if (program) return `copied ${size} with ${program}`;
-    const advice = "wl-copy, xclip or xsel";
-    if (!this.terminal.rich) throw new UserError(`No program gives a clipboard here. Install ${advice}.`);
-    // OSC 52, which also works over ssh. No terminal says whether it obeyed.
-    this.terminal.write(`\x1b]52;c;${Buffer.from(text).toString("base64")}\x07`);
-    return `asked the terminal to copy ${size}; if it does not allow that, install ${advice}`;
-  }
-
-  private explainUnknown(typed: string): void {
-    const hints = new Map(this.agent.extensions.flatMap(({ hintWhenUnused = {} }) => Object.entries(hintWhenUnused)));
+  #explainUnknown(typed: string): void {
+    const hints = new Map(this.#agent.extensions.flatMap(({ hintWhenUnused = {} }) => Object.entries(hintWhenUnused)));
     const hint = hints.get(typed.toLowerCase());
-    if (!hint) throw new UserError(this.noSuchCommand(typed));
-    this.view.remark(hint);
-  }
-
-  private read(line: string): SlashLine | undefined {
-    return readSlashLine(line, listCommands(this.agent, this.own), true);
-  }
-
-  private show({ table, diff, text, draft, prompt }: CommandOutput): void {
-    if (table?.length) this.showTable(table);
-    if (diff) this.view.print(diffRows(diff).join("\n"));
-    if (text) this.view.remark(text);
-    if (draft) this.terminal.offer(draft);
-    if (prompt) this.view.inTurn = true;
-  }
-
-  private showTable(table: string[][]): void {
-    const cells = table.map((row) => row.map((cell) => visible(String(cell).replace(/\s+/g, " "))));
-    const [heading = [], ...rows] = cells;
-    const isNumeric = heading.map((_, column) => rows.every((row) => /^[*<$]*[\d,.]*[kM%]?$/.test(row[column] ?? "")));
-    const lines = tableRows(cells, this.terminal.width - 2, isNumeric);
-    this.view.print(lines.join("\n").replace(/^(?=.)/gm, "  "));
-  }
-
-  private noSuchCommand(typed: string): string {
+    if (hint) return void this.#view.remark(hint);
     const word = oneLine(typed, 40);
     const names = this.all.map(({ name }) => name);
     const meant = likelyMeant(word, names, { prefixes: true });
-    return `no command /${word}. ${meant ? `Did you mean /${meant}?` : "/help lists them."}`;
+    throw new UserError(`no command /${word}. ${meant ? `Did you mean /${meant}?` : "/help lists them."}`);
+  }
+
+  #read(line: string): SlashLine | undefined {
+    return readSlashLine(line, listCommands(this.#agent, this.#own), true);
+  }
+
+  #show({ table, diff, text, draft, prompt }: CommandOutput): void {
+    if (table?.length) this.#showTable(table);
+    if (diff) this.#view.print(diffRows(diff).join("\n"));
+    if (text) this.#view.remark(text);
+    if (draft) this.#view.terminal.offer(draft);
+    if (prompt) this.#view.inTurn = true;
+  }
+
+  #showTable(table: string[][]): void {
+    const cells = table.map((row) => row.map((cell) => visible(String(cell).replace(/\s+/g, " "))));
+    const [heading = [], ...rows] = cells;
+    const isNumeric = heading.map((_, column) => rows.every((row) => /^[*<$]*[\d,.]*[kM%]?$/.test(row[column] ?? "")));
+    const lines = tableRows(cells, this.#view.terminal.width - 2, isNumeric);
+    this.#view.print(lines.join("\n").replace(/^(?=.)/gm, "  "));
   }
 }
 

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import { count, oneLine } from "../../base/text.js";
 import type { PermissionMode } from "../../policy/types.js";
-import { style, visible } from "../../terminal/style.js";
-import type { EditorHelp, Terminal } from "../../terminal/terminal.js";
+import type { EditorHooks } from "../../terminal/terminal.js";
+import { style, visible } from "../../terminal/text.js";
 import { type Commands, showOutput } from "./commands.js";
 import { complete } from "./input/complete.js";
 import { editElsewhere } from "./input/external-editor.js";
@@ -15,45 +15,35 @@ import type { View } from "./view.js";
 
 const DEFAULT_MODE: PermissionMode = "auto";
 /** Shift-Tab goes round these. It never leads into a mode that skips questions, unless the run began in that. */
-const ROUND_OF_MODES: PermissionMode[] = [DEFAULT_MODE, "plan", "manual", "acceptEdits"];
+const MODE_CYCLE: PermissionMode[] = [DEFAULT_MODE, "plan", "manual", "acceptEdits"];
 
-export function createControls(
-  agent: Agent,
-  terminal: Terminal,
-  view: View,
-  commands: Commands,
-  savesHistory: boolean,
-): EditorHelp {
+export function createControls(agent: Agent, view: View, commands: Commands, savesHistory: boolean): EditorHooks {
   const { workspace } = agent;
   const { places, policy, shell } = workspace;
-  const modes = [...new Set([...ROUND_OF_MODES, policy.mode])].filter((mode) => policy.allowsMode(mode));
-
-  function nextMode(): void {
-    policy.mode = modes[modes.indexOf(policy.mode) + 1] ?? modes[0] ?? DEFAULT_MODE;
-  }
+  const modes = [...new Set([...MODE_CYCLE, policy.mode])].filter((mode) => policy.allowsMode(mode));
 
   return {
     history: createHistory(savesHistory ? join(places.projectData, "history.jsonl") : undefined),
     complete: (before, tab) => complete(before, tab, commands, places),
-    editElsewhere: (text) => editElsewhere(text, agent),
-    pasteImage: async () => (await import("./input/clipboard.js")).saveImage(workspace),
+    editElsewhere: (text) => view.showingErrors(() => editElsewhere(text, agent)),
+    pasteImage: () => view.showingErrors(async () => (await import("./input/clipboard.js")).saveImage(workspace)),
     label() {
       const jobs = shell.runningJobs();
       const facts = [policy.mode !== DEFAULT_MODE && policy.mode, jobs.length > 0 && count(jobs.length, "job")];
       return facts.filter(Boolean).join(" · ");
     },
     onKey(key) {
-      if (key === "shift-tab") nextMode();
-      else if (key === "ctrl-o") void view.guarded(() => showOutput("", view, shell));
+      if (key === "shift-tab") policy.mode = modes[modes.indexOf(policy.mode) + 1] ?? modes[0] ?? DEFAULT_MODE;
+      else if (key === "ctrl-o") void view.showingErrors(() => showOutput("", view, shell));
       // With no command to move, Ctrl-B is the editor's own key.
       else return key === "ctrl-b" && shell.moveToBackground();
       return true;
     },
-    leavingCosts() {
+    leavingWarning() {
       const jobs = shell.runningJobs().map(({ id, command }) => `  ${id}  ${visible(oneLine(command, 60))}`);
       if (jobs.length === 0) return undefined;
       const lines = [`leaving stops ${count(jobs.length, "job")}:`, ...jobs, "press Ctrl-C again to leave"];
-      return style.yellow(remark(lines.join("\n"), terminal.width));
+      return style.yellow(remark(lines.join("\n"), view.terminal.width));
     },
   };
 }

@@ -4,9 +4,8 @@ import type { Agent } from "../../agent/agent.js";
 import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Command } from "../../agent/extension.js";
 import { oneLine } from "../../base/text.js";
-import { style, visible } from "../../terminal/style.js";
 import type { Terminal } from "../../terminal/terminal.js";
-import { NARROW, padded, wrap } from "../../terminal/width.js";
+import { NARROW, padded, style, visible, wrap } from "../../terminal/text.js";
 import { remark } from "./render/lines.js";
 
 type Entry = [name: string, meaning: string];

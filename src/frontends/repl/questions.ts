@@ -3,9 +3,9 @@
 import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
 import { count, countLines, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import { style, visible } from "../../terminal/style.js";
-import type { Asking, Terminal } from "../../terminal/terminal.js";
-import { widthOf } from "../../terminal/width.js";
+import type { Asking } from "../../terminal/terminal.js";
+import { style, visible, widthOf } from "../../terminal/text.js";
+import { REFUSED, STOPPED } from "../shared/refusals.js";
 import { diffRows } from "./render/diff.js";
 import { remark } from "./render/lines.js";
 import type { View } from "./view.js";
@@ -14,16 +14,12 @@ const YES = /^y(es)?$/i;
 const NO = /^no?$/i;
 const ALWAYS = /^a(lways)?$/i;
 
-export async function approve(
-  terminal: Terminal,
-  view: View,
-  request: ApprovalRequest,
-  signal: AbortSignal,
-): Promise<Approval> {
+export async function approve(view: View, request: ApprovalRequest, signal: AbortSignal): Promise<Approval> {
+  const { terminal } = view;
   const { width } = terminal;
   const { callId, tool, reason, always, preview } = request;
   const running = view.running.get(callId);
-  const shown = subject(request, width);
+  const shown = describeRequest(request, width);
   view.print(`\n  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
   view.remark(visible(reason), style.dim);
   // Padding must not push a part out of sight unnoticed.
@@ -35,33 +31,33 @@ export async function approve(
   const keys = remark(choices.filter(Boolean).join(" · "), width).replace(/(?<=^ +|· )[yan](?= )/gm, (key) =>
     style.bold(key),
   );
-  function refusal(message: string): Approval & { allow: false } {
+  function refuse(refusal: Approval): Approval {
     if (running) running.refused = true;
-    return { allow: false, message };
+    return refusal;
   }
   terminal.bell();
   for (;;) {
     const answer = (await terminal.ask("allow> ", signal, { choices: keys }))?.trim();
     if (answer === undefined) {
       view.stoppedByUser = true;
-      return { ...refusal("The user said no, and stopped you."), interrupt: true };
+      return refuse(STOPPED);
     }
     if (YES.test(answer) || (always && ALWAYS.test(answer))) {
       if (running) Object.assign(running, { previewed: preview !== undefined, startedAt: monotonicMs() });
       return { allow: true, always: !YES.test(answer) };
     }
-    if (NO.test(answer)) return refusal("The user said no to this call. Do not work around that.");
+    if (NO.test(answer)) return refuse(REFUSED);
     // A slip of the finger, or a command, is no instruction for the model.
     const isCommand = /^\/[a-z]+( \S+)?$|^(exit|quit)$/i.test(answer);
     if (isCommand) view.remark("answer first, or stop the turn with Esc", style.yellow);
     if (isCommand || /^[ -~]?$/.test(answer) || ALWAYS.test(answer)) continue;
     view.remark("your message was passed on", style.dim);
-    return refusal(`The user said no to this call, and wrote: ${answer}`);
+    return refuse({ allow: false, message: `The user said no to this call, and wrote: ${answer}` });
   }
 }
 
 /** All that the call would do. A command or a diff is never cut or wrapped. */
-function subject({ tool, label, input, preview }: ApprovalRequest, width: number): string {
+function describeRequest({ tool, label, input, preview }: ApprovalRequest, width: number): string {
   const indented = (rows: string[]): string => rows.map((row) => `    ${row}`).join("\n");
   if (preview && "diff" in preview) return indented([style.bold(visible(label)), ...diffRows(preview.diff)]);
   if (preview) return remark(preview.text.includes(label) ? preview.text : `${label}\n${preview.text}`, width, "    ");
@@ -69,12 +65,9 @@ function subject({ tool, label, input, preview }: ApprovalRequest, width: number
   return indented(visible(labelSaysAll ? label : JSON.stringify(input, undefined, 2)).split("\n"));
 }
 
-export async function ask(
-  terminal: Terminal,
-  view: View,
-  { text, detail, confirm, always, skippable, choices = [], multiple }: Question,
-  signal: AbortSignal,
-): Promise<string | undefined> {
+export async function ask(view: View, question: Question, signal: AbortSignal): Promise<string | undefined> {
+  const { terminal } = view;
+  const { text, detail, confirm, always, skippable, choices = [], multiple } = question;
   view.leaveGap();
   if (detail) view.remark(visible(detail));
   const keys = always ? "(y/a/n) " : "(y/n) ";

@@ -8,11 +8,12 @@ import { monotonicMs } from "../../base/time.js";
 import type { RunOptions } from "../../config/options.js";
 import { fullText, type Message } from "../../terminal/message.js";
 import type { Terminal } from "../../terminal/terminal.js";
+import { attachments, droppedImages, isOnlyImagePaths, type Mention, mentions } from "../shared/mentions.js";
 import { Commands } from "./commands.js";
 import { createControls } from "./controls.js";
-import { attach, filesIn } from "./input/files.js";
-import { runOwnCommand } from "./own-command.js";
 import { approve, ask } from "./questions.js";
+import { showResumed } from "./replay.js";
+import { runShellEscape } from "./shell-escape.js";
 import { showResumeCommand, showStart, showTurnEnd } from "./summary.js";
 import { returnQueued, returnToDraft, takeBackUnanswered } from "./take-back.js";
 import { View } from "./view.js";
@@ -37,86 +38,74 @@ export async function converse(
     locksFolder: false,
     onEvent: (event) => view.onEvent(event),
     // A piped line was written before the question was known, so it can approve nothing.
-    approve: terminal.attended ? (request, signal) => approve(terminal, view, request, orShutdown(signal)) : undefined,
-    ask: (question, signal) => ask(terminal, view, question, orShutdown(signal)),
+    approve: terminal.attended ? (request, signal) => approve(view, request, orShutdown(signal)) : undefined,
+    ask: (question, signal) => ask(view, question, orShutdown(signal)),
     onPrompt: (typed, isStale) => terminal.enqueue({ typed, literal: true, automatic: true, isStale }),
   };
   const agent = await openAgent(options, host);
   try {
-    await new Repl(agent, terminal, view, shutdown).run(options);
+    await runLoop(agent, view, options, shutdown);
     if (terminal.attended) showResumeCommand(agent, view, startedWith);
   } finally {
     await agent.close();
   }
 }
 
-class Repl {
-  private readonly commands: Commands;
-
-  constructor(
-    private readonly agent: Agent,
-    private readonly terminal: Terminal,
-    private readonly view: View,
-    private readonly shutdown: AbortSignal,
-  ) {
-    this.commands = new Commands(agent, terminal, view);
+async function runLoop(agent: Agent, view: View, options: RunOptions, shutdown: AbortSignal): Promise<void> {
+  const { terminal } = view;
+  const commands = new Commands(agent, view);
+  terminal.hooks = createControls(agent, view, commands, options.persistSession ?? true);
+  await showStart(agent, view);
+  if (agent.session.status().turns > 0) showResumed(agent.session, view);
+  else if (options.resume === "") await view.showingErrors(() => commands.run("/list", shutdown));
+  for (;;) {
+    if (terminal.rich) view.print("");
+    const message = await terminal.read();
+    if (!message) return;
+    if (message.typed.trim() === "") continue;
+    await runWithStatus({ ...message, typed: commands.sessions.expandSessionNumber(message.typed) });
   }
 
-  async run({ resume, persistSession = true }: RunOptions): Promise<void> {
-    const { agent, terminal, view, commands } = this;
-    const { session } = agent;
-    terminal.help = createControls(agent, terminal, view, commands, persistSession);
-    await showStart(agent, view, terminal.width);
-    if (session.status().turns > 0) commands.sessions.showResumed();
-    else if (resume === "") await view.guarded(() => commands.run("/list", this.shutdown));
-    for (;;) {
-      if (terminal.rich) view.print("");
-      const message = await terminal.read();
-      if (!message) return;
-      if (message.typed.trim() !== "")
-        await this.busyWith({ ...message, typed: commands.sessions.picked(message.typed) });
-    }
-  }
-
-  private kindOf({ typed, literal }: Message): "exit" | "command" | "own command" | "request" {
+  function kindOf({ typed, literal }: Message): "exit" | "command" | "shell escape" | "request" {
     const line = typed.trim();
     if (literal) return "request";
     if (EXIT.test(line)) return "exit";
-    if (this.commands.isCommand(line)) return "command";
-    return /^!(?!\[)/.test(line) ? "own command" : "request";
+    if (commands.isCommand(line)) return "command";
+    return /^!(?!\[)/.test(line) ? "shell escape" : "request";
   }
 
-  private async busyWith(message: Message): Promise<void> {
-    const { agent, terminal, view } = this;
+  /** Runs a message while the terminal shows its progress, and takes keys that stop or steer it. */
+  async function runWithStatus(message: Message): Promise<void> {
     const stopper = new AbortController();
     const startedAt = monotonicMs();
-    const signal = AbortSignal.any([stopper.signal, this.shutdown]);
-    const isRequest = this.kindOf(message) === "request";
+    const signal = AbortSignal.any([stopper.signal, shutdown]);
+    const isRequest = kindOf(message) === "request";
     const isUnderWay = (): boolean => isRequest || view.inTurn || monotonicMs() - startedAt > STATUS_AFTER_MS;
+    const isOnlyText = (next: Message): boolean =>
+      kindOf(next) === "request" && !filesIn(next).some(({ exists }) => exists);
     terminal.activity = {
       rows: () => (isUnderWay() ? view.liveRows(startedAt, signal.aborted) : []),
-      // Esc and Ctrl-C.
       stop: () => stopper.abort(),
       steering: agent.pending.steering,
-      accepts: (next) => view.inTurn && this.isOnlyText(next) && terminal.queue.every(({ automatic }) => automatic),
-      runsBeside: (next, mayBeAnswer) =>
-        isUnderWay() && this.kindOf(next) === "command" && this.commands.runBeside(fullText(next).trim(), mayBeAnswer),
+      canSteer: (next) => view.inTurn && isOnlyText(next) && terminal.queue.every(({ automatic }) => automatic),
+      runIfImmediate: (next, mayBeAnswer) =>
+        isUnderWay() && kindOf(next) === "command" && commands.runIfImmediate(fullText(next).trim(), mayBeAnswer),
     };
     const clock = setInterval(() => terminal.refresh(), STATUS_AFTER_MS);
     const headBefore = agent.session.head;
-    const wentWell = await view.guarded(async () => {
-      const result = await this.handle(message, signal);
+    const wentWell = await view.showingErrors(async () => {
+      const result = await runMessage(message, signal);
       if (!result) return true;
       view.stoppedByUser ||= signal.aborted;
       // A request that is stopped before the model has said or done anything leaves the history, and can be edited.
       const mayTakeBack = terminal.attended && stopper.signal.aborted && !message.automatic;
-      if (mayTakeBack && takeBackUnanswered(agent, headBefore)) returnToDraft(message, terminal, view);
-      else showTurnEnd(result, agent, view, terminal.width);
+      if (mayTakeBack && takeBackUnanswered(agent, headBefore)) returnToDraft(message, view);
+      else showTurnEnd(result, agent, view);
       return result.stop === "done";
     });
     clearInterval(clock);
     view.settle();
-    if (terminal.attended && (signal.aborted || (!wentWell && isRequest))) returnQueued(terminal, view);
+    if (terminal.attended && (signal.aborted || (!wentWell && isRequest))) returnQueued(view);
     // Text that came after the turn's last step is the next request.
     const late = agent.pending.steering.splice(0).join("\n");
     if (late) terminal.queue.unshift({ typed: late, literal: true });
@@ -125,25 +114,27 @@ class Repl {
     terminal.refresh();
   }
 
-  private isOnlyText(message: Message): boolean {
-    return (
-      this.kindOf(message) === "request" && !filesIn(message, this.agent, this.terminal).some(({ exists }) => exists)
-    );
+  /** Gives the result of the turn, if the message started one. */
+  async function runMessage(message: Message, signal: AbortSignal): Promise<TurnResult | undefined> {
+    const kind = kindOf(message);
+    const text = fullText(message);
+    if (kind === "exit") return void terminal.leave();
+    if (kind === "command") return commands.run(text.trim(), signal);
+    if (kind === "shell escape") return void (await runShellEscape(text.trim(), agent, view, signal));
+    const attached = await attachments(filesIn(message), agent, signal, "throw").catch((error: unknown) => {
+      // The message returns to the draft, so that the user can correct the `@path`.
+      terminal.restore(message);
+      throw error;
+    });
+    view.inTurn = true;
+    return agent.send([{ type: "text", text }, ...attached], signal);
   }
 
-  /** Gives the result of the turn, if the message started one. */
-  private async handle(message: Message, signal: AbortSignal): Promise<TurnResult | undefined> {
-    const { agent, terminal, view } = this;
-    const kind = this.kindOf(message);
-    const text = fullText(message);
-    if (kind === "command") return this.commands.run(text.trim(), signal);
-    if (kind === "request") {
-      const attached = await attach(message, agent, terminal, signal);
-      view.inTurn = true;
-      return agent.send([{ type: "text", text }, ...attached], signal);
-    }
-    if (kind === "exit") terminal.leave();
-    else await runOwnCommand(text.trim(), agent, view, signal);
-    return undefined;
+  /** The `@path` mentions of a message and, unless the input is a pipe, the images dropped on the terminal. */
+  function filesIn({ typed, pastes = {}, literal }: Message): Mention[] {
+    if (literal) return [];
+    const { places } = agent.workspace;
+    const dropped = terminal.attended ? [typed, ...Object.values(pastes).filter(isOnlyImagePaths)] : [];
+    return [...mentions(typed, places), ...dropped.flatMap((text) => droppedImages(text, places))];
   }
 }

@@ -1,64 +1,37 @@
 // Shows a saved conversation as it looked when it happened.
-
 import { count } from "../../base/text.js";
 import { textOf } from "../../model/content.js";
-import { isPrompt, ofType, statusOfCall } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
 import type { Session } from "../../session/session.js";
-import { style } from "../../terminal/style.js";
-import type { FinishedCall } from "./render/call.js";
+import { style } from "../../terminal/text.js";
+import { transcriptOf } from "../shared/transcript.js";
 import type { View } from "./view.js";
 
 /** On a resume, only the end of a long turn is shown. */
 const MAX_RESUMED_STEPS = 12;
 
-/** The calls that a session has made, so that /out reaches them after a resume. */
-export function savedCalls({ records }: Session): FinishedCall[] {
-  const names = toolNames(records);
-  return ofType(records, "result").map((record) => finishedCall(record, names));
-}
-
 export function replay(session: Session, view: View, turns: number, maxSteps = Number.POSITIVE_INFINITY): void {
-  const chain = session.chain();
-  const first = chain.filter(isPrompt).slice(-turns)[0];
+  const entries = transcriptOf(session.chain()).filter(({ type }) => type !== "thinking" && type !== "unanswered call");
+  const [first] = entries.filter(({ type }) => type === "prompt").slice(-turns);
   if (!first) return;
-  const names = toolNames(chain);
-  const steps = chain.slice(chain.indexOf(first) + 1).filter(isShown);
-  view.print("");
-  view.user(textOf(first.content.slice(0, 1)));
-  if (steps.length > maxSteps) view.remark(`(${count(steps.length - maxSteps, "step")} hidden; /history)`, style.dim);
-  for (const record of steps.slice(Math.max(0, steps.length - maxSteps))) {
-    if (record.type === "user") {
-      if (record.kind === "prompt") view.print("");
-      view.user(textOf(record.content.slice(0, 1)));
-    } else if (record.type === "reply") view.speak("text", textOf(record.content));
-    else if (record.type === "result") {
-      const call = finishedCall(record, names);
-      view.call(call, view.calls.findIndex(({ id }) => id === call.id) + 1 || view.calls.push(call));
-    }
+  const steps = entries.slice(entries.indexOf(first) + 1);
+  const hidden = Math.max(0, steps.length - maxSteps);
+  for (const entry of [first, ...steps.slice(hidden)]) {
+    if (entry.type === "prompt") view.print("");
+    if ("content" in entry) view.user(textOf(entry.content));
+    else if ("text" in entry) view.speak("text", entry.text);
+    else
+      view.call(entry.call, view.calls.findIndex(({ id }) => id === entry.call.id) + 1 || view.calls.push(entry.call));
     view.endSpeech();
+    if (entry === first && hidden > 0) view.remark(`(${count(hidden, "step")} hidden; /history)`, style.dim);
   }
 }
 
 export function showResumed(session: Session, view: View): void {
+  // /out reaches every call of the session, also those that are not shown again.
+  view.calls = transcriptOf(session.records).flatMap((entry) => (entry.type === "call" ? entry.call : []));
   const { name, title, turns, unfinished } = session.status();
   const hidden = turns > 1 ? ` · ${count(turns - 1, "earlier turn")} hidden (/history)` : "";
   view.remark(`resumed "${name ?? title}"${hidden}`, style.dim);
   replay(session, view, 1, MAX_RESUMED_STEPS);
   if (unfinished) view.remark("that turn was cut short; nothing in it is run again unless you ask", style.yellow);
-}
-
-function isShown(record: LogRecord): boolean {
-  if (record.type === "reply") return !record.aside && textOf(record.content) !== "";
-  return record.type === "result" || (record.type === "user" && (record.kind === "prompt" || record.kind === "steer"));
-}
-
-function toolNames(records: readonly LogRecord[]): Map<string, string> {
-  const blocks = ofType(records, "reply").flatMap(({ content }) => content);
-  return new Map(blocks.flatMap((block) => (block.type === "tool_use" ? [[block.id, block.name]] : [])));
-}
-
-function finishedCall(record: LogRecord<"result">, names: Map<string, string>): FinishedCall {
-  const { callId: id, label, content, details } = record;
-  return { id, name: names.get(id) ?? "tool", label, text: textOf(content), status: statusOfCall(record), details };
 }

@@ -7,56 +7,58 @@ import { count, oneLine, withCommas } from "../../base/text.js";
 import { forkSession, newSession, type OpenedSession, resumeSession } from "../../session/open.js";
 import { formatDollars } from "../../session/spend.js";
 import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
-import type { Completions, Terminal } from "../../terminal/terminal.js";
-import { clip, NARROW } from "../../terminal/width.js";
+import type { Completions } from "../../terminal/terminal.js";
+import { clip, NARROW } from "../../terminal/text.js";
 import { age, homePath } from "./render/lines.js";
-import { replay, savedCalls, showResumed } from "./replay.js";
+import { replay, showResumed } from "./replay.js";
 import { View } from "./view.js";
 
 const PAGE_ROWS = 15;
 
+type Listing = { sessions: SessionInfo[]; shown: number; everywhere: boolean };
+
 export class SessionCommands {
-  /** A number means what the last list showed, although later turns reorder the sessions. */
-  private listed: { sessions: SessionInfo[]; shown: number; everywhere: boolean } | undefined;
+  readonly #agent: Agent;
+  readonly #view: View;
+  /** The last /list. A session's number refers to it, although later turns reorder the sessions. */
+  #listed: Listing | undefined;
+  #justListed = false;
 
-  private justListed = false;
-
-  constructor(
-    private readonly agent: Agent,
-    private readonly terminal: Terminal,
-    private readonly view: View,
-  ) {}
+  constructor(agent: Agent, view: View) {
+    this.#agent = agent;
+    this.#view = view;
+  }
 
   readonly commands: LoadedCommand[] = [
-    { name: "new", aliases: ["clear", "reset"], description: "start a new session", run: () => this.startNew() },
-    { name: "fork", replaceable: true, description: "go on in a copy of this session", run: () => this.fork() },
+    { name: "new", aliases: ["clear", "reset"], description: "start a new session", run: () => this.#startNew() },
+    { name: "fork", replaceable: true, description: "go on in a copy of this session", run: () => this.#fork() },
     {
       name: "list",
       aliases: ["sessions"],
       atOnce: true,
       argumentHint: "[all] [WORD]",
       description: "list or search sessions, here or in all folders",
-      run: (args) => this.list(args),
+      run: (args) => this.#list(args),
     },
     {
       name: "resume",
       aliases: ["continue"],
       argumentHint: "SESSION",
       description: "go back to a session, by number, id or name",
-      run: (reference) => this.resume(reference),
+      run: (reference) => this.#resume(reference),
     },
     {
       name: "rename",
       aliases: ["name", "title"],
       argumentHint: "NAME",
       description: "name this session",
-      run: (name) => this.rename(name),
+      run: (name) => this.#rename(name),
     },
     {
       name: "delete",
       argumentHint: "SESSION",
       description: "delete a session",
-      run: (reference, context) => this.delete(reference, context),
+      run: (reference, context) => this.#delete(reference, context),
     },
     {
       name: "history",
@@ -64,30 +66,30 @@ export class SessionCommands {
       atOnce: true,
       argumentHint: "[TURNS]",
       description: "show this conversation again",
-      run: (turns) => this.history(turns),
+      run: (turns) => this.#history(turns),
     },
   ];
 
-  private async startNew(): Promise<string> {
-    const { saved, id } = this.agent.session;
-    await this.switchTo({ session: newSession(this.agent.store), source: "clear" });
-    this.view.calls = [];
+  async #startNew(): Promise<string> {
+    const { saved, id } = this.#agent.session;
+    await this.#switchTo({ session: newSession(this.#agent.store), source: "clear" });
+    this.#view.calls = [];
     return `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
   }
 
-  private async fork(): Promise<string> {
-    const { session, store, pending } = this.agent;
+  async #fork(): Promise<string> {
+    const { session, store, pending } = this.#agent;
     if (session.status().turns === 0) return "this session has no turns yet";
     const notes = [...pending.notes];
-    await this.switchTo({ session: forkSession(store, session.records), source: "fork" });
-    this.agent.session.save();
+    await this.#switchTo({ session: forkSession(store, session.records), source: "fork" });
+    this.#agent.session.save();
     pending.notes.push(...notes);
     return `this is a copy now${session.saved ? ` · /resume ${session.id.slice(0, 8)} goes back to the original` : ""}`;
   }
 
-  private async list(args: string): Promise<CommandOutput | string> {
-    if (args === "more" && this.listed) return this.nextPage(this.listed);
-    const { home, cwd } = this.agent.workspace.places;
+  async #list(args: string): Promise<CommandOutput | string> {
+    if (args === "more" && this.#listed) return this.#nextPage(this.#listed);
+    const { home, cwd } = this.#agent.workspace.places;
     const everywhere = /^all(\s|$)/.test(args);
     const word = everywhere ? args.slice(3).trim() : args;
     const all = listSessions(home, everywhere ? undefined : cwd);
@@ -96,93 +98,86 @@ export class SessionCommands {
       const none = `no ${word ? `session mentions "${word}"` : "saved sessions"}`;
       return everywhere ? none : `${none} in this folder · /list all${word && ` ${word}`} looks in every folder`;
     }
-    this.listed = { sessions, shown: 0, everywhere };
-    return this.nextPage(this.listed);
+    this.#listed = { sessions, shown: 0, everywhere };
+    return this.#nextPage(this.#listed);
   }
 
-  private async resume(reference: string): Promise<CommandOutput | string | undefined> {
-    if (!reference) return this.list("");
-    const { agent } = this;
-    const info = this.find(reference);
-    if (info.id === agent.session.id) return "you are in that session already";
-    await this.switchTo({ session: resumeSession(agent.store, info), source: "resume" });
-    this.showResumed();
+  async #resume(reference: string): Promise<CommandOutput | string | undefined> {
+    if (!reference) return this.#list("");
+    const info = this.#find(reference);
+    if (info.id === this.#agent.session.id) return "you are in that session already";
+    await this.#switchTo({ session: resumeSession(this.#agent.store, info), source: "resume" });
+    showResumed(this.#agent.session, this.#view);
     return undefined;
   }
 
-  private async switchTo(opened: OpenedSession): Promise<void> {
-    await this.agent.switchSession(opened);
-    if (this.terminal.attended) this.terminal.dropAutomatic();
+  async #switchTo(opened: OpenedSession): Promise<void> {
+    await this.#agent.switchSession(opened);
+    if (this.#view.terminal.attended) this.#view.terminal.dropAutomatic();
   }
 
-  showResumed(): void {
-    const { session } = this.agent;
-    this.view.calls = savedCalls(session);
-    showResumed(session, this.view);
-  }
-
-  private rename(args: string): string {
+  #rename(args: string): string {
     const name = oneLine(args.replace(/^"(.*)"$/, "$1"), 80);
     if (!name) throw new UserError("Give the name: /rename NAME");
     if (/^\d+$/.test(name)) throw new UserError("A number would be taken for a place in /list. Use a word too.");
-    this.agent.session.rename(name);
+    this.#agent.session.rename(name);
     return `this session is now "${name}"`;
   }
 
-  private async delete(reference: string, context: Context): Promise<string> {
+  async #delete(reference: string, context: Context): Promise<string> {
     if (!reference) throw new UserError("Say which one: /delete NUMBER, with a number from /list.");
-    const session = this.find(reference);
-    const isCurrent = session.id === this.agent.session.id;
+    const session = this.#find(reference);
+    const isCurrent = session.id === this.#agent.session.id;
     const detail = `"${titleOf(session)}" · ${count(session.turns, "turn")} · ${age(session.updatedAt)}`;
     const text = `delete ${isCurrent ? "this" : "that"} session for good?`;
     if ((await context.ask({ text, detail, confirm: true })) !== "y") return "nothing was deleted";
-    if (isCurrent) await this.startNew();
-    deleteSession(this.agent.workspace.places.home, session.id);
+    if (isCurrent) await this.#startNew();
+    deleteSession(this.#agent.workspace.places.home, session.id);
     return isCurrent ? "deleted; this is a new session" : "deleted";
   }
 
-  private history(args: string): string | undefined {
+  #history(args: string): string | undefined {
     if (!/^([1-9]\d*)?$/.test(args)) throw new UserError("Use /history for all turns, or /history 3 for the last 3.");
-    const { session } = this.agent;
+    const { session } = this.#agent;
     if (session.status().turns === 0) return "this session has no turns yet";
     // A view of its own, since the other may be in the middle of a reply.
-    const view = new View(this.terminal);
-    view.calls = this.view.calls;
+    const view = new View(this.#view.terminal);
+    view.calls = this.#view.calls;
     replay(session, view, Number(args) || Number.POSITIVE_INFINITY);
     return undefined;
   }
 
   /** Right after a list, a bare number picks from it. Every line entered must pass through here. */
-  picked(typed: string): string {
-    const picks = this.justListed && /^\d+$/.test(typed.trim());
-    this.justListed = false;
+  expandSessionNumber(typed: string): string {
+    const picks = this.#justListed && /^\d+$/.test(typed.trim());
+    this.#justListed = false;
     return picks ? `/resume ${typed.trim()}` : typed;
   }
 
   completions(): Completions["items"] {
-    const { home, cwd } = this.agent.workspace.places;
-    return (this.listed?.sessions ?? listSessions(home, cwd)).flatMap((session, at) =>
+    const { home, cwd } = this.#agent.workspace.places;
+    return (this.#listed?.sessions ?? listSessions(home, cwd)).flatMap((session, at) =>
       [String(at + 1), session.name ?? []].flat().map((value) => ({ value, note: titleOf(session) })),
     );
   }
 
-  private find(reference: string): SessionInfo {
-    const listed = /^\d+$/.test(reference) ? this.listed?.sessions[Number(reference) - 1] : undefined;
-    if (this.listed && !listed && /^\d{1,3}$/.test(reference)) {
+  #find(reference: string): SessionInfo {
+    const listed = /^\d+$/.test(reference) ? this.#listed?.sessions[Number(reference) - 1] : undefined;
+    if (this.#listed && !listed && /^\d{1,3}$/.test(reference)) {
       throw new UserError(`The last list has no number ${reference}. /list shows the sessions again.`);
     }
-    return findSession(this.agent.workspace.places, listed?.id ?? reference.replace(/^"(.*)"$/, "$1"));
+    return findSession(this.#agent.workspace.places, listed?.id ?? reference.replace(/^"(.*)"$/, "$1"));
   }
 
-  private nextPage(listed: NonNullable<SessionCommands["listed"]>): CommandOutput | string {
-    const current = this.agent.session;
-    const { places } = this.agent.workspace;
+  #nextPage(listed: Listing): CommandOutput | string {
+    const current = this.#agent.session;
+    const { places } = this.#agent.workspace;
     const { sessions, shown, everywhere } = listed;
-    const { attended, width } = this.terminal;
+    const { attended, width } = this.#view.terminal;
     const page = sessions.slice(shown, shown + PAGE_ROWS);
     if (page.length === 0) return "that was all";
     // After a turn, a number may be the answer to the model's question.
-    this.justListed = attended && !this.view.inTurn;
+    this.#justListed = attended && !this.#view.inTurn;
     listed.shown += page.length;
     const wide = (...cells: string[]): string[] => (width < NARROW ? [] : cells);
     const folder = (cell: string): string[] => (everywhere ? wide(cell) : []);

@@ -3,8 +3,7 @@ import { setImmediate as nextTick } from "node:timers/promises";
 import type { RunOptions } from "../../config/options.js";
 import { PlainTerminal } from "../../terminal/plain.js";
 import { RichTerminal } from "../../terminal/rich.js";
-import { style } from "../../terminal/style.js";
-import { loadUnicode } from "../../terminal/width.js";
+import { loadUnicode, style } from "../../terminal/text.js";
 
 const INTERRUPTED = 130;
 

@@ -10,16 +10,11 @@ import { shellQuote } from "../../policy/rules.js";
 import { contextTokens } from "../../session/size.js";
 import { formatCost, formatTokens, totalSpend } from "../../session/spend.js";
 import { listSessions } from "../../session/store.js";
-import { style, visible } from "../../terminal/style.js";
-import { NARROW } from "../../terminal/width.js";
+import { NARROW, style, visible } from "../../terminal/text.js";
 import { age, duration, homePath, remark } from "./render/lines.js";
 import type { View } from "./view.js";
 
-export async function showStart(
-  { workspace, extensions, model, session }: Agent,
-  view: View,
-  width: number,
-): Promise<void> {
+export async function showStart({ workspace, extensions, model, session }: Agent, view: View): Promise<void> {
   const { places, policy, shell } = workspace;
   const sandbox = await shell.sandbox();
   const files = inventoryOf(extensions, "instructionFiles");
@@ -30,7 +25,7 @@ export async function showStart(
     [`mode: ${policy.mode}`, `sandbox: ${sandbox.label}`, "/help"],
     last ? [`last session: "${oneLine(last.name ?? last.title, 40)}"`, `${age(last.updatedAt)} (/resume 1)`] : [],
   ].flatMap((items) => (items.length > 0 ? [items.filter(Boolean).join(" · ")] : []));
-  const [name, ...rest] = remark(lines.join("\n"), width, "").split(/(?<=^minicoder)/);
+  const [name, ...rest] = remark(lines.join("\n"), view.terminal.width, "").split(/(?<=^minicoder)/);
   view.print(style.bold(name) + style.dim(rest.join("")));
   if (sandbox.tier === "off") view.trouble("warning", "commands are not confined: the sandbox is off.");
   if (sandbox.tier === "none") {
@@ -38,9 +33,9 @@ export async function showStart(
   }
 }
 
-export function showTurnEnd(result: TurnResult, agent: Agent, view: View, width: number): void {
+export function showTurnEnd(result: TurnResult, agent: Agent, view: View): void {
   const { stop, error = "", receipt, steps, durationMs } = result;
-  const { stoppedByUser } = view;
+  const { stoppedByUser, terminal } = view;
   view.settle();
   view.leaveGap();
   if (stop === "interrupted") view.remark(stoppedByUser ? "stopped" : error, style.yellow);
@@ -53,9 +48,9 @@ export function showTurnEnd(result: TurnResult, agent: Agent, view: View, width:
   const share = `${Math.round((tokens / window) * 100) || "<1"}%`;
   const turn = formatCost(result);
   const session = formatCost(totalSpend(agent.session.records));
-  const context =
-    width < NARROW ? `ctx ${share}` : `context ${formatTokens(tokens)}/${formatTokens(window)} (${share})`;
-  const costs = width < NARROW ? `${session} total` : `${turn} turn · ${session} session`;
+  const isNarrow = terminal.width < NARROW;
+  const context = isNarrow ? `ctx ${share}` : `context ${formatTokens(tokens)}/${formatTokens(window)} (${share})`;
+  const costs = isNarrow ? `${session} total` : `${turn} turn · ${session} session`;
   view.remark(`${duration(durationMs)} · ${costs} · ${context}`, style.dim);
 }
 

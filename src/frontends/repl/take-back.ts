@@ -6,11 +6,11 @@ import { textOf } from "../../model/content.js";
 import { isPrompt } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { joined, type Message } from "../../terminal/message.js";
-import { style } from "../../terminal/style.js";
-import type { Terminal } from "../../terminal/terminal.js";
+import { style } from "../../terminal/text.js";
 import type { View } from "./view.js";
 
-export function returnQueued(terminal: Terminal, view: View): void {
+export function returnQueued(view: View): void {
+  const { terminal } = view;
   const messages = terminal.takeBack();
   if (messages.length === 0) return;
   terminal.restore(joined(messages));
@@ -18,11 +18,11 @@ export function returnQueued(terminal: Terminal, view: View): void {
 }
 
 /** Text is restored ahead of what the draft holds, so the older request comes last. */
-export function returnToDraft(request: Message, terminal: Terminal, view: View): void {
+export function returnToDraft(request: Message, view: View): void {
   view.settle();
   view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
-  returnQueued(terminal, view);
-  terminal.restore(request);
+  returnQueued(view);
+  view.terminal.restore(request);
 }
 
 /** Undoes the stopped turn that came after the record `since`. False if anything has come of it already. */

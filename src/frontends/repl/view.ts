@@ -1,5 +1,6 @@
 // Shows the agent's events: finished lines for the scrollback, and rows for the live area.
 
+import { stripVTControlCharacters } from "node:util";
 import type { AgentEvent } from "../../agent/events.js";
 import { messageOf } from "../../base/errors.js";
 import { createInertFilter, inert, plainText } from "../../base/terminal-text.js";
@@ -8,10 +9,10 @@ import { monotonicMs } from "../../base/time.js";
 import { statusOfCall } from "../../session/chain.js";
 import { userRows } from "../../terminal/draft.js";
 import { shortened } from "../../terminal/message.js";
-import { style } from "../../terminal/style.js";
 import type { Terminal } from "../../terminal/terminal.js";
-import { clip, NARROW, withoutColour } from "../../terminal/width.js";
-import { callLine, callRows, type FinishedCall } from "./render/call.js";
+import { clip, NARROW, style } from "../../terminal/text.js";
+import type { FinishedCall } from "../shared/transcript.js";
+import { callLine, callRows } from "./render/call.js";
 import { duration, remark, trouble } from "./render/lines.js";
 import { Markdown } from "./render/markdown.js";
 
@@ -47,21 +48,21 @@ export class View {
   inTurn = false;
   /** The user ended the turn, and needs no reason shown. */
   stoppedByUser = false;
-  private speech: Speech | undefined;
-  private last: "text" | "thinking" | "call" | "other" = "other";
-  private doing = "working";
-  private retry: { text: string; at: number } | undefined;
+  #speech: Speech | undefined;
+  #last: "text" | "thinking" | "call" | "other" = "other";
+  #doing = "working";
+  #retry: { text: string; at: number } | undefined;
 
-  constructor(private readonly terminal: Terminal) {}
+  constructor(readonly terminal: Terminal) {}
 
   print(text: string): void {
     this.terminal.print(text);
-    if (!this.speech) this.last = "other";
+    if (!this.#speech) this.#last = "other";
   }
 
   /** An empty line after the model's words or a tool's lines. */
   leaveGap(): void {
-    if (this.last !== "other") this.print("");
+    if (this.#last !== "other") this.print("");
   }
 
   remark(text: string, paint: (text: string) => string = String): void {
@@ -72,13 +73,13 @@ export class View {
     this.print(trouble(kind, text, this.terminal.width));
   }
 
-  /** Shows what the work throws. False if it did, or says that it failed. */
-  async guarded(work: () => unknown): Promise<boolean> {
+  /** Gives the result of `work`, or shows the error that it throws and gives undefined. */
+  async showingErrors<T>(work: () => T | Promise<T>): Promise<T | undefined> {
     try {
-      return (await work()) !== false;
+      return await work();
     } catch (error) {
       this.trouble("error", messageOf(error));
-      return false;
+      return undefined;
     }
   }
 
@@ -89,50 +90,46 @@ export class View {
   call(call: FinishedCall, number: number, { withDiff = true, indent = "" } = {}): void {
     const rows = callRows(call, number, this.terminal.width - indent.length, withDiff);
     this.print(rows.map((row) => indent + row).join("\n"));
-    this.last = "call";
+    this.#last = "call";
   }
 
   onEvent(event: AgentEvent): void {
     if (event.type === "stream") return;
-    this.retry = undefined;
+    this.#retry = undefined;
     if (event.type === "tool_started") {
-      this.running.set(event.call.id, {
-        name: event.call.name,
-        label: event.label,
-        startedAt: monotonicMs(),
-        tail: "",
-      });
+      const { call, label } = event;
+      this.running.set(call.id, { name: call.name, label, startedAt: monotonicMs(), tail: "" });
     } else if (event.type === "tool_output") {
       const call = this.running.get(event.callId);
       if (call) call.tail = (call.tail + event.text).slice(-TAIL.characters);
-    } else if (event.type === "tool_finished") this.onFinished(event);
-    else if (event.type === "retry") this.onRetry(event);
+    } else if (event.type === "tool_finished") this.#onFinished(event);
+    else if (event.type === "retry") this.#onRetry(event);
     else if (event.type === "notice" && event.level === "warning") this.trouble("warning", event.text);
     else if (event.type === "notice" || event.type === "compacted") this.remark(event.text, style.dim);
-    else if (!event.parentCallId) this.onProgress(event);
+    else if (!event.parentCallId) this.#onProgress(event);
     this.terminal.refresh();
   }
 
   speak(kind: Speech["kind"], text: string): void {
-    if (this.speech?.kind !== kind) {
+    if (this.#speech?.kind !== kind) {
       this.endSpeech();
       this.leaveGap();
-      this.last = kind;
+      this.#last = kind;
       const { terminal } = this;
       const print = (row: string): void => terminal.print(kind === "text" ? row : thought(row));
       const width = (): number => terminal.width - (kind === "text" ? 0 : 2);
       const markdown = terminal.rich || kind === "thinking" ? new Markdown(print, width) : undefined;
-      this.speech = { kind, filter: createInertFilter(), markdown };
+      this.#speech = { kind, filter: createInertFilter(), markdown };
       if (kind === "thinking" && style.level === 0) markdown?.push("(thinking) ");
     }
-    this.pass(this.speech, text);
+    this.#feed(this.#speech, text);
   }
 
   endSpeech(): void {
-    if (!this.speech) return;
-    this.pass(this.speech);
-    this.speech.markdown?.end();
-    this.speech = undefined;
+    if (!this.#speech) return;
+    this.#feed(this.#speech);
+    this.#speech.markdown?.end();
+    this.#speech = undefined;
   }
 
   /** Whatever ran is over. */
@@ -141,25 +138,25 @@ export class View {
     this.inTurn = false;
     this.stoppedByUser = false;
     this.running.clear();
-    this.retry = undefined;
-    this.doing = "working";
+    this.#retry = undefined;
+    this.#doing = "working";
   }
 
   liveRows(startedAt: number, stopping: boolean): string[] {
     const { width } = this.terminal;
     const since = (time: number): string => duration(monotonicMs() - time).replace(/\.\d/, "");
     const hint = stopping ? " · stopping" : " · Esc stops";
-    const unfinished = this.speech?.markdown?.preview() ?? [];
-    const rows = this.speech?.kind === "thinking" ? unfinished.map(thought) : unfinished;
-    if (this.retry) {
-      const wait = ` in ${Math.max(0, Math.ceil((this.retry.at - monotonicMs()) / 1000))}s${hint}`;
-      return remark(this.retry.text + wait, width)
+    const unfinished = this.#speech?.markdown?.preview() ?? [];
+    const rows = this.#speech?.kind === "thinking" ? unfinished.map(thought) : unfinished;
+    if (this.#retry) {
+      const wait = ` in ${Math.max(0, Math.ceil((this.#retry.at - monotonicMs()) / 1000))}s${hint}`;
+      return remark(this.#retry.text + wait, width)
         .split("\n")
         .map((row) => style.yellow(row));
     }
     const calls = [...this.running.values()];
     const last = calls.at(-1);
-    if (!last) return [...rows, style.dim(`  ${this.doing} · ${since(startedAt)}${hint}`)];
+    if (!last) return [...rows, style.dim(`  ${this.#doing} · ${since(startedAt)}${hint}`)];
     const lines = calls.map((call) => {
       const isSlowCommand = call.name === "Bash" && monotonicMs() - call.startedAt > SLOW_COMMAND_MS;
       const keys = isSlowCommand && !stopping ? ` · Ctrl-B backgrounds${hint}` : hint;
@@ -170,57 +167,52 @@ export class View {
     return [...lines, ...tail.map((line) => style.dim(clip(`      ${line}`, width)))];
   }
 
-  private pass({ filter, markdown }: Speech, text?: string): void {
+  #feed({ filter, markdown }: Speech, text?: string): void {
     if (markdown) markdown.push(filter(text));
     else this.terminal.write(filter(text));
   }
 
-  private onProgress(event: AgentEvent): void {
+  #onProgress(event: AgentEvent): void {
     if (event.type === "text" || event.type === "thinking") {
-      this.doing = event.type === "text" ? "answering" : "thinking";
-      if (this.speech || event.text.trim() !== "") this.speak(event.type, event.text);
+      this.#doing = event.type === "text" ? "answering" : "thinking";
+      if (this.#speech || event.text.trim() !== "") this.speak(event.type, event.text);
       return;
     }
     this.endSpeech();
-    if (event.type === "request_started") this.doing = DOING[event.purpose];
-    else if (event.type === "reply") this.doing = "working";
+    if (event.type === "request_started") this.#doing = DOING[event.purpose];
+    else if (event.type === "reply") this.#doing = "working";
     else if (event.type === "steered") this.user(event.text);
     else if (event.type === "tool_input") {
-      this.doing = `${inert(oneLine(event.name, 40)).toLowerCase()} ${count(event.characters, "char")}`;
+      this.#doing = `${inert(oneLine(event.name, 40)).toLowerCase()} ${count(event.characters, "char")}`;
     }
   }
 
-  private onRetry({ reason, attempt, maxAttempts, delayMs, parentCallId }: AgentEvent & { type: "retry" }): void {
-    if (this.speech && !parentCallId) {
+  #onRetry({ reason, attempt, maxAttempts, delayMs, parentCallId }: AgentEvent & { type: "retry" }): void {
+    if (this.#speech && !parentCallId) {
       this.endSpeech();
       this.remark("(the reply broke off here and starts again)", style.yellow);
     }
     const text = `${oneLine(reason, 200)}; retry ${attempt}/${maxAttempts}`;
-    if (this.terminal.rich) this.retry = { text, at: monotonicMs() + delayMs };
+    if (this.terminal.rich) this.#retry = { text, at: monotonicMs() + delayMs };
     else this.remark(`${text} in ${Math.ceil(delayMs / 1000)}s`);
   }
 
-  private onFinished({ call, label, result, status, parentCallId }: AgentEvent & { type: "tool_finished" }): void {
+  #onFinished({ call, label, result, status, parentCallId }: AgentEvent & { type: "tool_finished" }): void {
     const parent = this.running.get(parentCallId ?? "");
     if (parent && !parent.announced) {
       parent.announced = true;
       this.print(callLine(parent.name, parent.label, style.dim("started"), this.terminal.width));
     }
-    const { text, isError, details } = result;
-    const finished = {
-      id: call.id,
-      name: call.name,
-      label,
-      text: this.running.get(call.id)?.refused ? "" : text,
-      status: statusOfCall({ status, isError }),
-      details: details && { ...details, response: undefined },
-    };
-    const withDiff = !this.running.get(call.id)?.previewed;
+    const { refused, previewed } = this.running.get(call.id) ?? {};
+    const text = refused ? "" : result.text;
+    // The input and the raw response can be large, and /out shows neither.
+    const details = result.details && { ...result.details, response: undefined };
+    const finished = { ...call, input: {}, label, text, details, status: statusOfCall({ ...result, status }) };
     this.running.delete(call.id);
-    this.call(finished, this.calls.push(finished), { withDiff, indent: parentCallId ? "  " : "" });
+    this.call(finished, this.calls.push(finished), { withDiff: !previewed, indent: parentCallId ? "  " : "" });
   }
 }
 
 function thought(row: string): string {
-  return row && style.dim.italic(`  ${withoutColour(row)}`);
+  return row && style.dim.italic(`  ${stripVTControlCharacters(row)}`);
 }

@@ -17,7 +17,7 @@ export interface Call {
 }
 
 /** What went other than planned. A call that the user stopped is no failure. */
-export interface Trouble {
+interface Trouble {
   /** A word or two, for a row. */
   tag: string;
   description: string;

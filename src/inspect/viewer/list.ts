@@ -13,7 +13,7 @@ import { countFailures, ownSpend, type Step } from "./steps.js";
 const MAX_CALL_LINES = 6;
 const MIN_LIST_PIXELS = 200;
 
-export interface List {
+interface List {
   element: HTMLElement;
   input: HTMLInputElement;
   /** Those that have a row, in order. */

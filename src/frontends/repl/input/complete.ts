@@ -1,21 +1,24 @@
 // What Tab offers: commands, their arguments, and paths.
 
-import { type Dirent, statSync } from "node:fs";
 import { join } from "node:path";
 import { oneLine } from "../../../base/text.js";
-import { entriesOf } from "../../../files/disk.js";
+import { entriesOf, isFolder } from "../../../files/disk.js";
 import { absolutePath } from "../../../files/paths.js";
 import type { Places } from "../../../files/places.js";
 import { EFFORTS } from "../../../model/types.js";
 import { PERMISSION_MODES } from "../../../policy/types.js";
 import type { Completions } from "../../../terminal/terminal.js";
-import type { Commands } from "../commands.js";
 
 const MAX_SEARCHED_NAMES = 20_000;
 const CHOICES: Record<string, readonly string[]> = { mode: PERMISSION_MODES, effort: EFFORTS };
 const UNSEARCHED = /^(\..*|node_modules|target|dist|build|venv|__pycache__)$/;
 
-export function complete(before: string, tab: boolean, commands: Commands, places: Places): Completions {
+interface Completable {
+  all: { name: string; description: string }[];
+  sessions: { completions(): Completions["items"] };
+}
+
+export function complete(before: string, tab: boolean, commands: Completable, places: Places): Completions {
   const from = (start: number, items: Completions["items"]): Completions => {
     const typed = before.slice(start).toLowerCase();
     return { start, items: items.filter(({ value }) => value.toLowerCase().startsWith(typed)) };
@@ -29,24 +32,24 @@ export function complete(before: string, tab: boolean, commands: Commands, place
   if (name) return from(command.length, CHOICES[name]?.map((value) => ({ value })) ?? commands.sessions.completions());
   const [word = "", mark = ""] = /(@|^!!?)?(?:\\ |\S)*$/.exec(before.slice(-1000)) ?? [];
   const typed = word.slice(mark.length).replaceAll("\\ ", " ");
-  const near = word === "" ? [] : pathsFrom(typed, places);
-  const paths = near.length === 0 && mark === "@" ? pathsHolding(typed.toLowerCase(), places.cwd) : near;
+  const near = word === "" ? [] : pathsStartingWith(typed, places);
+  const paths = near.length === 0 && mark === "@" ? pathsContaining(typed.toLowerCase(), places.cwd) : near;
   const items = paths.map((path) => ({ value: path.replaceAll(" ", "\\ ") }));
   return { start: before.length - word.length + mark.length, items };
 }
 
-function pathsFrom(typed: string, { cwd, userHome }: Places): string[] {
+function pathsStartingWith(typed: string, { cwd, userHome }: Places): string[] {
   const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
   const start = typed.slice(folder.length);
   const dir = absolutePath(folder, cwd, userHome);
   return entriesOf(dir)
     .filter(({ name }) => name.startsWith(start) && (start !== "" || !name.startsWith(".")))
-    .map((entry) => folder + entry.name + (leadsToFolder(dir, entry) ? "/" : ""))
+    .map(({ name }) => folder + name + (isFolder(join(dir, name)) ? "/" : ""))
     .sort();
 }
 
 /** Anywhere in the project, nearest first. */
-function pathsHolding(part: string, cwd: string): string[] {
+function pathsContaining(part: string, cwd: string): string[] {
   const folders = [""];
   const found: string[] = [];
   let seen = 0;
@@ -59,12 +62,4 @@ function pathsHolding(part: string, cwd: string): string[] {
     }
   }
   return found;
-}
-
-function leadsToFolder(dir: string, entry: Dirent): boolean {
-  try {
-    return (entry.isSymbolicLink() ? statSync(join(dir, entry.name)) : entry).isDirectory();
-  } catch {
-    return false;
-  }
 }

@@ -1,13 +1,11 @@
 // How a finished tool call looks: one line, and below it a change, the end of an output or the cause of a failure.
 
-import type { ToolResult } from "../../../agent/tool.js";
 import { inert } from "../../../base/terminal-text.js";
 import { count, oneLine } from "../../../base/text.js";
-import type { CallStatus } from "../../../session/records.js";
 import { tellingLines } from "../../../shell/failure-lines.js";
 import { type CommandDetails, shortEnding, succeeded, withoutAdvice } from "../../../shell/outcome.js";
-import { style, visible } from "../../../terminal/style.js";
-import { clip, NARROW, widthOf, wrap } from "../../../terminal/width.js";
+import { clip, NARROW, style, visible, widthOf, wrap } from "../../../terminal/text.js";
+import type { FinishedCall } from "../../shared/transcript.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
 
@@ -17,13 +15,6 @@ const MAX_DIFF_LINES = 24;
 const MAX_LINE_CELLS = 400;
 /** Node's own stack frames would push the error's message out of the tail. */
 const RUNTIME_FRAME = /^\s+at (.* \()?node:/;
-
-export interface FinishedCall extends Pick<ToolResult, "text" | "details"> {
-  status: CallStatus;
-  id: string;
-  name: string;
-  label: string;
-}
 
 /** The label gives way, so that the outcome is always seen. */
 export function callLine(name: string, label: string, outcome: string, width: number): string {

@@ -1,5 +1,5 @@
 import { commonPrefixLength, commonSuffixLength } from "../../../base/text.js";
-import { style, visible } from "../../../terminal/style.js";
+import { style, visible } from "../../../terminal/text.js";
 
 export function diffLine(line: string): string {
   if (/^(---|\+\+\+) ([ab]\/|\/dev\/null)/.test(line)) return style.bold(line);

@@ -1,5 +1,5 @@
 // Colours code a line at a time, as it streams. It only ever adds colour, so the text copies as it was written.
-import { style } from "../../../terminal/style.js";
+import { style } from "../../../terminal/text.js";
 import { diffLine } from "./diff.js";
 
 const KEYWORDS = new Set(

@@ -1,7 +1,6 @@
 // minicoder's own remarks. Each takes any text and makes it inert.
 import { inert } from "../../../base/terminal-text.js";
-import { style } from "../../../terminal/style.js";
-import { widthOf, wrap } from "../../../terminal/width.js";
+import { style, widthOf, wrap } from "../../../terminal/text.js";
 
 /** Indented, to set it apart from the model's words. A list is broken between its items rather than inside one. */
 export function remark(text: string, width: number, indent = "  "): string {

@@ -1,6 +1,5 @@
-// Turns streamed Markdown into rows. A row is given out once, as soon as nothing that follows can change it.
-import { style } from "../../../terminal/style.js";
-import { widthOf, wrap } from "../../../terminal/width.js";
+// Turns streamed Markdown into rows. A row is printed out once, as soon as nothing that follows can change it.
+import { style, widthOf, wrap } from "../../../terminal/text.js";
 import { highlighter } from "./highlight.js";
 import { tableRows } from "./table.js";
 
@@ -14,88 +13,91 @@ const PREVIEWED_TABLE_ROWS = 8;
 const MAX_PREVIEWED_CHARACTERS = 8000;
 
 export class Markdown {
-  private partial = "";
+  #partial = "";
   /** The rows of the unfinished line that are out already, and the width that they were made for. */
-  private given = { rows: 0, width: 0 };
-  private fence: { mark: string; indent: number; highlight(line: string): string } | undefined;
-  private table: string[] = [];
-  private gap: "at the start" | "none" | "due" = "at the start";
+  #printed = { rows: 0, width: 0 };
+  #fence: { mark: string; indent: number; highlight(line: string): string } | undefined;
+  #table: string[] = [];
+  #gap: "at the start" | "none" | "due" = "at the start";
 
-  constructor(
-    private readonly print: (row: string) => void,
-    private readonly width: () => number,
-  ) {}
+  readonly #print: (row: string) => void;
+  readonly #width: () => number;
+
+  constructor(print: (row: string) => void, width: () => number) {
+    this.#print = print;
+    this.#width = width;
+  }
 
   /** The text must be inert. */
   push(text: string): void {
     const [first = "", ...later] = text.split("\n");
-    this.partial += first;
+    this.#partial += first;
     for (const next of later) {
-      this.finishLine(this.partial);
-      this.partial = next;
+      this.#finishLine(this.#partial);
+      this.#partial = next;
     }
   }
 
   end(): void {
-    if (this.partial !== "") this.push("\n");
-    this.endTable();
+    if (this.#partial !== "") this.push("\n");
+    this.#endTable();
   }
 
   /** Gives out what is settled of the unfinished line, and returns the rows that may still change. */
   preview(): string[] {
-    const { partial } = this;
-    if (partial.length > MAX_PREVIEWED_CHARACTERS) return wrap(partial.slice(-500).toWellFormed(), this.width());
-    if (this.fence || /^\s*(```|~~~)/.test(partial)) return partial ? [partial] : [];
-    if (/^\s*(\||$)/.test(partial)) return this.table.length > 2 ? this.tableAsRows(PREVIEWED_TABLE_ROWS) : [];
-    this.endTable();
+    const partial = this.#partial;
+    if (partial.length > MAX_PREVIEWED_CHARACTERS) return wrap(partial.slice(-500).toWellFormed(), this.#width());
+    if (this.#fence || /^\s*(```|~~~)/.test(partial)) return partial ? [partial] : [];
+    if (/^\s*(\||$)/.test(partial)) return this.#table.length > 2 ? this.#tableAsRows(PREVIEWED_TABLE_ROWS) : [];
+    this.#endTable();
     const settled = settledPart(partial);
-    if (this.given.rows === 0) this.given.width = this.width();
-    if (/[a-z\u0080-\uffff]/i.test(settled)) this.giveRows(prose(settled, this.given.width).slice(0, -1));
-    return [...(this.gap === "due" ? [""] : []), ...prose(partial, this.given.width).slice(this.given.rows)];
+    if (this.#printed.rows === 0) this.#printed.width = this.#width();
+    if (/[a-z\u0080-\uffff]/i.test(settled)) this.#printNewRows(prose(settled, this.#printed.width).slice(0, -1));
+    return [...(this.#gap === "due" ? [""] : []), ...prose(partial, this.#printed.width).slice(this.#printed.rows)];
   }
 
-  private finishLine(line: string): void {
-    const inTable = !this.fence && /^\s*\|/.test(line);
-    if (!inTable) this.endTable();
+  #finishLine(line: string): void {
+    const inTable = !this.#fence && /^\s*\|/.test(line);
+    if (!inTable) this.#endTable();
     const [, indent = "", mark, language = ""] = FENCE.exec(line) ?? [];
-    if (this.fence) {
-      const closes = mark?.startsWith(this.fence.mark) && language === "" && indent.length < this.fence.indent + 4;
+    if (this.#fence) {
+      const closes = mark?.startsWith(this.#fence.mark) && language === "" && indent.length < this.#fence.indent + 4;
       // The margin of a list is no part of the code in it.
-      const code = line.slice(Math.min(this.fence.indent, line.search(/\S|$/)));
-      this.give(closes ? style.dim(code) : this.fence.highlight(code));
-      if (closes) this.fence = undefined;
+      const code = line.slice(Math.min(this.#fence.indent, line.search(/\S|$/)));
+      this.#printRow(closes ? style.dim(code) : this.#fence.highlight(code));
+      if (closes) this.#fence = undefined;
     } else if (mark) {
-      this.fence = { mark, indent: indent.length, highlight: highlighter(language.toLowerCase()) };
-      this.give(style.dim(line.trim()));
-    } else if (inTable) this.table.push(line);
-    else if (line.trim() === "") this.gap = this.gap === "at the start" ? this.gap : "due";
-    else if (RULE.test(line)) this.give(style.dim("─".repeat(Math.min(40, this.width()))));
-    else this.giveRows(prose(line, this.given.rows > 0 ? this.given.width : this.width()));
-    this.given.rows = 0;
+      this.#fence = { mark, indent: indent.length, highlight: highlighter(language.toLowerCase()) };
+      this.#printRow(style.dim(line.trim()));
+    } else if (inTable) this.#table.push(line);
+    else if (line.trim() === "") this.#gap = this.#gap === "at the start" ? this.#gap : "due";
+    else if (RULE.test(line)) this.#printRow(style.dim("─".repeat(Math.min(40, this.#width()))));
+    else this.#printNewRows(prose(line, this.#printed.rows > 0 ? this.#printed.width : this.#width()));
+    this.#printed.rows = 0;
   }
 
-  private giveRows(rows: string[]): void {
-    for (; this.given.rows < rows.length; this.given.rows++) this.give(rows[this.given.rows] ?? "");
+  #printNewRows(rows: string[]): void {
+    for (; this.#printed.rows < rows.length; this.#printed.rows++) this.#printRow(rows[this.#printed.rows] ?? "");
   }
 
-  private give(row: string): void {
-    if (this.gap === "due") this.print("");
-    this.gap = "none";
-    this.print(row);
+  #printRow(row: string): void {
+    if (this.#gap === "due") this.#print("");
+    this.#gap = "none";
+    this.#print(row);
   }
 
-  private endTable(): void {
-    for (const row of this.tableAsRows()) this.give(row);
-    this.table = [];
+  #endTable(): void {
+    for (const row of this.#tableAsRows()) this.#printRow(row);
+    this.#table = [];
   }
 
-  private tableAsRows(lastRows = Number.POSITIVE_INFINITY): string[] {
-    const [heading = "", divider = ""] = this.table;
-    if (!TABLE_DIVIDER.test(divider)) return this.table.slice(-lastRows);
-    const body = this.table.slice(Math.max(2, this.table.length - lastRows));
+  #tableAsRows(lastRows = Number.POSITIVE_INFINITY): string[] {
+    const [heading = "", divider = ""] = this.#table;
+    if (!TABLE_DIVIDER.test(divider)) return this.#table.slice(-lastRows);
+    const body = this.#table.slice(Math.max(2, this.#table.length - lastRows));
     const rows = [heading, ...body].map((line) => cellsOf(line).map(inline));
     const right = cellsOf(divider).map((cell) => /^-+:$/.test(cell));
-    return tableRows(rows, this.width(), right);
+    return tableRows(rows, this.#width(), right);
   }
 }
 
@@ -134,12 +136,12 @@ const SPAN = new RegExp(
 const OPENER = /[*`~[\\]|(?<![^\W_])_/;
 
 /** Word by word, so that no style is open where a row ends. */
-export function styleWords(text: string, paint: (text: string) => string): string {
+function styleWords(text: string, paint: (text: string) => string): string {
   return text.replace(/[^ \u3001-\u9fff]+|[\u3001-\u9fff]/g, (word) => paint(word));
 }
 
 /** Without colour the markers stay, since nothing else would show what they mean. */
-export function inline(text: string): string {
+function inline(text: string): string {
   if (style.level === 0) return text;
   let shown = "";
   let end = 0;
@@ -163,7 +165,7 @@ function span(groups: Record<string, string | undefined>): string {
 }
 
 /** The start of an unfinished line that will look the same whatever follows. */
-export function settledPart(text: string): string {
+function settledPart(text: string): string {
   let settled = 0;
   let end = 0;
   for (const { 0: whole, index } of [...text.matchAll(SPAN), { 0: "", index: text.length }]) {

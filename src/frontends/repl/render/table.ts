@@ -1,5 +1,4 @@
-import { style } from "../../../terminal/style.js";
-import { padded, widthOf, wrap } from "../../../terminal/width.js";
+import { padded, style, widthOf, wrap } from "../../../terminal/text.js";
 
 const GAP = "  ";
 /** A column of sentences is not squeezed below this. */

@@ -1,4 +1,15 @@
-// Measures text in terminal cells. The Unicode tables cost start-up time, so they load once the prompt is up.
+// Colours, measures, cuts and wraps text by terminal cells.
+
+import { stripVTControlCharacters } from "node:util";
+import { Chalk } from "chalk";
+import { inert } from "../base/terminal-text.js";
+/** The terminal's own 16 colours, so that any theme stays readable. Off until a terminal turns it on. */
+export const style = new Chalk({ level: 0 });
+
+/** For text that must be seen exactly, such as a command or a diff: the CR of a CRLF shows too. */
+export function visible(text: string): string {
+  return inert(text.replaceAll("\r", "␍"));
+}
 
 /** Below this many columns, detail is dropped. */
 export const NARROW = 60;
@@ -11,6 +22,7 @@ const BREAK = /(?<=\S)(?= )|(?<=[\u3001-\u9fff\uff0c])(?=[\u3041-\u3096\u30a1-\u
 
 let unicode: { measure: (text: string) => number; segmenter: Intl.Segmenter } | undefined;
 
+/** The Unicode tables cost start-up time, so the caller loads them once the prompt is on screen. */
 export async function loadUnicode(): Promise<void> {
   const { default: measure } = await import("string-width");
   unicode ??= { measure, segmenter: new Intl.Segmenter() };
@@ -26,12 +38,8 @@ export function graphemes(text: string): string[] {
   return Array.from(unicode.segmenter.segment(text), ({ segment }) => segment);
 }
 
-export function withoutColour(text: string): string {
-  return text.includes("\x1b") ? text.replace(new RegExp(COLOUR, "g"), "") : text;
-}
-
 export function widthOf(text: string): number {
-  const bare = withoutColour(text);
+  const bare = stripVTControlCharacters(text);
   return unicode && !isSimple(bare) ? unicode.measure(bare) : bare.length;
 }
 

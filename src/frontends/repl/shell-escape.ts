@@ -3,35 +3,28 @@ import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { inert } from "../../base/terminal-text.js";
 import { commandDetails, shortEnding, succeeded } from "../../shell/outcome.js";
-import { style } from "../../terminal/style.js";
+import { style } from "../../terminal/text.js";
 import { duration } from "./render/lines.js";
 import type { View } from "./view.js";
 
 const TIMEOUT_MS = 60 * 60 * 1000;
 
-export async function runOwnCommand(line: string, agent: Agent, view: View, signal: AbortSignal): Promise<void> {
+export async function runShellEscape(line: string, agent: Agent, view: View, signal: AbortSignal): Promise<void> {
   const command = line.replace(/^!!?\s*/, "");
   if (!command) throw new UserError("Put a command after the mark, as in: !git status");
-  const id = `own-${view.calls.length}`;
-  const name = "run";
-  view.onEvent({ type: "tool_started", call: { id, name, input: {} }, label: command });
+  const call = { id: `own-${view.calls.length}`, name: "run", input: {} };
+  view.onEvent({ type: "tool_started", call, label: command });
   const result = await agent.workspace.shell.run(command, {
     sandboxed: false,
     timeoutMs: TIMEOUT_MS,
     maxCharacters: agent.settings.maxOutputCharacters,
     signal,
-    onOutput: (text) => view.onEvent({ type: "tool_output", callId: id, text }),
+    onOutput: (text) => view.onEvent({ type: "tool_output", callId: call.id, text }),
   });
   const { output, exitCode, timedOut, durationMs, spillPath, remarks } = result;
+  const status = exitCode === 0 ? "ok" : "failed";
   const details = { command: commandDetails(result) };
-  const number = view.calls.push({
-    id,
-    name,
-    label: command,
-    text: output,
-    status: exitCode === 0 ? "ok" : "failed",
-    details,
-  });
+  const number = view.calls.push({ ...call, label: command, text: output, status, details });
   const ending = timedOut ? "timed out" : shortEnding(result);
   const isShared = !line.startsWith("!!");
   if (output.trim()) view.print(inert(output).trimEnd());

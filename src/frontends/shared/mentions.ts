@@ -2,14 +2,14 @@
 
 import { existsSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import type { Agent } from "../agent/agent.js";
-import type { Context } from "../agent/context.js";
-import { attempt, messageOf } from "../base/errors.js";
-import { unquoted } from "../base/text.js";
-import { absolutePath, realPath } from "../files/paths.js";
-import type { Places } from "../files/places.js";
-import type { InputBlock } from "../model/types.js";
-import { attachFile } from "../tools/attach.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Context } from "../../agent/context.js";
+import { attempt, messageOf } from "../../base/errors.js";
+import { unquoted } from "../../base/text.js";
+import { absolutePath, realPath } from "../../files/paths.js";
+import type { Places } from "../../files/places.js";
+import type { InputBlock } from "../../model/types.js";
+import { attachFile } from "../../tools/attach.js";
 
 export interface Mention {
   path: string;
@@ -65,9 +65,10 @@ export function isOnlyImagePaths(text: string): boolean {
 export async function attachments(
   named: Mention[],
   agent: Agent,
-  context: Context,
-  { insist }: { insist: boolean },
+  signal: AbortSignal,
+  onFailure: "warn" | "throw",
 ): Promise<InputBlock[]> {
+  const context = agent.context(signal);
   const all: InputBlock[] = [];
   for (const { path, exists, dropped } of new Map(named.map((mention) => [mention.path, mention])).values()) {
     if (!exists) {
@@ -75,12 +76,12 @@ export async function attachments(
       continue;
     }
     try {
-      const reader = dropped ? await withLeaveToRead(path, agent, context) : context;
+      const reader = dropped ? await approvingRead(path, agent, context) : context;
       const { blocks, summary } = await attachFile(path, reader, agent);
       context.notify(`attached ${path}${summary && ` (${summary})`}`);
       all.push(...blocks);
     } catch (error) {
-      if (insist && !dropped) throw error;
+      if (onFailure === "throw" && !dropped) throw error;
       context.notify(messageOf(error), "warning");
     }
   }
@@ -88,7 +89,7 @@ export async function attachments(
 }
 
 /** Answers the question about a file outside the work dir. The user's own rules, and secret folders, still ask or deny. */
-async function withLeaveToRead(path: string, { workspace: { policy } }: Agent, context: Context): Promise<Context> {
+async function approvingRead(path: string, { workspace: { policy } }: Agent, context: Context): Promise<Context> {
   const real = policy.roots.locate(path);
   const { decision } = await policy.judge("Read", [{ kind: "read", path: real }], "allow");
   const isHarmless = decision === "allow" && !policy.roots.secretAround(real);
