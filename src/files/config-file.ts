@@ -14,13 +14,13 @@ export function readConfigText(path: string): string | undefined {
   return readConfigFile(path)?.text.toWellFormed();
 }
 
-function readConfigFile(path: string): TextFile | undefined {
+function readConfigFile(path: string, charset?: string): TextFile | undefined {
   try {
     const stats = statSync(path, { throwIfNoEntry: false });
     if (!stats) return undefined;
     if (!stats.isFile()) throw new Error("it is not a regular file");
     if (stats.size > MAX_BYTES) throw new Error("it is larger than 16 MiB");
-    const file = decodeText(readFileSync(path));
+    const file = decodeText(readFileSync(path), charset);
     if (!file) throw new Error("it is not a text file");
     return { ...file, text: file.text.replace(/\r\n?/g, "\n") };
   } catch (error) {
@@ -31,13 +31,13 @@ function readConfigFile(path: string): TextFile | undefined {
 
 /** Undefined if there is no such file. */
 export async function readJsonFile<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
-  const file = readConfigFile(path);
-  if (!file) return undefined;
-  if (isUnicode(file.encoding) && file.text.isWellFormed()) return parseJson(file.text, schema, path);
-  const values = (await import("jsonc-parser")).stripComments(file.text);
   // A few letters are too little to detect an encoding from, and a deny rule that is misread would match nothing.
-  const isWestern = file.encoding === WESTERN && !/[^\p{ASCII}À-ÿ]|[À-ÿ]{3}/u.test(values);
-  if (isWestern || !/\P{ASCII}/u.test(values)) return parseJson(file.text, schema, path);
+  // So a file that is not Unicode is taken only if its values read as Western words.
+  const file = readConfigFile(path, WESTERN);
+  if (!file) return undefined;
+  const { stripComments } = await import("jsonc-parser");
+  const misread = isUnicode(file.encoding) ? /\p{Surrogate}/u : /[^\p{ASCII}À-ÿ]|[À-ÿ]{3}/u;
+  if (!misread.test(stripComments(file.text))) return parseJson(file.text, schema, path);
   throw new UserError(`${path} is not UTF-8, so its letters beyond ASCII could be misread. Save it as UTF-8.`);
 }
 

@@ -29,7 +29,7 @@ export function iconv(): typeof Iconv {
   return requirePackage("iconv-lite") as typeof Iconv;
 }
 
-/** Undefined for binary data. `declared` is the charset that a web page names; it counts unless the bytes are Unicode. */
+/** Undefined for binary data. `declared` is a charset, as a web page names one. It counts unless the bytes are Unicode. */
 export function decodeText(bytes: Buffer, declared?: string): TextFile | undefined {
   const encoding = detectEncoding(bytes, declared);
   if (!encoding) return undefined;

@@ -17,7 +17,7 @@ test.each([
   ["sjis", "テスト"],
   ["gbk", "机密"],
   ["cp1251", "секреты"],
-])("a rule in %s on %s is refused rather than misread, and a comment is no obstacle", async (encoding, name) => {
+])("a rule in %s on %s is refused rather than misread, and a comment is passed over", async (encoding, name) => {
   await expect(readAs(encoding, `{"deny": ["Read(./${name}/**)"]}`)).rejects.toThrow(/not UTF-8.*Save it as UTF-8/);
   expect(await readAs(encoding, `// ${name}\n{"deny": ["Bash"]}`)).toEqual({ deny: ["Bash"] });
 });
