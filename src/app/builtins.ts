@@ -5,12 +5,12 @@ import { adoptExtension } from "../agent/check-extension.js";
 import type { Extension, LoadedExtension } from "../agent/extension.js";
 import type { Tool } from "../agent/tool.js";
 import type { Config } from "../config/config.js";
-import { createJobs } from "../extensions/commands/jobs.js";
 import { permissionCommands } from "../extensions/commands/permissions.js";
 import { projectCommands } from "../extensions/commands/project.js";
 import { usageCommands } from "../extensions/commands/usage.js";
-import { createEnvironment } from "../extensions/environment.js";
+import { createEnvironment } from "../extensions/environment/environment.js";
 import { createInstructions } from "../extensions/instructions/instructions.js";
+import { createJobs } from "../extensions/jobs/jobs.js";
 import { createMemory } from "../extensions/memory/memory.js";
 import { createUndo } from "../extensions/undo/extension.js";
 import { createUntil } from "../extensions/until/until.js";
@@ -98,7 +98,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
       hintWhenUnused: { tasks: "The to-do list is off. --tools default,TaskCreate,TaskUpdate turns it on." },
     },
     lentTools(["TaskOutput"], async () =>
-      (await import("../extensions/task-output/task-output.js")).createTaskOutput(workspace),
+      (await import("../extensions/jobs/task-output.js")).createTaskOutput(workspace),
     ),
     optionalTools(
       ["AskUserQuestion"],
@@ -146,7 +146,7 @@ function builtins(agent: Agent, config: Config, additions: Additions): Builtin[]
     },
     ...sources.extensionFiles.map((path) => ({
       async load(): Promise<LoadedExtension> {
-        const { loadExtensionFile } = await import("../extensions/load-file.js");
+        const { loadExtensionFile } = await import("../extensions/user/load-file.js");
         return adoptExtension(await loadExtensionFile(path), workspace.warn);
       },
     })),

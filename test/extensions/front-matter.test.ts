@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { UserError } from "../../src/base/errors.js";
-import { parseFrontMatter } from "../../src/extensions/front-matter.js";
+import { parseFrontMatter } from "../../src/extensions/definitions/front-matter.js";
 
 const fieldsOf = async (header) => (await parseFrontMatter(`---\n${header}\n---\nbody`, "f.md")).fields;
 

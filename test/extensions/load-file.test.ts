@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { UserError } from "../../src/base/errors.js";
-import { loadExtensionFile } from "../../src/extensions/load-file.js";
+import { loadExtensionFile } from "../../src/extensions/user/load-file.js";
 import { runCalls } from "../support/extensions.js";
 import { createWorld, tempDir, writeFiles } from "../support/world.js";
 

@@ -11,7 +11,7 @@ import type { JsonObject } from "../../base/json.js";
 import { cutMiddle, oneLine } from "../../base/text.js";
 import { commandOf, findEvent, type Handler, type HookSource, handlersOf, idleKeys } from "../../config/hooks.js";
 import type { ExecResult } from "../../process/types.js";
-import { fillVariables, variablesOf, withPluginData } from "../variables.js";
+import { fillVariables, variablesOf, withPluginData } from "../definitions/variables.js";
 import { type Hook, MAX_TEXT_CHARACTERS, MAX_TIMEOUT_SECONDS, restricts, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";
 import { updateTranscript } from "./transcript.js";

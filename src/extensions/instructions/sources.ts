@@ -10,7 +10,7 @@ import { entriesOf, foldersAbove, isFile, real } from "../../files/disk.js";
 import { MIB, readText } from "../../files/files.js";
 import { type Places, projectFolders } from "../../files/places.js";
 import { type PathPattern, patternsOf } from "../../policy/path-rules.js";
-import { parseFrontMatter } from "../front-matter.js";
+import { parseFrontMatter } from "../definitions/front-matter.js";
 
 export interface Source {
   path: string;

@@ -1,7 +1,7 @@
 // Puts a skill's arguments and variables into its text.
 import type { SyntaxNode } from "unbash";
 import { shellQuote } from "../../policy/rules.js";
-import type { Variables } from "../variables.js";
+import type { Variables } from "../definitions/variables.js";
 
 const PLACEHOLDER = /\\?\$(?:ARGUMENTS\[(\d+)\]|(\d+)(?!\w|[.,]\d)|\{(CLAUDE_\w+)\}|([A-Za-z_]\w*))/g;
 /** A call of awk, up to the end of its quoted program. A `$1` there is a field of awk's input. */

@@ -6,7 +6,7 @@ import type { Context } from "../../agent/context.js";
 import { readyModel } from "../../agent/ready-model.js";
 import type { Tool } from "../../agent/tool.js";
 import { ruleTool } from "../../policy/rules.js";
-import { modelNamedIn } from "../file-standing.js";
+import { modelNamedIn } from "../definitions/trust.js";
 import type { Hook } from "../hooks/dispatch.js";
 import type { Skill } from "./find.js";
 import type { OpenedSkill } from "./load.js";

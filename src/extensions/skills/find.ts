@@ -9,7 +9,7 @@ import type { SourceFolder } from "../../config/sources.js";
 import { readConfigText } from "../../files/config-file.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
-import { type FrontMatter, idleFields, parseFrontMatter } from "../front-matter.js";
+import { type FrontMatter, idleFields, parseFrontMatter } from "../definitions/front-matter.js";
 
 const MAX_DEPTH = 3;
 const MAX_FOLDERS = 2000;

@@ -10,12 +10,12 @@ import { count, cutMiddle, oneLine } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
 import { findMode } from "../../policy/modes.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
-import { isExposed, modelNamedIn } from "../file-standing.js";
+import { isExposed, modelNamedIn } from "../definitions/trust.js";
+import { fillVariables, variablesOf } from "../definitions/variables.js";
 import { readDeclaredHooks } from "../hooks/declared.js";
 import type { Hook } from "../hooks/dispatch.js";
 import { createHooks } from "../hooks/hooks.js";
-import { fillVariables, variablesOf } from "../variables.js";
-import { ALIASES, type Definition, loadDefinitions } from "./definitions.js";
+import { ALIASES, type Definition, loadDefinitions } from "./agent-files.js";
 
 /** What is left to an agent whose file asks for plan mode. The mode itself is shared, so it cannot have its own. */
 const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];

@@ -1,9 +1,9 @@
 // The uncommitted files and the latest commits, for the first message. Git runs the project's config, so it is confined.
 
 import { join, relative } from "node:path";
-import type { Workspace } from "../agent/workspace.js";
-import { oneLine, withCommas } from "../base/text.js";
-import { findRepoRoot } from "../files/paths.js";
+import type { Workspace } from "../../agent/workspace.js";
+import { oneLine, withCommas } from "../../base/text.js";
+import { findRepoRoot } from "../../files/paths.js";
 
 const TIMEOUT_MS = 2000;
 const MAX_FILES = 10;

@@ -11,7 +11,7 @@ import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../f
 import { realPath } from "../../files/paths.js";
 import { findMode, isWithinMode } from "../../policy/modes.js";
 import { splitRules } from "../../policy/rules.js";
-import { idleFields, parseFrontMatter } from "../front-matter.js";
+import { idleFields, parseFrontMatter } from "../definitions/front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
 export const ALIASES = ["sonnet", "opus", "haiku"] as const;

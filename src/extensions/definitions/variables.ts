@@ -1,10 +1,10 @@
 // The ${CLAUDE_…} variables of skills, agents and hooks.
 import { mkdirSync } from "node:fs";
 import { basename, join } from "node:path";
-import type { Workspace } from "../agent/workspace.js";
-import { attempt } from "../base/errors.js";
-import type { SourceFolder } from "../config/sources.js";
-import type { SandboxPaths } from "../policy/types.js";
+import type { Workspace } from "../../agent/workspace.js";
+import { attempt } from "../../base/errors.js";
+import type { SourceFolder } from "../../config/sources.js";
+import type { SandboxPaths } from "../../policy/types.js";
 
 export type Variables = Record<string, string>;
 

@@ -2,21 +2,21 @@
 
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Agent } from "../agent/agent.js";
-import type { Context } from "../agent/context.js";
-import type { LoadedExtension } from "../agent/extension.js";
-import type { Workspace } from "../agent/workspace.js";
-import { attempt } from "../base/errors.js";
-import { fingerprint } from "../base/hash.js";
-import { oneLine } from "../base/text.js";
-import { monotonicMs } from "../base/time.js";
-import { readBytes } from "../files/files.js";
-import { displayPath, findRepoRoot } from "../files/paths.js";
-import { DETACHED, headBranch, headCommit } from "../git/head.js";
-import { gitDirOf } from "../git/paths.js";
-import { isOtherVendors } from "../model/models.js";
-import { MAX_WHOLE_BYTES } from "../tools/read.js";
-import { fileViews } from "../tools/seen.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Context } from "../../agent/context.js";
+import type { LoadedExtension } from "../../agent/extension.js";
+import type { Workspace } from "../../agent/workspace.js";
+import { attempt } from "../../base/errors.js";
+import { fingerprint } from "../../base/hash.js";
+import { oneLine } from "../../base/text.js";
+import { monotonicMs } from "../../base/time.js";
+import { readBytes } from "../../files/files.js";
+import { displayPath, findRepoRoot } from "../../files/paths.js";
+import { DETACHED, headBranch, headCommit } from "../../git/head.js";
+import { gitDirOf } from "../../git/paths.js";
+import { isOtherVendors } from "../../model/models.js";
+import { MAX_WHOLE_BYTES } from "../../tools/read.js";
+import { fileViews } from "../../tools/seen.js";
 import { gitFacts } from "./git-facts.js";
 
 /** How long what git said at the start counts as current. */

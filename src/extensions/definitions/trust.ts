@@ -1,9 +1,9 @@
 // How far the file of a skill or an agent is believed.
-import type { Agent } from "../agent/agent.js";
-import type { Workspace } from "../agent/workspace.js";
-import type { SourceFolder } from "../config/sources.js";
-import { real } from "../files/disk.js";
-import { isClaude, knowsClaudeName } from "../model/models.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Workspace } from "../../agent/workspace.js";
+import type { SourceFolder } from "../../config/sources.js";
+import { real } from "../../files/disk.js";
+import { isClaude, knowsClaudeName } from "../../model/models.js";
 
 /** The model to use for a `model:` in `file`, or undefined to stay with the agent's. */
 export function modelNamedIn(file: SourceFolder, name: string | null | undefined, agent: Agent): string | undefined {

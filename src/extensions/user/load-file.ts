@@ -1,10 +1,10 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { extensionFault, inLoadingTime } from "../agent/check-extension.js";
-import type { Extension } from "../agent/extension.js";
-import { codeOf, messageOf, UserError } from "../base/errors.js";
-import { importModule } from "../base/import-module.js";
+import { extensionFault, inLoadingTime } from "../../agent/check-extension.js";
+import type { Extension } from "../../agent/extension.js";
+import { codeOf, messageOf, UserError } from "../../base/errors.js";
+import { importModule } from "../../base/import-module.js";
 
 /** Loads a module, or a folder's `index.mjs`, whose default export is an extension or a function that makes one. */
 export async function loadExtensionFile(path: string): Promise<Extension> {

@@ -1,6 +1,6 @@
 // Front matter as people write it, which is often not valid YAML: `description: Use when: tests fail`.
 // Each field is read alone, so that one odd value costs no other. Plain text never loads the YAML parser.
-import { UserError } from "../base/errors.js";
+import { UserError } from "../../base/errors.js";
 
 export interface FrontMatter {
   /** Keys are in the file's spelling. A value is text, true, false, null, or what YAML makes of a list or a map. */
