@@ -9,7 +9,7 @@ import type {
 } from "./frontends/library/types.js";
 
 export type { Approval, ApprovalRequest, Context, ToolContext } from "./agent/context.js";
-export type { AgentEvent, Denial, TurnResult } from "./agent/events.js";
+export type { AgentEvent, ChangedFile, Denial, TurnResult, UntilVerdict } from "./agent/events.js";
 export type { Command, Extension } from "./agent/extension.js";
 export type { Tool, ToolResult } from "./agent/tool.js";
 export { defineTool } from "./agent/tool.js";

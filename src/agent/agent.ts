@@ -1,16 +1,18 @@
 // The running agent: one conversation with one model. Every front end drives it, and a subagent is another instance.
+import { setMaxListeners } from "node:events";
 import { messageOf, ToolError, UserError } from "../base/errors.js";
 import { createQueue, startDeadline, unlessAborted } from "../base/time.js";
 import { type Lock, waitForLock } from "../files/lock.js";
 import { folderKey } from "../files/places.js";
+import { ModelError } from "../model/failures.js";
 import { requireKey } from "../model/models.js";
-import type { AskedModel, ChooseModel, Effort, HeldModel, InputBlock, Model, Prompt, Reply } from "../model/types.js";
-import { heldModel, ofType, recordedData } from "../session/chain.js";
+import type { AskedModel, ChooseModel, Effort, HeldModel, InputBlock, Model } from "../model/types.js";
+import { changedPaths, heldModel, ofType, recordedData, SUBAGENT_CHANGE } from "../session/chain.js";
 import { type OpenedSession, type Store, subagentSession } from "../session/open.js";
 import type { Session } from "../session/session.js";
-import { offeredTools, subagentTools, type ToolSelection } from "./calls/offered-tools.js";
+import { isAmong, ToolCatalogue, type ToolSelection } from "./catalogue.js";
 import type { Context, SubagentOptions } from "./context.js";
-import type { AgentEvent, TurnResult } from "./events.js";
+import { type AgentEvent, type Denial, emptyResult, type TurnResult, TurnStop } from "./events.js";
 import {
   type Command,
   type CommandOutput,
@@ -19,12 +21,8 @@ import {
   type SessionSource,
   WRAP_UP_MS,
 } from "./extension.js";
-import { callModel } from "./model-call.js";
 import { currentSystemPrompt, subagentSystemPrompt } from "./system-prompt.js";
 import type { Tool } from "./tool.js";
-import { newTurn, resultOf, runTurn, type Turn } from "./turn.js";
-import { compactNow } from "./window/compaction.js";
-import { changedPaths, SUBAGENT_CHANGE } from "./window/summary.js";
 import type { Host, Workspace } from "./workspace.js";
 
 const SUBAGENT_MAX_STEPS = 100;
@@ -54,6 +52,8 @@ export interface AgentSetup {
   host: Host;
   store: Store;
   opened: OpenedSession;
+  /** `runTurn` of loop/turn.ts. It is passed in, because the loop imports this file. */
+  runTurn(turn: Turn, prompt: string | InputBlock[]): Promise<TurnResult>;
   /** Set for a subagent. */
   startedBy?: { parent: Agent; callId: string; options: SubagentOptions };
 }
@@ -64,8 +64,9 @@ export class Agent {
   readonly host: Host;
   readonly store: Store;
   readonly startedBy: AgentSetup["startedBy"];
-  /** Filled by whoever opens the agent. A subagent shares its parent's list, and its budget. */
+  /** Filled by whoever opens the agent. A subagent shares these two with its parent, and the budget too. */
   readonly extensions: LoadedExtension[];
+  readonly catalogue: ToolCatalogue;
   readonly budget: { limitUsd?: number; spentUsd: number };
   /** Notes for the model, and text typed during a turn, that wait for the next request. */
   readonly pending: { notes: string[]; steering: string[] } = { notes: [], steering: [] };
@@ -76,6 +77,7 @@ export class Agent {
   /** The turn or slash command that is running. */
   turn: Turn | undefined;
 
+  readonly #runTurn: AgentSetup["runTurn"];
   readonly #startingModel: Model;
   readonly #oneAtATime = createQueue();
   readonly #closing = new AbortController();
@@ -83,13 +85,15 @@ export class Agent {
   #tools: Promise<Tool[]> | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor({ workspace, settings, host, store, opened, startedBy }: AgentSetup) {
+  constructor({ workspace, settings, host, store, opened, runTurn, startedBy }: AgentSetup) {
     this.workspace = workspace;
     this.settings = settings;
     this.host = host;
     this.store = store;
     this.startedBy = startedBy;
     this.extensions = startedBy?.parent.extensions ?? [];
+    this.catalogue = startedBy?.parent.catalogue ?? new ToolCatalogue(settings.tools, workspace, this.extensions);
+    this.#runTurn = runTurn;
     this.budget = startedBy?.parent.budget ?? { limitUsd: settings.maxBudgetUsd, spentUsd: 0 };
     this.session = opened.session;
     if (startedBy) {
@@ -104,7 +108,11 @@ export class Agent {
 
   /** Runs one turn, after any that is running. It never rejects. */
   send(prompt: string | InputBlock[], signal?: AbortSignal): Promise<TurnResult> {
-    return this.#alone(signal, (turn) => runTurn(turn, prompt), resultOf);
+    return this.#runExclusively(
+      signal,
+      (turn) => this.#runTurn(turn, prompt),
+      (turn, error) => turn.result(error),
+    );
   }
 
   /**
@@ -117,26 +125,26 @@ export class Agent {
     show: (output: CommandOutput) => void,
   ): Promise<TurnResult | undefined> {
     const { secrets } = this.workspace;
-    async function run(turn: Turn): Promise<TurnResult | undefined> {
+    const run = async (turn: Turn): Promise<TurnResult | undefined> => {
       const answer = await unlessAborted(command.run(args, turn.context), turn.signal, WRAP_UP_MS);
       const output = typeof answer === "string" ? { text: answer } : (answer ?? {});
       secrets.refresh();
       show(secrets.hide(output));
-      return output.prompt ? runTurn(turn, output.prompt) : undefined;
-    }
-    return this.#alone(signal, run, (turn, error) => {
+      return output.prompt ? this.#runTurn(turn, output.prompt) : undefined;
+    };
+    return this.#runExclusively(signal, run, (turn, error) => {
       throw new UserError(turn.signal.aborted ? "Interrupted." : messageOf(error));
     });
   }
 
   /** Runs `work` as the only turn of this agent and, where the host asks for that, of this folder. */
-  #alone<T>(
+  #runExclusively<T>(
     signal: AbortSignal | undefined,
     work: (turn: Turn) => Promise<T>,
     onFailure: (turn: Turn, error: unknown) => T,
   ): Promise<T> {
     return this.#oneAtATime(async () => {
-      const turn = newTurn(this, this.#closing.signal, signal);
+      const turn = new Turn(this, this.#closing.signal, signal);
       const { home, cwd } = this.workspace.places;
       const tellWaiting = (): void => turn.context.notify("Waiting for another run in this folder to finish.");
       let lock: Lock | undefined;
@@ -167,10 +175,10 @@ export class Agent {
       const settings = { ...this.settings, maxSteps: options.maxTurns ?? SUBAGENT_MAX_STEPS };
       const opened: OpenedSession = { session, source: "startup" };
       const startedBy = { parent: this, callId, options };
-      const subagent = new Agent({ workspace, settings, host, store, opened, startedBy });
-      const turn = newTurn(subagent, parentTurn.signal);
+      const subagent = new Agent({ workspace, settings, host, store, opened, runTurn: this.#runTurn, startedBy });
+      const turn = new Turn(subagent, parentTurn.signal);
       await callEach(this.extensions, turn.context, (extension) => extension.onSubagentStart?.(turn.context));
-      const result = await runTurn(turn, options.prompt);
+      const result = await this.#runTurn(turn, options.prompt);
       parentTurn.denials.push(...result.denials);
       for (const path of changedPaths(session.chain())) parentTurn.context.record(SUBAGENT_CHANGE, path);
       return result;
@@ -179,20 +187,20 @@ export class Agent {
     }
   }
 
-  /** /compact. */
-  async compact(focus: string, signal: AbortSignal): Promise<void> {
-    await compactNow(newTurn(this, signal), focus);
-  }
-
-  /** One request beside the conversation, for a tool that the API runs. It is logged and counts toward the budget. */
-  askAside(prompt: Prompt, signal: AbortSignal): Promise<Reply> {
-    return callModel(newTurn(this, signal), "search", prompt);
-  }
-
   /** The same list every time, until `reloadTools`. */
   tools(): Promise<Tool[]> {
-    this.#tools ??= this.startedBy ? subagentTools(this.startedBy.parent, this.startedBy.options) : offeredTools(this);
+    this.#tools ??= this.startedBy
+      ? this.startedBy.parent.#toolsForSubagent(this.startedBy.options)
+      : this.catalogue.offered();
     return this.#tools;
+  }
+
+  async #toolsForSubagent({ allowsTool, extraTools = [] }: SubagentOptions): Promise<Tool[]> {
+    const own = await this.tools();
+    const ownNames = own.map(({ name }) => name);
+    const optional = await this.catalogue.loadOptional(extraTools.filter((name) => !isAmong(ownNames, name)));
+    const all = [...own, ...optional.filter(({ name }) => this.catalogue.mayOffer(name))];
+    return all.filter((tool) => !tool.mainAgentOnly && (allowsTool?.(tool.name) ?? true));
   }
 
   /** Has every extension's tools read again before the next request. */
@@ -302,5 +310,55 @@ export class Agent {
       await this.workspace.shell.close();
     });
     return this.#closed;
+  }
+}
+
+/** The state of one prompt and all that follows from it. */
+export class Turn {
+  readonly agent: Agent;
+  readonly context: Context;
+  /** Fires when the front end interrupts, the agent closes, or `stop` is called. */
+  readonly signal: AbortSignal;
+  /** They run however the turn ends, for instance to take back a permission that was granted for it. */
+  readonly cleanUps: (() => void)[] = [];
+  readonly denials: Denial[] = [];
+  /** The replies so far, and the text of the last. */
+  steps = 0;
+  text = "";
+  apiDurationMs = 0;
+  /** Summaries in a row that left the context window nearly full. */
+  futileSummaries = 0;
+  /** The next request makes the model call a tool. */
+  requiresCall = false;
+  readonly #stopper = new AbortController();
+
+  constructor(agent: Agent, ...signals: (AbortSignal | undefined)[]) {
+    this.agent = agent;
+    this.signal = AbortSignal.any([this.#stopper.signal, ...signals.filter((other) => other !== undefined)]);
+    // Each call that runs listens to the signal several times, which Node would take for a leak.
+    setMaxListeners(100, this.signal);
+    this.context = agent.context(this.signal);
+  }
+
+  /** Ends the turn as an interrupt does, with a reason for the user. With "error", it ends as a failure. */
+  stop(reason: string, as: "interrupted" | "error" = "interrupted"): void {
+    this.#stopper.abort(new TurnStop(as, reason));
+  }
+
+  /** The turn's result, once it has ended with `failure` or without one. */
+  result(failure: unknown): TurnResult {
+    const { text, steps, apiDurationMs, denials, signal } = this;
+    const ended = (ending: Pick<TurnResult, "stop" | "error" | "apiFailure">): TurnResult =>
+      emptyResult({ ...ending, text, steps, apiDurationMs, denials });
+    const cause: unknown = signal.aborted ? signal.reason : failure;
+    if (cause instanceof TurnStop) return ended({ stop: cause.stop, error: cause.message });
+    if (signal.aborted) return ended({ stop: "interrupted", error: "Interrupted." });
+    if (cause === undefined) return ended({ stop: "done" });
+    if (cause instanceof ModelError) {
+      return ended({ stop: "error", error: cause.message, apiFailure: { status: cause.status } });
+    }
+    const advice =
+      cause instanceof UserError ? "" : " (an unexpected error; the session is saved, so you can try again)";
+    return ended({ stop: "error", error: messageOf(cause) + advice });
   }
 }

@@ -54,17 +54,6 @@ export function extensionFault(extension: unknown): string | undefined {
   return error && describeIssues(error);
 }
 
-const usersTools = new WeakSet<Tool>();
-
-export function isUsersTool(tool: Tool): boolean {
-  return usersTools.has(tool);
-}
-
-function adoptTools(tools: Tool[]): Tool[] {
-  for (const tool of tools) usersTools.add(tool);
-  return tools;
-}
-
 /** Gives the agent only the members of `Extension`, each still called on the user's own object. */
 export function adoptExtension(extension: Extension, warn: (text: string) => void): LoadedExtension {
   const fault = extensionFault(extension) ?? misspeltMethod(extension);
@@ -79,13 +68,14 @@ export function adoptExtension(extension: Extension, warn: (text: string) => voi
     const tools = await inLoadingTime(Promise.resolve(made));
     const { error } = toolList.safeParse(tools);
     if (error) throw new Error(describeIssues(error));
-    return adoptTools(tools);
+    return tools;
   }
   return {
     ...Object.fromEntries(forwarded),
     name: extension.name,
+    fromUser: true,
     get tools() {
-      return typeof extension.tools === "function" ? makeTools : extension.tools && adoptTools(extension.tools);
+      return typeof extension.tools === "function" ? makeTools : extension.tools;
     },
     get commands() {
       return extension.commands;
@@ -97,7 +87,7 @@ export function inLoadingTime<T>(work: Promise<T>): Promise<T> {
   return withDeadline(work, LOAD_SECONDS * 1000, `it was not ready within ${LOAD_SECONDS} s`);
 }
 
-/** A class may have any other methods, so only one that is close to a callback's name is suspect. */
+/** A class may have any other methods, so only one whose name is close to a callback's counts as a mistake. */
 function misspeltMethod(instance: object): string | undefined {
   for (let owner = instance; owner && owner !== Object.prototype; owner = Object.getPrototypeOf(owner)) {
     for (const name of Object.getOwnPropertyNames(owner).filter((each) => !MEMBERS.includes(each))) {

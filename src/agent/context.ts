@@ -17,7 +17,7 @@ export interface Question {
   always?: string;
   /** With `confirm`: the user may pass it over. At the prompt, whatever else they enter is their next request. */
   skippable?: boolean;
-  /** With `confirm`: it only repeats what the user has just typed, so an editor that cannot ask takes that for a yes. */
+  /** @internal The question only repeats what the user has just typed, so an editor that cannot ask assumes a yes. */
   confirmsCommand?: boolean;
   /** Shown numbered. The answer is a label, several joined by ", " if `multiple`, or the user's own words. */
   choices?: { label: string; description?: string }[];
@@ -49,7 +49,7 @@ export interface SubagentOptions {
   systemPrompt?: string;
   /** Picks from the parent's tools by name. Default: all of them. */
   allowsTool?: (name: string) => boolean;
-  /** Glob and Grep, when the subagent should have them although the parent does not. They obey the same policy. */
+  /** @internal Optional tools, such as Grep, that the subagent gets although the parent has them off. */
   extraTools?: string[];
   model?: string;
   maxTurns?: number;

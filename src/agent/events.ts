@@ -1,9 +1,31 @@
 // What a turn tells its front end, while it runs and when it ends. All of it is plain JSON.
 
 import type { JsonObject } from "../base/json.js";
-import type { ModelEvent, Reply, Usage } from "../model/types.js";
-import type { CallStatus } from "../session/records.js";
-import type { ToolCall, ToolResult } from "./tool.js";
+import type { ImageBlock, ModelEvent, Reply, Usage } from "../model/types.js";
+import type { CallStatus, ToolDetails } from "../session/records.js";
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  input: JsonObject;
+}
+
+export interface ToolResult {
+  text: string;
+  images?: ImageBlock[];
+  isError?: boolean;
+  details?: ToolDetails;
+  /** Ends the turn once this reply's calls are answered. */
+  endsTurn?: boolean;
+}
+
+/** How a call ended. */
+export interface Outcome {
+  call: ToolCall;
+  status: CallStatus;
+  result: ToolResult;
+  durationMs: number;
+}
 
 export type StopReason =
   | "done"
@@ -96,8 +118,7 @@ export type AgentEvent = (
   /** Comes before any question about the call. `label` is its main argument: a path, a command. */
   | { type: "tool_started"; call: ToolCall; label: string }
   | { type: "tool_output"; callId: string; text: string }
-  /** The agent always gives `status`. It is optional for programs that build such events themselves. */
-  | { type: "tool_finished"; call: ToolCall; label: string; result: ToolResult; status?: CallStatus }
+  | { type: "tool_finished"; call: ToolCall; label: string; result: ToolResult; status: CallStatus }
   /** Text that the user typed during the turn has reached the model. */
   | { type: "steered"; text: string }
   | { type: "compacted"; trigger: "auto" | "manual"; tokensBefore: number; tokensAfter: number; text: string }

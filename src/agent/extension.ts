@@ -1,11 +1,13 @@
-// The seam for everything optional, and how the agent calls across it.
+// What an extension is, and how the agent calls its callbacks. Every optional feature is an extension.
 import { messageOf } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
 import { unlessAborted } from "../base/time.js";
+import type { Model } from "../model/types.js";
 import type { Access } from "../policy/types.js";
+import type { Session } from "../session/session.js";
 import type { Context, ToolContext } from "./context.js";
-import type { TurnResult } from "./events.js";
-import type { Tool, ToolCall, ToolResult } from "./tool.js";
+import type { Outcome, ToolCall, ToolResult, TurnResult } from "./events.js";
+import type { Tool } from "./tool.js";
 
 /** How long a tool or callback gets to finish after the turn is stopped, so that a stop always stops. */
 export const GRACE_MS = 2000;
@@ -42,7 +44,7 @@ export type SessionSource = "startup" | "clear" | "resume" | "fork" | "compact";
 export interface ToolDecision {
   /** "allow" skips the question; deny rules and plan mode still win. */
   decision?: "allow" | "ask" | "deny";
-  /** The "allow" counts only inside the work dir and the sandbox. */
+  /** @internal The "allow" counts only inside the work dir and the sandbox. */
   confined?: boolean;
   reason?: string;
   /** Replaces the input, which is validated again. */
@@ -110,23 +112,35 @@ export interface Highlight {
   style: "green" | "yellow" | "red" | "dim";
 }
 
-/** An extension as the agent holds it. Only built-in ones have the further members. */
+/** @internal One reply of the model, once its calls have been answered. */
+export interface Step {
+  text: string;
+  outcomes: Outcome[];
+  /** No further reply fits within --max-turns. */
+  isLast: boolean;
+  model: Model;
+  tools: Tool[];
+  session: Session;
+}
+
+/** @internal Ends the turn with an error, or has the model reply once more although it made no call. */
+export type StepAdvice = { error: string } | { retry: "plain" | "with a call" };
+/** @internal */
+export type StepWatcher = (step: Step) => StepAdvice | undefined;
+
+/** @internal An extension as the agent holds it. The further callbacks are for built-in extensions only. */
 export interface LoadedExtension extends Extension {
   commands?: LoadedCommand[];
-  /** The tools that a rule may name, offered or not. */
-  toolNames?: string[];
-  /** Those that are off until the user asks for them. */
-  toolsOff?: string[];
+  /** It is a user's own code, from a file or from a program that uses the library. */
+  fromUser?: boolean;
   /** Its tools are offered whatever --tools says. Deny rules still hide them. */
   alwaysOffered?: boolean;
-  /** By command, what to say when that is typed and no extension has it. */
-  hintWhenUnused?: Record<string, string>;
-  /** Those of the named tools that a subagent or a skill may have although they are off. */
-  lendTools?(names: string[]): Promise<Tool[]>;
   /** The text of a skill that a subagent starts with. Undefined if there is no such skill for the model. */
   skillText?(name: string, context: Context): Promise<string | undefined>;
   /** Before a subagent's first request. The context is the subagent's. */
   onSubagentStart?(context: Context): Answer<never>;
+  /** At the start of each turn, a subagent's too. What it returns is called after each whole reply of that turn. */
+  watchSteps?(context: Context): StepWatcher;
   inventory?(): Partial<Inventory>;
   /** The last step before a permitted call runs, after every `onToolRun`. `deny` stops the call, with that reason. */
   guardRun?(call: CheckedCall, context: ToolContext): Answer<{ deny: string }>;
@@ -138,6 +152,7 @@ export interface LoadedExtension extends Extension {
   receiptHighlights?(): Highlight[];
 }
 
+/** @internal */
 export function inventoryOf<Kind extends keyof Inventory>(
   extensions: readonly LoadedExtension[],
   kind: Kind,
@@ -145,7 +160,7 @@ export function inventoryOf<Kind extends keyof Inventory>(
   return extensions.flatMap((extension): Inventory[Kind][number][] => extension.inventory?.()[kind] ?? []);
 }
 
-/** Calls each extension in order and collects the answers. One that fails is reported and skipped. */
+/** @internal Calls each extension in order and collects the answers. One that fails is reported and skipped. */
 export async function callEach<T>(
   extensions: readonly LoadedExtension[],
   context: Context,

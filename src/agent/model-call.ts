@@ -10,13 +10,17 @@ import { dialectOf, requestParams } from "../model/wire/params.js";
 import type { LogRecord } from "../session/records.js";
 import { modelRequest } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
-import type { Agent } from "./agent.js";
+import { type Agent, Turn } from "./agent.js";
 import { TurnStop } from "./events.js";
 import { adaptingModel } from "./ready-model.js";
-import type { Turn } from "./turn.js";
 
 export function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
   return adaptingModel(turn, () => callOnce(turn, purpose, own));
+}
+
+/** One request beside the conversation, for a tool that the API runs. */
+export function askAside(agent: Agent, prompt: Prompt, signal: AbortSignal): Promise<Reply> {
+  return callModel(new Turn(agent, signal), "search", prompt);
 }
 
 async function callOnce(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {

@@ -6,8 +6,7 @@ import { lowerCap } from "../model/limits.js";
 import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
 import { formatTokens } from "../session/spend.js";
-import type { Agent } from "./agent.js";
-import type { Turn } from "./turn.js";
+import type { Agent, Turn } from "./agent.js";
 
 const toldOfWindow = new WeakSet<Model>();
 

@@ -1,24 +1,10 @@
 import type * as z from "zod";
 import type { JsonObject } from "../base/json.js";
-import type { ImageBlock } from "../model/types.js";
 import type { Access } from "../policy/types.js";
-import type { ToolDetails } from "../session/records.js";
 import type { ToolContext } from "./context.js";
+import type { ToolCall, ToolResult } from "./events.js";
 
-export interface ToolCall {
-  id: string;
-  name: string;
-  input: JsonObject;
-}
-
-export interface ToolResult {
-  text: string;
-  images?: ImageBlock[];
-  isError?: boolean;
-  details?: ToolDetails;
-  /** Ends the turn once this reply's calls are answered. */
-  endsTurn?: boolean;
-}
+export type { ToolCall, ToolResult };
 
 export interface Tool<Input = JsonObject> {
   name: string;
@@ -35,9 +21,9 @@ export interface Tool<Input = JsonObject> {
   restoresSecrets?: boolean;
   /** Subagents are not offered it. */
   mainAgentOnly?: boolean;
-  /** The model may call it, but is not sent its schema. Another tool tells of it and `standsFor` it. */
+  /** @internal The model may call it, but is not sent its schema. Another tool tells of it and `standsFor` it. */
   deferred?: boolean;
-  /** The call of another tool that this input asks for. Rules, hooks, approvals and events then see that call. */
+  /** @internal The call of another tool that this input asks for. Rules, hooks, approvals and events then see that call. */
   standsFor?(input: JsonObject): Omit<ToolCall, "id"> | undefined;
   /** The cap on its output with a large context window. Default 10,000. */
   maxCharacters?: number;

@@ -1,9 +1,9 @@
 // The only wiring: from options and a front end to a running agent.
 
 import { Agent } from "../agent/agent.js";
-import { warnOfIdleRules } from "../agent/calls/offered-tools.js";
 import type { Question } from "../agent/context.js";
 import type { AgentEvent } from "../agent/events.js";
+import { runTurn } from "../agent/loop/turn.js";
 import { readyModel } from "../agent/ready-model.js";
 import type { Host, Workspace } from "../agent/workspace.js";
 import type { CredentialSource } from "../base/secrets.js";
@@ -61,12 +61,12 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
   }
 
   try {
-    const agent = new Agent({ workspace, settings: config.agent, host, store, opened });
+    const agent = new Agent({ workspace, settings: config.agent, host, store, opened, runTurn });
     // The probe runs in another process while the rest loads.
     workspace.shell.sandbox().catch(() => {});
     await readyModel(agent, signal);
     await loadExtensions(agent, config, frontEnd);
-    warnOfIdleRules(agent);
+    agent.catalogue.warnOfIdleRules();
     config.ignoredList.announce(inform);
     preload(agent.model.api);
     return agent;

@@ -4,6 +4,7 @@ import { accessSync, constants, existsSync, mkdirSync, readFileSync, statSync } 
 import { dirname } from "node:path";
 import chalk from "chalk";
 import { Agent } from "../agent/agent.js";
+import { runTurn } from "../agent/loop/turn.js";
 import type { Workspace } from "../agent/workspace.js";
 import { loadExtensions } from "../app/builtins.js";
 import { openWorkspace } from "../app/open-agent.js";
@@ -94,7 +95,7 @@ async function readExtensions(config: Config, workspace: Workspace): Promise<voi
   const host = { attended: false, locksFolder: false, onEvent: () => {} };
   const opened = openSession(store, {});
   // A model that cannot be chosen, or has no key, gets a line of its own.
-  const agent = attempt(() => new Agent({ workspace, settings: config.agent, host, store, opened }));
+  const agent = attempt(() => new Agent({ workspace, settings: config.agent, host, store, opened, runTurn }));
   if (agent) await loadExtensions(agent, config, {});
 }
 

@@ -6,9 +6,9 @@ import { MIB } from "../files/files.js";
 import { absolutePath, realPath } from "../files/paths.js";
 import { backupFolder, type Env, type Places } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
+import { emptyImages, imagesOf } from "../session/images.js";
 import type { LogRecord } from "../session/records.js";
 import { subagentFolder } from "../session/store.js";
-import { emptyImages, imagesOf } from "../session/stored-images.js";
 import type { PageData } from "./data.js";
 import { loadLogs, secretsIn } from "./load.js";
 

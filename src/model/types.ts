@@ -80,8 +80,7 @@ export interface Dialect {
 export interface ModelRequest {
   params: RequestParams;
   prompt: Prompt;
-  /** Absent in the logs of the first release, which spoke only Messages. */
-  dialect?: Dialect;
+  dialect: Dialect;
   /** Later requests will extend it, so it is worth caching. */
   isConversation?: boolean;
 }

@@ -3,7 +3,7 @@
 import { oneLine } from "../base/text.js";
 import { textOf } from "../model/content.js";
 import type { HeldModel } from "../model/types.js";
-import type { CallStatus, Entry, LogRecord, SessionStatus } from "./records.js";
+import type { Entry, LogRecord, SessionStatus } from "./records.js";
 import { totalSpend } from "./spend.js";
 
 /** The records that lead to `head`, oldest first. Where a parent was lost, the record before it stands in. */
@@ -72,6 +72,11 @@ export function recordedData(chain: readonly LogRecord[], name: string): unknown
   return [...standing, ...waiting];
 }
 
-export function statusOfCall({ status, isError }: { status?: CallStatus; isError?: boolean }): CallStatus {
-  return status ?? (isError ? "failed" : "ok");
+/** The name of the parent's record of a file that a subagent changed, whose own calls are in another log. */
+export const SUBAGENT_CHANGE = "changed by a subagent";
+
+/** What the file tools changed, for this agent and for its subagents. */
+export function changedPaths(chain: readonly LogRecord[]): Set<string> {
+  const own = ofType(chain, "result").flatMap((result) => result.details?.changed ?? []);
+  return new Set([...own, ...recordedData(chain, SUBAGENT_CHANGE).filter((path) => typeof path === "string")]);
 }

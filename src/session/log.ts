@@ -1,9 +1,11 @@
 // The session file: one JSON record a line, only ever appended to.
+
 import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readSync, statSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 import { attempt, messageOf, UserError } from "../base/errors.js";
+import { imagesOf, leaveImagesOnDisk } from "./images.js";
 import { FORMAT_VERSION, isRecord, type LogRecord } from "./records.js";
-import { imagesOf, leaveImagesOnDisk } from "./stored-images.js";
+import { upgradeRecord } from "./upgrade.js";
 
 const NEWLINE = 0x0a;
 const CHUNK_BYTES = 1024 * 1024;
@@ -54,6 +56,7 @@ function* linesOf(path: string): Generator<Buffer> {
 export function parseRecord(line: string): LogRecord | undefined {
   try {
     const value: unknown = JSON.parse(line.trimStart());
+    upgradeRecord(value);
     return isRecord(value) ? value : undefined;
   } catch {
     return undefined;

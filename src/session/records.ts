@@ -30,7 +30,7 @@ export interface ToolDetails {
     failedStage?: { stage: number; exitCode: number };
     /** What the sandbox blocked, in a few words. */
     blocked?: string;
-    /** With `blocked`: how many lines the command printed. Advice for the model follows them. */
+    /** @internal With `blocked`: how many lines the command printed. Advice for the model follows them. */
     printedLines?: number;
   };
   /** The result in Claude Code's shape, for hooks and the Agent SDKs. It is not stored. */
@@ -156,7 +156,7 @@ const entry = z.discriminatedUnion("type", [
   // Its parent is the head that it was built from. A summary or a search brings its `own` prompt instead.
   ofKind("request", {
     params,
-    dialect: dialect.optional(),
+    dialect,
     purpose: z.enum(["turn", "summary", "search"]),
     own: prompt.optional(),
   }),
@@ -167,8 +167,7 @@ const entry = z.discriminatedUnion("type", [
     callId: string,
     content: inputBlocks,
     isError: z.boolean(),
-    /** Absent in the logs of the first release. `statusOfCall` reads both. */
-    status: z.enum(CALL_STATUSES).optional(),
+    status: z.enum(CALL_STATUSES),
     label: string,
     details: details.optional(),
     /** Compaction never clears it. */

@@ -1,17 +1,19 @@
 // The one path of every tool call: find, validate, before-tool callbacks, permit, run, after-tool callbacks, cap, record.
+
 import { isBug, messageOf, ToolError } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { cutMiddle } from "../../base/text.js";
 import { createQueue, monotonicMs, unlessAborted } from "../../base/time.js";
 import { absolutePath, realPath } from "../../files/paths.js";
+import { fitImages } from "../../images/fit.js";
 import type { InputBlock, Reply } from "../../model/types.js";
 import { sameTool } from "../../policy/rules.js";
 import type { CallStatus } from "../../session/records.js";
+import type { Turn } from "../agent.js";
 import type { Approval, ToolContext } from "../context.js";
+import type { Outcome, ToolCall, ToolResult } from "../events.js";
 import { type CheckedCall, callEach, GRACE_MS, type ToolDecision } from "../extension.js";
-import type { Tool, ToolCall, ToolResult } from "../tool.js";
-import type { Turn } from "../turn.js";
-import { withFittedImages } from "../window/images.js";
+import type { Tool } from "../tool.js";
 import { labelOf, readInput } from "./tool-input.js";
 
 /** The most calls that run at once. A subagent counts as one, and runs its own calls one by one. */
@@ -21,13 +23,6 @@ const DEFAULT_MAX_CHARACTERS = 10_000;
 const REMARK_CHARACTERS = 1500;
 const NOT_RUN = "Interrupted: this call was not run.";
 const DECISIONS_BY_STRICTNESS = [undefined, "allow", "ask", "deny"];
-
-export interface Outcome {
-  call: ToolCall;
-  status: CallStatus;
-  result: ToolResult;
-  durationMs: number;
-}
 
 /** A valid call on its way to being run. */
 interface PreparedCall {
@@ -155,7 +150,8 @@ async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: n
   } satisfies Partial<ToolContext>);
 
   async function validate(given: JsonObject): Promise<PreparedCall> {
-    const { input, remark, fault } = await readInput(tool, given, given !== asked.input);
+    const origin = { rewritten: given !== asked.input, isUsersTool: agent.catalogue.isUsersTool(tool) };
+    const { input, remark, fault } = await readInput(tool, given, origin);
     if (!input) throw new NotRun("invalid", fault);
     const refusal = !tool.restoresSecrets && (await secrets.refusalOf(given, signal));
     if (refusal) throw new NotRun("invalid", refusal);
@@ -243,6 +239,14 @@ async function runPrepared(turn: Turn, { tool, call, context }: PreparedCall): P
     if (typeof replaced?.text === "string") result = replaced;
   });
   return result;
+}
+
+async function withFittedImages(result: ToolResult, signal: AbortSignal): Promise<ToolResult> {
+  if (!result.images?.length) return result;
+  const { fitted, remarks } = await fitImages(result.images, signal);
+  const remark = result.isError ? "[Its images were left out, since an error can hold none.]" : remarks.join("\n\n");
+  const images = fitted.filter((block) => block.type === "image");
+  return { ...result, text: remark ? `${result.text}\n${remark}` : result.text, images };
 }
 
 function errorResult({ context, signal }: Turn, call: ToolCall, error: unknown, ifInterrupted: string): ToolResult {

@@ -3,7 +3,6 @@ import { attempt } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { describeIssues } from "../../files/config-file.js";
 import { CLEARED_INPUT } from "../../session/request.js";
-import { isUsersTool } from "../check-extension.js";
 import type { Tool } from "../tool.js";
 import { droppedArguments, loosely } from "./loose-input.js";
 import { inputSchemaOf } from "./tool-schema.js";
@@ -13,6 +12,12 @@ const HARMLESS = `description explanation justification activeForm metadata anno
   planFilePath run_in_background`.split(/\s+/);
 const FOLDER_NAMES = /^(cwd|dir|directory|work(ing)?_?dir(ectory)?)$/i;
 
+interface InputOrigin {
+  /** A hook or the host wrote the input, and not the model. */
+  rewritten: boolean;
+  isUsersTool: boolean;
+}
+
 type Reading =
   | { input: JsonObject /** For the model, under the result. */; remark?: string; fault?: undefined }
   | { input?: undefined; remark?: undefined; fault: string };
@@ -21,7 +26,11 @@ type Reading =
  * The input as the tool takes it, or what the model must put right. An unknown argument may be what made the call safe,
  * so it stops a built-in tool. A user's own tool, and input that a hook or host has rewritten, run with a remark.
  */
-export async function readInput(tool: Tool, given: JsonObject, rewritten = false): Promise<Reading> {
+export async function readInput(
+  tool: Tool,
+  given: JsonObject,
+  { rewritten, isUsersTool }: InputOrigin,
+): Promise<Reading> {
   const meant = meantInput(tool, given);
   const parsed = await tool.input.safeParseAsync(meant);
   const schema = inputSchemaOf(tool);
@@ -36,11 +45,11 @@ export async function readInput(tool: Tool, given: JsonObject, rewritten = false
   if (cleared) return { fault: `Not run: ${cleared} only stands for text in an old call. Give the real text.` };
 
   const unknown = droppedArguments(meant, parsed.data, schema)
-    .filter((path) => isUsersTool(tool) || !HARMLESS.includes(path.at(-1) ?? ""))
+    .filter((path) => isUsersTool || !HARMLESS.includes(path.at(-1) ?? ""))
     .map((path) => path.join("."));
   if (unknown.length === 0) return { input: parsed.data };
   const complaint = `${tool.name} has no argument ${unknown.join(" or ")}`;
-  if (rewritten || isUsersTool(tool)) return { input: parsed.data, remark: `[${complaint}, so it was ignored.]` };
+  if (rewritten || isUsersTool) return { input: parsed.data, remark: `[${complaint}, so it was ignored.]` };
   const wantsFolder = names.includes("command") && unknown.some((name) => FOLDER_NAMES.test(name));
   const next = wantsFolder
     ? "To run in another folder, start the command with cd FOLDER &&"

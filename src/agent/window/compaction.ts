@@ -6,9 +6,9 @@ import type { LogRecord } from "../../session/records.js";
 import { buildPrompt } from "../../session/request.js";
 import { contextTokens, estimateTokens, recordTokens } from "../../session/size.js";
 import { formatTokens } from "../../session/spend.js";
+import { type Agent, Turn } from "../agent.js";
 import { callEach } from "../extension.js";
 import { deliverNotes, repeatPlanMode } from "../notes.js";
-import type { Turn } from "../turn.js";
 import { writeSummary } from "./summary.js";
 
 /** Shares of the window. The gap between the first two keeps compactions, each a cache miss, rare. */
@@ -88,12 +88,12 @@ export async function relieveUnexplained(turn: Turn, error: ModelError): Promise
   });
 }
 
-/** /compact. False when there is nothing to summarise, or the summary failed. */
-export async function compactNow(turn: Turn, focus: string): Promise<boolean> {
-  const { session } = turn.agent;
+/** /compact. */
+export async function compactNow(agent: Agent, focus: string, signal: AbortSignal): Promise<void> {
+  const { session } = agent;
   const tokens = contextTokens(session.chain());
   const keepFrom = recentStart(session.chain(), estimateTokens(buildPrompt(session.chain()))) ?? session.head + 1;
-  return summarise(turn, keepFrom, tokens, "manual", focus);
+  await summarise(new Turn(agent, signal), keepFrom, tokens, "manual", focus);
 }
 
 /**

@@ -5,19 +5,17 @@ import { displayPath } from "../../files/paths.js";
 import { textOf } from "../../model/content.js";
 import { ModelError } from "../../model/failures.js";
 import type { Block, Reply } from "../../model/types.js";
-import { isPrompt, lastOfType, ofType, recordedData } from "../../session/chain.js";
+import { changedPaths, isPrompt, lastOfType, ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { CHARACTERS_PER_TOKEN } from "../../session/size.js";
+import type { Turn } from "../agent.js";
 import { callModel } from "../model-call.js";
-import type { Turn } from "../turn.js";
 
 const INSTRUCTION = `Summarise the transcript above for the coding agent that will go on with this work and will not see it. Cover:
 what the user asked for, and any rules they set; what was done, with file names; what was learned, and what failed;
 what remains. Keep exact names, commands and error messages. Reply with the summary alone.`;
 const MAX_TOOL_CHARACTERS = 2000;
 const MAX_HALVINGS = 10;
-/** The name of the parent's record of a file that a subagent changed, whose own calls are in another log. */
-export const SUBAGENT_CHANGE = "changed by a subagent";
 
 interface SummaryOptions {
   keepFrom: number;
@@ -78,12 +76,6 @@ function transcribeBlock(block: Block): string[] {
   if (block.type === "text") return [`Agent: ${block.text}`];
   if (block.type !== "tool_use") return [];
   return [`Agent calls ${block.name}: ${cutMiddle(JSON.stringify(block.input), MAX_TOOL_CHARACTERS)}`];
-}
-
-/** What the file tools changed, for this agent and for its subagents. */
-export function changedPaths(chain: readonly LogRecord[]): Set<string> {
-  const own = ofType(chain, "result").flatMap((result) => result.details?.changed ?? []);
-  return new Set([...own, ...recordedData(chain, SUBAGENT_CHANGE).filter((path) => typeof path === "string")]);
 }
 
 function changedFiles(chain: readonly LogRecord[], cwd: string): string {

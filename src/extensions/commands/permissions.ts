@@ -1,5 +1,4 @@
 import type { Agent } from "../../agent/agent.js";
-import { warnOfIdleRules } from "../../agent/calls/offered-tools.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { EVERY_HOST, entryFor, HTTPS_PORT, parseHostEntry } from "../../policy/hosts.js";
@@ -55,7 +54,7 @@ export function permissionCommands(agent: Agent): LoadedCommand[] {
         if (action === "remove" && policy.answers.forget(rest)) return `Forgot this project's answer about ${rest}.`;
         if (action !== "remove") policy.addRules(action as Behavior, splitRules(rest));
         else if (!policy.remove(rest)) throw new UserError(`There is no rule ${rest}. /permissions lists them.`);
-        warnOfIdleRules(agent);
+        agent.catalogue.warnOfIdleRules();
         return `${action === "remove" ? "Removed" : `Added ${action}`} ${rest} for this run.`;
       },
     },

@@ -3,6 +3,7 @@
 import type { Agent } from "../../agent/agent.js";
 import { sentSchemas } from "../../agent/calls/tool-schema.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
+import { compactNow } from "../../agent/window/compaction.js";
 import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
 import { factsOf } from "../../model/models.js";
@@ -54,7 +55,7 @@ export function usageCommands(agent: Agent): LoadedCommand[] {
       async run(focus, { signal }) {
         const hasReplies = buildPrompt(agent.session.chain()).messages.length > 1;
         if (!hasReplies) return "There is nothing to compact yet.";
-        await agent.compact(focus, signal);
+        await compactNow(agent, focus, signal);
         return undefined;
       },
     },

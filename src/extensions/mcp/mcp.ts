@@ -1,6 +1,5 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
@@ -68,12 +67,13 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
           fullNames.set(name, fullName(server.name, listed.name));
           return adaptTool(name, listed, server, workspace);
         })
-        .filter(({ name }) => mayOffer(agent, name)),
+        .filter(({ name }) => agent.catalogue.mayOffer(name)),
     }));
     const deferrable = offers.filter(({ server: { entry } }) => !("config" in entry && entry.config.alwaysLoad));
     const candidates = deferrable.flatMap((offer) => offer.tools);
     deferredNames = undefined;
-    if (!mayOffer(agent, CALL_TOOL) || !shouldDefer(candidates, agent)) return offers.flatMap((offer) => offer.tools);
+    if (!agent.catalogue.mayOffer(CALL_TOOL) || !shouldDefer(candidates, agent))
+      return offers.flatMap((offer) => offer.tools);
     deferredNames = new Map(deferrable.map((offer) => [offer.server, offer.tools.map(({ name }) => name)]));
     const loaded = offers.filter((offer) => !deferrable.includes(offer)).flatMap((offer) => offer.tools);
     return [...loaded, ...deferTools(candidates)];
@@ -151,8 +151,6 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     get commands() {
       return [...(servers.some(({ entry }) => "config" in entry) ? [command] : []), ...servers.flatMap(promptCommands)];
     },
-    // Rules for MCP tools are never checked, so the check of the others need not wait for the servers.
-    toolNames: [],
     inventory: () => ({ mcpServers: servers.map(({ name, connection }) => ({ name, status: connection.status })) }),
     onSessionStart: (source, context) => untoldGuides(context, source === "compact"),
     // The policy knows only the hashed name, and people write the full one.

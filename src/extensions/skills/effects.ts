@@ -1,7 +1,7 @@
 // What using a skill changes beyond its text: rules and the model for the turn, hooks and tools for the session.
 
 import type { Agent } from "../../agent/agent.js";
-import { isAmong } from "../../agent/calls/offered-tools.js";
+import { isAmong } from "../../agent/catalogue.js";
 import type { Context } from "../../agent/context.js";
 import { readyModel } from "../../agent/ready-model.js";
 import type { Tool } from "../../agent/tool.js";
@@ -23,10 +23,10 @@ export class SkillEffects {
     if (this.#inUse.has(name)) return;
     this.#inUse.add(name);
     this.hooks.push(...hooks);
-    const { extensions } = this.agent;
-    const off = extensions.flatMap(({ toolsOff = [] }) => toolsOff);
-    const wanted = allowed.map(ruleTool).filter((tool) => isAmong(off, tool));
-    const lent = (await Promise.all(extensions.map((extension) => extension.lendTools?.(wanted) ?? []))).flat();
+    const { catalogue } = this.agent;
+    const lent = await catalogue.loadOptional(
+      allowed.map(ruleTool).filter((tool) => isAmong(catalogue.namesOff(), tool)),
+    );
     this.tools.push(...lent);
     if (lent.length > 0) this.agent.reloadTools();
   }

@@ -2,7 +2,6 @@
 
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
@@ -25,7 +24,7 @@ const MIN_DESCRIPTION_COLUMNS = 30;
 export async function createSkills(sources: Sources, agent: Agent): Promise<LoadedExtension[]> {
   const { skills, commands, onlySkills: only } = sources;
   const { workspace } = agent;
-  const offered = mayOffer(agent, "Skill");
+  const offered = agent.catalogue.mayOffer("Skill");
   const all = await findSkills(skills, commands, workspace);
   const listed: Skill[] = [];
   const hasRules = workspace.policy.rules.some(({ tool }) => tool === "skill");
@@ -102,7 +101,6 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
   const skillTools = listed.length > 0 ? [tool] : [];
   const extension: LoadedExtension = {
     name: "skills",
-    toolNames: ["Skill"],
     tools: async () => [...skillTools, ...effects.tools],
     commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
     async onSessionStart(source, context) {

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import { isAmong } from "../../agent/calls/offered-tools.js";
+import { isAmong } from "../../agent/catalogue.js";
 import type { Context } from "../../agent/context.js";
 import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
@@ -109,10 +109,8 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   };
 }
 
-function nameMissingTools(definitions: Definition[], { extensions, workspace }: Agent): void {
-  const known = extensions.flatMap(({ tools, toolNames = [] }) =>
-    Array.isArray(tools) ? [...toolNames, ...tools.map(({ name }) => name)] : toolNames,
-  );
+function nameMissingTools(definitions: Definition[], { catalogue, workspace }: Agent): void {
+  const known = catalogue.knownNames();
   for (const { file, tools } of definitions) {
     const names = (tools ?? []).map(ruleTool).filter((name) => !/^mcp__|\*/.test(name));
     const missing = names.filter((name) => !isAmong(known, name));

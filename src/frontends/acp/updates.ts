@@ -10,7 +10,7 @@ import { oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { textOf } from "../../model/content.js";
 import type { InputBlock } from "../../model/types.js";
-import { ofType, statusOfCall } from "../../session/chain.js";
+import { ofType } from "../../session/chain.js";
 import type { CallStatus, LogRecord } from "../../session/records.js";
 import { contextTokens } from "../../session/size.js";
 import { totalSpend } from "../../session/spend.js";
@@ -68,7 +68,7 @@ export class EventUpdates {
         return this.#liveOutput(event.callId, event.text);
       case "tool_finished": {
         this.#output.delete(event.call.id);
-        const ending = describeEnding(event.result, statusOfCall({ ...event.result, status: event.status }));
+        const ending = describeEnding(event.result, event.status);
         return [{ sessionUpdate: "tool_call_update", ...describeCall(event.call, event.label, this.cwd), ...ending }];
       }
       case "notice":
@@ -95,7 +95,7 @@ export function replayUpdates(chain: readonly LogRecord[], cwd: string): acp.Ses
   function replayCall(call: ToolCall): acp.SessionUpdate {
     const record = results.get(call.id);
     const ending = record
-      ? describeEnding({ text: textOf(record.content), details: record.details }, statusOfCall(record))
+      ? describeEnding({ text: textOf(record.content), details: record.details }, record.status)
       : describeEnding({ text: "The conversation ended before this call's result was saved." }, "interrupted");
     return { sessionUpdate: "tool_call", ...describeCall(call, record?.label ?? "", cwd), ...ending };
   }

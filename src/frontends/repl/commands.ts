@@ -6,6 +6,7 @@ import type { Agent } from "../../agent/agent.js";
 import { listCommands, readSlashLine, type SlashLine } from "../../agent/commands.js";
 import type { TurnResult } from "../../agent/events.js";
 import type { Command, CommandOutput, LoadedCommand } from "../../agent/extension.js";
+import { HINTS_WHEN_UNUSED } from "../../app/builtins.js";
 import { UserError } from "../../base/errors.js";
 import { likelyMeant } from "../../base/spelling.js";
 import { inert, plainText } from "../../base/terminal-text.js";
@@ -112,8 +113,7 @@ export class Commands {
   }
 
   #explainUnknown(typed: string): void {
-    const hints = new Map(this.#agent.extensions.flatMap(({ hintWhenUnused = {} }) => Object.entries(hintWhenUnused)));
-    const hint = hints.get(typed.toLowerCase());
+    const hint = HINTS_WHEN_UNUSED.get(typed.toLowerCase());
     if (hint) return void this.#view.remark(hint);
     const word = oneLine(typed, 40);
     const names = this.all.map(({ name }) => name);

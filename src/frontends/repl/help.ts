@@ -1,7 +1,6 @@
 // /help: the commands, the keys, and the tools that are off.
 
 import type { Agent } from "../../agent/agent.js";
-import { mayOffer } from "../../agent/calls/offered-tools.js";
 import type { Command } from "../../agent/extension.js";
 import { oneLine } from "../../base/text.js";
 import type { Terminal } from "../../terminal/terminal.js";
@@ -47,8 +46,8 @@ function toolsThatAreOff(agent: Agent): string {
   const loaded = extensions.flatMap(({ tools, alwaysOffered }) =>
     Array.isArray(tools) && !alwaysOffered ? tools : [],
   );
-  const leftOut = loaded.map(({ name }) => name).filter((name) => !mayOffer(agent, name));
-  const off = [...new Set([...leftOut, ...extensions.flatMap(({ toolsOff = [] }) => toolsOff)])];
+  const leftOut = loaded.map(({ name }) => name).filter((name) => !agent.catalogue.mayOffer(name));
+  const off = [...new Set([...leftOut, ...agent.catalogue.namesOff()])];
   const denied = off.filter((name) => workspace.policy.hides(name));
   const unlisted = off.filter((name) => !denied.includes(name));
   const lines: string[] = [];

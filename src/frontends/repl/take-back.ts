@@ -1,7 +1,7 @@
 // What a stop gives back to the draft: queued text, and a request that no reply has answered yet.
 
 import type { Agent } from "../../agent/agent.js";
-import { STOPPED_NOTE } from "../../agent/turn.js";
+import { STOPPED_NOTE } from "../../agent/loop/turn.js";
 import { textOf } from "../../model/content.js";
 import { isPrompt } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";

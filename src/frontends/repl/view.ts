@@ -6,7 +6,6 @@ import { messageOf } from "../../base/errors.js";
 import { createInertFilter, inert, plainText } from "../../base/terminal-text.js";
 import { count, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import { statusOfCall } from "../../session/chain.js";
 import { userRows } from "../../terminal/draft.js";
 import { shortened } from "../../terminal/message.js";
 import type { Terminal } from "../../terminal/terminal.js";
@@ -207,7 +206,7 @@ export class View {
     const text = refused ? "" : result.text;
     // The input and the raw response can be large, and /out shows neither.
     const details = result.details && { ...result.details, response: undefined };
-    const finished = { ...call, input: {}, label, text, details, status: statusOfCall({ ...result, status }) };
+    const finished = { ...call, input: {}, label, text, details, status };
     this.running.delete(call.id);
     this.call(finished, this.calls.push(finished), { withDiff: !previewed, indent: parentCallId ? "  " : "" });
   }

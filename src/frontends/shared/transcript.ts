@@ -2,7 +2,6 @@
 import type { ToolCall, ToolResult } from "../../agent/tool.js";
 import { textOf } from "../../model/content.js";
 import type { InputBlock } from "../../model/types.js";
-import { statusOfCall } from "../../session/chain.js";
 import type { CallStatus, LogRecord } from "../../session/records.js";
 
 const NO_RESULT = "The conversation ended before this call's result was saved.";
@@ -35,7 +34,7 @@ export function transcriptOf(records: readonly LogRecord[]): TranscriptEntry[] {
       const { callId: id, label, content, details } = record;
       const { name = "tool", input = {} } = openCalls.get(id) ?? {};
       openCalls.delete(id);
-      const call = { id, name, input, label, text: textOf(content), details, status: statusOfCall(record) };
+      const call = { id, name, input, label, text: textOf(content), details, status: record.status };
       entries.push({ type: "call", call });
     }
   }

@@ -2,7 +2,6 @@
 
 import { oneLine } from "../../base/text.js";
 import type { ToolUseBlock } from "../../model/types.js";
-import { statusOfCall } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { shortEnding, succeeded } from "../../shell/outcome.js";
 import { el, prose } from "./dom.js";
@@ -40,7 +39,7 @@ function relativeTo(cwd: string, text: string): string {
 
 export function troubleOf({ result }: Call): Trouble | undefined {
   if (!result) return { tag: "no result", description: "no result was saved", isFailure: false };
-  const status = statusOfCall(result);
+  const { status } = result;
   const command = result.details?.command;
   if (status === "interrupted" || status === "skipped") return { tag: status, description: status, isFailure: false };
   if (!command || succeeded(command)) {

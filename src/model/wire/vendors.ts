@@ -12,7 +12,7 @@ const VENDOR_NAMES = {
 };
 
 export function vendorOf({ dialect, params }: ModelRequest): string | undefined {
-  return dialect?.provider ?? Object.entries(VENDOR_NAMES).find(([, name]) => name.test(params.model))?.[0];
+  return dialect.provider ?? Object.entries(VENDOR_NAMES).find(([, name]) => name.test(params.model))?.[0];
 }
 
 /** For the vendors that refuse a reply without thinking: what stands in where there was none, or another model's. */
@@ -27,7 +27,7 @@ export function thinkingStandIn(request: ModelRequest): string | undefined {
  * silently goes without the grammar over a large bound. Each call is still checked against all of its schema.
  */
 export function schemaFor({ dialect }: ModelRequest, schema: unknown): JsonObject {
-  if (!dialect?.otherVendor) return schema as JsonObject;
+  if (!dialect.otherVendor) return schema as JsonObject;
   const isDropped = (key: string, value: unknown): boolean =>
     /^(pattern|maxLength|maxItems)$/.test(key) && typeof value !== "object";
   return JSON.parse(JSON.stringify(schema, (key, value) => (isDropped(key, value) ? undefined : value)));

@@ -27,7 +27,7 @@ const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validato
 
 export function encodeChat(request: ModelRequest): JsonObject {
   const { params, dialect } = request;
-  const provider = dialect?.provider;
+  const provider = dialect.provider;
   const tools = functionsOf(request).map((schema): FunctionTool => ({ type: "function", function: schema }));
   const body = {
     model: params.model,
@@ -36,12 +36,12 @@ export function encodeChat(request: ModelRequest): JsonObject {
     // Mistral reports usage unasked, and refuses fields that it does not know.
     ...(provider !== "mistral" && { stream_options: { include_usage: true } }),
     // Claude caches nothing unless asked.
-    ...(provider === "openrouter" && !dialect?.otherVendor && { cache_control: { type: "ephemeral" } }),
+    ...(provider === "openrouter" && !dialect.otherVendor && { cache_control: { type: "ephemeral" } }),
     ...reasoningParams(request),
     ...(tools.length > 0 && { ...(params.tool_choice ? { tool_choice: "required" } : {}), tools }),
     messages: chatMessages(request),
   };
-  return mergePatch(body, dialect?.extraBody);
+  return mergePatch(body, dialect.extraBody);
 }
 
 function reasoningParams(request: ModelRequest): JsonObject {

@@ -6,17 +6,14 @@ import type { Block, Message, ModelRequest, Prompt, ToolSchema } from "../../typ
 import { schemaFor, thinkingStandIn } from "../vendors.js";
 
 export function encodeMessages(request: ModelRequest): JsonObject {
-  return mergePatch({ ...request.params, ...messagesPrompt(request) }, request.dialect?.extraBody);
+  return mergePatch({ ...request.params, ...messagesPrompt(request) }, request.dialect.extraBody);
 }
 
 export function messagesPrompt(request: ModelRequest): Prompt {
   const prompt = { ...request.prompt };
-  // The first release logged no dialect, and logged its tools as it sent them.
-  if (request.dialect) {
-    if (prompt.tools) prompt.tools = prompt.tools.map((tool) => toolFor(request, tool));
-    const standIn = thinkingStandIn(request);
-    if (standIn !== undefined) prompt.messages = prompt.messages.map((message) => withThinking(message, standIn));
-  }
+  if (prompt.tools) prompt.tools = prompt.tools.map((tool) => toolFor(request, tool));
+  const standIn = thinkingStandIn(request);
+  if (standIn !== undefined) prompt.messages = prompt.messages.map((message) => withThinking(message, standIn));
   return request.isConversation ? withCacheMarkers(prompt) : prompt;
 }
 
@@ -26,7 +23,7 @@ function toolFor(request: ModelRequest, tool: ToolSchema): ToolSchema {
     ...tool,
     input_schema: schemaFor(request, tool.input_schema),
     // Without eager streaming a long Write is silent until it is complete.
-    ...(request.dialect?.official && { eager_input_streaming: true }),
+    ...(request.dialect.official && { eager_input_streaming: true }),
   };
 }
 

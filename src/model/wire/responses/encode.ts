@@ -24,13 +24,13 @@ export function encodeResponses(request: ModelRequest): JsonObject {
     stream: true,
     store: false,
     include: ["reasoning.encrypted_content"],
-    ...(dialect?.cacheKey && { prompt_cache_key: dialect.cacheKey }),
+    ...(dialect.cacheKey && { prompt_cache_key: dialect.cacheKey }),
     // A model that does not reason refuses this field.
     ...((params.thinking || effort) && { reasoning: { effort: effort ?? "medium", summary: "auto" } }),
     ...(tools.length > 0 && { ...(params.tool_choice ? { tool_choice: "required" } : {}), tools }),
     input: [...system, ...items],
   };
-  return mergePatch(body, dialect?.extraBody);
+  return mergePatch(body, dialect.extraBody);
 }
 
 function userItems(content: Block[]): ResponseInputItem[] {

@@ -1,29 +1,25 @@
 // A turn, from the arrival of a prompt to its receipt. It prints nothing; front ends listen to its events.
 
-import { setMaxListeners } from "node:events";
-import { messageOf, UserError } from "../base/errors.js";
-import { count } from "../base/text.js";
-import { monotonicMs } from "../base/time.js";
-import { textOf } from "../model/content.js";
-import { ModelError } from "../model/failures.js";
-import { describeCap, raiseCap } from "../model/limits.js";
-import { CUT_STOPS } from "../model/reply.js";
-import type { InputBlock, Reply } from "../model/types.js";
-import { lastOfType, ofType } from "../session/chain.js";
-import { totalSpend } from "../session/spend.js";
-import type { Agent } from "./agent.js";
-import { mayOffer } from "./calls/offered-tools.js";
-import { answerCalls, callsOf, withRealCalls } from "./calls/tool-call.js";
-import type { Context } from "./context.js";
-import { type Denial, emptyResult, type TurnResult, TurnStop } from "./events.js";
-import { callEach, WRAP_UP_MS } from "./extension.js";
-import { budgetStop } from "./model-call.js";
-import { appendOpening, appendUser, deliverNotes } from "./notes.js";
-import { readyModel } from "./ready-model.js";
+import { UserError } from "../../base/errors.js";
+import { count } from "../../base/text.js";
+import { monotonicMs } from "../../base/time.js";
+import { fitImages } from "../../images/fit.js";
+import { textOf } from "../../model/content.js";
+import { ModelError } from "../../model/failures.js";
+import { describeCap, raiseCap } from "../../model/limits.js";
+import { CUT_STOPS } from "../../model/reply.js";
+import type { InputBlock, Reply } from "../../model/types.js";
+import { lastOfType, ofType } from "../../session/chain.js";
+import { totalSpend } from "../../session/spend.js";
+import type { Agent, Turn } from "../agent.js";
+import { answerCalls, callsOf, withRealCalls } from "../calls/tool-call.js";
+import { type Outcome, type TurnResult, TurnStop } from "../events.js";
+import { callEach, type StepWatcher, WRAP_UP_MS } from "../extension.js";
+import { budgetStop } from "../model-call.js";
+import { appendOpening, appendUser, deliverNotes } from "../notes.js";
+import { readyModel } from "../ready-model.js";
+import { relieveOverflow } from "../window/compaction.js";
 import { nextReply } from "./request.js";
-import { StallWatch } from "./stalls.js";
-import { relieveOverflow } from "./window/compaction.js";
-import { fitPrompt } from "./window/images.js";
 
 /** The stop reasons of a reply that the model ended by itself. */
 const FINISHED = ["end_turn", "stop_sequence", "tool_use"];
@@ -33,47 +29,6 @@ export const STOPPED_NOTE = "The user stopped your last turn before it was done.
 const CUT_NOTE =
   "Your reply was cut off at the output limit, and none of its tool calls was run. Go on from where it stopped, " +
   "in smaller parts: write a long file as a short Write followed by several Edits.";
-
-/** The state of one prompt and all that follows from it. */
-export interface Turn {
-  readonly agent: Agent;
-  readonly context: Context;
-  /** Fires when the front end interrupts, the agent closes, or `stop` is called. */
-  readonly signal: AbortSignal;
-  /** Ends the turn as an interrupt does, with a reason for the user. With "error", it ends as a failure. */
-  stop(reason: string, as?: "interrupted" | "error"): void;
-  /** They run however the turn ends, for instance to take back a permission that was granted for it. */
-  readonly cleanUps: (() => void)[];
-  readonly denials: Denial[];
-  /** The replies so far, and the text of the last. */
-  steps: number;
-  text: string;
-  apiDurationMs: number;
-  /** Summaries in a row that did not relieve the window. */
-  futileSummaries: number;
-  /** The next request makes the model call a tool. */
-  requiresCall: boolean;
-}
-
-export function newTurn(agent: Agent, ...signals: (AbortSignal | undefined)[]): Turn {
-  const stopper = new AbortController();
-  const signal = AbortSignal.any([stopper.signal, ...signals.filter((other) => other !== undefined)]);
-  // Each call that runs listens to the signal several times, which Node would take for a leak.
-  setMaxListeners(100, signal);
-  return {
-    agent,
-    context: agent.context(signal),
-    signal,
-    stop: (reason, as = "interrupted") => stopper.abort(new TurnStop(as, reason)),
-    cleanUps: [],
-    denials: [],
-    steps: 0,
-    text: "",
-    apiDurationMs: 0,
-    futileSummaries: 0,
-    requiresCall: false,
-  };
-}
 
 /** The whole life of a turn. Whatever goes wrong is in the result, and the session can go on. */
 export async function runTurn(turn: Turn, request: string | InputBlock[]): Promise<TurnResult> {
@@ -90,9 +45,10 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     await readyModel(agent, turn.signal);
     await startSession(turn);
     await checkPrompt(turn, prompt);
-    const content = await fitPrompt(prompt, context);
+    const { fitted, remarks } = await fitImages(prompt, turn.signal);
+    if (remarks.length > 0) context.notify(remarks.join(" "));
     headBeforePrompt = session.head;
-    appendUser(session, "prompt", content);
+    appendUser(session, "prompt", fitted);
     // A status is a record too. If the process dies now, the list of sessions shows this turn as cut short.
     session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name, origin: agent.model.origin });
     await takeSteps(turn);
@@ -102,7 +58,7 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
   }
 
   const result: TurnResult = {
-    ...resultOf(turn, failure),
+    ...turn.result(failure),
     ...totalSpend(session.records.slice(firstRecord)),
     durationMs: Math.round(monotonicMs() - startedAt),
   };
@@ -152,7 +108,7 @@ async function checkPrompt({ agent, context }: Turn, prompt: InputBlock[]): Prom
 /** With nobody to ask, an `auto` run without a sandbox would have every command denied. Better to say so at once. */
 async function requireSandbox(agent: Agent): Promise<void> {
   const { policy, shell, names } = agent.workspace;
-  if (agent.host.attended || agent.host.approve || !mayOffer(agent, "Bash")) return;
+  if (agent.host.attended || agent.host.approve || !agent.catalogue.mayOffer("Bash")) return;
   if (policy.mode !== "auto" || policy.allowsSomeCommand() || (await shell.sandbox()).tier !== "none") return;
   throw new UserError(
     "No sandbox works here, so no command could run. Install bubblewrap (`minicoder doctor` has the fix), " +
@@ -163,7 +119,7 @@ async function requireSandbox(agent: Agent): Promise<void> {
 /** The loop: ask the model, answer its calls, and repeat until it has no more. */
 async function takeSteps(turn: Turn): Promise<void> {
   const { agent, context, signal } = turn;
-  const stalls = new StallWatch(turn);
+  const watchers = agent.extensions.flatMap((extension) => extension.watchSteps?.(context) ?? []);
   let continuations = 0;
   let resumes = 0;
 
@@ -191,11 +147,11 @@ async function takeSteps(turn: Turn): Promise<void> {
       signal.throwIfAborted();
       if (overBudget) throw overBudget;
       if (outcomes.some(({ result }) => result.endsTurn)) return;
-      stalls.countRepeats(outcomes);
+      await followAdvice(turn, watchers, outcomes);
       continue;
     }
 
-    if (await stalls.asksAgain()) continue;
+    if (await followAdvice(turn, watchers, [])) continue;
     const event = { text: turn.text, resumed: resumes > 0 };
     const objections = await callEach(agent.extensions, context, (extension) => extension.onStop?.(event, context));
     signal.throwIfAborted();
@@ -213,6 +169,18 @@ async function takeSteps(turn: Turn): Promise<void> {
   // The flag is Claude Code's, where a step is called a turn.
   const limit = `${count(agent.settings.maxSteps, "turn")} (${agent.workspace.names.maxTurns})`;
   throw new TurnStop("max_turns", `Reached the limit of ${limit}. Raise it, or resume the session to go on.`);
+}
+
+/** Shows a step to the extensions that watch for a stuck model. True if one wants the model to reply once more. */
+async function followAdvice(turn: Turn, watchers: StepWatcher[], outcomes: Outcome[]): Promise<boolean> {
+  const { agent, text, steps } = turn;
+  const { model, session, settings } = agent;
+  const step = { text, outcomes, isLast: steps >= settings.maxSteps, model, session, tools: await agent.tools() };
+  const advice = watchers.map((watch) => watch(step)).find(Boolean);
+  if (!advice) return false;
+  if ("error" in advice) throw new TurnStop("error", advice.error);
+  turn.requiresCall = advice.retry === "with a call";
+  return true;
 }
 
 /** For a reply that did not end by itself: makes the next request fit to go on, or ends the turn with the reason. */
@@ -244,19 +212,4 @@ async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply,
 function wouldFailEveryRequest({ agent, steps }: Turn, error: unknown): boolean {
   if (steps === 0) return error instanceof ModelError && error.fault === "overflow";
   return steps === 1 && lastOfType(agent.session.chain(), "reply")?.stopReason === "refusal";
-}
-
-/** The result of a turn that ended with `failure`, or without one. */
-export function resultOf({ text, steps, apiDurationMs, denials, signal }: Turn, failure: unknown): TurnResult {
-  const ended = (ending: Pick<TurnResult, "stop" | "error" | "apiFailure">): TurnResult =>
-    emptyResult({ ...ending, text, steps, apiDurationMs, denials });
-  const cause: unknown = signal.aborted ? signal.reason : failure;
-  if (cause instanceof TurnStop) return ended({ stop: cause.stop, error: cause.message });
-  if (signal.aborted) return ended({ stop: "interrupted", error: "Interrupted." });
-  if (cause === undefined) return ended({ stop: "done" });
-  if (cause instanceof ModelError) {
-    return ended({ stop: "error", error: cause.message, apiFailure: { status: cause.status } });
-  }
-  const advice = cause instanceof UserError ? "" : " (an unexpected error; the session is saved, so you can try again)";
-  return ended({ stop: "error", error: messageOf(cause) + advice });
 }

@@ -1,17 +1,18 @@
 // Gets the conversation's next reply: brings the log up to date, asks, and repairs what the API rejects.
-import { unlessAborted } from "../base/time.js";
-import { ModelError } from "../model/failures.js";
-import { isOtherVendors } from "../model/models.js";
-import type { Reply } from "../model/types.js";
-import { lastOfType } from "../session/chain.js";
-import type { Agent } from "./agent.js";
-import { sentSchemas } from "./calls/tool-schema.js";
-import { callModel } from "./model-call.js";
-import { appendUser, deliverNotes, noteMode } from "./notes.js";
-import type { Turn } from "./turn.js";
-import { relieveOverflow, relievePressure, relieveUnexplained } from "./window/compaction.js";
-import { clearOldImages } from "./window/images.js";
-import { watchForTruncation } from "./window/truncation.js";
+
+import { unlessAborted } from "../../base/time.js";
+import { ModelError } from "../../model/failures.js";
+import { isOtherVendors } from "../../model/models.js";
+import type { Reply } from "../../model/types.js";
+import { lastOfType } from "../../session/chain.js";
+import { imagesToClear } from "../../session/images.js";
+import type { Agent, Turn } from "../agent.js";
+import { sentSchemas } from "../calls/tool-schema.js";
+import type { Context } from "../context.js";
+import { callModel } from "../model-call.js";
+import { appendUser, deliverNotes, noteMode } from "../notes.js";
+import { relieveOverflow, relievePressure, relieveUnexplained } from "../window/compaction.js";
+import { watchForTruncation } from "../window/truncation.js";
 
 const REPAIRS = {
   thinking: {
@@ -56,7 +57,7 @@ export async function nextReply(turn: Turn): Promise<Reply> {
 /** Appends all that the request must carry beyond the history: a new prefix, notes, and what the user typed meanwhile. */
 async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
   await unlessAborted(recordPrefix(agent), signal);
-  clearOldImages(agent.session, context);
+  clearOldImages(agent, context);
   noteMode(context);
   deliverNotes(agent);
   for (const text of agent.pending.steering.splice(0)) {
@@ -82,4 +83,14 @@ async function recordPrefix(agent: Agent, repair?: { reason: string }): Promise<
   else if (last.system !== system) reason ??= "the system prompt changed";
   else if (JSON.stringify(last.tools) !== JSON.stringify(tools)) reason ??= "the tools changed";
   if (reason) session.append({ type: "prefix", reason, system, tools, endpoint, api, otherModel, ...repair });
+}
+
+/** Clearing images changes earlier messages, as a new prefix does, so it is recorded as one. */
+function clearOldImages({ session }: Agent, { notify }: Context): void {
+  const clearedImages = imagesToClear(session.chain(), session.persist);
+  const last = clearedImages.length > 0 && lastOfType(session.chain(), "prefix");
+  if (!last) return;
+  const { id, parent, time, dropImages, dropThinking, ...prefix } = last;
+  session.append({ ...prefix, reason: "old images were cleared", clearedImages });
+  notify("Older images were cleared from the conversation, to stay within the API's limits.");
 }
