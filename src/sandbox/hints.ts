@@ -152,7 +152,7 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
       rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
     if (!isMount && !((isRefused || isRemote) && !canWrite(confinement, path) && canUserWrite(path))) return [];
     if (isMount || walls.writable.some((root) => isInside(root, path))) {
-      const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the foreground. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
+      const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover, what undo cannot hold and the folders that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the foreground. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
       return { hint, blocked: `a change to ${name}` };
     }
     const cause = walls.writable.includes(places.cwd)

@@ -11,7 +11,16 @@ import { repositoryName } from "./git-wording.js";
 import { ignoredRoots, isRegenerated } from "./ignored.js";
 import { findLoss } from "./last-copies.js";
 import { mergeLines } from "./merge.js";
-import { isCutOff, pathBeside, planSteps, type Step, type Target, type Targets, withBytes } from "./restore.js";
+import {
+  isCutOff,
+  pathBeside,
+  planSteps,
+  restoresAccess,
+  type Step,
+  type Target,
+  type Targets,
+  withBytes,
+} from "./restore.js";
 import { lengthIn, MAX_PACKED_BYTES, readContent } from "./store.js";
 import { createLookUp, differences, isSame, type Snapshot, type SnapshotEntry } from "./tree.js";
 import { countIgnored, describeSteps, firstOf, isFolder, shownPath, splitIgnored, withoutParents } from "./wording.js";
@@ -179,6 +188,9 @@ class Planner {
       const isQuiet = !step.after && isFolder(step) && (explained.has(step.path) || this.#gitTargets.has(step.path));
       if (isQuiet || step.before?.skipped === "generated" || step.after?.skipped === "generated") continue;
       this.#remarks.set(step.path, `cannot ${step.after ? "restore" : "remove"} ${shownPath(places, step)}: ${reason}`);
+    }
+    for (const step of steps.filter(restoresAccess)) {
+      this.#remarks.set(step.path, `${shownPath(places, step)} cannot be read, so only its permissions go back`);
     }
     const generated = [...refused.keys()].filter(({ before, after }) => (after ?? before)?.skipped === "generated");
     const names = firstOf(generated.map((step) => shownPath(places, step)));

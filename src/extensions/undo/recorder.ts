@@ -19,7 +19,8 @@ import { UnheldPaths } from "./unheld.js";
 import { isProjectData } from "./wording.js";
 
 const HEARTBEAT_MS = 100;
-const PROGRESS_MS = 2000;
+const FIRST_PROGRESS_MS = 2000;
+const PROGRESS_MS = 10_000;
 /** The snapshot after a command waits this long, so that the next request leaves first. */
 const REQUEST_HEAD_START_MS = 50;
 
@@ -207,8 +208,8 @@ export class Recorder {
 
   async #showingProgress<T>({ notify }: Context, work: Promise<T>): Promise<T> {
     const show = (): void => notify(`taking a snapshot for /undo: ${this.#snapshots.describeProgress()} so far`);
-    const ticker = setInterval(show, PROGRESS_MS);
-    return work.finally(() => clearInterval(ticker));
+    const timers = [setTimeout(show, FIRST_PROGRESS_MS), setInterval(show, PROGRESS_MS)];
+    return work.finally(() => timers.forEach(clearTimeout));
   }
 
   /** Of minicoder's own writable folders, those in the project's data last. The others go when the agent does. */

@@ -7,7 +7,7 @@ import { fileError } from "../../files/files.js";
 import { rawPath, withPinnedPath } from "../../files/pinned-path.js";
 import { backupFolder, type Places } from "../../files/places.js";
 import { withDraft, writeFileSafely } from "../../files/safe-write.js";
-import { namesIn, statsAt } from "./scan.js";
+import { entryFor, namesIn, statsAt } from "./scan.js";
 import { hashOf, hasOwnFile, locateContent, locateVerified, readContent } from "./store.js";
 import { byPath, childPath, type Difference, isSame, SKIP_REASONS, type SnapshotEntry } from "./tree.js";
 import { firstOf, shownPath } from "./wording.js";
@@ -26,6 +26,12 @@ export function withBytes(entry: SnapshotEntry, bytes: Buffer): Target {
   return { ...entry, bytes, size: bytes.length, content: `:${hashOf(bytes)}` };
 }
 
+/** Whether the step gives a path that cannot be read its earlier mode. What is in it is unknown, and stays. */
+export function restoresAccess({ before, after }: Step): boolean {
+  if (before?.skipped !== "unreadable" || !after || after.skipped) return false;
+  return before.kind === after.kind && before.inode === after.inode && before.mode !== after.mode;
+}
+
 /** Gives the steps, each folder ahead of what is in it, and for each path that has to stay, the reason. */
 export function planSteps(
   places: Places,
@@ -42,7 +48,7 @@ export function planSteps(
     try {
       // What the store lacks can neither come back, nor be removed with a way to bring it back.
       const skipped = after?.skipped ?? before?.skipped;
-      if (skipped) throw new Error(SKIP_REASONS[skipped]);
+      if (skipped && !restoresAccess(step)) throw new Error(SKIP_REASONS[skipped]);
       const isBehindOther = isCutOff(path);
       if (isBehindOther && !planned.has(dirname(step.path))) throw new Error("its folder has been replaced");
       // On a disk that ignores case, Button.tsx stands in the place of button.tsx.
@@ -83,7 +89,8 @@ export function isCutOff(path: string): boolean {
 }
 
 /** It throws if a path fails, and `command` can then be run again to finish the work. */
-export async function restore(places: Places, steps: Step[], command: string): Promise<void> {
+export async function restore(places: Places, planned: Step[], command: string): Promise<void> {
+  const steps = [...planned, ...readOnlyParents(places, planned)].sort(byPath);
   const failures = new Map<Step, string>();
   async function each(order: Step[], act: (path: string, step: Step) => unknown): Promise<void> {
     for (const step of order.filter((step) => !failures.has(step))) {
@@ -98,14 +105,29 @@ export async function restore(places: Places, steps: Step[], command: string): P
   }
   // Git's objects come first, so that no ref names a missing commit at any moment.
   const objects = new Set(steps.filter(({ path, after }) => after?.linked && !isCutOff(resolve(places.cwd, path))));
-  const rest = steps.filter((step) => !objects.has(step));
+  const rest = planned.filter((step) => !objects.has(step) && !restoresAccess(step));
   await each(steps, (path, { before }) => before?.kind === "folder" && setMode(path, before.mode | 0o700));
+  await each(planned.filter(restoresAccess), (path, { after }) =>
+    withPinnedPath(path, false, (pinned) => after?.kind === "file" && fs.chmodSync(rawPath(pinned), after.mode)),
+  );
   await each([...objects], (path, { after }) => after && create(places, path, after));
   await each(rest.toReversed(), (path, step) => step.before && withPinnedPath(path, false, (at) => clear(at, step)));
   await each(rest, (path, { after }) => after && create(places, path, after));
   await each(steps.toReversed(), (path, { after }) => after?.kind === "folder" && setMode(path, after.mode));
   const advice = `The other files are done and the conversation is unchanged. Fix the cause and run ${command} again.`;
   if (failures.size > 0) throw new UserError([...firstOf([...failures.values()]), advice].join("\n"));
+}
+
+/** A step that changes nothing for each read-only folder around the steps, so that it is opened and closed again. */
+function readOnlyParents(places: Places, steps: Step[]): Step[] {
+  const parents = new Set(steps.map(({ path }) => dirname(path)));
+  for (const { path } of steps) parents.delete(path);
+  return [...parents].flatMap((path) => {
+    const absolute = resolve(places.cwd, path);
+    const stats = isCutOff(absolute) ? undefined : statsAt(absolute);
+    if (!stats?.isDirectory() || stats.mode & 0o200) return [];
+    return { path, before: entryFor(stats), after: entryFor(stats) };
+  });
 }
 
 /** Through a descriptor, since a background job could have swapped the folder for a link. */

@@ -61,7 +61,7 @@ interface ScanOptions {
   signal?: AbortSignal;
 }
 
-function entryFor(stats: Stats, more?: Partial<SnapshotEntry>): SnapshotEntry {
+export function entryFor(stats: Stats, more?: Partial<SnapshotEntry>): SnapshotEntry {
   const kind = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : stats.isSymbolicLink() ? "link" : "other";
   const { size, mtimeMs: mtime, ctimeMs: ctime, ino: inode } = stats;
   const links = kind === "file" && stats.nlink > 1 ? stats.nlink : undefined;
@@ -207,7 +207,7 @@ export class Scan {
       // A folder's own times move whenever a name in it comes or goes.
       names = namesIn(path, untouched && older ? [...older.keys()] : undefined);
       // Fails for a folder that can be listed but not entered.
-      if (!untouched) lstatSync(rawPath(`${path}/.`));
+      if (!untouched || !older) lstatSync(rawPath(`${path}/.`));
     } catch {
       return leftOut("unreadable");
     }

@@ -158,8 +158,9 @@ export function isSame(a: SnapshotEntry | undefined, b: SnapshotEntry | undefine
 
 export const childPath = (path: string, name: string): string => (path === "." ? name : `${path}/${name}`);
 
+/** A git folder that could not be read on one side is no more than a folder, since its state there is unknown. */
 export const isRepository = ({ before, after }: Difference): boolean =>
-  Boolean(before?.repository || after?.repository);
+  Boolean(before?.repository || after?.repository) && !before?.skipped && !after?.skipped;
 
 /** Every path that differs, each folder ahead of what is in it. A folder for which `stopsAt` holds counts as a whole. */
 export function* differences(

@@ -85,12 +85,21 @@ export function countIgnored(changes: Difference[]): string[] {
 /** One line on what a rewind does to the files. */
 export function describeSteps(places: Places, steps: Difference[]): string[] {
   const { work, ignored } = splitIgnored(places, steps);
-  const named = work.map((step) => `${step.after ? "restore" : "remove"} ${shownPath(places, step)}`);
-  const others = [...ignored.values()].flat();
-  const counted = (verb: string, { length }: Difference[]): string[] =>
-    length > 0 ? [`${verb} ${count(length, "ignored file")}`] : [];
-  const [restored, removed] = [others.filter(({ after }) => after), others.filter(({ after }) => !after)];
-  const items = [...firstOf(named), ...counted("restore", restored), ...counted("remove", removed)];
+  const verbOf = ({ after }: Difference): string => (after ? "restore" : "remove");
+  const named = work.map((step) => `${verbOf(step)} ${shownPath(places, step)}`);
+  const items = firstOf(named);
+  for (const verb of ["restore", "remove"]) {
+    const groups = [...ignored]
+      .map(([root, group]) => ({ root, group: group.filter((step) => verbOf(step) === verb) }))
+      .filter(({ group }) => group.length > 0);
+    const names = groups.map(({ root, group: [first, ...more] }) =>
+      first && more.length === 0
+        ? shownPath(places, first)
+        : `${count(more.length + 1, "file")} in ${shownPath(places, { path: `${root}/` })}`,
+    );
+    const total = count(groups.flatMap(({ group }) => group).length, "ignored file");
+    items.push(...(names.length > MAX_NAMED_IGNORED ? [total] : names).map((name) => `${verb} ${name}`));
+  }
   return items.length > 0 ? [items.join(" · ")] : [];
 }
 

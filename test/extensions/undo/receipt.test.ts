@@ -12,7 +12,9 @@ test("the receipt has the real files, and one count for what is ignored or a cac
   expect(receipt).toMatch(/^changed: A local.ini · A test_a.py \+1 · 41 ignored files$/);
   expect(await rig.slash("diff")).toContain("\n__pycache__/ (39 ignored files)\nA a.log (ignored)\n");
   expect(await rig.slash("diff", "__pycache__/")).toContain("+++ b/__pycache__/38\n");
-  expect(await rig.slash("undo")).toContain("remove test_a.py · remove 40 ignored files\n");
+  expect(await rig.slash("undo")).toContain(
+    "remove test_a.py · remove .cache/CACHEDIR.TAG · remove 39 files in __pycache__/\n",
+  );
 });
 
 test("the receipt stays short, and has room for what the agent wrote and what was deleted", async () => {
@@ -62,7 +64,7 @@ test("an ignored file that was overwritten or moved is named, also to the model,
   const rig = createRig({ ...files, "1.o": "", "2.o": "", "3.o": "", "4.o": "" });
   expect(await rig.run("echo A=2 > .env; mv data/set data/old")).toBe("changed: M .env +1 -1 · R data/set → data/old");
   expect(await rig.run("echo new | tee *.o")).toBe("changed: 4 ignored files");
-  expect(await rig.slash("rewind", "0 files")).toContain("restore 6 ignored files · remove 1 ignored file");
+  expect(await rig.slash("rewind", "0 files")).toContain("restore 6 ignored files · remove data/old");
   await rig.turn(() => {});
   expect(rig.notes).toEqual([expect.stringMatching(/:\nR data\/old → data\/set\n5 ignored files$/)]);
 });

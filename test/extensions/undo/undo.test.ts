@@ -13,7 +13,7 @@ test("the receipt names each change, and the last command only if files changed 
   const first = await rig.turn(async () => {
     await rig.tool("src/slug.js", "a\nb\n");
     await rig.command(() => {
-      rig.write({ "README.md": "two\nthree\n", "new\nline": Buffer.of(0) });
+      rig.write({ "README.md": "two\nthree\n", "new\nline": Buffer.alloc(8) });
       fs.rmSync(rig.path("old.txt"));
       fs.chmodSync(rig.path("run.sh"), 0o755);
     });
