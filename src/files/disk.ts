@@ -5,7 +5,7 @@ import { realPath } from "./paths.js";
 
 const MAX_SMALL_TEXT_BYTES = 1024 * 1024;
 
-/** `realPath`, but a loop of links leads nowhere else. */
+/** Like `realPath`, but for a loop of links it gives `path` itself instead of throwing. */
 export function real(path: string): string {
   return attempt(() => realPath(path)) ?? path;
 }
@@ -28,12 +28,12 @@ export function isFolder(path: string): boolean {
   return attempt(() => statSync(path, { throwIfNoEntry: false })?.isDirectory()) ?? false;
 }
 
-/** Of a link itself, and not of its target. */
+/** For a symbolic link, the stats of the link itself. Undefined if the path is missing or closed. */
 export function statsOf(path: string): Stats | undefined {
   return attempt(() => lstatSync(path, { throwIfNoEntry: false }));
 }
 
-/** Differs after any write to the file, and costs no read. */
+/** A text that changes with any write to the file, so a change is noticed without reading it. */
 export function stampOf(stats?: Stats): string {
   return `${stats?.ino} ${stats?.size} ${stats?.nlink} ${stats?.ctimeMs}`;
 }
@@ -66,8 +66,8 @@ export function foldersAbove(path: string): string[] {
 }
 
 /**
- * One spelling for all that the usual macOS disk takes for the same name. A real path has the disk's own spelling only
- * as far as it exists, so a ban must compare these.
+ * The form in which to compare paths on macOS, whose disks ignore case and how accents are encoded. A deny rule needs it:
+ * `realPath` corrects the spelling only of the part of a path that exists.
  */
 export function foldCase(path: string): string {
   return process.platform === "darwin" ? path.normalize().toLowerCase() : path;

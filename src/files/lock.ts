@@ -19,7 +19,7 @@ export interface Lock {
   release(): void;
 }
 
-/** Undefined when a live process holds it. `key` has no dot. */
+/** Undefined when a live process holds the lock. `key` must have no dot, since dots separate the parts of a claim. */
 export function tryLock(home: string, key: string): Lock | undefined {
   const own = claim(home, key);
   if (liveClaims(home, key).every((name) => name === own.name)) return own;
@@ -49,34 +49,29 @@ function claim(home: string, key: string): Lock & { name: string } {
   const arrival = String(process.hrtime.bigint()).padStart(20, "0");
   const name = [key, arrival, process.pid, startTime(process.pid)].join(".");
   const path = join(home, "locks", name);
-  try {
+  // A full or read-only disk must not stop the work; others' claims are still honoured.
+  attempt(() => {
     mkdirSync(join(home, "locks"), { recursive: true, mode: 0o700 });
     writeFileSync(path, "", { mode: 0o600 });
-  } catch {
-    // A full or read-only disk must not stop the work; others' claims are still honoured.
-  }
-  return { name, release: () => remove(path) };
+  });
+  return { name, release: () => attempt(() => unlinkSync(path)) };
 }
 
+/** The claims on `key` whose owners still run. It removes the claims of dead processes on the way. */
 function liveClaims(home: string, key: string): string[] {
-  let names: string[];
-  try {
-    names = readdirSync(join(home, "locks"));
-  } catch {
-    return [];
-  }
+  const names = attempt(() => readdirSync(join(home, "locks"))) ?? [];
   return names.filter((name) => {
     const [claimKey, , pid, started] = name.split(".");
     if (Number(pid) === process.pid && claimKey !== key) return false;
     const now = startTime(Number(pid));
     const mayBeOwner = now === started || now === UNKNOWN || started === UNKNOWN;
     if (now !== undefined && mayBeOwner) return claimKey === key;
-    remove(join(home, "locks", name));
+    attempt(() => unlinkSync(join(home, "locks", name)));
     return false;
   });
 }
 
-/** Tells a process from a later one with the same id. Undefined when it is dead. */
+/** When a process started, which tells it from a later one with the same id. Undefined when it is dead. */
 export function startTime(pid: number): string | undefined {
   if (pid !== process.pid) return readStartTime(pid);
   ownStart ??= readStartTime(pid);
@@ -107,12 +102,4 @@ function askPs(pid: number): string | undefined {
   const started = state.startsWith("Z") ? undefined : date.join("") || UNKNOWN;
   psAnswers.set(pid, { started, askedAt: monotonicMs() });
   return started;
-}
-
-function remove(path: string): void {
-  try {
-    unlinkSync(path);
-  } catch {
-    // Gone already, or it will be swept once its owner is dead.
-  }
 }

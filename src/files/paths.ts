@@ -1,6 +1,6 @@
 import { existsSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { codeOf, ToolError } from "../base/errors.js";
+import { attempt, codeOf, ToolError } from "../base/errors.js";
 
 const MAX_LINK_HOPS = 40;
 
@@ -14,18 +14,10 @@ export function realPath(path: string, hops = 0): string {
   }
   const parent = realPath(dirname(path), hops);
   const entry = join(parent, basename(path));
-  const target = linkTarget(entry);
+  const target = attempt(() => readlinkSync(entry));
   if (target === undefined) return entry;
   // Not `resolve`: it would fold ".." before the links ahead of it are followed.
   return realPath(target.startsWith("/") ? target : `${parent}/${target}`, hops + 1);
-}
-
-function linkTarget(path: string): string | undefined {
-  try {
-    return readlinkSync(path);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Whether `path` is `root` or lies under it. Both must be real paths. */

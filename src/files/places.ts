@@ -45,7 +45,7 @@ function homeless(env: Env): string {
   );
 }
 
-/** Where safe writes keep their notes and backups. */
+/** Where safe writes keep backups, and links to their temporary files. */
 export function backupFolder({ home }: Places): string {
   return join(home, "backups");
 }

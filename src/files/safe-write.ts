@@ -1,6 +1,5 @@
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
-import { existsSync, mkdirSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { attempt, codeOf, messageOf, ToolError } from "../base/errors.js";
 import { expectRegularFile, fileError } from "./files.js";
@@ -8,7 +7,7 @@ import { startTime } from "./lock.js";
 import { openPinned, withPinnedPath } from "./pinned-path.js";
 
 export interface WriteOptions {
-  /** Holds a note of the temporary file, or the old content during a write that cannot be atomic. */
+  /** Holds a link to the temporary file, or the old content during a write that cannot be atomic. */
   backupDir: string;
   /** The permissions to end with; a read-only file is then replaced too. Default: those it had. */
   mode?: number;
@@ -140,24 +139,25 @@ export function uniqueName(): string {
 /** Calls `use` with the name for a temporary file in `folder`, which must be gone when it returns. */
 export function withDraft(folder: string, backupDir: string, use: (name: string) => void): void {
   const name = `.minicoder-${uniqueName()}.tmp`;
-  // A write must not fail for want of its note.
+  // The link in `backupDir` lets a later start remove the file after a kill. The write can go on without it.
   attempt(() => {
-    mkdirSync(backupDir, { recursive: true, mode: 0o700 });
-    symlinkSync(join(folder, name), join(backupDir, name));
+    fs.mkdirSync(backupDir, { recursive: true, mode: 0o700 });
+    fs.symlinkSync(join(folder, name), join(backupDir, name));
   });
   try {
     use(name);
   } finally {
-    attempt(() => unlinkSync(join(backupDir, name)));
+    attempt(() => fs.unlinkSync(join(backupDir, name)));
   }
 }
 
+/** Removes the temporary files that killed processes left in the middle of a write. */
 export function removeDeadDrafts(backupDir: string): void {
-  for (const name of (existsSync(backupDir) && attempt(() => readdirSync(backupDir))) || []) {
+  for (const name of attempt(() => fs.readdirSync(backupDir)) ?? []) {
     const owner = DRAFT_NAME.exec(name)?.[1];
     if (!owner || startTime(Number(owner)) !== undefined) continue;
-    const draft = attempt(() => readlinkSync(join(backupDir, name)));
-    if (draft && basename(draft) === name) attempt(() => unlinkSync(draft));
-    attempt(() => unlinkSync(join(backupDir, name)));
+    const draft = attempt(() => fs.readlinkSync(join(backupDir, name)));
+    if (draft && basename(draft) === name) attempt(() => fs.unlinkSync(draft));
+    attempt(() => fs.unlinkSync(join(backupDir, name)));
   }
 }

@@ -1,7 +1,6 @@
 import { readdirSync, statSync } from "node:fs";
 import type { Agent } from "../agent/agent.js";
-import type { Context } from "../agent/context.js";
-import { forNextPrompt } from "../agent/context.js";
+import { type Context, forNextPrompt } from "../agent/context.js";
 import type { ToolResult } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { messageOf, UserError } from "../base/errors.js";

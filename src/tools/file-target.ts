@@ -26,7 +26,7 @@ export function createFileTarget(kind: "read" | "write", workspace: Workspace): 
   const judged = new WeakMap<ToolContext, string>();
   const locate: FileTarget["locate"] = ({ file_path }, context) => {
     if (kind === "write" && file_path.endsWith("/")) throw new ToolError(`${file_path} names a folder. Name a file.`);
-    if (kind === "write") expectLasting(file_path, workspace);
+    if (kind === "write") refusePrivateTmp(file_path, workspace);
     return existingSpelling(context.resolvePath(file_path), workspace);
   };
   return {
@@ -45,8 +45,8 @@ export function createFileTarget(kind: "read" | "write", workspace: Workspace): 
   };
 }
 
-/** A user who asks for a file in /tmp would not find it in the sandbox's own. */
-function expectLasting(path: string, { shell, names }: Workspace): void {
+/** The sandbox has a private /tmp. A user who asked for a file there would never find it. */
+function refusePrivateTmp(path: string, { shell, names }: Workspace): void {
   const scratch = shell.hostPath(path);
   if (scratch === path) return;
   throw new ToolError(
@@ -54,7 +54,7 @@ function expectLasting(path: string, { shell, names }: Workspace): void {
   );
 }
 
-/** An exact name wins; otherwise the single one that differs only in its kind of space, quote or accent. */
+/** Models retype names. If `path` is missing, this gives the one file that differs only in its kind of space, quote or accent. */
 export function existingSpelling(path: string, workspace: Workspace): string {
   if (existsSync(path) || dirname(path) === path) return path;
   const folder = existingSpelling(dirname(path), workspace);

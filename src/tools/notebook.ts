@@ -117,7 +117,7 @@ export function editCells(
   return { text: parts.join("") + json.slice(done), cells };
 }
 
-/** `source` as JSON, a string or a list as `before` is, and with its indentation. */
+/** Writes `source` as JSON in the layout of the old value `before`, so that the notebook's diff stays small. */
 function inLayoutOf(before: string, source: string): string {
   if (!before.startsWith("[")) return JSON.stringify(source);
   if (source === "") return "[]";

@@ -29,7 +29,7 @@ const CHUNK_BYTES = 64 * 1024;
 const FOOTER_CHARACTERS = 250;
 const ONLY_PDF = "This is no PDF, so pages was ignored. Use offset and limit.";
 
-/** What is empty is left out. */
+/** Notes for the model under a page. Empty ones are left out. */
 type Remarks = (string | undefined)[];
 
 export function createReadTool(workspace: Workspace): Tool {

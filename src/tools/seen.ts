@@ -3,19 +3,14 @@ import * as z from "zod";
 import type { Context } from "../agent/context.js";
 import { fingerprint } from "../base/hash.js";
 
-export interface FileView {
-  path: string;
-  /** Of the whole file. */
-  hash: string;
-  /** The characters that were shown, when that was not all of them. */
-  range?: [from: number, to: number];
-}
-
 const viewSchema = z.object({
   path: z.string(),
+  /** The hash of the whole file. */
   hash: z.string(),
+  /** The characters that were shown, from and to, when that was not all of them. */
   range: z.tuple([z.number(), z.number()]).optional(),
 });
+type FileView = z.infer<typeof viewSchema>;
 
 export function recordSeen(context: Context, path: string, bytes: Buffer, range?: FileView["range"]): void {
   context.record("seen", { path, hash: fingerprint(bytes), range } satisfies FileView);
@@ -27,15 +22,15 @@ export function fileViews(context: Context, path?: string): FileView[] {
   return records.flatMap((data) => viewSchema.safeParse(data).data ?? []);
 }
 
-/** How much `all` the fileViews of a file cover, now that it holds `bytes`, which are `length` characters. */
+/** How much of a file its `views` cover. The file now holds `bytes`, which are `length` characters. */
 export function howMuchSeen(
-  all: FileView[],
+  views: FileView[],
   bytes: Buffer,
   length: number,
 ): "all" | "part" | "an older version" | "nothing" {
-  if (all.length === 0) return "nothing";
+  if (views.length === 0) return "nothing";
   const current = fingerprint(bytes);
-  const ranges = all.filter(({ hash }) => hash === current).map(({ range }) => range ?? ([0, length] as const));
+  const ranges = views.filter(({ hash }) => hash === current).map(({ range }) => range ?? ([0, length] as const));
   if (ranges.length === 0) return "an older version";
   let reached = 0;
   for (const [from, to] of ranges.sort((a, b) => a[0] - b[0])) if (from <= reached) reached = Math.max(reached, to);

@@ -1,10 +1,10 @@
 // /init and /add-dir.
 
-import { statSync } from "node:fs";
 import type { Agent } from "../../agent/agent.js";
 import type { LoadedCommand } from "../../agent/extension.js";
-import { attempt, UserError } from "../../base/errors.js";
+import { UserError } from "../../base/errors.js";
 import { unquoted } from "../../base/text.js";
+import { isFolder } from "../../files/disk.js";
 
 const INIT_PROMPT = `Write AGENTS.md in the root of this project, for coding agents that will work here.
 First read the README, the build files, the CI settings and any instructions for agents. If there is an AGENTS.md or a \
@@ -25,7 +25,7 @@ export function projectCommands({ workspace: { policy } }: Agent): LoadedCommand
       run(args, context) {
         if (!args) return `${policy.roots.work.join("\n")}\n/add-dir FOLDER adds one.`;
         const spellings = [args, unquoted(args)].map((path) => policy.roots.locate(path));
-        const folder = spellings.find((path) => attempt(() => statSync(path).isDirectory()));
+        const folder = spellings.find(isFolder);
         if (!folder) throw new UserError(`There is no folder ${spellings.at(-1)}. Name one that exists.`);
         policy.addRoot("work", folder);
         context.note(`The user added the folder ${folder}. You may work in it as in the work dir.`);

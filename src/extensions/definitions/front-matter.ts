@@ -39,8 +39,8 @@ export async function parseFrontMatter(text: string, path: string, only?: RegExp
   return { fields: Object.fromEntries(fields), body: rest.slice(closing.index + closing[0].length) };
 }
 
-/** The keys that ask for something and are not among the `honoured`. Those that only describe the file ask for nothing. */
-export function idleFields(fields: FrontMatter["fields"], honoured: string[]): string[] {
+/** The keys that minicoder ignores, for `doctor` to list. Keys that only describe the file are left out. */
+export function unusedFields(fields: FrontMatter["fields"], honoured: string[]): string[] {
   return Object.keys(fields).filter((key) => !honoured.includes(key) && !DESCRIPTIVE.test(key));
 }
 

@@ -1,4 +1,4 @@
-// How far the file of a skill or an agent is believed.
+// What a skill's or an agent's file may do. The user's own may run commands and choose a model; a project's is limited.
 import type { Agent } from "../../agent/agent.js";
 import type { Workspace } from "../../agent/workspace.js";
 import type { SourceFolder } from "../../config/sources.js";
@@ -16,8 +16,8 @@ export function modelNamedIn(file: SourceFolder, name: string | null | undefined
   return undefined;
 }
 
-/** The user's own file may be a link into the project, where commands can change it. */
-export function isExposed({ path, inProject }: SourceFolder, { policy: { roots } }: Workspace): boolean {
+/** Whether commands could have changed the file. Even the user's own may be a link into the project. */
+export function isAgentWritable({ path, inProject }: SourceFolder, { policy: { roots } }: Workspace): boolean {
   const file = real(path);
   return inProject || (roots.opens(roots.work, file) && !roots.protectionAround(file));
 }

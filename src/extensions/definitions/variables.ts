@@ -24,8 +24,8 @@ export function variablesOf(
 }
 
 /** Only a plugin's own processes may write to its data folder. */
-export function withPluginData(walls: SandboxPaths, { CLAUDE_PLUGIN_DATA: data }: Variables): SandboxPaths {
-  return data ? { ...walls, writable: [...walls.writable, data] } : walls;
+export function withPluginData(paths: SandboxPaths, { CLAUDE_PLUGIN_DATA: data }: Variables): SandboxPaths {
+  return data ? { ...paths, writable: [...paths.writable, data] } : paths;
 }
 
 /** A variable that has no value stays as it was written. */

@@ -1,6 +1,6 @@
 // Where and when the session runs, and what has changed there that the model did not do.
 
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
@@ -8,8 +8,9 @@ import type { LoadedExtension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
 import { fingerprint } from "../../base/hash.js";
-import { oneLine } from "../../base/text.js";
+import { firstOf, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
+import { entriesOf, stampOf, statsOf } from "../../files/disk.js";
 import { readBytes } from "../../files/files.js";
 import { displayPath, findRepoRoot } from "../../files/paths.js";
 import { DETACHED, headBranch, headCommit } from "../../git/head.js";
@@ -33,10 +34,10 @@ const UNFINISHED = {
 export function createEnvironment(agent: Agent): LoadedExtension {
   const { workspace, host } = agent;
   const askGit = (): Promise<string[]> => gitFacts(workspace).catch(() => []);
-  // A program's prompt is there already, so git runs while the rest starts. A person's may be minutes away.
+  // A script's prompt is there already, so git runs during start-up. For a person the answer would be stale by then.
   let early = host.attended ? undefined : { facts: askGit(), at: monotonicMs() };
-  /** The files that the model had seen, as its last turn left them. */
-  let leftAs = new Map<string, string>();
+  /** By path, the stamps of the files that the model has seen. One that differs later was changed by someone else. */
+  let stampsAtTurnEnd = new Map<string, string>();
 
   return {
     name: "environment",
@@ -44,7 +45,7 @@ export function createEnvironment(agent: Agent): LoadedExtension {
       if (source === "compact") return;
       const fromGit = early && monotonicMs() - early.at < EARLY_FACTS_MS ? early.facts : askGit();
       early = undefined;
-      leftAs.clear();
+      stampsAtTurnEnd.clear();
       const facts = [
         `Work dir: ${context.cwd}`,
         `Platform: ${process.platform === "darwin" ? "macOS" : process.platform}`,
@@ -63,26 +64,29 @@ export function createEnvironment(agent: Agent): LoadedExtension {
       return (told ? ["The session was resumed. What is new:", ...news] : news).join("\n");
     },
     onPrompt(_prompt, context) {
-      const touched = lastSeen(context).filter(([path]) => leftAs.has(path) && leftAs.get(path) !== stamp(path));
+      const touched = lastSeen(context).filter(
+        ([path]) => stampsAtTurnEnd.has(path) && stampsAtTurnEnd.get(path) !== stampOf(statsOf(path)),
+      );
       const changed = changedFiles(touched, context, workspace);
       if (changed) context.note(`Changed on disk since your last turn, probably by the user: ${changed}`);
     },
     onRewind(paths) {
-      for (const path of paths) leftAs.delete(resolve(workspace.places.cwd, path));
+      for (const path of paths) stampsAtTurnEnd.delete(resolve(workspace.places.cwd, path));
     },
     onTurnEnd({ stop }, context) {
       // The notes of a refused prompt are dropped, so the next one must find the same changes.
       if (stop === "blocked") return;
       const logs = workspace.shell.jobs.map(({ logPath }) => logPath);
       const paths = lastSeen(context).map(([path]) => path);
-      leftAs = new Map(paths.filter((path) => !logs.includes(path)).map((path) => [path, stamp(path)]));
+      stampsAtTurnEnd = new Map(
+        paths.filter((path) => !logs.includes(path)).map((path) => [path, stampOf(statsOf(path))]),
+      );
     },
   };
 }
 
 function topLevelFiles(cwd: string, { policy }: Workspace): string {
-  const entries = attempt(() => readdirSync(cwd, { withFileTypes: true })) ?? [];
-  const visible = entries.filter(({ name }) => !name.startsWith("."));
+  const visible = entriesOf(cwd).filter(({ name }) => !name.startsWith("."));
   const names = visible
     .slice(0, MAX_LISTED_FILES)
     .filter(({ name }) => policy.canRead(join(cwd, name)))
@@ -117,19 +121,12 @@ function lastSeen(context: Context): SeenFile[] {
   return [...new Map(fileViews(context).map(({ path, hash }) => [path, hash]))].slice(-MAX_CHECKED_FILES);
 }
 
-/** Differs after any write, and costs no read. */
-function stamp(path: string): string {
-  const stats = attempt(() => statSync(path));
-  return stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : "";
-}
-
 /** Names those of the files that no longer hold what the model saw. Empty if there are none. */
 function changedFiles(seen: SeenFile[], context: Context, workspace: Workspace): string {
   const changed = seen
     .filter(([path, hash]) => workspace.policy.canRead(path) && currentHash(path) !== hash)
     .map(([path]) => displayPath(context.cwd, path) + (existsSync(path) ? "" : " (gone)"));
-  const more = changed.length > MAX_LISTED_FILES ? ` and ${changed.length - MAX_LISTED_FILES} more` : "";
-  return changed.slice(0, MAX_LISTED_FILES).join(", ") + more;
+  return firstOf(changed, MAX_LISTED_FILES).join(", ");
 }
 
 function currentHash(path: string): string | undefined {

@@ -6,15 +6,26 @@ import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt, messageOf } from "../../base/errors.js";
+import { attempt, messageOf, UserError } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { cutMiddle, oneLine } from "../../base/text.js";
-import { commandOf, findEvent, type Handler, type HookSource, handlersOf, idleKeys } from "../../config/hooks.js";
+import {
+  commandOf,
+  describeHooks,
+  findEvent,
+  type Handler,
+  type HookSource,
+  handlersOf,
+  hooksSchema,
+  idleKeys,
+} from "../../config/hooks.js";
+import type { SourceFolder, Sources } from "../../config/sources.js";
+import { describeIssues } from "../../files/config-file.js";
 import type { ExecResult } from "../../process/types.js";
 import { fillVariables, variablesOf, withPluginData } from "../definitions/variables.js";
 import { type Hook, MAX_TEXT_CHARACTERS, MAX_TIMEOUT_SECONDS, restricts, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";
-import { updateTranscript } from "./transcript.js";
+import { createTranscript, type UpdateTranscript } from "./transcript.js";
 
 /** Prints the exported variables before and after reading the file in $1. */
 const READ_ENV_FILE = `list() { for n in $(compgen -e); do printf '%s=%s\\0' "$n" "\${!n}"; done; }
@@ -25,6 +36,7 @@ const MAX_WAKES = 8;
 
 export function createCommandHooks(sources: HookSource[], agent: Agent): Extension {
   const hooks = new Map<string, Hook>();
+  const transcript = createTranscript(agent);
   const table = [["event", "matcher", "command", "from"]];
   for (const source of sources) {
     for (const handler of handlersOf(source.hooks)) {
@@ -35,10 +47,11 @@ export function createCommandHooks(sources: HookSource[], agent: Agent): Extensi
         fault ? `skipped: ${fault}` : oneLine(commandOf(handler), 60),
         source.file,
       ]);
-      nameIdleParts(handler, source.file, agent.workspace);
+      reportUnusedParts(handler, source.file, agent.workspace);
       // The same hook in two files runs once.
       const key = JSON.stringify([handler, source.pluginRoot]);
-      const hook = hooks.get(key) ?? hookOf(handler, source, isClaudeCodes(source, agent.workspace), agent);
+      const copy = isFromClaudeCode(source, agent.workspace) ? transcript : undefined;
+      const hook = hooks.get(key) ?? hookOf(handler, source, agent, copy);
       if (hook) hooks.set(key, hook);
     }
   }
@@ -46,31 +59,32 @@ export function createCommandHooks(sources: HookSource[], agent: Agent): Extensi
   return { ...createHooks([...hooks.values()], agent), commands };
 }
 
-/** Hooks in minicoder's own settings were released with its log as their transcript, and keep it. */
-function isClaudeCodes({ file, pluginRoot }: HookSource, { places }: Workspace): boolean {
+/** Such a hook gets a transcript in Claude Code's shape. One in minicoder's own settings gets the session's log. */
+function isFromClaudeCode({ file, pluginRoot }: HookSource, { places }: Workspace): boolean {
   const folder = dirname(file);
   const isManaged = /\/managed-settings\.(json$|d\/)/.test(file);
   return Boolean(pluginRoot) || folder === places.claudeHome || basename(folder) === ".claude" || isManaged;
 }
 
-export function nameIdleParts(handler: Handler, file: string, { warn, ignored }: Workspace): void {
+function reportUnusedParts(handler: Handler, file: string, { warn, ignored }: Workspace): void {
   const { event } = handler;
   const fault = faultOf(handler);
   // Claude Code has many more events. A warning at each start for those would only nag.
   if (!findEvent(event)) ignored(file, `hooks on ${event}, an event that minicoder does not have`);
   else if (fault)
-    warn(`${file}: skipped a ${event} hook: ${fault}.${isLostGuard(handler) ? " Its calls ask instead." : ""}`);
+    warn(`${file}: skipped a ${event} hook: ${fault}.${isUnrunnableGuard(handler) ? " Its calls ask instead." : ""}`);
   else if (idleKeys(handler).length > 0) ignored(file, `${idleKeys(handler).join(", ")} in a ${event} hook`);
 }
 
-function isLostGuard({ event, type }: Handler): boolean {
+function isUnrunnableGuard({ event, type }: Handler): boolean {
   return findEvent(event) === "PreToolUse" && type !== "command";
 }
 
-/** Undefined for a hook that is skipped. With `wantsCopy`, its transcript has Claude Code's shape. */
-export function hookOf(handler: Handler, source: HookSource, wantsCopy: boolean, agent: Agent): Hook | undefined {
-  if (!isLostGuard(handler)) return faultOf(handler) ? undefined : commandHook(handler, source, wantsCopy, agent);
-  // The user stands in for a guard that cannot run.
+/** Undefined for a hook that is skipped. Without `transcript`, the hook is given the session's own log. */
+function hookOf(handler: Handler, source: HookSource, agent: Agent, transcript?: UpdateTranscript): Hook | undefined {
+  if (!isUnrunnableGuard(handler))
+    return faultOf(handler) ? undefined : commandHook(handler, source, agent, transcript);
+  // A PreToolUse hook that minicoder cannot run might have denied the call, so the user is asked instead.
   const permissionDecisionReason = `A hook of the type "${handler.type}" in ${source.file} guards this call, and minicoder cannot run it`;
   const run = async (): Promise<unknown> => ({
     hookSpecificOutput: { permissionDecision: "ask", permissionDecisionReason },
@@ -85,7 +99,7 @@ function faultOf({ event, type, matcher = "*" }: Handler): string | undefined {
   return `its matcher ${matcher} is not a valid regular expression`;
 }
 
-function commandHook(handler: Handler, source: HookSource, wantsCopy: boolean, agent: Agent): Hook {
+function commandHook(handler: Handler, source: HookSource, agent: Agent, transcript?: UpdateTranscript): Hook {
   const { event, matcher, command = "", args, timeout = TIMEOUT_SECONDS } = handler;
   const { sandboxed } = source;
   const { shell } = agent.workspace;
@@ -97,14 +111,14 @@ function commandHook(handler: Handler, source: HookSource, wantsCopy: boolean, a
   let wakes = 0;
 
   async function exec(input: JsonObject, signal?: AbortSignal, env?: Record<string, string>): Promise<ExecResult> {
-    const transcript_path = wantsCopy ? updateTranscript(agent, sandboxed) : input.transcript_path;
+    const transcript_path = transcript?.(sandboxed) ?? input.transcript_path;
     return shell.exec(argv, {
       sandboxed,
       timeoutMs,
       signal,
       input: `${JSON.stringify({ ...input, transcript_path })}\n`,
       env: { ...variables, ...env },
-      adjustSandboxPaths: (walls) => withPluginData(walls, variables),
+      adjustSandboxPaths: (paths) => withPluginData(paths, variables),
     });
   }
 
@@ -179,4 +193,39 @@ function outputOf({ exitCode, stdout, stderr, overflowed }: ExecResult, textIsCo
   if (textIsContext) return { hookSpecificOutput: { additionalContext: text } };
   // It may have been meant to deny the call.
   if (text.startsWith("{")) throw new Error("its output is not valid JSON");
+}
+
+/** The hooks in a skill's or an agent's front matter. If they cannot run, the skill or agent is not used either. */
+interface DeclaredHooks {
+  /** The commands that they would run, to show when the user is asked for trust. */
+  risks: string[];
+  /** Throws unless they are trusted. With `subagent`, they run only within subagents of that type. */
+  start(isTrusted: boolean, subagent?: string): Hook[];
+}
+
+/** `file.inProject` says whether commands could have written them. It throws if they are malformed. */
+export function readDeclaredHooks(field: unknown, file: SourceFolder, sources: Sources, agent: Agent): DeclaredHooks {
+  const { workspace } = agent;
+  const runsHooks = sources.runsHooks && !(sources.onlyPluginHooks && !file.pluginRoot);
+  const why = sources.runsHooks ? "managed settings allow only those of plugins" : "all hooks are turned off";
+  if (field && !runsHooks) workspace.ignored(file.path, `hooks, since ${why}`);
+  const { data: hooks, error } = hooksSchema.safeParse((runsHooks && field) || {});
+  if (error) throw new UserError(`${file.path} is not used, as its hooks are malformed: ${describeIssues(error)}.`);
+  const source = { ...file, file: file.path, hooks, sandboxed: file.inProject };
+  const risks = describeHooks(hooks);
+  return {
+    risks,
+    start(isTrusted, subagent) {
+      if (risks.length > 0 && !isTrusted) {
+        throw new UserError(`${file.path} is not used, as the user has not trusted the hooks that guard it.`);
+      }
+      const transcript = createTranscript(agent);
+      return handlersOf(hooks).flatMap((handler) => {
+        reportUnusedParts(handler, file.path, workspace);
+        const event = subagent && findEvent(handler.event) === "Stop" ? "SubagentStop" : handler.event;
+        const hook = hookOf({ ...handler, event }, source, agent, transcript);
+        return hook ? { ...hook, subagent } : [];
+      });
+    },
+  };
 }

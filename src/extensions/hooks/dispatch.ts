@@ -2,8 +2,7 @@
 
 import * as z from "zod";
 import type { Context } from "../../agent/context.js";
-import type { CheckedCall } from "../../agent/extension.js";
-import { WRAP_UP_MS } from "../../agent/extension.js";
+import { type CheckedCall, WRAP_UP_MS } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt, messageOf } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
@@ -27,7 +26,7 @@ export interface Hook {
   /** A permission rule that the call must match. */
   rule?: string;
   blocksOnFailure?: boolean;
-  /** A project's hook. Commands can change the scripts that it runs, so its word reaches no further than theirs. */
+  /** A project's hook. Commands can change its script, so it runs in the sandbox and can allow only what stays there. */
   sandboxed?: boolean;
   /** From an agent's file: it runs only within subagents of this type. */
   subagent?: string;
@@ -74,7 +73,7 @@ export interface Answer extends NonNullable<Output["hookSpecificOutput"]> {
   stop?: string;
 }
 
-export interface Occasion {
+export interface FiredEvent {
   event: HookEvent;
   /** What a matcher tests. Without it every hook of the event runs. */
   subject?: string;
@@ -84,11 +83,11 @@ export interface Occasion {
 
 export async function dispatch(
   hooks: Hook[],
-  occasion: Occasion,
+  fired: FiredEvent,
   context: Context,
   workspace: Workspace,
 ): Promise<Answer[]> {
-  const { event, subject, fields, call } = occasion;
+  const { event, subject, fields, call } = fired;
   const input = {
     session_id: context.sessionId,
     transcript_path: context.logPath,
@@ -156,7 +155,7 @@ export function restricts(json: unknown): boolean {
   return data !== undefined && (blocks(data) || data.continue === false || permissionOf(data) === "ask");
 }
 
-/** Each event has its own place for this. */
+/** A hook's permission decision, which each event puts in a different field. */
 function permissionOf({ decision, hookSpecificOutput: specific }: Output): Answer["permissionDecision"] {
   const approves = decision === "approve" || decision === "allow";
   return specific?.permissionDecision ?? specific?.decision?.behavior ?? (approves ? "allow" : undefined);

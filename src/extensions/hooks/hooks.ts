@@ -8,7 +8,7 @@ import { startDeadline, startTimer, type Timer } from "../../base/time.js";
 import { findEvent, type HookEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import { isInOpening } from "../../session/session.js";
-import { type Answer, dispatch, type Hook, type Occasion } from "./dispatch.js";
+import { type Answer, dispatch, type FiredEvent, type Hook } from "./dispatch.js";
 
 /** How long hooks get to hear that a call was interrupted. */
 const AFTER_INTERRUPT_MS = 1500;
@@ -21,18 +21,20 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
   const hasHook = (event: HookEvent): boolean => hooks.some((hook) => findEvent(hook.event) === event);
   let idle: Timer | undefined;
 
+  const fire = (fired: FiredEvent, context: Context): Promise<Answer[]> => dispatch(hooks, fired, context, workspace);
+
   /** Does what every event of a running turn shares: added context becomes a note, and any hook can end the turn. */
-  async function runHooks(occasion: Occasion, context: Context): Promise<Answer[]> {
-    const answers = await dispatch(hooks, occasion, context, workspace);
+  async function runHooks(fired: FiredEvent, context: Context): Promise<Answer[]> {
+    const answers = await fire(fired, context);
     for (const { additionalContext } of answers) if (additionalContext?.trim()) context.note(additionalContext);
-    const stop = joined(answers, "stop");
+    const stop = joinAnswers(answers, "stop");
     if (stop) agent.turn?.stop(stop);
     return answers;
   }
 
-  function about(event: HookEvent, call: CheckedCall, more: JsonObject = {}): Occasion {
+  function toolEvent(event: HookEvent, call: CheckedCall, more: JsonObject = {}): FiredEvent {
     const { cwd, userHome } = workspace.places;
-    // An MCP tool's paths are its server's business.
+    // Hooks expect an absolute `file_path`. In an MCP tool's input it need not be a local path, so it is left alone.
     const tool_input = call.access.some((each) => "path" in each)
       ? withAbsolutePath(call.input, cwd, userHome)
       : call.input;
@@ -47,7 +49,7 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
   /** Nothing waits for these hooks, and their answers change nothing. */
   function announce(notification_type: string, message: string): void {
     const fields = { notification_type, message, title: "minicoder" };
-    void dispatch(hooks, { event: "Notification", subject: notification_type, fields }, agent.context(), workspace);
+    void fire({ event: "Notification", subject: notification_type, fields }, agent.context());
   }
 
   async function needsApproval(call: CheckedCall, { decision, confined }: ToolDecision): Promise<boolean> {
@@ -60,20 +62,15 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
     name: "hooks",
 
     async onSessionStart(source, context) {
-      const answers = await dispatch(
-        hooks,
-        { event: "SessionStart", subject: source, fields: { source } },
-        context,
-        workspace,
-      );
+      const answers = await fire({ event: "SessionStart", subject: source, fields: { source } }, context);
       for (const { block } of answers) if (block) context.notify(block, "warning");
-      const stop = joined(answers, "stop");
+      const stop = joinAnswers(answers, "stop");
       if (stop) agent.turn?.stop(stop);
       const news = answers.filter(
         ({ additionalContext }) => !isInOpening(agent.session, additionalContext?.trim() ?? ""),
       );
-      const text = joined(news, "additionalContext");
-      // Later ones become notes, which come framed.
+      const text = joinAnswers(news, "additionalContext");
+      // After a resume or a summary the text becomes a note, which the agent wraps in this tag itself.
       return text && (source === "startup" || source === "clear")
         ? `<system-reminder>\n${text}\n</system-reminder>`
         : text;
@@ -81,20 +78,20 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
 
     async onPrompt(prompt, context) {
       idle?.cancel();
-      const answers = await dispatch(hooks, { event: "UserPromptSubmit", fields: { prompt } }, context, workspace);
-      const block = joined(answers, "stop") || joined(answers, "block");
+      const answers = await fire({ event: "UserPromptSubmit", fields: { prompt } }, context);
+      const block = joinAnswers(answers, "stop") || joinAnswers(answers, "block");
       if (block) return { block };
-      const text = joined(answers, "additionalContext");
+      const text = joinAnswers(answers, "additionalContext");
       if (text) context.note(text);
     },
 
     async beforeTool(call, context) {
-      const answers = await runHooks(about("PreToolUse", call), context);
-      if (hasHook("PermissionRequest") && (await needsApproval(call, decide(answers)))) {
-        const input = decide(answers).input ?? call.input;
-        answers.push(...(await runHooks(about("PermissionRequest", { ...call, input }), context)));
+      const answers = await runHooks(toolEvent("PreToolUse", call), context);
+      if (hasHook("PermissionRequest") && (await needsApproval(call, strictestDecision(answers)))) {
+        const input = strictestDecision(answers).input ?? call.input;
+        answers.push(...(await runHooks(toolEvent("PermissionRequest", { ...call, input }), context)));
       }
-      const decision = decide(answers);
+      const decision = strictestDecision(answers);
       if (agent.host.approve && hasHook("Notification") && (await needsApproval(call, decision))) {
         announce("permission_prompt", `minicoder needs your permission to use ${call.name}`);
       }
@@ -103,14 +100,14 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
 
     async afterTool(call, result, context) {
       const interrupted = context.signal.aborted;
-      const occasion = result.isError
-        ? about("PostToolUseFailure", call, { error: result.text, is_interrupt: interrupted })
-        : about("PostToolUse", call, { tool_response: result.details?.response ?? result.text });
+      const fired = result.isError
+        ? toolEvent("PostToolUseFailure", call, { error: result.text, is_interrupt: interrupted })
+        : toolEvent("PostToolUse", call, { tool_response: result.details?.response ?? result.text });
       const grace = interrupted ? startDeadline(AFTER_INTERRUPT_MS / 1000) : undefined;
-      const answers = await runHooks(occasion, grace ? { ...context, signal: grace.signal } : context);
+      const answers = await runHooks(fired, grace ? { ...context, signal: grace.signal } : context);
       grace?.cancel();
-      const objection = joined(answers, "block");
-      if (objection) context.note(`A ${occasion.event} hook says of your ${call.name} call:\n${objection}`);
+      const objection = joinAnswers(answers, "block");
+      if (objection) context.note(`A ${fired.event} hook says of your ${call.name} call:\n${objection}`);
       const output = answers.findLast((answer) => answer.updatedToolOutput != null)?.updatedToolOutput;
       if (output === undefined) return;
       const details = { ...result.details, response: undefined };
@@ -136,35 +133,30 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
       const event = context.subagent ? "SubagentStop" : "Stop";
       const fields = { stop_hook_active: resumed, last_assistant_message: text };
       const answers = await runHooks({ event, subject: context.subagent, fields }, context);
-      const objection = joined(answers, "block");
-      if (objection && !joined(answers, "stop"))
+      const objection = joinAnswers(answers, "block");
+      if (objection && !joinAnswers(answers, "stop"))
         return { resume: `A ${event} hook sends you back to work:\n${objection}` };
     },
 
     async onCompact({ trigger, focus }, context) {
-      await dispatch(
-        hooks,
-        { event: "PreCompact", subject: trigger, fields: { trigger, custom_instructions: focus } },
-        context,
-        workspace,
-      );
+      await fire({ event: "PreCompact", subject: trigger, fields: { trigger, custom_instructions: focus } }, context);
     },
 
     async onClose(why, context) {
       idle?.cancel();
       const reason = why === "clear" ? "clear" : "other";
-      await dispatch(hooks, { event: "SessionEnd", subject: reason, fields: { reason } }, context, workspace);
+      await fire({ event: "SessionEnd", subject: reason, fields: { reason } }, context);
     },
   };
 }
 
-function joined(answers: Answer[], field: "block" | "stop" | "additionalContext"): string {
+function joinAnswers(answers: Answer[], field: "block" | "stop" | "additionalContext"): string {
   return answers.flatMap((answer) => answer[field]?.trim() || []).join("\n\n");
 }
 
-/** The strictest answer wins. */
-function decide(answers: Answer[]): ToolDecision {
-  const block = joined(answers, "block");
+/** Of all hooks that answered, deny wins over ask, and ask over allow. */
+function strictestDecision(answers: Answer[]): ToolDecision {
+  const block = joinAnswers(answers, "block");
   if (block) return { decision: "deny", reason: block };
   const rewrite = answers.findLast((answer) => answer.updatedInput);
   const input = rewrite?.updatedInput ?? undefined;

@@ -1,43 +1,45 @@
 // A copy of the conversation in the shape of Claude Code's session files, for the hooks that were written to read those.
-import { appendFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { JsonObject } from "../../base/json.js";
 import { textOf } from "../../model/content.js";
 import type { LogRecord } from "../../session/records.js";
-import type { Session } from "../../session/session.js";
 import { apiUsage } from "../../session/spend.js";
 
-/** By session, the last record that the copy holds. */
-const copied = new WeakMap<Session, LogRecord | undefined>();
+/** Brings the copy up to date and gives its path. The file is gone when the agent ends. */
+export type UpdateTranscript = (forSandbox: boolean) => string;
 
-/** Brings the copy up to date and gives its path. It is gone when the agent ends. */
-export function updateTranscript({ session, workspace }: Agent, forSandbox: boolean): string {
-  const { shell, policy, places } = workspace;
-  // Beside the commands' temp folder and not in it, where one could swap the file for a link.
-  const folder = join(dirname(shell.tempDir()), "transcripts");
-  const path = join(folder, `${session.id}.jsonl`);
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  if (forSandbox) policy.addRoot("read", folder);
+export function createTranscript(agent: Agent): UpdateTranscript {
+  const { shell, policy, places } = agent.workspace;
+  let folder: string | undefined;
+  let lastCopied: LogRecord | undefined;
 
-  const chain = session.chain();
-  const last = copied.get(session);
-  // After an undo the last record is no longer in the chain, so the copy starts over.
-  const start = last && existsSync(path) ? chain.lastIndexOf(last) + 1 : 0;
-  const uuidOf = ({ id }: LogRecord): string => `${session.id.slice(0, 24)}${String(id).padStart(12, "0")}`;
-  let parent = chain.slice(0, start).findLast(entryOf);
-  let text = "";
-  for (const record of chain.slice(start)) {
-    const entry = entryOf(record);
-    if (!entry) continue;
-    const position = { parentUuid: parent ? uuidOf(parent) : null, uuid: uuidOf(record), isSidechain: false };
-    const timestamp = new Date(record.time).toISOString();
-    text += `${JSON.stringify({ ...position, ...entry, timestamp, sessionId: session.id, cwd: places.cwd })}\n`;
-    parent = record;
-  }
-  (start === 0 ? writeFileSync : appendFileSync)(path, text, { mode: 0o600 });
-  copied.set(session, chain.at(-1));
-  return path;
+  return (forSandbox) => {
+    const { session } = agent;
+    // Beside the commands' temp folder and not in it, where a command could swap the file for a link.
+    if (!folder || !existsSync(folder)) folder = mkdtempSync(join(dirname(shell.tempDir()), "transcripts-"));
+    if (forSandbox) policy.addRoot("read", folder);
+    const path = join(folder, `${session.id}.jsonl`);
+
+    const chain = session.chain();
+    // After an undo the last record is no longer in the chain, so the copy starts over.
+    const start = lastCopied && existsSync(path) ? chain.lastIndexOf(lastCopied) + 1 : 0;
+    const uuidOf = ({ id }: LogRecord): string => `${session.id.slice(0, 24)}${String(id).padStart(12, "0")}`;
+    let parent = chain.slice(0, start).findLast(entryOf);
+    let text = "";
+    for (const record of chain.slice(start)) {
+      const entry = entryOf(record);
+      if (!entry) continue;
+      const position = { parentUuid: parent ? uuidOf(parent) : null, uuid: uuidOf(record), isSidechain: false };
+      const timestamp = new Date(record.time).toISOString();
+      text += `${JSON.stringify({ ...position, ...entry, timestamp, sessionId: session.id, cwd: places.cwd })}\n`;
+      parent = record;
+    }
+    writeFileSync(path, text, { mode: 0o600, flag: start === 0 ? "w" : "a" });
+    lastCopied = chain.at(-1);
+    return path;
+  };
 }
 
 function entryOf(record: LogRecord): JsonObject | undefined {

@@ -30,7 +30,7 @@ export async function loadInstructions(sources: Source[], workspace: Workspace):
   const files: InstructionFile[] = [];
   const visited = new Set<string>();
   const { roots } = policy;
-  const mayBePlanted = (path: string): boolean =>
+  const isAgentWritable = (path: string): boolean =>
     roots.opens([places.projectRoot, ...roots.work, ...roots.scratch], path);
 
   async function load(source: Source, depth: number): Promise<void> {
@@ -50,7 +50,7 @@ export async function loadInstructions(sources: Source[], workspace: Workspace):
     const onlyImports = imports.length > 0 && text.replace(IMPORT, "").trim() === "";
     if (text && !onlyImports && !files.some((file) => file.text === text)) files.push({ path, text });
     for (const imported of imports) {
-      const isUsers = source.isUsers && !mayBePlanted(path) && !mayBePlanted(imported);
+      const isUsers = source.isUsers && !isAgentWritable(path) && !isAgentWritable(imported);
       await tryLoad({ path: imported, isUsers }, depth + 1);
     }
   }

@@ -4,8 +4,7 @@
 import { dirname } from "node:path";
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import type { Context } from "../../agent/context.js";
-import { forNextPrompt } from "../../agent/context.js";
+import { type Context, forNextPrompt } from "../../agent/context.js";
 import type { LoadedExtension } from "../../agent/extension.js";
 import { fingerprint } from "../../base/hash.js";
 import { displayPath, isInside, realPath } from "../../files/paths.js";

@@ -1,12 +1,10 @@
 // Where instruction files are: AGENTS.md, and all the places where Claude Code looks for its own.
 
-import { lstatSync } from "node:fs";
 import { join } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt } from "../../base/errors.js";
 import { managedFolder } from "../../config/claude-code/files.js";
 import type { Sources } from "../../config/sources.js";
-import { entriesOf, foldersAbove, isFile, real } from "../../files/disk.js";
+import { entriesOf, foldersAbove, isFile, real, statsOf } from "../../files/disk.js";
 import { MIB, readText } from "../../files/files.js";
 import { type Places, projectFolders } from "../../files/places.js";
 import { type PathPattern, patternsOf } from "../../policy/path-rules.js";
@@ -67,7 +65,7 @@ function filesAbove({ places, policy }: Workspace): string[] {
   const folders = foldersAbove(places.projectRoot).sort((a, b) => a.length - b.length);
   const paths = folders.flatMap((folder) => CLAUDE_NAMES.map((name) => join(folder, name)));
   return paths.filter((path) => {
-    const stats = attempt(() => lstatSync(path, { throwIfNoEntry: false }));
+    const stats = statsOf(path);
     if (!stats?.isFile() || real(path) !== path || policy.roots.secretAround(path)) return false;
     return stats.uid === 0 || stats.uid === process.getuid?.();
   });

@@ -56,15 +56,18 @@ export function createTaskOutput({ shell }: Workspace): Extension {
 /** Follows a growing file in flat memory, keeping only the end of what has not been taken. */
 class LogReader {
   readonly #decoder = new TextDecoder();
+  readonly #path: string;
   #position = 0;
   #fresh = "";
 
-  constructor(private readonly path: string) {}
+  constructor(path: string) {
+    this.#path = path;
+  }
 
   /** Reads what was added, and says whether the output that has not been taken holds `wanted`. */
   catchUp(wanted?: string): boolean {
-    const file = openFile(this.path);
-    if (!file) throw new ToolError(`The job's log ${this.path} is gone.`);
+    const file = openFile(this.#path);
+    if (!file) throw new ToolError(`The job's log ${this.#path} is gone.`);
     try {
       let found = false;
       do {

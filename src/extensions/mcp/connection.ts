@@ -46,18 +46,20 @@ export class Connection {
   #transport?: Promise<Transport>;
   #closing?: Promise<void>;
   #requestsUnderWay = 0;
-  readonly #isComeback: boolean;
+  readonly #isReconnect: boolean;
   readonly #failed = new AbortController();
+  readonly #workspace: Workspace;
 
   constructor(
     readonly server: McpServer,
-    private readonly workspace: Workspace,
-    lost?: Connection,
+    workspace: Workspace,
+    previous?: Connection,
   ) {
-    this.#isComeback = lost !== undefined;
-    this.tools = lost?.tools ?? [];
-    this.prompts = lost?.prompts ?? [];
-    this.instructions = lost?.instructions;
+    this.#workspace = workspace;
+    this.#isReconnect = previous !== undefined;
+    this.tools = previous?.tools ?? [];
+    this.prompts = previous?.prompts ?? [];
+    this.instructions = previous?.instructions;
     const failed = new Promise<void>((done) => this.#failed.signal.addEventListener("abort", () => done()));
     this.ready = withDeadline(Promise.race([this.#start(), failed]), START_TIMEOUT_MS, tooLate(START_TIMEOUT_MS)).catch(
       (error: unknown) => this.#fail(error),
@@ -87,14 +89,16 @@ export class Connection {
   }
 
   async #connect(mode: "legacy" | "auto"): Promise<Client> {
-    const { server, workspace } = this;
+    const { server } = this;
     this.#failed.signal.throwIfAborted();
     const onEnd = (cause: unknown): void => void (this.#transport === opening && this.#fail(cause));
     const onAccount = (account: Account): void => {
       this.account = account;
     };
     const opening =
-      "transport" in server ? Promise.resolve(server.transport) : openTransport(server, workspace, onEnd, onAccount);
+      "transport" in server
+        ? Promise.resolve(server.transport)
+        : openTransport(server, this.#workspace, onEnd, onAccount);
     this.#transport = opening;
     const transport = await opening;
     const { Client } = await import("@modelcontextprotocol/client");
@@ -114,7 +118,7 @@ export class Connection {
       const cursor = page.nextCursor;
       if (!cursor) return pages.flat();
       if (followed.has(cursor) || pages.length === MAX_PAGES) {
-        this.#remark(`its list of ${kind} does not end, so only the first ${pages.length} pages are used`);
+        this.#warnOnce(`its list of ${kind} does not end, so only the first ${pages.length} pages are used`);
         return pages.flat();
       }
       followed.add(cursor);
@@ -123,7 +127,7 @@ export class Connection {
   }
 
   async #listTools(client: Client): Promise<void> {
-    this.tools = usableTools(await this.#list(client, "tools"), (why) => this.#remark(why));
+    this.tools = usableTools(await this.#list(client, "tools"), (why) => this.#warnOnce(why));
   }
 
   /** Prompts that cannot be listed do not cost the server its tools. */
@@ -131,13 +135,15 @@ export class Connection {
     try {
       this.prompts = z.array(listedPrompt).parse(await this.#list(client, "prompts"));
     } catch (error) {
-      if (!this.isOver && !this.#needsSignIn(error)) this.#remark(`its prompts are left out (${this.#causeOf(error)})`);
+      if (!this.isOver && !this.#needsSignIn(error))
+        this.#warnOnce(`its prompts are left out (${this.#causeOf(error)})`);
     }
   }
 
-  /** Said of the first list only, since each later one would repeat it. */
-  #remark(text: string): void {
-    if (this.status === "pending" && !this.#isComeback) this.workspace.warn(`MCP server ${this.server.name}: ${text}.`);
+  /** Warns only about a server's first lists, since each later list would repeat the warning. */
+  #warnOnce(text: string): void {
+    if (this.status === "pending" && !this.#isReconnect)
+      this.#workspace.warn(`MCP server ${this.server.name}: ${text}.`);
   }
 
   async use<T>(send: (client: Client) => Promise<T>): Promise<T> {
@@ -175,37 +181,39 @@ export class Connection {
     const status = statusOf(error);
     if (isRefusal(error) && !this.account) return `HTTP ${status}; check the token in "headers"`;
     if (codeOf(error) === "REQUEST_TIMEOUT") return tooLate(timeoutMs);
-    const message = this.workspace.secrets.hide(messageOf(error)) || (codeOf(error) ?? "no reason given");
+    const message = this.#workspace.secrets.hide(messageOf(error)) || (codeOf(error) ?? "no reason given");
     return status ? `HTTP ${status} (${oneLine(message, 200)})` : oneLine(message, 500).replace(/\.$/, "");
   }
 
   #fail(cause: unknown): void {
     if (this.isOver) return;
-    const { server, workspace } = this;
+    const { server } = this;
     if (this.#needsSignIn(cause)) {
       this.status = "needs-auth";
-      workspace.warn(`MCP server ${server.name} needs a sign-in. Run /mcp login ${server.name} at minicoder's prompt.`);
+      this.#workspace.warn(
+        `MCP server ${server.name} needs a sign-in. Run /mcp login ${server.name} at minicoder's prompt.`,
+      );
     } else {
       this.problem = this.#causeOf(cause);
       const confined = "config" in server && server.sandboxed && this.problem.startsWith("it exited");
       const remark = confined ? " A project's servers run in the sandbox; one in your own settings does not." : "";
-      workspace.warn(`MCP server ${server.name} failed: ${this.problem}.${remark} ${this.#nextStep()}`);
+      this.#workspace.warn(`MCP server ${server.name} failed: ${this.problem}.${remark} ${this.#nextStep()}`);
     }
     void this.close();
   }
 
   #nextStep(): string {
     if ("config" in this.server && this.server.config.fault) return "Fix it and start again.";
-    const hasWorked = this.#client || this.#isComeback;
+    const hasWorked = this.#client || this.#isReconnect;
     return hasWorked && "config" in this.server ? "The next call connects again." : "/mcp reload tries again.";
   }
 
-  /** It never rejects. */
+  /** Closes the transport. It never rejects. */
   async close(): Promise<void> {
     if (this.#failed.signal.aborted) return this.#closing;
     if (!this.isOver) this.status = "failed";
     this.#failed.abort();
-    // It may never have opened, or be gone already.
+    // The transport may never have opened, or be gone already.
     this.#closing = this.#transport?.then((transport) => transport.close()).catch(() => {});
     await this.#closing;
   }

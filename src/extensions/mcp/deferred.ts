@@ -19,7 +19,7 @@ const MAX_MATCHES = 5;
 export function shouldDefer(tools: Tool[], { session, model }: Agent): boolean {
   if (lastOfType(session.chain(), "prefix")?.tools.some(({ name }) => name === CALL_TOOL)) return true;
   const limit = Math.min(MAX_SCHEMA_TOKENS, model.contextWindow * MAX_WINDOW_SHARE);
-  // One or two tools are no more than the two that would stand for them.
+  // One or two tools are no more than the two that would replace them.
   return tools.length > 2 && textTokens(JSON.stringify(tools.map(toolSchema))) > limit;
 }
 

@@ -9,8 +9,7 @@ import type { Agent } from "../../agent/agent.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { startDeadline, unlessAborted } from "../../base/time.js";
-import type { Account } from "./account.js";
-import type { Credentials } from "./credentials.js";
+import type { Account, Credentials } from "./account.js";
 import { plainFetch } from "./http.js";
 
 const LOGIN_MINUTES = 5;
@@ -21,7 +20,7 @@ export async function login(account: Account, agent: Agent, stop: AbortSignal): 
   try {
     await once(listener.listen(account.oauth.callbackPort ?? 0, "127.0.0.1"), "listening");
     const credentials = await authorize(account, agent, listener, deadline.signal);
-    await account.file.change(deadline.signal, () => credentials);
+    await account.update(() => credentials);
   } catch (error) {
     const cause = deadline.expired ? `it took over ${LOGIN_MINUTES} minutes` : oneLine(messageOf(error), 500);
     const advice = `If the server admits only clients that it knows, set "oauth": {"clientId": ...} in its entry.`;
@@ -34,13 +33,13 @@ export async function login(account: Account, agent: Agent, stop: AbortSignal): 
   }
 }
 
-/** The sign-in failed before the authority knew us as a client. */
+/** The sign-in failed before the authorization server had registered minicoder as a client. */
 class NoClient extends Error {}
 
 async function authorize(account: Account, agent: Agent, listener: Server, signal: AbortSignal): Promise<Credentials> {
   const { auth, computeScopeUnion } = await import("@modelcontextprotocol/client");
   const { oauth, challenge } = account;
-  // Clients that were registered by hand for other agents have this name in their address.
+  // A client that was registered by hand, perhaps for another agent, has "localhost" in its redirect address.
   const host = oauth.clientId ? "localhost" : "127.0.0.1";
   const redirectUrl = `http://${host}:${(listener.address() as AddressInfo).port}/callback`;
   const state = randomUUID();
@@ -87,7 +86,7 @@ async function authorize(account: Account, agent: Agent, listener: Server, signa
       page = value;
     },
   };
-  const scope = computeScopeUnion(oauth.scope, account.file.read()?.scope, challenge?.scope);
+  const scope = computeScopeUnion(oauth.scope, account.read()?.scope, challenge?.scope);
   const options = {
     serverUrl: account.url,
     resourceMetadataUrl: challenge?.resourceMetadataUrl,
@@ -99,7 +98,7 @@ async function authorize(account: Account, agent: Agent, listener: Server, signa
     throw discovery && !client ? new NoClient(messageOf(error)) : error;
   });
   if (!page || !/^https?:$/.test(page.protocol)) throw new Error("its sign-in page is not an HTTP address");
-  const answer = await visit(page, state, agent, listener, signal);
+  const answer = await awaitRedirect(page, state, agent, listener, signal);
   const authorizationCode = answer.get("code");
   if (!authorizationCode)
     throw new Error(answer.get("error_description") ?? answer.get("error") ?? "no code came back");
@@ -116,7 +115,7 @@ async function authorize(account: Account, agent: Agent, listener: Server, signa
 }
 
 /** Sends the user to the page, and gives what their browser brings back: to the listener or, over SSH, by a paste. */
-async function visit(
+async function awaitRedirect(
   page: URL,
   state: string,
   agent: Agent,

@@ -32,8 +32,8 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   }
 
   let waiting: Promise<unknown> | undefined;
-  /** Waits once for each start, however often it is asked. */
-  const settle = (): Promise<unknown> => {
+  /** All callers share one wait, so a slow server delays a start or a reload only once. */
+  const waitForServers = (): Promise<unknown> => {
     const all = Promise.all(servers.map(({ connection }) => connection.ready));
     const waitMs = Number(workspace.env.MCP_TIMEOUT) || WAIT_MS;
     waiting ??= withDeadline(all, waitMs, "late").catch(() => {
@@ -51,11 +51,11 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   /** The names of the deferred tools, by server. Undefined while every schema is sent. */
   let deferredNames: Map<Server, string[]> | undefined;
 
-  /** By the name that the model sees, which may end in a hash. */
+  /** Each tool's full name, by the name that the model sees, which may be cut short and end in a hash. */
   const fullNames = new Map<string, string>();
 
   async function tools(): Promise<Tool[]> {
-    await settle();
+    await waitForServers();
     listsInUse = servers.map(({ connection }) => connection.tools);
     const taken = new Set<string>();
     const offers = servers.map((server) => ({
@@ -79,21 +79,21 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     return [...loaded, ...deferTools(candidates)];
   }
 
-  /** What the model should know of the servers, as far as it does not. A summary takes earlier notes away. */
-  async function untoldGuides(context: Context, afterSummary = false): Promise<string> {
+  /** The servers' instructions and tool names that the model has not been sent yet. After a summary, that is all. */
+  async function newServerNotes(context: Context, afterSummary = false): Promise<string> {
     await agent.tools();
     const told = afterSummary ? [] : context.records("mcp");
-    const guides = servers
-      .flatMap((server) => guidesOf(server, deferredNames?.get(server)))
-      .filter((guide) => !told.includes(guide) && !isInOpening(agent.session, guide));
-    for (const guide of guides) context.record("mcp", guide);
-    return guides.join("\n\n");
+    const notes = servers
+      .flatMap((server) => notesAbout(server, deferredNames?.get(server)))
+      .filter((note) => !told.includes(note) && !isInOpening(agent.session, note));
+    for (const note of notes) context.record("mcp", note);
+    return notes.join("\n\n");
   }
 
   async function updateTools(context: Context): Promise<void> {
     agent.reloadTools();
-    const guides = await untoldGuides(context);
-    if (guides) context.note(guides);
+    const notes = await newServerNotes(context);
+    if (notes) context.note(notes);
   }
 
   function serverNamed(name: string): Server {
@@ -111,8 +111,8 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
       await (await import("./login.js")).login(account, agent, signal);
       return `Signed in to ${server.name}.`;
     }
-    const wasSignedIn = account.file.read() !== undefined;
-    await account.file.change(signal, () => undefined);
+    const wasSignedIn = account.read() !== undefined;
+    await account.update(() => undefined);
     return wasSignedIn ? `Signed out of ${server.name}.` : `You were not signed in to ${server.name}.`;
   }
 
@@ -137,7 +137,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
         const chosen = name ? [serverNamed(name)] : servers.filter(({ connection }) => connection.isOver);
         for (const server of chosen) await server.restart();
         waiting = undefined;
-        await settle();
+        await waitForServers();
         await updateTools(context);
       }
       const rows = servers.map((server) => [server.name, String(server.connection.tools.length), stateOf(server)]);
@@ -152,7 +152,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
       return [...(servers.some(({ entry }) => "config" in entry) ? [command] : []), ...servers.flatMap(promptCommands)];
     },
     inventory: () => ({ mcpServers: servers.map(({ name, connection }) => ({ name, status: connection.status })) }),
-    onSessionStart: (source, context) => untoldGuides(context, source === "compact"),
+    onSessionStart: (source, context) => newServerNotes(context, source === "compact"),
     // The policy knows only the hashed name, and people write the full one.
     async beforeTool({ name }) {
       const full = fullNames.get(name);
@@ -176,18 +176,18 @@ function stateOf({ name, connection: { status, problem } }: Server): string {
   return problem ? `failed: ${problem}` : status;
 }
 
-function guidesOf({ name, connection: { instructions } }: Server, deferredNames: string[] = []): string[] {
-  const guides: string[] = [];
+function notesAbout({ name, connection: { instructions } }: Server, deferredNames: string[] = []): string[] {
+  const notes: string[] = [];
   if (instructions)
-    guides.push(`The MCP server ${name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`);
+    notes.push(`The MCP server ${name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`);
   if (deferredNames.length > 0) {
     const prefix = namePrefix(name);
     const names = deferredNames.map((each) => each.slice(prefix.length)).join(", ");
-    guides.push(
+    notes.push(
       `The MCP server ${name} has these tools, each named ${prefix}NAME. ${SEARCH_TOOL} describes them: ${names}.`,
     );
   }
-  return guides;
+  return notes;
 }
 
 function entryAllows(entry: McpServer, tool: string): boolean {

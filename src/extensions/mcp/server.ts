@@ -12,11 +12,13 @@ export class Server {
   readonly name: string;
   connection: Connection;
   #closed = false;
+  readonly #workspace: Workspace;
 
   constructor(
     readonly entry: McpServer,
-    private readonly workspace: Workspace,
+    workspace: Workspace,
   ) {
+    this.#workspace = workspace;
     this.name = entry.name;
     this.connection = new Connection(entry, workspace);
   }
@@ -26,7 +28,7 @@ export class Server {
     signal: AbortSignal,
     send: (client: Client, options: { signal: AbortSignal; timeout: number }) => Promise<T>,
   ): Promise<T> {
-    const timeout = Number(this.workspace.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS;
+    const timeout = Number(this.#workspace.env.MCP_TOOL_TIMEOUT) || CALL_TIMEOUT_MS;
     for (let tries = 1; ; tries++) {
       const connection = this.#liveConnection();
       await unlessAborted(connection.ready, signal);
@@ -44,13 +46,13 @@ export class Server {
   #liveConnection(): Connection {
     const { connection, entry } = this;
     if (connection.isOver && "config" in entry && !this.#closed)
-      this.connection = new Connection(entry, this.workspace, connection);
+      this.connection = new Connection(entry, this.#workspace, connection);
     return this.connection;
   }
 
   async restart(): Promise<void> {
     await this.connection.close();
-    this.connection = new Connection(this.entry, this.workspace);
+    this.connection = new Connection(this.entry, this.#workspace);
   }
 
   close(): Promise<void> {

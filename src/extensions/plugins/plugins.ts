@@ -1,20 +1,20 @@
 // Reads a plugin folder in Claude Code's layout, and says where its skills, agents, hooks and servers are.
 
-import { statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import * as z from "zod";
 import type { LoadedExtension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
-import { attempt, messageOf, UserError } from "../../base/errors.js";
+import { messageOf, UserError } from "../../base/errors.js";
+import { isObject } from "../../base/json.js";
 import { describeHooks, type HookSource, hooksSchema } from "../../config/hooks.js";
 import { type ConfiguredServer, describeServer, mcpServersSchema } from "../../config/mcp.js";
 import type { PluginSource } from "../../config/settings.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { parseJson, readJsonFile } from "../../files/config-file.js";
-import { isPresent, real } from "../../files/disk.js";
+import { isFolder, isPresent, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
 
-export interface Plugin {
+interface Plugin {
   name: string;
   path: string;
   by: PluginSource["by"];
@@ -28,10 +28,7 @@ export interface Plugin {
 
 /** A plugin's file may hold `{"hooks": X}` or just X. */
 function maybeUnder<T>(key: string, schema: z.ZodType<T>): z.ZodType<T> {
-  return z.preprocess(
-    (value) => (value && typeof value === "object" && key in value ? Reflect.get(value, key) : value),
-    schema,
-  );
+  return z.preprocess((value) => (isObject(value) && key in value ? value[key] : value), schema);
 }
 function oneOrMore<T>(schema: z.ZodType<T>): z.ZodType<T[]> {
   return z.preprocess((value) => (value == null ? [] : [value].flat()), z.array(schema)).default([]);
@@ -87,8 +84,7 @@ async function readManifest(root: string, declared: object, { ignored }: Workspa
 async function loadPlugin({ path, by, installed }: PluginSource, workspace: Workspace): Promise<Plugin> {
   const { places, policy, trust } = workspace;
   const root = real(path);
-  if (!attempt(() => statSync(root).isDirectory()))
-    throw new UserError(`There is no plugin folder ${root}. Check the path.`);
+  if (!isFolder(root)) throw new UserError(`There is no plugin folder ${root}. Check the path.`);
   const signs = [MANIFEST, "skills", "commands", "agents", "hooks", ".mcp.json"];
   if (!installed && !signs.some((name) => isPresent(join(root, name)))) {
     throw new UserError(`${root} is not a plugin: it has no ${MANIFEST}. Name the folder that holds it.`);
@@ -96,8 +92,9 @@ async function loadPlugin({ path, by, installed }: PluginSource, workspace: Work
   const manifest = await readManifest(root, installed?.declared ?? {}, workspace);
   const name = (manifest.name?.trim() || installed?.name || basename(root)).replace(/[^\w.-]+/g, "-");
   // A command can change what lies in the project, and can turn a folder there into a link to anywhere.
-  const isExposed = (each: string): boolean => isInside(places.projectRoot, each) && !policy.roots.secretAround(each);
-  const sandboxed = by === "project" || [path, root].some(isExposed);
+  const isAgentWritable = (each: string): boolean =>
+    isInside(places.projectRoot, each) && !policy.roots.secretAround(each);
+  const sandboxed = by === "project" || [path, root].some(isAgentWritable);
 
   const paths = (usual: string, more: unknown[]): string[] => {
     const given = more.filter((each) => typeof each === "string");

@@ -143,7 +143,7 @@ function matching(names: string[], glob: string): string[] {
   return [...new Set(names)].filter((name) => matches(name)).sort();
 }
 
-/** Enough names to fill the range. What is dropped is not even counted: that would give away a secret bit by bit. */
+/** The names that Read may open, up to a full page. The others are not counted: a count of matches would leak their content. */
 function readable({ policy }: Workspace, dir: string, names: string[], { offset, limit }: Range): string[] {
   // The call was permitted, so its folder is open. Deny rules and the secrets inside it still hold.
   const close = policy.addRules("allow", [`Read(/${dir.replace(/[*?[{\\]/g, "\\$&")}/**)`]);

@@ -36,13 +36,15 @@ export class Filler {
   /** Whether any text has asked for the arguments. */
   used = false;
   readonly #words: string[];
+  readonly #args: string;
+  readonly #values: Variables;
+  readonly #names: string[];
 
   /** `names` are those of the arguments, in their order. */
-  constructor(
-    private readonly args: string,
-    private readonly values: Variables,
-    private readonly names: string[] = [],
-  ) {
+  constructor(args: string, values: Variables, names: string[] = []) {
+    this.#args = args;
+    this.#values = values;
+    this.#names = names;
     this.#words = splitArguments(args);
   }
 
@@ -52,13 +54,13 @@ export class Filler {
 
   async command(template: string): Promise<FilledCommand> {
     const quotingAt = await readQuoting(template);
-    const env: Variables = template.includes("ARGUMENTS") ? { ARGUMENTS: this.args } : {};
+    const env: Variables = template.includes("ARGUMENTS") ? { ARGUMENTS: this.#args } : {};
     const fill = (write: (variable: string, value: string, quoting: Quoting) => string): string =>
       this.#fill(template, ({ text, at, value, variable }) => {
         const quoting = quotingAt(at);
         // Other text in single quotes may be a program, as for `sh -c`, in which an argument would be code.
         const isAlone = template.startsWith(`'${text}'`, at - 1);
-        if (quoting === "none" || (quoting === "single" && !isAlone && !(variable in this.values))) return undefined;
+        if (quoting === "none" || (quoting === "single" && !isAlone && !(variable in this.#values))) return undefined;
         if (quoting !== "words" || variable !== "ARGUMENTS") return write(variable, value, quoting);
         return this.#words.map((word, place) => write(`ARGUMENT_${place}`, word, quoting)).join(" ");
       });
@@ -75,19 +77,20 @@ export class Filler {
     return { script, env, command };
   }
 
-  /** Where `encode` gives nothing, the placeholder stays. */
+  /** Replaces each placeholder in `template` by what `encode` gives for it. With undefined, the placeholder stays. */
   #fill(template: string, encode: (placeholder: Placeholder) => string | undefined): string {
     const awkCalls = [...template.matchAll(AWK_CALL)];
-    const isAwks = (at: number): boolean =>
+    const isInAwkProgram = (at: number): boolean =>
       awkCalls.some((call) => at > call.index && at < call.index + call[0].length);
     return template.replace(
       PLACEHOLDER,
       (text, index?: string, short?: string, ours?: string, name?: string, at = 0) => {
         const { variable, value } = ours
-          ? { variable: ours, value: this.values[ours] }
+          ? { variable: ours, value: this.#values[ours] }
           : this.#argument(index, short, name);
         if (text.startsWith("\\") && (short || value !== undefined)) return text.slice(1);
-        const filled = value === undefined || (short && isAwks(at)) ? undefined : encode({ text, at, value, variable });
+        const filled =
+          value === undefined || (short && isInAwkProgram(at)) ? undefined : encode({ text, at, value, variable });
         this.used ||= !ours && filled !== undefined;
         return filled ?? text;
       },
@@ -96,8 +99,8 @@ export class Filler {
 
   /** A `$3` with no such argument has no value, since it may be a price. */
   #argument(index?: string, short?: string, name = ""): { variable: string; value?: string } {
-    if (name === "ARGUMENTS") return { variable: name, value: this.args };
-    const place = Number(short ?? index ?? this.names.indexOf(name));
+    if (name === "ARGUMENTS") return { variable: name, value: this.#args };
+    const place = Number(short ?? index ?? this.#names.indexOf(name));
     return { variable: `ARGUMENT_${place}`, value: this.#words[place] ?? (short || place === -1 ? undefined : "") };
   }
 }

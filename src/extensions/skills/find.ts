@@ -9,7 +9,7 @@ import type { SourceFolder } from "../../config/sources.js";
 import { readConfigText } from "../../files/config-file.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
-import { type FrontMatter, idleFields, parseFrontMatter } from "../definitions/front-matter.js";
+import { type FrontMatter, parseFrontMatter, unusedFields } from "../definitions/front-matter.js";
 
 const MAX_DEPTH = 3;
 const MAX_FOLDERS = 2000;
@@ -98,8 +98,8 @@ function commandFiles(root: string, workspace: Workspace): Found[] {
 
 async function describe(file: SourceFolder, name: string, workspace: Workspace): Promise<Skill> {
   const { fields, body } = await readSkill(file, workspace, new RegExp(`^(${LISTED_FIELDS.join("|")})$`, "i"));
-  const idle = idleFields(fields, [...LISTED_FIELDS, ...OTHER_FIELDS]);
-  if (idle.length > 0) workspace.ignored(file.path, idle.join(", "));
+  const unused = unusedFields(fields, [...LISTED_FIELDS, ...OTHER_FIELDS]);
+  if (unused.length > 0) workspace.ignored(file.path, unused.join(", "));
   const opening = (): string => /^[#\s]*(.*)/.exec(body)?.[1] ?? "";
   const description = [fields.description ?? opening(), fields.when_to_use ?? ""].join(" ");
   return {

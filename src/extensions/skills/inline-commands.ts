@@ -17,13 +17,13 @@ export interface InlineCommand extends Omit<FilledCommand, "env"> {
   keepsState: boolean;
 }
 
-/** Judged as the model's own Bash call would be. What that would ask about is first tried as plan mode runs it. */
+/** The policy judges it like a Bash call. One that needs approval is first tried with the work dir read-only. */
 export async function runInline(inline: InlineCommand, context: Context, agent: Agent): Promise<string> {
   const { command, script, variables, byModel, keepsState } = inline;
   const { workspace, settings } = agent;
   const { policy, shell } = workspace;
 
-  async function run(adjustSandboxPaths?: (walls: SandboxPaths) => SandboxPaths): Promise<RunResult> {
+  async function run(adjustSandboxPaths?: (paths: SandboxPaths) => SandboxPaths): Promise<RunResult> {
     const result = await shell.run(script, {
       timeoutMs: settings.commandTimeoutMs,
       maxCharacters: settings.maxOutputCharacters,
@@ -40,9 +40,9 @@ export async function runInline(inline: InlineCommand, context: Context, agent: 
   if (verdict.decision !== "allow") {
     if (!byModel && (await judge({ ...policy, mode: "plan" }, "Bash", access)).decision === "allow") {
       const { scratch } = policy.roots;
-      const trial = await run((walls) => ({
-        ...walls,
-        writable: walls.writable.filter((path) => scratch.includes(path)),
+      const trial = await run((paths) => ({
+        ...paths,
+        writable: paths.writable.filter((path) => scratch.includes(path)),
       }));
       if (!trial.blocked) return render(command, trial);
     }
@@ -54,7 +54,7 @@ export async function runInline(inline: InlineCommand, context: Context, agent: 
   }
   if (!keepsState) return render(command, await run());
   const localFiles = openLocalFiles(workspace);
-  const withState = (walls: SandboxPaths): SandboxPaths => localFiles.adjust(withPluginData(walls, variables));
+  const withState = (paths: SandboxPaths): SandboxPaths => localFiles.adjust(withPluginData(paths, variables));
   return render(command, await run(withState).finally(localFiles.close));
 }
 

@@ -1,19 +1,18 @@
 // Makes the text that the model gets when a skill is used.
 
-import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import { attempt, messageOf } from "../../base/errors.js";
+import { messageOf } from "../../base/errors.js";
 import type { Sources } from "../../config/sources.js";
-import { real } from "../../files/disk.js";
+import { isFile, real } from "../../files/disk.js";
 import { absolutePath } from "../../files/paths.js";
 import { textOf } from "../../model/content.js";
 import { isRule, splitRules } from "../../policy/rules.js";
 import { attachFile } from "../../tools/attach.js";
-import { isExposed } from "../definitions/trust.js";
+import { isAgentWritable } from "../definitions/trust.js";
 import { fillVariables, type Variables, variablesOf } from "../definitions/variables.js";
-import { readDeclaredHooks } from "../hooks/declared.js";
+import { readDeclaredHooks } from "../hooks/commands.js";
 import type { Hook } from "../hooks/dispatch.js";
 import { Filler } from "./arguments.js";
 import { readSkill, type Skill } from "./find.js";
@@ -24,13 +23,13 @@ const INLINE_COMMAND = /(?<=^|\s)(!`[^`\n]+`|```![\s\S]*?```)/;
 const MENTION = /(?<=^|\s)@([^\s@`]*[^\s@`.,;:!?)])/g;
 const MAX_ATTACHMENTS = 10;
 
-/** A skill's file, once the question of trust is settled. */
+/** A skill's file, with what the user has not trusted taken out. */
 export interface OpenedSkill {
-  /** Text, with commands at the odd places. */
+  /** The body in pieces: text at the even indexes, and inline commands at the odd ones. */
   pieces: string[];
   argumentNames: string[];
   variables: Variables;
-  /** No command can have written it. */
+  /** The file is the user's own, in a place where no command can have written it. */
   isUsers: boolean;
   /** Why its commands do not run, if they do not. */
   refusal?: string;
@@ -51,7 +50,7 @@ export async function openSkill(skill: Skill, sources: Sources, agent: Agent): P
     CLAUDE_EFFORT: agent.settings.effort ?? "default",
   };
   const listIn = (key: string): string[] => [fields[key] ?? []].flat().flatMap((each) => splitRules(String(each)));
-  // Without the arguments, which must never widen a rule.
+  // Only the variables are filled into rules. The skill's arguments must never widen one.
   const filled = (rules: string[]): string[] => rules.map((rule) => fillVariables(rule, variables));
   const allowed = listIn("allowed-tools").filter(isRule);
   // Split before the arguments go in, so that they can never become a command.
@@ -59,7 +58,7 @@ export async function openSkill(skill: Skill, sources: Sources, agent: Agent): P
     .trim()
     .split(INLINE_COMMAND)
     .map((piece, at) => (at % 2 ? piece.replace(/^(?:!`|```!)\s*|(?:```|`)$/g, "").trimEnd() : piece));
-  const isUsers = !isExposed(skill, workspace);
+  const isUsers = !isAgentWritable(skill, workspace);
   const declared = readDeclaredHooks(fields.hooks, { ...skill, inProject: !isUsers }, sources, agent);
   const risks = [
     ...allowed.map((rule) => `allow ${rule}`),
@@ -117,7 +116,7 @@ export async function fillSkill(
 /** An `@word` that names no file is just a word. */
 function attach(mentions: string[], context: Context, agent: Agent): Promise<string[]> {
   const { cwd, userHome } = agent.workspace.places;
-  const paths = mentions.filter((path) => attempt(() => statSync(absolutePath(path, cwd, userHome)).isFile()));
+  const paths = mentions.filter((path) => isFile(absolutePath(path, cwd, userHome)));
   const attached = paths.slice(0, MAX_ATTACHMENTS).map((path) =>
     attachFile(path, context, agent).then(
       ({ blocks }) => textOf(blocks),

@@ -11,9 +11,9 @@ import type { SandboxPaths } from "../../policy/types.js";
 /** What is read from a project's .claude folder. */
 const CLAUDE_CONFIG = "settings.json settings.local.json CLAUDE.md skills commands agents rules hooks".split(" ");
 
-/** `close` is for when the script has ended. A mount holds no missing path and no link, so it puts those back. */
+/** A bind mount cannot protect a missing path or a symbolic link, so `close` restores those once the script has ended. */
 export function openLocalFiles({ places, policy, warn }: Workspace): {
-  adjust(walls: SandboxPaths): SandboxPaths;
+  adjust(paths: SandboxPaths): SandboxPaths;
   close(): void;
 } {
   const folder = join(places.cwd, ".claude");
@@ -36,18 +36,18 @@ export function openLocalFiles({ places, policy, warn }: Workspace): {
   const isRelinked = (path: string): boolean => linkAt(path) !== links.get(path);
 
   return {
-    adjust(walls) {
+    adjust(paths) {
       const hasDenyRule = policy.rules.some(
         ({ behavior, specifier }) => behavior === "deny" && specifier?.includes(".claude"),
       );
-      if (hasDenyRule || links.get(folder) || !walls.protected.includes(folder)) return walls;
+      if (hasDenyRule || links.get(folder) || !paths.protected.includes(folder)) return paths;
       isOpen = true;
-      const others = walls.protected.filter((path) => path !== folder);
-      return { ...walls, protected: [...new Set([...others, ...kept, ...kept.map(real)])] };
+      const others = paths.protected.filter((path) => path !== folder);
+      return { ...paths, protected: [...new Set([...others, ...kept, ...kept.map(real)])] };
     },
     close() {
       if (!isOpen) return;
-      // What lies behind a new link is somebody else's, and is never touched.
+      // If .claude has become a link, its target is outside the project and must not be touched.
       if (isRelinked(folder)) return putBack(folder);
       // The script may have taken our rights to the folder away.
       attempt(() => chmodSync(folder, statSync(folder).mode | 0o700));

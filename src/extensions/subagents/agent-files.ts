@@ -11,7 +11,7 @@ import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../f
 import { realPath } from "../../files/paths.js";
 import { findMode, isWithinMode } from "../../policy/modes.js";
 import { splitRules } from "../../policy/rules.js";
-import { idleFields, parseFrontMatter } from "../definitions/front-matter.js";
+import { parseFrontMatter, unusedFields } from "../definitions/front-matter.js";
 
 const MAX_FOLDER_DEPTH = 3;
 export const ALIASES = ["sonnet", "opus", "haiku"] as const;
@@ -53,8 +53,8 @@ export async function loadDefinitions(
 ): Promise<Map<string, Definition>> {
   const found = new Map<string, Definition>();
   function add(name: string, fields: Fields, file: SourceFolder): void {
-    const idle = idlePartsOf(fields, workspace);
-    if (idle.length > 0) workspace.ignored(file.path, idle.join(", "));
+    const unused = unusedParts(fields, workspace);
+    if (unused.length > 0) workspace.ignored(file.path, unused.join(", "));
     found.set(name, { ...fields, file });
   }
   for (const [name, fields] of Object.entries(BUILT_IN)) add(name, fields, { path: name, inProject: false });
@@ -87,15 +87,15 @@ export async function loadDefinitions(
   return found;
 }
 
-function idlePartsOf(fields: Fields, { policy }: Workspace): string[] {
+function unusedParts(fields: Fields, { policy }: Workspace): string[] {
   const { permissionMode } = fields;
   // The SDKs send the fields that are not set as null or false.
-  const idle = idleFields(fields, Object.keys(definition.shape)).filter((key) => fields[key]);
-  if (!permissionMode) return idle;
+  const unused = unusedFields(fields, Object.keys(definition.shape)).filter((key) => fields[key]);
+  if (!permissionMode) return unused;
   const mode = findMode(permissionMode);
-  if (!mode) return [...idle, `permissionMode ${permissionMode}, which is unknown and counts as manual`];
+  if (!mode) return [...unused, `permissionMode ${permissionMode}, which is unknown and counts as manual`];
   const isLooser = mode !== "plan" && mode !== policy.mode && isWithinMode(policy.mode, mode);
-  return isLooser ? [...idle, `permissionMode ${permissionMode}, as it is looser than ${policy.mode}`] : idle;
+  return isLooser ? [...unused, `permissionMode ${permissionMode}, as it is looser than ${policy.mode}`] : unused;
 }
 
 async function readInline(inline: string | JsonObject, cwd: string): Promise<Record<string, Fields>> {
