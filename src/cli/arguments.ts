@@ -6,7 +6,7 @@ import { UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import type { RunOptions } from "../config/options.js";
 import { readConfigText } from "../files/config-file.js";
-import type { PrintOptions } from "../frontends/headless/print.js";
+import type { PrintOptions } from "../frontends/headless/options.js";
 import { parseMode } from "../policy/modes.js";
 import { splitRules } from "../policy/rules.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";

@@ -1,3 +1,10 @@
+// What the page holds, and how a logged request is rebuilt from it. Both the command and the browser run this.
+
+import type { JsonObject } from "../base/json.js";
+import type { ModelRequest, Prompt } from "../model/types.js";
+import { encodeChat } from "../model/wire/chat/encode.js";
+import { encodeMessages, messagesPrompt } from "../model/wire/messages/encode.js";
+import { encodeResponses } from "../model/wire/responses/encode.js";
 import type { LogRecord } from "../session/records.js";
 
 /** What the page holds. The viewer rebuilds each request from the logs with the same code that sent it. */
@@ -5,4 +12,15 @@ export interface PageData {
   /** The session's own log, then its subagents'. */
   logs: LogRecord[][];
   damagedLines: number;
+}
+
+const ENCODERS = { messages: encodeMessages, chat: encodeChat, responses: encodeResponses };
+
+export function sentBody(request: ModelRequest): JsonObject {
+  return ENCODERS[request.dialect?.api ?? "messages"](request);
+}
+
+/** What the request said, block by block. In the other formats these are the blocks that its body was made from. */
+export function sentPrompt(request: ModelRequest): Prompt {
+  return (request.dialect?.api ?? "messages") === "messages" ? messagesPrompt(request) : request.prompt;
 }

@@ -11,12 +11,11 @@ import { readLog } from "../session/log.js";
 import type { LogRecord } from "../session/records.js";
 import { modelRequest } from "../session/request.js";
 import { subagentLogs } from "../session/store.js";
-import type { PageData } from "./data.js";
-import { sentBody } from "./sent.js";
+import { type PageData, sentBody } from "./data.js";
 
 const ANTHROPIC_KEY = /sk-ant-[\w-]{20,}/g;
 
-/** It takes no lock, so the session may be open elsewhere. */
+/** Reads a session's log and those of its subagents. It takes no lock, so the session may be running. */
 export function loadLogs(logPath: string): PageData {
   const session = readLog(logPath);
   const own = subagentLogs(logPath);
@@ -41,7 +40,7 @@ function inheritedLogs(logPath: string, records: LogRecord[], own: string[]): st
     .filter((path) => missing.delete(basename(path)));
 }
 
-/** People pass requests on, and a log may hold secrets that were unknown when it was written, or shown on purpose. */
+/** The secrets to mask. People share this output, and a log may hold secrets that were not masked when written. */
 export function secretsIn(logs: LogRecord[][], places: Places, env: Env): Secrets {
   const secrets = new Secrets(env);
   const requests = logs.flatMap((records) => ofType(records, "request"));

@@ -41,7 +41,7 @@ export async function writeInspectPage(
   return path;
 }
 
-/** A page holds every image in itself, and a browser cannot open one of any size. */
+/** Drops the oldest images past the limit, since the page embeds them and a browser cannot open a huge file. */
 function keepNewestImages(records: LogRecord[]): void {
   let room = MAX_IMAGE_CHARACTERS;
   for (const record of records.toSorted((a, b) => b.time - a.time)) {

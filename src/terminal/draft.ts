@@ -4,7 +4,7 @@ import type { Frame } from "./screen.js";
 import { PROMPT } from "./terminal.js";
 import { graphemes, style, visible, widthOf } from "./text.js";
 
-/** Enough code units to hold any one character as the user sees it. */
+/** Enough UTF-16 code units to hold any one grapheme, such as a joined emoji. */
 const LOOK_AROUND = 64;
 const MAX_UNDO_STEPS = 100;
 
@@ -136,7 +136,7 @@ function lastTyped(before: string): string {
   return isOneSign ? cluster : ([...cluster].at(-1) ?? "");
 }
 
-/** What the user entered, as it looked when they did. */
+/** Lays out entered text as it looked in the editor, to print it into the scrollback. */
 export function userRows(typed: string, width: number, prompt = style.bold.cyan(PROMPT)): string {
   if (width === Number.POSITIVE_INFINITY) return prompt + visible(typed);
   const draft = new Draft();

@@ -8,7 +8,7 @@ import { clip, padded, style, visible, widthOf } from "./text.js";
 
 export class Editor {
   readonly draft = new Draft();
-  /** Text that Tab would put into the empty draft. Typing leaves it aside, so that a command is never added to it. */
+  /** A suggestion that Tab puts into the empty draft, such as the request that /undo took back. Typing hides it. */
   offer: string | undefined;
   /** While the user looks through history: how far back, and what they were typing before. */
   #recall: { back: number; typing: Message; query?: string; missed?: boolean } | undefined;
@@ -77,7 +77,7 @@ export class Editor {
     this.draft.load(entries[entries.length - back] ?? this.#recall.typing);
   }
 
-  /** True if the key belonged to the search. Any other ends it, with the match in the draft. */
+  /** Handles a key during a Ctrl-R search. False for a key that ends the search and must still be handled. */
   #search(key: string, text: string | undefined): boolean {
     const recall = this.#recall;
     if (recall?.query === undefined) return false;

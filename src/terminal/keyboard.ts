@@ -21,7 +21,7 @@ const MODIFIED_ENTER = /\x1b\[(?:13;\d+u|27;\d+;13~)/g;
 interface KeyboardListener {
   /** `name` is like "ctrl-a", "alt-left" or "return"; `text` is set when the key types something. */
   onKey(name: string, text?: string): void;
-  /** `cut` says that it was longer than the limit. */
+  /** `cut` says that the paste was longer than MAX_MESSAGE_SIZE, and its end was dropped. */
   onPaste(text: string, cut: boolean): void;
 }
 
@@ -39,7 +39,7 @@ function modifierOf({ name, ctrl, meta, shift }: Key): string {
 export class Keyboard {
   readonly #decoder = new EventEmitter();
   #paste: Paste | undefined;
-  /** The start of what may be a paste marker. */
+  /** Input that may be the start of a paste marker, held back until more arrives or it proves a lone Esc. */
   #held = "";
   #timer: NodeJS.Timeout | undefined;
 
@@ -61,7 +61,7 @@ export class Keyboard {
     this.#held = "";
     while (rest !== "") rest = this.#paste ? this.#continuePaste(this.#paste, rest) : this.#readKeys(rest);
     const wait = this.#paste ? (this.#paste.marked ? PASTE_SILENCE_MS : BURST_GAP_MS) : ESCAPE_MS;
-    // By way of setImmediate, so that input which arrived while the process was busy is read first.
+    // The timer's handler waits for setImmediate, so that input which arrived meanwhile is read first.
     if (this.#paste || this.#held) this.#timer = setTimeout(() => this.#afterSilence(this.#timer), wait).unref();
   }
 

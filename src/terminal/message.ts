@@ -7,11 +7,11 @@ const MAX_UNFOLDED = { lines: 6, characters: 800 };
 export interface Message {
   typed: string;
   pastes?: Record<string, string>;
-  /** It is a request whatever it looks like, and attaches nothing. */
+  /** The text goes to the model as it is: a leading "/" or "!" and `@path` mean nothing in it. */
   literal?: boolean;
-  /** An extension sent it. It gives way to what a person is typing or has entered. */
+  /** An extension sent this message. It runs only after what a person is typing or has entered. */
   automatic?: boolean;
-  /** Whether an automatic message has lost its point while it waited. */
+  /** True if an automatic message is no longer needed by the time it would run, so that it is dropped. */
   isStale?(): boolean;
 }
 
@@ -21,7 +21,7 @@ export function fullText({ typed, pastes }: Message): string {
   return pastes ? typed.replace(PASTE_LABEL, (label) => pastes[label] ?? label) : typed;
 }
 
-/** Several messages as one, to hand them back. */
+/** Joins queued messages into one, to put them back into the draft. */
 export function joined(messages: Message[]): Message {
   const [only, another] = messages;
   return only && !another ? only : { typed: messages.map(fullText).join("\n"), literal: true };
@@ -30,7 +30,7 @@ export function joined(messages: Message[]): Message {
 /** The label for a paste, or undefined if it can go into the draft as it is. */
 export function pasteLabel(text: string, number: number): string | undefined {
   const lines = text.replace(/\n$/, "").split("\n").length;
-  // Folded, pasted lines can never be taken for a command.
+  // Pasted lines that start with "/" or "!" always get a label, so that they cannot run as a command.
   const likeCommand = lines > 1 && /^\s*[/!]/.test(text);
   if (lines <= MAX_UNFOLDED.lines && text.length <= MAX_UNFOLDED.characters && !likeCommand) return undefined;
   return `[paste ${number}: ${lines > 1 ? count(lines, "line") : count(text.length, "character")}]`;

@@ -17,7 +17,7 @@ export class PlainTerminal extends Terminal {
   readonly width = process.stdout.columns || Number.POSITIVE_INFINITY;
   readonly #lines = createInterface({ input: process.stdin, terminal: false, crlfDelay: Infinity });
   #midLine = false;
-  /** Shown again after anything that is printed while it waits. */
+  /** The prompt that waits for a line. It is printed again after any other output. */
   #openPrompt = "";
   #burst: string[] = [];
   #burstTimer: NodeJS.Timeout | undefined;
@@ -30,7 +30,7 @@ export class PlainTerminal extends Terminal {
       this.endInput();
     });
     this.#lines.on("error", () => this.endInput());
-    // readline would collect a line without end for ever.
+    // node:readline has no limit on a line's length, so the bytes since the last line break are counted here.
     let lineBytes = 0;
     process.stdin.prependListener("data", (chunk: Buffer) => {
       const end = chunk.indexOf("\n");
@@ -54,7 +54,7 @@ export class PlainTerminal extends Terminal {
   }
 
   async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
-    // A job can ask while the prompt waits for a line, and a line could be meant for either.
+    // A background job can ask while the main prompt waits. A line could be meant for either, so give no answer.
     if (this.#openPrompt) return undefined;
     const earlier = this.attended ? await this.#setAsideTyping() : [];
     if (choices) this.print(choices);
@@ -112,7 +112,7 @@ export class PlainTerminal extends Terminal {
     if (!this.activity?.runIfImmediate(message, this.#openPrompt !== "")) this.enqueue(message);
   }
 
-  /** Takes the lines typed so far out of a question's way. A half-typed one is shown, since it cannot be handed back. */
+  /** Removes typed-ahead lines, so that they cannot answer a question. A half-typed line is printed as not sent. */
   async #setAsideTyping(): Promise<Message[]> {
     // Raw mode makes the terminal give up the line that it is still collecting.
     process.stdin.setRawMode(true);

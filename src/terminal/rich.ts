@@ -49,7 +49,7 @@ export class RichTerminal extends Terminal {
         this.refresh();
       },
     });
-    // Before raw mode, the terminal turned a typed Enter into a newline.
+    // An Enter typed before raw mode began arrives as "\n", which would only start a new line in the draft.
     let typedEarly = true;
     setImmediate(() => setImmediate(() => (typedEarly = false)));
     process.stdin.setEncoding("utf8").on("data", (chunk: string) => {
@@ -79,7 +79,7 @@ export class RichTerminal extends Terminal {
     this.#timer ??= setTimeout(() => this.#paint(), Math.max(0, this.#paintedAt + FRAME_MS - monotonicMs()));
   }
 
-  /** While an editor has the terminal, Ctrl-C is meant for that. */
+  /** While an external editor has the terminal, Ctrl-C is meant for it and must not end minicoder. */
   override interrupt(): boolean {
     return !this.#active || super.interrupt();
   }
@@ -106,7 +106,7 @@ export class RichTerminal extends Terminal {
       const needed = this.#editor.draft.text === "" ? GUARD_MS.idle : GUARD_MS.typing;
       const isQuiet = monotonicMs() >= Math.max(askedAt + GUARD_MS.idle, this.#lastKeyAt + needed);
       quietTicks = this.#active && isQuiet ? quietTicks + 1 : 0;
-      // Twice: after a busy spell the timer fires before the keys that arrived meanwhile are read.
+      // Two quiet ticks are needed: after a busy spell, the timer fires before pending keys are read.
       if (quietTicks < 2 || !this.#question) return;
       clearInterval(guard);
       this.#question.editor = new Editor(label, () => (answers ? this.hooks : undefined));
@@ -133,7 +133,7 @@ export class RichTerminal extends Terminal {
   restore(message: Message): void {
     const { draft } = this.#editor;
     draft.cursor = 0;
-    // Beside a draft, the labels of the two's pastes could be the same.
+    // Into a draft that has text, the message is pasted unfolded, since their paste labels could collide.
     if (draft.text === "" && !message.literal) draft.load(message);
     else draft.paste(fullText(message));
     if (draft.cursor < draft.text.length) draft.insert("\n");
@@ -188,7 +188,7 @@ export class RichTerminal extends Terminal {
     this.refresh();
   }
 
-  /** The keys that are about more than the draft. False for any other. */
+  /** Handles the keys that do more than edit the draft, such as Esc and Ctrl-Z. False for any other key. */
   #handleControlKey(key: string): boolean {
     const empty = this.#focus.draft.text === "";
     const stops = key === "escape" || key === "ctrl-c";
@@ -211,7 +211,7 @@ export class RichTerminal extends Terminal {
     else if (key === "ctrl-z") this.#suspend();
     else if (key === "ctrl-g") void this.#editElsewhere();
     else if (key === "ctrl-v") void this.#pasteImage();
-    // A question hides the label, so the change would go unseen.
+    // Shift-Tab is ignored at a question, which hides the prompt that would show the new mode.
     else if (key === "shift-tab" && this.#question) return true;
     else return this.hooks?.onKey(key) ?? false;
     return true;
@@ -249,7 +249,7 @@ export class RichTerminal extends Terminal {
 
   #suspend(): void {
     this.close();
-    // The whole group, as the terminal itself would. Our own listener stops us, before the timer's next round.
+    // Signal the process group, as Ctrl-Z does outside raw mode. We are stopped before the timer fires.
     process.kill(0, "SIGTSTP");
     setTimeout(() => setImmediate(() => this.#open()), 50);
   }

@@ -73,9 +73,9 @@ export class Screen {
   }
 
   #erase(): string {
-    // What was typed during the start has been echoed on this row.
+    // Before the first frame, only this row is cleared: it holds the echo of keys typed during start-up.
     if (!this.#shown) return "\r\x1b[K";
-    // A terminal that got narrower has folded the rows since they were drawn.
+    // If the window got narrower, the terminal has wrapped the rows since, so their height is measured again.
     const { rows, cursorRow, beforeCursor } = this.#shown;
     const height = (row: string): number => Math.max(1, Math.ceil(widthOf(row) / this.width));
     const above = rows.slice(0, cursorRow).reduce((sum, row) => sum + height(row), 0);

@@ -4,16 +4,16 @@ import { style } from "./text.js";
 
 export const PROMPT = "you> ";
 
-/** What is running, as far as the keyboard and the live area are concerned. */
+/** The running turn or command, as the terminal sees it: its status rows, and how keys stop or steer it. */
 interface Activity {
-  /** Called before each repaint. The last rows matter most. */
+  /** The status rows, asked for before each repaint. If they do not all fit, the first ones are dropped. */
   rows(): string[];
   stop(): void;
   /** Text that waits for the model's next step. */
   steering: string[];
   /** Whether the message can join the running turn, rather than wait for its end. */
   canSteer(message: Message): boolean;
-  /** Starts the message beside the running work, if it is of that kind. One typed at a question `mayBeAnswer`. */
+  /** Runs a command such as /cost at once, and is true if it did. At a question, the text `mayBeAnswer` instead. */
   runIfImmediate(message: Message, mayBeAnswer: boolean): boolean;
 }
 
@@ -23,10 +23,10 @@ export interface Completions {
   items: { value: string; note?: string }[];
 }
 
-/** What the rest of the REPL lends the editor, once it has loaded. */
+/** What the REPL adds to the editor. It is set once the agent has loaded, which is after the prompt appears. */
 export interface EditorHooks {
   history: { entries(): Message[]; add(message: Message): void };
-  /** For the text before the cursor. Unless Tab was pressed, only what costs nothing to find. */
+  /** Completions for the text before the cursor. Unless Tab was pressed, it must not search the disk. */
   complete(before: string, tab: boolean): Completions;
   /** Opens the text in $EDITOR. Undefined after a failure, which has been shown to the user. */
   editElsewhere(text: string): Promise<string | undefined>;
@@ -34,9 +34,9 @@ export interface EditorHooks {
   pasteImage(): Promise<string | undefined>;
   /** A few words of state to show ahead of the prompt, or none. */
   label(): string;
-  /** True if the key meant something outside the editor. */
+  /** Offers a key to the REPL. True if it was handled there, so that the editor ignores it. */
   onKey(key: string): boolean;
-  /** What to print when leaving would end something, so that Ctrl-C must be pressed again. */
+  /** A warning if leaving would stop something, such as a job. Ctrl-C must then be pressed again. */
   leavingWarning(): string | undefined;
 }
 
@@ -47,9 +47,9 @@ export interface Asking {
   answers?: RegExp;
 }
 
-/** Where the REPL reads and writes. Everything printed must already be inert. */
+/** Where the REPL reads and writes. Callers must remove control characters (`inert`) from what they print. */
 export abstract class Terminal {
-  /** Entered and not yet read. */
+  /** The messages that were entered and have not been read yet. */
   readonly queue: Message[] = [];
   activity: Activity | undefined;
   hooks: EditorHooks | undefined;
@@ -60,7 +60,7 @@ export abstract class Terminal {
   abstract readonly width: number;
   #ended = false;
   #left = false;
-  /** The last thing that the user did was a Ctrl-C, which printed what leaving costs. */
+  /** The user's last key was a Ctrl-C that printed the warning about leaving, so the next one leaves. */
   protected warnedOfLeaving = false;
   #wake: (() => void) | undefined;
 
@@ -73,12 +73,12 @@ export abstract class Terminal {
   /** Hands a message back for editing, ahead of what the draft holds. */
   abstract restore(message: Message): void;
   abstract close(): void;
-  /** SIGINT. True if there was something to stop, or a reason not to leave yet. */
+  /** Handles SIGINT. True if it stopped something or gave a warning; otherwise the caller leaves. */
   interrupt(): boolean {
     this.activity?.stop();
     return this.activity !== undefined || this.warnOfLeaving();
   }
-  /** The live area is out of date. */
+  /** Asks for a repaint of the live area. */
   refresh(): void {}
   bell(): void {}
   /** Shows text in the empty prompt, for the user to take or leave. */
@@ -104,7 +104,7 @@ export abstract class Terminal {
     this.#wake?.();
   }
 
-  /** Ends the input, without what was entered ahead. */
+  /** Ends the input, and drops the messages that were entered ahead. */
   leave(): void {
     this.#left = true;
     this.queue.length = 0;
@@ -119,12 +119,12 @@ export abstract class Terminal {
     return [...steering.map((typed) => ({ typed, literal: true })), ...waiting.filter(({ automatic }) => !automatic)];
   }
 
-  /** Automatic messages belong to the conversation in which they were sent. */
+  /** Drops the messages from extensions after a change of session, since they were meant for the old one. */
   dropAutomatic(): void {
     this.queue.push(...this.queue.splice(0).filter(({ automatic }) => !automatic));
   }
 
-  /** The prompt, after the state that a person should know before they send anything. */
+  /** The prompt, with the mode and the number of jobs ahead of it: "[plan · 2 jobs] you> ". */
   protected get prompt(): string {
     const label = this.attended ? this.hooks?.label() : undefined;
     return (label ? `${style.yellow(`[${label}]`)} ` : "") + style.bold.cyan(PROMPT);
@@ -157,7 +157,7 @@ export abstract class Terminal {
     return next < 0 || signal.aborted ? undefined : this.queue.splice(next, 1)[0];
   }
 
-  /** A place in the queue, or -1. */
+  /** The index of the first queued message that a person typed, or -1. */
   #nextTyped(): number {
     return this.queue.findIndex(({ automatic }) => !automatic);
   }

@@ -11,13 +11,13 @@ export function visible(text: string): string {
   return inert(text.replaceAll("\r", "␍"));
 }
 
-/** Below this many columns, detail is dropped. */
+/** In a terminal narrower than this, details such as times and key hints are left out. */
 export const NARROW = 60;
 /** Text in which each code unit is one cell. */
 const SIMPLE = /^[\x20-\x7e·…─│•]*$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: it finds our own colour codes
 const COLOUR = /(\x1b\[[\d;]*m)/;
-/** Before a space, and between the letters of scripts that use none. */
+/** Where a line may wrap: before a space, and between Chinese or Japanese characters. */
 const BREAK = /(?<=\S)(?= )|(?<=[\u3001-\u9fff\uff0c])(?=[\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff])/;
 
 let unicode: { measure: (text: string) => number; segmenter: Intl.Segmenter } | undefined;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { appendUser } from "../../src/agent/notes.js";
-import { sentBody } from "../../src/inspect/sent.js";
+import { sentBody } from "../../src/inspect/data.js";
 import { resumeSession } from "../../src/session/open.js";
 import { modelRequest } from "../../src/session/request.js";
 import { bash, call } from "../support/fake-api.js";

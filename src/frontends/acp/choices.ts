@@ -12,7 +12,7 @@ import { PERMISSION_MODES } from "../../policy/types.js";
 const MODELS_OWN_EFFORT = "default";
 
 export interface Choices {
-  /** The protocol's older way, which some editors still need. */
+  /** The protocol's older form of the mode menu, which some editors still read in place of `configOptions`. */
   modes: acp.SessionModeState;
   configOptions: acp.SessionConfigOption[];
 }
@@ -27,36 +27,25 @@ export async function offeredModels({ model, settings, workspace }: Agent, signa
 
 export function describeChoices({ model, settings, workspace: { policy } }: Agent, models: string[]): Choices {
   const modes = PERMISSION_MODES.map((id) => ({ id, name: id, description: MODE_SUMMARIES[id] }));
-  const plain = (values: readonly string[]): acp.SessionConfigSelectOption[] =>
+  const plain = (values: string[]): acp.SessionConfigSelectOption[] =>
     [...new Set(values)].map((value) => ({ value, name: value }));
+  const modeOptions = modes.map(({ id, name, description }) => ({ value: id, name, description }));
+  const effort = settings.effort ?? MODELS_OWN_EFFORT;
+  const efforts = [MODELS_OWN_EFFORT, ...EFFORTS];
+  const menus = [
+    { id: "mode", name: "Mode", category: "mode", currentValue: policy.mode, options: modeOptions },
+    {
+      id: "model",
+      name: "Model",
+      category: "model",
+      currentValue: model.name,
+      options: plain([...models, model.name]),
+    },
+    { id: "effort", name: "Effort", category: "thought_level", currentValue: effort, options: plain(efforts) },
+  ];
   return {
     modes: { currentModeId: policy.mode, availableModes: modes },
-    configOptions: [
-      {
-        type: "select",
-        id: "mode",
-        name: "Mode",
-        category: "mode",
-        currentValue: policy.mode,
-        options: modes.map(({ id, name, description }) => ({ value: id, name, description })),
-      },
-      {
-        type: "select",
-        id: "model",
-        name: "Model",
-        category: "model",
-        currentValue: model.name,
-        options: plain([...models, model.name]),
-      },
-      {
-        type: "select",
-        id: "effort",
-        name: "Effort",
-        category: "thought_level",
-        currentValue: settings.effort ?? MODELS_OWN_EFFORT,
-        options: plain([MODELS_OWN_EFFORT, ...EFFORTS]),
-      },
-    ],
+    configOptions: menus.map((menu) => ({ type: "select", ...menu })),
   };
 }
 

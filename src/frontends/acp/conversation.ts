@@ -1,20 +1,18 @@
-// One conversation of an editor: the agent's host, and a prompt from its blocks to its stop reason.
+// One conversation in an editor: opens its agent, runs its prompts, and applies the choices from its menus.
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Agent } from "../../agent/agent.js";
 import { listCommands, readSlashLine } from "../../agent/commands.js";
-import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
-import type { AgentEvent, TurnResult } from "../../agent/events.js";
+import type { TurnResult } from "../../agent/events.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
-import type { Host } from "../../agent/workspace.js";
 import { openAgent } from "../../app/open-agent.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
 import { textOf } from "../../model/content.js";
 import { forkSession } from "../../session/open.js";
 import { applyChoice, type Choices, describeChoices, offeredModels } from "./choices.js";
+import { EditorHost } from "./host.js";
 import { readPrompt } from "./prompt.js";
-import { approve, ask, type Dialog } from "./questions.js";
-import { commandOutput, EventUpdates, remark, replayUpdates, turnEndUpdates } from "./updates.js";
+import { commandOutput, remark, replayUpdates, turnEndUpdates } from "./updates.js";
 
 /** A turn that ran and failed, as opposed to a request that was wrong. */
 export class TurnFailure extends UserError {}
@@ -40,7 +38,7 @@ export class Conversation {
     return new Conversation(agent, host, options, leaving, await offeredModels(agent, leaving));
   }
 
-  private constructor(agent: Agent, host: EditorHost, options: RunOptions, leaving: AbortSignal, models: string[]) {
+  constructor(agent: Agent, host: EditorHost, options: RunOptions, leaving: AbortSignal, models: string[]) {
     this.#agent = agent;
     this.#host = host;
     this.#options = options;
@@ -52,7 +50,7 @@ export class Conversation {
     return this.#host.sessionId;
   }
 
-  /** For the answer that opens the conversation. The commands follow it, since the editor must know the session first. */
+  /** Gives the menus for the response that opens a session. The commands are sent after it, once the id is known. */
   introduce(): Choices {
     const availableCommands = commandsOf(this.#agent).map(({ name, description, argumentHint }) => ({
       name,
@@ -101,7 +99,7 @@ export class Conversation {
     }
   }
 
-  /** An editor can show a question only once it knows the session, so a project that needs trust is opened again now. */
+  /** An editor cannot ask about trust until it knows the session, so an agent that had to ask is reopened now. */
   async #beforeFirstPrompt(): Promise<void> {
     const host = this.#host;
     host.isShown = true;
@@ -150,7 +148,7 @@ export class Conversation {
     return choices;
   }
 
-  /** A command or an approved plan may have changed the mode or the model. */
+  /** Sends the menus again if they changed, as when a command or an approved plan changes the mode or the model. */
   #announceChoices(): Choices {
     const before = this.#shownChoices;
     const choices = this.#describeChoices();
@@ -175,7 +173,7 @@ export class Conversation {
   }
 }
 
-/** An editor knows a conversation by its session's id, so here it is the copy that stays behind. */
+/** Adds /fork. An editor knows a conversation by its session id, so it goes on in the original and not the copy. */
 function commandsOf(agent: Agent): LoadedCommand[] {
   function fork(): string {
     if (!agent.session.saved) return "This session has no turns yet.";
@@ -187,47 +185,4 @@ function commandsOf(agent: Agent): LoadedCommand[] {
   return listCommands(agent, [
     { name: "fork", replaceable: true, description: "keep a copy of this session", run: fork },
   ]);
-}
-
-/** An editor has a person behind it, so its turns take no lock on the folder, as at the prompt. */
-class EditorHost implements Host, Dialog {
-  readonly attended = true;
-  readonly locksFolder = false;
-  readonly updates: EventUpdates;
-  /** What happened, and whether a question was due, before the editor showed the conversation. */
-  readonly earlyEvents: AgentEvent[] = [];
-  missedQuestion = false;
-  isShown = false;
-  sessionId = "";
-  readonly waitingPrompts: { prompt: string; isStale?: () => boolean }[] = [];
-
-  constructor(
-    readonly client: acp.AgentContext,
-    readonly cwd: string,
-  ) {
-    this.updates = new EventUpdates(cwd);
-  }
-
-  send(...updates: acp.SessionUpdate[]): void {
-    // Once the editor has left, the server closes this conversation.
-    for (const update of updates)
-      this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
-  }
-
-  readonly onEvent = (event: AgentEvent): void => {
-    if (this.isShown) this.send(...this.updates.of(event));
-    else this.earlyEvents.push(event);
-  };
-
-  readonly approve = (request: ApprovalRequest, signal: AbortSignal): Promise<Approval> =>
-    approve(this, request, signal);
-
-  readonly ask = async (question: Question, signal: AbortSignal): Promise<string | undefined> => {
-    this.missedQuestion ||= !this.isShown;
-    return this.isShown ? ask(this, question, signal) : undefined;
-  };
-
-  readonly onPrompt = (prompt: string, isStale?: () => boolean): void => {
-    this.waitingPrompts.push({ prompt, isStale });
-  };
 }

@@ -1,13 +1,14 @@
 // `minicoder acp`: serves an editor over the Agent Client Protocol, version 1. Each conversation has its own agent.
-import { statSync } from "node:fs";
+
 import { isAbsolute } from "node:path";
 import { Readable, Writable } from "node:stream";
 import type * as acp from "@agentclientprotocol/sdk";
-import { attempt, messageOf, UserError } from "../../base/errors.js";
+import { messageOf, UserError } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { unlessAborted } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { RunOptions } from "../../config/options.js";
+import { isFolder } from "../../files/disk.js";
 import { findPlaces } from "../../files/places.js";
 import { listSessions } from "../../session/store.js";
 import { Conversation, TurnFailure } from "./conversation.js";
@@ -23,6 +24,9 @@ const CAPABILITIES: acp.AgentCapabilities = {
   sessionCapabilities: { list: {}, resume: {}, close: {}, additionalDirectories: {} },
 };
 
+type Handler<Method extends acp.AgentRequestMethod> = (
+  params: acp.AgentRequestParamsByMethod[Method],
+) => acp.MaybePromise<acp.AgentRequestResponsesByMethod[Method]>;
 type Opening = Pick<acp.ResumeSessionRequest, "cwd" | "additionalDirectories" | "mcpServers">;
 
 /** Ends when the editor closes stdin, or the signal fires. No process of any conversation is left then. */
@@ -32,16 +36,20 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
   const { home } = findPlaces(flags.cwd, process.env);
   const leaving = new AbortController();
 
-  /** What goes wrong becomes the protocol's error for this one request. */
-  function answering<Params, Result>(handle: (params: Params) => Result | Promise<Result>) {
-    return async ({ params }: { params: Params }): Promise<Result> => {
+  const app = sdk.agent({ name: "minicoder" });
+
+  /** Registers a handler. What it throws becomes the protocol's error for that one request. */
+  function on<Method extends acp.AgentRequestMethod>(method: Method, handle: Handler<Method>): void {
+    async function answer({ params }: { params: acp.AgentRequestParamsByMethod[Method] }): Promise<unknown> {
       try {
         return await handle(params);
       } catch (error) {
         const isBadRequest = error instanceof UserError && !(error instanceof TurnFailure);
         throw new sdk.RequestError(isBadRequest ? INVALID_PARAMS : INTERNAL_ERROR, messageOf(error));
       }
-    };
+    }
+    // TypeScript cannot match a handler to a generic method. `Handler` has checked it at each call of `on`.
+    app.onRequest(method, answer as unknown as acp.AgentRequestHandlersByMethod[Method]);
   }
 
   function find(sessionId: string): Conversation {
@@ -63,62 +71,37 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
     return conversation;
   }
 
-  async function load(request: acp.LoadSessionRequest): Promise<acp.LoadSessionResponse> {
+  const { initialize, session } = sdk.methods.agent;
+  on(initialize, () => ({
+    protocolVersion: sdk.PROTOCOL_VERSION,
+    agentInfo: { name: "minicoder", version: VERSION },
+    agentCapabilities: CAPABILITIES,
+    authMethods: [],
+  }));
+  on(session.new, async (request) => {
+    const conversation = await open(request);
+    return { sessionId: conversation.id, ...conversation.introduce() };
+  });
+  on(session.load, async (request) => {
     const conversation = await open(request, request.sessionId);
     conversation.replay();
     return conversation.introduce();
-  }
-
-  async function close({ sessionId }: acp.CloseSessionRequest): Promise<acp.CloseSessionResponse> {
+  });
+  on(session.resume, async (request) => (await open(request, request.sessionId)).introduce());
+  on(session.list, (request) => savedSessions(home, request));
+  on(session.close, async ({ sessionId }) => {
     await find(sessionId).close();
     conversations.delete(sessionId);
     return {};
-  }
-
-  const stream = sdk.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin));
-  const { initialize, session } = sdk.methods.agent;
-  const connection: acp.AgentConnection = sdk
-    .agent({ name: "minicoder" })
-    .onRequest(initialize, () => ({
-      protocolVersion: sdk.PROTOCOL_VERSION,
-      agentInfo: { name: "minicoder", version: VERSION },
-      agentCapabilities: CAPABILITIES,
-      authMethods: [],
-    }))
-    .onRequest(
-      session.new,
-      answering(async (request) => {
-        const conversation = await open(request);
-        return { sessionId: conversation.id, ...conversation.introduce() };
-      }),
-    )
-    .onRequest(session.load, answering(load))
-    .onRequest(
-      session.resume,
-      answering(async (request) => (await open(request, request.sessionId)).introduce()),
-    )
-    .onRequest(
-      session.list,
-      answering((request) => savedSessions(home, request)),
-    )
-    .onRequest(session.close, answering(close))
-    .onRequest(
-      session.prompt,
-      answering(({ sessionId, prompt }) => find(sessionId).prompt(prompt)),
-    )
-    .onRequest(
-      session.setMode,
-      answering(async ({ sessionId, modeId }) => {
-        await find(sessionId).choose("mode", modeId);
-        return {};
-      }),
-    )
-    .onRequest(
-      session.setConfigOption,
-      answering(({ sessionId, configId, value }) => find(sessionId).choose(configId, String(value))),
-    )
-    .onNotification(session.cancel, ({ params }) => conversations.get(params.sessionId)?.cancel())
-    .connect(stream);
+  });
+  on(session.prompt, ({ sessionId, prompt }) => find(sessionId).prompt(prompt));
+  on(session.setMode, async ({ sessionId, modeId }) => {
+    await find(sessionId).choose("mode", modeId);
+    return {};
+  });
+  on(session.setConfigOption, ({ sessionId, configId, value }) => find(sessionId).choose(configId, String(value)));
+  app.onNotification(session.cancel, ({ params }) => conversations.get(params.sessionId)?.cancel());
+  const connection = app.connect(sdk.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));
 
   await unlessAborted(connection.closed, shutdown).catch(() => {});
   leaving.abort();
@@ -131,7 +114,7 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
 /** The command's flags hold for every conversation. The editor's servers count as those of --mcp-config. */
 function runOptions(flags: RunOptions, { cwd, additionalDirectories = [], mcpServers = [] }: Opening): RunOptions {
   for (const folder of [cwd, ...additionalDirectories]) {
-    if (isAbsolute(folder) && attempt(() => statSync(folder).isDirectory())) continue;
+    if (isAbsolute(folder) && isFolder(folder)) continue;
     throw new UserError(`${folder} is not the absolute path of a folder. Open the project's folder in the editor.`);
   }
   const servers = Object.fromEntries(mcpServers.map((server) => [server.name, serverEntry(server)]));

@@ -1,20 +1,21 @@
 // What an editor is shown: the agent's events, a saved conversation and a command's output, as the protocol's updates.
+
 import { resolve } from "node:path";
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Agent } from "../../agent/agent.js";
 import type { AgentEvent, TurnResult } from "../../agent/events.js";
 import type { CommandOutput } from "../../agent/extension.js";
-import type { ToolCall, ToolResult } from "../../agent/tool.js";
+import type { ToolCall } from "../../agent/tool.js";
 import { inert, plainText } from "../../base/terminal-text.js";
 import { oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import { textOf } from "../../model/content.js";
 import type { InputBlock } from "../../model/types.js";
-import { ofType } from "../../session/chain.js";
-import type { CallStatus, LogRecord } from "../../session/records.js";
+import type { LogRecord } from "../../session/records.js";
 import { contextTokens } from "../../session/size.js";
 import { totalSpend } from "../../session/spend.js";
 import { succeeded } from "../../shell/outcome.js";
+import { type FinishedCall, finishedCall } from "../shared/results.js";
+import { transcriptOf } from "../shared/transcript.js";
 
 /** Each update replaces the output so far, so a running command shows only its end, a few times a second. */
 const LIVE_OUTPUT = { characters: 4000, everyMs: 100 };
@@ -34,12 +35,12 @@ const KINDS = new Map<string, acp.ToolKind>([
 
 /** Turns the events of one conversation into updates. */
 export class EventUpdates {
-  /** Of the main agent's latest reply. */
+  /** The stop reason of the main agent's latest reply. */
   lastStopReason: string | undefined;
   readonly #output = new Map<string, { tail: string; shownAt: number }>();
   #isSpeaking = false;
 
-  constructor(private readonly cwd: string) {}
+  constructor(readonly cwd: string) {}
 
   of(event: AgentEvent): acp.SessionUpdate[] {
     switch (event.type) {
@@ -48,29 +49,27 @@ export class EventUpdates {
         // A subagent's words are for its parent, and come back as the result of that call.
         if (event.parentCallId) return [];
         this.#isSpeaking = true;
-        return [chunk(event.type === "text" ? "agent_message_chunk" : "agent_thought_chunk", event.text)];
+        return [speech(event)];
       case "reply":
         if (event.parentCallId) return [];
         this.#isSpeaking = false;
         this.lastStopReason = event.reply.stopReason;
         return [];
       case "retry": {
-        // A chunk cannot be taken back.
+        // Text that the editor was sent cannot be taken back, so the user is told that the reply starts again.
         const voided = this.#isSpeaking && !event.parentCallId ? "The reply broke off here and starts again: " : "";
         this.#isSpeaking = false;
         return [remark(`${voided}${event.reason}; retry ${event.attempt} of ${event.maxAttempts}.`)];
       }
       case "tool_started":
         return [
-          { sessionUpdate: "tool_call", ...describeCall(event.call, event.label, this.cwd), status: "in_progress" },
+          { ...describeCall(event.call, event.label, this.cwd), sessionUpdate: "tool_call", status: "in_progress" },
         ];
       case "tool_output":
         return this.#liveOutput(event.callId, event.text);
-      case "tool_finished": {
+      case "tool_finished":
         this.#output.delete(event.call.id);
-        const ending = describeEnding(event.result, event.status);
-        return [{ sessionUpdate: "tool_call_update", ...describeCall(event.call, event.label, this.cwd), ...ending }];
-      }
+        return [{ sessionUpdate: "tool_call_update", ...describeFinished(finishedCall(event), this.cwd) }];
       case "notice":
         return [remark(event.level === "warning" ? `Warning: ${event.text}` : event.text)];
       case "compacted":
@@ -91,31 +90,14 @@ export class EventUpdates {
 }
 
 export function replayUpdates(chain: readonly LogRecord[], cwd: string): acp.SessionUpdate[] {
-  const results = new Map(ofType(chain, "result").map((record) => [record.callId, record]));
-  function replayCall(call: ToolCall): acp.SessionUpdate {
-    const record = results.get(call.id);
-    const ending = record
-      ? describeEnding({ text: textOf(record.content), details: record.details }, record.status)
-      : describeEnding({ text: "The conversation ended before this call's result was saved." }, "interrupted");
-    return { sessionUpdate: "tool_call", ...describeCall(call, record?.label ?? "", cwd), ...ending };
-  }
-
-  return chain.flatMap((record): acp.SessionUpdate[] => {
-    if (record.type === "user" && (record.kind === "prompt" || record.kind === "steer")) {
-      // Text after the first block is the content of attached files.
-      const said = record.content.filter((block, index) => index === 0 || block.type === "image");
-      return said.map((block) => ({ sessionUpdate: "user_message_chunk", content: contentOf(block) }));
-    }
-    if (record.type !== "reply" || record.aside) return [];
-    return record.content.flatMap((block) => {
-      if (block.type === "text") return chunk("agent_message_chunk", block.text);
-      if (block.type === "thinking" && block.thinking) return chunk("agent_thought_chunk", block.thinking);
-      return block.type === "tool_use" ? replayCall(block) : [];
-    });
+  return transcriptOf(chain).flatMap((entry): acp.SessionUpdate[] => {
+    if ("call" in entry) return [{ sessionUpdate: "tool_call", ...describeFinished(entry.call, cwd) }];
+    if ("text" in entry) return [speech(entry)];
+    return entry.content.map((block) => ({ sessionUpdate: "user_message_chunk", content: contentOf(block) }));
   });
 }
 
-/** The receipt, and how full the window is. */
+/** The updates that end a turn: its receipt, and how full the context window is. */
 export function turnEndUpdates({ receipt }: TurnResult, { session, model }: Agent): acp.SessionUpdate[] {
   const { costUsd } = totalSpend(session.records);
   const usage: acp.SessionUpdate = {
@@ -124,7 +106,7 @@ export function turnEndUpdates({ receipt }: TurnResult, { session, model }: Agen
     size: model.contextWindow,
     cost: costUsd === undefined ? undefined : { amount: costUsd, currency: "USD" },
   };
-  return receipt.length > 0 ? [codeChunk(receipt.join("\n")), usage] : [usage];
+  return receipt.length > 0 ? [paragraph(fenced(receipt.join("\n"))), usage] : [usage];
 }
 
 export function commandOutput({ table, diff, text, draft }: CommandOutput): acp.SessionUpdate[] {
@@ -132,11 +114,11 @@ export function commandOutput({ table, diff, text, draft }: CommandOutput): acp.
   if (table?.[0]) {
     const rows = table.map((cells) => cells.map((cell) => escapeMarkdown(String(cell).replace(/\s+/g, " "))));
     const lines = rows.toSpliced(1, 0, Array(table[0].length).fill("---")).map((cells) => `| ${cells.join(" | ")} |`);
-    updates.push(chunk("agent_message_chunk", `\n\n${lines.join("\n")}\n\n`));
+    updates.push(paragraph(lines.join("\n")));
   }
-  if (diff) updates.push(codeChunk(diff, "diff"));
-  if (text) updates.push(codeChunk(text));
-  if (draft) updates.push(remark("To send it again:"), codeChunk(draft));
+  if (diff) updates.push(paragraph(fenced(diff, "diff")));
+  if (text) updates.push(paragraph(fenced(text)));
+  if (draft) updates.push(remark("To send it again:"), paragraph(fenced(draft)));
   return updates;
 }
 
@@ -153,14 +135,11 @@ export function describeCall({ id, name, input }: ToolCall, label: string, cwd: 
   };
 }
 
-function describeEnding(
-  { text, details = {} }: ToolResult,
-  status: CallStatus,
-): Pick<acp.ToolCall, "status" | "content"> {
-  const { changed, diff, command } = details;
-  const wentWell = status === "ok" && (!command || succeeded(command));
-  const content = changed && diff ? diffContent(changed, diff) : [codeContent(text)];
-  return { status: wentWell ? "completed" : "failed", content };
+function describeFinished(call: FinishedCall, cwd: string): acp.ToolCall {
+  const { changed, diff, command } = call.details ?? {};
+  const status = call.status === "ok" && (!command || succeeded(command)) ? "completed" : "failed";
+  const content = changed && diff ? diffContent(changed, diff) : [codeContent(call.text)];
+  return { ...describeCall(call, call.label, cwd), status, content };
 }
 
 /** The protocol wants the old and the new text. Each hunk of a unified diff gives a piece of both. */
@@ -182,14 +161,15 @@ export function codeContent(text: string): acp.ToolCallContent {
 
 /** A line from minicoder itself, set apart from the model's words. */
 export function remark(text: string): acp.SessionUpdate {
-  return chunk("agent_message_chunk", `\n\n${escapeMarkdown(text).replace(/^/gm, "> ")}\n\n`);
+  return paragraph(escapeMarkdown(text).replace(/^/gm, "> "));
 }
 
-function codeChunk(text: string, language = ""): acp.SessionUpdate {
-  return chunk("agent_message_chunk", `\n\n${fenced(text, language)}\n\n`);
+function paragraph(markdown: string): acp.SessionUpdate {
+  return speech({ type: "text", text: `\n\n${markdown}\n\n` });
 }
 
-function chunk(sessionUpdate: "agent_message_chunk" | "agent_thought_chunk", text: string): acp.SessionUpdate {
+function speech({ type, text }: { type: "text" | "thinking"; text: string }): acp.SessionUpdate {
+  const sessionUpdate = type === "text" ? "agent_message_chunk" : "agent_thought_chunk";
   return { sessionUpdate, content: { type: "text", text } };
 }
 

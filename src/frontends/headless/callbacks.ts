@@ -3,17 +3,24 @@
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import type { Approval, ApprovalRequest } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
+import type { Host } from "../../agent/workspace.js";
 import { messageOf } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { findEvent } from "../../config/hooks.js";
 import { withAbsolutePath } from "../../files/paths.js";
 import { newSession } from "../../session/open.js";
 import { type Channel, parse } from "./channel.js";
-import type { Initialize } from "./initialize.js";
 
 const object = z.looseObject({});
+const hookGroup = z.object({
+  matcher: z.string().nullish(),
+  hookCallbackIds: z.array(z.string()),
+  timeout: z.number().nullish(),
+  onFailure: z.string().nullish(),
+});
+/** The hooks that a host registers, by event. */
+export const hookGroups = z.record(z.string(), z.array(hookGroup));
 const permissionUpdate = z.object({
   type: z.string(),
   mode: z.string().nullish(),
@@ -36,13 +43,11 @@ const permissionAnswer = z.union(
   'the answer needs a behavior of "allow" or "deny"',
 );
 
-/** Puts approvals to the host. Whatever goes wrong is a denial. */
-export function askHost(
-  channel: Channel,
-  agent: Promise<Agent>,
-  setMode: (name: string) => Promise<void>,
-): (request: ApprovalRequest, signal: AbortSignal) => Promise<Approval> {
-  /** Changes hold for this run; none is saved. */
+type SetMode = (name: string) => Promise<void>;
+
+/** Asks the host program to approve a tool call. Any failure counts as a denial. */
+export function askHost(channel: Channel, agent: Promise<Agent>, setMode: SetMode): Host["approve"] {
+  /** Applies a permission update that came with the host's answer. It holds for this run, and is not saved. */
   async function apply({ type, mode, directories, behavior, rules }: z.infer<typeof permissionUpdate>): Promise<void> {
     const { policy } = (await agent).workspace;
     if (type === "setMode" && mode) await setMode(mode);
@@ -76,11 +81,11 @@ export function askHost(
 
 export async function hostExtensions(
   channel: Channel,
-  matchers: Initialize["hooks"],
+  matchers: z.infer<typeof hookGroups>,
   serverNames: string[],
   agent: Agent,
 ): Promise<LoadedExtension[]> {
-  const hooks = Object.entries(matchers ?? {}).flatMap(([event, groups]) =>
+  const hooks = Object.entries(matchers).flatMap(([event, groups]) =>
     groups.flatMap(({ matcher, hookCallbackIds, timeout, onFailure }) =>
       hookCallbackIds.map((callback_id) => ({
         event,
@@ -93,22 +98,15 @@ export async function hostExtensions(
     ),
   );
   const servers = serverNames.map((name) => ({ name, transport: hostTransport(channel, name) }));
-  for (const event of Object.keys(matchers ?? {}).filter((name) => !findEvent(name))) {
+  for (const event of Object.keys(matchers).filter((name) => !findEvent(name))) {
     agent.workspace.warn(`The host's ${event} hooks never run: minicoder has no such event.`);
   }
-  const extensions: LoadedExtension[] = [{ name: "host", commands: [clearCommand(agent)] }];
+  const run = (): Promise<void> => agent.switchSession({ session: newSession(agent.store), source: "clear" });
+  const clear: LoadedCommand = { name: "clear", description: "start a new session", replaceable: true, run };
+  const extensions: LoadedExtension[] = [{ name: "host", commands: [clear] }];
   if (hooks.length > 0) extensions.push((await import("../../extensions/hooks/hooks.js")).createHooks(hooks, agent));
   if (servers.length > 0) extensions.push((await import("../../extensions/mcp/mcp.js")).createMcp(servers, agent));
   return extensions;
-}
-
-function clearCommand(agent: Agent): LoadedCommand {
-  return {
-    name: "clear",
-    description: "start a new session",
-    replaceable: true,
-    run: () => agent.switchSession({ session: newSession(agent.store), source: "clear" }),
-  };
 }
 
 function hostTransport(channel: Channel, server_name: string): Transport {
@@ -117,7 +115,7 @@ function hostTransport(channel: Channel, server_name: string): Transport {
     async start(): Promise<void> {},
     async send(message: JSONRPCMessage): Promise<void> {
       const { mcp_response } = await channel.request({ subtype: "mcp_message", server_name, message }, closing.signal);
-      // A notification gets a dummy response too. The MCP client validates what it is handed.
+      // The host also answers notifications, with a dummy that is dropped here. The MCP client validates the rest.
       if ("id" in message && "method" in message) transport.onmessage?.(mcp_response as JSONRPCMessage);
     },
     async close(): Promise<void> {

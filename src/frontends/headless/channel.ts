@@ -1,4 +1,5 @@
 // The wire of --input-format stream-json: one JSON object a line, with requests and responses in both directions.
+import { StringDecoder } from "node:string_decoder";
 import * as z from "zod";
 import { messageOf, UserError } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
@@ -30,7 +31,7 @@ const responseLine = z.object({
 
 interface Listener {
   onPrompt(prompt: UserPrompt, origin?: JsonObject): void;
-  /** What it returns or throws is the response. */
+  /** Handles a control request. Its result, or its error, is sent to the host as the response. */
   onRequest(request: unknown): Promise<JsonObject>;
 }
 
@@ -41,83 +42,78 @@ export function parse<T>(schema: z.ZodType<T>, value: unknown): T {
 }
 
 export class Channel {
-  private readonly open = new Map<string, { resolve(answer: JsonObject): void; reject(error: Error): void }>();
-  private requests = 0;
-  private ended = false;
+  readonly #unanswered = new Map<string, { resolve(answer: JsonObject): void; reject(error: Error): void }>();
+  #requests = 0;
+  #ended = false;
 
-  constructor(private readonly write: (message: JsonObject) => void) {}
+  constructor(readonly write: (message: JsonObject) => void) {}
 
   /** Reads until the input ends. It rejects with a `UserError` at the first line that breaks the protocol. */
   async listen(input: AsyncIterable<Buffer>, listener: Listener): Promise<void> {
     let number = 1;
     try {
       for await (const line of lines(input)) {
-        if (line.trim()) this.receive(JSON.parse(line.trim()), listener);
+        if (line.trim()) this.#receive(JSON.parse(line.trim()), listener);
         number++;
       }
     } catch (error) {
       throw new UserError(`Cannot use line ${number} of stdin (${messageOf(error)}). Send one JSON message a line.`);
     } finally {
-      this.ended = true;
-      for (const { reject } of this.open.values()) reject(new UserError(HOST_GONE));
+      this.#ended = true;
+      for (const { reject } of this.#unanswered.values()) reject(new UserError(HOST_GONE));
     }
   }
 
-  /** Asks the host. The signal withdraws the request. */
+  /** Sends a control request and waits for the host's answer. The signal cancels the request. */
   async request(request: JsonObject, signal: AbortSignal): Promise<JsonObject> {
-    if (this.ended) throw new UserError(HOST_GONE);
+    if (this.#ended) throw new UserError(HOST_GONE);
     signal.throwIfAborted();
-    const request_id = `minicoder-${++this.requests}`;
-    const answer = new Promise<JsonObject>((resolve, reject) => this.open.set(request_id, { resolve, reject }));
+    const request_id = `minicoder-${++this.#requests}`;
+    const answer = new Promise<JsonObject>((resolve, reject) => this.#unanswered.set(request_id, { resolve, reject }));
     this.write({ type: "control_request", request_id, request });
     try {
       return await unlessAborted(answer, signal);
     } finally {
-      if (this.open.delete(request_id) && signal.aborted) this.write({ type: "control_cancel_request", request_id });
+      if (this.#unanswered.delete(request_id) && signal.aborted)
+        this.write({ type: "control_cancel_request", request_id });
     }
   }
 
   /** Lines of other types, such as `keep_alive`, and answers to withdrawn requests are passed over. */
-  private receive(message: unknown, listener: Listener): void {
+  #receive(message: unknown, listener: Listener): void {
     if (typeof message !== "object" || !message || !("type" in message)) throw new Error('it has no "type"');
     if (message.type === "user") {
       const line = parse(userLine, message);
       listener.onPrompt(line.message.content, line.origin);
     } else if (message.type === "control_request") {
       const { request_id, request } = parse(requestLine, message);
-      listener
-        .onRequest(request)
-        .then(
-          (response) => ({ subtype: "success", request_id, response }),
-          (error: unknown) => ({ subtype: "error", request_id, error: messageOf(error) }),
-        )
-        .then((response) => this.write({ type: "control_response", response }));
+      const respond = (response: JsonObject): void => this.write({ type: "control_response", response });
+      listener.onRequest(request).then(
+        (response) => respond({ subtype: "success", request_id, response }),
+        (error: unknown) => respond({ subtype: "error", request_id, error: messageOf(error) }),
+      );
     } else if (message.type === "control_response") {
       const { subtype, request_id, response, error } = parse(responseLine, message).response;
-      const waiting = this.open.get(request_id);
-      this.open.delete(request_id);
+      const waiting = this.#unanswered.get(request_id);
+      this.#unanswered.delete(request_id);
       if (subtype === "success") waiting?.resolve(response ?? {});
       else waiting?.reject(new UserError(error ?? "The host gave an error."));
     }
   }
 }
 
+/** node:readline would collect a line of any length, so the limit needs this splitter. */
 async function* lines(input: AsyncIterable<Buffer>): AsyncGenerator<string> {
-  let parts: Buffer[] = [];
-  let size = 0;
+  const decoder = new StringDecoder("utf8");
+  let line = "";
+  let bytes = 0;
   for await (const chunk of input) {
-    for (let start = 0; start < chunk.length; ) {
-      const newline = chunk.indexOf("\n", start);
-      const end = newline === -1 ? chunk.length : newline;
-      parts.push(chunk.subarray(start, end));
-      size += end - start;
-      if (size > MAX_LINE_BYTES) throw new Error("it is longer than 32 MiB");
-      start = end + 1;
-      if (newline === -1) break;
-      yield Buffer.concat(parts).toString("utf8");
-      parts = [];
-      size = 0;
+    for (const [index, part] of decoder.write(chunk).split("\n").entries()) {
+      if (index > 0) yield line;
+      line = index > 0 ? part : line + part;
+      bytes = (index > 0 ? 0 : bytes) + Buffer.byteLength(part);
+      if (bytes > MAX_LINE_BYTES) throw new Error("it is longer than 32 MiB");
     }
   }
-  yield Buffer.concat(parts).toString("utf8");
+  yield line + decoder.end();
 }

@@ -7,7 +7,9 @@ import { inert } from "../../base/terminal-text.js";
 import { count, oneLine, unicodeEscape } from "../../base/text.js";
 import { formatCost } from "../../session/spend.js";
 import { tellingLines } from "../../shell/failure-lines.js";
-import { shortEnding, succeeded, withoutAdvice } from "../../shell/outcome.js";
+import { shortEnding, succeeded } from "../../shell/outcome.js";
+import { contentLines, printedLines, SUCCESS_TAIL_LINES } from "../shared/results.js";
+import { tell } from "../shared/stderr.js";
 import type { UserPrompt } from "./inbox.js";
 
 /** A call that takes longer than this gets a line before it ends. */
@@ -17,7 +19,7 @@ export interface Outcome extends TurnResult {
   structuredOutput?: JsonObject;
   /** The turn ended with no answer that fits --json-schema. */
   schemaUnmet?: boolean;
-  /** As the host gave it with the prompt. */
+  /** The `origin` that the host program sent with the prompt, which the result repeats. */
   origin?: JsonObject;
 }
 
@@ -25,7 +27,7 @@ export interface Outcome extends TurnResult {
 export interface Output {
   turnStarted?(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
   event(event: AgentEvent): void;
-  /** There is no agent when it could not be started. */
+  /** `agent` is undefined when the run failed before the agent could start. */
   turnEnded(outcome: Outcome, agent?: Agent): void;
   end?(): void;
 }
@@ -35,25 +37,9 @@ export function isFailure({ stop }: Outcome): boolean {
   return stop !== "done" && stop !== "blocked";
 }
 
-export function tell(line: string): void {
-  process.stderr.write(`${inert(line)}\n`);
-}
-
 /** One line of JSON. What a terminal or a line splitter would act on is escaped, beyond what JSON requires. */
 export function writeJson(value: unknown): void {
   process.stdout.write(`${JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape)}\n`);
-}
-
-export function warn(text: string): void {
-  tell(`warning: ${text}`);
-}
-
-/** What a person should see whatever the format. */
-export function tellTrouble(event: AgentEvent): void {
-  if (event.type === "notice" && event.level === "warning") warn(event.text);
-  if (event.type === "retry") {
-    tell(`  ${event.reason}; retry ${event.attempt}/${event.maxAttempts} in ${Math.ceil(event.delayMs / 1000)}s`);
-  }
 }
 
 export function textOutput(): Output {
@@ -98,21 +84,15 @@ function callLine({ call, label, parentCallId }: Extract<AgentEvent, { label: st
 function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): string[] {
   const { text, isError, details: { summary = "", command } = {} } = event.result;
   const indented = (lines: string[]): string[] => lines.map((line) => `      ${oneLine(line, 400)}`);
-  // An error that is not a command's, a denial included, is short and says it all.
+  // The error of any tool but Bash, a denial included, is short, so it is shown whole.
   if (!command && isError) return [`${callLine(event)}  FAILED ${summary}`.trimEnd(), ...indented([text])];
   if (!command) return [`${callLine(event)}  ${summary}`.trimEnd()];
 
-  const { spillPath, blocked } = command;
-  const lines = withoutAdvice(text, command)
-    .split("\n")
-    .slice(1)
-    .filter((line) => line.trim() !== "");
-  if (succeeded(command)) {
-    return [callLine(event), ...indented(lines.filter((line) => !spillPath || !line.includes(spillPath)).slice(-2))];
-  }
+  const lines = printedLines(text, command).filter((line) => line.trim() !== "");
+  if (succeeded(command))
+    return [callLine(event), ...indented(contentLines(lines, command).slice(-SUCCESS_TAIL_LINES))];
+  const { blocked } = command;
   const cause = [...tellingLines(lines, 3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
-  return [
-    `${callLine(event)}  ${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding({ ...command, blocked: undefined })}`,
-    ...indented(cause),
-  ];
+  const ending = `${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding({ ...command, blocked: undefined })}`;
+  return [`${callLine(event)}  ${ending}`, ...indented(cause)];
 }

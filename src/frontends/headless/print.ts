@@ -1,45 +1,21 @@
-// Print mode: takes prompts from an argument, a pipe or a host program, and runs them in order.
+// The headless front end (-p): takes prompts from an argument, a pipe or a host program, and runs them in order.
 
 import type { Agent } from "../../agent/agent.js";
 import { listCommands, readSlashLine } from "../../agent/commands.js";
 import { type AgentEvent, emptyResult, type TurnResult } from "../../agent/events.js";
-import type { CommandOutput, Extension } from "../../agent/extension.js";
+import type { CommandOutput } from "../../agent/extension.js";
 import { type FrontEnd, openAgent } from "../../app/open-agent.js";
 import { messageOf } from "../../base/errors.js";
-import type { JsonObject } from "../../base/json.js";
 import { startDeadline, unlessAborted } from "../../base/time.js";
 import type { RunOptions } from "../../config/options.js";
 import { textOf } from "../../model/content.js";
 import type { InputBlock } from "../../model/types.js";
 import { attachments, mentions } from "../shared/mentions.js";
+import { tell, tellTrouble } from "../shared/stderr.js";
 import { Inbox, type UserPrompt } from "./inbox.js";
-import { isFailure, type Outcome, type Output, tell, tellTrouble, textOutput, warn } from "./output.js";
+import type { PrintOptions, Setup } from "./options.js";
+import { isFailure, type Outcome, textOutput } from "./output.js";
 import { readPrompt } from "./stdin.js";
-
-export interface PrintOptions {
-  prompt?: string;
-  inputFormat: "text" | "stream-json";
-  outputFormat: "text" | "json" | "stream-json";
-  verbose: boolean;
-  partialMessages: boolean;
-  replayUserMessages: boolean;
-  jsonSchema?: string;
-  timeoutSeconds?: number;
-  /** The host answers questions about tool calls on the control channel. */
-  hostApproves: boolean;
-  /** The host may switch to bypassPermissions. */
-  allowBypass: boolean;
-  /** No prompt runs before the host's `initialize` request. */
-  awaitInitialize: boolean;
-}
-
-/** What an input format says about the agent to start. */
-export interface Setup {
-  options: RunOptions;
-  jsonSchema?: string | JsonObject;
-  host?: Pick<FrontEnd, "approve" | "answersInApproval" | "extensions">;
-  onStarted?(agent: Agent): void;
-}
 
 const TIMED_OUT = 124;
 /** What a shell reports for a program that SIGPIPE ended. */
@@ -74,7 +50,18 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
     const schema = setup.jsonSchema ?? print.jsonSchema;
     const structured =
       schema === undefined ? undefined : await (await import("./structured-output.js")).structuredOutput(schema);
-    agent = await openAgent(setup.options, createHost(setup, output, inbox, structured), signal);
+    const host: FrontEnd = {
+      ...setup.host,
+      attended: false,
+      locksFolder: true,
+      onEvent(event: AgentEvent): void {
+        tellTrouble(event);
+        output.event(event);
+      },
+      onPrompt: (prompt) => inbox.add(prompt),
+      extensions: async (opened) => ((await setup.host?.extensions?.(opened)) ?? []).concat(structured ?? []),
+    };
+    agent = await openAgent(setup.options, host, signal);
     setup.onStarted?.(agent);
     for (let next = await inbox.next(signal); next; next = await inbox.next(signal)) {
       const turn = AbortSignal.any([signal, next.interruption.signal]);
@@ -122,27 +109,8 @@ async function runPrompt(agent: Agent, prompt: UserPrompt, argument: string, sig
 /** Starts filling the inbox. Text is read while the agent starts; a host program must first say how to start it. */
 async function openInput(options: RunOptions, print: PrintOptions, inbox: Inbox): Promise<Setup> {
   if (print.inputFormat === "stream-json") return (await import("./control.js")).connectHost(options, print, inbox);
-  readPrompt(print.prompt, warn)
+  readPrompt(print.prompt)
     .then((prompt) => inbox.add(prompt))
-    .then(
-      () => inbox.end(),
-      (fault: unknown) => inbox.end(fault),
-    );
+    .then(inbox.end, inbox.end);
   return { options };
-}
-
-function createHost({ host }: Setup, output: Output, inbox: Inbox, extension?: Extension): FrontEnd {
-  return {
-    ...host,
-    attended: false,
-    locksFolder: true,
-    onEvent(event: AgentEvent): void {
-      tellTrouble(event);
-      output.event(event);
-    },
-    onPrompt: (prompt: string) => inbox.add(prompt),
-    async extensions(agent: Agent): Promise<Extension[]> {
-      return [...((await host?.extensions?.(agent)) ?? []), ...(extension ? [extension] : [])];
-    },
-  };
 }

@@ -11,7 +11,7 @@ import type { Outcome } from "./output.js";
 const MAX_ATTEMPTS = 5;
 
 interface StructuredOutput extends Extension {
-  /** Adds the turn's answer to its result, or makes that a failure. */
+  /** Adds the structured answer to the turn's result, or makes the result a failure if there is no answer. */
   conclude(result: TurnResult): Outcome;
 }
 

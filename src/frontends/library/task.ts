@@ -19,7 +19,7 @@ export const TASK_DEFAULTS = {
 };
 const SUMMARY_CHARACTERS = 2000;
 
-/** Resolves once no process of the run is left. */
+/** Runs one task with a new agent. It resolves only once all of the agent's processes have ended. */
 export async function runTask(
   task: string,
   options: RunOptions,

@@ -8,10 +8,10 @@ import { unlessAborted } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { RunOptions } from "../../config/options.js";
 import { ensureWorkDir } from "../../files/places.js";
-import { tellTrouble, warn } from "../headless/output.js";
 import { failedTask, probeModel, runTask } from "../library/task.js";
 import type { InvokeResult } from "../library/types.js";
-import { narrow, type TaskRequest, taskRequest } from "./request.js";
+import { tellTrouble, warn } from "../shared/stderr.js";
+import { narrowedOptions, type TaskRequest, taskRequest } from "./request.js";
 
 /** Hosts commonly give up on a call after a minute without progress. */
 const HEARTBEAT_MS = 10_000;
@@ -36,7 +36,7 @@ export async function serveMcp(options: RunOptions, shutdown: AbortSignal, timeo
     };
     try {
       const signal = AbortSignal.any([stopping, context.mcpReq.signal]);
-      return await runTask(request.task, await narrow(options, request), onEvent, { timeoutSeconds, signal });
+      return await runTask(request.task, await narrowedOptions(options, request), onEvent, { timeoutSeconds, signal });
     } catch (error) {
       return failedTask(messageOf(error));
     } finally {

@@ -26,7 +26,7 @@ export const taskRequest = z.strictObject({
 });
 export type TaskRequest = z.infer<typeof taskRequest>;
 
-export async function narrow(server: RunOptions, request: TaskRequest): Promise<RunOptions> {
+export async function narrowedOptions(server: RunOptions, request: TaskRequest): Promise<RunOptions> {
   const places = findPlaces(server.cwd, server.env ?? process.env);
   const session = request.resume === undefined ? undefined : findSession(places, request.resume);
   if (session && !isInside(places.cwd, session.cwd)) {
@@ -50,8 +50,8 @@ export async function narrow(server: RunOptions, request: TaskRequest): Promise<
     cwd,
     // So that the rules and hooks of the server's folder hold in a subfolder, whatever repository that is in.
     projectRoot: places.projectRoot,
-    allowedTools: anchored(server.allowedTools, "allow", places.cwd),
-    disallowedTools: anchored(server.disallowedTools, "deny", places.cwd),
+    allowedTools: withAbsolutePaths(server.allowedTools, "allow", places.cwd),
+    disallowedTools: withAbsolutePaths(server.disallowedTools, "deny", places.cwd),
     resume: session?.id,
     continue: false,
     sessionId: undefined,
@@ -62,7 +62,7 @@ export async function narrow(server: RunOptions, request: TaskRequest): Promise<
   };
 }
 
-/** As a work dir, a folder such as .git or ~/.ssh would lose its protection. */
+/** Resolves the task's work dir. Protected folders such as .git are refused: as a work dir they would be writable. */
 function folderWithin(places: Places, path: string): string {
   const folder = realPath(resolve(places.cwd, path));
   const roots = new Roots(places, [], []);
@@ -89,7 +89,7 @@ function toolsAmong(wanted: string[], offered: string[]): string[] {
 }
 
 /** The same rules with absolute paths, so that they cover the same files from any work dir. */
-function anchored(rules: string[] | undefined, behavior: Behavior, base: string): string[] | undefined {
+function withAbsolutePaths(rules: string[] | undefined, behavior: Behavior, base: string): string[] | undefined {
   return rules?.flatMap((text) => {
     const rule = parseRule({ rule: text, base }, behavior);
     const glob = rule.specifier ?? "";

@@ -73,7 +73,7 @@ export class Commands {
     ];
   }
 
-  /** For lists, in which each description starts in lower case. */
+  /** The commands for /help and completion, where each description starts in lower case. */
   get all(): Omit<Command, "run">[] {
     return listCommands(this.#agent, this.#own).map(({ name, argumentHint, description }) => ({
       name,
@@ -98,7 +98,7 @@ export class Commands {
     return undefined;
   }
 
-  /** Starts a command that need not wait for the running turn. That a name is unknown need not wait either. */
+  /** During a turn, starts a command marked `atOnce` or reports an unknown name. False if the line must wait. */
   runIfImmediate(line: string, mayBeAnswer: boolean): boolean {
     const { typed = "", args = "", command } = this.#read(line) ?? {};
     const isAtOnce = command?.atOnce === "without arguments" ? args === "" : command?.atOnce;

@@ -40,7 +40,7 @@ export function helpText(commands: Omit<Command, "run">[], agent: Agent, { width
   return [...lists, remark(toolsThatAreOff(agent), width)].join("\n\n").trimEnd();
 }
 
-/** It does not ask for `agent.tools()`, which would wait for MCP servers and fix the list too early. */
+/** This reads the extensions and not `agent.tools()`, which would wait for MCP servers and freeze the tool list. */
 function toolsThatAreOff(agent: Agent): string {
   const { extensions, workspace } = agent;
   const loaded = extensions.flatMap(({ tools, alwaysOffered }) =>

@@ -1,4 +1,4 @@
-// Approvals and other questions. None has a default, and the terminal keeps earlier typing away from them.
+// Asks for approvals and other answers. None has a default, and keys typed before a question cannot answer it.
 
 import type { Approval, ApprovalRequest, Question } from "../../agent/context.js";
 import { count, countLines, oneLine } from "../../base/text.js";
@@ -22,7 +22,7 @@ export async function approve(view: View, request: ApprovalRequest, signal: Abor
   const shown = describeRequest(request, width);
   view.print(`\n  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
   view.remark(visible(reason), style.dim);
-  // Padding must not push a part out of sight unnoticed.
+  // A command padded with blank lines or spaces could scroll its dangerous part off the screen, so warn of that.
   const rows = shown.split("\n").reduce((sum, row) => sum + Math.max(1, Math.ceil(widthOf(row) / width)), 0);
   if (rows > (process.stdout.rows || 24) - 6) {
     view.remark(`this is ${count(countLines(shown), "line")} long; scroll up to read all of it`, style.yellow);
@@ -47,7 +47,7 @@ export async function approve(view: View, request: ApprovalRequest, signal: Abor
       return { allow: true, always: !YES.test(answer) };
     }
     if (NO.test(answer)) return refuse(REFUSED);
-    // A slip of the finger, or a command, is no instruction for the model.
+    // A single stray character or a slash command is not meant for the model, so the question is asked again.
     const isCommand = /^\/[a-z]+( \S+)?$|^(exit|quit)$/i.test(answer);
     if (isCommand) view.remark("answer first, or stop the turn with Esc", style.yellow);
     if (isCommand || /^[ -~]?$/.test(answer) || ALWAYS.test(answer)) continue;
@@ -56,7 +56,7 @@ export async function approve(view: View, request: ApprovalRequest, signal: Abor
   }
 }
 
-/** All that the call would do. A command or a diff is never cut or wrapped. */
+/** Everything that the call would do. A command or a diff is never cut or wrapped, so the user sees what runs. */
 function describeRequest({ tool, label, input, preview }: ApprovalRequest, width: number): string {
   const indented = (rows: string[]): string => rows.map((row) => `    ${row}`).join("\n");
   if (preview && "diff" in preview) return indented([style.bold(visible(label)), ...diffRows(preview.diff)]);
@@ -93,7 +93,7 @@ export async function ask(view: View, question: Question, signal: AbortSignal): 
     if (answer === undefined) return undefined;
     if (confirm && accepted.test(answer)) return answer.charAt(0).toLowerCase();
     if (!terminal.attended && (confirm || /^[/!]/.test(answer))) {
-      // That piped line was the next request.
+      // This piped line is no answer to the question, so it goes back to the queue as the next request.
       terminal.queue.unshift({ typed: answer });
       return undefined;
     }

@@ -18,7 +18,7 @@ import { showResumeCommand, showStart, showTurnEnd } from "./summary.js";
 import { returnQueued, returnToDraft, takeBackUnanswered } from "./take-back.js";
 import { View } from "./view.js";
 
-/** After a turn this long the user may be looking elsewhere. */
+/** After a turn this long the user may be looking elsewhere, so the bell rings. */
 const BELL_AFTER_MS = 10_000;
 /** A command that is done sooner never shows a status line. */
 const STATUS_AFTER_MS = 200;
@@ -33,7 +33,7 @@ export async function converse(
   const view = new View(terminal);
   const orShutdown = (signal: AbortSignal): AbortSignal => AbortSignal.any([signal, shutdown]);
   const host: Host = {
-    // Piped lines are the user's own script, so they may use every command too.
+    // Also true for a pipe: its lines are the user's own script, so they may use commands such as /undo.
     attended: true,
     locksFolder: false,
     onEvent: (event) => view.onEvent(event),

@@ -140,14 +140,14 @@ export class SessionCommands {
     if (!/^([1-9]\d*)?$/.test(args)) throw new UserError("Use /history for all turns, or /history 3 for the last 3.");
     const { session } = this.#agent;
     if (session.status().turns === 0) return "this session has no turns yet";
-    // A view of its own, since the other may be in the middle of a reply.
+    // The replay gets a view of its own, since the main one may be in the middle of a streamed reply.
     const view = new View(this.#view.terminal);
     view.calls = this.#view.calls;
     replay(session, view, Number(args) || Number.POSITIVE_INFINITY);
     return undefined;
   }
 
-  /** Right after a list, a bare number picks from it. Every line entered must pass through here. */
+  /** Right after /list, a bare number means `/resume NUMBER`. Call this for every line that is entered. */
   expandSessionNumber(typed: string): string {
     const picks = this.#justListed && /^\d+$/.test(typed.trim());
     this.#justListed = false;
@@ -176,7 +176,7 @@ export class SessionCommands {
     const { attended, width } = this.#view.terminal;
     const page = sessions.slice(shown, shown + PAGE_ROWS);
     if (page.length === 0) return "that was all";
-    // After a turn, a number may be the answer to the model's question.
+    // If the list was shown during a turn, the next bare number may answer the model, so it resumes nothing.
     this.#justListed = attended && !this.#view.inTurn;
     listed.shown += page.length;
     const wide = (...cells: string[]): string[] => (width < NARROW ? [] : cells);

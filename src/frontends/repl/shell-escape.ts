@@ -1,4 +1,4 @@
-// `!command`: the user's own, so it runs outside the sandbox and asks nothing.
+// Runs `!command`. The user typed it, so it runs outside the sandbox and needs no approval.
 import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { inert } from "../../base/terminal-text.js";

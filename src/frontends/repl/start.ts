@@ -7,7 +7,7 @@ import { loadUnicode, style } from "../../terminal/text.js";
 
 const INTERRUPTED = 130;
 
-/** `startedWith` are the arguments that lead to the work dir again, where its path does not. */
+/** `startedWith` are the arguments, such as --worktree, that the "resume with" line gives in place of a folder. */
 export async function runRepl(options: RunOptions, shutdown: AbortSignal, startedWith?: string[]): Promise<number> {
   const { stdin, stdout, env } = process;
   const rich = stdin.isTTY && stdout.isTTY && env.TERM !== "dumb";
@@ -20,7 +20,7 @@ export async function runRepl(options: RunOptions, shutdown: AbortSignal, starte
     status = INTERRUPTED;
     terminal.leave();
   });
-  // Nobody would see what the remaining lines did.
+  // Stdout is closed, so stop: nobody would see what the remaining piped lines did.
   stdout.on("error", () => {
     terminal.interrupt();
     terminal.leave();

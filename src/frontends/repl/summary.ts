@@ -55,7 +55,7 @@ export function showTurnEnd(result: TurnResult, agent: Agent, view: View): void 
 }
 
 function highlight(text: string, highlights: Highlight[]): string {
-  // The longest goes first, since one path can be the start of another.
+  // The longest text is highlighted first, since one path can be the start of another.
   const [longest, ...others] = highlights.toSorted((a, b) => b.text.length - a.text.length);
   if (!longest) return text;
   const parts = text.split(longest.text).map((part) => highlight(part, others));

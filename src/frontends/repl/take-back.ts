@@ -17,7 +17,7 @@ export function returnQueued(view: View): void {
   if (terminal.rich) view.remark("your queued text is back in the prompt", style.dim);
 }
 
-/** Text is restored ahead of what the draft holds, so the older request comes last. */
+/** `restore` puts text at the start of the draft, so the request is restored last to end up first. */
 export function returnToDraft(request: Message, view: View): void {
   view.settle();
   view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
@@ -25,7 +25,7 @@ export function returnToDraft(request: Message, view: View): void {
   view.terminal.restore(request);
 }
 
-/** Undoes the stopped turn that came after the record `since`. False if anything has come of it already. */
+/** Removes from the history the stopped turn after the record `since`. False if it has a reply or steering. */
 export function takeBackUnanswered({ session, pending }: Agent, since: number): boolean {
   const turn = session.chain().filter(({ id }) => id > since);
   if (turn.some(isWorthKeeping)) return false;
@@ -37,7 +37,7 @@ export function takeBackUnanswered({ session, pending }: Agent, since: number): 
   return true;
 }
 
-/** Thinking alone is no reply. */
+/** Steering by the user, text and tool calls are worth keeping. A reply that holds only thinking is not. */
 function isWorthKeeping(record: LogRecord): boolean {
   if (record.type === "user") return record.kind === "steer";
   if (record.type !== "reply" || record.aside) return false;

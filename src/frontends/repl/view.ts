@@ -10,20 +10,20 @@ import { userRows } from "../../terminal/draft.js";
 import { shortened } from "../../terminal/message.js";
 import type { Terminal } from "../../terminal/terminal.js";
 import { clip, NARROW, style } from "../../terminal/text.js";
-import type { FinishedCall } from "../shared/transcript.js";
+import { type FinishedCall, finishedCall } from "../shared/results.js";
 import { callLine, callRows } from "./render/call.js";
 import { duration, remark, trouble } from "./render/lines.js";
 import { Markdown } from "./render/markdown.js";
 
 const TAIL = { rows: 5, characters: 4000 };
-/** A command that has run for this long may be a server or a watcher. */
+/** A command that has run for this long may be a server, so the status offers Ctrl-B to background it. */
 const SLOW_COMMAND_MS = 3000;
 const DOING = { turn: "waiting for the model", summary: "summarising", search: "searching" };
 
 interface Speech {
   kind: "text" | "thinking";
   filter(chunk?: string): string;
-  /** Absent where text is passed through as it is. */
+  /** Absent on a plain terminal, which prints the model's Markdown as it comes. */
   markdown?: Markdown;
 }
 
@@ -32,11 +32,11 @@ interface RunningCall {
   label: string;
   startedAt: number;
   tail: string;
-  /** Its line was printed early, as a heading for a subagent's calls. */
+  /** The line of this Agent call was printed before it ended, as a heading for its subagent's calls. */
   announced?: boolean;
-  /** Its diff was shown with a question. */
+  /** The approval question showed this call's diff, so its result does not repeat that. */
   previewed?: boolean;
-  /** The user said no to it, and needs no reason shown. */
+  /** The user refused this call, so its result does not show the reason. */
   refused?: boolean;
 }
 
@@ -45,7 +45,7 @@ export class View {
   calls: FinishedCall[] = [];
   readonly running = new Map<string, RunningCall>();
   inTurn = false;
-  /** The user ended the turn, and needs no reason shown. */
+  /** The user stopped the turn, so its last line says only "stopped". */
   stoppedByUser = false;
   #speech: Speech | undefined;
   #last: "text" | "thinking" | "call" | "other" = "other";
@@ -59,7 +59,7 @@ export class View {
     if (!this.#speech) this.#last = "other";
   }
 
-  /** An empty line after the model's words or a tool's lines. */
+  /** Prints an empty line, if the last thing printed was the model's text or a tool call. */
   leaveGap(): void {
     if (this.#last !== "other") this.print("");
   }
@@ -131,7 +131,7 @@ export class View {
     this.#speech = undefined;
   }
 
-  /** Whatever ran is over. */
+  /** Resets the live state, once a turn or a command has ended. */
   settle(): void {
     this.endSpeech();
     this.inTurn = false;
@@ -196,17 +196,17 @@ export class View {
     else this.remark(`${text} in ${Math.ceil(delayMs / 1000)}s`);
   }
 
-  #onFinished({ call, label, result, status, parentCallId }: AgentEvent & { type: "tool_finished" }): void {
+  #onFinished(event: AgentEvent & { type: "tool_finished" }): void {
+    const { call, result, parentCallId } = event;
     const parent = this.running.get(parentCallId ?? "");
     if (parent && !parent.announced) {
       parent.announced = true;
       this.print(callLine(parent.name, parent.label, style.dim("started"), this.terminal.width));
     }
     const { refused, previewed } = this.running.get(call.id) ?? {};
-    const text = refused ? "" : result.text;
     // The input and the raw response can be large, and /out shows neither.
     const details = result.details && { ...result.details, response: undefined };
-    const finished = { ...call, input: {}, label, text, details, status };
+    const finished = { ...finishedCall(event), input: {}, details, text: refused ? "" : result.text };
     this.running.delete(call.id);
     this.call(finished, this.calls.push(finished), { withDiff: !previewed, indent: parentCallId ? "  " : "" });
   }

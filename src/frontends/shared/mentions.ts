@@ -14,7 +14,7 @@ import { attachFile } from "../../tools/attach.js";
 export interface Mention {
   path: string;
   exists: boolean;
-  /** It has no "@". Dropping a file is leave to read it, wherever it lies. */
+  /** The file was dropped on the terminal, not named with "@". That approves reading it outside the work dir. */
   dropped?: boolean;
 }
 
@@ -23,7 +23,7 @@ const MENTION = /(?<=^|[\s(])@(?:"([^"\n]+)"|((?:\\ |\S)+))/g;
 const MAX_DROPPED_IMAGES = 20;
 const IMAGE_SUFFIX = /\.(?:png|jpe?g|gif|webp)/;
 const IMAGE_NAME = new RegExp(`${IMAGE_SUFFIX.source}$`, "i");
-/** A path may hold bare spaces, so each place where one could start is tried, also inside an earlier match. */
+/** A path may hold unescaped spaces, so this lookahead tries each possible start, also inside an earlier match. */
 const IMAGE_PATH = new RegExp(
   String.raw`(?=((?:(?<!@)['"]|(?<=^|[\s(]))(?:~?/|file://).{1,1000}?${IMAGE_SUFFIX.source}['"]?)(?![\w/]|\.\w))`,
   "gi",
@@ -41,7 +41,7 @@ export function mentions(typed: string, { cwd, userHome }: Places): Mention[] {
 
 /** Terminals write a dropped file's path bare, in quotes, with backslashes or as a URL. */
 export function droppedImages(typed: string, { cwd, userHome }: Places): Mention[] {
-  // A link with an image's name must not lead to a file of another kind.
+  // The real path is checked, so that a symlink named like an image cannot attach a file of another kind.
   function isImage(path: string): boolean {
     const real = realPath(absolutePath(path, cwd, userHome));
     return IMAGE_NAME.test(real) && statSync(real).isFile();
@@ -53,7 +53,7 @@ export function droppedImages(typed: string, { cwd, userHome }: Places): Mention
   });
 }
 
-/** Whether a paste is nothing but dropped images. In any other, a path is someone else's text. */
+/** Whether a paste is only dropped images. A path in any other paste is someone else's text, and attaches nothing. */
 export function isOnlyImagePaths(text: string): boolean {
   const suffixes = text.match(new RegExp(IMAGE_SUFFIX, "gi")) ?? [];
   if (suffixes.length > MAX_DROPPED_IMAGES) return false;
@@ -61,7 +61,7 @@ export function isOnlyImagePaths(text: string): boolean {
   return lines.every((line) => /^['"]?(~?\/|file:)/.test(line) && IMAGE_NAME.test(line.trimEnd().replace(/['"]$/, "")));
 }
 
-/** Tells the user of each file. One that cannot be attached is a warning, or with `insist` a `UserError` if it has an "@". */
+/** Reads the files, and tells the user of each. A dropped image that cannot be attached only ever gives a warning. */
 export async function attachments(
   named: Mention[],
   agent: Agent,
@@ -88,7 +88,7 @@ export async function attachments(
   return all;
 }
 
-/** Answers the question about a file outside the work dir. The user's own rules, and secret folders, still ask or deny. */
+/** A context that approves reading outside the work dir. The user's rules and secret folders still ask or deny. */
 async function approvingRead(path: string, { workspace: { policy } }: Agent, context: Context): Promise<Context> {
   const real = policy.roots.locate(path);
   const { decision } = await policy.judge("Read", [{ kind: "read", path: real }], "allow");

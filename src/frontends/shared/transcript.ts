@@ -1,15 +1,12 @@
 // A saved conversation as the entries that a front end shows again: for /history, a resume, and an editor's session/load.
-import type { ToolCall, ToolResult } from "../../agent/tool.js";
+
+import type { ToolCall } from "../../agent/tool.js";
 import { textOf } from "../../model/content.js";
 import type { InputBlock } from "../../model/types.js";
-import type { CallStatus, LogRecord } from "../../session/records.js";
+import type { LogRecord } from "../../session/records.js";
+import type { FinishedCall } from "./results.js";
 
 const NO_RESULT = "The conversation ended before this call's result was saved.";
-
-export interface FinishedCall extends ToolCall, Pick<ToolResult, "text" | "details"> {
-  label: string;
-  status: CallStatus;
-}
 
 type TranscriptEntry =
   | { type: "prompt" | "steer"; content: InputBlock[] }

@@ -5,7 +5,6 @@ import type { LogRecord } from "../../session/records.js";
 import { type Total, totalSpend } from "../../session/spend.js";
 import type { Call } from "./calls.js";
 import { allTokens } from "./dom.js";
-import { markMisses } from "./misses.js";
 import { ownSpend, type Step, stepsOf } from "./steps.js";
 
 export interface Agent {
@@ -13,7 +12,7 @@ export interface Agent {
   name: string;
   records: LogRecord[];
   steps: Step[];
-  /** Of its own requests. */
+  /** The tokens and cost of this agent's own requests. */
   spend: Total;
 }
 
@@ -22,7 +21,7 @@ export interface Agents {
   all: Agent[];
   /** Every request. A subagent's follow the one that started it. */
   steps: Step[];
-  /** The same, the costliest first. Without prices, tokens decide. */
+  /** The requests that used tokens, the costliest first. Without prices, tokens decide. */
   byCost: Step[];
   startedBy(call: Call): Agent | undefined;
 }
@@ -52,7 +51,5 @@ export function agentsOf(logs: LogRecord[][]): Agents {
 }
 
 function agentOf(records: LogRecord[], log: number, name: string): Agent {
-  const steps = stepsOf(records, log);
-  markMisses(steps);
-  return { log, name, records, steps, spend: totalSpend(ofType(records, "reply")) };
+  return { log, name, records, steps: stepsOf(records, log), spend: totalSpend(ofType(records, "reply")) };
 }

@@ -10,11 +10,11 @@ import { type Child, el, fold, formatBytes, link, prose } from "./dom.js";
 import { byteLength, type Part } from "./parts.js";
 import type { Step } from "./steps.js";
 
-/** What the log knows about blocks that a request does not say. */
+/** Where blocks came from, which the log records but a request does not. */
 export interface Origins {
-  /** By text: "context", "note" or "summary", for what minicoder added in the user's role. */
+  /** For each text that minicoder added in the user's role, its kind: "context", "note" or "summary". */
   injected: Map<string, string>;
-  /** By id. */
+  /** The tool calls, by id. */
   calls: Map<string, Call>;
   agents: Agents;
 }

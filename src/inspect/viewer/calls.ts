@@ -10,12 +10,12 @@ const MAX_LABEL_CHARACTERS = 200;
 
 export interface Call {
   block: ToolUseBlock;
-  /** Its main argument, with paths relative to the project. */
+  /** The call's main argument, with paths relative to the project. */
   label: string;
   result?: LogRecord<"result">;
 }
 
-/** What went other than planned. A call that the user stopped is no failure. */
+/** How a call ended, if not well. One that the user stopped is trouble, but no failure. */
 interface Trouble {
   /** A word or two, for a row. */
   tag: string;

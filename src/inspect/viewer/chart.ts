@@ -1,11 +1,12 @@
+// The chart: a column of tokens and of cost for each request, with marks for failures and cache misses.
+
 import type { Usage } from "../../model/types.js";
 import { formatTokens, promptTokens, type Total, totalSpend } from "../../session/spend.js";
 import { callLabel } from "./calls.js";
 import { allTokens, el, formatPrice, formatSpend, prose } from "./dom.js";
-import { outline } from "./list.js";
-import { countFailures, ownSpend, type Step } from "./steps.js";
+import { countFailures, outline, ownSpend, type Step } from "./steps.js";
 
-/** From the bottom of a column up. */
+/** The parts of a column, from the bottom up. */
 export const TOKEN_KINDS: [kind: keyof Usage, label: string][] = [
   ["cacheRead", "read from cache"],
   ["cacheWrite", "written to cache"],
@@ -50,8 +51,8 @@ export function createChart(steps: Step[], select: (step: Step) => void): Chart 
     "div.plots",
     cursor,
     marks,
-    plot("tokens", tokens, steps, columns, (top) => `${formatTokens(top)} tokens`),
-    (isPriced || hasSubagents) && plot("costs", cost, steps, columns, costLabel),
+    plot("tokens", tokens, steps, (top) => `${formatTokens(top)} tokens`),
+    (isPriced || hasSubagents) && plot("costs", cost, steps, costLabel),
   );
 
   let selected: Step | undefined;
@@ -94,13 +95,8 @@ function describeStep(step: Step): HTMLElement[] {
 }
 
 /** Stacked columns. Each series is one path, so thousands of steps stay quick. */
-function plot(
-  name: string,
-  series: Series,
-  steps: Step[],
-  columns: number,
-  label: (top: number) => string,
-): HTMLElement {
+function plot(name: string, series: Series, steps: Step[], label: (top: number) => string): HTMLElement {
+  const columns = Math.max(steps.length, MIN_COLUMNS);
   const totals = steps.map((step) => series.reduce((sum, [, amountOf]) => sum + amountOf(step), 0));
   const top = totals.reduce((highest, total) => Math.max(highest, total), 0);
   const gap = columns > 150 ? 0 : 0.1;

@@ -4,7 +4,7 @@ import type { JsonObject } from "../../base/json.js";
 import { count, withCommas } from "../../base/text.js";
 import type { Block } from "../../model/types.js";
 import { promptTokens, totalSpend } from "../../session/spend.js";
-import { sentBody, sentPrompt } from "../sent.js";
+import { sentBody, sentPrompt } from "../data.js";
 import { injectedKind, type Origins, renderPart } from "./blocks.js";
 import { hasFailed, troubleOf } from "./calls.js";
 import { TOKEN_KINDS } from "./chart.js";
@@ -41,11 +41,7 @@ export function renderDetail(step: Step, origins: Origins): Child[] {
       name === "tools"
         ? parts.map(({ value }) => ("name" in value ? value.name : "")).join(", ")
         : count(parts.length, "block");
-    const heading = [
-      el(`span.key.${name}`, title),
-      el("span.outline", gist + (added > 0 ? `, ${added} new` : "")),
-      el("span.size", formatBytes(size)),
-    ];
+    const heading = layerHeading(`.${name}`, title, gist + (added > 0 ? `, ${added} new` : ""), size);
     const isOpen = name === "messages" || (name === "context" && added > 0);
     return fold(".layer", name, heading, () => renderLayer(name, parts, fresh, origins), isOpen);
   });
@@ -114,22 +110,16 @@ function renderLayer(layer: string, parts: Part[], fresh: Set<Part>, origins: Or
   const rest = parts.slice(old.length);
   const isOpen = (part: Part): boolean => rest.length <= MAX_OPEN_PARTS && fresh.has(part) && part.role !== "assistant";
   const closed = (): Child[] => old.map((part) => renderPart(part, origins, parts.length === 1));
-  const heading = [
-    el(
-      "span.outline",
-      `${count(old.length, "earlier block")}, ${changed > 0 ? `${changed} new or changed` : "unchanged"}`,
-    ),
-    el("span.size", formatBytes(sizeOf(old))),
-  ];
+  const gist = `${count(old.length, "earlier block")}, ${changed > 0 ? `${changed} new or changed` : "unchanged"}`;
+  const heading = [el("span.outline", gist), el("span.size", formatBytes(sizeOf(old)))];
+  const foldsOld = old.length > (rest.length > 0 ? 2 : MAX_OPEN_PARTS);
   return [
-    ...(old.length > (rest.length > 0 ? 2 : MAX_OPEN_PARTS)
-      ? [fold(".earlier", `earlier ${layer}`, heading, closed)]
-      : closed()),
+    ...(foldsOld ? [fold(".earlier", `earlier ${layer}`, heading, closed)] : closed()),
     ...rest.map((part) => renderPart(part, origins, isOpen(part))),
   ];
 }
 
-/** Blocks that the request does not hold. They are named by their request, so each keeps a fold of its own. */
+/** A reply or its results as parts. Each path names the request, so that no two requests share a fold's state. */
 function outcomeParts({ log, number }: Step, name: string, role: "user" | "assistant", content: Block[]): Part[] {
   const parts = partsOf({ messages: [{ role, content }] });
   return parts.map((part, index) => ({ ...part, path: `${name} ${log}/${number}, block ${index + 1}` }));
@@ -143,34 +133,21 @@ function renderReply(step: Step, origins: Origins): HTMLElement {
     ...parts.map((part) => renderPart(part, origins, parts.length <= MAX_OPEN_PARTS)),
   ];
   const ending = reply?.stopReason ?? (failure ? "the request failed" : "none was saved: still running, or cut off");
-  const heading = [
-    el("span.key.output", "Reply"),
-    el("span.outline", ending),
-    el("span.size", formatBytes(sizeOf(parts))),
-  ];
-  return fold(".layer.reply", "reply", heading, content, true);
+  return fold(".layer.reply", "reply", layerHeading(".output", "Reply", ending, sizeOf(parts)), content, true);
 }
 
-/** From the log, so also those that no later request holds. */
+/** The results of the request's calls. They come from the log, since the last ones were never sent in a request. */
 function renderResults(step: Step, origins: Origins): Child {
   const answered = step.calls.flatMap((call) => (call.result ? [{ call, result: call.result }] : []));
   if (answered.length === 0) return undefined;
-  const blocks = answered.map(
-    ({ result }): Block => ({
-      type: "tool_result",
-      tool_use_id: result.callId,
-      content: result.content,
-      is_error: result.isError,
-    }),
-  );
+  const blocks = answered.map(({ result: { callId, content, isError } }): Block => {
+    return { type: "tool_result", tool_use_id: callId, content, is_error: isError };
+  });
   const parts = outcomeParts(step, "results", "user", blocks);
   const failed = answered.map(({ call }) => hasFailed(call));
   const troubles = new Set(step.calls.flatMap((call) => troubleOf(call)?.description ?? []));
-  const heading = [
-    el("span.key.tools", "Results"),
-    el(`span.outline${failed.includes(true) ? ".failure" : ""}`, [...troubles].join("; ") || "ok"),
-    el("span.size", formatBytes(sizeOf(parts))),
-  ];
+  const heading = layerHeading(".tools", "Results", [...troubles].join("; ") || "ok", sizeOf(parts));
+  heading[1]?.classList.toggle("failure", failed.includes(true));
   // Where a call failed, the others stay closed, so that the eye lands on it.
   const isOpen = (index: number): boolean =>
     failed.includes(true) ? failed[index] === true : parts.length <= MAX_OPEN_PARTS;
@@ -187,18 +164,17 @@ function renderRawReply({ reply }: Step): Child {
 
 function renderRaw(name: string, title: string, gist: string, body: JsonObject): HTMLElement {
   const json = JSON.stringify(body);
-  const heading = [el("span.key", title), el("span.outline", gist), el("span.size", formatBytes(byteLength(json)))];
-  return fold(`.layer.json.${name}`, name, heading, () => {
-    const copy = button(
-      ".copy",
-      () => {
-        navigator.clipboard.writeText(json).then(
-          () => copy.replaceChildren("Copied"),
-          () => copy.replaceChildren("The browser refused"),
-        );
-      },
-      "Copy",
+  const copy = button(".copy", copyJson, "Copy");
+  function copyJson(): void {
+    navigator.clipboard.writeText(json).then(
+      () => copy.replaceChildren("Copied"),
+      () => copy.replaceChildren("The browser refused"),
     );
-    return [copy, el("pre", JSON.stringify(body, null, 2))];
-  });
+  }
+  const content = (): Child[] => [copy, el("pre", JSON.stringify(body, null, 2))];
+  return fold(`.layer.json.${name}`, name, layerHeading("", title, gist, byteLength(json)), content);
+}
+
+function layerHeading(colourClass: string, title: string, gist: string, bytes: number): HTMLElement[] {
+  return [el(`span.key${colourClass}`, title), el("span.outline", gist), el("span.size", formatBytes(bytes))];
 }

@@ -1,3 +1,5 @@
+// Builds the page's elements, and formats its figures.
+
 import { formatTokens, promptTokens, type Total } from "../../session/spend.js";
 
 export type Child = Node | string | false | undefined;
@@ -21,12 +23,12 @@ export function link(href: string, ...children: Child[]): HTMLElement {
   return Object.assign(el("a", ...children), { href });
 }
 
-/** Text in any language. It runs in the direction of its first letter. */
+/** An element for text in any language. Its first letter decides whether it runs from the left or the right. */
 export function prose(selector: string, text: string): HTMLElement {
   return Object.assign(el(selector, text), { dir: "auto" });
 }
 
-/** By name: whether the reader left a fold open. */
+/** For each name of a <details> element, whether the reader left it open. */
 const leftOpen = new Map<string, boolean>();
 
 /**
@@ -51,6 +53,7 @@ export function fold(
   return details;
 }
 
+/** Exact to a tenth, since the page compares blocks that differ by a few bytes. */
 export function formatBytes(bytes: number): string {
   if (bytes < 1000) return `${bytes} B`;
   return bytes < 999_950 ? `${(bytes / 1e3).toFixed(1)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;

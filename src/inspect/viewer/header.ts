@@ -6,7 +6,7 @@ import type { LogRecord } from "../../session/records.js";
 import { formatTokens, promptTokens, totalSpend } from "../../session/spend.js";
 import type { Agents } from "./agents.js";
 import { button, type Child, el, formatSpend, link, prose } from "./dom.js";
-import type { Scope } from "./filter.js";
+import type { Scope } from "./list.js";
 import { countFailures, ownSpend } from "./steps.js";
 
 export function renderHeader(agents: Agents, damagedLines: number, setScope: (scope: Scope) => void): HTMLElement {
@@ -50,7 +50,7 @@ function totals(agents: Agents, setScope: (scope: Scope) => void): HTMLElement {
   );
 }
 
-/** A fork loses its inherited subagents' logs when the original is deleted. */
+/** The requests of subagents whose logs are gone, as in a fork whose original session was deleted. */
 function lostRequests({ all }: Agents): LogRecord<"spend">[] {
   const present = new Set(all.map(({ records }) => sessionIdOf(records)));
   return ofType(all[0]?.records ?? [], "spend").filter(({ sessionId }) => !present.has(sessionId));

@@ -2,21 +2,33 @@
 
 import { count, oneLine } from "../../base/text.js";
 import { textOf } from "../../model/content.js";
+import type { Block } from "../../model/types.js";
 import { totalSpend } from "../../session/spend.js";
 import type { Agents } from "./agents.js";
-import { type Call, callLabel, troubleOf, troubleTag } from "./calls.js";
+import { type Call, callLabel, hasFailed, troubleOf, troubleTag } from "./calls.js";
 import { button, type Child, el, formatSpend, prose } from "./dom.js";
-import { findMatches, type Match, SCOPES, type Scope } from "./filter.js";
-import { countFailures, ownSpend, type Step } from "./steps.js";
+import { countFailures, outline, ownSpend, type Step } from "./steps.js";
 
-/** Beyond these, a row lists only the calls that went wrong or started a subagent. */
+/** After this many calls, a row lists only those that went wrong or started a subagent. */
 const MAX_CALL_LINES = 6;
 const MIN_LIST_PIXELS = 200;
+const SCOPES = { all: "All", failures: "Failures", misses: "Cache misses", costliest: "Costliest" };
+export type Scope = keyof typeof SCOPES;
+const EXCERPT_LEAD = 16;
+const EXCERPT_CHARACTERS = 120;
+
+interface Match {
+  step: Step;
+  /** The request's calls that match the filter. */
+  calls: Call[];
+  /** The line in which the filter's words were found, if the row does not show them anyway. */
+  excerpt?: string;
+}
 
 interface List {
   element: HTMLElement;
   input: HTMLInputElement;
-  /** Those that have a row, in order. */
+  /** The requests that are listed under the current filter, in order. */
   steps(): Step[];
   show(step: Step): void;
   setScope(scope: Scope): void;
@@ -31,10 +43,8 @@ export function createList(agents: Agents, select: (step: Step) => void): List {
   const input = document.createElement("input");
   Object.assign(input, { type: "search", dir: "auto", placeholder: "Filter calls and results", ariaLabel: "Filter" });
   input.addEventListener("input", () => refilter());
-  const scopes = (Object.keys(SCOPES) as Scope[]).map((name) => ({
-    name,
-    element: button("", () => setScope(name), SCOPES[name]),
-  }));
+  const scopes = Object.keys(SCOPES) as Scope[];
+  const scopeButtons = scopes.map((name) => button("", () => setScope(name), SCOPES[name]));
   let scope: Scope = "all";
   let rows = new Map<Step, HTMLElement>();
   let selected: Step | undefined;
@@ -60,7 +70,7 @@ export function createList(agents: Agents, select: (step: Step) => void): List {
       rows.set(step, nav.appendChild(row));
     }
     status.replaceChildren(isFiltered() ? `${matches.length} of ${count(agents.steps.length, "request")}` : "");
-    for (const { name, element } of scopes) element.ariaPressed = String(name === scope);
+    for (const [index, element] of scopeButtons.entries()) element.ariaPressed = String(scopes[index] === scope);
   }
 
   function markSelected(): void {
@@ -90,7 +100,7 @@ export function createList(agents: Agents, select: (step: Step) => void): List {
     refilter();
   }
 
-  const controls = el("search", input, el("p.scopes", ...scopes.map(({ element }) => element)), status);
+  const controls = el("search", input, el("p.scopes", ...scopeButtons), status);
   return {
     element: el("section.list.card", controls, nav),
     input,
@@ -108,6 +118,8 @@ export function createList(agents: Agents, select: (step: Step) => void): List {
 function rowContent({ step, calls, excerpt }: Match, agents: Agents): Child[] {
   const listed = calls.filter((call, index) => index < MAX_CALL_LINES || troubleOf(call) || agents.startedBy(call));
   const unlisted = step.calls.length - listed.length;
+  // A fork knows what its original's subagents cost, also after their logs are deleted.
+  const hasLostSubagents = step.delegated.length > 0 && !step.calls.some(agents.startedBy);
   const failure = step.failure && el("span.tag.failed", "failed");
   const lines = el(
     "span.lines",
@@ -115,7 +127,7 @@ function rowContent({ step, calls, excerpt }: Match, agents: Agents): Child[] {
     ...listed.flatMap((call) => [el("span.line", ...callLabel(call), troubleTag(call)), subagentLine(call, agents)]),
     excerpt && el("span.line.quiet.excerpt", prose("span.outline", excerpt)),
     unlisted > 0 && el("span.line.quiet", `and ${count(unlisted, "other call")}`),
-    hasLostSubagents(step, agents) && el("span.line.quiet", `subagents: +${formatSpend(totalSpend(step.delegated))}`),
+    hasLostSubagents && el("span.line.quiet", `subagents: +${formatSpend(totalSpend(step.delegated))}`),
   );
   return [
     el("span.number", String(step.number)),
@@ -136,14 +148,48 @@ function subagentLine(call: Call, agents: Agents): Child {
   );
 }
 
-function hasLostSubagents({ delegated, calls }: Step, agents: Agents): boolean {
-  return delegated.length > 0 && !calls.some(agents.startedBy);
+/** Each word must be in one and the same call, or else in the request's prompt, answer or error. */
+function findMatches(agents: Agents, scope: Scope, query: string): Match[] {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const hasWords = (text: string): boolean => {
+    const lowerCase = text.toLowerCase();
+    return words.every((word) => lowerCase.includes(word));
+  };
+  return (scope === "costliest" ? agents.byCost : agents.steps).flatMap((step) => {
+    if (scope === "misses" && !step.miss) return [];
+    const inScope = scope === "failures" ? step.calls.filter(hasFailed) : step.calls;
+    if (scope === "failures" && !step.failure && inScope.length === 0) return [];
+    const calls = inScope.filter((call) => hasWords(callText(call)));
+    const [first] = calls;
+    if (first) return [{ step, calls, excerpt: excerptOf(callText(first), words, headline(first)) }];
+    const text = stepText(step);
+    return hasWords(text) ? [{ step, calls: inScope, excerpt: excerptOf(text, words, "") }] : [];
+  });
 }
 
-/** What came of a request without calls, in a few words. */
-export function outline({ request, reply, failure }: Step): string {
-  if (request.purpose !== "turn") return request.purpose === "summary" ? "Summary of the history" : "Web search";
-  if (!reply) return failure ? oneLine(failure.message, 120) : "No reply was saved";
-  const [firstLine = ""] = textOf(reply.content).trim().split("\n", 1);
-  return oneLine(firstLine, 120) || reply.stopReason;
+function headline(call: Call): string {
+  return `${call.block.name} ${call.label} ${troubleOf(call)?.tag ?? ""}`;
+}
+
+function callText(call: Call): string {
+  const inputs = Object.values(call.block.input).map((value) =>
+    typeof value === "string" ? value : JSON.stringify(value),
+  );
+  return [textOf(call.result?.content ?? []), ...inputs, headline(call), troubleOf(call)?.description].join("\n");
+}
+
+function stepText({ prompt, reply, failure, miss }: Step): string {
+  const said = (block: Block): string => (block.type === "thinking" ? block.thinking : textOf([block]));
+  return [...(reply?.content.map(said) ?? []), prompt, failure?.message, miss].join("\n");
+}
+
+/** The line of `text` around the first of the filter's words that is not in `shown`. */
+function excerptOf(text: string, words: string[], shown: string): string | undefined {
+  const word = words.find((one) => !shown.toLowerCase().includes(one));
+  if (!word) return undefined;
+  const at = text.toLowerCase().indexOf(word);
+  const lineStart = text.lastIndexOf("\n", at) + 1;
+  const start = Math.max(lineStart, at - EXCERPT_LEAD);
+  const [line = ""] = text.slice(start, start + EXCERPT_CHARACTERS).split("\n");
+  return (start > lineStart ? "…" : "") + oneLine(line, EXCERPT_CHARACTERS);
 }

@@ -8,7 +8,7 @@ import { renderDetail } from "./detail.js";
 import { el } from "./dom.js";
 import { renderHeader, renderTabs } from "./header.js";
 import { createList } from "./list.js";
-import { addressOf, countFailures, type Step } from "./steps.js";
+import { countFailures, type Step } from "./steps.js";
 
 const KEY_HINTS: [key: string, meaning: string][] = [
   ["← →", "previous and next request"],
@@ -42,8 +42,8 @@ function select(step: Step | undefined): void {
   detail.replaceChildren(el("div", ...renderDetail(step, view.origins)));
   view.chart.show(step);
   list.show(step);
-  // Browsers limit how often the history may change, so the page does not wait for it.
-  history.replaceState(null, "", addressOf(step));
+  // This comes last: browsers limit how often the history may change, and the page must update regardless.
+  history.replaceState(null, "", `#${step.log}/${step.number}`);
 }
 
 function followAddress(): void {

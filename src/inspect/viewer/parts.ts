@@ -6,7 +6,7 @@ import type { Block, Prompt, ToolSchema } from "../../model/types.js";
 export type Part = {
   /** Where it is in the body: "messages[2].content[0]". */
   path: string;
-  /** Without its cache marker. */
+  /** The part as JSON, without its cache marker, which moves with each request and is no change of content. */
   json: string;
 } & ({ role: "tools"; value: ToolSchema } | { role: "system" | "user" | "assistant"; value: Block });
 
@@ -33,7 +33,7 @@ export function partsOf({ tools = [], system = [], messages }: Prompt): Part[] {
   ];
 }
 
-/** Undefined when `current` only adds to `previous`. */
+/** Where two requests first differ. Undefined when `current` only adds to the end of `previous`. */
 export function firstChange(previous: Part[], current: Part[]): Change | undefined {
   const index = previous.findIndex(({ json, path }, at) => json !== current[at]?.json || path !== current[at].path);
   const before = previous[index];

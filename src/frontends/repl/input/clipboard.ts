@@ -18,7 +18,7 @@ const DEADLINE_SECONDS = 5;
 
 interface Program {
   argv: [name: string, ...args: string[]];
-  /** The variable that says that its kind of desktop is there. */
+  /** An environment variable that must be set, since the program needs that desktop or tmux. */
   needs?: string;
 }
 
@@ -74,7 +74,7 @@ function installedPrograms(programs: Program[], { env, shell }: Workspace): Prog
   return programs.filter(({ argv: [name], needs }) => (!needs || env[needs]) && shell.findProgram(name));
 }
 
-/** Gives the output, or undefined after a failure. Not through the shell, which would end the child that holds a copy. */
+/** Undefined after a failure. `shell.run` would kill the child that xclip leaves behind to serve the clipboard. */
 async function runProgram(
   program: Program,
   { shell, secrets }: Workspace,
@@ -86,7 +86,7 @@ async function runProgram(
     env: secrets.safeEnv,
     extendEnv: false,
     input: input ?? "",
-    // That child would keep a pipe open.
+    // When copying, that lasting child would keep a pipe open, and this call would never end.
     stdout: input === undefined ? "pipe" : "ignore",
     stderr: "ignore",
     encoding: "buffer",

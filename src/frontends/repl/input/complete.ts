@@ -48,7 +48,7 @@ function pathsStartingWith(typed: string, { cwd, userHome }: Places): string[] {
     .sort();
 }
 
-/** Anywhere in the project, nearest first. */
+/** The project's files whose path contains `part`, the shallowest first. */
 function pathsContaining(part: string, cwd: string): string[] {
   const folders = [""];
   const found: string[] = [];

@@ -11,7 +11,7 @@ const MAX_ENTRIES = 500;
 /** A larger entry is remembered for this run only. */
 const MAX_SAVED_CHARACTERS = 100_000;
 
-/** Without a path nothing is saved. */
+/** Without a path, the history lasts for this run only. */
 export function createHistory(path: string | undefined): EditorHooks["history"] {
   let loaded: Message[] | undefined;
   const entries = (): Message[] => (loaded ??= path ? load(path) : []);

@@ -1,22 +1,20 @@
 // How a finished tool call looks: one line, and below it a change, the end of an output or the cause of a failure.
 
-import { inert } from "../../../base/terminal-text.js";
 import { count, oneLine } from "../../../base/text.js";
 import { tellingLines } from "../../../shell/failure-lines.js";
-import { type CommandDetails, shortEnding, succeeded, withoutAdvice } from "../../../shell/outcome.js";
+import { type CommandDetails, shortEnding, succeeded } from "../../../shell/outcome.js";
 import { clip, NARROW, style, visible, widthOf, wrap } from "../../../terminal/text.js";
-import type { FinishedCall } from "../../shared/transcript.js";
+import { contentLines, type FinishedCall, printedLines, SUCCESS_TAIL_LINES } from "../../shared/results.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
 
-const OK_TAIL_LINES = 2;
 const MAX_TAIL_LINES = 8;
 const MAX_DIFF_LINES = 24;
 const MAX_LINE_CELLS = 400;
 /** Node's own stack frames would push the error's message out of the tail. */
 const RUNTIME_FRAME = /^\s+at (.* \()?node:/;
 
-/** The label gives way, so that the outcome is always seen. */
+/** The one line of a tool call. A long label is cut, so that the outcome always fits. */
 export function callLine(name: string, label: string, outcome: string, width: number): string {
   const start = `  ${style.blue(visible(oneLine(name, 80)).toLowerCase().padEnd(5))} `;
   const end = outcome && `  ${outcome}`;
@@ -26,7 +24,7 @@ export function callLine(name: string, label: string, outcome: string, width: nu
   return (start + (isLongPath ? `…${text.slice(1 - room)}` : clip(text, room)) + end).trimEnd();
 }
 
-/** `number` is the call's for /out. */
+/** All rows of a finished call. `number` is what the user gives to /out to see its whole output. */
 export function callRows(call: FinishedCall, number: number, width: number, withDiff: boolean): string[] {
   const { summary = "", command, diff } = call.details ?? {};
   const more = (what: string): string => style.dim(remark(`(${what}; /out ${number} shows all)`, width, "      "));
@@ -35,11 +33,11 @@ export function callRows(call: FinishedCall, number: number, width: number, with
   if (command) {
     const time = width < NARROW ? "" : style.dim(` · ${duration(command.durationMs)}`);
     if (call.status === "interrupted") return [line(style.yellow("stopped") + time)];
-    const lines = outputLines(withoutAdvice(call.text, command));
+    const lines = printedLines(call.text, command);
     const { spillPath } = command;
-    const filled = lines.filter((text) => text.trim() !== "" && !(spillPath && text.includes(spillPath)));
+    const filled = contentLines(lines, command);
     if (succeeded(command)) {
-      const last = filled.slice(-OK_TAIL_LINES);
+      const last = filled.slice(-SUCCESS_TAIL_LINES);
       return [line(style.green("ok") + time), ...last.map((text) => style.dim(clip(`      ${text}`, width)))];
     }
     const telling = filled.filter((text) => !RUNTIME_FRAME.test(text));
@@ -81,10 +79,4 @@ function failure(command: CommandDetails, width: number): string {
   if (exitCode === undefined) return "TIMED OUT";
   if (blocked !== undefined) return exitCode === 0 ? "BLOCKED" : `BLOCKED exit ${exitCode}`;
   return width < NARROW ? `FAILED ${exitCode || failedStage?.exitCode}` : `FAILED ${shortEnding(command)}`;
-}
-
-/** What a command printed, without the line that tells the model how it ended. */
-function outputLines(text: string): string[] {
-  const output = inert(text.replace(/^\(.*\)\n?/, "")).trimEnd();
-  return output === "" ? [] : output.split("\n");
 }

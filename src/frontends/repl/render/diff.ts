@@ -19,7 +19,7 @@ export function diffRows(diff: string): string[] {
 }
 
 function marked(line: string, other: string): string {
-  // A style that began inside a character would break it.
+  // Only ASCII lines are marked: an escape sequence inside an emoji or an accented letter would break it.
   if (/[^\t -~]/.test(line)) return line;
   const shared = commonPrefixLength(line.slice(1), other.slice(1));
   const end = line.length - commonSuffixLength(line.slice(1), other.slice(1), shared);
@@ -29,7 +29,7 @@ function marked(line: string, other: string): string {
   return before + (changed.trim() ? style.bold(changed) : style.inverse(changed)) + line.slice(end);
 }
 
-/** The changed lines with one neighbour each, and the number of the first. */
+/** Cuts a diff to its changed lines with one line of context, and gives the first changed line's number. */
 export function closeUp(diff: string): { diff: string; line: number } {
   const lines = diff.split("\n");
   const isChange = (at: number): boolean => /^[-+\\]/.test(lines[at] ?? "");

@@ -1,8 +1,8 @@
-// minicoder's own remarks. Each takes any text and makes it inert.
+// Formats minicoder's own messages. Control characters in their text are made harmless.
 import { inert } from "../../../base/terminal-text.js";
 import { style, widthOf, wrap } from "../../../terminal/text.js";
 
-/** Indented, to set it apart from the model's words. A list is broken between its items rather than inside one. */
+/** Indents a message, to set it apart from the model's words. Items joined by " · " wrap between items. */
 export function remark(text: string, width: number, indent = "  "): string {
   const rows = inert(text)
     .split("\n")

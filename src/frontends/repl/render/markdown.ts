@@ -1,4 +1,4 @@
-// Turns streamed Markdown into rows. A row is printed out once, as soon as nothing that follows can change it.
+// Turns streamed Markdown into rows. A row is printed once, as soon as nothing that follows can change it.
 import { style, widthOf, wrap } from "../../../terminal/text.js";
 import { highlighter } from "./highlight.js";
 import { tableRows } from "./table.js";
@@ -14,7 +14,7 @@ const MAX_PREVIEWED_CHARACTERS = 8000;
 
 export class Markdown {
   #partial = "";
-  /** The rows of the unfinished line that are out already, and the width that they were made for. */
+  /** How many rows of the unfinished line are printed already, and the width that they were wrapped to. */
   #printed = { rows: 0, width: 0 };
   #fence: { mark: string; indent: number; highlight(line: string): string } | undefined;
   #table: string[] = [];
@@ -28,7 +28,7 @@ export class Markdown {
     this.#width = width;
   }
 
-  /** The text must be inert. */
+  /** The caller must have removed control characters from the text, with `inert`. */
   push(text: string): void {
     const [first = "", ...later] = text.split("\n");
     this.#partial += first;
@@ -43,7 +43,7 @@ export class Markdown {
     this.#endTable();
   }
 
-  /** Gives out what is settled of the unfinished line, and returns the rows that may still change. */
+  /** Prints the rows of the unfinished line that can no longer change, and returns the others. */
   preview(): string[] {
     const partial = this.#partial;
     if (partial.length > MAX_PREVIEWED_CHARACTERS) return wrap(partial.slice(-500).toWellFormed(), this.#width());
@@ -62,7 +62,7 @@ export class Markdown {
     const [, indent = "", mark, language = ""] = FENCE.exec(line) ?? [];
     if (this.#fence) {
       const closes = mark?.startsWith(this.#fence.mark) && language === "" && indent.length < this.#fence.indent + 4;
-      // The margin of a list is no part of the code in it.
+      // A fence inside a list is indented. That indent is removed, so that the code copies as written.
       const code = line.slice(Math.min(this.#fence.indent, line.search(/\S|$/)));
       this.#printRow(closes ? style.dim(code) : this.#fence.highlight(code));
       if (closes) this.#fence = undefined;
@@ -135,12 +135,12 @@ const SPAN = new RegExp(
 );
 const OPENER = /[*`~[\\]|(?<![^\W_])_/;
 
-/** Word by word, so that no style is open where a row ends. */
+/** Styles each word by itself, so that no style is left open where the line is wrapped. */
 function styleWords(text: string, paint: (text: string) => string): string {
   return text.replace(/[^ \u3001-\u9fff]+|[\u3001-\u9fff]/g, (word) => paint(word));
 }
 
-/** Without colour the markers stay, since nothing else would show what they mean. */
+/** Renders inline Markdown. Without colour, markers such as ** stay, since nothing else would show them. */
 function inline(text: string): string {
   if (style.level === 0) return text;
   let shown = "";
@@ -160,7 +160,7 @@ function span(groups: Record<string, string | undefined>): string {
   if (strong) return styleWords(inline(strong), style.bold);
   if (italic) return styleWords(inline(italic), style.italic);
   if (struck) return styleWords(inline(struck), style.strikethrough);
-  // The address is always shown: a title could say anything.
+  // A link's address is always shown, since its title could hide where it leads.
   return title === address ? style.underline(address) : `${inline(title)} (${style.underline(address)})`;
 }
 

@@ -31,7 +31,7 @@ export function tableRows(cells: string[][], width: number, alignRight: boolean[
   return [...layOut(heading).map((row) => style.bold(row)), style.dim(rule), ...body.flatMap(layOut)];
 }
 
-/** Narrows the widest column that can give way, until all fit. */
+/** The width of each column. The widest is narrowed until the table fits; undefined if it cannot. */
 function fit(cells: string[][], width: number): number[] | undefined {
   const widest = (texts: string[]): number => texts.reduce((most, text) => Math.max(most, widthOf(text)), 0);
   const columns = Array.from({ length: cells.reduce((most, { length }) => Math.max(most, length), 0) }, (_, at) => {
