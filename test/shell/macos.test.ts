@@ -151,11 +151,11 @@ test("the system's bash puts pnpm's note of its store back unharmed", () => {
   const dir = tempDir();
   const note = "layoutVersion: 5\nstoreDir: /Users/a & b/Library/pnpm/store/v10\nvirtualStoreDir: .pnpm\n";
   writeFiles(dir, { "node_modules/.modules.yaml": note, "pnpm-lock.yaml": "" });
-  const world = { root: dir, env: { PATH: process.env.PATH, MINICODER_PNPM_STORE: "/own/pnpm-store" } };
+  const world = { root: dir, env: { PATH: process.env.PATH, PNPM_HOME: "/own/pnpm" } };
   stubPrograms(world, { pnpm: "grep storeDir node_modules/.modules.yaml" });
   const env = { ...world.env, ...pnpmFunction([], { projectRoot: dir, userHome: dir }, world.env) };
   const during = execFileSync("bash", ["--norc", "-c", "pnpm add one"], { cwd: dir, env, encoding: "utf8" });
-  expect(during).toBe("storeDir: /own/pnpm-store/v10\n");
+  expect(during).toBe("storeDir: /own/pnpm/store/v10\n");
   expect(readFileSync(join(dir, "node_modules/.modules.yaml"), "utf8")).toBe(note);
 });
 

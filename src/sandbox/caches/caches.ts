@@ -15,7 +15,8 @@ import { scriptText } from "../scripts/texts.js";
 const PRIVATE = {
   XDG_CACHE_HOME: "xdg",
   npm_config_cache: "npm",
-  MINICODER_PNPM_STORE: "xdg/pnpm-store",
+  // Beside its store pnpm keeps the versions of itself that projects ask for in `packageManager`.
+  PNPM_HOME: "pnpm",
   YARN_CACHE_FOLDER: "xdg/yarn",
   YARN_GLOBAL_FOLDER: "yarn-global",
   COREPACK_HOME: "xdg/node/corepack",
@@ -48,7 +49,7 @@ function usualFolders(env: Env, userHome: string): Record<string, string> {
   const data = env.XDG_DATA_HOME ?? join(userHome, isMac ? "Library" : ".local/share");
   return {
     npm_config_cache: env.NPM_CONFIG_CACHE ?? join(userHome, ".npm"),
-    MINICODER_PNPM_STORE: join(env.PNPM_HOME ?? join(data, "pnpm"), "store"),
+    PNPM_HOME: join(data, "pnpm"),
     YARN_CACHE_FOLDER: join(caches, "yarn"),
     YARN_GLOBAL_FOLDER: env.XDG_DATA_HOME ? join(data, "yarn/berry") : join(userHome, ".yarn/berry"),
     COREPACK_HOME: join(xdg, "node/corepack"),
@@ -149,6 +150,6 @@ export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, 
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};
   return {
     "BASH_FUNC_pnpm%%": `() { (\n${scriptText("pnpm.bash")}) }`,
-    MINICODER_USUAL_PNPM_STORE: usualFolders(env, userHome).MINICODER_PNPM_STORE,
+    MINICODER_USUAL_PNPM_HOME: env.PNPM_HOME ?? usualFolders(env, userHome).PNPM_HOME,
   };
 }

@@ -3,7 +3,7 @@
 # It avoids ${text/a/b}, whose quoting differs between bash 3.2 and 5.2.
 set +eu
 [[ " $* " =~ " "(add|i|install|remove|rm|uninstall|update|up|dedupe|prune|rebuild|dlx|create)" " ]] || exec pnpm "$@"
-own=$MINICODER_PNPM_STORE usual=$MINICODER_USUAL_PNPM_STORE root=$PWD
+own=$PNPM_HOME/store usual=${MINICODER_USUAL_PNPM_HOME%/}/store root=$PWD
 until [[ ! $root || -e $root/pnpm-lock.yaml || -e $root/pnpm-workspace.yaml ]]; do root=${root%/*}; done
 note=${root:-$PWD}/node_modules/.modules.yaml
 [[ $(grep -s '^ *"*storeDir' "$note") =~ (/.*)/v[0-9]+ ]] && usual=${BASH_REMATCH[1]}

@@ -53,6 +53,13 @@ describe.each(SETTINGS.map((setting) => ({ ...setting, listed: false })))("under
     await outside("pnpm add two");
   });
 
+  test()("pnpm has a place for the version of itself that a project names, which is not the user's", async () => {
+    const { world, inside } = await createUser(setting, { homeFiles: { ".local/share/pnpm/store/v10/mine": "" } });
+    // pnpm wants npm's signature on its own package, which no stub can give. This is its first step.
+    await inside({ fetch: 'mkdir -p "$(printenv PNPM_HOME || echo ~/.local/share/pnpm)/.tools/pnpm"' });
+    expect(readdirSync(join(world.home, ".local/share/pnpm"))).toEqual(["store"]);
+  });
+
   test("python3")("pip installs into a venv", async () => {
     const { inside } = await createUser(setting, await startPythonIndex(host));
     await inside({
