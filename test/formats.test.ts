@@ -27,7 +27,7 @@ test("format 1: every line of the session and of its subagent loads", () => {
   const logs = fs.readdirSync(sessions, { recursive: true }).filter((name) => name.endsWith(".jsonl"));
   const records = logs.flatMap((name) => {
     const lines = fs.readFileSync(join(sessions, name), "utf8").trimEnd().split("\n");
-    expect(readLog(join(sessions, name)), basename(name)).toEqual({
+    expect(readLog(join(sessions, name)), basename(name)).toMatchObject({
       records: lines.map((line) => JSON.parse(line)),
       damagedLines: 0,
     });
@@ -36,6 +36,13 @@ test("format 1: every line of the session and of its subagent loads", () => {
   expect([...new Set(records.map(({ type }) => type))].sort().join(" ")).toBe(
     "compaction extension failure head header prefix reply request result spend status user",
   );
+});
+
+test("format 1: a result gets its status, and a request its dialect, as they are read", () => {
+  const { records } = readLog(join(FIXTURE, "home/sessions", `${SESSION}.jsonl`));
+  const values = (type, read) => new Set(records.filter((record) => record.type === type).map(read));
+  expect(values("request", ({ dialect }) => dialect.api)).toEqual(new Set(["messages"]));
+  expect(values("result", ({ status, isError }) => status === (isError ? "failed" : "ok"))).toEqual(new Set([true]));
 });
 
 test("format 1: the settings and the memory shape a new session, with no warning", async () => {

@@ -18,8 +18,9 @@ test("the exports", () => {
     .match(/^export type \{.*?\}/gms)
     .join();
   expect(types.match(/\b[A-Z]\w+/g).sort()).toEqual(
-    words(`Access Agent AgentEvent AgentOptions Approval ApprovalRequest Command ConnectionOptions ConnectionResult
-      Context Denial Extension InvokeOptions InvokeResult PermissionMode Tool ToolContext ToolResult TurnResult`),
+    words(`Access Agent AgentEvent AgentOptions Approval ApprovalRequest ChangedFile Command ConnectionOptions
+      ConnectionResult Context Denial Extension InvokeOptions InvokeResult PermissionMode Tool ToolContext ToolResult
+      TurnResult UntilVerdict`),
   );
 });
 

@@ -34,7 +34,7 @@ export interface AgentSettings {
   effort?: Effort;
   /** Asks for thinking at an endpoint that would not get it unasked. */
   thinking?: boolean;
-  /** Absent when the options say nothing about it. */
+  /** Absent unless the options replace the system prompt or add to it. */
   systemPrompt?: string;
   tools: ToolSelection;
   autoCompact: boolean;
@@ -246,7 +246,7 @@ export class Agent {
     };
   }
 
-  /** Undefined goes back to the model that the run started with. */
+  /** With `undefined`, the agent goes back to the model that the run started with. */
   setModel(model: Model | string | undefined): void {
     this.model = typeof model === "string" ? this.findModel({ name: model }) : (model ?? this.#startingModel);
     this.#modelWasChosen = true;

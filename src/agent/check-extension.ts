@@ -20,13 +20,6 @@ export const toolList = z.array(
   }),
 );
 
-/** Without these an extension cannot be loaded at all. */
-export const extensionBasics = z.object({
-  name: z.string().min(1),
-  // A function's list is checked once it is made.
-  tools: z.preprocess((tools) => (typeof tools === "function" ? [] : tools), toolList.optional()).optional(),
-});
-
 const command = z.looseObject({
   name: z.string().regex(/^[\w:-]+$/, "expected one word, without the slash"),
   description: z.string(),
@@ -44,7 +37,15 @@ const callbacks = {
   onTurnEnd: optional,
   onClose: optional,
 } satisfies Record<Exclude<keyof Extension, "name" | "tools" | "commands">, z.ZodType>;
-const extensionSchema = extensionBasics.extend({ commands: z.array(command).optional(), ...callbacks });
+
+/** An extension that does not fit this is refused, whether it comes from a file or from a program. */
+export const extensionSchema = z.object({
+  name: z.string().min(1),
+  // A function's list is checked once it is made.
+  tools: z.preprocess((tools) => (typeof tools === "function" ? [] : tools), toolList.optional()).optional(),
+  commands: z.array(command).optional(),
+  ...callbacks,
+});
 const MEMBERS = Object.keys(extensionSchema.shape);
 
 /** What is wrong with the extension, if anything. A plain object may hold nothing unknown: it could be a misspelt guard. */

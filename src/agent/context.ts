@@ -94,7 +94,7 @@ export interface ToolContext extends Context {
   spawn(options: SubagentOptions): Promise<TurnResult>;
 }
 
-/** A context whose records hold only as long as the next prompt does. */
+/** A context whose records are dropped if the next prompt is undone. */
 export function forNextPrompt(context: Context): Context {
   return { ...context, record: (name, data) => context.record(FOR_NEXT_PROMPT + name, data) };
 }

@@ -11,7 +11,7 @@ import type { Tool } from "./tool.js";
 
 /** How long a tool or callback gets to finish after the turn is stopped, so that a stop always stops. */
 export const GRACE_MS = 2000;
-/** The same for the end of a turn or a session, which must still save its work. */
+/** How long the callbacks at the end of a turn or a session get, since they must still save their work. */
 export const WRAP_UP_MS = 10_000;
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a callback with nothing to say just ends
@@ -85,7 +85,7 @@ export interface Extension {
 export interface LoadedCommand extends Command {
   /** Other names for it at the prompt, in lower case. */
   aliases?: string[];
-  /** It gives way to any other command of its name, so that a project's skill cannot stand in for /undo. */
+  /** It loses to any other command of its name, so that a project's skill cannot stand in for /undo. */
   yields?: boolean;
   /** It can loosen the policy. A program may pass on other people's text as a prompt, so it does not get this one. */
   needsPerson?: boolean;

@@ -2,20 +2,20 @@
 
 import { messageOf } from "../base/errors.js";
 import { monotonicMs } from "../base/time.js";
-import { requestReply } from "../model/client.js";
+import { requestReply } from "../model/client/client.js";
+import { VOID_STOPS } from "../model/client/reply.js";
 import { spendOf } from "../model/models.js";
-import { VOID_STOPS } from "../model/reply.js";
+import { dialectOf, requestParams } from "../model/params.js";
 import type { ModelEvent, Prompt, Reply } from "../model/types.js";
-import { dialectOf, requestParams } from "../model/wire/params.js";
 import type { LogRecord } from "../session/records.js";
 import { modelRequest } from "../session/request.js";
 import { formatDollars } from "../session/spend.js";
 import { type Agent, Turn } from "./agent.js";
 import { TurnStop } from "./events.js";
-import { adaptingModel } from "./ready-model.js";
+import { retryWithNewKeyOrCap } from "./ready-model.js";
 
 export function callModel(turn: Turn, purpose: LogRecord<"request">["purpose"], own?: Prompt): Promise<Reply> {
-  return adaptingModel(turn, () => callOnce(turn, purpose, own));
+  return retryWithNewKeyOrCap(turn, () => callOnce(turn, purpose, own));
 }
 
 /** One request beside the conversation, for a tool that the API runs. */

@@ -18,7 +18,7 @@ export function noteMode({ mode, note, record, records }: Context): void {
   else if (known !== undefined) note(`The permission mode is now ${mode}: ${MODE_SUMMARIES[mode]}.`);
 }
 
-/** A summary replaces the note that said so. */
+/** After a summary, which has replaced the note that plan mode is on. */
 export function repeatPlanMode({ mode, note, records }: Context): void {
   if (mode === "plan" && records("mode").at(-1) === mode) note(PLAN_NOTE);
 }

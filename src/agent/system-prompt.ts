@@ -2,7 +2,7 @@ import { lastOfType } from "../session/chain.js";
 import type { Session } from "../session/session.js";
 
 /** The same for every user, so that it caches. What differs goes into the first message. */
-export const SYSTEM_PROMPT = `You are minicoder, a coding agent working in the user's project folder.
+const SYSTEM_PROMPT = `You are minicoder, a coding agent working in the user's project folder.
 
 - Do the work yourself, with tool calls: code in your answer changes no file. Paths are relative to the work dir.
 - Look before you edit: read the code that you will change, and follow its conventions.
@@ -17,7 +17,7 @@ export const SYSTEM_PROMPT = `You are minicoder, a coding agent working in the u
 const SUBAGENT_ROLE =
   "You are a subagent. Only your last message reaches the agent that started you, so put everything in it.";
 
-/** Undefined when the options say nothing about it. */
+/** The system prompt that the options ask for. Undefined when they neither replace ours nor add to it. */
 export function askedSystemPrompt(replacement: string | undefined, addition: string | undefined): string | undefined {
   if (replacement === undefined && !addition) return undefined;
   return [replacement ?? SYSTEM_PROMPT, addition].filter(Boolean).join("\n\n").toWellFormed();

@@ -20,7 +20,7 @@ export interface Workspace {
   warn(text: string): void;
   /**
    * Names a key, field or event in `source`, a file's path or a flag, that has no effect. Call it while loading, so that
-   * `doctor` lists it. It is never enough for a restriction: that is honoured, or what it guards does not run.
+   * `doctor` lists it. A restriction must never be merely ignored: enforce it, or do not run what it guards.
    */
   ignored(source: string, what: string): void;
   /**

@@ -14,7 +14,7 @@ import type { RunOptions } from "../config/options.js";
 import { saveExcludedCommands } from "../config/settings-file.js";
 import { backupFolder, ensureWorkDir } from "../files/places.js";
 import { removeDeadDrafts } from "../files/safe-write.js";
-import { preload } from "../model/client.js";
+import { preload } from "../model/client/client.js";
 import { Policy } from "../policy/policy.js";
 import type { ShellOptions } from "../process/types.js";
 import { openSession, type Store } from "../session/open.js";

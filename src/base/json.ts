@@ -1,4 +1,5 @@
 // Reading JSON that an endpoint sent, where no field is taken on trust, and laying one object over another.
+import type * as z from "zod";
 
 export type JsonObject = Record<string, unknown>;
 
@@ -38,4 +39,9 @@ export function wellFormed(value: JsonObject): JsonObject {
   const text = JSON.stringify(value);
   if (!text.includes("\\ud")) return value;
   return JSON.parse(text.replace(/\\(ud...|.)/g, (found) => (found.length > 2 ? "\uFFFD" : found)));
+}
+
+/** For data whose writer we do not control: a value in an unexpected form counts as absent, and stops nothing. */
+export function lenient<T>(schema: z.ZodType<T>): z.ZodType<T | undefined> {
+  return schema.optional().catch(undefined);
 }

@@ -17,7 +17,7 @@ import type { RunOptions } from "../config/options.js";
 import { REGISTRIES } from "../config/registries.js";
 import { describeHome } from "../files/home-folder.js";
 import { isInside } from "../files/paths.js";
-import { checkConnection } from "../model/client.js";
+import { checkConnection } from "../model/client/client.js";
 import { requireKey } from "../model/models.js";
 import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";

@@ -1,7 +1,7 @@
 // Asks an endpoint which models it serves, and their limits.
 import * as z from "zod";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
-import { lenient } from "../base/lenient.js";
+import { lenient } from "../base/json.js";
 import { startDeadline } from "../base/time.js";
 import type { Env } from "../files/places.js";
 import { sendRequest } from "../net/http.js";

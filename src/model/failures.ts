@@ -17,7 +17,7 @@ export interface Failure {
   headers?: Record<string, string | undefined>;
 }
 
-/** A fault that may pass. `advice` is for when it does not. */
+/** A failure that is worth another attempt. `advice` is shown if the last attempt fails too. */
 export interface RetryableFailure {
   reason: string;
   advice: string;
@@ -169,8 +169,8 @@ function diagnoseRefusal(
     return fail(`An image was refused (${said}). Go on without it, or choose another model.`, "image");
   }
   if (status === 404 || status === 405) return wrongAddress(model, `status ${said}`, status);
-  const passing = status ? [408, 409, 429].includes(status) || status >= 500 : !blamesRequest;
-  if (headers["x-should-retry"] === "true" || (passing && headers["x-should-retry"] !== "false")) {
+  const isTemporary = status ? [408, 409, 429].includes(status) || status >= 500 : !blamesRequest;
+  if (headers["x-should-retry"] === "true" || (isTemporary && headers["x-should-retry"] !== "false")) {
     return { reason: `the API answered ${status ? said : `"${text}"`}`, advice: TRY_LATER };
   }
   const refused = `${id} refused the request (${said}).`;

@@ -13,7 +13,7 @@ export function defaultCap(contextWindow: number, isKnown: boolean): number {
   return Math.min(isKnown ? CAP.known : CAP.unknown, Math.ceil(contextWindow / 4));
 }
 
-/** Takes the endpoint's word for the window and the longest reply, where the settings gave none. */
+/** Takes the window and the longest reply from the endpoint, where the settings gave none. */
 export function adoptLimits(model: Model, limits: { contextWindow?: number; maxTokens?: number }): void {
   if (limits.contextWindow && model.windowAssumed) {
     model.contextWindow = limits.contextWindow;

@@ -1,17 +1,29 @@
 // Fills in what takes a command or a request to know: a helper's key, the one model of a server, its limits and prices.
+
 import { UserError } from "../base/errors.js";
 import type { OptionNames } from "../base/option-names.js";
+import type { Secrets } from "../base/secrets.js";
+import { oneLine } from "../base/text.js";
+import { startDeadline } from "../base/time.js";
+import type { Env, Places } from "../files/places.js";
 import { findFacts, listModels, type OfferedModel, someNames } from "./discovery.js";
-import { fetchKey, type KeySetting } from "./key-helper.js";
+import { ModelError } from "./failures.js";
 import { adoptLimits } from "./limits.js";
 import { requireKey } from "./models.js";
 import { isLocalProvider } from "./providers.js";
 import type { ChooseModel, Model } from "./types.js";
 
 const NAMES_IN_A_MESSAGE = 20;
-const lookedUp = new WeakSet<Model>();
+const HELPER_SECONDS = 60;
+const MAX_HELPER_BYTES = 64 * 1024;
 
-/** It changes `model`, and may be called again. For a known Claude with a key it does nothing. */
+export interface KeySetting {
+  env: Env;
+  places: Pick<Places, "userHome">;
+  secrets: Secrets;
+}
+
+/** Completes `model` in place, and may be called again. For a known Claude with a key it does nothing. */
 export async function prepareModel(
   model: Model,
   chooseModel: ChooseModel,
@@ -21,7 +33,7 @@ export async function prepareModel(
   const { env } = setting;
   requireKey(model, env);
   if (!model.key) await fetchKey(model, setting, signal);
-  if (lookedUp.has(model) || !(model.nameAssumed || model.windowAssumed)) return;
+  if (model.wasLookedUp || !(model.nameAssumed || model.windowAssumed)) return;
 
   const { offered, problem } = await listModels(model, env, signal);
   signal?.throwIfAborted();
@@ -45,5 +57,42 @@ export async function prepareModel(
     if (facts.prices && !model.pricesGiven) Object.assign(model, { prices: facts.prices, pricesGiven: true });
   }
   // A local server knows a model's window only once a request has made it load the model.
-  if (!isLocalProvider(model.provider)) lookedUp.add(model);
+  if (!isLocalProvider(model.provider)) model.wasLookedUp = true;
+}
+
+/** Runs the user's `apiKeyHelper`, if any, for a new API key. No message quotes the command or its output. */
+export async function fetchKey(
+  model: Model,
+  { env, places, secrets }: KeySetting,
+  signal?: AbortSignal,
+): Promise<void> {
+  if (!model.keyCommand) return;
+  const { execa } = await import("execa");
+  const deadline = startDeadline(HELPER_SECONDS, signal);
+  // The helper runs outside the sandbox, so never in the project, whose files could stand in for the user's script.
+  const helper = execa("/bin/sh", ["-c", model.keyCommand], {
+    cwd: places.userHome,
+    env,
+    extendEnv: false,
+    stdin: "ignore",
+    maxBuffer: MAX_HELPER_BYTES,
+    cancelSignal: deadline.signal,
+    reject: false,
+  });
+  // A child of the shell may outlive it, and hold its pipes open.
+  deadline.signal.addEventListener("abort", () => {
+    helper.stdout.destroy();
+    helper.stderr.destroy();
+  });
+  const { failed, exitCode, stdout = "", stderr = "" } = await helper.finally(deadline.cancel);
+  const key = stdout.trim();
+  secrets.add(key);
+  const fail = (what: string): ModelError =>
+    new ModelError(`apiKeyHelper ${what}. Try it in your home folder: it must print the key and nothing else.`, "auth");
+  const complaint = stderr.trim() && ` (${oneLine(secrets.hide(stderr), 300)})`;
+  if (deadline.expired) throw fail(`gave no key in ${HELPER_SECONDS} s`);
+  if (failed) throw fail(`failed${exitCode ? ` with status ${exitCode}` : ""}${complaint}`);
+  if (!key) throw fail(`printed nothing${complaint}`);
+  if (/[^\x21-\x7e]/.test(key)) throw fail("printed more than a key");
+  model.key = key;
 }

@@ -133,7 +133,7 @@ export interface ModelOrigin extends Route {
   named?: boolean;
   /** `baseUrl` came from the environment, so a new value there moves the session. */
   fromVariable?: boolean;
-  /** Tells the key that the endpoint was given from any other. */
+  /** A hash of the API key that was sent to this endpoint, to notice when the key has changed. */
   keyPrint?: string;
 }
 
@@ -149,7 +149,7 @@ export interface HeldModel {
   endpoint?: string;
 }
 
-/** Without `asked`, the flags ask. What is left open comes from `held`, then from the settings. */
+/** `asked` defaults to the flags. What it leaves open comes from `held`, then from the settings. */
 export type ChooseModel = (asked?: AskedModel, held?: HeldModel) => Model;
 
 /** An entry of `models` in the user's settings. */
@@ -164,7 +164,7 @@ export interface NamedModel extends Route {
   prices?: Pick<Prices, "input" | "output"> & Partial<Prices>;
 }
 
-/** Where requests go, and what opens the door. It holds keys, so it is never stored or shown whole. */
+/** Where requests go, and with which API key and headers. It holds secrets, so it is never stored or shown whole. */
 export interface Endpoint {
   api: Api;
   /** The preset that was named, or the hosted one whose address this is. */
@@ -201,8 +201,13 @@ export interface Model extends Endpoint {
   contextWindow: number;
   /** True when nothing says what the window is, so the user should be told. */
   windowAssumed: boolean;
+  /** The endpoint has been asked for this model's name and limits. */
+  wasLookedUp?: boolean;
+  /** The user has been told that the window is assumed, and that the server may be truncating prompts. */
+  toldOfWindow?: boolean;
+  toldOfTruncation?: boolean;
   maxTokens: number;
-  /** What `maxTokens` may never pass, by the word of the settings or the endpoint. */
+  /** What `maxTokens` may never pass, according to the settings or the endpoint. */
   maxTokensLimit?: number;
   prices?: Prices;
   /** Whether `prices` come from the settings or the endpoint, and not from the table of Claudes. */

@@ -56,20 +56,20 @@ export function statusOf(records: readonly LogRecord[]): SessionStatus {
   };
 }
 
-/** Marks data that belongs to the next prompt. It comes before that prompt in the log, so an undo would leave it there. */
+/** Starts the name of a record that belongs to the next prompt, so that undoing that prompt drops the record too. */
 export const FOR_NEXT_PROMPT = "prompt:";
 
 /** What extensions recorded under `name`, oldest first, without what belongs to a prompt that was undone. */
 export function recordedData(chain: readonly LogRecord[], name: string): unknown[] {
-  const standing: unknown[] = [];
+  const inForce: unknown[] = [];
   let waiting: unknown[] = [];
   for (const record of chain) {
-    if (record.type === "extension" && record.name === name) standing.push(record.data);
+    if (record.type === "extension" && record.name === name) inForce.push(record.data);
     if (record.type === "extension" && record.name === FOR_NEXT_PROMPT + name) waiting.push(record.data);
-    if (isPrompt(record)) standing.push(...waiting.splice(0));
+    if (isPrompt(record)) inForce.push(...waiting.splice(0));
     if (record.type === "head") waiting = [];
   }
-  return [...standing, ...waiting];
+  return [...inForce, ...waiting];
 }
 
 /** The name of the parent's record of a file that a subagent changed, whose own calls are in another log. */

@@ -29,7 +29,7 @@ export function readLog(path: string): { records: LogRecord[]; damagedLines: num
   return { records, damagedLines };
 }
 
-/** A log with many images is too large to hold whole. */
+/** Reads line by line, because a log with many images is too large to hold whole. */
 function* linesOf(path: string): Generator<Buffer> {
   let fd: number | undefined;
   try {
@@ -54,17 +54,15 @@ function* linesOf(path: string): Generator<Buffer> {
 }
 
 export function parseRecord(line: string): LogRecord | undefined {
-  try {
-    const value: unknown = JSON.parse(line.trimStart());
-    upgradeRecord(value);
-    return isRecord(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value: unknown = attempt(() => JSON.parse(line.trimStart()));
+  upgradeRecord(value);
+  return isRecord(value) ? value : undefined;
 }
 
 /** What cannot be written waits in memory and goes out with the next record, so a full disk loses nothing if it clears. */
 export class LogWriter {
+  readonly #path: string;
+  readonly #warn: (text: string) => void;
   #fd: number | undefined;
   #unwritten: LogRecord[] = [];
   /** The line of the first of those, and how much of it is in the file. */
@@ -72,10 +70,10 @@ export class LogWriter {
   #written = 0;
   #failing = false;
 
-  constructor(
-    private readonly path: string,
-    private readonly warn: (text: string) => void,
-  ) {}
+  constructor(path: string, warn: (text: string) => void) {
+    this.#path = path;
+    this.#warn = warn;
+  }
 
   add(record: LogRecord): void {
     this.#unwritten.push(record);
@@ -94,8 +92,8 @@ export class LogWriter {
     } catch (error) {
       if (this.#failing) return;
       this.#failing = true;
-      this.warn(
-        `Cannot save the session to ${this.path} (${messageOf(error)}). The conversation goes on, and all of it ` +
+      this.#warn(
+        `Cannot save the session to ${this.#path} (${messageOf(error)}). The conversation goes on, and all of it ` +
           "is saved once that folder can be written to. MINICODER_HOME chooses another folder.",
       );
     }
@@ -116,12 +114,13 @@ export class LogWriter {
     if (imagesOf(record).length === 0) return;
     const { ino, size } = fstatSync(fd);
     // A file that was deleted or moved while open could not give its images back.
-    if (attempt(() => statSync(this.path).ino) === ino) leaveImagesOnDisk(record, line, this.path, size - line.length);
+    if (attempt(() => statSync(this.#path).ino) === ino)
+      leaveImagesOnDisk(record, line, this.#path, size - line.length);
   }
 
   #open(): number {
-    mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
-    const fd = openSync(this.path, "a+", 0o600);
+    mkdirSync(dirname(this.#path), { recursive: true, mode: 0o700 });
+    const fd = openSync(this.#path, "a+", 0o600);
     try {
       const { size } = fstatSync(fd);
       const last = Buffer.of(NEWLINE);

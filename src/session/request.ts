@@ -16,8 +16,9 @@ const BULKY_CHARACTERS = 400;
 /** What stands for a long input in an old call. */
 export const CLEARED_INPUT = /^\[\d+ characters, cleared to save space\]$/;
 
-/** Records with a lower id than each of these have lost that part. */
+/** What compaction and repairs have taken out of the conversation. */
 interface Cuts {
+  /** Records with a lower id than these three are summarised, have lost their long texts, or have lost their images. */
   summary: number;
   bulk: number;
   images: number;
@@ -89,8 +90,8 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
 }
 
 /**
- * Thinking goes back only to the endpoint that wrote it. Claude's is bound to all that came before it, so any change
- * ends it. Other vendors' is not, and some refuse a call without it, so it stays for as long as its reply does.
+ * Thinking goes back only to the endpoint that wrote it. Claude's is signed over all that came before it, so any
+ * change invalidates it. Other vendors' is not, and some refuse a call without it, so it stays with its reply.
  */
 function repliesWithThinking(chain: readonly LogRecord[]): Set<LogRecord> {
   const now = lastOfType(chain, "prefix");
@@ -104,7 +105,7 @@ function repliesWithThinking(chain: readonly LogRecord[]): Set<LogRecord> {
     if (isBound && (record.type === "prefix" || record.type === "compaction")) replies.clear();
     if (record.type !== "reply") continue;
     const isSameEndpoint = then?.endpoint === now?.endpoint && then?.api === now?.api;
-    // The first release named the model only on the reply.
+    // A prefix names no Claude, and in the first release no model at all. The reply's record always does.
     if (isBound || (isSameEndpoint && (then?.otherModel ?? record.model) === now?.otherModel)) replies.add(record);
   }
   return replies;

@@ -41,7 +41,7 @@ export class Session {
     this.#saved = persist && records.length > 0;
   }
 
-  /** All of them, what was undone too. */
+  /** Every record, also those of turns that were undone. */
   get records(): readonly LogRecord[] {
     return this.#records;
   }
@@ -104,13 +104,13 @@ export class Session {
     this.setStatus({ name });
   }
 
-  /** Gives a copy its file before its first prompt. */
+  /** Writes a fork's file now, instead of at its first prompt. */
   save(): void {
     this.#saved = this.persist;
     this.sync();
   }
 
-  /** Waits for the disk. */
+  /** Returns once the log is safely on disk. */
   sync(): void {
     if (this.#saved) this.#writer?.flush(true);
   }
@@ -123,7 +123,7 @@ export class Session {
   }
 }
 
-/** The first message survives a resume and a summary, so what it holds need not be paid for twice. */
+/** Whether the first message holds `text`. That message survives a resume and a summary, so it need not be repeated. */
 export function isInOpening(session: Session, text: string): boolean {
   return ofType(session.chain(), "user").some(
     ({ kind, content }) => kind === "context" && textOf(content).includes(text),

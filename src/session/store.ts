@@ -1,8 +1,10 @@
 // The folder of saved sessions: finding, searching and deleting them without reading more than is needed.
-import { closeSync, createReadStream, fstatSync, openSync, readdirSync, readSync, rmSync, statSync } from "node:fs";
+
+import { closeSync, createReadStream, fstatSync, openSync, readdirSync, readSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
-import { UserError } from "../base/errors.js";
+import { attempt, UserError } from "../base/errors.js";
+import { isFolder } from "../files/disk.js";
 import { type Lock, tryLock } from "../files/lock.js";
 import type { Places } from "../files/places.js";
 import { textOf } from "../model/content.js";
@@ -34,7 +36,7 @@ export function subagentLogs(path: string): string[] {
 }
 
 function logsIn(dir: string): string[] {
-  const names = statSync(dir, { throwIfNoEntry: false })?.isDirectory() ? readdirSync(dir) : [];
+  const names = isFolder(dir) ? readdirSync(dir) : [];
   return names.filter((name) => name.endsWith(SUFFIX)).map((name) => join(dir, name));
 }
 
@@ -46,34 +48,20 @@ export function listSessions(home: string, cwd?: string): SessionInfo[] {
     .sort((a, b) => b.updatedAt - a.updatedAt);
 }
 
+/** Undefined for a file that cannot be read, which must not hide the other sessions. */
 function readInfo(path: string): SessionInfo | undefined {
-  let fd: number | undefined;
-  try {
-    fd = openSync(path, "r");
-    const { size, mtimeMs } = fstatSync(fd);
-    const { cwd, title, name, model, turns, costUsd, unfinished } =
-      lastStatus(fd, size) ?? statusOf(readLog(path).records);
-    return {
-      id: basename(path, SUFFIX),
-      path,
-      updatedAt: mtimeMs,
-      cwd,
-      title,
-      name,
-      model,
-      turns,
-      costUsd,
-      unfinished,
-    };
-  } catch {
-    // One unreadable file must not hide the others.
-    return undefined;
-  } finally {
-    if (fd !== undefined) closeSync(fd);
-  }
+  const fd = attempt(() => openSync(path, "r"));
+  if (fd === undefined) return undefined;
+  const stats = fstatSync(fd);
+  const status = attempt(() => lastStatus(fd, stats.size) ?? statusOf(readLog(path).records));
+  closeSync(fd);
+  if (!status) return undefined;
+  const { cwd, title, name, model, turns, costUsd, unfinished } = status;
+  const id = basename(path, SUFFIX);
+  return { id, path, updatedAt: stats.mtimeMs, cwd, title, name, model, turns, costUsd, unfinished };
 }
 
-/** Reads backwards in growing pieces that overlap by a record's length. */
+/** Finds the last status record by reading backwards, in growing pieces that overlap by a record's length. */
 function lastStatus(fd: number, size: number): SessionStatus | undefined {
   for (let end = size, step = 2048; end > 0; end -= step, step = Math.min(step * 8, 4 * 1024 * 1024)) {
     const start = Math.max(0, end - step);
@@ -87,7 +75,7 @@ function lastStatus(fd: number, size: number): SessionStatus | undefined {
   return undefined;
 }
 
-/** Those in which the name, a request or an answer holds the word, in any letter case. */
+/** The sessions in which the name, a request or an answer holds the word, in any letter case. */
 export async function searchSessions(sessions: SessionInfo[], word: string): Promise<SessionInfo[]> {
   const found: SessionInfo[] = [];
   const wanted = word.toLowerCase();
@@ -122,7 +110,7 @@ export function findSession({ home, cwd }: Pick<Places, "home" | "cwd">, referen
   const here = all.filter((session) => session.cwd === cwd);
   const isNamed = (session: SessionInfo): boolean => session.name?.toLowerCase() === reference.toLowerCase();
   const isNumber = /^\d+$/.test(reference);
-  // A short number that is not in the list is a slip, not the start of some other folder's id.
+  // A short number that is not in the list is a typo, not the start of some other folder's id.
   const mayBeId = reference.length >= (isNumber ? 4 : 1);
   const matches = [
     here.filter((_, index) => isNumber && index + 1 === Number(reference)),

@@ -1,6 +1,6 @@
-import { requestReply } from "../../src/model/client.js";
+import { requestReply } from "../../src/model/client/client.js";
 import { resolveModel } from "../../src/model/models.js";
-import { dialectOf, requestParams } from "../../src/model/wire/params.js";
+import { dialectOf, requestParams } from "../../src/model/params.js";
 import { startFakeApi } from "../support/fake-api.js";
 
 export const user = (text) => ({ role: "user", content: [{ type: "text", text }] });

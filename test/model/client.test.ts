@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { FLAG_NAMES } from "../../src/base/option-names.js";
-import { checkConnection } from "../../src/model/client.js";
+import { checkConnection } from "../../src/model/client/client.js";
 import { diagnose } from "../../src/model/failures.js";
 import { resolveModel } from "../../src/model/models.js";
 import { call, startFakeApi } from "../support/fake-api.js";

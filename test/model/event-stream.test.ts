@@ -1,7 +1,7 @@
 import { Stream } from "@anthropic-ai/sdk/core/streaming";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readEventStream } from "../../src/model/event-stream.js";
+import { readEventStream } from "../../src/model/client/attempt.js";
 
 const words = fc.array(fc.constantFrom("a", " ", ":", "é", "漢", "🙂", '{"x":1}'), { minLength: 1, maxLength: 6 });
 const field = (name) =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { costOf, modelNames, requireKey, resolveModel } from "../../src/model/models.js";
-import { requestParams } from "../../src/model/wire/params.js";
+import { requestParams } from "../../src/model/params.js";
 import { checkRequest } from "../support/fake-api-rules.js";
 import { user } from "./ask.js";
 

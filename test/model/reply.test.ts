@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ReplyBuilder } from "../../src/model/reply.js";
+import { ReplyBuilder } from "../../src/model/client/reply.js";
 import { checkRequest } from "../support/fake-api-rules.js";
 import { ask, user } from "./ask.js";
 

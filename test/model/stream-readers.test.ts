@@ -1,9 +1,8 @@
 // Seeded fuzzing of the three stream readers, and of the repair of a call's JSON. No socket is involved.
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { parseInput } from "../../src/model/call-input.js";
-import { ReplyBuilder } from "../../src/model/reply.js";
-import { loadWire } from "../../src/model/wire/wire.js";
+import { loadWire } from "../../src/model/client/client.js";
+import { parseInput, ReplyBuilder } from "../../src/model/client/reply.js";
 import { CHAT } from "../support/fake-api-chat.js";
 import { RESPONSES } from "../support/fake-api-responses.js";
 import { checkRequest } from "../support/fake-api-rules.js";

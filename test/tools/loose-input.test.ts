@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import * as z from "zod";
-import { loosely } from "../../src/agent/calls/loose-input.js";
+import { mendInput } from "../../src/agent/calls/loose-input.js";
 import { labelOf } from "../../src/agent/calls/tool-input.js";
 import { ok, refused, runCalls } from "../support/calls.js";
 import { createWorld } from "../support/world.js";
@@ -54,19 +54,19 @@ test("a server's schema is followed through references and unions, and a long id
   const $defs = { Query: { type: "object", properties: { count, order: { enum: ["asc", "desc"] } } } };
   const properties = { query: { $ref: "#/$defs/Query" }, count, id: count, loop: { $ref: "#/properties/loop" } };
   const given = { query: '{"count":"3","order":"ASC"}', count: null, id: "12345678901234567890", loop: "1" };
-  expect(loosely(given, { properties, $defs })).toEqual({ ...given, query: { count: 3, order: "asc" } });
+  expect(mendInput(given, { properties, $defs })).toEqual({ ...given, query: { count: 3, order: "asc" } });
 });
 
 test("valid input is never changed, and no schema makes the reading throw", () => {
   const schema = z.toJSONSchema(z.object({ text: z.string(), any: z.unknown(), list: z.array(z.string()) }));
   const valid = fc.record({ text: fc.json(), any: fc.jsonValue(), list: fc.array(fc.json()) });
   fc.assert(
-    fc.property(valid, (input) => JSON.stringify(loosely(input, schema)) === JSON.stringify(input)),
+    fc.property(valid, (input) => JSON.stringify(mendInput(input, schema)) === JSON.stringify(input)),
     { seed: 1 },
   );
   const key = fc.constantFrom("a", "type", "enum", "properties", "items", "anyOf", "$ref", "required");
   fc.assert(
-    fc.property(fc.object({ key }), fc.object({ key }), (input, odd) => Boolean(loosely(input, odd))),
+    fc.property(fc.object({ key }), fc.object({ key }), (input, odd) => Boolean(mendInput(input, odd))),
     { seed: 1 },
   );
 });

@@ -1,4 +1,4 @@
-// Gives a model's arguments their one sensible reading, by the tool's JSON Schema. What has none is left for validation.
+// Mends a model's arguments where the tool's JSON Schema allows only one reading, as "5" for 5 or `path` for `file_path`.
 import { attempt } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { isObject } from "../../base/json.js";
@@ -34,7 +34,7 @@ const OTHER_NAMES: Record<string, string[]> = {
 const ENVELOPES = ["arguments", "args", "parameters", "input"];
 const MAX_REFERENCES = 8;
 
-export function loosely(given: JsonObject, root: JsonObject): JsonObject {
+export function mendInput(given: JsonObject, root: JsonObject): JsonObject {
   const [first = "", second] = Object.keys(given);
   const isWrapped = ENVELOPES.includes(first) && second === undefined && !takes(root, first);
   const inner = isWrapped ? fromJson(given[first]) : undefined;
@@ -57,8 +57,8 @@ function mendObject(given: JsonObject, schema: Schema, root: JsonObject): JsonOb
   const mended = new Map<string, unknown>();
   for (const [key, value] of Object.entries(given)) {
     const meant = meantName(key, schema);
-    const rival = meant && (given[meant] ?? mended.get(meant));
-    const name = meant && (rival === undefined || rival === value) ? meant : key;
+    const existing = meant && (given[meant] ?? mended.get(meant));
+    const name = meant && (existing === undefined || existing === value) ? meant : key;
     const field = fieldOf(schema, name);
     const reading = field ? mendValue(value, field, root) : value;
     const isBlank = (value === null || value === "") && field && !fits(value, choicesOf(field, root));
@@ -71,8 +71,8 @@ function mendObject(given: JsonObject, schema: Schema, root: JsonObject): JsonOb
 function meantName(key: string, schema: Schema): string | undefined {
   if (fieldOf(schema, key)) return undefined;
   const plain = (name: string): string => name.toLowerCase().replace(/(?<=.)[_-]/g, "");
-  const standsFor = Object.entries(OTHER_NAMES).flatMap(([ours, theirs]) => (theirs.includes(plain(key)) ? ours : []));
-  const isMeant = (name: string): boolean => [plain(key), ...standsFor].includes(plain(name));
+  const ourNames = Object.entries(OTHER_NAMES).flatMap(([ours, theirs]) => (theirs.includes(plain(key)) ? ours : []));
+  const isMeant = (name: string): boolean => [plain(key), ...ourNames].includes(plain(name));
   const [name, another] = Object.keys(Object(schema.properties)).filter(isMeant);
   return name && !another && (!schema.additionalProperties || isRequired(schema, name)) ? name : undefined;
 }

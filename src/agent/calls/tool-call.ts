@@ -69,30 +69,20 @@ export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string)
   const outcomes: Promise<Outcome>[] = [];
   for (const call of callsOf(reply)) {
     const tool = tools.find(({ name }) => name === call.name) ?? tools.find(({ name }) => sameTool(name, call.name));
-    const attempt = async (maxCharacters: number): Promise<PreparedCall> => {
-      const badJson = reply.invalidCalls?.[call.id];
-      if (turn.signal.aborted) throw new NotRun("skipped", NOT_RUN);
-      if (skipReason) throw new NotRun("skipped", skipReason);
-      if (badJson) throw new NotRun("invalid", `The input was not valid JSON: ${badJson}`);
-      if (!tool) {
-        const names = tools.map(({ name }) => name).join(", ");
-        throw new NotRun("invalid", `There is no tool named ${call.name}. The tools are: ${names}.`);
-      }
-      return prepare(turn, tool, call, maxCharacters);
-    };
+    const invalidJson = reply.invalidCalls?.[call.id];
     if (!tool?.concurrent) await Promise.all(outcomes);
-    outcomes.push(inSlot(() => answerCall(turn, call, tool, attempt)));
+    outcomes.push(inSlot(() => answerCall(turn, call, tool, { skipReason, invalidJson })));
     if (!tool?.concurrent) await outcomes.at(-1);
   }
   return Promise.all(outcomes);
 }
 
-/** Runs what `attempt` prepares. Whatever comes of either becomes the call's result: masked, capped, announced and recorded. */
+/** Prepares and runs one call. Whatever comes of that becomes its result: masked, capped, announced and recorded. */
 async function answerCall(
   turn: Turn,
   call: ToolCall,
   tool: Tool | undefined,
-  attempt: (maxCharacters: number) => Promise<PreparedCall>,
+  { skipReason, invalidJson }: { skipReason?: string; invalidJson?: string },
 ): Promise<Outcome> {
   const { agent } = turn;
   const { secrets } = agent.workspace;
@@ -101,7 +91,7 @@ async function answerCall(
   const windowShare = Math.floor(agent.model.contextWindow / 2);
   const maxCharacters = Math.min(tool?.maxCharacters ?? DEFAULT_MAX_CHARACTERS, windowShare);
   const startedAt = monotonicMs();
-  // Before the call, which may delete a file of credentials, and again after it, as it may make one.
+  // Look for secrets before the call, which may delete a file of credentials, and after it, as it may make one.
   secrets.refresh(label);
   // Front ends hear of every call, also of one that will not run.
   agent.emit({ type: "tool_started", call, label });
@@ -109,7 +99,14 @@ async function answerCall(
   let result: ToolResult;
   let status: CallStatus;
   try {
-    const prepared = await attempt(maxCharacters);
+    if (turn.signal.aborted) throw new NotRun("skipped", NOT_RUN);
+    if (skipReason) throw new NotRun("skipped", skipReason);
+    if (invalidJson) throw new NotRun("invalid", `The input was not valid JSON: ${invalidJson}`);
+    if (!tool) {
+      const names = (await agent.tools()).map(({ name }) => name).join(", ");
+      throw new NotRun("invalid", `There is no tool named ${call.name}. The tools are: ${names}.`);
+    }
+    const prepared = await prepareCall(turn, tool, call, maxCharacters);
     // A hook or the host may have changed what runs.
     label = prepared.label;
     result = await withFittedImages(await runPrepared(turn, prepared), turn.signal);
@@ -136,8 +133,8 @@ async function answerCall(
   return { call, status, result, durationMs: monotonicMs() - startedAt };
 }
 
-/** Everything before the run. Whoever changes the input, it is validated and judged again. */
-async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: number): Promise<PreparedCall> {
+/** Validates a call and gets permission for it. Input that a hook or the host changes is validated and judged again. */
+async function prepareCall(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: number): Promise<PreparedCall> {
   const { agent, signal } = turn;
   const { places, policy, secrets, shell } = agent.workspace;
   const context: ToolContext = Object.assign(agent.context(signal), {
@@ -145,7 +142,8 @@ async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: n
     maxCharacters,
     resolvePath: (path) => realPath(absolutePath(shell.hostPath(path), places.cwd, places.userHome)),
     progress: (text) => agent.emit({ type: "tool_output", callId: asked.id, text: secrets.hide(text) }),
-    permit: async (access) => void (await permit(turn, { ...prepared, call: { ...prepared.call, access: [access] } })),
+    permit: async (access) =>
+      void (await permitCall(turn, { ...prepared, call: { ...prepared.call, access: [access] } })),
     spawn: (options) => agent.spawn(turn, asked.id, options),
   } satisfies Partial<ToolContext>);
 
@@ -171,17 +169,17 @@ async function prepare(turn: Turn, tool: Tool, asked: ToolCall, maxCharacters: n
   }
   signal.throwIfAborted();
 
-  const approval = await permit(turn, prepared, strictest);
+  const approval = await permitCall(turn, prepared, strictest);
   if (!approval.input) return prepared;
   // The host changed the input as it approved. That needs no second question, but deny rules still hold.
   prepared = await validate(approval.input);
   const verdict = await policy.judge(tool.name, prepared.call.access);
-  if (verdict.decision === "deny") await permit(turn, prepared, verdict);
+  if (verdict.decision === "deny") await permitCall(turn, prepared, verdict);
   return prepared;
 }
 
 /** Has the policy judge a call, and the host where the policy asks. A denial is thrown, and noted in the turn. */
-async function permit(
+async function permitCall(
   turn: Turn,
   { tool, call, label, context }: PreparedCall,
   callbacks: ToolDecision = {},

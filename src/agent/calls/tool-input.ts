@@ -1,10 +1,9 @@
 // Reads the arguments of a call as a model really writes them.
-import { attempt } from "../../base/errors.js";
 import type { JsonObject } from "../../base/json.js";
 import { describeIssues } from "../../files/config-file.js";
 import { CLEARED_INPUT } from "../../session/request.js";
 import type { Tool } from "../tool.js";
-import { droppedArguments, loosely } from "./loose-input.js";
+import { droppedArguments, mendInput } from "./loose-input.js";
 import { inputSchemaOf } from "./tool-schema.js";
 
 /** Claude Code's tools take these, and ours do the same work without them. */
@@ -60,15 +59,23 @@ export async function readInput(
 /** Input that the tool takes whole stays as it is, since its schema may read it in a way of its own. */
 function meantInput(tool: Tool, given: JsonObject): JsonObject {
   const schema = inputSchemaOf(tool);
-  // A schema with an asynchronous check throws here. Its input is then mended, which leaves valid input alone.
-  const parsed = tool.jsonSchema ? undefined : attempt(() => tool.input.parse(given));
-  return parsed && droppedArguments(given, parsed, schema).length === 0 ? given : loosely(given, schema);
+  const parsed = tool.jsonSchema ? undefined : tryUsersCode(() => tool.input.parse(given));
+  return parsed && droppedArguments(given, parsed, schema).length === 0 ? given : mendInput(given, schema);
 }
 
 /** The call's main argument, for its line in the terminal. */
 export function labelOf(tool: Tool | undefined, given: JsonObject): string {
   const input = tool ? meantInput(tool, given) : given;
   // Invalid input gets its own result; the line shows what there is.
-  const label = attempt(() => tool?.label && String(tool.label(tool.input.parse(input))));
+  const label = tryUsersCode(() => tool?.label && String(tool.label(tool.input.parse(input))));
   return label ?? Object.values(input).find((value) => typeof value === "string") ?? "";
+}
+
+/** A user's schema or `label` may throw anything, and an asynchronous schema always throws. `readInput` reports faults. */
+function tryUsersCode<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
 }

@@ -5,6 +5,7 @@ import type { JsonObject } from "../../base/json.js";
 import type { ToolSchema } from "../../model/types.js";
 import type { Tool } from "../tool.js";
 
+/** A cache: each request and each call needs the JSON Schema of a zod schema. */
 const inputSchemas = new WeakMap<z.ZodType, JsonObject>();
 
 export function toolSchema(tool: Tool): ToolSchema {

@@ -11,7 +11,7 @@ import { sentSchemas } from "../calls/tool-schema.js";
 import type { Context } from "../context.js";
 import { callModel } from "../model-call.js";
 import { appendUser, deliverNotes, noteMode } from "../notes.js";
-import { relieveOverflow, relievePressure, relieveUnexplained } from "../window/compaction.js";
+import { compactAfterOverflow, compactIfLikelyOverflow, compactIfNearlyFull } from "../window/compaction.js";
 import { watchForTruncation } from "../window/truncation.js";
 
 const REPAIRS = {
@@ -28,7 +28,7 @@ const REPAIRS = {
 export async function nextReply(turn: Turn): Promise<Reply> {
   const { agent } = turn;
   await bringUpToDate(turn);
-  if (await relievePressure(turn)) await bringUpToDate(turn);
+  if (await compactIfNearlyFull(turn)) await bringUpToDate(turn);
 
   const faults: string[] = [];
   for (;;) {
@@ -41,10 +41,10 @@ export async function nextReply(turn: Turn): Promise<Reply> {
       const { fault } = error;
       const earlierTries = faults.filter((earlier) => earlier === fault).length;
       faults.push(fault);
-      if (fault === "overflow") await relieveOverflow(turn, error, earlierTries);
+      if (fault === "overflow") await compactAfterOverflow(turn, error, earlierTries);
       // Not every server can require a call. The note still asks for one.
       else if (fault === "unexplained" && turn.requiresCall) turn.requiresCall = false;
-      else if (fault === "unexplained" && earlierTries === 0) await relieveUnexplained(turn, error);
+      else if (fault === "unexplained" && earlierTries === 0) await compactIfLikelyOverflow(turn, error);
       else if ((fault === "thinking" || fault === "image") && earlierTries === 0) {
         await recordPrefix(agent, REPAIRS[fault].prefix);
         turn.context.notify(REPAIRS[fault].notice, "warning");

@@ -4,10 +4,10 @@ import { UserError } from "../../base/errors.js";
 import { count } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { fitImages } from "../../images/fit.js";
+import { CUT_STOPS } from "../../model/client/reply.js";
 import { textOf } from "../../model/content.js";
 import { ModelError } from "../../model/failures.js";
 import { describeCap, raiseCap } from "../../model/limits.js";
-import { CUT_STOPS } from "../../model/reply.js";
 import type { InputBlock, Reply } from "../../model/types.js";
 import { lastOfType, ofType } from "../../session/chain.js";
 import { totalSpend } from "../../session/spend.js";
@@ -18,7 +18,7 @@ import { callEach, type StepWatcher, WRAP_UP_MS } from "../extension.js";
 import { budgetStop } from "../model-call.js";
 import { appendOpening, appendUser, deliverNotes } from "../notes.js";
 import { readyModel } from "../ready-model.js";
-import { relieveOverflow } from "../window/compaction.js";
+import { compactAfterOverflow } from "../window/compaction.js";
 import { nextReply } from "./request.js";
 
 /** The stop reasons of a reply that the model ended by itself. */
@@ -205,7 +205,7 @@ async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply,
   turn.context.note(CUT_NOTE);
   if (stopReason === "max_tokens") return raiseCap(model);
   const overflow = new ModelError("The reply ran into the end of the context window.", "overflow");
-  await relieveOverflow(turn, overflow, times - 1);
+  await compactAfterOverflow(turn, overflow, times - 1);
 }
 
 /** A prompt that cannot fit, or that the model refuses outright, must leave the history. */

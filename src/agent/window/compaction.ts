@@ -12,22 +12,22 @@ import { deliverNotes, repeatPlanMode } from "../notes.js";
 import { writeSummary } from "./summary.js";
 
 /** Shares of the window. The gap between the first two keeps compactions, each a cache miss, rare. */
-const PRESSURE = 0.8;
-const RELIEF = 0.6;
-const RECENT = 0.2;
+const COMPACT_ABOVE = 0.8;
+const COMPACT_DOWN_TO = 0.6;
+const KEEP_RECENT = 0.2;
 const MAX_RECENT_TOKENS = 40_000;
 const MAX_FUTILE_SUMMARIES = 3;
-/** No window is so small that a shorter request could pass it. */
+/** A shorter request cannot have overflowed: no context window is that small. */
 const MIN_OVERFLOW_TOKENS = 4000;
 
 type Compaction = { keepFrom: number; summary?: string };
 
 /** Runs before every request. True if the history changed. */
-export async function relievePressure(turn: Turn): Promise<boolean> {
+export async function compactIfNearlyFull(turn: Turn): Promise<boolean> {
   const { session, model } = turn.agent;
   const { autoCompact } = turn.agent.settings;
   const tokens = contextTokens(session.chain());
-  if (tokens < model.contextWindow * PRESSURE) {
+  if (tokens < model.contextWindow * COMPACT_ABOVE) {
     turn.futileSummaries = 0;
     return false;
   }
@@ -35,8 +35,8 @@ export async function relievePressure(turn: Turn): Promise<boolean> {
 
   const keepFrom = recentStart(session.chain(), model.contextWindow);
   if (keepFrom === undefined) return false;
-  if (sizeAfter(turn, { keepFrom }, tokens) < model.contextWindow * RELIEF)
-    return apply(turn, { keepFrom }, tokens, "auto");
+  if (sizeAfter(turn, { keepFrom }, tokens) < model.contextWindow * COMPACT_DOWN_TO)
+    return recordCompaction(turn, { keepFrom }, tokens, "auto");
   turn.futileSummaries++;
   if (turn.futileSummaries <= MAX_FUTILE_SUMMARIES) return summarise(turn, keepFrom, tokens, "auto");
   const advice = "Going on without more of them; /new starts afresh, and /context shows what fills it.";
@@ -48,7 +48,7 @@ export async function relievePressure(turn: Turn): Promise<boolean> {
 }
 
 /** The API refused the request as too long. Each attempt gives up more; when nothing is left to give, it throws. */
-export async function relieveOverflow(turn: Turn, error: ModelError, attempt: number): Promise<void> {
+export async function compactAfterOverflow(turn: Turn, error: ModelError, attempt: number): Promise<void> {
   const { session, model } = turn.agent;
   const { autoCompact } = turn.agent.settings;
   if (!autoCompact) throw new ModelError(`${error.message} Use /compact or /new.`, "overflow", error.status);
@@ -57,15 +57,18 @@ export async function relieveOverflow(turn: Turn, error: ModelError, attempt: nu
   const window = Math.min(model.contextWindow, tokens);
   const keepFrom = recentStart(session.chain(), window);
   const clears = (from: number, share: number): boolean =>
-    sizeAfter(turn, { keepFrom: from }, tokens) < share && apply(turn, { keepFrom: from }, tokens, "auto");
+    sizeAfter(turn, { keepFrom: from }, tokens) < share && recordCompaction(turn, { keepFrom: from }, tokens, "auto");
   const everything = session.head + 1;
   const hasReplies = ofType(session.chain(), "reply").some((reply) => !reply.aside);
 
-  if (attempt === 0 && keepFrom && clears(keepFrom, window * RELIEF)) return;
-  if (attempt <= 1 && keepFrom && (await summarise(turn, keepFrom, tokens, "auto"))) return;
-  // The latest step alone is too large.
-  if (attempt <= 2 && clears(everything, tokens * PRESSURE)) return;
-  if (attempt <= 3 && hasReplies && attempt >= 2 && (await summarise(turn, everything, tokens, "auto"))) return;
+  const remedies = [
+    () => keepFrom && clears(keepFrom, window * COMPACT_DOWN_TO),
+    () => keepFrom && summarise(turn, keepFrom, tokens, "auto"),
+    // The last two are for a latest step that is too large by itself.
+    () => clears(everything, tokens * COMPACT_ABOVE),
+    () => attempt >= 2 && hasReplies && summarise(turn, everything, tokens, "auto"),
+  ];
+  for (const remedy of remedies.slice(attempt)) if (await remedy()) return;
   const advice =
     "Compacting cannot make it fit. Shorten the request, use /new, or choose a model with a larger window.";
   throw new ModelError(`${error.message} ${advice}`, "overflow", error.status);
@@ -75,15 +78,15 @@ export async function relieveOverflow(turn: Turn, error: ModelError, attempt: nu
  * The API refused the request in words that minicoder does not know. Size is the likely cause if the conversation is
  * long, and either fills much of the window or has only grown since the model last answered. Otherwise it throws.
  */
-export async function relieveUnexplained(turn: Turn, error: ModelError): Promise<void> {
+export async function compactIfLikelyOverflow(turn: Turn, error: ModelError): Promise<void> {
   const { session, model, settings } = turn.agent;
   const chain = session.chain();
   const tokens = contextTokens(chain);
   const hasAnswered = chain.findLast(({ type }) => type === "reply" || type === "prefix")?.type === "reply";
-  const isLikely = tokens >= MIN_OVERFLOW_TOKENS && (hasAnswered || tokens > model.contextWindow * RECENT);
+  const isLikely = tokens >= MIN_OVERFLOW_TOKENS && (hasAnswered || tokens > model.contextWindow * KEEP_RECENT);
   if (!settings.autoCompact || !isLikely) throw error;
   turn.context.notify(`${error.message} The conversation may be too long, so it is compacted for one more try.`);
-  await relieveOverflow(turn, error, 0).catch((failure: unknown) => {
+  await compactAfterOverflow(turn, error, 0).catch((failure: unknown) => {
     throw failure instanceof ModelError ? error : failure;
   });
 }
@@ -110,7 +113,7 @@ function recentStart(chain: readonly LogRecord[], window: number): number | unde
   const earliest = (steps[0]?.type === "user" && steps[1]?.type === "reply" ? steps[2] : steps[1])?.id ?? Infinity;
 
   let start: number | undefined;
-  let room = Math.min(window * RECENT, MAX_RECENT_TOKENS);
+  let room = Math.min(window * KEEP_RECENT, MAX_RECENT_TOKENS);
   for (const record of live.toReversed()) {
     room -= recordTokens(record);
     if (record.id < earliest || (room < 0 && start !== undefined)) break;
@@ -131,7 +134,7 @@ async function summarise(
   const kept = await callEach(extensions, context, (extension) => extension.onCompact?.({ trigger, focus }, context));
   const summary = await writeSummary(turn, { keepFrom, focus, kept });
   if (summary === undefined) return false;
-  apply(turn, { keepFrom, summary }, tokens, trigger);
+  recordCompaction(turn, { keepFrom, summary }, tokens, trigger);
   const notes = await callEach(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
   notes.forEach(context.note);
   repeatPlanMode(context);
@@ -139,7 +142,7 @@ async function summarise(
   return true;
 }
 
-function apply(turn: Turn, compaction: Compaction, tokensBefore: number, trigger: "auto" | "manual"): true {
+function recordCompaction(turn: Turn, compaction: Compaction, tokensBefore: number, trigger: "auto" | "manual"): true {
   const { agent } = turn;
   const tokensAfter = sizeAfter(turn, compaction, tokensBefore);
   agent.session.append({ type: "compaction", ...compaction });

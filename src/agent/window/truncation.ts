@@ -1,6 +1,5 @@
 // Some servers, Ollama among them, drop the start of a prompt that does not fit and report no error.
 
-import type { Session } from "../../session/session.js";
 import { blockTokens, recordTokens } from "../../session/size.js";
 import { formatTokens, promptTokens } from "../../session/spend.js";
 import type { Agent } from "../agent.js";
@@ -8,12 +7,11 @@ import type { Agent } from "../agent.js";
 /** Less growth than this could be an error of the estimate, and no real window is as small. */
 const MIN_TOKENS = 1000;
 
-const warned = new WeakSet<Session>();
-
+/** After a reply: warns once if the input that the server reports did not grow with the conversation. */
 export function watchForTruncation(agent: Agent): void {
   const { session, model } = agent;
   const { names } = agent.workspace;
-  if (model.official || warned.has(session)) return;
+  if (model.official || model.toldOfTruncation) return;
   const chain = session.chain();
   const last = chain.at(-1);
   const reported = last?.type === "reply" ? promptTokens(last.usage) : 0;
@@ -30,7 +28,7 @@ export function watchForTruncation(agent: Agent): void {
     else added += blockTokens(record.content.filter((block) => block.type !== "thinking"));
     if (record.type === "reply" && added > MIN_TOKENS) break;
   }
-  warned.add(session);
+  model.toldOfTruncation = true;
   agent.emit({
     type: "notice",
     level: "warning",

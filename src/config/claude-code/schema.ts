@@ -1,7 +1,7 @@
 // The keys of Claude Code's settings that have an effect here. A key that restricts nothing is lenient: a bad value
 // of it stops no start, and is listed as ignored.
 import * as z from "zod";
-import { lenient } from "../../base/lenient.js";
+import { lenient } from "../../base/json.js";
 import { EFFORTS } from "../../model/types.js";
 import { mcpServersSchema } from "../mcp.js";
 import { rulesSchema, settingsSchema, texts } from "../settings-schema.js";

@@ -2,7 +2,7 @@
 // The list of tools that is sent then never changes, so the prompt cache holds whatever the servers do.
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
-import { loosely } from "../../agent/calls/loose-input.js";
+import { mendInput } from "../../agent/calls/loose-input.js";
 import { inputSchemaOf, toolSchema } from "../../agent/calls/tool-schema.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
 import { ToolError } from "../../base/errors.js";
@@ -92,7 +92,7 @@ function callTool(tools: Tool[]): Tool {
     description: `Call an MCP tool by name. Its input must fit the schema that ${SEARCH_TOOL} gives.`,
     input,
     standsFor(given) {
-      const { data } = input.safeParse(loosely(given, inputSchemaOf(tool)));
+      const { data } = input.safeParse(mendInput(given, inputSchemaOf(tool)));
       const real = data && named(tools, data.name);
       return real && { name: real.name, input: data.input ?? {} };
     },

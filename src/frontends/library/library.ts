@@ -2,7 +2,7 @@
 
 import { resolve } from "node:path";
 import * as z from "zod";
-import { adoptExtension, callback, extensionBasics, toolList } from "../../agent/check-extension.js";
+import { adoptExtension, callback, extensionSchema, toolList } from "../../agent/check-extension.js";
 import { type AgentEvent, emptyResult, type TurnResult } from "../../agent/events.js";
 import type { Tool } from "../../agent/tool.js";
 import type { Host } from "../../agent/workspace.js";
@@ -48,7 +48,7 @@ const common = connection.extend({
 const invokeSchema = common.extend({ timeoutSeconds: z.number().positive(), signal: z.instanceof(AbortSignal) });
 const agentSchema = common.extend({
   tools: toolList,
-  extensions: z.array(extensionBasics),
+  extensions: z.array(extensionSchema),
   approve: callback,
 });
 

@@ -8,7 +8,7 @@ import { messageOf, UserError } from "../../base/errors.js";
 import { startDeadline } from "../../base/time.js";
 import { resolveConfig } from "../../config/config.js";
 import type { RunOptions } from "../../config/options.js";
-import { checkConnection } from "../../model/client.js";
+import { checkConnection } from "../../model/client/client.js";
 import { prepareModel } from "../../model/prepare.js";
 import type { ConnectionResult, InvokeResult } from "./types.js";
 

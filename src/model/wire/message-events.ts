@@ -25,18 +25,21 @@ export interface Ending {
 }
 
 export class MessageEvents {
+  readonly #emit: (event: JsonObject) => void;
   #started = false;
   #blocks = 0;
 
-  constructor(private readonly emit: (event: JsonObject) => void) {}
+  constructor(emit: (event: JsonObject) => void) {
+    this.#emit = emit;
+  }
 
-  /** Only the first call counts. */
+  /** Emits `message_start`, unless it has been emitted. */
   start(id: unknown, model: unknown): void {
     if (this.#started) return;
     this.#started = true;
     const usage = { input_tokens: 0, output_tokens: 0 };
     const message = { id, type: "message", role: "assistant", model, content: [], stop_reason: null, usage };
-    this.emit({ type: "message_start", message });
+    this.#emit({ type: "message_start", message });
   }
 
   /** A block that `leads` goes first in the reply, wherever it came in the stream. */
@@ -51,7 +54,7 @@ export class MessageEvents {
 
   finish({ stopReason, explanation, usage, billedUsd }: Ending): void {
     this.#stopLast();
-    this.emit({
+    this.#emit({
       type: "message_delta",
       delta: { stop_reason: stopReason, stop_sequence: null, stop_details: explanation ? { explanation } : null },
       usage: {
@@ -62,15 +65,15 @@ export class MessageEvents {
         cost: billedUsd,
       },
     });
-    this.emit({ type: "message_stop" });
+    this.#emit({ type: "message_stop" });
   }
 
   #open(block: JsonObject & { type: keyof typeof DELTAS }, leads: boolean): OpenBlock {
     this.#stopLast();
     const index = this.#blocks++;
     const { type, field } = DELTAS[block.type];
-    const emitDelta = (delta: JsonObject): void => this.emit({ type: "content_block_delta", index, delta });
-    this.emit({ type: "content_block_start", index, content_block: block, ...(leads && { leads }) });
+    const emitDelta = (delta: JsonObject): void => this.#emit({ type: "content_block_delta", index, delta });
+    this.#emit({ type: "content_block_start", index, content_block: block, ...(leads && { leads }) });
     return {
       append(text): void {
         if (text) emitDelta({ type, [field]: text });
@@ -80,6 +83,6 @@ export class MessageEvents {
   }
 
   #stopLast(): void {
-    if (this.#blocks > 0) this.emit({ type: "content_block_stop", index: this.#blocks - 1 });
+    if (this.#blocks > 0) this.#emit({ type: "content_block_stop", index: this.#blocks - 1 });
   }
 }

@@ -1,7 +1,7 @@
 // What holds in every format, and what each vendor needs beyond that, against the strict fake API.
 import { describe, expect, test } from "vitest";
 import { resolveModel } from "../../../src/model/models.js";
-import { dialectOf } from "../../../src/model/wire/params.js";
+import { dialectOf } from "../../../src/model/params.js";
 import { ask, askAt, user } from "../../model/ask.js";
 import { call, startFakeApi } from "../../support/fake-api.js";
 import { FORMATS } from "../../support/world.js";

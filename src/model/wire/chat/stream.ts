@@ -4,8 +4,7 @@ import type { JsonObject } from "../../../base/json.js";
 import { countOf, isObject, mergePatch, objectOf, objectsOf, stringOf } from "../../../base/json.js";
 import type { Usage } from "../../types.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
-import { postWithBearer } from "../transport.js";
-import type { StreamReader, Wire } from "../wire.js";
+import { postWithBearer, type StreamReader, type Wire } from "../wire.js";
 import { encodeChat } from "./encode.js";
 
 /** Some servers send the same text under two of these. */
@@ -35,6 +34,7 @@ export const wire: Wire = {
 };
 
 class ChatReader implements StreamReader {
+  readonly #events: MessageEvents;
   #text: OpenBlock | undefined;
   #thinking: OpenBlock | undefined;
   #reasoningField: string | undefined;
@@ -47,11 +47,13 @@ class ChatReader implements StreamReader {
   #finishReason = "";
   #usage: JsonObject = {};
 
-  constructor(private readonly events: MessageEvents) {}
+  constructor(events: MessageEvents) {
+    this.#events = events;
+  }
 
   read(chunk: JsonObject): boolean {
     if (!Array.isArray(chunk.choices) && !isObject(chunk.usage)) return false;
-    this.events.start(chunk.id, chunk.model);
+    this.#events.start(chunk.id, chunk.model);
     const [choice = {}] = objectsOf(chunk.choices);
     const delta = objectOf(choice.delta);
     this.#readReasoning(delta);
@@ -79,11 +81,11 @@ class ChatReader implements StreamReader {
     const reason = this.#refusal ? "content_filter" : this.#finishReason;
     const stopReason = FINISHED.includes(reason.toLowerCase()) ? finished : (STOP_REASONS.get(reason) ?? reason);
     const usage = usageOf(this.#usage);
-    this.events.finish({ stopReason, explanation: this.#refusal, usage, billedUsd: this.#usage.cost });
+    this.#events.finish({ stopReason, explanation: this.#refusal, usage, billedUsd: this.#usage.cost });
   }
 
   #openThinking(): OpenBlock {
-    this.#thinking ??= this.events.openProse("thinking", true);
+    this.#thinking ??= this.#events.openProse("thinking", true);
     return this.#thinking;
   }
 
@@ -118,7 +120,7 @@ class ChatReader implements StreamReader {
     for (const part of typeof content === "string" ? [{ text: content }] : objectsOf(content)) {
       for (const thought of objectsOf(objectOf(part).thinking)) this.#appendThinking(stringOf(thought.text));
       if (!stringOf(part.text)) continue;
-      this.#text ??= this.events.openProse("text");
+      this.#text ??= this.#events.openProse("text");
       this.#text.append(stringOf(part.text));
     }
   }
@@ -149,7 +151,7 @@ class ChatReader implements StreamReader {
   }
 
   #openCall(call: Call, name: string): OpenBlock {
-    call.block = this.events.openCall(call.id, name);
+    call.block = this.#events.openCall(call.id, name);
     call.block.append(call.json);
     return call.block;
   }

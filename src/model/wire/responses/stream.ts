@@ -3,8 +3,7 @@
 import type { JsonObject } from "../../../base/json.js";
 import { countOf, objectOf, objectsOf, stringOf } from "../../../base/json.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
-import { postWithBearer } from "../transport.js";
-import type { StreamReader, Wire } from "../wire.js";
+import { postWithBearer, type StreamReader, type Wire } from "../wire.js";
 import { encodeResponses } from "./encode.js";
 
 /** For each kind of delta, the kind of item that it adds to. */
@@ -36,21 +35,23 @@ export const wire: Wire = {
 };
 
 class ResponsesReader implements StreamReader {
+  readonly #events: MessageEvents;
+  readonly #maxOutputTokens: number;
   readonly #items: Item[] = [];
   #refusal = "";
   #hasCutItem = false;
 
-  constructor(
-    private readonly events: MessageEvents,
-    private readonly cap: number,
-  ) {}
+  constructor(events: MessageEvents, maxOutputTokens: number) {
+    this.#events = events;
+    this.#maxOutputTokens = maxOutputTokens;
+  }
 
   read(event: JsonObject): boolean {
     const type = stringOf(event.type);
     if (!type.startsWith("response.")) return false;
     const response = objectOf(event.response);
     const item = objectOf(event.item);
-    this.events.start(response.id, response.model);
+    this.#events.start(response.id, response.model);
     if (type === "response.output_item.added") this.#open(item, event.output_index);
     else if (type === "response.output_item.done")
       this.#close(this.#find(item.type, item.id, event.output_index) ?? this.#open(item, event.output_index), item);
@@ -82,8 +83,8 @@ class ResponsesReader implements StreamReader {
     if (type !== "function_call" && type !== "message" && type !== "reasoning") return undefined;
     const block =
       type === "function_call"
-        ? this.events.openCall(stringOf(call_id), stringOf(name))
-        : this.events.openProse(type === "message" ? "text" : "thinking");
+        ? this.#events.openCall(stringOf(call_id), stringOf(name))
+        : this.#events.openProse(type === "message" ? "text" : "thinking");
     const item = { type, id, index, block, text: "", isDone: false };
     this.#items.push(item);
     return item;
@@ -122,7 +123,7 @@ class ResponsesReader implements StreamReader {
     this.#closeMissed(objectsOf(response.output));
     const usage = objectOf(response.usage);
     const details = objectOf(usage.input_tokens_details);
-    this.events.finish({
+    this.#events.finish({
       stopReason: this.#stopReason(response, type),
       explanation: this.#refusal,
       usage: {
@@ -138,7 +139,7 @@ class ResponsesReader implements StreamReader {
   #stopReason(response: JsonObject, type: string): string {
     if (this.#refusal) return "refusal";
     // llama-server calls a reply "completed" even when the cap ended it.
-    const reachedCap = objectOf(response.usage).output_tokens === this.cap;
+    const reachedCap = objectOf(response.usage).output_tokens === this.#maxOutputTokens;
     if (type === "response.incomplete" || response.status === "incomplete" || this.#hasCutItem || reachedCap) {
       const reason = stringOf(objectOf(response.incomplete_details).reason) || "max_output_tokens";
       return STOP_REASONS.get(reason) ?? reason;

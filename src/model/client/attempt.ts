@@ -1,15 +1,16 @@
 // One attempt at a request, in any format: sends it, and reads the stream or the refusal.
-import { attempt, codeOf, messageOf, UserError } from "../base/errors.js";
-import type { JsonObject } from "../base/json.js";
-import { isObject, objectOf, stringOf } from "../base/json.js";
-import { startTimer, type Timer } from "../base/time.js";
-import { readEventStream } from "./event-stream.js";
-import type { Failure } from "./failures.js";
-import type { Connection } from "./wire/transport.js";
-import type { Wire } from "./wire/wire.js";
+import { createParser } from "eventsource-parser";
+import { attempt, codeOf, messageOf, UserError } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
+import { isObject, objectOf, stringOf } from "../../base/json.js";
+import { startTimer, type Timer } from "../../base/time.js";
+import type { Failure } from "../failures.js";
+import type { Connection, Wire } from "../wire/wire.js";
 
 /** Reading a stream to its end keeps the connection for the next request, but is not worth a long wait. */
 const END_OF_STREAM_MS = 100;
+const MAX_STREAM_BYTES = 128 * 1024 * 1024;
+const START_CHARACTERS = 500;
 
 export interface Attempt extends Connection {
   idleTimeoutMs: number;
@@ -82,6 +83,34 @@ export async function streamEvents(
     // A connection whose answer was read to the end is back in the pool by now, and stays open.
     closer.abort();
   }
+}
+
+export interface StreamListener {
+  /** What it throws ends the reading. The name or the data may be empty. */
+  onEvent(name: string, data: string): void;
+  onBytes?(): void;
+}
+
+/** Reads server-sent events, and resolves with how the body began. The SDK's reader drops events without a name. */
+export async function readEventStream(body: AsyncIterable<Uint8Array>, listener: StreamListener): Promise<string> {
+  const parser = createParser({ onEvent: ({ event = "", data }) => listener.onEvent(event, data.slice(0, -1)) });
+  const decoder = new TextDecoder();
+  let start = "";
+  let last = "";
+  let size = 0;
+  for await (const bytes of body) {
+    listener.onBytes?.();
+    size += bytes.length;
+    if (size > MAX_STREAM_BYTES) throw new UserError("The reply passed 128 MiB and was dropped. Check the endpoint.");
+    const text = decoder.decode(bytes, { stream: true });
+    if (start.length < START_CHARACTERS) start += text.slice(0, START_CHARACTERS);
+    // The parser would hold back a line that ends in CR until more comes, and drop an event that has no data. So
+    // every line ends in LF, and every event in an empty data line. The last character carries over between chunks.
+    const lines = (last + text).replace(/\r\n?/g, "\n").replace(/\n(?=\n)/g, "\ndata:\n");
+    parser.feed(lines.slice(last.length));
+    last = text.at(-1) ?? last;
+  }
+  return start;
 }
 
 function isError({ type, error, object }: JsonObject): boolean {

@@ -1,17 +1,17 @@
 // Asks a model for a reply, trying again where that can help.
 
-import { messageOf } from "../base/errors.js";
-import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
-import { count } from "../base/text.js";
-import { monotonicMs, sleep, startDeadline } from "../base/time.js";
-import type { Env } from "../files/places.js";
+import { messageOf } from "../../base/errors.js";
+import { FLAG_NAMES, type OptionNames } from "../../base/option-names.js";
+import { count } from "../../base/text.js";
+import { monotonicMs, sleep, startDeadline } from "../../base/time.js";
+import type { Env } from "../../files/places.js";
+import { askedWaitMs, diagnose, ModelError } from "../failures.js";
+import { isOtherVendors, requireKey } from "../models.js";
+import { dialectOf } from "../params.js";
+import type { Api, Message, Model, ModelEvent, ModelRequest, Reply } from "../types.js";
+import type { Wire } from "../wire/wire.js";
 import { type Attempt, streamEvents } from "./attempt.js";
-import { askedWaitMs, diagnose, ModelError } from "./failures.js";
-import { isOtherVendors, requireKey } from "./models.js";
 import { ReplyBuilder } from "./reply.js";
-import type { Api, Message, Model, ModelEvent, ModelRequest, Reply } from "./types.js";
-import { dialectOf } from "./wire/params.js";
-import { loadWire } from "./wire/wire.js";
 
 const MAX_RETRIES = 6;
 /** An endpoint that cannot be reached for a conversation's first request is more likely mistyped than down. */
@@ -19,6 +19,16 @@ const MAX_FIRST_CONTACT_RETRIES = 2;
 const FIRST_WAIT_MS = 500;
 const MAX_WAIT_MS = 60_000;
 const CHECK_SECONDS = 30;
+
+const WIRES: Record<Api, () => Promise<{ wire: Wire }>> = {
+  messages: () => import("../wire/messages/stream.js"),
+  chat: () => import("../wire/chat/stream.js"),
+  responses: () => import("../wire/responses/stream.js"),
+};
+
+export async function loadWire(api: Api): Promise<Wire> {
+  return (await WIRES[api]()).wire;
+}
 
 export interface ReplyRequest extends Attempt, ModelRequest {
   onEvent(event: ModelEvent): void;
@@ -44,11 +54,11 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
     });
     if (!failure || signal.aborted) return builder.finish(signal.aborted);
 
-    const setback = diagnose(failure, { ...request, names });
-    if (setback instanceof ModelError) throw setback;
-    const { reason, advice } = setback;
+    const diagnosis = diagnose(failure, { ...request, names });
+    if (diagnosis instanceof ModelError) throw diagnosis;
+    const { reason, advice } = diagnosis;
     const { status } = failure;
-    const firstContact = setback.unreachable && prompt.messages.length === 1;
+    const firstContact = diagnosis.unreachable && prompt.messages.length === 1;
     const maxAttempts = request.maxRetries ?? (firstContact ? MAX_FIRST_CONTACT_RETRIES : MAX_RETRIES);
     const delayMs = Math.round(askedWaitMs(failure) ?? FIRST_WAIT_MS * 2 ** (attempt - 1) * (1 - Math.random() / 4));
     if (delayMs > MAX_WAIT_MS) {

@@ -1,6 +1,6 @@
 // The parameters of a request, in the words of Messages. The log holds them so, and each encoder translates them.
-import { factsOf, isOtherVendors } from "../models.js";
-import type { Dialect, Effort, Model, RequestParams } from "../types.js";
+import { factsOf, isOtherVendors } from "./models.js";
+import type { Dialect, Effort, Model, RequestParams } from "./types.js";
 
 const MIN_THINKING_BUDGET = 1024;
 
