@@ -2,8 +2,8 @@
 
 import type { JsonObject } from "../base/json.js";
 import type { Access, PermissionMode } from "../policy/types.js";
-import type { RunResult } from "../process/results.js";
 import { FOR_NEXT_PROMPT } from "../session/chain.js";
+import type { RunResult } from "../shell/results.js";
 import type { TurnResult } from "./events.js";
 
 export interface Question {

@@ -16,7 +16,6 @@ import { backupFolder, ensureWorkDir } from "../files/places.js";
 import { removeDeadDrafts } from "../files/safe-write.js";
 import { preload } from "../model/client/client.js";
 import { Policy } from "../policy/policy.js";
-import type { ShellOptions } from "../process/types.js";
 import { openSession, type Store } from "../session/open.js";
 import { Shell } from "../shell/shell.js";
 import type { Additions } from "./builtins.js";
@@ -108,13 +107,7 @@ export function openWorkspace(config: Config, ask?: Host["ask"]): Workspace {
     policy,
     ask,
     sandbox: enabled,
-    // Getters, because the user can open the network in mid-run.
-    get network(): boolean {
-      return network && !policy.limitsHosts();
-    },
-    get allowList(): ShellOptions["allowList"] {
-      return network && policy.limitsHosts() ? { ask, names } : undefined;
-    },
+    network,
     warn,
   });
   return { places, env, names, secrets, policy, shell, warn, ignored, trust };

@@ -76,3 +76,17 @@ export function unquoted(word: string): string {
       single ?? double?.replace(/\\(["\\$`])/g, "$1") ?? escaped ?? "",
   );
 }
+
+/** The first five names, and how many more there are. */
+export function nameSome(names: readonly string[]): string {
+  return firstOf(names, 5).join(", ");
+}
+
+/** `tell`, but a text that has been told before is dropped. */
+export function oncePerText(tell: (text: string) => void): (text: string) => void {
+  const told = new Set<string>();
+  return (text) => {
+    if (!told.has(text)) tell(text);
+    told.add(text);
+  };
+}

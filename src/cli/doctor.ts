@@ -23,7 +23,7 @@ import { prepareModel } from "../model/prepare.js";
 import type { Model } from "../model/types.js";
 import type { HostEntry, HostList } from "../policy/hosts.js";
 import type { SandboxPaths } from "../policy/types.js";
-import { rightsOf, rulesFor } from "../sandbox/tiers/layout.js";
+import { rightsOf, toPathRules } from "../sandbox/confinement/layout.js";
 import { openSession } from "../session/open.js";
 import { describeRun } from "../shell/outcome.js";
 
@@ -164,7 +164,7 @@ async function reportReach({ policy, shell }: Workspace, config: Config, report:
 }
 
 function describeFiles(walls: SandboxPaths, userHome: string): string {
-  const rules = rulesFor(walls);
+  const rules = toPathRules(walls);
   const rightAt = rightsOf(rules);
   const closed = walls.closed.filter((path) => existsSync(path) && rightAt(path) === "none");
   const shown = rules.filter(

@@ -25,6 +25,10 @@ export function isInside(root: string, path: string): boolean {
   return path === root || path.startsWith(root === "/" ? "/" : `${root}/`);
 }
 
+export function isInsideAny(roots: readonly string[], path: string): boolean {
+  return roots.some((root) => isInside(root, path));
+}
+
 /** An absolute path from one that may be relative or start with "~". */
 export function absolutePath(path: string, base: string, userHome: string): string {
   return resolve(base, path === "~" || path.startsWith("~/") ? userHome + path.slice(1) : path);

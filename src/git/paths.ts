@@ -5,6 +5,7 @@ import { absolutePath, isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 
 const MAX_DEPTH = 6;
+export const CONFIG_FILES = ["config", "config.worktree"];
 
 export interface GitPaths {
   /** What a commit writes to. It lies outside the work dir in a linked worktree or a monorepo's subfolder. */
@@ -20,7 +21,7 @@ export function gitPaths({ cwd, projectRoot, userHome }: Places): GitPaths {
   const configs = [join(common, "config"), ...userConfigs(userHome)];
   const included = includedBy(configs, userHome);
   const hookFolders = [...configs, ...included]
-    .flatMap((file) => values(file, "hooksPath"))
+    .flatMap((file) => valuesIn(smallText(file), "hooksPath"))
     .map((path) => absolutePath(path, projectRoot, userHome))
     // husky keeps stubs in .husky/_ that run the scripts one level up.
     .map((path) => (basename(path) === "_" ? dirname(path) : path));
@@ -55,6 +56,10 @@ export function bareRepositoryAround(path: string, folders: string[]): string | 
   return folders.find((dir) => has(dir, "HEAD") && (has(dir, "config") || has(dir, "commondir")));
 }
 
+export function isInGitFolder(path: string): boolean {
+  return `${path}/`.includes("/.git/");
+}
+
 /** A git folder, the one that it shares its config with, and those of their worktrees and submodules. */
 export function relatedGitDirs(gitDir: string): string[] {
   const common = real(resolve(gitDir, smallText(join(gitDir, "commondir")).trim()));
@@ -76,12 +81,13 @@ function locate(dotGit: string): { gitDir: string; store?: string } {
   if (isInside(root, gitDir)) return { gitDir };
   const isWorktree = resolve(gitDir, smallText(join(gitDir, "gitdir")).trim()) === dotGit;
   if (isWorktree && basename(dirname(gitDir)) === "worktrees") return { gitDir, store: dirname(dirname(gitDir)) };
-  const isSubmodule = values(join(gitDir, "config"), "worktree").some((path) => resolve(gitDir, path) === root);
+  const config = smallText(join(gitDir, "config"));
+  const isSubmodule = valuesIn(config, "worktree").some((path) => resolve(gitDir, path) === root);
   return { gitDir, store: isSubmodule ? gitDir : undefined };
 }
 
 function controlFiles(gitDir: string): string[] {
-  return ["hooks", "config", "config.worktree", "commondir"].map((name) => join(gitDir, name));
+  return ["hooks", ...CONFIG_FILES, "commondir"].map((name) => join(gitDir, name));
 }
 
 function submodules(dir: string, depth = 0): string[] {
@@ -95,10 +101,6 @@ function submodules(dir: string, depth = 0): string[] {
 function includeSections(text: string): string {
   const sections = text.matchAll(/^[ \t]*\[include(?:If "[^\n]*")?\](.*(?:\n(?![ \t]*\[).*)*)/gim);
   return [...sections].map(([, lines]) => lines).join("\n");
-}
-
-function values(configFile: string, key: string): string[] {
-  return valuesIn(smallText(configFile), key);
 }
 
 function valuesIn(text: string, key: string): string[] {

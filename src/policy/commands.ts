@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import type { Command, SyntaxNode } from "unbash";
 import { foldCase } from "../files/disk.js";
 import type { Places } from "../files/places.js";
+import { withoutGlobalOptions } from "../git/commands.js";
 import { isHarmless, type Placed, spellingsOf } from "./wrappings.js";
 
 /** One simple command. */
@@ -19,14 +20,14 @@ export interface CommandLine {
   /** Each simple command, for allow rules. Undefined when the line also does something that they hide. */
   parts?: Part[];
   /** Every spelling of every command that might run, for deny and ask rules. */
-  suspects: string[];
-  /** Whether it may run a command that is not among the suspects. */
+  candidates: string[];
+  /** Whether it may run a command that is not among the candidates. */
   unknown: boolean;
 }
 
 const MAX_NESTING = 8;
 const MAX_SYNTAX_DEPTH = 100;
-const MAX_SUSPECTS = 2_000;
+const MAX_CANDIDATES = 2_000;
 const MAX_WRAPPER_WORDS = 24;
 /** Syntax that can do nothing but run the commands inside it. Arithmetic, for one, can run text as code. */
 const PLAIN_SYNTAX = new Set(
@@ -44,7 +45,7 @@ const ALONE: Position = { isPiped: false, steers: false };
 /** The first call loads the shell parser, so call it only where a rule needs it. */
 export async function readCommandLine(source: string, places: Places): Promise<CommandLine> {
   const { forEachChild, parse } = await import("unbash");
-  const line: CommandLine = { parts: [], suspects: [source.trim()], unknown: false };
+  const line: CommandLine = { parts: [], candidates: [source.trim()], unknown: false };
 
   function visit(node: SyntaxNode, nesting: number, depth = 0, position = ALONE): void {
     if (depth > MAX_SYNTAX_DEPTH) throw new RangeError("nested too deeply");
@@ -62,7 +63,7 @@ export async function readCommandLine(source: string, places: Places): Promise<C
       .join(" ");
     const spellings = spellingsOf(written, places);
     if (nesting === 0) line.parts?.push({ spellings, isHarmless: isHarmless({ written, ...position }, places) });
-    line.suspects.push(...spellings);
+    line.candidates.push(...spellings);
     const input = command.redirects.map((redirect) => {
       if (redirect.type === "HereDoc") return redirect.body.text;
       return redirect.type === "HereString" ? redirect.target?.value : undefined;
@@ -71,16 +72,24 @@ export async function readCommandLine(source: string, places: Places): Promise<C
     const [name = "", ...args] = values;
     const wrapped = WRAPPERS.has(foldCase(basename(name))) ? args.find((arg) => !/^(-|\d|\w+=)/.test(arg)) : undefined;
     if ([name, wrapped ?? ""].some((word) => /[$`*?{]|.\[/.test(basename(word)))) line.unknown = true;
-    suspect(values, input.findLast(Boolean), nesting);
+    addCandidates(values, input.findLast(Boolean), nesting);
   }
 
-  function suspect([path = "", ...args]: string[], input: string | undefined, nesting: number, wrapped = false): void {
-    if (line.suspects.length > MAX_SUSPECTS) {
+  function addCandidates(
+    [path = "", ...args]: string[],
+    input: string | undefined,
+    nesting: number,
+    wrapped = false,
+  ): void {
+    if (line.candidates.length > MAX_CANDIDATES) {
       line.unknown = true;
       return;
     }
     const name = foldCase(basename(path));
-    line.suspects.push([path, ...args].join(" "), [name, ...withoutGlobalOptions(name, args)].join(" "));
+    line.candidates.push(
+      [path, ...args].join(" "),
+      [name, ...(name === "git" ? withoutGlobalOptions(args) : args)].join(" "),
+    );
     if (name === "eval") readScript(args.join(" "), nesting);
     else if (name === "trap") readScript(args[0] ?? "", nesting);
     else if (SHELL.test(name)) {
@@ -93,7 +102,7 @@ export async function readCommandLine(source: string, places: Places): Promise<C
     for (const [at, arg] of args.entries()) {
       const followsExec = name === "find" && /^-(exec|ok)(dir)?$/.test(args[at - 1] ?? "");
       const followsWrapper = !wrapped && WRAPPERS.has(name) && at < MAX_WRAPPER_WORDS;
-      if (followsExec || followsWrapper) suspect(args.slice(at), input, nesting, followsWrapper);
+      if (followsExec || followsWrapper) addCandidates(args.slice(at), input, nesting, followsWrapper);
       if (followsWrapper && /^(watch|env|flock|parallel)$/.test(name) && /^[\w/.-]+ /.test(arg))
         readScript(arg, nesting);
     }
@@ -129,13 +138,6 @@ function isPlain(node: SyntaxNode): boolean {
   if (node.type !== "Redirect") return PLAIN_SYNTAX.has(node.type);
   const target = node.target?.text ?? "";
   return target === "/dev/null" || (node.operator.endsWith("&") && /^[\d-]$/.test(target));
-}
-
-/** `git -C app push` is still `git push`. */
-function withoutGlobalOptions(name: string, args: string[]): string[] {
-  const takesValue = (arg = ""): boolean => /^(-[Cc]|--(git-dir|work-tree|namespace))$/.test(arg);
-  const start = name === "git" ? args.findIndex((arg, at) => !arg.startsWith("-") && !takesValue(args[at - 1])) : 0;
-  return args.slice(Math.max(start, 0));
 }
 
 /** The `sandbox.excludedCommands` entry to offer. A prefix only for clients that need the user's keys, never `node *`. */

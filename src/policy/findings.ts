@@ -24,8 +24,8 @@ export interface PolicyState {
   confinement(): Promise<"sandboxed" | "off" | "none">;
 }
 
-/** `firm` marks a question that neither a hook nor `bypassPermissions` answers for the user. */
-export type Finding = Verdict & { firm?: boolean };
+/** `needsUser` marks a question that neither a hook nor `bypassPermissions` answers for the user. */
+export type Finding = Verdict & { needsUser?: boolean };
 
 export const ALLOW: Finding = { decision: "allow" };
 
@@ -33,23 +33,23 @@ export function ask(reason: string, hint: string, always?: Grant): Finding {
   return { decision: "ask", reason, hint, always };
 }
 
-export function firm(reason: string, hint: string, always?: Grant): Finding {
-  return { ...ask(reason, hint, always), firm: true };
+export function askUser(reason: string, hint: string, always?: Grant): Finding {
+  return { ...ask(reason, hint, always), needsUser: true };
 }
 
 /** Among matching rules, deny beats ask, which beats allow. */
-export function objection(rules: Rule[]): Finding | undefined {
+export function denyOrAsk(rules: Rule[]): Finding | undefined {
   const [denies, asks] = ["deny", "ask"].map((wanted) => rules.find(({ behavior }) => behavior === wanted));
   if (denies) return { decision: "deny", reason: `the rule ${denies.rule} denies it` };
-  return asks && firm(`the rule ${asks.rule} asks first`, "Take that rule out of permissions.ask to allow it.");
+  return asks && askUser(`the rule ${asks.rule} asks first`, "Take that rule out of permissions.ask to allow it.");
 }
 
 export function rulesFor({ rules }: PolicyState, tool: string): Rule[] {
   return rules.filter((rule) => namesTool(rule, tool));
 }
 
-export function allowsWholeTool(standing: PolicyState, tool: string): boolean {
-  return rulesFor(standing, tool).some((rule) => rule.behavior === "allow" && coversWholeTool(rule));
+export function allowsWholeTool(state: PolicyState, tool: string): boolean {
+  return rulesFor(state, tool).some((rule) => rule.behavior === "allow" && coversWholeTool(rule));
 }
 
 export function allowHint({ names }: PolicyState, rule: string): string {

@@ -6,34 +6,34 @@ import {
   allowHint,
   allowsWholeTool,
   ask,
+  askUser,
+  denyOrAsk,
   type Finding,
-  firm,
-  objection,
   type PolicyState,
   rulesFor,
 } from "./findings.js";
 import { coversWholeTool, matchesWords } from "./rules.js";
 
 export async function judgeCommand(
-  standing: PolicyState,
+  state: PolicyState,
   tool: string,
   command: string,
   unsandboxed: boolean,
 ): Promise<Finding> {
-  const { names, places } = standing;
-  const rules = rulesFor(standing, tool).filter((rule) => !coversWholeTool(rule));
+  const { names, places } = state;
+  const rules = rulesFor(state, tool).filter((rule) => !coversWholeTool(rule));
   const patterns = rules.flatMap((rule) => (rule.behavior === "allow" && !rule.exact ? (rule.specifier ?? []) : []));
   const limits = rules.filter(({ behavior }) => behavior !== "allow");
   const granted = rules.some(({ exact, specifier }) => exact && specifier === command);
   const always = { description: "this exact command, for this run", rules: [`${tool}(${command})`] };
 
   const line = limits.length > 0 ? await readCommandLine(command, places) : undefined;
-  const objected = objection(
-    limits.filter(({ specifier = "" }) => line?.suspects.some((text) => bans(specifier, text))),
+  const objected = denyOrAsk(
+    limits.filter(({ specifier = "" }) => line?.candidates.some((text) => bans(specifier, text))),
   );
   if (objected?.decision === "deny") return objected;
-  const confinement = await standing.confinement();
-  const excluded = await isExcluded(standing, command);
+  const confinement = await state.confinement();
+  const excluded = await isExcluded(state, command);
   const leaves = confinement === "sandboxed" && (unsandboxed || excluded);
   // Whatever else is asked, the user must hear that a yes also lifts the sandbox.
   const telling = (reason: string): string => (leaves ? `${reason}, and it would run outside the sandbox` : reason);
@@ -41,44 +41,47 @@ export async function judgeCommand(
   if (objected?.decision === "ask") return { ...objected, reason: telling(objected.reason) };
   if (line?.unknown && !granted && !patterns.includes(command.trim())) {
     const reason = "its text does not show all that it runs, so the deny and ask rules cannot be checked";
-    return firm(telling(reason), "Write the command out plainly.", leaves ? undefined : always);
+    return askUser(telling(reason), "Write the command out plainly.", leaves ? undefined : always);
   }
-  if (standing.mode === "plan") {
+  if (state.mode === "plan") {
     if (confinement === "sandboxed" && !unsandboxed) return ALLOW;
-    return firm("plan mode cannot keep an unsandboxed command from writing", `Choose another ${names.permissionMode}.`);
+    return askUser(
+      "plan mode cannot keep an unsandboxed command from writing",
+      `Choose another ${names.permissionMode}.`,
+    );
   }
   if (leaves && !excluded) {
     const pattern = suggestPattern(command, await readCommandLine(command, places));
     const description = `\`${pattern}\` outside the sandbox, from now on`;
     const hint =
-      (await partlyExcluded(standing, command)) ??
+      (await partlyExcluded(state, command)) ??
       `Allow it with sandbox.excludedCommands in settings, or ${names.sandbox}`;
     // Otherwise bypassPermissions would leave it to the model whether the user's own allow-list holds.
-    return (standing.hosts && !standing.hosts.isDefault ? firm : ask)(
+    return (state.hosts && !state.hosts.isDefault ? askUser : ask)(
       "it would run outside the sandbox",
       hint,
       pattern ? { ...always, description, excludedCommands: [pattern] } : undefined,
     );
   }
 
-  const isAuto = standing.mode === "auto";
-  if (granted || allowsWholeTool(standing, tool)) return ALLOW;
+  const isAuto = state.mode === "auto";
+  if (granted || allowsWholeTool(state, tool)) return ALLOW;
   if (isAuto && (confinement !== "none" || excluded)) return ALLOW;
-  if (await coversCommand(standing, patterns, command)) return ALLOW;
-  const hint = allowHint(standing, command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
+  if (await coversCommand(state, patterns, command)) return ALLOW;
+  const hint = allowHint(state, command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
   if (confinement === "none")
     return ask("no sandbox works here", isAuto ? `${hint} or ${names.sandbox}` : hint, always);
   return ask(telling("no rule allows this command"), `${hint} or ${names.permissionMode} auto`, always);
 }
 
-/** On a disk that ignores case, `RM` runs `rm`. The suspects have the program's name folded, so the rule's is too. */
-function bans(pattern: string, suspect: string): boolean {
-  return matchesWords(pattern, suspect) || matchesWords(pattern.replace(/^\S+/, foldCase), suspect);
+/** On a disk that ignores case, `RM` runs `rm`. The candidates have the program's name folded, so the rule's is too. */
+function bans(pattern: string, candidate: string): boolean {
+  return matchesWords(pattern, candidate) || matchesWords(pattern.replace(/^\S+/, foldCase), candidate);
 }
 
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */
-export async function isExcluded(standing: PolicyState, command: string): Promise<boolean> {
-  return standing.mode !== "plan" && coversCommand(standing, standing.excludedCommands, command);
+export async function isExcluded(state: PolicyState, command: string): Promise<boolean> {
+  return state.mode !== "plan" && coversCommand(state, state.excludedCommands, command);
 }
 
 /** For a command that is not excluded as a whole: what to do instead, if a part of it is. */
@@ -87,8 +90,8 @@ export async function partlyExcluded(
   command: string,
 ): Promise<string | undefined> {
   if (excludedCommands.length === 0 || mode === "plan") return undefined;
-  const { suspects } = await readCommandLine(command, places);
-  const pattern = excludedCommands.find((each) => suspects.some((text) => matchesWords(each, text)));
+  const { candidates } = await readCommandLine(command, places);
+  const pattern = excludedCommands.find((each) => candidates.some((text) => matchesWords(each, text)));
   return (
     pattern &&
     `\`${pattern}\` runs outside the sandbox only on its own: in the work dir, with no other command, redirection to a file or $(…).`

@@ -1,22 +1,30 @@
-import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { attempt } from "../base/errors.js";
+import { isFolder } from "../files/disk.js";
 import { displayPath, isInside } from "../files/paths.js";
-import { ALLOW, allowHint, allowsWholeTool, ask, type Finding, objection, type PolicyState } from "./findings.js";
+import {
+  ALLOW,
+  allowHint,
+  allowsWholeTool,
+  ask,
+  askUser,
+  denyOrAsk,
+  type Finding,
+  type PolicyState,
+} from "./findings.js";
 import { covers, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import { type Rule, shellQuote } from "./rules.js";
 import type { Grant } from "./types.js";
 
 /** `path` is a real path. */
-export function judgePath(standing: PolicyState, tool: string, writes: boolean, path: string): Finding {
-  const { places, roots, mode, names } = standing;
+export function judgePath(state: PolicyState, tool: string, writes: boolean, path: string): Finding {
+  const { places, roots, mode, names } = state;
   if (/^\/proc\/.*\/environ$/.test(path)) return { decision: "deny", reason: "a process's environment can hold keys" };
-  const matches = standing.rules
+  const matches = state.rules
     .filter((rule) => governs(rule, writes))
     .flatMap((rule) =>
       patternsOf(rule, places).flatMap((each) => (covers(each, path) ? { rule, root: each.root } : [])),
     );
-  const objected = objection(matches.map(({ rule }) => rule));
+  const objected = denyOrAsk(matches.map(({ rule }) => rule));
   if (objected?.decision === "deny") return objected;
 
   const named = matches.filter(({ rule }) => rule.behavior === "allow").map(({ root }) => root);
@@ -25,7 +33,7 @@ export function judgePath(standing: PolicyState, tool: string, writes: boolean, 
     return { decision: "deny", reason: "plan mode allows no edits. Present the plan; the user can then switch modes" };
   }
   if (objected) return objected;
-  const readable = writes ? [] : [...roots.readable, ...standing.answers.allowed("read")];
+  const readable = writes ? [] : [...roots.readable, ...state.answers.allowed("read")];
   const isOpen = roots.opens([...roots.work, ...roots.scratch, ...named, ...readable], path);
   if (isOpen && !writes) return ALLOW;
 
@@ -33,23 +41,18 @@ export function judgePath(standing: PolicyState, tool: string, writes: boolean, 
   const rule = `${writes ? "Edit" : "Read"}(/${path})`;
   const protection = writes && !inScratch ? roots.protectionAround(path) : undefined;
   const isProtected = protection !== undefined && !named.some((root) => isInside(protection, root));
-  const isFirm = writes && mode === "plan";
-  if (!isOpen && roots.secretAround(path))
-    return { ...ask(`${shown} may hold secrets`, allowHint(standing, rule)), firm: isFirm };
-  if (isProtected) {
-    return {
-      ...ask(`${shown} is protected: what it holds can run outside the sandbox`, allowHint(standing, rule)),
-      firm: isFirm,
-    };
-  }
+  // In plan mode not even a hook may allow an edit outside the work dir.
+  const needsUser = writes && mode === "plan";
+  const question = needsUser ? askUser : ask;
+  if (!isOpen && roots.secretAround(path)) return question(`${shown} may hold secrets`, allowHint(state, rule));
+  if (isProtected)
+    return question(`${shown} is protected: what it holds can run outside the sandbox`, allowHint(state, rule));
   if (!isOpen) {
     const hint = `Allow it with ${names.addDirs} ${shellQuote(isFolder(path) ? path : dirname(path))}`;
-    return {
-      ...ask(`${shown} is outside the work dir`, hint, isFirm ? undefined : grant(rule, writes, shown, path)),
-      firm: isFirm,
-    };
+    const always = needsUser ? undefined : grant(rule, writes, shown, path);
+    return question(`${shown} is outside the work dir`, hint, always);
   }
-  if (named.length > 0 || allowsWholeTool(standing, tool) || /^(auto|acceptEdits|plan)$/.test(mode)) return ALLOW;
+  if (named.length > 0 || allowsWholeTool(state, tool) || /^(auto|acceptEdits|plan)$/.test(mode)) return ALLOW;
   const hint = `Allow it with ${names.permissionMode} acceptEdits or ${names.allowedTools} ${tool}`;
   return ask("no rule allows this edit", hint, grant(rule, writes, shown, path));
 }
@@ -64,8 +67,4 @@ export function governs(rule: Rule, writes: boolean): boolean {
 function grant(rule: string, writes: boolean, shown: string, path: string): Grant {
   const what = writes ? `edits to ${shown}` : `reading ${isFolder(path) ? "all in " : ""}${shown}`;
   return { description: `${what}, for this run`, rules: [rule] };
-}
-
-function isFolder(path: string): boolean {
-  return attempt(() => statSync(path).isDirectory()) ?? false;
 }

@@ -6,7 +6,7 @@ import { withCommas } from "../base/text.js";
 import { isInside } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
 import { Answers } from "./answers.js";
-import { objection, type PolicyState, rulesFor } from "./findings.js";
+import { denyOrAsk, type PolicyState, rulesFor } from "./findings.js";
 import { fitDenied } from "./fit-denied.js";
 import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { judge } from "./judge.js";
@@ -83,7 +83,7 @@ export class Policy implements PolicyState {
     const linked = access.flatMap((each) =>
       "path" in each ? this.#deniedByLink(each.kind === "write", each.path) : [],
     );
-    const verdict = objection(linked) ?? (await judge(this, tool, access, hook));
+    const verdict = denyOrAsk(linked) ?? (await judge(this, tool, access, hook));
     return limitVerdict(verdict, access, this, this.#options.limits);
   }
 
@@ -122,8 +122,8 @@ export class Policy implements PolicyState {
 
   /** Whether a real path can be read without a question. */
   canRead(path: string): boolean {
-    const { decision, firm } = judgePath(this, "Read", false, path);
-    const isOpen = decision === "allow" || (decision === "ask" && !firm && this.mode === "bypassPermissions");
+    const { decision, needsUser } = judgePath(this, "Read", false, path);
+    const isOpen = decision === "allow" || (decision === "ask" && !needsUser && this.mode === "bypassPermissions");
     return isOpen && this.#deniedByLink(false, path).length === 0;
   }
 
@@ -159,12 +159,6 @@ export class Policy implements PolicyState {
   /** False if there is no allow-list, or the user has lifted the default one for this project. */
   limitsHosts(): boolean {
     return this.hosts !== undefined && !(this.hosts.isDefault && this.answers.get("host", EVERY_HOST));
-  }
-
-  /** The ports of this machine that the allow-list opens to commands, or closes. */
-  hostPorts(verdict: "allowed" | "denied"): number[] {
-    const named = this.hosts?.[verdict].flatMap(({ host, port }) => (host === "localhost" && port ? port : [])) ?? [];
-    return [...new Set(named)].filter((port) => this.judgeHost({ host: "localhost", port }) === verdict);
   }
 
   allowsSomeCommand(): boolean {

@@ -1,17 +1,16 @@
 // What the sandbox must enforce, so that commands obey the same roots and rules as the file tools.
 import { dirname } from "node:path";
-import { isInside } from "../files/paths.js";
+import { isInsideAny } from "../files/paths.js";
 import type { PolicyState } from "./findings.js";
 import { type Covered, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import type { Rule } from "./rules.js";
 import type { SandboxPaths } from "./types.js";
 
 /** `denied` is what the deny rules cover on disk. */
-export function sandboxPathsOf(standing: PolicyState, denied: Covered[]): SandboxPaths {
-  const { places, mode, roots, rules, answers, readOnlyPaths } = standing;
+export function sandboxPathsOf(state: PolicyState, denied: Covered[]): SandboxPaths {
+  const { places, mode, roots, rules, answers, readOnlyPaths } = state;
   const unreadable = denied.filter(({ rule }) => !isWriteRule(rule)).map(({ path }) => path);
   const frozen = denied.filter(({ rule }) => isWriteRule(rule)).map(({ path }) => path);
-  const isUnder = (folders: string[], path: string): boolean => folders.some((root) => isInside(root, path));
 
   // An answer of "always" was about one tool's call, and a sandbox knows no globs, so neither opens anything here.
   const allowed = rules.filter((rule) => rule.behavior === "allow" && isPathRule(rule) && !rule.exact);
@@ -25,16 +24,16 @@ export function sandboxPathsOf(standing: PolicyState, denied: Covered[]): Sandbo
   const closed = roots.closedFolders([...open]);
   // A sandbox has a /tmp of its own.
   const isCovered = (path: string): boolean =>
-    path.startsWith("/tmp/") || isUnder(closed, path) || roots.secretAround(dirname(path)) !== undefined;
-  const guarded = [...roots.protectedPaths(), ...frozen].filter((path) => isUnder(writable, path));
+    path.startsWith("/tmp/") || isInsideAny(closed, path) || roots.secretAround(dirname(path)) !== undefined;
+  const guarded = [...roots.protectedPaths(), ...frozen].filter((path) => isInsideAny(writable, path));
   return {
     writable: writable.filter(
-      (path) => !isUnder(unreadable, path) && !isUnder(frozen, path) && !readOnlyPaths.includes(path),
+      (path) => !isInsideAny(unreadable, path) && !isInsideAny(frozen, path) && !readOnlyPaths.includes(path),
     ),
     closed,
     toolchains: roots.toolchains,
     hidden: [...new Set([...[...roots.secrets].filter((path) => !open.has(path)), ...unreadable])],
-    readable: [...open].filter((path) => isCovered(path) && !isUnder(unreadable, path)),
+    readable: [...open].filter((path) => isCovered(path) && !isInsideAny(unreadable, path)),
     protected: [...new Set([...guarded, ...readOnlyPaths])],
   };
 }

@@ -2,9 +2,10 @@
 import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
 import { attempt } from "../base/errors.js";
+import type { Secrets } from "../base/secrets.js";
 import { isInside } from "../files/paths.js";
 import type { Env } from "../files/places.js";
-import type { ShellOptions } from "./types.js";
+import { gitEditorVariables } from "../git/commands.js";
 
 export const SYSTEM_PATH = ["/usr/bin", "/bin"];
 
@@ -23,28 +24,14 @@ const UNATTENDED = {
   SHLVL: "1",
 };
 
-/**
- * As settings, these outrank the user's config files and yield to a command's own `git -c`, which GIT_EDITOR would not.
- * Each hands over to what git would use without it, so a command's own EDITOR counts too.
- */
-const GIT_EDITORS = {
-  "core.editor": `edit() { eval "\${VISUAL:-$EDITOR}" '"$@"'; }; edit`,
-  "sequence.editor": `edit() { eval "$(git var GIT_EDITOR)" '"$@"'; }; edit`,
-};
-
-/** These lead to services that act outside the sandbox. */
+/** Variables that lead to services that act outside the sandbox. */
 const HOST_SERVICES =
   /^(SSH_AUTH_SOCK|DBUS_SESSION_BUS_ADDRESS|DOCKER_HOST|(WAYLAND_)?DISPLAY|TMUX|XDG_RUNTIME_DIR|WSL_INTEROP)$/;
-/** These make a program load other code, so they must not reach the programs that set the sandbox up. */
+/** Variables that make a program load other code. They must not reach the programs that set the sandbox up. */
 const LOADERS = /^(LD_|DYLD_|PERL|GCONV_PATH$|LOCPATH$)/;
 
-export function childEnv({ secrets }: ShellOptions): Env {
-  let count = Number(secrets.safeEnv.GIT_CONFIG_COUNT) || 0;
-  const settings = Object.entries(GIT_EDITORS).flatMap(([key, value]) => [
-    [`GIT_CONFIG_KEY_${count}`, key],
-    [`GIT_CONFIG_VALUE_${count++}`, value],
-  ]);
-  return { ...secrets.safeEnv, ...UNATTENDED, ...Object.fromEntries(settings), GIT_CONFIG_COUNT: String(count) };
+export function childEnv({ safeEnv }: Secrets): Env {
+  return { ...safeEnv, ...UNATTENDED, ...gitEditorVariables(safeEnv) };
 }
 
 /** The environment for starting a sandbox, and a prefix that restores the rest of it once inside. */

@@ -12,8 +12,9 @@ const PIPE_WAIT_MS = 5000;
 const READ_BYTES = 64 * 1024;
 
 /**
- * Its input ends only when the agent has died. A tree has its mark in a limit or, with a pid namespace, in the name of
- * its first process's note: bubblewrap's own tie to the agent misses a death that comes while it sets up.
+ * The keeper's input ends only when the agent has died. It then kills every marked process tree.
+ * A tree has its mark in a limit or, with a pid namespace, in the name of its first process's note:
+ * bubblewrap's own tie to the agent misses a death that comes while it sets up.
  */
 const SCRIPT = `
 trap '' PIPE
@@ -36,57 +37,60 @@ export interface Pipe {
 }
 
 export class Keeper {
-  private child?: ChildProcess;
-  private readonly groups = new Set<number>();
-  private readonly freePipes: string[] = [];
-  private readonly markPrefix = String(1e9 + Math.floor(Math.random() * 9e9));
-  private serial = 0;
-  private making: Promise<unknown> = Promise.resolve();
+  readonly bash: string;
+  readonly #scratch: string;
+  readonly #path: string[];
+  #child?: ChildProcess;
+  readonly #groups = new Set<number>();
+  readonly #freePipes: string[] = [];
+  readonly #markPrefix = String(1e9 + Math.floor(Math.random() * 9e9));
+  #serial = 0;
+  #making: Promise<unknown> = Promise.resolve();
 
-  constructor(
-    readonly bash: string,
-    private readonly scratch: string,
-    private readonly path: string[],
-  ) {}
+  constructor(bash: string, scratch: string, path: string[]) {
+    this.bash = bash;
+    this.#scratch = scratch;
+    this.#path = path;
+  }
 
-  private get process(): ChildProcess {
-    if (!this.child) {
-      const child = spawn(this.bash, ["--norc", "-c", SCRIPT, "minicoder-keeper", this.scratch, this.markPrefix], {
+  get #process(): ChildProcess {
+    if (!this.#child) {
+      const child = spawn(this.bash, ["--norc", "-c", SCRIPT, "minicoder-keeper", this.#scratch, this.#markPrefix], {
         cwd: "/",
-        env: { PATH: [...SYSTEM_PATH, ...this.path].join(":") },
+        env: { PATH: [...SYSTEM_PATH, ...this.#path].join(":") },
         stdio: ["pipe", "pipe", "ignore"],
         detached: true,
       });
-      for (const event of ["exit", "error"]) child.on(event, () => (this.child = undefined));
+      for (const event of ["exit", "error"]) child.on(event, () => (this.#child = undefined));
       child.stdin?.on("error", () => {});
       for (const handle of [child, child.stdin as Socket, child.stdout as Socket]) handle?.unref();
-      this.child = child;
+      this.#child = child;
     }
-    return this.child;
+    return this.#child;
   }
 
   /** The mark for the next process tree. From now on the keeper runs. */
   newMark(): string {
-    this.tellGroups();
-    return `${this.markPrefix}${++this.serial}`;
+    this.#tellGroups();
+    return `${this.#markPrefix}${++this.#serial}`;
   }
 
   guard(group: number, until: Promise<unknown>): void {
-    this.groups.add(group);
-    this.tellGroups();
-    void until.then(() => this.groups.delete(group) && this.child && this.tellGroups());
+    this.#groups.add(group);
+    this.#tellGroups();
+    void until.then(() => this.#groups.delete(group) && this.#child && this.#tellGroups());
   }
 
-  private tellGroups(): void {
-    this.process.stdin?.write(`groups ${[...this.groups].join(" ")}\n`);
+  #tellGroups(): void {
+    this.#process.stdin?.write(`groups ${[...this.#groups].join(" ")}\n`);
   }
 
   /** Undefined if none can be made here. */
   async openPipe(): Promise<Pipe | undefined> {
     // macOS wakes no reader of a named pipe until a write has returned, so one that overfills the pipe never does.
     if (process.platform === "darwin") return undefined;
-    const free = this.freePipes.pop();
-    const path = free && existsSync(free) ? free : await this.makePipe();
+    const free = this.#freePipes.pop();
+    const path = free && existsSync(free) ? free : await this.#makePipe();
     const reader = attempt(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
     if (reader === undefined) return undefined;
     const fd = openSync(path, constants.O_WRONLY);
@@ -96,24 +100,24 @@ export class Keeper {
       const onread = { buffer, callback: (length: number): void => onData(buffer.subarray(0, length)) };
       const socket = new Socket({ fd: reader, readable: true, writable: false, onread } as SocketConstructorOpts);
       // Only a pipe that every writer has closed can serve another command.
-      return socket.once("close", () => socket.readableEnded && this.freePipes.push(path)).resume();
+      return socket.once("close", () => socket.readableEnded && this.#freePipes.push(path)).resume();
     };
     return { fd, read };
   }
 
-  private async makePipe(): Promise<string> {
-    const name = `pipe-${++this.serial}`;
-    this.making = this.making.then(() => {
-      const { stdin, stdout } = this.process;
+  async #makePipe(): Promise<string> {
+    const name = `pipe-${++this.#serial}`;
+    this.#making = this.#making.then(() => {
+      const { stdin, stdout } = this.#process;
       stdin?.write(`pipe ${name}\n`);
       return withDeadline(new Promise((resolve) => stdout?.once("data", resolve)), PIPE_WAIT_MS).catch(() => {});
     });
-    await this.making;
-    return join(this.scratch, name);
+    await this.#making;
+    return join(this.#scratch, name);
   }
 
   async close(): Promise<void> {
-    const { child } = this;
+    const child = this.#child;
     if (child?.kill("SIGKILL"))
       await withDeadline(new Promise((resolve) => child.once("exit", resolve)), PIPE_WAIT_MS).catch(() => {});
   }

@@ -8,10 +8,9 @@ import { attempt } from "../base/errors.js";
 import { oneLine } from "../base/text.js";
 import { monotonicMs, startTimer } from "../base/time.js";
 import type { Env } from "../files/places.js";
-import type { Ending } from "./results.js";
 
 const GRACE_MS = 1000;
-/** For the likes of `tee` in `make > >(tee log)`, which end just after the command. */
+/** How long to wait for the likes of `tee` in `make > >(tee log)`, which end just after the command. */
 const STRAGGLER_MS = 100;
 export const PROBE_TIMEOUT_MS = 10_000;
 const MAX_SWEEPS = 20;
@@ -21,10 +20,12 @@ const procBuffer = Buffer.allocUnsafe(4096);
 
 export interface Supervised {
   /** Resolves once the whole tree has been killed. `leftovers` is whether anything outlived the first process. */
-  ended: Promise<Ending & { leftovers: boolean }>;
+  ended: Promise<{ exitCode?: number; timedOut: boolean; interrupted: boolean; leftovers: boolean }>;
   stop(): Promise<void>;
   /** Stops the tree until the result is called. */
   pause(): () => void;
+  /** Lifts the time limit and the signal, for a command that becomes a job. False if it is already being ended. */
+  liftLimits(): boolean;
 }
 
 /**
@@ -57,12 +58,12 @@ export function supervise(
   let exited = false;
   let timer = timeoutMs ? startTimer(timeoutMs, () => end("timedOut")) : undefined;
 
-  /** Whether there was anything to signal. */
+  /** Signals every process of the tree. False if there was none. */
   function signalTree(name: NodeJS.Signals | 0): boolean {
     if (pid === undefined) return false;
     const send = (id: number): boolean => attempt(() => process.kill(id, name)) ?? false;
     if (process.platform !== "linux") return send(-pid);
-    const found = members(pid, mark, monotonicMs() - startedAt < BRIEF_MS);
+    const found = findTreeMembers(pid, mark, monotonicMs() - startedAt < BRIEF_MS);
     if (name === "SIGKILL") send(-pid);
     // SIGTERM to bubblewrap itself would kill the command before its traps have run.
     return found
@@ -106,6 +107,12 @@ export function supervise(
       interrupt();
       await ended;
     },
+    liftLimits(): boolean {
+      if (reason) return false;
+      timer?.cancel();
+      signal?.removeEventListener("abort", interrupt);
+      return true;
+    },
     pause(): () => void {
       // Twice, because a process may fork between the search and the signal.
       if (!exited && signalTree("SIGSTOP")) signalTree("SIGSTOP");
@@ -140,7 +147,7 @@ export function readProc(name: string): string {
 }
 
 /** The living processes in the leader's session, below it or with its mark. */
-function members(leader: number, mark: string | undefined, brief: boolean): number[] {
+function findTreeMembers(leader: number, mark: string | undefined, brief: boolean): number[] {
   const lowest = brief && Number(readProc("loadavg").split(" ")[4]) >= leader ? leader : 1;
   const marked = new RegExp(`^Max file locks +${mark} `, "m");
   const found = new Set<number>();

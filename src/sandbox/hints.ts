@@ -3,14 +3,19 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { attempt } from "../base/errors.js";
+import { nameSome } from "../base/text.js";
 import { foldersAbove, real } from "../files/disk.js";
-import { absolutePath, displayPath, isInside } from "../files/paths.js";
+import { absolutePath, displayPath, isInside, isInsideAny } from "../files/paths.js";
 import type { Places } from "../files/places.js";
-import type { ShellOptions } from "../process/types.js";
-import { type Confinement, canWrite, unheldRules } from "./confinement.js";
+import { mentionsGit } from "../git/commands.js";
+import type { AskGit } from "../git/query.js";
+import { watchConfigWrites, watchHeadMoves } from "../git/traces.js";
+import { runBriefly } from "../process/process-tree.js";
+import { canWrite, type Layout, rightsOf } from "./confinement/layout.js";
+import { networkMode, type SandboxHint, type SandboxOptions } from "./confinement/types.js";
+import type { Confinement } from "./sandbox.js";
 import { tmpEntry } from "./tiers/bubblewrap.js";
 import { isClosedDevice } from "./tiers/devices.js";
-import { rightsOf } from "./tiers/layout.js";
 
 /** How the C library words the errors that a sandbox causes. */
 const ERRNO = {
@@ -19,7 +24,7 @@ const ERRNO = {
   denied: /permission denied|operation not permitted/i,
   missing: /no such file or directory/i,
 };
-/** In quotes, as a word, or as in `bash: line 1: PATH: Read-only file system`. */
+/** How output names a path: in quotes, as a word, or as in `bash: line 1: PATH: Read-only file system`. */
 const PATH_FORMS = [
   /['"‘`]([^'"’`]+)['"’`]/g,
   /(?<=^|[\s=(<>])([\w.~@+-]*\/[^\s'"’`:,;()]*|\.\w[\w.-]*)/g,
@@ -34,32 +39,55 @@ const OFFLINE =
 const PROJECT_MARKS = [".git", "Cargo.toml", "package.json", "go.mod", "pyproject.toml", "pom.xml"];
 const MAX_LINE_LENGTH = 1000;
 const MAX_CHECKED_PATHS = 500;
-const MAX_NAMED = 5;
 
-export const RUN_OUTSIDE =
-  "ask the user to approve one run outside it by calling Bash again with dangerouslyDisableSandbox.";
-export const EXCLUDE = "The user's setting sandbox.excludedCommands runs chosen commands outside it.";
+const RUN_OUTSIDE = "ask the user to approve one run outside it by calling Bash again with dangerouslyDisableSandbox.";
+const EXCLUDE = "The user's setting sandbox.excludedCommands runs chosen commands outside it.";
 const IF_NEEDED = `If the command is needed, ${RUN_OUTSIDE}`;
+const NEEDLESS_WRITE = "Git could not rewrite its config, but had nothing to change there. Nothing is missing.";
 
-export interface SandboxHint {
-  /** For the model. */
-  hint: string;
-  /** What one yes of the user's would open for reading. */
-  hiddenPath?: string;
-  /** For the user, in a few words. It makes the call BLOCKED, so it is set only on evidence. */
-  blocked?: string;
-}
-
-export interface NamedPath {
+interface NamedPath {
   /** Absolute, with links resolved. */
   path: string;
   /** The line of output that names it. */
   line: string;
 }
 
-export function nameSome(names: string[]): string {
-  const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "";
-  return names.slice(0, MAX_NAMED).join(", ") + more;
+/** Call it before the command starts, and its result once, when the command has ended. */
+export function watchGit(
+  { rules, prefix, env }: Confinement,
+  { cwd, projectRoot }: Places,
+  command: string,
+  askGit: AskGit,
+): () => Promise<SandboxHint[]> {
+  const readOnly = rules.filter(({ right, stats }) => right === "read" && stats).map(({ path }) => path);
+  const refusedWrites = watchConfigWrites(readOnly, command, askGit);
+  const runConfined = async (argv: string[]): Promise<string> => (await runBriefly([...prefix, ...argv], env)).stdout;
+  const rightAt = rightsOf(rules);
+  const filesNotUpdated = watchHeadMoves(projectRoot, (path) => rightAt(path) === "read", runConfined);
+  const names = (paths: string[]): string => nameSome(paths.map((path) => displayPath(cwd, path)));
+  return async () => {
+    const writes = await refusedWrites();
+    const configs = writes.map(({ path }) => path);
+    const left = await filesNotUpdated();
+    const hints = left.length > 0 ? [filesLeftBehind(names(left))] : [];
+    if (writes.some(({ isNeedless }) => !isNeedless)) hints.push(configBlocked(names(configs)));
+    else if (writes.length > 0) hints.push({ hint: NEEDLESS_WRITE, harmlessPaths: configs });
+    return hints;
+  };
+}
+
+function configBlocked(names: string): SandboxHint {
+  return {
+    hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the step that is missing (after a switch or a rename, \`git branch -u\`), and ${RUN_OUTSIDE} ${EXCLUDE}`,
+    blocked: `a change to ${names}`,
+  };
+}
+
+function filesLeftBehind(names: string): SandboxHint {
+  return {
+    hint: `The work tree is only half switched: the sandbox kept git from updating ${names}. Do not commit them as they are. To finish, use \`git restore --source=HEAD --staged --worktree -- FILES\` (\`rm\` for one that HEAD lacks), and ${RUN_OUTSIDE}`,
+    blocked: `git's update of ${names}`,
+  };
 }
 
 export function changesTakenBack(labels: string[]): SandboxHint {
@@ -71,7 +99,7 @@ export function changesTakenBack(labels: string[]): SandboxHint {
 }
 
 /** What may be paths in a command's output, the last first. */
-export function namedPaths(output: string, { cwd, userHome }: Places): NamedPath[] {
+function namedPaths(output: string, { cwd, userHome }: Places): NamedPath[] {
   const lines = new Set(output.split("\n").map((line) => line.slice(0, MAX_LINE_LENGTH).trim()));
   const named = [...lines].reverse().flatMap((line) => {
     const names = PATH_FORMS.flatMap((form) => [...line.replace(PROGRAM_NAME, "").matchAll(form)]);
@@ -82,30 +110,28 @@ export function namedPaths(output: string, { cwd, userHome }: Places): NamedPath
     .map(({ name, line }) => ({ path: real(absolutePath(name, cwd, userHome)), line }));
 }
 
-/** For a command that failed: a path that it named and that the sandbox really closes, or else a fact that may help. */
-export function findObstacle(
+/**
+ * For a command that failed: a path that it named and that the sandbox really closes, or else a fact that may help.
+ * Complaints about `harmlessPaths` are passed over.
+ */
+export function explainFailure(
   command: string,
   output: string,
   confinement: Confinement | undefined,
-  options: ShellOptions,
+  options: SandboxOptions,
+  harmlessPaths: string[],
 ): SandboxHint | undefined {
-  const named = confinement ? namedPaths(output, options.places) : [];
-  const found = confinement ? named.flatMap(pathJudge(command, confinement, options.places)) : [];
+  const named = namedPaths(output, options.places).filter(({ path }) => !harmlessPaths.includes(path));
+  const found = confinement ? named.flatMap(createPathJudge(command, confinement, options.places)) : [];
   const hint = adviceFor(command, output, confinement, options);
-  return (
-    found.find(({ hiddenPath }) => hiddenPath) ??
-    found.find(({ blocked }) => blocked) ??
-    found[0] ??
-    (hint ? { hint } : undefined)
-  );
+  const best = found.find(({ hiddenPath }) => hiddenPath) ?? found.find(({ blocked }) => blocked) ?? found[0];
+  return best ?? (hint ? { hint } : undefined);
 }
 
-function pathJudge(command: string, confinement: Confinement, places: Places): (named: NamedPath) => SandboxHint | [] {
-  const { tier, walls, temp, shown } = confinement;
-  const unheld = new Set(unheldRules(confinement));
-  const rules = confinement.rules.filter((rule) => !unheld.has(rule));
+function createPathJudge(command: string, layout: Layout, places: Places): (named: NamedPath) => SandboxHint | [] {
+  const { tier, rules, paths, temp, shown } = layout;
   const rightAt = rightsOf(rules);
-  const isPush = /\bgit\b.* push\b/.test(command);
+  const isPush = mentionsGit(command, "push");
 
   return ({ path, line }) => {
     const name = displayPath(places.cwd, path);
@@ -114,13 +140,13 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
     const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
     // A push must write to its remote, so a yes to reading would not help.
     if (rightAt(path) === "none" && existsSync(path) && !isRemote) {
-      const hiddenPath = pathToOpen(path, confinement);
+      const hiddenPath = pathToOpen(path, layout);
       if (hiddenPath) {
         const hint = `${hiddenPath} exists, but the sandbox hides it. The user's setting sandbox.allowRead shows it. Do not look for another way to it.`;
         return { hint, hiddenPath, blocked: reading };
       }
       // A folder that holds something shown is there for commands too.
-      if (!isUnseen && !walls.hidden.some((root) => isInside(root, path))) return [];
+      if (!isUnseen && !isInsideAny(paths.hidden, path)) return [];
       // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
       const hint =
         isInside(places.projectRoot, path) && !isInside(places.projectRoot, places.userHome)
@@ -130,16 +156,16 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
     }
     // A read of a missing file fails with the same words as a write of a new one, so this is no proof of a block.
     const isUnmade = tier === "bubblewrap" && isUnseen && !isRemote && rightAt(path) === "none";
-    if (isUnmade && existsSync(dirname(path)) && pathToOpen(dirname(path), confinement)) {
+    if (isUnmade && existsSync(dirname(path)) && pathToOpen(dirname(path), layout)) {
       return {
         hint: `${name} is missing, and the sandbox hides its folder. To write there, the user's setting sandbox.allowWrite must add it.`,
       };
     }
     if (isInside("/dev", path)) {
       const hint = `The sandbox keeps ${path} from commands. The user's setting sandbox.allowWrite opens a device. ${IF_NEEDED}`;
-      return isUnseen && isClosedDevice(path, walls.writable) ? { hint, blocked: path } : [];
+      return isUnseen && isClosedDevice(path, paths.writable) ? { hint, blocked: path } : [];
     }
-    const entry = tier === "bubblewrap" && !walls.writable.includes("/tmp") && tmpEntry(path);
+    const entry = tier === "bubblewrap" && !paths.writable.includes("/tmp") && tmpEntry(path);
     if (entry && !shown.includes(entry)) {
       const hint = `Commands have a /tmp of their own, without ${path}. The user's setting sandbox.allowRead shows it.`;
       return existsSync(path) && !existsSync(join(temp, path.slice("/tmp".length))) ? { hint, blocked: reading } : [];
@@ -150,12 +176,12 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
       tier === "bubblewrap" &&
       ERRNO.busy.test(line) &&
       rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
-    if (!isMount && !((isRefused || isRemote) && !canWrite(confinement, path) && canUserWrite(path))) return [];
-    if (isMount || walls.writable.some((root) => isInside(root, path))) {
+    if (!isMount && !((isRefused || isRemote) && !canWrite(layout, path) && canUserWrite(path))) return [];
+    if (isMount || isInsideAny(paths.writable, path)) {
       const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover, what undo cannot hold and the folders that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the foreground. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
       return { hint, blocked: `a change to ${name}` };
     }
-    const cause = walls.writable.includes(places.cwd)
+    const cause = paths.writable.includes(places.cwd)
       ? "commands can write only to the work dir and $TMPDIR. The user's setting sandbox.allowWrite adds a folder"
       : "in plan mode the work dir is read-only, and only $TMPDIR can be written";
     return { hint: `The sandbox keeps ${name} read-only: ${cause}. ${IF_NEEDED}`, blocked: `a write to ${name}` };
@@ -163,26 +189,26 @@ function pathJudge(command: string, confinement: Confinement, places: Places): (
 }
 
 /** The hidden path or the project that holds it. Undefined for a secret, a denied path, and a folder that is partly shown. */
-function pathToOpen(path: string, { rules, walls }: Confinement): string | undefined {
+function pathToOpen(path: string, { rules, paths }: Layout): string | undefined {
   const canOpen = (each: string): boolean =>
-    walls.closed.some((folder) => isInside(folder, dirname(each))) &&
-    !walls.hidden.some((secret) => isInside(secret, each)) &&
-    ![...walls.closed, ...rules.map((rule) => rule.path)].some((inner) => isInside(each, inner));
+    isInsideAny(paths.closed, dirname(each)) &&
+    !isInsideAny(paths.hidden, each) &&
+    ![...paths.closed, ...rules.map((rule) => rule.path)].some((inner) => isInside(each, inner));
   const isProject = (folder: string): boolean => PROJECT_MARKS.some((mark) => existsSync(join(folder, mark)));
   return canOpen(path) ? (foldersAbove(path).filter(canOpen).findLast(isProject) ?? path) : undefined;
 }
 
-/** Otherwise the write would fail outside the sandbox too. */
+/** Whether the user could write there. If not, the write would fail outside the sandbox too. */
 function canUserWrite(path: string): boolean {
   return attempt(() => accessSync(existsSync(path) ? path : dirname(path), constants.W_OK) ?? true) ?? false;
 }
 
-/** These go by words, so each only states a fact about commands, and none makes a call BLOCKED. */
+/** Advice that goes by words in the output. Words prove nothing, so it never makes a call BLOCKED. */
 function adviceFor(
   command: string,
   output: string,
   confinement: Confinement | undefined,
-  { network }: ShellOptions,
+  options: SandboxOptions,
 ): string | undefined {
   if (/\b(nvm|conda) /.test(command) && /\b(nvm|conda): command not found|conda init/.test(output)) {
     return `Commands do not read the user's shell start-up files. Begin with \`. "\${NVM_DIR:-$HOME/.nvm}/nvm.sh" &&\` for nvm, or \`eval "$("\${CONDA_EXE:-conda}" shell.bash hook)" &&\` for conda.`;
@@ -191,8 +217,9 @@ function adviceFor(
   if (NEEDS_LOGIN.test(output)) {
     return `In the sandbox, the user's logins, SSH keys and the host's sockets are out of reach. If that is the cause, ${RUN_OUTSIDE} ${EXCLUDE}`;
   }
-  if (confinement.tier === "bubblewrap" && /\bgit mv /.test(command) && /cross-device link/.test(output)) {
+  if (confinement.tier === "bubblewrap" && mentionsGit(command, "mv") && /cross-device link/.test(output)) {
     return "In the sandbox each folder that holds a protected or hidden path is a mount of its own. In place of `git mv`, use `mv` and `git add`.";
   }
-  return !network && !confinement.pass && OFFLINE.test(output) ? "In the sandbox the network is cut." : undefined;
+  const isCut = networkMode(options) !== "open" && !confinement.proxy;
+  return isCut && OFFLINE.test(output) ? "In the sandbox the network is cut." : undefined;
 }

@@ -4,35 +4,26 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join, normalize } from "node:path";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
-import type { OptionNames } from "../base/option-names.js";
-import { displayPath, isInside } from "../files/paths.js";
-import type { Env } from "../files/places.js";
+import { nameSome } from "../base/text.js";
+import { displayPath, isInside, isInsideAny } from "../files/paths.js";
+import type { Env, Places } from "../files/places.js";
 import { gitPaths } from "../git/paths.js";
-import { createAskGit } from "../git/query.js";
+import { type AskGit, createAskGit } from "../git/query.js";
 import type { SandboxPaths } from "../policy/types.js";
 import { childEnv, findProgram, SYSTEM_PATH, searchPath, splitEnv } from "../process/environment.js";
-import type { Folders } from "../process/folders.js";
 import { runBriefly } from "../process/process-tree.js";
-import type { ProcessOptions, SandboxStatus, ShellOptions } from "../process/types.js";
 import { Audit } from "./audit/audit.js";
 import { cacheVariables, findUserCaches, makePrivateCache, pnpmFunction } from "./caches/caches.js";
 import { Overlays } from "./caches/overlays.js";
-import { type Confinement, type Tier, unheldRules } from "./confinement.js";
-import { nameSome } from "./hints.js";
-import { chromiumVariables } from "./network/chromium.js";
+import type { Folders } from "./confinement/folders.js";
+import { isFileOrFolder, type Layout, rightsOf, splitByEnforcement, toPathRules } from "./confinement/layout.js";
+import type { NetworkMode, ProcessOptions, SandboxOptions, SandboxStatus, Tier } from "./confinement/types.js";
+import { networkMode } from "./confinement/types.js";
 import type { Gateway, ProxySession } from "./network/gateway.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./tiers/bubblewrap.js";
-import { CONNECT_TRIAL, javaTempVariable, type LandlockNetwork, landlockArgs, WRITE_TRIAL } from "./tiers/landlock.js";
-import { isSolid, type Layout, rightsOf, rulesFor } from "./tiers/layout.js";
-import { Loopback } from "./tiers/loopback.js";
-import {
-  findServicePorts,
-  findSharedTemp,
-  networkRules,
-  SEATBELT_PROBE,
-  seatbeltArgs,
-  withSharedTemp,
-} from "./tiers/seatbelt.js";
+import { CONNECT_TRIAL, javaTempVariable, landlockArgs, WRITE_TRIAL } from "./tiers/landlock.js";
+import { SharedNamespaces } from "./tiers/namespaces.js";
+import * as seatbelt from "./tiers/seatbelt.js";
 
 const TIERS: Record<Tier, { name: string; program: string; missing: string }> = {
   bubblewrap: { name: "bubblewrap", program: "bwrap", missing: "bubblewrap is not installed" },
@@ -43,333 +34,327 @@ const TIERS: Record<Tier, { name: string; program: string; missing: string }> = 
 const LANDLOCK_GAP =
   "It cannot protect a path inside the work dir, such as git's hooks or what a deny rule covers, and commands see your other processes.";
 
-/** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without its script. */
+/** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without many-mounts.pl. */
 const CAPACITY = { usual: 2500, small: 400 };
 /** Up to here bubblewrap's own mounts are quicker than perl. About 100 are always named, and most of those are missing. */
 const FEW_PATHS = 125;
+const DO_NOTHING = ["/bin/sh", "-c", ":"];
 
-interface Site extends Pick<Layout, "cwd" | "temp" | "overlays"> {
-  perl?: string;
-  /** For a trial of Landlock, which has no gateway. */
-  reach?: LandlockNetwork["reach"];
+/** How to start one sandboxed process. */
+export interface Confinement extends Layout {
+  /** Goes before the program and its arguments. */
+  prefix: string[];
+  env: Env;
+  /** Set under a host allow-list. */
+  proxy?: ProxySession;
 }
 
-/** Runs a program as a command is run, and says what went wrong with it. */
-type Trial = (argv: string[], confinement: Confinement) => Promise<string | undefined>;
+interface WrapOptions extends Pick<Layout, "tier" | "paths" | "cwd" | "temp" | "overlays"> {
+  env: Env;
+  /** Set where bubblewrap should leave its many mounts to perl. */
+  perl?: string;
+  /** Default: what the user chose. */
+  network?: NetworkMode;
+}
 
 export class Sandbox {
   readonly audit: Audit;
-  readonly #toldExposed = new Set<string>();
-  #probing?: Promise<SandboxStatus>;
+  readonly askGit: AskGit;
+  readonly #options: SandboxOptions;
+  readonly #folders: Folders;
+  readonly #overlays: Overlays;
+  /** The paths of which the user has heard that Landlock cannot hide them. */
+  readonly #toldReadable = new Set<string>();
+  #status?: Promise<SandboxStatus>;
   #tier?: Tier;
   #program = "";
-  /** Both as the latest process got them. */
+  /** The `writable` and `shown` paths of the latest process. */
   #writable: string[] = [];
   #shown: string[] = [];
-  /** Both only on macOS. */
-  #sharedTemp: string[] = [];
-  #servicePorts: number[] = [];
-  /** The perl that makes many mounts for bubblewrap, once it has been tried. */
-  #mounter?: Promise<string | undefined>;
+  #macOS = { sharedTemp: [] as string[], servicePorts: [] as number[] };
+  /** The perl that runs many-mounts.pl, once that has been tried. */
+  #perlForMounts?: Promise<string | undefined>;
+  #namespaces?: SharedNamespaces;
   #gateway?: Promise<Gateway>;
-  /** What kept Landlock's supervisor from working in its trial. */
-  #supervisorFault?: string;
-  readonly #loopback = new Loopback();
-  readonly #overlays: Overlays;
+  /** Why the tier cannot enforce a host allow-list: bubblewrap lacks nsenter, or Landlock's supervisor fails. */
+  #listFault?: string;
 
-  constructor(
-    private readonly options: ShellOptions,
-    private readonly folders: Folders,
-    private readonly trial: Trial,
-  ) {
-    const askGit = createAskGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
-    this.audit = new Audit(options, askGit, folders);
+  constructor(options: SandboxOptions, folders: Folders) {
+    this.#options = options;
+    this.#folders = folders;
     this.#overlays = new Overlays(options.places);
+    this.askGit = createAskGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
+    this.audit = new Audit(options, this.askGit, folders);
   }
 
   status(): Promise<SandboxStatus> {
-    this.#probing ??= this.#probe().then((status) => {
-      const { places, allowList, warn } = this.options;
+    this.#status ??= this.#chooseTier().then((status) => {
+      const { places, policy, warn } = this.#options;
       const { label, problem } = status;
       const gap = this.#tier === "landlock" ? ` ${LANDLOCK_GAP}` : "";
+      const fix = `${policy.names.network} gives them all of it.`;
+      const hasList = networkMode(this.#options) === "list";
       if (problem) warn(`Sandbox: ${label}, because ${problem}.${gap} \`minicoder doctor\` prints the fix.`);
-      if (allowList && !this.#enforcesList(this.#tier) && !this.#listLapses()) warn(this.#listWarning(allowList.names));
-      if (isInside(places.cwd, places.userHome)) {
+      if (hasList && this.#tier && this.#listFault)
+        warn(`Commands get no network at all, in place of the host allow-list: ${this.#listFault}. ${fix}`);
+      if (hasList && !this.#tier && !policy.hosts?.isDefault)
+        warn("The host allow-list needs a sandbox, and there is none, so commands will not run.");
+      if (isInside(places.cwd, places.userHome))
         warn(`The work dir ${places.cwd} holds all your files. Start in a project folder.`);
-      }
       return status;
     });
-    return this.#probing;
+    return this.#status;
   }
 
   /** Undefined where there is no sandbox. */
-  async confine(
-    argv: string[],
-    cwd: string,
-    env: Env,
-    { adjustSandboxPaths = (walls: SandboxPaths): SandboxPaths => walls, ...use }: ProcessOptions,
-  ): Promise<Confinement | undefined> {
+  async confine(argv: string[], cwd: string, env: Env, use: ProcessOptions): Promise<Confinement | undefined> {
     await this.status();
-    const { network, allowList, places } = this.options;
-    if (!this.#tier) {
-      if (network || this.#listLapses()) return undefined;
-      const limit = allowList ? "the host allow-list (sandbox.network, --network)" : "--no-network";
+    const { policy, places } = this.#options;
+    const network = networkMode(this.#options);
+    const tier = this.#tier;
+    if (!tier) {
+      // The default allow-list lapses without a sandbox, since each command then asks.
+      if (network === "open" || (network === "list" && policy.hosts?.isDefault)) return undefined;
+      const limit = network === "list" ? "the host allow-list (sandbox.network, --network)" : "--no-network";
       throw new ToolError(`Not run: ${limit} needs a sandbox, and there is none. Start without one of the two.`);
     }
-    const pnpm = pnpmFunction(argv, places, env);
-    const { walls, perl } = await this.#fittingWalls(this.#tier, use);
-    const program = argv.join(" ").replace(/^-c /, "");
-    const pass = allowList && !use.offline ? await this.#issuePass(this.#tier, env, program) : undefined;
-    const ownEnv = { ...env, ...pnpm, ...pass?.env };
-    const confinement = await this.#wrapCommand(this.#tier, adjustSandboxPaths(walls), { cwd, perl }, ownEnv);
-    if (!use.unwatched) this.#warnOfReadable(confinement);
-    return { ...confinement, pass };
+    const { paths: usual, perl } = await this.#fitDenyRules(tier, use);
+    const paths = use.adjustSandboxPaths?.(usual) ?? usual;
+    const proxy = use.offline ? undefined : await this.#openProxy(tier, env, argv.join(" ").replace(/^-c /, ""));
+    const ownEnv = { ...env, ...pnpmFunction(argv, places, env), ...proxy?.env };
+    const confinement = await this.#wrapWithCaches({ tier, paths, cwd, perl, env: ownEnv });
+    if (!use.unaudited) this.#warnOfReadable(confinement);
+    return { ...confinement, proxy };
   }
 
-  /** Where no sandbox works, each command asks, which stands in for the default list. */
-  #listLapses(): boolean {
-    return !this.#tier && this.options.allowList !== undefined && this.options.policy.hosts?.isDefault === true;
-  }
-
-  /** Landlock needs its supervisor, and bubblewrap the shared namespace to put the proxy in. */
-  #enforcesList(tier: Tier | undefined): boolean {
-    if (tier === "landlock") return !this.#supervisorFault;
-    return tier === "seatbelt" || (tier === "bubblewrap" && this.#loopback.isShared);
-  }
-
-  #listWarning(names: OptionNames): string {
-    if (!this.#tier) return "The host allow-list needs a sandbox, and there is none, so commands will not run.";
-    const cause = this.#supervisorFault
-      ? `Landlock's supervisor fails here (${this.#supervisorFault})`
-      : "it needs a working nsenter, from util-linux";
-    return `Commands get no network at all, in place of the host allow-list: ${cause}. ${names.network} gives them all of it.`;
-  }
-
-  async #issuePass(tier: Tier, env: Env, program: string): Promise<ProxySession | undefined> {
-    if (tier === "landlock" && this.#supervisorFault) return undefined;
-    const enter = tier === "bubblewrap" ? await this.#enterLoopback() : [];
+  async #openProxy(tier: Tier, env: Env, program: string): Promise<ProxySession | undefined> {
+    if (networkMode(this.#options) !== "list" || this.#listFault) return undefined;
+    const enter = tier === "bubblewrap" ? await this.#namespaces?.enter(["--net"]) : [];
     if (!enter) return undefined;
-    this.#gateway ??= import("./network/gateway.js").then(({ Gateway }) => new Gateway(this.options, tier));
-    return (await this.#gateway).issuePass(enter, env, program);
+    this.#gateway ??= import("./network/gateway.js").then(({ Gateway }) => new Gateway(this.#options, tier));
+    return (await this.#gateway).openSession(enter, env, program);
   }
 
-  #enterLoopback(namespaces?: string[]): Promise<string[] | undefined> {
-    return this.#loopback.enter(this.#program, this.findProgram("nsenter"), namespaces);
+  /** The paths for a process, with as many matches of deny rules as the tier can hold. */
+  async #fitDenyRules(tier: Tier, use: ProcessOptions): Promise<Pick<WrapOptions, "paths" | "perl">> {
+    const isSmall = tier === "seatbelt" || (this.#perlForMounts && !(await this.#perlForMounts));
+    const wanted = await this.#options.policy.sandboxPaths(isSmall ? CAPACITY.small : CAPACITY.usual);
+    const paths = { ...wanted, nested: this.#protectRepositories(tier, wanted.writable, use) };
+    const hasFew = [paths.hidden, paths.protected, paths.nested].flat().length <= FEW_PATHS;
+    if (tier !== "bubblewrap" || isSmall || hasFew) return { paths };
+    this.#perlForMounts ??= this.#tryManyMounts();
+    const perl = await this.#perlForMounts;
+    return perl ? { paths, perl } : this.#fitDenyRules(tier, use);
   }
 
-  /** `#wrap`, with the temp folder and the package caches that commands get. */
-  async #wrapCommand(tier: Tier, walls: SandboxPaths, site: Omit<Site, "temp">, env: Env): Promise<Confinement> {
-    const { cache, temp } = this.folders;
-    const { places } = this.options;
-    makePrivateCache(cache, env, places.userHome);
-    const users = findUserCaches(env, places, walls);
-    const overlays = await this.#mountOverlays(tier === "bubblewrap" ? [...users.values()] : []);
-    const writable = [...walls.writable, cache, ...overlays.keys()];
-    const toolchains = { ...walls.toolchains, paths: [...walls.toolchains.paths, ...users.values()] };
-    const ownEnv = {
-      ...env,
-      ...cacheVariables({ private: cache, users, overlays }, env, places),
-      ...chromiumVariables(tier, env),
-    };
-    return this.#wrap(tier, { ...walls, writable, toolchains }, { ...site, temp, overlays }, ownEnv);
-  }
-
-  async #mountOverlays(caches: string[]): Promise<Map<string, string>> {
-    const mount = caches.length > 0 && this.findProgram("mount", SYSTEM_PATH);
-    const enter = mount && (await this.#enterLoopback(["--mount"]));
-    return enter ? this.#overlays.mountAll(caches, [...enter, mount]) : new Map();
-  }
-
-  /** As much of the deny rules as the tier can hold, and for bubblewrap the perl to mount it with, if that pays. */
-  async #fittingWalls(tier: Tier, use: ProcessOptions): Promise<{ walls: SandboxPaths; perl?: string }> {
-    const { policy } = this.options;
-    const isSmall = tier === "seatbelt" || (this.#mounter && !(await this.#mounter));
-    const wanted = await policy.sandboxPaths(isSmall ? CAPACITY.small : CAPACITY.usual);
-    const walls = this.#withRepositories(tier, wanted, use);
-    const hasFew = [walls.hidden, walls.protected, walls.nested ?? []].flat().length <= FEW_PATHS;
-    if (tier !== "bubblewrap" || isSmall || hasFew) return { walls };
-    this.#mounter ??= this.#findMounter();
-    const perl = await this.#mounter;
-    return perl ? { walls, perl } : this.#fittingWalls(tier, use);
-  }
-
-  /** Adds the user's other repositories. Those in minicoder's own folders, such as $TMPDIR, are nobody's. */
-  #withRepositories(tier: Tier, walls: SandboxPaths, { unwatched, isJob }: ProcessOptions): SandboxPaths {
-    const { places } = this.options;
-    const ours = [this.folders.scratch, places.projectData];
-    this.audit.roots = walls.writable.filter((path) => !ours.some((dir) => isInside(dir, path)));
-    if (!unwatched) this.audit.run();
+  /** What to protect of the user's other repositories. Those in minicoder's own folders, such as $TMPDIR, stay open. */
+  #protectRepositories(tier: Tier, writable: string[], { unaudited, isJob }: ProcessOptions): string[] {
+    const { places } = this.#options;
+    this.audit.roots = writable.filter((path) => !isInsideAny([this.#folders.scratch, places.projectData], path));
+    if (!unaudited) this.audit.run();
     const others = this.audit.repositories.usersOwn().map((projectRoot) => gitPaths({ ...places, projectRoot }));
-    // A bind mount of the whole folder holds when the user's git replaces the config, so a change there is theirs.
-    const stores =
-      isJob && tier !== "landlock" ? [gitPaths(places), ...others].flatMap(({ store }) => store ?? []) : [];
-    return { ...walls, nested: [...stores, ...others.flatMap((paths) => paths.protected)] };
+    // A job gets git's whole folder read-only. That bind mount holds when the user's git replaces the config.
+    const readOnly = isJob && tier !== "landlock" ? [gitPaths(places), ...others] : [];
+    return [...readOnly.flatMap(({ store }) => store ?? []), ...others.flatMap((paths) => paths.protected)];
   }
 
-  #warnOfReadable(confinement: Confinement): void {
-    const { places, warn } = this.options;
-    const hidden = unheldRules(confinement).filter((rule) => rule.right === "none" && isSolid(rule));
-    const names = hidden
+  #warnOfReadable({ unenforced }: Layout): void {
+    const { places, warn } = this.#options;
+    const names = unenforced
+      .filter((rule) => rule.right === "none" && isFileOrFolder(rule))
       .map(({ path }) => displayPath(places.cwd, path))
-      .filter((name) => !this.#toldExposed.has(name));
-    for (const name of names) this.#toldExposed.add(name);
+      .filter((name) => !this.#toldReadable.has(name));
+    for (const name of names) this.#toldReadable.add(name);
     if (names.length > 0)
       warn(`Commands can read ${nameSome(names)}: Landlock cannot hide anything in a folder that they write to.`);
   }
 
-  async #findMounter(): Promise<string | undefined> {
-    const perl = this.findProgram("perl", SYSTEM_PATH);
-    const walls = await this.options.policy.sandboxPaths(0);
-    // Something to mount, which shows whether the kernel has the calls.
-    const trial = { ...walls, hidden: [...walls.hidden, "/etc/passwd"] };
-    return perl && !(await this.#tryRecipe("bubblewrap", trial, perl).catch(messageOf)) ? perl : undefined;
+  /** `#wrap`, with the temp folder and the package caches that commands get. */
+  async #wrapWithCaches({ tier, paths, env, ...rest }: Omit<WrapOptions, "temp">): Promise<Confinement> {
+    const { cache, temp } = this.#folders;
+    const { places } = this.#options;
+    makePrivateCache(cache, env, places.userHome);
+    const users = findUserCaches(env, places, paths);
+    const mount = users.size > 0 && this.findProgram("mount", SYSTEM_PATH);
+    const enter = mount && (await this.#namespaces?.enter(["--mount"]));
+    const overlays = enter ? await this.#overlays.mountAll([...users.values()], [...enter, mount]) : new Map();
+    const writable = [...paths.writable, cache, ...overlays.keys()];
+    const toolchains = { ...paths.toolchains, paths: [...paths.toolchains.paths, ...users.values()] };
+    const ownEnv = { ...env, ...cacheVariables({ private: cache, users, overlays }, env, places) };
+    // Chromium's own sandbox cannot start under Landlock, nor as root. Chromium still runs inside ours.
+    if (tier === "landlock" || process.getuid?.() === 0)
+      ownEnv.CHROME_EXTRA_FLAGS = `--no-sandbox ${env.CHROME_EXTRA_FLAGS ?? ""}`.trim();
+    return this.#wrap({ ...rest, tier, paths: { ...paths, writable, toolchains }, temp, overlays, env: ownEnv });
   }
 
-  async #wrap(
-    tier: Tier,
-    wanted: SandboxPaths,
-    { cwd, temp, perl, reach, overlays }: Site,
-    env: Env,
-  ): Promise<Confinement> {
-    const { places, network, allowList } = this.options;
-    const git = gitPaths(places);
-    const mayCommit = wanted.writable.includes(places.cwd) && !wanted.protected.includes(git.store ?? "");
-    const store = git.store && mayCommit ? [git.store] : [];
-    const writable = [...wanted.writable, ...store];
-    // macOS protects missing paths too, which would stop `git init`.
-    const dotGit = join(places.projectRoot, ".git");
-    const control = existsSync(dotGit) ? git.protected : git.protected.filter((path) => !isInside(dotGit, path));
-    const readable = git.store ? [...wanted.readable, git.store] : wanted.readable;
-    const own = { ...wanted, writable, readable, protected: [...wanted.protected, ...control] };
-    const walls = tier === "seatbelt" ? withSharedTemp(own, this.#sharedTemp, places) : own;
-    const shown = shownPaths(walls, cwd, env, places.userHome);
-    const layout = { walls, rules: rulesFor(walls), cwd, temp, shown, overlays };
-    this.#writable = walls.writable;
-    this.#shown = layout.shown;
+  async #wrap({ env, perl, network = networkMode(this.#options), ...wanted }: WrapOptions): Promise<Confinement> {
+    const { places } = this.#options;
+    const { tier, cwd, temp, overlays } = wanted;
+    const { sharedTemp, servicePorts } = this.#macOS;
+    const withGit = withGitPaths(wanted.paths, places);
+    const paths = tier === "seatbelt" ? seatbelt.withSharedTemp(withGit, sharedTemp, places) : withGit;
+    const shown = shownPaths(paths, cwd, env, places.userHome);
+    const layout = { ...wanted, paths, shown, ...splitByEnforcement(tier, toPathRules(paths)) };
+    this.#writable = paths.writable;
+    this.#shown = shown;
     const { outer, restore } = splitEnv({ ...env, TMPDIR: temp });
     // perl would put a warning before the output of every command where the locale is not installed.
     if (perl || tier === "landlock") outer.PERL_BADLANG = "0";
     let prefix: string[];
     if (tier === "bubblewrap") {
-      const namespaces = [...(network ? [] : ["--net"]), ...(overlays?.size ? ["--mount"] : [])];
-      const enter = namespaces.length > 0 ? await this.#enterLoopback(namespaces) : [];
+      const namespaces = [...(network === "open" ? [] : ["--net"]), ...(overlays?.size ? ["--mount"] : [])];
+      const enter = namespaces.length > 0 ? await this.#namespaces?.enter(namespaces) : [];
       const start = enter ? [...enter, this.#program] : [this.#program, "--unshare-net"];
       prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
     } else if (tier === "landlock") {
-      const isSupervised = !this.#supervisorFault;
-      reach ??= network ? "open" : allowList && isSupervised ? "list" : "none";
-      prefix = [this.#program, ...landlockArgs(layout, { reach, isSupervised })];
+      const enforced = network === "list" && this.#listFault ? "none" : network;
+      prefix = [this.#program, ...landlockArgs(layout, enforced, !this.#listFault)];
       Object.assign(outer, javaTempVariable(outer, temp));
     } else {
-      prefix = [
-        this.#program,
-        ...seatbeltArgs(layout, networkRules(this.options, this.#servicePorts), this.#sharedTemp),
-      ];
+      const networkRules = seatbelt.networkRules(network, this.#options, servicePorts);
+      prefix = [this.#program, ...seatbelt.seatbeltArgs(layout, networkRules, sharedTemp)];
     }
-    return { ...layout, tier, prefix: [...prefix, ...restore], env: outer };
+    return { ...layout, prefix: [...prefix, ...restore], env: outer };
   }
 
+  /** Finds a program on PATH or in `more`, but never in a folder that commands can write to. */
   findProgram(name: string, more: string[] = []): string | undefined {
-    const { env, places } = this.options;
-    return findProgram(
-      name,
-      [...searchPath(env), ...more],
-      [places.projectRoot, places.projectData, ...this.#writable],
-    );
+    const { env, places } = this.#options;
+    const writable = [places.projectRoot, places.projectData, ...this.#writable];
+    return findProgram(name, [...searchPath(env), ...more], writable);
   }
 
-  /** An entry of /tmp that only the host has stays the host's, since the user may have named it. */
+  /** Where a path that commands see lies on the host. An entry of /tmp that only the host has may be one the user named. */
   hostPath(path: string): string {
     const entry = tmpEntry(normalize(path));
     const isPrivate = this.#tier === "bubblewrap" && !this.#writable.includes("/tmp");
     if (!entry || !isPrivate || this.#shown.includes(entry)) return path;
-    const own = (seen: string): string => join(this.folders.temp, seen.slice("/tmp".length));
+    const own = (seen: string): string => join(this.#folders.temp, seen.slice("/tmp".length));
     return existsSync(own(entry)) || !existsSync(entry) ? own(normalize(path)) : path;
   }
 
   async close(): Promise<void> {
-    await this.#probing;
+    await this.#status;
     (await this.#gateway)?.close();
-    this.#loopback.close();
+    this.#namespaces?.close();
     this.#overlays.close();
   }
 
-  async #probe(): Promise<SandboxStatus> {
-    if (!this.options.sandbox) return { tier: "off", label: "off" };
-    const faults: string[] = [];
+  async #chooseTier(): Promise<SandboxStatus> {
+    if (!this.#options.sandbox) return { tier: "off", label: "off" };
+    // Without the deny rules' matches, so that no rule can cost the user a tier.
+    const paths = await this.#options.policy.sandboxPaths(0);
+    // Known before the search for programs, so that none is taken from an added folder either.
+    this.#writable = paths.writable;
+    const trials = { bubblewrap: this.#tryBubblewrap, landlock: this.#tryLandlock, seatbelt: this.#trySeatbelt };
     const tiers: Tier[] = process.platform === "darwin" ? ["seatbelt"] : ["bubblewrap", "landlock"];
+    const faults: string[] = [];
     for (const tier of tiers) {
-      let fault = await this.#tryTier(tier).catch(messageOf);
-      if (fault && this.#loopback.giveUp()) fault = await this.#tryTier(tier).catch(messageOf);
+      const { name, program, missing } = TIERS[tier];
+      this.#program = this.findProgram(program) ?? "";
+      this.#listFault = undefined;
+      const fault = this.#program ? await trials[tier].call(this, paths).catch(messageOf) : missing;
       if (!fault) {
         this.#tier = tier;
         return { tier, label: this.#label(tier), problem: faults[0] };
       }
-      faults.push(fault);
+      faults.push(this.#program ? `${name} fails here (${fault})` : fault);
     }
     return { tier: "none", label: "none (commands ask first)", problem: faults.join(", and ") };
   }
 
   #label(tier: Tier): string {
     const name = tier === "landlock" ? "Landlock (partial)" : TIERS[tier].name;
-    const { network, allowList, policy } = this.options;
-    if (network) return `${name}, open network`;
-    if (allowList && this.#enforcesList(tier)) return policy.hosts?.isDefault ? name : `${name}, listed hosts only`;
+    const network = networkMode(this.#options);
+    if (network === "open") return `${name}, open network`;
+    if (network === "list" && !this.#listFault)
+      return this.#options.policy.hosts?.isDefault ? name : `${name}, listed hosts only`;
     if (tier === "landlock") return `${name}, no network or loopback`;
-    return `${name}, no network${tier === "seatbelt" || this.#loopback.isShared ? "" : " or shared loopback"}`;
+    return `${name}, no network${this.#listFault ? " or shared loopback" : ""}`;
   }
 
-  /** Runs the real recipe, and says what is wrong with it. */
-  async #tryTier(tier: Tier): Promise<string | undefined> {
-    const { name, program, missing } = TIERS[tier];
-    // Without the deny rules' matches, so that no rule can cost the user a tier.
-    const walls = await this.options.policy.sandboxPaths(0);
-    // Known before the search, so that the program is not taken from an added folder either.
-    this.#writable = walls.writable;
-    this.#program = this.findProgram(program) ?? "";
-    if (!this.#program) return missing;
-    const trials = {
-      bubblewrap: () => this.#tryRecipe(tier, walls),
-      landlock: () => this.#tryLandlock(walls),
-      seatbelt: () => this.#trySeatbelt(walls),
-    };
-    const fault = await trials[tier]();
-    return fault && `${name} fails here (${fault})`;
+  /** Runs `argv` in the real sandbox, and says what went wrong. It makes no temp folder, which most runs never need. */
+  async #runTrial(argv: string[], trial: Omit<WrapOptions, "cwd" | "temp" | "env">): Promise<string | undefined> {
+    const { prefix, env } = await this.#wrap({
+      ...trial,
+      cwd: "/",
+      temp: "/tmp",
+      env: childEnv(this.#options.secrets),
+    });
+    return (await runBriefly([...prefix, ...argv], env)).fault;
+  }
+
+  /** Where the shared namespaces do not work, each command gets an empty network of its own. */
+  async #tryBubblewrap(paths: SandboxPaths): Promise<string | undefined> {
+    const run = (): Promise<string | undefined> => this.#runTrial(DO_NOTHING, { tier: "bubblewrap", paths });
+    const nsenter = this.findProgram("nsenter");
+    this.#namespaces = nsenter ? new SharedNamespaces(this.#program, nsenter) : undefined;
+    const isShared = networkMode(this.#options) === "open" ? !!nsenter : await this.#namespaces?.enter([]);
+    if (isShared && !(await run())) return undefined;
+    this.#namespaces?.close();
+    this.#namespaces = undefined;
+    this.#listFault = "it needs a working nsenter, from util-linux";
+    return run();
+  }
+
+  /** Gives the path of perl, if many-mounts.pl works here. */
+  async #tryManyMounts(): Promise<string | undefined> {
+    const perl = this.findProgram("perl", SYSTEM_PATH);
+    const usual = await this.#options.policy.sandboxPaths(0);
+    // Something to mount, which shows whether the kernel has the calls.
+    const paths = { ...usual, hidden: [...usual.hidden, "/etc/passwd"] };
+    const fault = perl && (await this.#runTrial(DO_NOTHING, { tier: "bubblewrap", paths, perl }).catch(messageOf));
+    return fault ? undefined : perl;
   }
 
   /** Landlock still confines files where its supervisor fails. */
-  async #tryLandlock(walls: SandboxPaths): Promise<string | undefined> {
-    const run = async (...argv: string[]): Promise<string | undefined> => {
-      const site = { cwd: "/", temp: "/tmp", reach: "open" } as const;
-      const { prefix, env } = await this.#wrap("landlock", walls, site, childEnv(this.options));
-      return (await runBriefly([...prefix, ...argv], env)).fault;
-    };
+  async #tryLandlock(paths: SandboxPaths): Promise<string | undefined> {
+    const run = (...argv: string[]): Promise<string | undefined> =>
+      this.#runTrial(argv, { tier: "landlock", paths, network: "open" });
     const server = createServer((client) => client.destroy()).listen(0, "127.0.0.1");
     const bash = this.findProgram("bash", SYSTEM_PATH) ?? "bash";
-    this.#supervisorFault = await once(server, "listening")
+    const fault = await once(server, "listening")
       .then(() => run(bash, "--norc", "-pc", CONNECT_TRIAL, `${(server.address() as AddressInfo).port}`), messageOf)
       .finally(() => server.close());
-    const { cwd } = this.options.places;
-    const mayWrite = walls.writable.includes(cwd) && attempt(() => accessSync(cwd, constants.W_OK) ?? true);
+    if (fault) this.#listFault = `Landlock's supervisor fails here (${fault})`;
+    const { cwd } = this.#options.places;
+    const mayWrite = paths.writable.includes(cwd) && attempt(() => accessSync(cwd, constants.W_OK) ?? true);
     return run("/bin/sh", "-c", mayWrite ? WRITE_TRIAL : ":", cwd);
   }
 
-  async #tryRecipe(tier: Tier, walls: SandboxPaths, perl?: string): Promise<string | undefined> {
-    // A run without commands should not have to make a temp folder.
-    const { prefix, env } = await this.#wrap(tier, walls, { cwd: "/", temp: "/tmp", perl }, childEnv(this.options));
-    return (await runBriefly([...prefix, "/bin/sh", "-c", ":"], env)).fault;
+  /** Uses the caches and the proxy as a command does, so that a wrong guess about macOS makes commands ask. */
+  async #trySeatbelt(paths: SandboxPaths): Promise<string | undefined> {
+    const { secrets, places } = this.#options;
+    const sharedTemp = seatbelt.findSharedTemp(this.findProgram("getconf", SYSTEM_PATH));
+    this.#macOS = { sharedTemp, servicePorts: seatbelt.findServicePorts(this.findProgram("netstat", ["/usr/sbin"])) };
+    const proxy = (await this.#openProxy("seatbelt", {}, ""))?.env.http_proxy ?? "";
+    const trial = await this.#wrapWithCaches({ tier: "seatbelt", paths, cwd: "/", env: childEnv(secrets) });
+    const hiddenHome = rightsOf(trial.rules)(places.userHome) === "none" ? places.userHome : "";
+    const probe = [
+      "/bin/bash",
+      "-c",
+      seatbelt.SEATBELT_PROBE,
+      process.execPath,
+      this.#folders.cache,
+      hiddenHome,
+      proxy,
+    ];
+    return (await runBriefly([...trial.prefix, ...probe], trial.env)).fault;
   }
+}
 
-  /** It goes the whole way of a real command, so that a wrong guess about macOS makes commands ask, and not hang. */
-  async #trySeatbelt(walls: SandboxPaths): Promise<string | undefined> {
-    this.#sharedTemp = findSharedTemp(this.findProgram("getconf", SYSTEM_PATH));
-    const { allowList, places } = this.options;
-    if (allowList) this.#servicePorts = findServicePorts(this.findProgram("netstat", ["/usr/sbin"]));
-    const env = childEnv(this.options);
-    const proxy = allowList && (await this.#issuePass("seatbelt", env, ""))?.env.http_proxy;
-    const confinement = await this.#wrapCommand("seatbelt", walls, { cwd: "/" }, env);
-    const hiddenHome = rightsOf(confinement.rules)(places.userHome) === "none" ? places.userHome : "";
-    const facts = [process.execPath, this.folders.cache, hiddenHome, proxy ?? ""];
-    return this.trial(["bash", "-c", SEATBELT_PROBE, ...facts], confinement);
-  }
+/** Opens the project's git folder to commits, wherever it lies, and protects what git would later run. */
+function withGitPaths(paths: SandboxPaths, places: Places): SandboxPaths {
+  const git = gitPaths(places);
+  const store = git.store ? [git.store] : [];
+  const mayCommit = paths.writable.includes(places.cwd) && !paths.protected.includes(git.store ?? "");
+  // macOS protects missing paths too, which would stop `git init`.
+  const dotGit = join(places.projectRoot, ".git");
+  const control = existsSync(dotGit) ? git.protected : git.protected.filter((path) => !isInside(dotGit, path));
+  return {
+    ...paths,
+    writable: [...paths.writable, ...(mayCommit ? store : [])],
+    readable: [...paths.readable, ...store],
+    protected: [...paths.protected, ...control],
+  };
 }

@@ -6,20 +6,16 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import type { Options } from "execa";
 import { attempt, messageOf, ToolError } from "../base/errors.js";
-import { oneLine } from "../base/text.js";
 import { withDeadline } from "../base/time.js";
 import { statsOf } from "../files/disk.js";
 import { childEnv, SYSTEM_PATH, searchPath } from "../process/environment.js";
-import type { Folders } from "../process/folders.js";
 import { Keeper } from "../process/keeper.js";
-import { INIT_SCRIPT, MARK_SCRIPT, PROBE_TIMEOUT_MS, type Supervised, supervise } from "../process/process-tree.js";
+import { INIT_SCRIPT, MARK_SCRIPT, type Supervised, supervise } from "../process/process-tree.js";
 import { pausers } from "../process/suspend.js";
-import type { ProcessOptions, ShellOptions } from "../process/types.js";
-import type { AuditedProcess } from "../sandbox/audit/audit.js";
-import type { Confinement } from "../sandbox/confinement.js";
-import { watchGit } from "../sandbox/git-blocks.js";
-import { changesTakenBack, type SandboxHint } from "../sandbox/hints.js";
-import type { Sandbox } from "../sandbox/sandbox.js";
+import type { Folders } from "../sandbox/confinement/folders.js";
+import type { ProcessOptions, SandboxHint, SandboxOptions } from "../sandbox/confinement/types.js";
+import { changesTakenBack, watchGit } from "../sandbox/hints.js";
+import type { Confinement, Sandbox } from "../sandbox/sandbox.js";
 
 /** How long to go on reading after the end, in case a process that got away holds the output open. */
 const DRAIN_MS = 500;
@@ -29,44 +25,45 @@ interface LaunchOptions extends ProcessOptions {
   signal?: AbortSignal;
   /** Takes both outputs in order, and leaves the process no input. Without it the caller uses `child`'s streams. */
   onData?(chunk: Buffer): void;
-  /** For a sandbox that is still being tried. */
-  confinement?: Confinement;
 }
 
 export interface Launched extends Supervised {
   child: ChildProcessWithoutNullStreams;
   confinement?: Confinement;
-  /** Set where the audit covers it. */
-  audited?: AuditedProcess;
-  /** From then on, a process outside the sandbox no longer explains what changes. */
+  /** Whether the audit covers the process. */
+  isAudited: boolean;
+  /** Tells the audit that the process now runs beside the user, as a job. */
   toBackground(): void;
   /** What the audit took back and what the sandbox kept git from doing. Known once `ended` has resolved. */
-  obstacles: SandboxHint[];
+  hints: SandboxHint[];
 }
 
 export class Launcher {
+  readonly #options: SandboxOptions;
+  readonly #folders: Folders;
+  readonly #sandbox: Sandbox;
   readonly #running = new Set<Launched>();
   #keeper?: Keeper;
   #closed = false;
 
-  constructor(
-    private readonly options: ShellOptions,
-    private readonly folders: Folders,
-    private readonly sandbox: Sandbox,
-  ) {}
+  constructor(options: SandboxOptions, folders: Folders, sandbox: Sandbox) {
+    this.#options = options;
+    this.#folders = folders;
+    this.#sandbox = sandbox;
+  }
 
   async launch([program = "", ...args]: string[], options: LaunchOptions): Promise<Launched> {
-    const { sandboxed = true, cwd = this.options.places.cwd, onData, timeoutMs, signal } = options;
+    const { sandboxed = true, cwd = this.#options.places.cwd, onData, timeoutMs, signal } = options;
     if (!statsOf(`${cwd}/`)?.isDirectory()) throw new ToolError(`Not run: the work dir ${cwd} no longer exists.`);
     const keeper = this.#startKeeper();
     const mark = keeper.newMark();
-    const env = { ...childEnv(this.options), ...options.env };
+    const env = { ...childEnv(this.#options.secrets), ...options.env };
     const [{ execa }, confinement] = await Promise.all([
       import("execa"),
-      options.confinement ?? (sandboxed ? this.sandbox.confine(args, cwd, env, options) : undefined),
+      sandboxed ? this.#sandbox.confine(args, cwd, env, options) : undefined,
     ]);
     const hasNamespace = confinement?.tier === "bubblewrap";
-    const leftoverNote = join(this.folders.temp, `.left-${mark}`);
+    const leftoverNote = join(this.#folders.temp, `.left-${mark}`);
     const pipe = onData && (await keeper.openPipe());
     // Without the shared pipe, this keeps the two outputs in order.
     const merge = onData && !pipe ? "exec 2>&1; " : "";
@@ -78,9 +75,9 @@ export class Launcher {
     words.push(program === "bash" ? keeper.bash : program, ...args);
 
     const readers: Readable[] = [];
-    const { audit } = this.sandbox;
-    const audited = confinement && !options.unwatched ? audit.begin(confinement, options.isJob) : undefined;
-    const checkGit = onData && confinement && watchGit(confinement, this.options.places, args.join(" "));
+    const { audit, askGit } = this.#sandbox;
+    const audited = confinement && !options.unaudited ? audit.begin(confinement, options.isJob) : undefined;
+    const checkGit = onData && confinement && watchGit(confinement, this.#options.places, args.join(" "), askGit);
     const abandon = (cause: unknown): ToolError => {
       if (audited) audit.end(audited);
       void checkGit?.();
@@ -111,66 +108,49 @@ export class Launcher {
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
-    let toBackground = (): void => {};
-    const moved = new Promise<void>((resolve) => (toBackground = resolve));
-    if (!sandboxed && !options.unwatched && !options.isJob) void audit.asUser(() => Promise.race([tree.ended, moved]));
+    let onBackground = (): void => {};
+    const moved = new Promise<void>((resolve) => (onBackground = resolve));
+    // What a command changes outside the sandbox is the user's doing, until that command becomes a job.
+    if (!sandboxed && !options.unaudited && !options.isJob) void audit.asUser(() => Promise.race([tree.ended, moved]));
+    const toBackground = (): void => {
+      onBackground();
+      if (audited) audit.watchJob(audited);
+    };
+    const hints: SandboxHint[] = [];
     keeper.guard(subprocess.pid, tree.ended);
-    const passEnded = confinement?.pass?.holdUntil(tree.ended, onData !== undefined);
+    const trafficEnded = confinement?.proxy?.serveUntil(tree.ended, onData !== undefined);
     const ended = tree.ended.then(async (ending) => {
       if (audited) audit.end(audited);
-      if (audited?.takenBack.size) launched.obstacles.push(changesTakenBack([...audited.takenBack]));
-      await passEnded;
+      if (audited?.takenBack.size) hints.push(changesTakenBack([...audited.takenBack]));
+      await trafficEnded;
       await withDeadline(drained, DRAIN_MS).catch(() => {});
       for (const reader of readers) reader.destroy();
-      if (checkGit) launched.obstacles.push(...(await checkGit()));
+      if (checkGit) hints.push(...(await checkGit()));
       this.#running.delete(launched);
       const noted = hasNamespace && existsSync(leftoverNote);
       if (noted) attempt(() => rmSync(leftoverNote));
       return { ...ending, leftovers: ending.exitCode !== undefined && (noted || ending.leftovers) };
     });
     const stop = async (): Promise<void> => void (await Promise.all([tree.stop(), ended]));
-    const launched: Launched = {
-      child,
-      confinement,
-      audited,
-      obstacles: [],
-      ended,
-      stop,
-      pause: tree.pause,
-      toBackground,
-    };
+    const launched: Launched = { ...tree, child, confinement, isAudited: !!audited, hints, ended, stop, toBackground };
     this.#running.add(launched);
     return launched;
-  }
-
-  /** Runs a probe as any command is run, and says what went wrong with it. */
-  async trial(argv: string[], confinement: Confinement): Promise<string | undefined> {
-    if (this.#closed) return undefined;
-    let output = "";
-    const onData = (chunk: Buffer): void => {
-      output += chunk;
-    };
-    const options = { cwd: "/", confinement, onData, unwatched: true, timeoutMs: PROBE_TIMEOUT_MS };
-    const { ended } = await this.launch(argv, options);
-    const { exitCode, timedOut } = await ended;
-    if (timedOut) return "it hangs";
-    return exitCode ? oneLine(output.trim(), 200) || `status ${exitCode}` : undefined;
   }
 
   #startKeeper(): Keeper {
     if (this.#closed) throw new ToolError("Not run: the agent is closing.");
     if (this.#keeper) return this.#keeper;
-    const bash = this.sandbox.findProgram("bash", SYSTEM_PATH);
+    const bash = this.#sandbox.findProgram("bash", SYSTEM_PATH);
     if (!bash) throw new ToolError("Not run: bash is not installed. Install it with the system's package manager.");
-    this.#keeper = new Keeper(bash, this.folders.scratch, searchPath(this.options.env));
+    this.#keeper = new Keeper(bash, this.#folders.scratch, searchPath(this.#options.env));
     pausers.add(this.#pause);
     return this.#keeper;
   }
 
-  /** While the user has the terminal, nothing that a command planted is left, and what changes is theirs. */
+  /** For Ctrl-Z. The audit first takes back what commands planted, and what changes during the pause is the user's. */
   readonly #pause = (): (() => void) => {
-    const { audit } = this.sandbox;
-    const resumers = [...this.#running].flatMap(({ audited, pause }) => (audited ? pause() : []));
+    const { audit } = this.#sandbox;
+    const resumers = [...this.#running].flatMap(({ isAudited, pause }) => (isAudited ? pause() : []));
     if (resumers.length === 0) return () => {};
     audit.settle();
     return () => {

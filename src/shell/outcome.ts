@@ -1,5 +1,5 @@
 // How a command ended, in words. The model, the screen and the receipt all get them from here.
-import type { Ending, FailedStage, RunResult } from "../process/results.js";
+import type { Ending, FailedStage, RunResult } from "./results.js";
 
 /** What a call's `details.command` holds. */
 export type CommandDetails = Pick<RunResult, "exitCode" | "durationMs" | "spillPath" | "failedStage" | "blocked"> & {

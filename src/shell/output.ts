@@ -6,9 +6,9 @@ import { type Secrets, StreamMask } from "../base/secrets.js";
 import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
-import type { Excerpt } from "../process/results.js";
 import { cutOutput } from "./cut.js";
 import { type Failure, FailureFinder } from "./failure-lines.js";
+import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
 /** Far more than is shown, because colours and progress bars shrink to almost nothing. */
@@ -24,85 +24,87 @@ export interface CaptureOptions {
 
 export class Capture {
   /** The first half keeps the start. The second is a ring that keeps the end. */
-  private readonly kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
-  private readonly decoder = new StringDecoder();
-  private readonly finder = new FailureFinder();
-  private readonly mask: StreamMask;
-  private total = 0;
-  private shownAt = 0;
-  private file?: { path?: string; fd?: number; bytes: number; fault?: string };
+  readonly #kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
+  readonly #decoder = new StringDecoder();
+  readonly #finder = new FailureFinder();
+  readonly #mask: StreamMask;
+  #options: CaptureOptions;
+  #total = 0;
+  #shownAt = 0;
+  #file?: { path?: string; fd?: number; bytes: number; fault?: string };
 
-  constructor(private options: CaptureOptions) {
-    this.mask = new StreamMask(options.secrets);
+  constructor(options: CaptureOptions) {
+    this.#options = options;
+    this.#mask = new StreamMask(options.secrets);
   }
 
   get bytes(): number {
-    return this.total;
+    return this.#total;
   }
 
   write(chunk: Buffer): void {
-    this.take(this.mask.apply(chunk));
+    this.#take(this.#mask.apply(chunk));
   }
 
   /** From now on everything goes to a file too. Undefined if there can be none. */
   spill(): string | undefined {
-    if (!this.file) {
-      this.file = { bytes: 0 };
+    if (!this.#file) {
+      this.#file = { bytes: 0 };
       try {
-        const path = this.options.newPath();
-        this.file = { path, fd: openSync(path, "wx", 0o600), bytes: 0 };
+        const path = this.#options.newPath();
+        this.#file = { path, fd: openSync(path, "wx", 0o600), bytes: 0 };
       } catch (error) {
-        this.file.fault = codeOf(error) ?? messageOf(error);
+        this.#file.fault = codeOf(error) ?? messageOf(error);
       }
-      this.append(this.kept.subarray(0, this.total));
+      this.#append(this.#kept.subarray(0, this.#total));
     }
-    return this.file.path;
+    return this.#file.path;
   }
 
   /** For a command that goes on as a job: nobody watches it, and less of it is kept. */
   detach(maxCharacters: number): void {
-    this.options = { ...this.options, maxCharacters, onOutput: undefined };
+    this.#options = { ...this.#options, maxCharacters, onOutput: undefined };
   }
 
   finish(): Excerpt {
-    this.take(this.mask.flush());
-    const { output, cut } = this.excerpt(this.finder.finish());
+    this.#take(this.#mask.flush());
+    const { output, cut } = this.excerpt(this.#finder.finish());
     const spillPath = cut ? this.spill() : undefined;
-    const { fd, fault, bytes = 0 } = this.file ?? {};
+    const { fd, fault, bytes = 0 } = this.#file ?? {};
     if (fd !== undefined) attempt(() => closeSync(fd));
     if (!cut) return { output, remarks: [] };
-    const size = count(this.total, "byte");
+    const size = count(this.#total, "byte");
     const remark = fault
       ? `The whole output (${size}) could not be saved: ${fault}.`
-      : bytes < this.total
+      : bytes < this.#total
         ? `The output had ${size}. Its first 64 MiB, the limit for a spill file, are in ${spillPath}`
         : `The whole output (${size}) is in ${spillPath}`;
     return { output, spillPath, remarks: [remark] };
   }
 
-  private take(chunk: Buffer): void {
+  #take(chunk: Buffer): void {
     if (chunk.length === 0) return;
-    const flood = this.total + chunk.length > this.kept.length;
+    const flood = this.#total + chunk.length > this.#kept.length;
     if (flood) this.spill();
-    this.append(chunk);
-    this.finder.write(chunk);
+    this.#append(chunk);
+    this.#finder.write(chunk);
     for (let done = 0; done < chunk.length; ) {
-      const copied = chunk.copy(this.kept, this.position, done);
+      const copied = chunk.copy(this.#kept, this.#position, done);
       done += copied;
-      this.total += copied;
+      this.#total += copied;
     }
     // Nobody can read a flood, so a live view gets samples of it.
-    if (!this.options.onOutput || (flood && monotonicMs() - this.shownAt < FLOOD_INTERVAL_MS)) return;
-    this.shownAt = monotonicMs();
-    this.options.onOutput(this.decoder.write(chunk));
+    if (!this.#options.onOutput || (flood && monotonicMs() - this.#shownAt < FLOOD_INTERVAL_MS)) return;
+    this.#shownAt = monotonicMs();
+    this.#options.onOutput(this.#decoder.write(chunk));
   }
 
-  private get position(): number {
-    return this.total < KEPT_BYTES ? this.total : KEPT_BYTES + (this.total % KEPT_BYTES);
+  get #position(): number {
+    return this.#total < KEPT_BYTES ? this.#total : KEPT_BYTES + (this.#total % KEPT_BYTES);
   }
 
-  private append(chunk: Buffer): void {
-    const { file } = this;
+  #append(chunk: Buffer): void {
+    const file = this.#file;
     if (file?.fd === undefined || file.fault || file.bytes === MAX_SPILL_BYTES) return;
     const part = chunk.subarray(0, MAX_SPILL_BYTES - file.bytes);
     try {
@@ -115,9 +117,9 @@ export class Capture {
 
   /** Without `failures`, only the start and the end of what has come so far. */
   excerpt(failures: Failure[] = []): { output: string; cut: boolean } {
-    const { kept, total, position } = this;
-    const { maxCharacters } = this.options;
-    const { newlines } = this.finder;
+    const [kept, total, position] = [this.#kept, this.#total, this.#position];
+    const { maxCharacters } = this.#options;
+    const { newlines } = this.#finder;
     if (total <= kept.length) {
       const whole = plainText(kept.toString("utf8", 0, total));
       if (whole.length <= maxCharacters) return { output: whole, cut: false };

@@ -1,11 +1,11 @@
 // Finds the failure that a pipe hides, as in `npm test | tail`, without changing what the command does or returns.
 import { rmSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import type { Pipeline, SyntaxNode } from "unbash";
 import { attempt } from "../base/errors.js";
 import { smallText } from "../files/disk.js";
-import type { Folders } from "../process/folders.js";
-import type { FailedStage } from "../process/results.js";
-import { findSearches } from "./searches.js";
+import type { Folders } from "../sandbox/confinement/folders.js";
+import type { FailedStage } from "./results.js";
 
 /** The traps would slow a long loop many times over, so after this many commands a shell is checked only at its end. */
 const MAX_LOOKS = 2000;
@@ -43,6 +43,8 @@ const PREFIX = 'eval "$_PIPE_TRAPS"; ';
 const HAS_PIPE = /(?<!\|)\|(?!\|)/;
 /** Python, Node and xargs turn SIGPIPE into a message and an ordinary exit code. */
 const READER_LEFT = /Broken ?pipe|EPIPE|signal 13/i;
+/** Searches exit with 1 when they find nothing, which is no failure. On an error they exit with 2 or more. */
+const SEARCH = /^([efz]?grep|rg|git grep|pgrep)\b(?!-)/;
 
 export interface WatchedCommand {
   script: string;
@@ -79,6 +81,32 @@ async function latestFailure(command: string, pipes: string[]): Promise<FailedSt
     }
   }
   return undefined;
+}
+
+/**
+ * Bash gives a pipe's exit codes, but not which pipe they are of. So the result says yes only if every pipe of that
+ * length in the command has a search at that stage, and a real failure is never taken for one.
+ */
+async function findSearches(command: string): Promise<(stage: number, stages: number) => boolean> {
+  const { forEachChild, parse } = await import("unbash");
+  const pipes: Pipeline[] = [];
+  function collect(node: SyntaxNode): void {
+    if (node.type === "Pipeline") pipes.push(node);
+    forEachChild(node, collect);
+  }
+  // The pipes in text that is evaluated are not seen, nor those in a command that is nested too deeply.
+  const isRead = !/\beval\b/.test(command) && attempt(() => collect(parse(command)) ?? true);
+  return (stage, stages) => {
+    const alike = isRead ? pipes.filter(({ commands }) => commands.length === stages) : [];
+    return alike.length > 0 && alike.every(({ commands }) => isSearchCommand(commands[stage - 1]));
+  };
+}
+
+function isSearchCommand(node: SyntaxNode | undefined): boolean {
+  if (node?.type !== "Command" || !node.name) return false;
+  // A redirection from a missing file exits with 1 too.
+  if (node.redirects.some(({ operator }) => operator === "<")) return false;
+  return SEARCH.test(`${basename(node.name.value)} ${node.args[0]?.text}`);
 }
 
 /** Bash quotes the line of a syntax error, and the model should see only what it wrote. */

@@ -2,31 +2,22 @@
 import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
-import { monotonicMs, startDeadline, withDeadline } from "../base/time.js";
-import { Folders } from "../process/folders.js";
-import type { Excerpt, RunResult } from "../process/results.js";
-import type {
-  Child,
-  ExecOptions,
-  ExecResult,
-  Job,
-  ProcessOptions,
-  RunOptions,
-  SandboxStatus,
-  ShellOptions,
-} from "../process/types.js";
-import { HardLinks } from "../sandbox/caches/hard-links.js";
-import { findObstacle } from "../sandbox/hints.js";
+import { monotonicMs, withDeadline } from "../base/time.js";
+import { Folders } from "../sandbox/confinement/folders.js";
+import type { ProcessOptions, SandboxOptions, SandboxStatus } from "../sandbox/confinement/types.js";
+import { explainFailure } from "../sandbox/hints.js";
 import { Sandbox } from "../sandbox/sandbox.js";
+import { HardLinks } from "./hard-links.js";
 import { type Launched, Launcher } from "./launch.js";
 import { Capture } from "./output.js";
 import { watchPipes, withoutPrefix } from "./pipes.js";
+import type { Excerpt, RunResult } from "./results.js";
+import type { Child, ExecOptions, ExecResult, Job, RunOptions } from "./types.js";
 
 const MAX_RUNNING_JOBS = 16;
 const JOB_EXCERPT_CHARACTERS = 2000;
 /** A server prints a banner, then its address. One wait with nothing new means that it has settled. */
 const JOB_START = { waitMs: 400, maxWaits: 5 };
-const JOB_AUDIT_MS = 2000;
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
 /** Linux refuses an argument of 128 KiB. */
 const MAX_ARGUMENT_BYTES = 100_000;
@@ -41,6 +32,7 @@ interface Started {
 /** Starts every process of one agent. None outlives `close`, or the agent's own death. */
 export class Shell {
   readonly jobs: Job[] = [];
+  readonly #options: SandboxOptions;
   readonly #folders: Folders;
   readonly #sandbox: Sandbox;
   readonly #launcher: Launcher;
@@ -49,9 +41,10 @@ export class Shell {
   /** Set while the model's command runs. */
   #moveForeground?: () => boolean;
 
-  constructor(private readonly options: ShellOptions) {
+  constructor(options: SandboxOptions) {
+    this.#options = options;
     this.#folders = new Folders(options);
-    this.#sandbox = new Sandbox(options, this.#folders, (argv, confinement) => this.#launcher.trial(argv, confinement));
+    this.#sandbox = new Sandbox(options, this.#folders);
     this.#launcher = new Launcher(options, this.#folders, this.#sandbox);
   }
 
@@ -61,37 +54,21 @@ export class Shell {
   }
 
   /** As `run`, but gives a job if `moveToBackground` is called before the command ends. */
-  async runMovable(command: string, { timeoutMs, signal, ...options }: RunOptions): Promise<RunResult | Job> {
+  async runMovable(command: string, options: RunOptions): Promise<RunResult | Job> {
     const capture = this.#capture(options);
-    // The launcher gets neither the limit nor the signal, because neither holds for a job.
-    const stopper = new AbortController();
-    const started = await this.#start(command, { ...options, signal: stopper.signal }, capture);
-    const deadline = startDeadline(timeoutMs / 1000, signal);
-    const stop = (): void => stopper.abort();
-    deadline.signal.addEventListener("abort", stop);
-    if (deadline.signal.aborted) stop();
-
+    const started = await this.#start(command, options, capture);
+    const { liftLimits, confinement } = started.launched;
     const moved = new Promise<Job>((resolve) => {
       this.#moveForeground = () => {
-        if (stopper.signal.aborted || this.runningJobs().length >= MAX_RUNNING_JOBS) return false;
-        const job = this.#addJob(command, started, capture);
-        if (!job) return false;
+        const logPath = this.runningJobs().length < MAX_RUNNING_JOBS && capture.spill();
+        if (!logPath || !liftLimits()) return false;
         this.#moveForeground = undefined;
-        void started.launched.confinement?.pass?.traffic.toBackground();
-        resolve(job);
+        void confinement?.proxy?.traffic.toBackground();
+        resolve(this.#addJob(command, started, capture, logPath));
         return true;
       };
     });
-    const ended = started.result.then((result) =>
-      result.interrupted && deadline.expired ? { ...result, interrupted: false, timedOut: true } : result,
-    );
-    try {
-      return await Promise.race([moved, ended]);
-    } finally {
-      this.#moveForeground = undefined;
-      deadline.cancel();
-      deadline.signal.removeEventListener("abort", stop);
-    }
+    return Promise.race([moved, started.result]).finally(() => (this.#moveForeground = undefined));
   }
 
   /** Makes a job of the model's running command. False if there is none, or no room for one more job. */
@@ -105,20 +82,21 @@ export class Shell {
       throw new ToolError(`${MAX_RUNNING_JOBS} background jobs are running, which is the limit. Stop one first.`);
     }
     const capture = this.#capture({ maxCharacters: JOB_EXCERPT_CHARACTERS });
-    const started = await this.#start(command, { ...options, isJob: true }, capture);
-    const job = this.#addJob(command, started, capture);
-    if (!job) {
-      await started.launched.stop();
-      throw new ToolError(`The job was stopped: its log cannot be written in ${this.#folders.output}.`);
-    }
+    const logPath = capture.spill();
+    if (!logPath) throw new ToolError(`The job was not started: its log cannot be written in ${this.#folders.output}.`);
+    const started = await this.#start(command, { ...options, isJob: true }, capture).catch((error: unknown) => {
+      capture.finish();
+      throw error;
+    });
+    const job = this.#addJob(command, started, capture, logPath);
     for (let waits = 0; waits < JOB_START.maxWaits && !job.ending && !signal?.aborted; waits++) {
       const bytesBefore = capture.bytes;
       await withDeadline(job.ended, JOB_START.waitMs).catch(() => {});
       if (bytesBefore > 0 && capture.bytes === bytesBefore) break;
     }
-    const { pass } = started.launched.confinement ?? {};
-    await pass?.traffic.toBackground(signal);
-    await pass?.publishServers();
+    const { proxy } = started.launched.confinement ?? {};
+    await proxy?.traffic.toBackground(signal);
+    await proxy?.publishServers();
     return job;
   }
 
@@ -126,25 +104,15 @@ export class Shell {
     return this.jobs.filter(({ ending }) => !ending);
   }
 
-  /** Undefined if it can have no log. */
-  #addJob(command: string, { launched, result, startedAt }: Started, capture: Capture): Job | undefined {
-    const logPath = capture.spill();
-    if (!logPath) return undefined;
+  #addJob(command: string, { launched, result, startedAt }: Started, capture: Capture, logPath: string): Job {
     capture.detach(JOB_EXCERPT_CHARACTERS);
-    const { audited } = launched;
     launched.toBackground();
-    if (audited) audited.isJob = true;
-    const auditing = audited && setInterval(() => this.#sandbox.audit.run(), JOB_AUDIT_MS).unref();
     const job: Job = {
       id: `job${this.jobs.length + 1}`,
       command,
       logPath,
       startedAt,
-      ended: result.then((ending) => {
-        clearInterval(auditing);
-        job.ending = ending;
-        return ending;
-      }),
+      ended: result.then((ending) => (job.ending = ending)),
       output: () => capture.excerpt().output,
       stop: async () => void (await Promise.all([launched.stop(), job.ended])),
     };
@@ -161,15 +129,15 @@ export class Shell {
 
   #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {
     const newPath = (): string => this.#folders.newOutputPath();
-    return new Capture({ secrets: this.options.secrets, maxCharacters, onOutput, newPath });
+    return new Capture({ secrets: this.#options.secrets, maxCharacters, onOutput, newPath });
   }
 
   async #start(command: string, options: Partial<RunOptions>, capture: Capture): Promise<Started> {
     if (command.includes("\0")) throw new ToolError("A command cannot hold a NUL character. Use printf '\\0'.");
-    await this.#hardLinks.replaceByCopies(this.options, (argv, limits) => this.exec(argv, { ...options, ...limits }));
+    await this.#hardLinks.replaceByCopies(this.#options, (argv, limits) => this.exec(argv, { ...options, ...limits }));
     const startedAt = monotonicMs();
     const pipes = watchPipes(command, this.#folders);
-    // Beside the spill files, where no other command can replace it.
+    // A long command goes into a file beside the spill files, where no other command can replace it.
     const script = Buffer.byteLength(command) > MAX_ARGUMENT_BYTES ? this.#folders.newOutputPath() : undefined;
     if (script) writeFileSync(script, pipes.script, { flag: "wx", mode: 0o600 });
     const launched = await this.#launcher.launch(["bash", ...(script ? [script] : ["-c", pipes.script])], {
@@ -177,7 +145,7 @@ export class Shell {
       env: { ...this.#addedEnv, ...options.env, ...pipes.env },
       onData: (chunk) => capture.write(chunk),
     });
-    const traffic = launched.confinement?.pass?.traffic;
+    const traffic = launched.confinement?.proxy?.traffic;
     if (traffic) traffic.awaitedCommand = command;
     const result = launched.ended.then(async ({ leftovers, ...ending }): Promise<RunResult> => {
       if (script) attempt(() => rmSync(script));
@@ -186,14 +154,14 @@ export class Shell {
       const failedStage = await pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
       const hasFailed = Boolean(ending.exitCode || failedStage);
-      const obstacles = [...launched.obstacles, ...(traffic?.obstacles(hasFailed) ?? [])];
+      const hints = [...launched.hints, ...(traffic?.hints(hasFailed) ?? [])];
+      const harmlessPaths = hints.flatMap((hint) => hint.harmlessPaths ?? []);
+      const isUnexplained = hasFailed && !hints.some(({ blocked }) => blocked);
       const found =
-        hasFailed &&
-        !obstacles.some(({ blocked }) => blocked) &&
-        findObstacle(command, output, launched.confinement, this.options);
-      if (found) obstacles.push(found);
-      remarks.push(...(leftovers ? [LEFTOVERS] : []), ...obstacles.map(({ hint }) => hint));
-      const blocked = obstacles.find((obstacle) => obstacle.blocked)?.blocked;
+        isUnexplained && explainFailure(command, output, launched.confinement, this.#options, harmlessPaths);
+      if (found) hints.push(found);
+      remarks.push(...(leftovers ? [LEFTOVERS] : []), ...hints.map(({ hint }) => hint));
+      const blocked = hints.find((hint) => hint.blocked)?.blocked;
       const durationMs = Math.round(monotonicMs() - startedAt);
       const hiddenPath = found ? found.hiddenPath : undefined;
       return { ...ending, failedStage, blocked, hiddenPath, output, spillPath, remarks, durationMs };
@@ -226,7 +194,7 @@ export class Shell {
   }
 
   async spawn(argv: string[], options: ProcessOptions): Promise<Child> {
-    const { child, ended, stop } = await this.#launcher.launch(argv, { ...options, unwatched: true });
+    const { child, ended, stop } = await this.#launcher.launch(argv, { ...options, unaudited: true });
     return { stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, stop };
   }
 
@@ -235,7 +203,7 @@ export class Shell {
     return this.#sandbox.audit.asUser(change);
   }
 
-  /** Probes on first use. */
+  /** Which sandbox is in use. The first call tries them. */
   sandbox(): Promise<SandboxStatus> {
     return this.#sandbox.status();
   }

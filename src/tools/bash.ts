@@ -4,10 +4,10 @@ import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import { oneLine } from "../base/text.js";
 import { isFile } from "../files/disk.js";
 import { partlyExcluded } from "../policy/judge-command.js";
-import type { RunResult } from "../process/results.js";
-import type { Job } from "../process/types.js";
 import { commandDetails, describeRun } from "../shell/outcome.js";
+import type { RunResult } from "../shell/results.js";
 import type { Shell } from "../shell/shell.js";
+import type { Job } from "../shell/types.js";
 import { offerHiddenPath } from "./open-hidden-path.js";
 
 const NETWORK_RULE =

@@ -1,7 +1,7 @@
 import type { Context } from "../agent/context.js";
 import { oneLine } from "../base/text.js";
 import type { Policy } from "../policy/policy.js";
-import type { RunResult } from "../process/results.js";
+import type { RunResult } from "../shell/results.js";
 
 /** Asks, once for a project, whether the hidden path that a command missed may be read, and tells the model. */
 export async function offerHiddenPath(

@@ -2,9 +2,9 @@ import * as z from "zod";
 import { defineTool, type Tool } from "../agent/tool.js";
 import type { Workspace } from "../agent/workspace.js";
 import { ToolError } from "../base/errors.js";
-import type { Job } from "../process/types.js";
 import { describeEnding } from "../shell/outcome.js";
 import type { Shell } from "../shell/shell.js";
+import type { Job } from "../shell/types.js";
 
 export function createTaskStopTool({ shell }: Workspace): Tool {
   return defineTool({

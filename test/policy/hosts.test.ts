@@ -183,9 +183,9 @@ test("Landlock's supervisor may connect to the proxy and the session's own serve
 test("Chromium's own calls are refused in silence, but not a page's requests or another program's", async () => {
   const policy = createPolicies().make({ hosts: list([]) });
   async function blocked(host, userAgent) {
-    const traffic = new Traffic({ policy, warn() {} }, { questions: new Map() }, "program");
+    const traffic = new Traffic({ policy, warn() {} }, new Map(), "program");
     expect(await traffic.admits({ host, port: 443 }, userAgent)).toBe(false);
-    return traffic.obstacles(true)[0]?.blocked;
+    return traffic.hints(true)[0]?.blocked;
   }
   expect(await blocked("update.googleapis.com", "HeadlessChrome/140")).toBeUndefined();
   expect(await blocked("cdn.test", "HeadlessChrome/140")).toBe("the connection to cdn.test");

@@ -4,7 +4,7 @@ import { extname, join } from "node:path";
 import { expect } from "vitest";
 import { testWith } from "../support/world.js";
 
-const FOLDER = join(import.meta.dirname, "../../src/sandbox");
+const FOLDER = join(import.meta.dirname, "../../src/sandbox/scripts");
 const CHECKS = { ".pl": ["perl", "-c"], ".bash": ["bash", "-n"] };
 
 for (const name of readdirSync(FOLDER).filter((name) => !name.endsWith(".ts"))) {

@@ -27,7 +27,7 @@ export async function gitFacts({ places, shell, policy }: Workspace): Promise<st
   const git = async (...args: string[]): Promise<string[] | undefined> => {
     const argv = [program, "--no-optional-locks", "-c", "core.fsmonitor=false", ...args];
     const { stdout, exitCode, overflowed } = await shell.exec(argv, {
-      unwatched: true,
+      unaudited: true,
       offline: true,
       timeoutMs: TIMEOUT_MS,
       maxBytes: MAX_STATUS_BYTES,

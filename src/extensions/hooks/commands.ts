@@ -21,7 +21,7 @@ import {
 } from "../../config/hooks.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues } from "../../files/config-file.js";
-import type { ExecResult } from "../../process/types.js";
+import type { ExecResult } from "../../shell/types.js";
 import { fillVariables, variablesOf, withPluginData } from "../definitions/variables.js";
 import { type Hook, MAX_TEXT_CHARACTERS, MAX_TIMEOUT_SECONDS, restricts, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";

@@ -6,9 +6,9 @@ import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import type { RunResult } from "../../process/results.js";
-import type { Job } from "../../process/types.js";
 import { describeEnding, describeRun } from "../../shell/outcome.js";
+import type { RunResult } from "../../shell/results.js";
+import type { Job } from "../../shell/types.js";
 import { findJob, stopJob } from "../../tools/task-stop.js";
 
 const USAGE = "/jobs ID shows the end of a job's log; /jobs stop ID or /jobs stop all stops jobs.";

@@ -8,8 +8,8 @@ import { ToolError } from "../../base/errors.js";
 import { plainText } from "../../base/terminal-text.js";
 import { startStopwatch } from "../../base/time.js";
 import { openFile } from "../../files/files.js";
-import type { Job } from "../../process/types.js";
 import { describeEnding } from "../../shell/outcome.js";
+import type { Job } from "../../shell/types.js";
 import { findJob } from "../../tools/task-stop.js";
 
 const DEFAULT_WAIT_MS = 30_000;

@@ -8,7 +8,7 @@ import { UserError } from "../../base/errors.js";
 import { cutMiddle } from "../../base/text.js";
 import { unlessAborted, withDeadline } from "../../base/time.js";
 import { type McpServer, unknownFields } from "../../config/mcp.js";
-import { objection, rulesFor } from "../../policy/findings.js";
+import { denyOrAsk, rulesFor } from "../../policy/findings.js";
 import { isInOpening } from "../../session/session.js";
 import { CALL_TOOL, deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
 import { latePromptCommand, promptCommands } from "./prompts.js";
@@ -156,7 +156,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     // The policy knows only the hashed name, and people write the full one.
     async beforeTool({ name }) {
       const full = fullNames.get(name);
-      const found = full && full !== name ? objection(rulesFor(workspace.policy, full)) : undefined;
+      const found = full && full !== name ? denyOrAsk(rulesFor(workspace.policy, full)) : undefined;
       if (found?.decision === "deny") return { decision: "deny", reason: `Denied: ${found.reason}.` };
       return found?.decision === "ask" ? { decision: "ask", reason: found.reason } : undefined;
     },

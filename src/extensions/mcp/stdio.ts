@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Transport } from "@modelcontextprotocol/client";
 import { oneLine } from "../../base/text.js";
-import type { Child } from "../../process/types.js";
+import type { Child } from "../../shell/types.js";
 
 export const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const KEPT_STDERR_CHARACTERS = 400;

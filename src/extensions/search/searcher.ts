@@ -37,7 +37,7 @@ export async function findSearcher({ shell, policy }: Workspace, dir: string, si
     async (args, separator) => {
       const timer = startTimer(leftMs, () => {});
       const limits = { timeoutMs: Math.max(1, leftMs), maxBytes: MAX_OUTPUT_BYTES };
-      const options = { cwd: dir, sandboxed, unwatched: true, offline: true, signal, ...limits };
+      const options = { cwd: dir, sandboxed, unaudited: true, offline: true, signal, ...limits };
       const result = await shell.exec([...command, ...args], options).finally(timer.cancel);
       leftMs = timer.leftMs();
       signal.throwIfAborted();

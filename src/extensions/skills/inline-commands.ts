@@ -4,7 +4,7 @@ import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import { judge } from "../../policy/judge.js";
 import type { Access, SandboxPaths } from "../../policy/types.js";
-import type { RunResult } from "../../process/results.js";
+import type { RunResult } from "../../shell/results.js";
 import { type Variables, withPluginData } from "../definitions/variables.js";
 import type { FilledCommand } from "./arguments.js";
 import { openLocalFiles } from "./local-files.js";

@@ -3,29 +3,30 @@
 // sandboxed process could have written. It runs whenever one starts or ends, so those running now are the only candidates.
 import { basename, dirname, join } from "node:path";
 import { attempt } from "../../base/errors.js";
-import { smallText, statsOf } from "../../files/disk.js";
+import { nameSome } from "../../base/text.js";
+import { statsOf } from "../../files/disk.js";
 import { displayPath } from "../../files/paths.js";
 import { uniqueName } from "../../files/safe-write.js";
 import { cleanConfig } from "../../git/config.js";
+import { CONFIG_FILES } from "../../git/paths.js";
 import type { AskGit } from "../../git/query.js";
-import type { Folders } from "../../process/folders.js";
-import type { ShellOptions } from "../../process/types.js";
-import { type Confinement, canWrite, exposedPaths } from "../confinement.js";
-import { nameSome } from "../hints.js";
-import { inodeOf } from "../tiers/layout.js";
+import { Repositories } from "../../git/repositories.js";
+import type { Folders } from "../confinement/folders.js";
+import { canWrite, inodeOf, type Layout } from "../confinement/layout.js";
+import type { SandboxOptions } from "../confinement/types.js";
 import { type Copies, copyFiles, type FileCopy, isSameFile, putBack } from "./file-copies.js";
-import { Repositories } from "./repositories.js";
 
-const CONFIGS = ["config", "config.worktree"];
+const JOB_AUDIT_MS = 2000;
 const DANGER = "can run code outside the sandbox";
 
 export interface AuditedProcess {
-  confinement: Confinement;
+  layout: Layout;
   isJob: boolean;
-  /** The protected paths that its sandbox cannot keep from it. */
+  /** The protected paths that the process can write all the same. */
   exposed: Set<string>;
-  /** What was taken back on its account. */
+  /** The changes of this process that were taken back. */
   takenBack: Set<string>;
+  timer?: NodeJS.Timeout;
 }
 
 /** A protected file or folder at one moment. */
@@ -38,7 +39,7 @@ interface Snapshot {
 }
 
 /** What becomes of a change that a job or the user may have made. "trust" also holds for commands, while they are paused. */
-type Doubt = "ask" | "take back" | "trust";
+type IfUnclear = "ask" | "take back" | "trust";
 
 interface Change {
   name: string;
@@ -52,31 +53,41 @@ export class Audit {
   readonly repositories: Repositories;
   /** The folders in which to look for repositories. */
   roots: string[] = [];
+  readonly #options: SandboxOptions;
+  readonly #askGit: AskGit;
+  readonly #folders: Folders;
+  /** The configs and hook folders of all repositories that were found. */
   #gitPaths = new Set<string>();
-  /** By id, and by path for when the folder has been replaced. */
+  /** The latest snapshots: by id, and by path for when the folder has been replaced. */
   readonly #snapshots = new Map<string, Snapshot>();
   readonly #running = new Set<AuditedProcess>();
   /** By path: the changes about which the user is being asked. */
   readonly #questions = new Map<string, { before?: Snapshot; jobs: AuditedProcess[]; open: AbortController }>();
   #usersTasks = 0;
 
-  constructor(
-    private readonly options: ShellOptions,
-    private readonly askGit: AskGit,
-    private readonly folders: Folders,
-  ) {
+  constructor(options: SandboxOptions, askGit: AskGit, folders: Folders) {
+    this.#options = options;
+    this.#askGit = askGit;
+    this.#folders = folders;
     this.repositories = new Repositories(options.places, askGit);
   }
 
   /** Call it just before the process starts, and `end` once its whole tree has ended. */
-  begin(confinement: Confinement, isJob = false): AuditedProcess {
-    const audited = { confinement, isJob, exposed: exposedPaths(confinement, isJob), takenBack: new Set<string>() };
+  begin(layout: Layout, isJob = false): AuditedProcess {
+    const audited = { layout, isJob, exposed: exposedPaths(layout, isJob), takenBack: new Set<string>() };
     for (const path of audited.exposed) this.#check(path, "ask");
     this.#running.add(audited);
     return audited;
   }
 
+  /** A job may run for hours, so it is audited on a timer too. */
+  watchJob(audited: AuditedProcess): void {
+    audited.isJob = true;
+    if (this.#running.has(audited)) audited.timer = setInterval(() => this.run(), JOB_AUDIT_MS).unref();
+  }
+
   end(audited: AuditedProcess): void {
+    clearInterval(audited.timer);
     this.settle(audited);
     this.#running.delete(audited);
   }
@@ -93,31 +104,29 @@ export class Audit {
     }
   }
 
-  run(doubt: Doubt = "ask"): void {
-    const gitDirs = this.repositories.findGitDirs(this.roots, this.#running.size > 0);
-    this.#gitPaths = new Set(gitDirs.flatMap((dir) => [...CONFIGS, "hooks"].map((name) => join(dir, name))));
+  run(ifUnclear: IfUnclear = "ask"): void {
+    this.#gitPaths = new Set(this.repositories.findConfigsAndHooks(this.roots, this.#running.size > 0));
     const exposed = [...this.#running].flatMap((each) => [...each.exposed]);
-    for (const path of new Set([...this.#gitPaths, ...exposed])) this.#check(path, doubt);
+    for (const path of new Set([...this.#gitPaths, ...exposed])) this.#check(path, ifUnclear);
   }
 
-  /** Leaves nothing for which the user has not vouched: at all, or that `job` could have written. */
+  /** Takes back each change that the user has not claimed. With `job`, only open questions about that job are closed. */
   settle(job?: AuditedProcess): void {
     this.run(job && !job.isJob ? "ask" : "take back");
     for (const [path, { jobs }] of this.#questions) if (!job || jobs.includes(job)) this.#answer(path, false);
   }
 
-  #check(path: string, doubt: Doubt): void {
+  #check(path: string, ifUnclear: IfUnclear): void {
     const [before, now] = this.#snapshot(path);
     const isUnchanged = (name: string): boolean => isSameFile(before?.files.get(name), now.files.get(name));
-    if (doubt === "trust" || namesIn(before, now).every(isUnchanged)) return;
+    if (ifUnclear === "trust" || namesIn(before, now).every(isUnchanged)) return;
     const inode = before?.id === now.id ? before.inode : "";
     const writers = [...this.#running].filter(
-      ({ exposed, confinement }) =>
-        (this.#gitPaths.has(path) || exposed.has(path)) && canWrite(confinement, path, inode),
+      ({ exposed, layout }) => (this.#gitPaths.has(path) || exposed.has(path)) && canWrite(layout, path, inode),
     );
     const commands = writers.filter(({ isJob }) => !isJob);
     if (commands.length === 0 && (writers.length === 0 || this.#usersTasks > 0)) return;
-    if (commands.length === 0 && doubt === "ask" && this.options.ask) this.#ask(before, now, writers);
+    if (commands.length === 0 && ifUnclear === "ask" && this.#options.ask) this.#ask(before, now, writers);
     else this.#takeBack(before, now, commands.length > 0 ? commands : writers);
   }
 
@@ -133,27 +142,22 @@ export class Audit {
   #changes(before: Snapshot | undefined, now: Snapshot): Change[] {
     return namesIn(before, now).flatMap((name): Change | [] => {
       const [old, file] = [before?.files.get(name), now.files.get(name)];
-      const label = displayPath(this.options.places.cwd, join(now.path, name));
+      const label = displayPath(this.#options.places.cwd, join(now.path, name));
       // What went with its folder, as in a deleted repository, is for undo to bring back.
       if (isSameFile(old, file) || (!file && before?.id !== now.id)) return [];
-      if (!old && basename(now.path) === "hooks" && this.#isUsersTemplate(name, file)) return [];
-      const isConfig = this.#gitPaths.has(now.path) && CONFIGS.includes(basename(now.path)) && !name;
-      const draft = join(this.folders.scratch, "config");
+      const isNewHook = !old && basename(now.path) === "hooks";
+      if (isNewHook && this.repositories.isFromUsersTemplate(name, file?.content)) return [];
+      const isConfig = this.#gitPaths.has(now.path) && CONFIG_FILES.includes(basename(now.path)) && !name;
+      const draft = join(this.#folders.scratch, "config");
       const cleaned =
-        isConfig && file?.content && !file.isLink && cleanConfig(this.askGit, old?.content, file.content, draft);
+        isConfig && file?.content && !file.isLink && cleanConfig(this.#askGit, old?.content, file.content, draft);
       if (!cleaned) return { name, label, wanted: old };
       const wanted = cleaned.content ? { ...file, stamp: "", content: cleaned.content } : old;
       return cleaned.keys.length === 0 ? [] : { name, label: `${nameSome(cleaned.keys)} in ${label}`, wanted };
     });
   }
 
-  /** `git init` and `git clone` copy the hooks of the user's template into each new repository. */
-  #isUsersTemplate(hook: string, file?: FileCopy): boolean {
-    const template = this.askGit("/", ["config", "--path", "init.templateDir"])?.trim();
-    return !!template && smallText(join(template, "hooks", hook)) === file?.content?.toString();
-  }
-
-  /** A job and the user cannot be told apart. The change stays while the question is open and the job runs. */
+  /** Asks whether the user or a job made the change. The change stays while the question is open and the job runs. */
   #ask(previous: Snapshot | undefined, now: Snapshot, jobs: AuditedProcess[]): void {
     const earlier = this.#questions.get(now.path);
     const before = earlier ? earlier.before : previous;
@@ -164,7 +168,7 @@ export class Audit {
     const open = new AbortController();
     this.#questions.set(now.path, { before, jobs, open });
     const detail = `${nameSome(labels)} changed while a background job ran.\nThat ${DANGER}, so it is set aside unless it is yours.`;
-    void this.options
+    void this.#options
       .ask?.({ text: "did you make this change?", detail, confirm: true, skippable: true }, open.signal)
       .catch(() => undefined)
       .then((answer) => open.signal.aborted || this.#answer(now.path, answer === "y"));
@@ -178,15 +182,15 @@ export class Audit {
   }
 
   #takeBack(before: Snapshot | undefined, now: Snapshot, writers: AuditedProcess[]): void {
-    const { places, warn } = this.options;
-    const shelf = join(places.projectData, "set-aside", uniqueName());
+    const { places, warn } = this.#options;
+    const setAside = join(places.projectData, "set-aside", uniqueName());
     const [done, failed, kept]: [string[], string[], string[]] = [[], [], []];
     for (const { name, label, wanted } of this.#changes(before, now)) {
       const path = join(now.path, name);
       // With no copy to put back, setting a file aside would leave the user without it.
       const hasCopy = [wanted, before?.files.get("")].every((copy) => !copy || copy.content);
       const result =
-        hasCopy && attempt(() => ({ at: putBack(path, wanted, join(shelf, displayPath(places.cwd, path))) }));
+        hasCopy && attempt(() => ({ at: putBack(path, wanted, join(setAside, displayPath(places.cwd, path))) }));
       (result ? done : failed).push(label);
       if (!result) continue;
       if (result.at) kept.push(displayPath(places.cwd, result.at));
@@ -201,7 +205,14 @@ export class Audit {
   }
 }
 
-/** Sorted, so that a link in the place of a folder goes before that folder's files come back. */
+/** The protected paths that the tier leaves open. A job also outlives the bind mount of a file that the user replaces. */
+function exposedPaths({ paths, rules, unenforced, tier }: Layout, isJob: boolean): Set<string> {
+  const guarded = new Set([...paths.protected, ...(paths.nested ?? [])]);
+  const mounted = isJob && tier === "bubblewrap" ? rules.filter(({ stats }) => stats?.isFile()) : [];
+  return new Set([...unenforced, ...mounted].map(({ path }) => path).filter((path) => guarded.has(path)));
+}
+
+/** The files of both snapshots. They are sorted, so that a link in the place of a folder goes before that folder's files come back. */
 function namesIn(before: Snapshot | undefined, now: Snapshot): string[] {
   return [...new Set([...(before?.files.keys() ?? []), ...now.files.keys()])].sort();
 }

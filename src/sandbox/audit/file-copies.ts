@@ -19,7 +19,7 @@ import { stampOf, statsOf } from "../../files/disk.js";
 import { withPinnedPath } from "../../files/pinned-path.js";
 import { uniqueName } from "../../files/safe-write.js";
 
-/** For one folder. Each entry counts as at least `entryBytes`, which bounds their number too. */
+/** The most that is copied of one folder. Each entry counts as at least `entryBytes`, which bounds their number too. */
 const BUDGET = { bytes: 64 * 1024 * 1024, entryBytes: 16 * 1024 };
 const WORKTREES = /\/\.(claude|minicoder)\/worktrees$/;
 /** Nothing runs or loads a file with such a name. */
@@ -65,17 +65,17 @@ function copyFile(path: string, stats: Stats): FileCopy {
   };
 }
 
-/** By content, since tools such as husky write the same hooks again and again. */
+/** Compares by content, since tools such as husky write the same hooks again and again. */
 export function isSameFile(a?: FileCopy, b?: FileCopy): boolean {
   if (!a || !b) return false;
   return a.stamp === b.stamp || (a.mode === b.mode && !!a.content && !!b.content && a.content.equals(b.content));
 }
 
 /**
- * Moves what is at `path` to `shelf`, and writes `copy` in its place. Gives where it went, if anything was there. The
+ * Moves what is at `path` to `setAside`, and writes `copy` in its place. Gives where it went, if anything was there. The
  * path is pinned, because a command may have turned a folder above it into a link to one that is not the project's.
  */
-export function putBack(path: string, copy: FileCopy | undefined, shelf: string): string | undefined {
+export function putBack(path: string, copy: FileCopy | undefined, setAside: string): string | undefined {
   return withPinnedPath(path, copy !== undefined, (pinned) => {
     const { mode } = statSync(dirname(pinned));
     if ((mode & 0o200) === 0) chmodSync(dirname(pinned), mode | 0o200);
@@ -86,7 +86,7 @@ export function putBack(path: string, copy: FileCopy | undefined, shelf: string)
     if (copy?.content && copy.isLink) symlinkSync(copy.content, pinned);
     else if (copy?.content) writeFileSync(pinned, copy.content, { flag: "wx", mode: copy.mode });
     if (!isThere) return undefined;
-    return attempt(() => move(pinned + suffix, shelf)) ?? path + suffix;
+    return attempt(() => move(pinned + suffix, setAside)) ?? path + suffix;
   });
 }
 

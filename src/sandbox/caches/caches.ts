@@ -5,7 +5,7 @@ import { isAbsolute, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { attempt } from "../../base/errors.js";
 import { real, smallText } from "../../files/disk.js";
-import { isInside } from "../../files/paths.js";
+import { isInside, isInsideAny } from "../../files/paths.js";
 import type { Env, Places } from "../../files/places.js";
 import type { SandboxPaths } from "../../policy/types.js";
 import { searchPath } from "../../process/environment.js";
@@ -38,7 +38,7 @@ const PRIVATE = {
   // Chromium does not start unless it can write its profile and crash reports.
   CHROME_CONFIG_HOME: "chrome",
 };
-/** These hold installed programs, which also work read-only. */
+/** These caches hold installed programs, which also work read-only. */
 const INSTALLED = ["PLAYWRIGHT_BROWSERS_PATH", "CYPRESS_CACHE_FOLDER"];
 
 /** For each variable: where the user's cache is unless that variable is set. */
@@ -71,10 +71,10 @@ function usualFolders(env: Env, userHome: string): Record<string, string> {
 }
 
 /** The user's caches that exist, by variable. One that commands may write, or may not read, is left out. */
-export function findUserCaches(env: Env, { userHome, cwd }: Places, walls: SandboxPaths): Map<string, string> {
+export function findUserCaches(env: Env, { userHome, cwd }: Places, paths: SandboxPaths): Map<string, string> {
   const isUsable = (path: string): boolean =>
     ![userHome, cwd].some((folder) => isInside(path, folder)) &&
-    ![...walls.writable, ...walls.hidden].some((folder) => isInside(folder, path));
+    !isInsideAny([...paths.writable, ...paths.hidden], path);
   const found = Object.entries(usualFolders(env, userHome))
     .map(([name, usual]) => [name, env[name] ?? usual] as const)
     .filter(([, path]) => isAbsolute(path) && existsSync(path))
@@ -144,7 +144,7 @@ function gradleHome(env: Env, userHome: string): string {
   return env.GRADLE_USER_HOME ?? join(userHome, ".gradle");
 }
 
-/** Only where pnpm is in use, because the function costs each command a slower start. */
+/** The variables that define the function in pnpm.bash. Only where pnpm is in use, as it costs each command a slower start. */
 export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, env: Env): Env {
   const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};

@@ -3,18 +3,18 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { messageOf, ToolError } from "../../base/errors.js";
+import { oncePerText } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import type { Env } from "../../files/places.js";
 import { checkedLookup } from "../../net/addresses.js";
 import { proxyFor } from "../../net/http.js";
 import { readSocketTable } from "../../net/socket-table.js";
 import type { Target } from "../../policy/hosts.js";
-import type { ShellOptions } from "../../process/types.js";
-import type { Tier } from "../confinement.js";
+import type { SandboxOptions, Tier } from "../confinement/types.js";
 import { createProxy, dial, type Gate, joinSockets, type ProxyOptions } from "./proxy.js";
 import { Relay } from "./relay.js";
 import { serveSupervisor } from "./supervisor.js";
-import { type Dialogue, Traffic } from "./traffic.js";
+import { type OpenQuestions, Traffic } from "./traffic.js";
 
 const SERVER_POLL_MS = 500;
 const MAX_CONNECTIONS = 512;
@@ -23,14 +23,14 @@ const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 const PROXY_VARIABLES = `HTTP_PROXY HTTPS_PROXY http_proxy https_proxy npm_config_proxy npm_config_https_proxy
   YARN_HTTP_PROXY YARN_HTTPS_PROXY`.split(/\s+/);
 
-/** One process's leave to use the gateway. */
+/** One process's use of the gateway. */
 export interface ProxySession {
   traffic: Traffic;
-  /** The variables that lead its programs to the proxy. */
+  /** The variables that lead the process's programs to the proxy. */
   env: Env;
-  /** The process has started, and the pass holds until it ends. Resolves when `traffic` is complete. */
-  holdUntil(ended: Promise<unknown>, isCommand: boolean): Promise<void>;
-  /** Makes its servers reachable from the host now, and not at the next look. */
+  /** Serves the process from now until it has `ended`. Resolves when `traffic` is complete. */
+  serveUntil(ended: Promise<unknown>, isCommand: boolean): Promise<void>;
+  /** Makes its servers reachable from the host now, and not at the next poll. */
   publishServers(): Promise<void>;
 }
 
@@ -41,8 +41,10 @@ interface Ports {
 }
 
 export class Gateway {
-  readonly #dialogue: Dialogue = { questions: new Map(), toldOfBypass: false };
-  /** By tag, oldest first. */
+  readonly #options: SandboxOptions;
+  readonly #tier: Tier;
+  readonly #questions: OpenQuestions = new Map();
+  /** The running processes, oldest first, by their tag: the user name in their proxy address. */
   readonly #running = new Map<string, Traffic>();
   /** The running commands and jobs. While there are any, a timer looks for new servers on both sides. */
   readonly #commands = new Set<Traffic>();
@@ -54,13 +56,14 @@ export class Gateway {
   #relay?: Relay;
   #opened?: { namespace: string; ports: Promise<Ports> };
 
-  constructor(
-    private readonly options: ShellOptions,
-    private readonly tier: Tier,
-  ) {}
+  constructor(options: SandboxOptions, tier: Tier) {
+    // A poll or a retrying client meets the same fault again and again.
+    this.#options = { ...options, warn: oncePerText(options.warn) };
+    this.#tier = tier;
+  }
 
   /** `enter` starts a program in the commands' network namespace. It is empty where they share the host's. */
-  async issuePass(enter: string[], env: Env, program: string): Promise<ProxySession> {
+  async openSession(enter: string[], env: Env, program: string): Promise<ProxySession> {
     const namespace = enter.join(" ");
     if (this.#opened?.namespace !== namespace || this.#relay?.hasEnded) {
       this.close();
@@ -70,14 +73,14 @@ export class Gateway {
       this.close();
       throw new ToolError(`Not run: the host allow-list could not be set up: ${messageOf(error)}.`);
     });
-    // Reading the socket table takes milliseconds, so after a recent look the command starts meanwhile.
+    // Reading the socket table takes milliseconds, so after a recent poll the command starts meanwhile.
     const mirrored = this.#mirrorServices();
     if (monotonicMs() - this.#mirroredAt > SERVER_POLL_MS) await mirrored;
     const tag = randomUUID();
-    const traffic = new Traffic(this.options, this.#dialogue, program);
+    const traffic = new Traffic(this.#options, this.#questions, program);
     const undelivered = this.#relay?.countUndelivered() ?? 0;
     const publishServers = async (): Promise<void> => this.#relay?.publishServers();
-    const holdUntil = async (ended: Promise<unknown>, isCommand: boolean): Promise<void> => {
+    const serveUntil = async (ended: Promise<unknown>, isCommand: boolean): Promise<void> => {
       this.#running.set(tag, traffic);
       if (isCommand) this.#commands.add(traffic);
       this.#updatePolling();
@@ -89,13 +92,13 @@ export class Gateway {
       await Promise.all([traffic.end(), this.#relay?.isPublishing && publishServers()]);
     };
     const supervisor = ports.supervisor ? { MINICODER_GATEWAY: `${ports.supervisor} ${traffic.secret}` } : {};
-    return { traffic, env: { ...proxyVariables(tag, ports.proxy, env), ...supervisor }, holdUntil, publishServers };
+    return { traffic, env: { ...proxyVariables(tag, ports.proxy, env), ...supervisor }, serveUntil, publishServers };
   }
 
   #updatePolling(): void {
     if (this.#commands.size > 0 && this.#relay) {
-      const look = (): unknown => Promise.all([this.#relay?.publishServers(), this.#mirrorServices()]);
-      this.#polling ??= setInterval(look, SERVER_POLL_MS).unref();
+      const poll = (): unknown => Promise.all([this.#relay?.publishServers(), this.#mirrorServices()]);
+      this.#polling ??= setInterval(poll, SERVER_POLL_MS).unref();
     } else {
       clearInterval(this.#polling);
       this.#polling = undefined;
@@ -103,30 +106,30 @@ export class Gateway {
   }
 
   async #open(enter: string[]): Promise<Ports> {
-    const { env, warn } = this.options;
+    const { env, warn } = this.#options;
     this.#relay = enter.length > 0 ? new Relay(enter, warn) : undefined;
     const gateFor: ProxyOptions["gateFor"] = async (tag, client, target) =>
       this.#running.get(tag) ?? this.#findUntagged(client, target);
     const proxy = createProxy({ env, lookup: this.#lookup, gateFor });
     const server = await (this.#relay?.listenForProxy() ?? listenOnHost());
-    const proxyPort = this.#keep(server, (client) => proxy.emit("connection", client));
-    if (this.tier !== "landlock") return { proxy: proxyPort };
+    const proxyPort = this.#serveUntilClosed(server, (client) => proxy.emit("connection", client));
+    if (this.#tier !== "landlock") return { proxy: proxyPort };
     const supervised = { proxyPort, processes: () => [...this.#running.values()] };
-    const supervisor = this.#keep(await listenOnHost(), (client) => serveSupervisor(client, supervised));
+    const supervisor = this.#serveUntilClosed(await listenOnHost(), (client) => serveSupervisor(client, supervised));
     return { proxy: proxyPort, supervisor };
   }
 
   /** Java sends no tag, and git none at first. On the host's loopback, the client could also be anyone. */
   async #findUntagged({ localPort, remotePort }: Socket, target: Target): Promise<Gate | undefined> {
-    if (this.tier === "bubblewrap") return this.#likeliestCaller();
-    if (this.tier === "landlock") {
+    if (this.#tier === "bubblewrap") return this.#likeliestCaller();
+    if (this.#tier === "landlock") {
       const rows = (await readSocketTable("self")).filter(
         (row) => row.port === remotePort && row.remotePort === localPort,
       );
       return [...this.#running.values()].find(({ sockets }) => rows.some(({ inode }) => sockets.has(inode)));
     }
     // macOS cannot tell. So a stranger gets only listed hosts, and never the use of the user's own proxy.
-    const { env, policy } = this.options;
+    const { env, policy } = this.#options;
     const isDirect =
       target.host !== "localhost" &&
       !["http", "https"].some((kind) => proxyFor(new URL(`${kind}://${target.host}`), env));
@@ -140,23 +143,23 @@ export class Gateway {
   }
 
   async #mirrorServices(): Promise<void> {
-    await this.#relay?.mirrorServices((standIn, port) => {
-      this.#serve(standIn, (client) => void this.#joinService(client, port).catch(() => client.resetAndDestroy()));
+    await this.#relay?.mirrorServices((mirror, port) => {
+      this.#serve(mirror, (client) => void this.#joinService(client, port).catch(() => client.resetAndDestroy()));
     });
     this.#mirroredAt = monotonicMs();
   }
 
-  /** Plain TCP, so a database's client needs to know of no proxy. */
+  /** Connects a client to a service of the host, if it is allowed. This is plain TCP, so a database's client needs to know of no proxy. */
   async #joinService(client: Socket, port: number): Promise<void> {
     const target = { host: "localhost", port };
     const isOpen =
-      this.options.policy.judgeHost(target) === "allowed" || (await this.#likeliestCaller()?.admits(target));
+      this.#options.policy.judgeHost(target) === "allowed" || (await this.#likeliestCaller()?.admits(target));
     if (!isOpen) throw new Error("refused");
     joinSockets(client, await dial(target, this.#lookup));
   }
 
-  /** Serves until the gateway closes, and gives the port. */
-  #keep(server: Server, onClient: (client: Socket) => void): number {
+  /** Gives the server's port. */
+  #serveUntilClosed(server: Server, onClient: (client: Socket) => void): number {
     this.#servers.push(server);
     this.#serve(server, onClient);
     return (server.address() as AddressInfo).port;

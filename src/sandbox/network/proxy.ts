@@ -21,13 +21,13 @@ import { ADDRESS_ATTEMPT_MS, CONNECT_TIMEOUT_MS, proxyFor, proxyLogin } from "..
 import { entryFor, parseAuthority, type Target, targetOf, withoutBrackets } from "../../policy/hosts.js";
 
 const TOO_SLOW = `no connection within ${CONNECT_TIMEOUT_MS / 1000} s`;
-/** These are about one connection. `proxy-authorization` also holds the command's tag. */
+/** Headers that a proxy must not pass on. `proxy-authorization` also holds the command's tag. */
 const HOP_BY_HOP = /^(connection|keep-alive|proxy-.*|te|trailer|upgrade|expect)$/;
 const CHALLENGE = 'Basic realm="minicoder"';
 
 /** Decides for one command, and hears what became of its requests. */
 export interface Gate {
-  /** It gets the name before any look-up, because a look-up would itself carry data out. */
+  /** Called before the name is looked up, because a look-up would itself carry data out. */
   admits(target: Target, userAgent?: string): Promise<boolean>;
   /** The target was admitted, and could not be reached. */
   failed(target: Target, error: unknown): void;
@@ -50,7 +50,7 @@ class Refusal extends Error {
   }
 }
 
-/** The server does not listen. It is handed each connection. */
+/** The proxy does not listen itself: the gateway hands it each connection. */
 export function createProxy(options: ProxyOptions): Server {
   // Each plain request is judged by itself, since one connection can carry requests for many hosts.
   const server = createServer({ requestTimeout: 0 }, (request, response) => {
@@ -98,8 +98,8 @@ async function tunnel(request: IncomingMessage, client: Socket, head: Buffer, op
   if (!host || !port) throw new Refusal(400, "CONNECT needs HOST:PORT.");
   const target = { host, port };
   const far = await ifAdmitted(request, target, options, () => {
-    const own = proxyFor(new URL(`https://${host}:${port}`), options.env);
-    return own ? tunnelThrough(own, target) : dial(target, options.lookup);
+    const upstream = proxyFor(new URL(`https://${host}:${port}`), options.env);
+    return upstream ? tunnelThrough(upstream, target) : dial(target, options.lookup);
   });
   client.write("HTTP/1.1 200 Connection established\r\n\r\n");
   far.write(head);
@@ -115,10 +115,10 @@ async function forward(request: IncomingMessage, response: ServerResponse, optio
   const headers = { ...endToEnd(request.headers), host: url.host };
   const path = url.pathname + url.search;
   const answer = await ifAdmitted(request, target, options, async () => {
-    const own = proxyFor(url, options.env);
-    const socket = own ? undefined : await dial(target, options.lookup);
-    const outgoing = own
-      ? askOwnProxy(own, method, url.origin + path, headers)
+    const upstream = proxyFor(url, options.env);
+    const socket = upstream ? undefined : await dial(target, options.lookup);
+    const outgoing = upstream
+      ? requestViaProxy(upstream, method, url.origin + path, headers)
       : requestHttp({ method, path, headers, createConnection: () => socket });
     const answered = new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on("response", resolve).on("error", reject);
@@ -128,7 +128,7 @@ async function forward(request: IncomingMessage, response: ServerResponse, optio
     response.on("close", () => outgoing.destroy());
     request.pipe(outgoing);
     const answer = await answered;
-    if (own && answer.statusCode === 407) throw new Error("the user's own proxy answered 407");
+    if (upstream && answer.statusCode === 407) throw new Error("the user's own proxy answered 407");
     return answer;
   });
   // Node frames the body anew, as the client's version of HTTP needs it.
@@ -140,16 +140,27 @@ function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name)));
 }
 
-function askOwnProxy(own: URL, method: string | undefined, path: string, headers: IncomingHttpHeaders): ClientRequest {
-  const request = own.protocol === "https:" ? requestHttps : requestHttp;
+function requestViaProxy(
+  upstream: URL,
+  method: string | undefined,
+  path: string,
+  headers: IncomingHttpHeaders,
+): ClientRequest {
+  const request = upstream.protocol === "https:" ? requestHttps : requestHttp;
   // Without `servername`, TLS would take it from the Host header, which names the target.
-  const servername = /[a-z]$/.test(own.hostname) ? own.hostname : "";
-  return request(own.origin, { method, path, headers: { ...headers, ...proxyLogin(own) }, agent: false, servername });
+  const servername = /[a-z]$/.test(upstream.hostname) ? upstream.hostname : "";
+  return request(upstream.origin, {
+    method,
+    path,
+    headers: { ...headers, ...proxyLogin(upstream) },
+    agent: false,
+    servername,
+  });
 }
 
-async function tunnelThrough(own: URL, { host, port }: Target): Promise<Socket> {
-  const outgoing = askOwnProxy(own, "CONNECT", `${host}:${port}`, { host: `${host}:${port}` }).end();
-  const [answer, socket, head] = await within(outgoing, "connect");
+async function tunnelThrough(upstream: URL, { host, port }: Target): Promise<Socket> {
+  const outgoing = requestViaProxy(upstream, "CONNECT", `${host}:${port}`, { host: `${host}:${port}` }).end();
+  const [answer, socket, head] = await awaitEvent(outgoing, "connect");
   const far = socket as Socket;
   const { statusCode } = answer as IncomingMessage;
   if (statusCode === 200) {
@@ -163,12 +174,12 @@ async function tunnelThrough(own: URL, { host, port }: Target): Promise<Socket> 
 export async function dial({ host, port }: Target, lookup: LookupFunction): Promise<Socket> {
   const attempts = { autoSelectFamily: true, autoSelectFamilyAttemptTimeout: ADDRESS_ATTEMPT_MS };
   const socket = connect({ host: withoutBrackets(host), port, lookup, noDelay: true, ...attempts });
-  await within(socket, "connect");
+  await awaitEvent(socket, "connect");
   return socket;
 }
 
 /** Waits for the event, and gives the connection up if that takes too long. */
-function within(connection: Socket | ClientRequest, event: string): Promise<unknown[]> {
+function awaitEvent(connection: Socket | ClientRequest, event: string): Promise<unknown[]> {
   connection.on("error", () => {});
   return withDeadline(once(connection, event), CONNECT_TIMEOUT_MS, TOO_SLOW).catch((error: unknown) => {
     connection.destroy();

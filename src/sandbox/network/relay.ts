@@ -1,4 +1,4 @@
-// Carries connections across the wall of the commands' network namespace. A socket stays in the namespace where it was
+// Carries connections into and out of the commands' network namespace. A socket stays in the namespace where it was
 // made, so a small Node process in there makes them, and passes them to minicoder over its IPC channel.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -12,24 +12,24 @@ import { readProc } from "../../process/process-tree.js";
 const START_TIMEOUT_MS = 20_000;
 /** Each costs minicoder an open file. */
 const MAX_PUBLISHED_PORTS = 100;
-const MAX_STAND_INS = 500;
+const MAX_MIRRORED_PORTS = 500;
 
-/** A message with a socket is a visitor for a server inside. One without asks for a socket that listens inside. */
+/** The relay process. A message with a socket is a client of a server inside. One without asks for a socket that listens inside. */
 const SCRIPT = `
 const net = require("node:net");
 const loopback = [{ address: "127.0.0.1", family: 4 }, { address: "::1", family: 6 }];
 process.on("disconnect", () => process.exit());
-process.on("message", ({ port, isVisit }, visitor) => {
-  if (!isVisit) {
+process.on("message", ({ port, isClient }, client) => {
+  if (!isClient) {
     const server = net.createServer().on("error", (error) => process.send(error.code));
     server.listen(port, "127.0.0.1", () => process.send("listening", server, () => server.close()));
-  } else if (visitor) {
+  } else if (client) {
     const lookup = (name, options, done) => setImmediate(done, null, loopback);
     const inner = net.connect({ host: "localhost", port, lookup, autoSelectFamily: true, allowHalfOpen: true, noDelay: true });
-    visitor.allowHalfOpen = true;
-    visitor.pipe(inner).pipe(visitor);
-    visitor.on("error", () => inner.destroy());
-    inner.on("error", () => visitor.destroy());
+    client.allowHalfOpen = true;
+    client.pipe(inner).pipe(client);
+    client.on("error", () => inner.destroy());
+    inner.on("error", () => client.destroy());
   }
 });`;
 
@@ -39,20 +39,18 @@ const UNDELIVERED = [/^Ip:(?: \d+){11} (\d+)/m, /^Udp: \d+ (\d+)/m, /^Ip6OutNoRo
 export class Relay {
   readonly #child: ChildProcess;
   readonly #ended = new AbortController();
-  /** The child's answers do not say which question they are for, and each look at the ports must see the last one's changes. */
+  /** The child's answers do not say which question they are for, and each poll of the ports must see the last one's changes. */
   readonly #oneAtATime = createQueue();
   /** For each service of the host, what listens for it inside. */
-  readonly #standIns = new Map<number, Server>();
+  readonly #mirrors = new Map<number, Server>();
   #proxyPort?: number;
   /** For each server inside, what listens for it on the host. */
   readonly #published = new Map<number, Server>();
-  readonly #told = new Set<string>();
+  readonly #warn: (text: string) => void;
 
   /** `enter` is the words that start a program in the namespace. */
-  constructor(
-    [program = "", ...enter]: string[],
-    private readonly warn: (text: string) => void,
-  ) {
+  constructor([program = "", ...enter]: string[], warn: (text: string) => void) {
+    this.#warn = warn;
     this.#child = spawn(program, [...enter, process.execPath, "-e", SCRIPT], {
       cwd: "/",
       // In a program that embeds the library, `execPath` may be Electron.
@@ -97,20 +95,20 @@ export class Relay {
   }
 
   /**
-   * Gives each service on the host's loopback a stand-in on the same port inside, so that a connection to it can be
+   * Gives each service on the host's loopback a listening socket on the same port inside, so that a connection to it can be
    * judged. That port is then taken for commands, as it would be without a sandbox.
    */
-  mirrorServices(serve: (standIn: Server, port: number) => void): Promise<void> {
+  mirrorServices(serve: (mirror: Server, port: number) => void): Promise<void> {
     return this.#oneAtATime(async () => {
       const ports = await listeningPorts("self");
-      closeOthers(this.#standIns, ports);
+      closeOthers(this.#mirrors, ports);
       for (const port of ports) {
-        if (this.#published.has(port) || this.#standIns.has(port) || this.#standIns.size >= MAX_STAND_INS) continue;
+        if (this.#published.has(port) || this.#mirrors.has(port) || this.#mirrors.size >= MAX_MIRRORED_PORTS) continue;
         // A command's own server may have the port already.
-        const standIn = await this.#listen(port).catch(() => undefined);
-        if (!standIn) continue;
-        this.#standIns.set(port, standIn);
-        serve(standIn, port);
+        const mirror = await this.#listen(port).catch(() => undefined);
+        if (!mirror) continue;
+        this.#mirrors.set(port, mirror);
+        serve(mirror, port);
       }
     });
   }
@@ -122,39 +120,34 @@ export class Relay {
       if (this.hasEnded) return;
       closeOthers(this.#published, ports);
       for (const port of ports) {
-        if (port !== this.#proxyPort && !this.#standIns.has(port) && !this.#published.has(port)) this.#publish(port);
+        if (port !== this.#proxyPort && !this.#mirrors.has(port) && !this.#published.has(port)) this.#publish(port);
       }
     });
   }
 
   #publish(port: number): void {
     if (this.#published.size >= MAX_PUBLISHED_PORTS) {
-      this.#warnOnce(`Commands listen on over ${MAX_PUBLISHED_PORTS} ports, and your browser cannot reach the rest.`);
+      this.#warn(`Commands listen on over ${MAX_PUBLISHED_PORTS} ports, and your browser cannot reach the rest.`);
       return;
     }
-    const server = createServer({ pauseOnConnect: true, noDelay: true }, (visitor) => {
-      this.#child.send({ port, isVisit: true }, visitor, (error) => error && visitor.destroy());
+    const server = createServer({ pauseOnConnect: true, noDelay: true }, (client) => {
+      this.#child.send({ port, isClient: true }, client, (error) => error && client.destroy());
     });
     server.on("error", (error) => {
-      // The next look tries again, in case the port has been freed.
+      // The next poll tries again, in case the port has been freed.
       this.#published.delete(port);
-      this.#warnOnce(
+      this.#warn(
         `A command's server on port ${port} cannot be reached from your browser: that port of this machine is taken or reserved (${codeOf(error)}). Use another.`,
       );
     });
     this.#published.set(port, server.listen(port, "127.0.0.1").unref());
   }
 
-  #warnOnce(text: string): void {
-    if (!this.#told.has(text)) this.warn(text);
-    this.#told.add(text);
-  }
-
   close(): void {
     this.#ended.abort();
     this.#child.kill();
     closeOthers(this.#published, new Set());
-    closeOthers(this.#standIns, new Set());
+    closeOthers(this.#mirrors, new Set());
   }
 }
 

@@ -7,42 +7,35 @@ import type { Traffic } from "./traffic.js";
 const { EACCES, ECONNREFUSED, ENETUNREACH } = constants.errno;
 const DNS_PORT = 53;
 const MAX_REQUEST_CHARACTERS = 16_384;
-/** The C library tries these for every look-up of a user or a name, and does without them. */
-const LOOKUP_SOCKETS = /^(\/var)?\/(run\/(nscd|systemd)|lib\/sss)\//;
 
-/** The processes that run now, and the ports on which the gateway listens for them. */
-export interface Supervised {
+/** The processes that run now, and the port on which the proxy listens for them. */
+export interface GatewayState {
   processes(): Traffic[];
   proxyPort: number;
 }
 
 /** Answers the one line of a connection with an errno. Its first word is a secret that the command does not know. */
-export function serveSupervisor(client: Socket, supervised: Supervised): void {
+export function serveSupervisor(client: Socket, gateway: GatewayState): void {
   let request = "";
   client.setEncoding("latin1").on("data", async (chunk: string) => {
     request += chunk;
     if (request.length > MAX_REQUEST_CHARACTERS) client.destroy();
     if (!request.endsWith("\n")) return;
     const [secret, ...words] = request.trim().split(" ");
-    const traffic = supervised.processes().find((each) => each.secret === secret);
-    client.end(String(traffic ? await judgeCall(traffic, words, supervised) : EACCES));
+    const traffic = gateway.processes().find((each) => each.secret === secret);
+    client.end(String(traffic ? await judgeCall(traffic, words, gateway) : EACCES));
   });
 }
 
-/** Gives 0 for a call that may go on. The words are `listen INODE`, `socket HEX_PATH` or `tcp|udp INODE ADDRESS PORT LISTENER...`. */
+/** Gives 0 for a call that may go on. The words are `listen INODE` or `tcp|udp INODE ADDRESS PORT LISTENER...`. */
 export async function judgeCall(
   traffic: Traffic,
-  [kind, subject = "", address = "", digits, ...listeners]: string[],
-  { processes, proxyPort }: Supervised,
+  [kind, inode = "", address = "", digits, ...listeners]: string[],
+  { processes, proxyPort }: GatewayState,
 ): Promise<number> {
   const port = Number(digits);
-  if (kind === "socket") {
-    const path = Buffer.from(subject, "hex").toString();
-    if (!LOOKUP_SOCKETS.test(path)) traffic.refusedSocket = path;
-    return EACCES;
-  }
   if (kind === "listen" || (kind === "tcp" && port === proxyPort && isLoopback(address))) {
-    traffic.sockets.add(subject);
+    traffic.sockets.add(inode);
     return 0;
   }
   // A UDP socket cannot send. Programs connect one to learn their own address.
@@ -52,6 +45,6 @@ export async function judgeCall(
     return ENETUNREACH;
   }
   if (listeners.length === 0) return ECONNREFUSED;
-  const isOwn = listeners.every((inode) => processes().some(({ sockets }) => sockets.has(inode)));
+  const isOwn = listeners.every((each) => processes().some(({ sockets }) => sockets.has(each)));
   return isOwn || (await traffic.admits({ host: "localhost", port })) ? 0 : ECONNREFUSED;
 }

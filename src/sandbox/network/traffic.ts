@@ -1,19 +1,20 @@
 // One process's use of the network under an allow-list: what it may reach, what the user is asked, and what was refused.
 import { randomUUID } from "node:crypto";
 import { codeOf, messageOf } from "../../base/errors.js";
-import { FLAG_NAMES } from "../../base/option-names.js";
-import { oneLine } from "../../base/text.js";
+import { nameSome, oneLine } from "../../base/text.js";
 import { unlessAborted } from "../../base/time.js";
 import { LocalAddressError } from "../../net/addresses.js";
 import { entryFor, type HostVerdict, type Target } from "../../policy/hosts.js";
-import type { ShellOptions } from "../../process/types.js";
-import { nameSome, type SandboxHint } from "../hints.js";
-import { isChromiumsOwnCall } from "./chromium.js";
+import type { SandboxHint, SandboxOptions } from "../confinement/types.js";
 import type { Gate } from "./proxy.js";
 
 /** A command can name any number of hosts, and the result shows only a few. */
 const MAX_NOTED_HOSTS = 100;
 const MAX_COMMAND_CHARACTERS = 200;
+/** Chromium calls these by itself, whatever page it shows, and does without them. */
+const CHROMIUMS_HOSTS = `clients2.google.com android.clients.google.com accounts.google.com www.google.com
+  mtalk.google.com redirector.gvt1.com update.googleapis.com clientservices.googleapis.com safebrowsing.googleapis.com
+  optimizationguide-pa.googleapis.com content-autofill.googleapis.com`.split(/\s+/);
 
 type Refusal = Exclude<HostVerdict, "allowed">;
 
@@ -24,45 +25,38 @@ const ADVICE: Record<Exclude<Refusal, "unlisted">, string> = {
     "It is, or leads to, an address of this machine or its cloud. Only an exact entry such as localhost:PORT in the user's setting sandbox.network.allowedDomains opens one.",
 };
 
-/** What all processes of one agent share. */
-export interface Dialogue {
-  /** The open question about each host, so that none is asked twice. */
-  questions: Map<string, Promise<unknown>>;
-  /** Whether the user has heard that programs must use the proxy. */
-  toldOfBypass: boolean;
-}
+/** The open question about each host. All processes of an agent share them, so that none is asked twice. */
+export type OpenQuestions = Map<string, Promise<unknown>>;
 
 export class Traffic implements Gate {
-  readonly #options: ShellOptions;
-  readonly #dialogue: Dialogue;
+  readonly #options: SandboxOptions;
+  readonly #allQuestions: OpenQuestions;
   readonly #refused = new Map<string, Refusal>();
   readonly #failures = new Map<string, string>();
   readonly #ended = new AbortController();
   readonly #questions = new Set<Promise<unknown>>();
-  /** What a question calls the process once nobody waits for it. */
+  /** The process's command line, for questions and warnings. */
   #program: string;
   /** The command, while the user waits for its result. A job, a hook or an MCP server has none. */
   awaitedCommand?: string;
-  /** It tried a name server, or an address of another machine, without the proxy. */
+  /** The process tried a name server, or an address of another machine, without the proxy. */
   triedBypass = false;
-  /** A socket file of the host that it was refused. Only Landlock's supervisor sees those. */
-  refusedSocket?: string;
   /** Under Landlock: the inodes of its servers' sockets, and of its connections to the proxy. */
   readonly sockets = new Set<string>();
-  /** Under Landlock: what its supervisor is known by. */
+  /** Under Landlock: the password with which its supervisor reports to the gateway. */
   readonly secret = randomUUID();
 
-  constructor(options: ShellOptions, dialogue: Dialogue, program: string) {
+  constructor(options: SandboxOptions, allQuestions: OpenQuestions, program: string) {
     this.#options = options;
-    this.#dialogue = dialogue;
+    this.#allQuestions = allQuestions;
     this.#program = program;
   }
 
   async admits(target: Target, userAgent = ""): Promise<boolean> {
     const { policy } = this.#options;
     if (policy.judgeHost(target) === "unlisted") {
-      if (isChromiumsOwnCall(target.host, userAgent)) return false;
-      await (this.#dialogue.questions.get(entryFor(target)) ?? this.#ask(target));
+      if (userAgent.includes("Chrome/") && CHROMIUMS_HOSTS.includes(target.host)) return false;
+      await (this.#allQuestions.get(entryFor(target)) ?? this.#ask(target));
     }
     const verdict = policy.judgeHost(target);
     if (verdict !== "allowed") this.#refuse(target, verdict);
@@ -74,32 +68,29 @@ export class Traffic implements Gate {
     else if (this.#failures.size < MAX_NOTED_HOSTS) this.#failures.set(target.host, codeOf(error) ?? messageOf(error));
   }
 
-  /** Leaves the answer with the policy, where WebFetch finds it too. */
+  /** Asks the user about a host. The policy keeps the answer, so it holds for WebFetch too. */
   #ask(target: Target): Promise<unknown> | undefined {
-    const { allowList, policy } = this.#options;
+    const { ask, policy } = this.#options;
     const { signal } = this.#ended;
-    if (!allowList?.ask || policy.mode === "dontAsk" || signal.aborted) return undefined;
+    if (!ask || policy.mode === "dontAsk" || signal.aborted) return undefined;
     const subject = entryFor(target);
     const place = target.host === "localhost" ? "a service on this machine" : "which is not on the allow-list";
     const command = oneLine(this.awaitedCommand ?? this.#program, MAX_COMMAND_CHARACTERS);
     const detail = `${command}\nwants to connect to ${target.host}:${target.port}, ${place}.`;
-    const skippable = !this.awaitedCommand;
-    const asked = allowList.ask(
-      { text: `allow ${subject}?`, detail, confirm: true, always: "in this project", skippable },
-      signal,
-    );
+    const wording = { text: `allow ${subject}?`, detail, always: "in this project" };
+    const asked = ask({ ...wording, confirm: true, skippable: !this.awaitedCommand }, signal);
     const question = unlessAborted(asked, signal)
       .catch(() => undefined)
       .then((answer) => {
         this.#questions.delete(question);
-        this.#dialogue.questions.delete(subject);
+        this.#allQuestions.delete(subject);
         // Esc withdraws this process's other questions too, and a later one may ask again.
         if (answer === undefined) this.#ended.abort();
         else if (answer === "a") policy.answers.save({ kind: "host", subject, allowed: true });
         else policy.answers.keepForRun({ kind: "host", subject, allowed: answer === "y" });
       });
     this.#questions.add(question);
-    this.#dialogue.questions.set(subject, question);
+    this.#allQuestions.set(subject, question);
     return question;
   }
 
@@ -118,16 +109,9 @@ export class Traffic implements Gate {
   }
 
   #howToAllow(name: string): string {
-    const { ask, names = FLAG_NAMES } = this.#options.allowList ?? {};
+    const { ask, policy } = this.#options;
     const remedy = ask ? `\`/network ${name}\`` : `"WebFetch(domain:${name})" in the setting permissions.allow`;
-    return `${remedy} allows it, and ${names.network} allows every host.`;
-  }
-
-  #howToOpen(): string {
-    const { allowList: { ask, names = FLAG_NAMES } = {}, policy } = this.#options;
-    return ask && policy.hosts?.isDefault
-      ? "`/network open` opens the whole network for this project."
-      : `${names.network} opens the whole network.`;
+    return `${remedy} allows it, and ${policy.names.network} allows every host.`;
   }
 
   /** The command goes on as a job. Resolves once the questions that it has already put are answered or withdrawn. */
@@ -145,9 +129,9 @@ export class Traffic implements Gate {
   }
 
   /** Most clients hide the body of a proxy's refusal, so the call's result has to say it. */
-  obstacles(hasFailed: boolean): SandboxHint[] {
+  hints(hasFailed: boolean): SandboxHint[] {
     const blocked = `the connection to ${nameSome([...this.#refused.keys()])}`;
-    const obstacles: SandboxHint[] = [...new Set(this.#refused.values())].map((refusal) => {
+    const hints: SandboxHint[] = [...new Set(this.#refused.values())].map((refusal) => {
       const hosts = [...this.#refused].flatMap(([name, each]) => (each === refusal ? name : []));
       const advice =
         refusal === "unlisted"
@@ -156,20 +140,20 @@ export class Traffic implements Gate {
       return { hint: `The sandbox blocked the connection to ${nameSome(hosts)}. ${advice}`, blocked };
     });
     const failures = [...this.#failures].map(([host, cause]) => `${host} (${cause})`);
-    if (failures.length > 0)
-      obstacles.push({ hint: `Allowed by the sandbox, but not reached: ${nameSome(failures)}.` });
-    // Programs also try these in passing, so they are named only after a failure.
-    if (hasFailed && this.refusedSocket) {
-      obstacles.push({ hint: `The sandbox refused a connection to ${this.refusedSocket}, a socket of the host.` });
-    }
-    if (hasFailed && this.triedBypass) obstacles.push({ hint: this.#explainBypass() });
-    return obstacles;
+    if (failures.length > 0) hints.push({ hint: `Allowed by the sandbox, but not reached: ${nameSome(failures)}.` });
+    // Programs also try the network in passing, so that is named only after a failure.
+    if (hasFailed && this.triedBypass) hints.push({ hint: this.#explainBypass() });
+    return hints;
   }
 
   #explainBypass(): string {
-    const text = `A program tried the network without using $HTTPS_PROXY, as ssh, database clients and fetch before Node 24 do, so the sandbox let it reach nothing. ${this.#howToOpen()}`;
-    if (!this.#dialogue.toldOfBypass) this.#options.warn(text);
-    this.#dialogue.toldOfBypass = true;
+    const { ask, policy, warn } = this.#options;
+    const remedy =
+      ask && policy.hosts?.isDefault
+        ? "`/network open` opens the whole network for this project."
+        : `${policy.names.network} opens the whole network.`;
+    const text = `A program tried the network without using $HTTPS_PROXY, as ssh, database clients and fetch before Node 24 do, so the sandbox let it reach nothing. ${remedy}`;
+    warn(text);
     return `${text} Only the user can do that.`;
   }
 }

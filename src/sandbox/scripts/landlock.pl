@@ -226,7 +226,6 @@ sub check_unix {
   my $pinned = "/proc/self/fd/" . fileno $file;
   my $real = readlink $pinned;
   return 0, pack("SZ*", $AF_UNIX, $pinned), $file if grep { index("$real/", $_) == 0 } @writable;
-  ask_gateway("socket", unpack "H*", $real) if $network eq "list";
   return $EACCES;
 }
 

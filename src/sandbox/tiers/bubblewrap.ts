@@ -1,46 +1,52 @@
+// The arguments for bubblewrap, which builds a command's view of the file system out of mounts.
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { attempt } from "../../base/errors.js";
 import { foldersAbove, real, statsOf } from "../../files/disk.js";
-import { isInside } from "../../files/paths.js";
+import { isInside, isInsideAny } from "../../files/paths.js";
 import type { Env } from "../../files/places.js";
+import { isInGitFolder } from "../../git/paths.js";
 import type { SandboxPaths } from "../../policy/types.js";
 import { searchPath } from "../../process/environment.js";
 import { readProc } from "../../process/process-tree.js";
+import { type Layout, movableParents, type PathRule, rightsOf } from "../confinement/layout.js";
+import { scriptText } from "../scripts/texts.js";
 import { gpuDevices } from "./devices.js";
-import { isSolid, type Layout, movableParents, type Rule, rightsOf } from "./layout.js";
-import { manyMountsArgs } from "./many-mounts.js";
 
 const CAP_SYS_ADMIN = 1n << 21n;
 /** What root needs to work on another user's files. None of them lifts a read-only mount. */
 const ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER"].flatMap((name) => ["--cap-add", `CAP_${name}`]);
-
-let privileged: boolean | undefined;
+/** For many-mounts.pl, per architecture: the numbers of unshare, mount and capget. */
+const SYSTEM_CALLS: Record<string, string[]> = { x64: ["272", "165", "125"], arm64: ["97", "40", "90"] };
 
 /** Real root needs no user namespace, and in one could not write to a project that another user owns. */
 export function isPrivileged(): boolean {
   if (process.getuid?.() !== 0) return false;
-  privileged ??= (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
-  return privileged;
+  return (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
 }
 
-/** With `perl`, the mounts that only take something away are left to a script, which is quicker for many. */
-export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[] {
-  const { shown, walls, overlays } = layout;
-  const isUnder = (roots: string[], path: string): boolean => roots.some((root) => isInside(root, path));
-  const solid = layout.rules.filter(isSolid);
-  const rightAt = rightsOf(solid);
-  const pins = movableParents(solid, foldersToPin).map((path): Rule => ({ path, right: "write" }));
-  const mounts = [...solid, ...pins].filter(({ path }) => path !== "/").sort((a, b) => a.path.length - b.path.length);
-  const late = new Set(perl ? [...pins, ...innermostBans(solid)] : []);
-  const rules = mounts.filter((rule) => !late.has(rule));
-  const scripted = mounts.filter((rule) => late.has(rule));
-  const emptied = rules.filter(({ path, stats }) => stats?.isDirectory() && rightAt(path) === "none");
-  const sockets = hostSockets(env).filter(
-    (path) =>
-      rightAt(path) === "read" && (!isReplaced(path) || (isUnder(shown, path) && !isUnder(walls.readable, path))),
-  );
-  const links = walls.toolchains.links.filter(
+/**
+ * bubblewrap reads the whole mount table again for each mount, so a thousand files under a deny rule would cost every
+ * command many seconds. With `perl`, many-mounts.pl makes the innermost mounts instead, inside the finished sandbox.
+ */
+export function bubblewrapArgs(
+  { rules, shown, paths, overlays, temp, cwd }: Layout,
+  env: Env,
+  perl?: string,
+): string[] {
+  const rightAt = rightsOf(rules);
+  // A folder that is bound onto itself cannot be renamed. `git mv` cannot cross a mount, so nested repositories may move.
+  const mayMove = (path: string, dir: string): boolean => !!paths.nested?.includes(path) && !isInGitFolder(dir);
+  const pins = movableParents(rules, mayMove).map((path): PathRule => ({ path, right: "write" }));
+  const mounts = [...rules, ...pins].filter(({ path }) => path !== "/").sort((a, b) => a.path.length - b.path.length);
+  const forScript = new Set(perl ? [...pins, ...innermostBans(rules)] : []);
+  const direct = mounts.filter((rule) => !forScript.has(rule));
+  const scripted = mounts.filter((rule) => forScript.has(rule));
+  const emptied = direct.filter(({ path, stats }) => stats?.isDirectory() && rightAt(path) === "none");
+  const isVisible = (path: string): boolean =>
+    !isReplaced(path) || (isInsideAny(shown, path) && !isInsideAny(paths.readable, path));
+  const sockets = hostSockets(env).filter((path) => rightAt(path) === "read" && isVisible(path));
+  const links = paths.toolchains.links.filter(
     (link) => rightAt(dirname(link)) === "none" && emptied.some(({ path }) => isInside(path, link)),
   );
   return [
@@ -51,33 +57,35 @@ export function bubblewrapArgs(layout: Layout, env: Env, perl?: string): string[
     ...[rightAt("/") === "write" ? "--bind" : "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"],
     ...gpuDevices().flatMap((path) => ["--dev-bind-try", path, path]),
     ...(existsSync("/run") ? ["--tmpfs", "/run"] : []),
-    ...["--bind", layout.temp, "/tmp"],
+    ...["--bind", temp, "/tmp"],
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
-    ...rules.flatMap((rule) => mountArgs(rule, overlays?.get(rule.path))),
+    ...direct.flatMap((rule) => mountArgs(rule, overlays?.get(rule.path))),
     ...links.flatMap((link) => ["--symlink", real(link), link]),
     // A read-only mount does not stop connect().
     ...sockets.flatMap((path) => ["--ro-bind", "/dev/null", path]),
     ...emptied.flatMap(({ path }) => ["--remount-ro", path]),
-    ...["--chdir", layout.cwd],
-    ...(perl ? manyMountsArgs(perl, scripted, layout.cwd) : ["--"]),
+    ...["--chdir", cwd],
+    ...(perl ? manyMountsArgs(perl, scripted, cwd) : ["--"]),
   ];
 }
 
-/** A pin is a mount, and `git mv` fails from one mount to another. So a nested repository is pinned only from its `.git` down. */
-function foldersToPin({ path, isNested }: Rule): string[] {
-  return foldersAbove(path).filter((dir) => !isNested || `${dir}/`.includes("/.git/"));
+function manyMountsArgs(perl: string, rules: PathRule[], cwd: string): string[] {
+  const calls = SYSTEM_CALLS[process.arch];
+  if (!calls) throw new Error(`mounting is not set up for ${process.arch}`);
+  const script = [perl, "-e", scriptText("many-mounts.pl"), ...calls, cwd];
+  return ["--cap-add", "CAP_SYS_ADMIN", "--", ...script, ...rules.map(({ right, path }) => `${right}:${path}`), "--"];
 }
 
 /** The rules that take a right away and have no rule beneath them, so that they can be mounted last. */
-function innermostBans(rules: Rule[]): Rule[] {
+function innermostBans(rules: PathRule[]): PathRule[] {
   const rightAt = rightsOf(rules);
   const parents = new Set(rules.flatMap(({ path }) => foldersAbove(path)));
-  const isBan = ({ path, right }: Rule): boolean =>
+  const isBan = ({ path, right }: PathRule): boolean =>
     right === "none" || (right === "read" && rightAt(dirname(path)) === "write");
   return rules.filter((rule) => isBan(rule) && !parents.has(rule.path));
 }
 
-function mountArgs({ path, right, stats }: Rule, source = path): string[] {
+function mountArgs({ path, right, stats }: PathRule, source = path): string[] {
   if (right === "none") return stats?.isDirectory() ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
   return [right === "read" ? "--ro-bind" : isInside("/dev", path) ? "--dev-bind" : "--bind", source, path];
 }
@@ -92,10 +100,10 @@ export function tmpEntry(path: string): string | undefined {
 }
 
 /** What commands need from the folders that the sandbox replaces. */
-export function shownPaths(walls: SandboxPaths, cwd: string, env: Env, userHome: string): string[] {
+export function shownPaths(paths: SandboxPaths, cwd: string, env: Env, userHome: string): string[] {
   const programs = searchPath(env).map((dir) => (basename(dir) === "bin" ? dirname(dir) : dir));
   const resolver = attempt(() => realpathSync.native("/etc/resolv.conf")) ?? "/";
-  const needed = [cwd, userHome, resolver, ...programs, ...walls.writable, ...walls.readable];
+  const needed = [cwd, userHome, resolver, ...programs, ...paths.writable, ...paths.readable];
   return [...new Set(needed.filter(isReplaced).map((path) => tmpEntry(path) ?? path))].sort();
 }
 

@@ -3,13 +3,13 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { attempt } from "../../base/errors.js";
 import { real } from "../../files/disk.js";
-import { isInside } from "../../files/paths.js";
+import { isInsideAny } from "../../files/paths.js";
 import type { Places } from "../../files/places.js";
 import { proxyFor } from "../../net/http.js";
 import { targetOf } from "../../policy/hosts.js";
 import type { SandboxPaths } from "../../policy/types.js";
-import type { ShellOptions } from "../../process/types.js";
-import { type Layout, movableParents } from "./layout.js";
+import { type Layout, movableParents } from "../confinement/layout.js";
+import type { NetworkMode, SandboxOptions } from "../confinement/types.js";
 
 const services = (...names: string[]): string =>
   `(allow mach-lookup ${names.map((name) => `(global-name "com.apple.${name}")`).join(" ")})`;
@@ -60,16 +60,17 @@ ${services("SystemConfiguration.DNSConfiguration", "SystemConfiguration.configd"
  * proxy may be on loopback too, and would be a way around the list. A profile cannot ask, so the ports of the user's
  * services are closed unless they are allowed. Go programs check certificates through trustd.
  */
-export function networkRules({ network, allowList, policy, env }: ShellOptions, servicePorts: number[] = []): string[] {
-  if (!allowList) return network ? [NETWORK] : [];
+export function networkRules(mode: NetworkMode, { policy, env }: SandboxOptions, servicePorts: number[]): string[] {
+  if (mode !== "list") return mode === "open" ? [NETWORK] : [];
   const proxies = ["http://host", "https://host"].flatMap(
     (url) => attempt(() => proxyFor(new URL(url), { ...env, NO_PROXY: "", no_proxy: "" })) ?? [],
   );
   const proxyPorts = proxies
     .flatMap((url) => targetOf(url) ?? [])
     .flatMap(({ host, port }) => (host === "localhost" ? port : []));
+  const denied = policy.hosts?.denied.flatMap(({ host, port }) => (host === "localhost" && port ? port : [])) ?? [];
   const unlisted = servicePorts.filter((port) => policy.judgeHost({ host: "localhost", port }) !== "allowed");
-  const closed = new Set([...proxyPorts, ...unlisted, ...policy.hostPorts("denied")]);
+  const closed = new Set([...proxyPorts, ...unlisted, ...denied]);
   return [
     services("trustd.agent"),
     ...[...closed].map((port) => `(deny network-outbound (remote ip "localhost:${port}"))`),
@@ -78,9 +79,12 @@ export function networkRules({ network, allowList, policy, env }: ShellOptions, 
 
 /** The TCP ports that listen now. Before the first command, all of them are the user's. */
 export function findServicePorts(netstat: string | undefined): number[] {
-  const options = { encoding: "utf8", stdio: "pipe", env: {} } as const;
-  const table = netstat && attempt(() => execFileSync(netstat, ["-an", "-p", "tcp"], options));
-  return Array.from((table ?? "").matchAll(/\.(\d+) +\S+ +LISTEN\b/g), ([, port]) => Number(port));
+  const table = outputOf(netstat, ["-an", "-p", "tcp"]);
+  return Array.from(table.matchAll(/\.(\d+) +\S+ +LISTEN\b/g), ([, port]) => Number(port));
+}
+
+function outputOf(program: string | undefined, args: string[]): string {
+  return (program && attempt(() => execFileSync(program, args, { encoding: "utf8", stdio: "pipe", env: {} }))) ?? "";
 }
 
 /**
@@ -98,27 +102,25 @@ mv "$file" "$1/probe-$$"
 cat "$1/probe-$$" >/dev/null
 rm "$1/probe-$$"
 "$0" -e 'os.cpus()'
-if [ -n "$2" ] && ls "$2" >/dev/null 2>&1; then echo "the home folder is not hidden"; exit 1; fi
+if [ -n "$2" ] && ls "$2" >/dev/null 2>&1; then echo "the home folder is not hidden" >&2; exit 1; fi
 if [ -n "$3" ]; then : <"/dev/tcp/127.0.0.1/\${3##*:}"; fi
 if xcode-select -p >/dev/null 2>&1; then git --version >/dev/null; fi`;
 
 /** macOS's mktemp, its bash and its compilers use these folders, whatever $TMPDIR says. */
 export function findSharedTemp(getconf: string | undefined): string[] {
-  const ask = (name: string): string | undefined =>
-    getconf && attempt(() => execFileSync(getconf, [name], { encoding: "utf8", stdio: "pipe", env: {} }).trim());
-  return ["/tmp", ask("DARWIN_USER_TEMP_DIR"), ask("DARWIN_USER_CACHE_DIR")].flatMap((dir) => (dir ? real(dir) : []));
+  const own = ["DARWIN_USER_TEMP_DIR", "DARWIN_USER_CACHE_DIR"].map((name) => outputOf(getconf, [name]).trim());
+  return ["/tmp", ...own].filter(Boolean).map(real);
 }
 
 /** Opens the shared temp folders, but not a project or a home that happens to lie in one. */
-export function withSharedTemp(walls: SandboxPaths, shared: string[], { projectRoot, userHome }: Places): SandboxPaths {
-  const isUnder = (roots: string[], path: string): boolean => roots.some((root) => isInside(root, path));
-  const closed = [projectRoot, userHome].filter((path) => !isUnder(walls.writable, path));
+export function withSharedTemp(paths: SandboxPaths, shared: string[], { projectRoot, userHome }: Places): SandboxPaths {
+  const closed = [projectRoot, userHome].filter((path) => !isInsideAny(paths.writable, path));
   // xcrun_db tells /usr/bin/git and /usr/bin/cc which program to run, also outside the sandbox.
   const toolLists = shared.map((dir) => join(dir, "xcrun_db"));
   return {
-    ...walls,
-    writable: [...walls.writable, ...shared],
-    protected: [...walls.protected, ...closed, ...toolLists],
+    ...paths,
+    writable: [...paths.writable, ...shared],
+    protected: [...paths.protected, ...closed, ...toolLists],
   };
 }
 

@@ -52,6 +52,23 @@ test("a change to git's config shows as blocked, also when git's complaint is th
   expect(world.read(".git/config")).toBe(config);
 });
 
+test("deleting a branch is blocked only if its section stays in git's config", async () => {
+  const { world, sh } = await repository(
+    "for name in a b c d e; do git branch $name; done; git branch -q f origin/main",
+  );
+  const needless = {
+    plain: "git branch -D a",
+    many: "echo b c | xargs git branch -qd",
+    laterFailure: "git branch -D d; false",
+  };
+  const results = await runCommands(world, needless, FLAGS);
+  for (const name of Object.keys(needless)) expect(results[name], name).toContain("Nothing is missing");
+  expect(blockedIn(results.stderr)).toBe(0);
+  const needed = { section: "git branch -D f", key: "git branch -D e; git config core.pager less; true" };
+  expect(blockedIn((await runCommands(world, needed, FLAGS)).stderr)).toBe(2);
+  expect(sh("git branch --format='%(refname:short)'")).toBe("main\ntopic\n");
+});
+
 test("a switch that leaves a protected file behind names it, and other git work is not blocked", async () => {
   const { world } = await repository();
   const work = "git config user.name && git switch -c y && echo 2 >file && git commit -am y && git switch main";

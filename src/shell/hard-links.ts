@@ -2,9 +2,10 @@
 // No sandbox can tell such a file from another, so before a command runs each is replaced by a copy of its own.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { oneLine } from "../../base/text.js";
-import { entriesOf, statsOf } from "../../files/disk.js";
-import type { ExecOptions, ExecResult, ShellOptions } from "../../process/types.js";
+import { oneLine } from "../base/text.js";
+import { entriesOf, statsOf } from "../files/disk.js";
+import type { SandboxOptions } from "../sandbox/confinement/types.js";
+import type { ExecOptions, ExecResult } from "./types.js";
 
 const TIMEOUT_MS = 300_000;
 const MAX_SUBFOLDERS = 200;
@@ -20,14 +21,14 @@ export class HardLinks {
   readonly #searched = new Map<string, string>();
 
   /** Does nothing unless something has been installed since the last call. `exec` runs a program as the command will run. */
-  async replaceByCopies({ places: { cwd }, policy, warn }: ShellOptions, exec: Exec): Promise<void> {
+  async replaceByCopies({ places: { cwd }, policy, warn }: SandboxOptions, exec: Exec): Promise<void> {
     const subfolders = entriesOf(cwd).flatMap((entry) => (entry.isDirectory() ? join(cwd, entry.name) : []));
     const installed = [cwd, ...subfolders.slice(0, MAX_SUBFOLDERS)].flatMap(packageFolders);
     const changed = installed.filter((folder) => this.#searched.get(folder) !== changeTimes(folder));
     if (changed.length === 0 || policy.mode === "plan") return;
     const filter = ["-type", "f", "-links", "+1", "-size", `-${MAX_FILE_KB}k`];
     const argv = ["find", ...changed, ...filter, "-exec", ...REPLACE_BY_COPY, "{}", "+"];
-    const { exitCode, interrupted, stderr } = await exec(argv, { timeoutMs: TIMEOUT_MS, unwatched: true });
+    const { exitCode, interrupted, stderr } = await exec(argv, { timeoutMs: TIMEOUT_MS, unaudited: true });
     if (interrupted) return;
     for (const folder of changed) this.#searched.set(folder, changeTimes(folder));
     const fault = exitCode === undefined ? "it took too long" : oneLine(stderr, 200);

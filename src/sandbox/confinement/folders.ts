@@ -1,10 +1,10 @@
 // The folders that commands get from minicoder, each made on first use.
 import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { attempt, ToolError } from "../base/errors.js";
-import { realPath } from "../files/paths.js";
-import { repositoryData } from "../files/places.js";
-import type { ShellOptions } from "./types.js";
+import { attempt, ToolError } from "../../base/errors.js";
+import { realPath } from "../../files/paths.js";
+import { repositoryData } from "../../files/places.js";
+import type { SandboxOptions } from "./types.js";
 
 const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;
 const OUTPUT_MAX_BYTES = 1024 ** 3;
@@ -12,62 +12,64 @@ const OUTPUT_MAX_BYTES = 1024 ** 3;
 const OUTPUT_PREFIX = "minicoder-";
 
 export class Folders {
-  private madeScratch?: string;
-  private madeData?: string;
+  readonly #options: SandboxOptions;
+  #madeScratch?: string;
+  #madeData?: string;
 
-  constructor(private readonly options: ShellOptions) {
+  constructor(options: SandboxOptions) {
+    this.#options = options;
     options.policy.addRoot("read", join(options.places.projectData, "output"));
   }
 
-  /** Ours alone, and gone when the agent ends. */
+  /** A folder that only minicoder writes to, and that is removed when the agent ends. */
   get scratch(): string {
-    if (!this.madeScratch) {
+    if (!this.#madeScratch) {
       const make = (parent?: string): string | undefined =>
         parent ? attempt(() => realPath(mkdtempSync(join(parent, "minicoder-")))) : undefined;
-      const { TMPDIR } = this.options.env;
+      const { TMPDIR } = this.#options.env;
       // On macOS $TMPDIR is so long that a socket under it would pass the limit of 104 bytes.
       const scratch = process.platform === "darwin" ? (make("/tmp") ?? make(TMPDIR)) : (make(TMPDIR) ?? make("/tmp"));
       if (!scratch) throw new ToolError("Cannot make a temp folder. Set TMPDIR to a writable folder with free space.");
-      this.madeScratch = scratch;
-      this.options.policy.addRoot("write", join(scratch, "tmp"));
+      this.#madeScratch = scratch;
+      this.#options.policy.addRoot("write", join(scratch, "tmp"));
     }
-    return this.madeScratch;
+    return this.#madeScratch;
   }
 
-  /** Made again if a cleaner removed it during a long session. */
+  /** The commands' $TMPDIR. It is made again if a cleaner removed it during a long session. */
   get temp(): string {
     return ensure(join(this.scratch, "tmp"));
   }
 
   /** The private package caches, which a repository's subfolders and worktrees share. */
   get cache(): string {
-    const { places } = this.options;
-    return join(this.data === places.projectData ? repositoryData(places) : this.data, "cache");
+    const { places } = this.#options;
+    return join(this.#data === places.projectData ? repositoryData(places) : this.#data, "cache");
   }
 
   /** Spill files and job logs. They outlast the agent, for a resumed session. */
   get output(): string {
-    return join(this.data, "output");
+    return join(this.#data, "output");
   }
 
-  private get data(): string {
-    if (!this.madeData) {
-      const { projectData } = this.options.places;
+  get #data(): string {
+    if (!this.#madeData) {
+      const { projectData } = this.#options.places;
       const usable = attempt(() => accessSync(ensure(projectData), constants.W_OK) ?? true);
-      this.madeData = usable ? projectData : this.scratch;
-      if (!usable) this.options.policy.addRoot("read", this.output);
+      this.#madeData = usable ? projectData : this.scratch;
+      if (!usable) this.#options.policy.addRoot("read", this.output);
       ensure(this.output);
     }
-    return this.madeData;
+    return this.#madeData;
   }
 
   newOutputPath(): string {
-    pruneOutput(join(this.options.places.home, "projects"));
+    pruneOutput(join(this.#options.places.home, "projects"));
     return join(ensure(this.output), `${OUTPUT_PREFIX}${Math.random().toString(36).slice(2, 10)}.txt`);
   }
 
   remove(): void {
-    const scratch = this.madeScratch;
+    const scratch = this.#madeScratch;
     if (!scratch) return;
     // A recursive removal loads more of Node, which a run without commands need not pay for.
     const wasEmpty = attempt(() => rmdirSync(join(scratch, "tmp")) ?? rmdirSync(scratch) ?? true);

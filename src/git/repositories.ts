@@ -1,43 +1,44 @@
 // The git repositories that commands can reach, and which of them are the user's own.
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { attempt } from "../../base/errors.js";
-import { entriesOf, real, stampOf, statsOf } from "../../files/disk.js";
-import type { Places } from "../../files/places.js";
-import { gitDirOf, relatedGitDirs } from "../../git/paths.js";
-import type { AskGit } from "../../git/query.js";
+import { attempt } from "../base/errors.js";
+import { entriesOf, real, smallText, stampOf, statsOf } from "../files/disk.js";
+import type { Places } from "../files/places.js";
+import { CONFIG_FILES, gitDirOf, relatedGitDirs } from "./paths.js";
+import type { AskGit } from "./query.js";
 
 const MAX_WALKED_FOLDERS = 5000;
 const UNWALKED = new Set([".git", "node_modules"]);
-/** Each costs every command some mounts. */
+/** Each protected repository costs every command some mounts. */
 const MAX_PROTECTED = 50;
 /** In an index: the mode of an entry that is a repository, and the mark of entries that are kept in another file. */
 const INDEX_MARKS = ["\0\0\xe0\0", "link\0"];
 
 export class Repositories {
+  readonly #projectRoot: string;
+  readonly #askGit: AskGit;
   /** The folders that hold a `.git`, the nearest first, and whether each is the user's own. */
   readonly #checkouts = new Map<string, boolean | undefined>();
   readonly #bare = new Set<string>();
-  /** Past the walk's bound. They stay so while anything runs, or a repository of the user's there could pass for new. */
-  readonly #beyondBound = new Set<string>();
-  /** What a folder or an index named when it had that stamp. */
+  /** Folders past the walk's limit. They stay unsearched while anything runs, or a user's repository there would look new. */
+  readonly #pastLimit = new Set<string>();
+  /** A cache: the subfolders of each folder, and the repositories in each index. */
   readonly #listed = new Map<string, { stamp: string; paths: string[] }>();
 
-  constructor(
-    private readonly places: Places,
-    private readonly askGit: AskGit,
-  ) {
+  constructor(places: Places, askGit: AskGit) {
+    this.#projectRoot = places.projectRoot;
+    this.#askGit = askGit;
     this.#checkouts.set(places.projectRoot, false);
   }
 
-  /** The git folders of the project, of what a walk of `roots` finds, and of all that `git status` in those would enter. */
-  findGitDirs(roots: string[], isAnythingRunning: boolean): string[] {
-    if (!isAnythingRunning) this.#beyondBound.clear();
+  /** The configs and hook folders of the project, of the repositories under `roots`, and of those that their indexes name. */
+  findConfigsAndHooks(roots: string[], isAnythingRunning: boolean): string[] {
+    if (!isAnythingRunning) this.#pastLimit.clear();
     const queue = new Set(roots);
     for (const dir of queue) {
       for (const subfolder of this.#list(dir, () => this.#subfolders(dir))) {
-        const fits = queue.size < MAX_WALKED_FOLDERS && !this.#beyondBound.has(subfolder);
-        (fits ? queue : this.#beyondBound).add(subfolder);
+        const fits = queue.size < MAX_WALKED_FOLDERS && !this.#pastLimit.has(subfolder);
+        (fits ? queue : this.#pastLimit).add(subfolder);
       }
     }
     const gitDirs = [...this.#bare];
@@ -53,7 +54,7 @@ export class Repositories {
       const index = real(join(gitDir, "index"));
       for (const path of this.#list(index, () => this.#indexed(checkout, index))) this.#add(path);
     }
-    return [...new Set(gitDirs.flatMap(relatedGitDirs))];
+    return gitDirs.flatMap(relatedGitDirs).flatMap((dir) => [...CONFIG_FILES, "hooks"].map((name) => join(dir, name)));
   }
 
   /**
@@ -61,10 +62,16 @@ export class Repositories {
    * tool's clone in an ignored folder. What `rm -r` has left of one no longer counts.
    */
   usersOwn(): string[] {
-    const isWhole = (root: string): boolean => root !== this.places.projectRoot && !!statsOf(join(root, ".git/HEAD"));
+    const isWhole = (root: string): boolean => root !== this.#projectRoot && !!statsOf(join(root, ".git/HEAD"));
     return [...this.#checkouts]
       .flatMap(([root, isUsers]) => (isUsers && isWhole(root) ? root : []))
       .slice(0, MAX_PROTECTED);
+  }
+
+  /** `git init` and `git clone` copy the hooks of the user's template into each new repository. */
+  isFromUsersTemplate(hook: string, content?: Buffer): boolean {
+    const template = this.#askGit("/", ["config", "--path", "init.templateDir"])?.trim();
+    return !!template && smallText(join(template, "hooks", hook)) === content?.toString();
   }
 
   #add(checkout: string): void {
@@ -73,11 +80,11 @@ export class Repositories {
 
   #isInIgnoredFolder(checkout: string): boolean {
     const parent = dirname(checkout);
-    if (parent === this.places.projectRoot || !statsOf(join(checkout, ".git/HEAD"))) return false;
-    return this.askGit(parent, ["check-ignore", "--no-index", "."]) !== undefined;
+    if (parent === this.#projectRoot || !statsOf(join(checkout, ".git/HEAD"))) return false;
+    return this.#askGit(parent, ["check-ignore", "--no-index", "."]) !== undefined;
   }
 
-  /** Only a folder or an index that has changed is read again. */
+  /** Calls `read` only if the folder or index at `path` has changed. */
   #list(path: string, read: () => string[]): string[] {
     const stamp = stampOf(statsOf(path));
     const known = this.#listed.get(path);
@@ -106,7 +113,7 @@ export class Repositories {
     if (!statsOf(index)?.isFile()) return [];
     const bytes = attempt(() => readFileSync(index));
     if (bytes && !INDEX_MARKS.some((mark) => bytes.includes(mark, 0, "latin1"))) return [];
-    const entries = this.askGit(checkout, ["ls-files", "--stage", "-z"]) ?? "";
+    const entries = this.#askGit(checkout, ["ls-files", "--stage", "-z"]) ?? "";
     return [...entries.matchAll(/(?:^|\0)160000 [^\t]*\t([^\0]+)/g)].map(([, name = ""]) =>
       real(join(checkout, Buffer.from(name, "latin1").toString())),
     );
