@@ -12,7 +12,7 @@ import { createEnvironment } from "../extensions/environment/environment.js";
 import { createInstructions } from "../extensions/instructions/instructions.js";
 import { createJobs } from "../extensions/jobs/jobs.js";
 import { createMemory } from "../extensions/memory/memory.js";
-import { createStallDetector } from "../extensions/stalls.js";
+import { createStallDetector } from "../extensions/stalls/stalls.js";
 import { createUndo } from "../extensions/undo/extension.js";
 import { createUntil } from "../extensions/until/until.js";
 import { createBashTool } from "../tools/bash.js";

@@ -1,14 +1,15 @@
 import * as z from "zod";
 import type { Agent } from "../agent/agent.js";
+import type { Context } from "../agent/context.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import { oneLine } from "../base/text.js";
 import { isFile } from "../files/disk.js";
 import { partlyExcluded } from "../policy/judge-command.js";
+import type { Policy } from "../policy/policy.js";
 import { commandDetails, describeRun } from "../shell/outcome.js";
 import type { RunResult } from "../shell/results.js";
 import type { Shell } from "../shell/shell.js";
 import type { Job } from "../shell/types.js";
-import { offerHiddenPath } from "./open-hidden-path.js";
 
 const NETWORK_RULE =
   "The network is closed but for package registries and its own servers; trying another host or local port asks the user. ";
@@ -103,4 +104,26 @@ function jobResult(job: Job, opening: string): ToolResult {
       response: { stdout: output, stderr: "", interrupted: false, backgroundTaskId: job.id },
     },
   };
+}
+
+/** Asks, once for a project, whether the hidden path that a command missed may be read, and tells the model. */
+async function offerHiddenPath(
+  result: RunResult,
+  command: string,
+  policy: Policy,
+  context: Context,
+): Promise<RunResult> {
+  const path = result.hiddenPath;
+  if (!path) return result;
+  if (policy.mode !== "dontAsk" && policy.answers.get("read", path) === undefined) {
+    const detail = `${oneLine(command, 200)}\nfailed, and names a path that is hidden from commands.`;
+    const answer = await context.ask({ text: `allow reading ${path} in this project?`, detail, confirm: true });
+    if (answer !== undefined) policy.answers.save({ kind: "read", subject: path, allowed: answer === "y" });
+  }
+  const allowed = policy.answers.get("read", path);
+  if (allowed === undefined) return result;
+  const remark = allowed
+    ? "The user has just opened it for this project, so run the command again."
+    : "The user said no to showing it.";
+  return { ...result, remarks: [...result.remarks, remark] };
 }

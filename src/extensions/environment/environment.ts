@@ -1,14 +1,14 @@
 // Where and when the session runs, and what has changed there that the model did not do.
 
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join, relative, resolve } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedExtension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
 import { fingerprint } from "../../base/hash.js";
-import { firstOf, oneLine } from "../../base/text.js";
+import { firstOf, oneLine, withCommas } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { entriesOf, stampOf, statsOf } from "../../files/disk.js";
 import { readBytes } from "../../files/files.js";
@@ -18,8 +18,13 @@ import { gitDirOf } from "../../git/paths.js";
 import { isOtherVendors } from "../../model/models.js";
 import { MAX_WHOLE_BYTES } from "../../tools/read.js";
 import { fileViews } from "../../tools/seen.js";
-import { gitFacts } from "./git-facts.js";
 
+const GIT_TIMEOUT_MS = 2000;
+const MAX_UNCOMMITTED = 10;
+const MAX_STATUS_CHARACTERS = 200;
+const MAX_COMMITS = 3;
+const MAX_COMMIT_CHARACTERS = 50;
+const MAX_STATUS_BYTES = 1024 * 1024;
 /** How long what git said at the start counts as current. */
 const EARLY_FACTS_MS = 2000;
 const MAX_CHECKED_FILES = 200;
@@ -132,4 +137,48 @@ function changedFiles(seen: SeenFile[], context: Context, workspace: Workspace):
 function currentHash(path: string): string | undefined {
   const bytes = attempt(() => readBytes(path, MAX_WHOLE_BYTES));
   return bytes && fingerprint(bytes);
+}
+
+/** The uncommitted files and the latest commits. Git runs programs that the project's config names, so it is sandboxed. */
+async function gitFacts({ places, shell, policy }: Workspace): Promise<string[]> {
+  const root = findRepoRoot(places.cwd);
+  if (!root) return [];
+  if ((await policy.confinement()) !== "sandboxed") {
+    // Without a sandbox, git runs only where the model could have run it unasked.
+    const { decision } = await policy.judge("Bash", [{ kind: "command", command: "git status" }]);
+    if (decision !== "allow") return [];
+  }
+  const program = shell.findProgram("git");
+  if (!program) return [];
+
+  const git = async (...args: string[]): Promise<string[] | undefined> => {
+    const argv = [program, "--no-optional-locks", "-c", "core.fsmonitor=false", ...args];
+    const { stdout, exitCode, overflowed } = await shell.exec(argv, {
+      unaudited: true,
+      offline: true,
+      timeoutMs: GIT_TIMEOUT_MS,
+      maxBytes: MAX_STATUS_BYTES,
+    });
+    return exitCode === 0 || overflowed ? stdout.toString().split("\0").slice(0, -1) : undefined;
+  };
+  const [status, log = []] = await Promise.all([
+    git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"),
+    git("log", "-z", `-${MAX_COMMITS}`, "--no-show-signature", "--format=%h %s"),
+  ]);
+
+  // The sandbox hides a file that may not be read, which makes git think that it changed.
+  const files = (status ?? []).filter((entry) => policy.canRead(join(root, entry.slice(3))));
+  const named: string[] = [];
+  for (const entry of files.slice(0, MAX_UNCOMMITTED)) {
+    const path = relative(places.cwd, join(root, entry.slice(3))) || ".";
+    const item = oneLine(`${entry.slice(0, 3)}${path}${entry.endsWith("/") ? "/" : ""}`, MAX_STATUS_CHARACTERS);
+    if (named.join(", ").length + item.length > MAX_STATUS_CHARACTERS) break;
+    named.push(item);
+  }
+  if (files.length > named.length) named.push(`and ${withCommas(files.length - named.length)} more`);
+  const commits = log.map((line) => oneLine(line, MAX_COMMIT_CHARACTERS));
+  return [
+    ...(status ? [`Uncommitted before you started: ${named.join(", ") || "nothing"}`] : []),
+    ...(commits.length > 0 ? [["Latest commits:", ...commits].join("\n")] : []),
+  ];
 }

@@ -1,16 +1,16 @@
-// The client's HTTP transports, with the cap and the failure that they lack.
+// The MCP client's HTTP transports, with two things added: a cap on a message's size, and an error when a stream breaks.
 
 import type { FetchLike, Transport } from "@modelcontextprotocol/client";
 import { withDeadline } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { Env } from "../../files/places.js";
 import { createFetch } from "../../net/http.js";
-import { MAX_MESSAGE_BYTES } from "./stdio.js";
 
+export const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
 const GOODBYE_MS = 500;
 const CONNECTION_CLOSED = -32000;
 
-export interface HttpTarget {
+interface HttpTarget {
   url: URL;
   headers: Record<string, string>;
   /** The older transport, with one event stream for everything. */
@@ -28,7 +28,7 @@ export async function httpTransport(
   const options = { requestInit: { headers }, fetch: authorize(cappedFetch(env, onEnd)) };
   if (sse) {
     const transport = new sdk.SSEClientTransport(url, options);
-    // It would reconnect by itself, to a new session that has had no handshake and knows of no open call.
+    // The event source would reconnect by itself, to a new session that has had no handshake and knows of no open call.
     transport.onerror = (error) => error instanceof sdk.SseError && onEnd(error);
     return transport;
   }
@@ -52,12 +52,12 @@ export async function httpTransport(
   return transport;
 }
 
-/** Without a server's own headers, which are not meant for its sign-in service. */
+/** A fetch without the MCP server's configured headers, which must not reach its authorization server. */
 export function plainFetch(env: Env, signal?: AbortSignal): FetchLike {
   const fetch = createFetch(env);
   return (url, init) => {
     const headers = new Headers(init?.headers);
-    // Some gateways refuse a request that has none.
+    // Some gateways refuse a request without a user agent.
     if (!headers.has("user-agent")) headers.set("user-agent", `minicoder/${VERSION}`);
     return fetch(url, { ...init, headers, signal: signal ?? init?.signal });
   };

@@ -1,14 +1,18 @@
 // From a server's entry in a config file to a transport that reaches it.
 
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Transport } from "@modelcontextprotocol/client";
 import type { Workspace } from "../../agent/workspace.js";
+import { oneLine } from "../../base/text.js";
 import type { ConfiguredServer } from "../../config/mcp.js";
 import type { ServerTarget } from "../../policy/limits.js";
+import type { Child } from "../../shell/types.js";
 import { Account } from "./account.js";
-import { httpTransport } from "./http.js";
-import { stdioTransport } from "./stdio.js";
+import { httpTransport, MAX_MESSAGE_BYTES } from "./http.js";
 
+const KEPT_STDERR_CHARACTERS = 400;
+const EXIT_GRACE_MS = 300;
 const VARIABLE = /\$\{(\w+)(?::-([^}]*))?\}/g;
 const HTTP_TYPES = ["http", "streamable-http", "streamableHttp", "sse"];
 
@@ -63,4 +67,59 @@ export async function openTransport(
   const account = new Account(server.name, target.url, { ...oauth, ...client }, workspace);
   onAccount(account);
   return httpTransport({ ...target, authorize: (fetch) => account.authorized(fetch) }, workspace.env, onEnd);
+}
+
+/**
+ * The client's own stdio transport starts the process itself, outside the sandbox, so this one takes a running child.
+ * `onEnd` is told why the server has failed, and should close the transport.
+ */
+async function stdioTransport(child: Child, onEnd: (reason: string) => void): Promise<Transport> {
+  let stderr = "";
+  child.stdin.on("error", () => {});
+  child.stderr.setEncoding("utf8").on("data", (text: string) => {
+    stderr = (stderr + text).slice(-KEPT_STDERR_CHARACTERS);
+  });
+  const { ReadBuffer } = await import("@modelcontextprotocol/client");
+  const buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+  const deliver = (): void => {
+    for (;;) {
+      try {
+        const message = buffer.readMessage();
+        if (!message) return;
+        transport.onmessage?.(message);
+      } catch {
+        // A log line in JSON. The buffer skips other banners by itself.
+      }
+    }
+  };
+  const transport: Transport = {
+    async start() {
+      child.stdout.on("data", (chunk: Buffer) => {
+        try {
+          buffer.append(chunk);
+        } catch {
+          return onEnd("it sent a message of over 32 MiB");
+        }
+        deliver();
+      });
+      void child.ended.then(({ exitCode }) => {
+        const lastWords = oneLine(stderr, KEPT_STDERR_CHARACTERS);
+        const missing = exitCode === 127 && /exec: (.*): not found$/.exec(lastWords)?.[1];
+        if (missing) return onEnd(`the program ${missing} was not found. Install it, or give its whole path`);
+        onEnd(
+          `it ${exitCode === undefined ? "was ended" : `exited with code ${exitCode}`}${lastWords && `: ${lastWords}`}`,
+        );
+      });
+    },
+    async send(message) {
+      child.stdin.write(`${JSON.stringify(message)}\n`);
+    },
+    async close() {
+      transport.onclose?.();
+      child.stdin.end();
+      await Promise.race([child.ended, sleep(EXIT_GRACE_MS, undefined, { ref: false })]);
+      await child.stop();
+    },
+  };
+  return transport;
 }

@@ -17,7 +17,7 @@ export interface Query {
 }
 
 /** Names are relative to the searched folder. Ignore files apply, except to files that are named. */
-export interface Searcher {
+interface Searcher {
   allFiles(): Promise<string[]>;
   matchingFiles(query: Query): Promise<string[]>;
   /** The output for `files`, each line after its file's name. `flags` are those that both programs share. */

@@ -1,18 +1,16 @@
 // Finds skills (NAME/SKILL.md) and commands (NAME.md), and reads what the lists show of each.
 
-import type { Dirent } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, relative } from "node:path";
 import type { Workspace } from "../../agent/workspace.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import type { SourceFolder } from "../../config/sources.js";
 import { readConfigText } from "../../files/config-file.js";
-import { entriesOf, real } from "../../files/disk.js";
+import { real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
 import { type FrontMatter, parseFrontMatter, unusedFields } from "../definitions/front-matter.js";
+import { markdownFiles } from "../definitions/walk.js";
 
-const MAX_DEPTH = 3;
-const MAX_FOLDERS = 2000;
 const MAX_DESCRIPTION_CHARACTERS = 1536;
 const SKILL_FILE = /^skill\.md$/i;
 const LISTED_FIELDS = ["description", "when_to_use", "argument-hint", "disable-model-invocation", "user-invocable"];
@@ -57,43 +55,15 @@ interface Found {
   path: string;
 }
 
-/** Visits folders nearest first. `visit` says whether to go deeper. */
-function walk(root: string, { warn }: Workspace, visit: (dir: string, files: string[]) => boolean): void {
-  const queue = [{ dir: root, depth: 0 }];
-  const leadsBack = (dir: string, entry: Dirent): boolean =>
-    entry.isSymbolicLink() && isInside(real(`${dir}/${entry.name}`), real(dir));
-  for (const [index, { dir, depth }] of queue.entries()) {
-    if (index > MAX_FOLDERS) {
-      warn(`${root} holds more than ${MAX_FOLDERS} folders; the rest were not searched.`);
-      return;
-    }
-    const entries = entriesOf(dir).filter(({ name }) => !name.startsWith(".") && name !== "node_modules");
-    const files = entries.filter((entry) => !entry.isDirectory()).map(({ name }) => name);
-    if (!visit(dir, files) || depth === MAX_DEPTH) continue;
-    for (const entry of entries)
-      if (!entry.isFile() && !leadsBack(dir, entry)) queue.push({ dir: `${dir}/${entry.name}`, depth: depth + 1 });
-  }
-}
-
 function skillFiles(root: string, workspace: Workspace): Found[] {
-  const found: Found[] = [];
-  walk(root, workspace, (dir, files) => {
-    const file = files.find((name) => SKILL_FILE.test(name));
-    if (file) found.push({ name: basename(dir), path: `${dir}/${file}` });
-    return !file || dir === root;
-  });
-  return found;
+  const paths = markdownFiles(root, workspace, SKILL_FILE).filter((path) => SKILL_FILE.test(basename(path)));
+  return paths.map((path) => ({ name: basename(dirname(path)), path }));
 }
 
 /** `git/commit.md` is `git:commit`. A plugin may name a single file. */
 function commandFiles(root: string, workspace: Workspace): Found[] {
-  if (root.endsWith(".md")) return [{ name: basename(root, ".md"), path: root }];
-  const paths: string[] = [];
-  walk(root, workspace, (dir, files) => {
-    paths.push(...files.filter((name) => /^(?!readme\.).*\.md$/i.test(name)).map((name) => join(dir, name)));
-    return true;
-  });
-  return paths.map((path) => ({ name: path.slice(root.length + 1, -".md".length).replaceAll("/", ":"), path }));
+  const nameOf = (path: string): string => (relative(root, path) || basename(path)).slice(0, -".md".length);
+  return markdownFiles(root, workspace).map((path) => ({ name: nameOf(path).replaceAll("/", ":"), path }));
 }
 
 async function describe(file: SourceFolder, name: string, workspace: Workspace): Promise<Skill> {

@@ -8,15 +8,18 @@ import type { Sources } from "../../config/sources.js";
 import { isFile, real } from "../../files/disk.js";
 import { absolutePath } from "../../files/paths.js";
 import { textOf } from "../../model/content.js";
+import { judge } from "../../policy/judge.js";
 import { isRule, splitRules } from "../../policy/rules.js";
+import type { Access, SandboxPaths } from "../../policy/types.js";
+import type { RunResult } from "../../shell/results.js";
 import { attachFile } from "../../tools/attach.js";
 import { isAgentWritable } from "../definitions/trust.js";
-import { fillVariables, type Variables, variablesOf } from "../definitions/variables.js";
+import { fillVariables, type Variables, variablesOf, withPluginData } from "../definitions/variables.js";
 import { readDeclaredHooks } from "../hooks/commands.js";
 import type { Hook } from "../hooks/dispatch.js";
-import { Filler } from "./arguments.js";
+import { type FilledCommand, Filler } from "./arguments.js";
 import { readSkill, type Skill } from "./find.js";
-import { notRun, runInline } from "./inline-commands.js";
+import { openLocalFiles } from "./local-files.js";
 
 /** !`command`, or a block that is fenced with three backticks and `!`. */
 const INLINE_COMMAND = /(?<=^|\s)(!`[^`\n]+`|```![\s\S]*?```)/;
@@ -126,4 +129,62 @@ function attach(mentions: string[], context: Context, agent: Agent): Promise<str
   const rest = paths.slice(MAX_ATTACHMENTS).join(", ");
   const remark = rest ? [`[A skill attaches ${MAX_ATTACHMENTS} files at most. Not attached: ${rest}]`] : [];
   return Promise.all([...attached, ...remark]);
+}
+
+interface InlineCommand extends Omit<FilledCommand, "env"> {
+  variables: Variables;
+  /** The command holds arguments that the model chose. */
+  byModel: boolean;
+  /** The user started a script of their own plugin, which may then write its state files. */
+  keepsState: boolean;
+}
+
+/** The policy judges it like a Bash call. One that needs approval is first tried with the work dir read-only. */
+async function runInline(inline: InlineCommand, context: Context, agent: Agent): Promise<string> {
+  const { command, script, variables, byModel, keepsState } = inline;
+  const { workspace, settings } = agent;
+  const { policy, shell } = workspace;
+
+  async function run(adjustSandboxPaths?: (paths: SandboxPaths) => SandboxPaths): Promise<RunResult> {
+    const result = await shell.run(script, {
+      timeoutMs: settings.commandTimeoutMs,
+      maxCharacters: settings.maxOutputCharacters,
+      signal: context.signal,
+      env: { ...variables, CLAUDE_CODE_SESSION_ID: agent.session.id },
+      adjustSandboxPaths,
+    });
+    context.signal.throwIfAborted();
+    return result;
+  }
+
+  const access: Access[] = [{ kind: "command", command }];
+  const verdict = await policy.judge("Bash", access);
+  if (verdict.decision !== "allow") {
+    if (!byModel && (await judge({ ...policy, mode: "plan" }, "Bash", access)).decision === "allow") {
+      const { scratch } = policy.roots;
+      const trial = await run((paths) => ({
+        ...paths,
+        writable: paths.writable.filter((path) => scratch.includes(path)),
+      }));
+      if (!trial.blocked) return render(command, trial);
+    }
+    const question = { text: "run this command for the skill?", detail: command, confirm: true };
+    if (verdict.decision === "deny" || (await context.ask(question)) !== "y") {
+      context.notify(`The skill's command \`${command}\` was not run: ${verdict.reason}.`, "warning");
+      return notRun(command, verdict.reason);
+    }
+  }
+  if (!keepsState) return render(command, await run());
+  const localFiles = openLocalFiles(workspace);
+  const withState = (paths: SandboxPaths): SandboxPaths => localFiles.adjust(withPluginData(paths, variables));
+  return render(command, await run(withState).finally(localFiles.close));
+}
+
+function render(command: string, { output, exitCode, timedOut }: RunResult): string {
+  if (exitCode === 0) return output.trimEnd();
+  return `${output.trimEnd()}\n[\`${command}\` ${timedOut ? "timed out" : `failed with exit code ${exitCode}`}]`;
+}
+
+function notRun(command: string, reason: string): string {
+  return `[\`${command}\` was not run: ${reason}]`;
 }

@@ -2,22 +2,26 @@
 
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
+import { isAmong } from "../../agent/catalogue.js";
 import type { Context } from "../../agent/context.js";
 import type { LoadedCommand, LoadedExtension } from "../../agent/extension.js";
-import { defineTool } from "../../agent/tool.js";
+import { readyModel } from "../../agent/ready-model.js";
+import { defineTool, type Tool } from "../../agent/tool.js";
 import { messageOf, ToolError } from "../../base/errors.js";
 import { count, cutMiddle, oneLine, withCommas } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
+import { ruleTool } from "../../policy/rules.js";
 import type { Access } from "../../policy/types.js";
 import { isInOpening } from "../../session/session.js";
+import { modelNamedIn } from "../definitions/trust.js";
+import type { Hook } from "../hooks/dispatch.js";
 import { createHooks } from "../hooks/hooks.js";
-import { SkillEffects } from "./effects.js";
 import { findSkills, type Skill } from "./find.js";
-import { fillSkill, openSkill } from "./load.js";
+import { fillSkill, type OpenedSkill, openSkill } from "./load.js";
 
 const MAX_LIST_CHARACTERS = 60_000;
 const MAX_BODY_CHARACTERS = 100_000;
-/** What two columns can take in a terminal of 80. */
+/** The room for the two columns of /skills in a terminal of 80 columns. */
 const TABLE_COLUMNS = 75;
 const MIN_DESCRIPTION_COLUMNS = 30;
 
@@ -35,12 +39,26 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
   const find = (name: string): Skill | undefined =>
     listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));
 
-  const effects = new SkillEffects(agent);
+  // A skill's hooks, and the optional tools that it names, last from its first use to the end of the session.
+  const inUse = new Set<string>();
+  const hooks: Hook[] = [];
+  const optionalTools: Tool[] = [];
+
+  async function startForSession({ name }: Skill, opened: OpenedSkill): Promise<void> {
+    if (inUse.has(name)) return;
+    inUse.add(name);
+    hooks.push(...opened.hooks);
+    const { catalogue } = agent;
+    const wanted = opened.allowed.map(ruleTool).filter((tool) => isAmong(catalogue.namesOff(), tool));
+    const loaded = await catalogue.loadOptional(wanted);
+    optionalTools.push(...loaded);
+    if (loaded.length > 0) agent.reloadTools();
+  }
 
   async function use(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
     const opened = await openSkill(skill, sources, agent);
-    await effects.startForSession(skill, opened);
-    await effects.startForTurn(skill, opened, context);
+    await startForSession(skill, opened);
+    await startForTurn(skill, opened, context, agent);
     return cutMiddle(await fillSkill(opened, call, context, agent), MAX_BODY_CHARACTERS);
   }
   async function load(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
@@ -53,7 +71,7 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
     const names = new Set(recordedLoads(context).map(({ name }) => name));
     for (const skill of all.filter(({ name }) => names.has(name))) {
       await openSkill(skill, sources, agent).then(
-        (opened) => effects.startForSession(skill, opened),
+        (opened) => startForSession(skill, opened),
         (error: unknown) => workspace.warn(messageOf(error)),
       );
     }
@@ -101,7 +119,7 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
   const skillTools = listed.length > 0 ? [tool] : [];
   const extension: LoadedExtension = {
     name: "skills",
-    tools: async () => [...skillTools, ...effects.tools],
+    tools: async () => [...skillTools, ...optionalTools],
     commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
     async onSessionStart(source, context) {
       if (source === "resume" || source === "fork") await restoreEffects(context);
@@ -114,10 +132,38 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
       const skill = find(name);
       return skill && use(skill, { args: "", typed: false }, context);
     },
-    onClose: () => effects.endSession(),
+    onClose() {
+      inUse.clear();
+      hooks.length = 0;
+      optionalTools.length = 0;
+    },
   };
   // The hooks come first, so that they hear of the session's end before they are dropped.
-  return [createHooks(effects.hooks, agent), extension];
+  return [createHooks(hooks, agent), extension];
+}
+
+/** A skill's rules and model last until the turn ends. */
+async function startForTurn(skill: Skill, opened: OpenedSkill, context: Context, agent: Agent): Promise<void> {
+  const { allowed, denied, model } = opened;
+  const { policy } = agent.workspace;
+  agent.turn?.cleanUps.push(policy.addRules("deny", denied), policy.addRules("allow", allowed));
+  // A list of tools that was made under these rules lacks the ones that they deny.
+  if (denied.length > 0) agent.turn?.cleanUps.push(() => agent.reloadTools());
+  // A subagent keeps its model, and must not change its parent's.
+  const name = context.subagent ? undefined : modelNamedIn(skill, model, agent);
+  if (!name) return;
+  const before = agent.model;
+  const chosen = agent.findModel({ name });
+  if (chosen.id === before.id) return;
+  await readyModel(agent, context.signal, chosen);
+  agent.model = chosen;
+  context.notify(`The skill ${skill.name} uses ${chosen.name} for this turn.`);
+  // This clean-up goes first, so that several changes in one turn are taken back last first.
+  agent.turn?.cleanUps.unshift(() => {
+    if (agent.model !== chosen) return;
+    agent.model = before;
+    agent.session.setStatus({ model: before.name, origin: before.origin });
+  });
 }
 
 function recordedLoads(context: Context): { name: string; text: string }[] {
@@ -139,7 +185,7 @@ function loadedSkills(context: Context, { model }: Agent): string {
   return parts.join("\n\n");
 }
 
-/** A rule may name a plugin's skill either way too. */
+/** A rule may name a plugin's skill with or without the plugin's name. */
 function accessTo({ name, namespace }: Skill): Access[] {
   return [name, ...(namespace ? [name.slice(namespace.length + 1)] : [])].map((each) => ({
     kind: "named",

@@ -1,7 +1,6 @@
 // Agent files and inline definitions, in Claude Code's shapes.
 
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import * as z from "zod";
 import type { Workspace } from "../../agent/workspace.js";
 import { messageOf, UserError } from "../../base/errors.js";
@@ -12,8 +11,8 @@ import { realPath } from "../../files/paths.js";
 import { findMode, isWithinMode } from "../../policy/modes.js";
 import { splitRules } from "../../policy/rules.js";
 import { parseFrontMatter, unusedFields } from "../definitions/front-matter.js";
+import { markdownFiles } from "../definitions/walk.js";
 
-const MAX_FOLDER_DEPTH = 3;
 export const ALIASES = ["sonnet", "opus", "haiku"] as const;
 
 const nameList = z.union([z.string().transform(splitRules), z.array(z.string())]).nullish();
@@ -59,28 +58,22 @@ export async function loadDefinitions(
   }
   for (const [name, fields] of Object.entries(BUILT_IN)) add(name, fields, { path: name, inProject: false });
 
-  async function visit(path: string, dir: SourceFolder, depth: number): Promise<void> {
-    const { namespace, inProject } = dir;
-    try {
-      if (!existsSync(path)) return;
-      if (inProject && !workspace.policy.canRead(realPath(path))) {
-        throw new Error("it leads to a place that the agent may not read");
-      }
-      if (statSync(path).isDirectory()) {
-        for (const entry of depth < MAX_FOLDER_DEPTH ? readdirSync(path).sort() : [])
-          await visit(join(path, entry), dir, depth + 1);
-      } else if (/(?<!\/readme)\.md$/i.test(path)) {
+  for (const dir of dirs) {
+    for (const path of markdownFiles(dir.path, workspace)) {
+      try {
+        if (dir.inProject && !workspace.policy.canRead(realPath(path))) {
+          throw new Error("it leads to a place that the agent may not read");
+        }
         const { fields, body } = await parseFrontMatter(readConfigText(path) ?? "", path);
         const { data, error } = definition.safeParse({ ...fields, prompt: body.trim() });
         if (error) throw new Error(describeIssues(error));
         const name = String(fields.name || basename(path).slice(0, -".md".length));
-        add(namespace ? `${namespace}:${name}` : name, data, { ...dir, path });
+        add(dir.namespace ? `${dir.namespace}:${name}` : name, data, { ...dir, path });
+      } catch (error) {
+        workspace.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
       }
-    } catch (error) {
-      workspace.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
     }
   }
-  for (const dir of dirs) await visit(dir.path, dir, 0);
   for (const [name, each] of Object.entries(await readInline(inline ?? {}, workspace.places.cwd))) {
     add(name, each, { path: `--agents ${name}`, inProject: false });
   }

@@ -17,7 +17,7 @@ import type { Hook } from "../hooks/dispatch.js";
 import { createHooks } from "../hooks/hooks.js";
 import { ALIASES, type Definition, loadDefinitions } from "./agent-files.js";
 
-/** What is left to an agent whose file asks for plan mode. The mode itself is shared, so it cannot have its own. */
+/** The tools of a subagent whose file asks for plan mode. All agents share one mode, so its tools are limited instead. */
 const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];
 
 export async function createSubagents(sources: Sources, agent: Agent): Promise<LoadedExtension> {
@@ -25,10 +25,10 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   const agents = [...definitions].map(([name, { description }]) => ({ name, description: oneLine(description, 1000) }));
 
   const { workspace } = agent;
-  // An extension file may bring any tool.
+  // An extension file, which loads later, may bring any tool, so with one no name can be called missing.
   if (sources.extensionFiles.length === 0) nameMissingTools([...definitions.values()], agent);
   const hooks: Hook[] = [];
-  const guarded = new Map<string, Promise<void>>();
+  const hooksAdded = new Map<string, Promise<void>>();
 
   /** Adds the hooks of a type, when it is first used. */
   async function addHooks(type: string, { file, hooks: field }: Definition): Promise<void> {
@@ -73,8 +73,8 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
       if (!definition)
         throw new ToolError(`There is no subagent "${type}". Use one of: ${[...definitions.keys()].join(", ")}.`);
       // Calls run side by side, and each must wait until the hooks are there.
-      if (!guarded.has(type)) guarded.set(type, addHooks(type, definition));
-      await guarded.get(type);
+      if (!hooksAdded.has(type)) hooksAdded.set(type, addHooks(type, definition));
+      await hooksAdded.get(type);
       const variables = { ...variablesOf(definition.file, workspace), CLAUDE_SESSION_ID: context.sessionId };
       const result = await context.spawn({
         type,
@@ -101,7 +101,7 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
       const answer = await declaredHooks.beforeTool?.(call, context);
       const definition = definitions.get(context.subagent ?? "");
       if (!definition || answer?.decision === "deny") return answer;
-      return { ...answer, ...(await limitOn(call, definition, workspace)) };
+      return { ...answer, ...(await restrictCall(call, definition, workspace)) };
     },
     tools: [tool],
     commands: [{ name: "agents", description: "list the subagents", atOnce: true, run: () => ({ table }) }],
@@ -131,8 +131,8 @@ function isRuleFor(rule: string, name: string): boolean {
   );
 }
 
-/** What an agent's own patterns and mode have against a call. The shared policy still judges it, so neither loosens. */
-async function limitOn(
+/** Applies a subagent's own tool patterns and mode to a call. They can only restrict, since the policy judges it too. */
+async function restrictCall(
   { name, access }: CheckedCall,
   { file, tools, permissionMode }: Definition,
   workspace: Workspace,
@@ -147,7 +147,7 @@ async function limitOn(
   const mode = findMode(permissionMode) ?? "manual";
   const own = await policy.judgeInMode(mode, name, access);
   const shared = await policy.judge(name, access);
-  // Where the shared policy says as much, its words and its offer of "always" are the better ones.
+  // Where the policy is as strict, it is left to answer, since it can also offer "always".
   if (own.decision === "allow" || own.decision === shared.decision || shared.decision === "deny") return undefined;
   return { decision: own.decision, reason: `${file.path} sets ${mode} mode, where ${own.reason}` };
 }

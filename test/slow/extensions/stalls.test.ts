@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { findTextCall } from "../../../src/extensions/stalls.js";
+import { findTextCall } from "../../../src/extensions/stalls/stalls.js";
 import { bash, call } from "../../support/fake-api.js";
 import { expectEachToExtendTheLast, textIn } from "../../support/requests.js";
 import { createWorld } from "../../support/world.js";

@@ -1,15 +1,15 @@
 // Notices a model that is stuck: it repeats a call, says nothing, or writes a call as text.
 
-import type { Context } from "../agent/context.js";
-import type { Outcome } from "../agent/events.js";
-import type { LoadedExtension, Step, StepAdvice } from "../agent/extension.js";
-import type { Tool } from "../agent/tool.js";
-import type { Workspace } from "../agent/workspace.js";
-import { fingerprint } from "../base/hash.js";
-import { isOtherVendors } from "../model/models.js";
-import { sameTool } from "../policy/rules.js";
-import { lastOfType } from "../session/chain.js";
-import type { LogRecord } from "../session/records.js";
+import type { Context } from "../../agent/context.js";
+import type { Outcome } from "../../agent/events.js";
+import type { LoadedExtension, Step, StepAdvice } from "../../agent/extension.js";
+import type { Tool } from "../../agent/tool.js";
+import type { Workspace } from "../../agent/workspace.js";
+import { fingerprint } from "../../base/hash.js";
+import { isOtherVendors } from "../../model/models.js";
+import { sameTool } from "../../policy/rules.js";
+import { lastOfType } from "../../session/chain.js";
+import type { LogRecord } from "../../session/records.js";
 
 /** How often the same call may come before the model is warned, and before the turn is stopped. */
 const FAILING = { warnAt: 3, stopAt: 6, kind: "failing", outcome: "failed" };
