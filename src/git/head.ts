@@ -7,7 +7,7 @@ import { gitDirOf } from "./paths.js";
 
 const MAX_REFS_BYTES = 16 * 1024 * 1024;
 const SYMBOLIC = "ref: ";
-/** In the place of a branch's name. Git lets no branch have it. */
+/** Stands for the branch when HEAD is detached. Git lets no branch have this name. */
 export const DETACHED = "HEAD";
 
 /** Undefined outside a repository. */

@@ -94,10 +94,10 @@ export class Repositories {
     return paths;
   }
 
-  /** Also notes whether the folder is a repository. */
+  /** Lists the subfolders to walk, and notes whether `dir` is a repository. */
   #subfolders(dir: string): string[] {
     const entries = entriesOf(dir);
-    // In any letter case, which is all one to a Mac's disk.
+    // Names are compared in lower case, because a Mac's disk ignores case.
     const names = new Set(entries.map(({ name }) => name.toLowerCase()));
     if (names.has(".git")) this.#add(dir);
     const isBare = names.has("head") && (names.has("commondir") || (names.has("objects") && names.has("refs")));

@@ -50,7 +50,7 @@ export function isLoopback(address: string): boolean {
 
 const askSystem: Resolver = async (name) => (await import("node:dns/promises")).lookup(name, { all: true });
 
-/** A socket's `lookup`. The socket dials the very addresses that were checked, so a second answer cannot differ. */
+/** A DNS lookup that refuses local addresses. The socket dials the checked addresses, so DNS rebinding cannot work. */
 export function checkedLookup(resolve: Resolver = askSystem): LookupFunction {
   async function addressesOf(name: string): Promise<LookupAddress[]> {
     if (name === "localhost") return LOOPBACK;

@@ -10,7 +10,7 @@ export interface SocketRow {
   port: number;
   remotePort: number;
   inode: string;
-  /** It listens, and a client of localhost would reach it. */
+  /** The socket listens, and a client of localhost would reach it. */
   servesLocalhost: boolean;
 }
 

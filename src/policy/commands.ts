@@ -4,7 +4,7 @@ import type { Command, SyntaxNode } from "unbash";
 import { foldCase } from "../files/disk.js";
 import type { Places } from "../files/places.js";
 import { withoutGlobalOptions } from "../git/commands.js";
-import { isHarmless, type Placed, spellingsOf } from "./wrappings.js";
+import { isHarmless, type PositionedCommand, spellingsOf } from "./wrappings.js";
 
 /** One simple command. */
 export interface Part {
@@ -14,7 +14,7 @@ export interface Part {
   isHarmless: boolean;
 }
 
-type Position = Omit<Placed, "written">;
+type Position = Omit<PositionedCommand, "written">;
 
 export interface CommandLine {
   /** Each simple command, for allow rules. Undefined when the line also does something that they hide. */
@@ -40,7 +40,7 @@ const WRAPPERS = new Set(
   strace sudo taskset time timeout unbuffer unshare watch xargs`.split(/\s+/),
 );
 const SHELL = /^((ba|da|k|z|a)?sh|fish|su)$/;
-const ALONE: Position = { isPiped: false, steers: false };
+const ALONE: Position = { isPiped: false, feedsAnother: false };
 
 /** The first call loads the shell parser, so call it only where a rule needs it. */
 export async function readCommandLine(source: string, places: Places): Promise<CommandLine> {
@@ -122,12 +122,18 @@ export async function readCommandLine(source: string, places: Places): Promise<C
   return line.unknown ? { ...line, parts: undefined } : line;
 }
 
-function positionIn(parent: SyntaxNode, child: SyntaxNode, { steers }: Position): Position {
+function positionIn(parent: SyntaxNode, child: SyntaxNode, { feedsAnother }: Position): Position {
   if (parent.type !== "Pipeline") {
-    return { isPiped: false, steers: steers || parent.type === "CommandExpansion" || parent.type === "While" };
+    return {
+      isPiped: false,
+      feedsAnother: feedsAnother || parent.type === "CommandExpansion" || parent.type === "While",
+    };
   }
   const hasOwnInput = child.type === "Command" && child.redirects.some(({ type }) => type !== "Redirect");
-  return { isPiped: child !== parent.commands[0] && !hasOwnInput, steers: steers || child !== parent.commands.at(-1) };
+  return {
+    isPiped: child !== parent.commands[0] && !hasOwnInput,
+    feedsAnother: feedsAnother || child !== parent.commands.at(-1),
+  };
 }
 
 function isPlain(node: SyntaxNode): boolean {

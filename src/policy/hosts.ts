@@ -15,7 +15,7 @@ export type HostEntry = Pick<Target, "host"> & Partial<Target>;
 export interface HostList {
   allowed: HostEntry[];
   denied: HostEntry[];
-  /** Nobody wrote it. It lapses without a sandbox, and does not overrule a permission mode or a rule for WebFetch. */
+  /** The built-in list, which the user did not write. It lapses without a sandbox, and does not overrule a permission mode or a rule for WebFetch. */
   isDefault?: boolean;
 }
 
@@ -55,7 +55,7 @@ export function targetOf({ protocol, host }: URL): Target | undefined {
 export function parseHostEntry(text: string): HostEntry | undefined {
   const bare = text.trim().replace(/^https?:\/\/|\/$/gi, "");
   if (!bare.startsWith("*")) return parseAuthority(bare);
-  // Read with a letter in the star's place.
+  // The URL parser refuses a star, so a letter stands in for it.
   const entry = /^\*($|[.:])/.test(bare) ? parseAuthority(`x${bare.slice(1)}`) : undefined;
   return entry && { ...entry, host: `*${entry.host.slice(1)}` };
 }
@@ -64,7 +64,7 @@ export function withoutBrackets(host: string): string {
   return host.replace(/^\[|\]$/g, "");
 }
 
-/** The entry that would allow it. */
+/** The allow-list entry that would allow the target. */
 export function entryFor({ host, port }: Target): string {
   return host === "localhost" ? `${host}:${port}` : host;
 }
@@ -76,7 +76,7 @@ export function matchesDomain(specifier: string, authority: string, exact = fals
   return [authority, authority.replace(/:\d+$/, "")].some((name) => matchesWildcard(domain, name));
 }
 
-/** Denial wins. `WebFetch(domain:…)` rules count as entries, but not one that answering "always" made. */
+/** What the allow-list says about a host. A denial wins. `WebFetch(domain:…)` rules count as entries, but not one that answering "always" made. */
 export function judgeHost(
   { allowed, denied }: HostList,
   rules: readonly Rule[],

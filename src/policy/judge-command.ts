@@ -28,20 +28,21 @@ export async function judgeCommand(
   const always = { description: "this exact command, for this run", rules: [`${tool}(${command})`] };
 
   const line = limits.length > 0 ? await readCommandLine(command, places) : undefined;
-  const objected = denyOrAsk(
-    limits.filter(({ specifier = "" }) => line?.candidates.some((text) => bans(specifier, text))),
+  const ruled = denyOrAsk(
+    limits.filter(({ specifier = "" }) => line?.candidates.some((text) => matchesDenyPattern(specifier, text))),
   );
-  if (objected?.decision === "deny") return objected;
+  if (ruled?.decision === "deny") return ruled;
   const confinement = await state.confinement();
   const excluded = await isExcluded(state, command);
   const leaves = confinement === "sandboxed" && (unsandboxed || excluded);
-  // Whatever else is asked, the user must hear that a yes also lifts the sandbox.
-  const telling = (reason: string): string => (leaves ? `${reason}, and it would run outside the sandbox` : reason);
+  // Each question must say so if a yes also lets the command leave the sandbox.
+  const withSandboxNote = (reason: string): string =>
+    leaves ? `${reason}, and it would run outside the sandbox` : reason;
 
-  if (objected?.decision === "ask") return { ...objected, reason: telling(objected.reason) };
+  if (ruled?.decision === "ask") return { ...ruled, reason: withSandboxNote(ruled.reason) };
   if (line?.unknown && !granted && !patterns.includes(command.trim())) {
     const reason = "its text does not show all that it runs, so the deny and ask rules cannot be checked";
-    return askUser(telling(reason), "Write the command out plainly.", leaves ? undefined : always);
+    return askUser(withSandboxNote(reason), "Write the command out plainly.", leaves ? undefined : always);
   }
   if (state.mode === "plan") {
     if (confinement === "sandboxed" && !unsandboxed) return ALLOW;
@@ -56,7 +57,7 @@ export async function judgeCommand(
     const hint =
       (await partlyExcluded(state, command)) ??
       `Allow it with sandbox.excludedCommands in settings, or ${names.sandbox}`;
-    // Otherwise bypassPermissions would leave it to the model whether the user's own allow-list holds.
+    // Under the user's own allow-list even bypassPermissions asks, or the model could get around the list.
     return (state.hosts && !state.hosts.isDefault ? askUser : ask)(
       "it would run outside the sandbox",
       hint,
@@ -71,11 +72,11 @@ export async function judgeCommand(
   const hint = allowHint(state, command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
   if (confinement === "none")
     return ask("no sandbox works here", isAuto ? `${hint} or ${names.sandbox}` : hint, always);
-  return ask(telling("no rule allows this command"), `${hint} or ${names.permissionMode} auto`, always);
+  return ask(withSandboxNote("no rule allows this command"), `${hint} or ${names.permissionMode} auto`, always);
 }
 
 /** On a disk that ignores case, `RM` runs `rm`. The candidates have the program's name folded, so the rule's is too. */
-function bans(pattern: string, candidate: string): boolean {
+function matchesDenyPattern(pattern: string, candidate: string): boolean {
   return matchesWords(pattern, candidate) || matchesWords(pattern.replace(/^\S+/, foldCase), candidate);
 }
 

@@ -24,15 +24,15 @@ export function judgePath(state: PolicyState, tool: string, writes: boolean, pat
     .flatMap((rule) =>
       patternsOf(rule, places).flatMap((each) => (covers(each, path) ? { rule, root: each.root } : [])),
     );
-  const objected = denyOrAsk(matches.map(({ rule }) => rule));
-  if (objected?.decision === "deny") return objected;
+  const ruled = denyOrAsk(matches.map(({ rule }) => rule));
+  if (ruled?.decision === "deny") return ruled;
 
   const named = matches.filter(({ rule }) => rule.behavior === "allow").map(({ root }) => root);
   const inScratch = roots.opens(roots.scratch, path);
   if (writes && mode === "plan" && !inScratch && roots.opens([...roots.work, ...named], path)) {
     return { decision: "deny", reason: "plan mode allows no edits. Present the plan; the user can then switch modes" };
   }
-  if (objected) return objected;
+  if (ruled) return ruled;
   const readable = writes ? [] : [...roots.readable, ...state.answers.allowed("read")];
   const isOpen = roots.opens([...roots.work, ...roots.scratch, ...named, ...readable], path);
   if (isOpen && !writes) return ALLOW;
@@ -57,7 +57,7 @@ export function judgePath(state: PolicyState, tool: string, writes: boolean, pat
   return ask("no rule allows this edit", hint, grant(rule, writes, shown, path));
 }
 
-/** What may be changed may be read, and what may not be read may not be changed. */
+/** Whether the rule applies to this access. Allowing edits allows reading too, and denying reads denies edits too. */
 export function governs(rule: Rule, writes: boolean): boolean {
   if (!isPathRule(rule)) return false;
   if (isWriteRule(rule) === writes) return true;

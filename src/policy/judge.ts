@@ -45,7 +45,7 @@ async function judgeAccess(state: PolicyState, tool: string, access: Access): Pr
       return denyOrAsk(found) ?? listed ?? unlessAllowed(state, found, `it contacts ${host}`, rule, host);
     }
     case "external": {
-      // Nothing here can check a specifier, so one never allows and always objects.
+      // A specifier cannot be checked against an MCP call. So with one, an allow rule never matches and any other always.
       const found = rules.filter((rule) => rule.behavior !== "allow" || coversWholeTool(rule));
       return unlessAllowed(state, found, `${tool} acts outside the sandbox`, tool, `every call of ${tool}`);
     }

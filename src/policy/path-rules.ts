@@ -26,7 +26,7 @@ export function isWriteRule(rule: Rule): boolean {
   return /edit|write/.test(rule.tool);
 }
 
-/** An allow rule is read in the narrowest way that it could be meant, any other in every way. */
+/** A glob can be ambiguous. An allow rule gets its narrowest meaning, and a deny or ask rule gets every meaning. */
 export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): PathPattern[] {
   const glob = rule.specifier ?? "";
   // "Always" for an edit covers that one file; for a read it may have been shown a folder.

@@ -7,7 +7,6 @@ import { isInside } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
 import { Answers } from "./answers.js";
 import { denyOrAsk, type PolicyState, rulesFor } from "./findings.js";
-import { fitDenied } from "./fit-denied.js";
 import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { judge } from "./judge.js";
 import { coversCommand, isExcluded } from "./judge-command.js";
@@ -24,7 +23,7 @@ import {
   type Rule,
   type RuleSource,
 } from "./rules.js";
-import { sandboxPathsOf } from "./sandbox-paths.js";
+import { fitDenied, sandboxPathsOf } from "./sandbox-paths.js";
 import type { Access, Grant, HookDecision, PermissionMode, SandboxPaths, Verdict } from "./types.js";
 
 export interface PolicyOptions extends Pick<PolicyState, "places" | "mode" | "confinement" | "hosts"> {
@@ -55,7 +54,7 @@ export class Policy implements PolicyState {
   readonly hosts?: HostList;
   readonly confinement: PolicyState["confinement"];
   readonly #options: PolicyOptions;
-  /** What the last search found, and for which rules. */
+  /** The paths that the last search for deny rules' matches found, and the rules at that time. */
   #denied?: { rules: readonly Rule[]; covered: Covered[] };
   /** The denied paths that the sandbox was last given. */
   #held: ReadonlySet<string> = new Set();
@@ -187,7 +186,7 @@ export class Policy implements PolicyState {
     }
   }
 
-  /** Returns a function that takes them away again. */
+  /** Returns a function that removes these rules again. */
   addRules(behavior: Behavior, rules: string[]): () => void {
     const isRefused = behavior === "allow" && this.#options.limits?.fixedAllowRules;
     const added = this.#parse(behavior, isRefused ? [] : rules);
@@ -221,7 +220,7 @@ export class Policy implements PolicyState {
     return rules.map((rule) => parseRule({ rule, base: this.places.cwd }, behavior));
   }
 
-  /** Calls come with real paths, so a denied name that is a link is known only from a search. Each command renews it. */
+  /** The deny rules that match a link to `path`. Calls name real paths, so links are known only from the last search. */
   #deniedByLink(writes: boolean, path: string): Rule[] {
     const covered = this.#denied?.rules === this.rules ? this.#denied.covered : this.#searchDenied();
     return covered

@@ -12,7 +12,7 @@ const SECRETS = `.ssh .aws .gnupg .kube .docker .azure .netrc .git-credentials .
   .config/mise/age.txt .config/gh .config/gcloud .local/share/keyrings Library/Keychains Library/Cookies
   .mozilla .config/google-chrome .config/chromium .profile .bashrc .bash_profile .zshrc .zshenv .zprofile .config/fish
   .bash_history .zsh_history .minicoder .claude .claude.json .codex .gemini`;
-/** Programs need what these hold, so a project or a home folder inside one does not get it hidden. */
+/** Folders that are never hidden, even if the project or the home folder is directly in one: programs need them. */
 const SYSTEM_FOLDER = /^(\/private)?\/((usr|etc|s?bin|lib\w*|nix|dev|opt\/homebrew)(\/.*)?|opt|tmp|var|var\/lib|)$/;
 const PROGRAM_DATA = /^(\.(?!git).*|Library|snap)$/;
 const RUN_FROM_HOME = ".gitconfig .config/git .config/autostart .config/systemd .local/bin Library/LaunchAgents";
@@ -24,7 +24,7 @@ export class Roots {
   readonly readable: string[];
   /** minicoder's own folders for the model to write to: temporary files, memory. */
   readonly scratch: string[] = [];
-  /** Code that minicoder was told to load. */
+  /** Extensions and other code that minicoder loads, which commands must not change. */
   readonly guarded: string[] = [];
   readonly #places: Places;
   readonly #env: Env;
@@ -58,7 +58,7 @@ export class Roots {
     return this.#secrets;
   }
 
-  /** Found once, so that a link which a command makes shows nothing to the next command. */
+  /** The toolchains are looked for only once, so that a link which a command makes shows nothing to the next command. */
   get toolchains(): Toolchains {
     this.#toolchains ??= findToolchains(this.#places, this.#env, this.#personal);
     return this.#toolchains;
@@ -76,7 +76,7 @@ export class Roots {
     return [path, ...foldersAbove(path)].find((each) => this.secrets.has(each) || this.#programData.has(each));
   }
 
-  /** A root that merely holds a secret, as the home folder does, does not open it. */
+  /** Whether one of `roots` gives access to `path`. A root that only contains a secret folder does not open that. */
   opens(roots: string[], path: string): boolean {
     const root = innermost(roots, path);
     return root !== undefined && root.length >= (this.secretAround(path)?.length ?? 0);
@@ -85,7 +85,7 @@ export class Roots {
   /** All that is protected apart from git's own files, whose mounts the sandbox works out. */
   protectedPaths(): string[] {
     const folders = new Set([...projectFolders(this.#places), ...this.work]);
-    // Where one is a link, both the link and its target.
+    // Where a config file is a link, both the link and its target are protected.
     const config = [...folders].flatMap((dir) =>
       [...AGENT_CONFIG, ...PROJECT_SETTINGS].flatMap((name) => [
         `${dir === "/" ? "" : dir}/${name}`,
@@ -93,7 +93,7 @@ export class Roots {
       ]),
     );
     const paths = [...config, ...this.#underHome(RUN_FROM_HOME.split(" ")), ...this.guarded];
-    // A work dir such as .claude/worktrees/fix is no configuration.
+    // A folder that holds the work dir, as .claude holds .claude/worktrees/fix, must stay writable.
     return outermost(paths.filter((path) => !isInside(path, this.#places.cwd)));
   }
 

@@ -9,7 +9,7 @@ import { includedBy, userConfigs } from "../git/paths.js";
 
 const words = (text: string): string[] => text.split(/\s+/);
 
-/** Under the home folder. */
+/** Tools' folders and settings in the home folder, which stay visible to commands. */
 const TOOLS = words(`.gitconfig .config/git .gitignore_global .config/husky .terminfo .fonts .local/share/fonts
   .config/fontconfig .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm .config/yarn .nvm .volta .bun .deno
   .local/share/fnm .local/share/pnpm Library/pnpm .cache/puppeteer .pyenv .pip .config/pip .config/uv .config/ruff
@@ -18,10 +18,10 @@ const TOOLS = words(`.gitconfig .config/git .gitignore_global .config/husky .ter
   .config/go .m2 .sdkman .jdks .gradle/caches .gradle/jdks .gradle/gradle.properties .gradle/init.gradle
   .gradle/init.gradle.kts .gradle/init.d .asdf .config/mise .local/share/mise .local/state/mise .rbenv .rvm .gem
   .gemrc .bundle .local/share/gem .dotnet .nuget .ghcup .opam .nix-profile .local/state/nix`);
-/** Tools look for these in each folder above the project. */
+/** Files that tools look for in each folder above the project, and that stay visible there. */
 const INHERITED = words(`node_modules .editorconfig .tool-versions .nvmrc .node-version .python-version .ruby-version
   .npmrc .yarnrc .yarnrc.yml .cargo/config.toml rust-toolchain.toml mise.toml`);
-/** Each names a tool's folder or file, or a list of them. */
+/** Variables that name a tool's folder or file, or a list of them. What they name stays visible. */
 const VARIABLES = words(`JAVA_HOME GOROOT CARGO_HOME RUSTUP_HOME PYENV_ROOT NVM_DIR PNPM_HOME VIRTUAL_ENV CONDA_PREFIX
   ANDROID_HOME PYTHONPATH NODE_PATH LD_LIBRARY_PATH PKG_CONFIG_PATH BASH_ENV GIT_CONFIG_GLOBAL PIP_CONFIG_FILE
   NPM_CONFIG_USERCONFIG npm_config_userconfig RIPGREP_CONFIG_PATH SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS
@@ -29,7 +29,7 @@ const VARIABLES = words(`JAVA_HOME GOROOT CARGO_HOME RUSTUP_HOME PYENV_ROOT NVM_
 /** A line of git's or npm's settings that names another file which the tool reads. */
 const NAMED_FILE =
   /^\s*(?:excludesFile|attributesFile|hooksPath|template(?:Dir)?|sslCAInfo|cafile)\s*=\s*"?([^"\n]+)/gim;
-/** These hold the data of many programs, so no PATH entry or variable shows one whole. */
+/** Folders that hold the data of many programs, so no PATH entry or variable shows one whole. */
 const SHARED_FOLDERS = words(".local .local/share .config .cache Library Desktop Documents Downloads");
 const PROGRAM_FOLDER = /^(s?bin|\.bin|shims|condabin)$/;
 
@@ -49,7 +49,7 @@ export function findToolchains(places: Places, env: Env, hidden: string[]): Tool
   /** A program needs the libraries beside its `bin` folder. */
   const installation = (folder: string): string[] =>
     PROGRAM_FOLDER.test(basename(folder)) && isNarrow(dirname(folder)) ? [folder, dirname(folder)] : [folder];
-  // Commands can lay links in the project, so what it holds opens nothing here.
+  // Commands can plant links in the project, so a path inside it never makes another visible.
   const isUsers = (path: string): boolean => isInside(projectRoot, userHome) || !isInside(projectRoot, path);
   const listedIn = (name: string): string[] => env[name]?.split(":").filter(isAbsolute) ?? [];
 
@@ -107,7 +107,7 @@ function linksIn(folder: string): string[] {
   return entriesOf(folder).flatMap((entry) => (entry.isSymbolicLink() ? join(folder, entry.name) : []));
 }
 
-/** One step only, so that a link further on is still seen. */
+/** Follows the link one step only, so that a further link on the way is found too. */
 function targetOf(link: string): string {
   return resolve(real(dirname(link)), attempt(() => readlinkSync(link)) ?? link);
 }

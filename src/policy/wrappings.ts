@@ -3,19 +3,20 @@ import { join, resolve } from "node:path";
 import type { Places } from "../files/places.js";
 
 /** A simple command, and where it stands in its line. */
-export interface Placed {
+export interface PositionedCommand {
   /** With its leading variables, and without redirections. */
   written: string;
   /** Its input is the output of the command before it. */
   isPiped: boolean;
   /** Its output or its status steers another command: it comes before a `|`, or is in `$(…)` or a loop. */
-  steers: boolean;
+  feedsAnother: boolean;
 }
 
-/** Each holds only how output looks, or that nobody is watching. `NODE_ENV=production` could pick another database. */
-const LOOKS = `CI NO_COLOR FORCE_COLOR CLICOLOR CARGO_TERM_COLOR TERM COLUMNS LANG LC_ALL TZ RUST_BACKTRACE RUST_LOG
+/** Variables that only change how output looks, or say that nobody is watching. `NODE_ENV=production` could pick another database. */
+const DISPLAY_VARIABLES =
+  `CI NO_COLOR FORCE_COLOR CLICOLOR CARGO_TERM_COLOR TERM COLUMNS LANG LC_ALL TZ RUST_BACKTRACE RUST_LOG
   PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONIOENCODING NODE_NO_WARNINGS GIT_TERMINAL_PROMPT`.split(/\s+/);
-const VARIABLE = String.raw`(?:(?:${LOOKS.join("|")})=(?:[\w.-]*|"[\w.-]*"|'[\w.-]*')|(?:GIT_|GH_)?PAGER=(?:cat)?|NODE_ENV=test)`;
+const VARIABLE = String.raw`(?:(?:${DISPLAY_VARIABLES.join("|")})=(?:[\w.-]*|"[\w.-]*"|'[\w.-]*')|(?:GIT_|GH_)?PAGER=(?:cat)?|NODE_ENV=test)`;
 const DURATION = String.raw`\d[\d.]*[smh]?`;
 const WRAPPER = new RegExp(
   String.raw`^(?:${VARIABLE}|env|command|nohup|nice(?: -n \d+)?|stdbuf(?: -[oe][L0])+|g?timeout(?: -k ${DURATION}| -s \w+| --foreground)* ${DURATION}) (?!-)`,
@@ -24,11 +25,11 @@ const MAX_WRAPPERS = 16;
 
 /** One word in which the shell expands nothing. */
 const LITERAL = String.raw`(?:[\w.,:/@%+=-]+|'[^']*'|"(?:[^"$\x60\\]|\\[^\n])*")`;
-/** None of these has a file among its arguments. */
+/** Filters such as `tail -5`, in the forms that name no file. */
 const FILTER = new RegExp(
   String.raw`^(?:cat|(?:head|tail)(?: -\d+| -[nc] ?[+-]?\d+)?|wc(?: -[lwc]+)?|sort(?: -[rnuh]+)*|uniq(?: -c)?|grep(?: -[EFivcnwoa]+| -[ABCm] ?\d+| --line-buffered)* (?!['"]?-)${LITERAL}(?: -[ABC] ?\d+)?)$`,
 );
-const ASIDE = new RegExp(
+const NO_EFFECT = new RegExp(
   `^(?:true|:|pwd|set(?: -[eu]+| -[eu]*o pipefail)+|export(?: ${VARIABLE})+|echo(?: ${LITERAL})*)$`,
 );
 const CHANGE_DIR = /^cd (.+)$/s;
@@ -56,13 +57,13 @@ function unwrap(text: string, places: Places): string {
   return text.replace(/^git --no-pager /, "git ");
 }
 
-/** Whether it needs no rule of its own beside a command that has one. */
-export function isHarmless({ written, isPiped, steers }: Placed, places: Places): boolean {
+/** Whether the command needs no allow rule of its own, as `tail` after an allowed command does not. */
+export function isHarmless({ written, isPiped, feedsAnother }: PositionedCommand, places: Places): boolean {
   if (isPiped && FILTER.test(written)) return true;
-  if (steers) return false;
+  if (feedsAnother) return false;
   // Exit codes are all that an `echo` may expand.
   const plain = written.startsWith("echo ") ? written.replace(/(?<!\\)\$(\?|\{PIPESTATUS\[[\d@]\]\})/g, "0") : written;
-  return ASIDE.test(plain) || isWorkDir(CHANGE_DIR.exec(written)?.[1] ?? "", places);
+  return NO_EFFECT.test(plain) || isWorkDir(CHANGE_DIR.exec(written)?.[1] ?? "", places);
 }
 
 /**

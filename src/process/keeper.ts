@@ -28,7 +28,7 @@ for pass in 1 2 3 4 5; do
 done
 rm -rf "$1"`;
 
-/** A real pipe. Node's own are sockets, on which \`echo >/dev/stderr\` fails. */
+/** A named pipe for a command's output. Node's own pipes are sockets, on which \`echo >/dev/stderr\` fails. */
 export interface Pipe {
   /** The end to write to. */
   fd: number;
@@ -69,7 +69,7 @@ export class Keeper {
     return this.#child;
   }
 
-  /** The mark for the next process tree. From now on the keeper runs. */
+  /** The number that marks the next process tree (see MARK_SCRIPT). It starts the keeper if need be. */
   newMark(): string {
     this.#tellGroups();
     return `${this.#markPrefix}${++this.#serial}`;
@@ -85,7 +85,7 @@ export class Keeper {
     this.#process.stdin?.write(`groups ${[...this.#groups].join(" ")}\n`);
   }
 
-  /** Undefined if none can be made here. */
+  /** Undefined if no named pipe can be made here. */
   async openPipe(): Promise<Pipe | undefined> {
     // macOS wakes no reader of a named pipe until a write has returned, so one that overfills the pipe never does.
     if (process.platform === "darwin") return undefined;

@@ -14,7 +14,7 @@ const GRACE_MS = 1000;
 const STRAGGLER_MS = 100;
 export const PROBE_TIMEOUT_MS = 10_000;
 const MAX_SWEEPS = 20;
-/** In less time than this, process ids cannot have gone all the way round. */
+/** In less time than this, process ids cannot have wrapped around, so lower ids need not be searched. */
 const BRIEF_MS = 1000;
 const procBuffer = Buffer.allocUnsafe(4096);
 

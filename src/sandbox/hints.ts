@@ -35,7 +35,7 @@ const NEEDS_LOGIN =
   /\(publickey|Host key verification|could not read Username|failed to sign|gh auth login|Docker daemon|^sudo: /m;
 const OFFLINE =
   /resolve host|name resolution|EAI_AGAIN|ENOTFOUND|is unreachable|connection refused|ECONNREFUSED|fetch failed/i;
-/** A folder with one of these is opened whole, so that a dependency or a remote takes one question. */
+/** A folder that holds one of these files is opened whole, so that a dependency or a remote takes one question. */
 const PROJECT_MARKS = [".git", "Cargo.toml", "package.json", "go.mod", "pyproject.toml", "pom.xml"];
 const MAX_LINE_LENGTH = 1000;
 const MAX_CHECKED_PATHS = 500;
@@ -121,8 +121,9 @@ export function explainFailure(
   options: SandboxOptions,
   harmlessPaths: string[],
 ): SandboxHint | undefined {
-  const named = namedPaths(output, options.places).filter(({ path }) => !harmlessPaths.includes(path));
-  const found = confinement ? named.flatMap(createPathJudge(command, confinement, options.places)) : [];
+  const named = confinement ? namedPaths(output, options.places) : [];
+  const relevant = named.filter(({ path }) => !harmlessPaths.includes(path));
+  const found = confinement ? relevant.flatMap(createPathJudge(command, confinement, options.places)) : [];
   const hint = adviceFor(command, output, confinement, options);
   const best = found.find(({ hiddenPath }) => hiddenPath) ?? found.find(({ blocked }) => blocked) ?? found[0];
   return best ?? (hint ? { hint } : undefined);
@@ -138,14 +139,14 @@ function createPathJudge(command: string, layout: Layout, places: Places): (name
     const isUnseen = ERRNO.denied.test(line) || ERRNO.missing.test(line);
     const reading = isUnseen ? `reading ${name}` : undefined;
     const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
-    // A push must write to its remote, so a yes to reading would not help.
+    // A push must write to its remote, so asking the user to open the remote for reading would not help.
     if (rightAt(path) === "none" && existsSync(path) && !isRemote) {
       const hiddenPath = pathToOpen(path, layout);
       if (hiddenPath) {
         const hint = `${hiddenPath} exists, but the sandbox hides it. The user's setting sandbox.allowRead shows it. Do not look for another way to it.`;
         return { hint, hiddenPath, blocked: reading };
       }
-      // A folder that holds something shown is there for commands too.
+      // A hidden folder exists for commands if something in it is shown, so its name alone proves nothing.
       if (!isUnseen && !isInsideAny(paths.hidden, path)) return [];
       // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
       const hint =

@@ -14,7 +14,7 @@ export interface LongOutput {
   /** Plain text from its beginning, and up to its end. Both are the whole of it, unless it was a flood. */
   start: string;
   end: string;
-  /** Set for a flood. */
+  /** The size of an output that was too long to keep in memory. */
   floodBytes?: number;
   newlines: number;
   failures: Failure[];
@@ -47,7 +47,7 @@ export function cutOutput(output: LongOutput, maxCharacters: number): string {
   return [...parts, ...lineGap(next, to), tail].join("\n");
 }
 
-/** An edge ends inside a line only where whole lines would leave most of its room unused. */
+/** The start and the end to show. They are whole lines, unless those would leave most of the room unused. */
 function edges({ start, end, newlines }: LongOutput, room: number): Edges {
   const half = Math.max(1, Math.floor(room / 2));
   const first = start.slice(0, half);

@@ -30,7 +30,7 @@ export interface Failure {
   line: number;
   /** That line and those around it, by number. */
   context: Map<number, string>;
-  /** Lower matters more. */
+  /** A failure with a lower rank is shown first. */
   rank: number;
 }
 
@@ -81,7 +81,7 @@ export class FailureFinder {
     }
   }
 
-  /** What matters most comes first. */
+  /** Gives the failures, the most important first. */
   finish(): Failure[] {
     this.#search(this.#length);
     return [...this.#verdicts, ...this.#diagnoses].sort((a, b) => a.rank - b.rank);

@@ -9,7 +9,7 @@ import type { ExecOptions, ExecResult } from "./types.js";
 
 const TIMEOUT_MS = 300_000;
 const MAX_SUBFOLDERS = 200;
-/** Larger files are compiled libraries, which nobody edits and which can come to gigabytes. */
+/** Larger files stay linked. They are compiled libraries, which nobody edits and which can come to gigabytes. */
 const MAX_FILE_KB = 20_000;
 /** `perl -i` writes a new file, byte for byte and with the same mode, and renames it over the old one. */
 const REPLACE_BY_COPY = ["env", "-i", "PATH=/usr/bin:/bin", "perl", "-pi", "-e", "BEGIN { $/ = \\65536 }"];

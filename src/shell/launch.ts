@@ -65,10 +65,10 @@ export class Launcher {
     const hasNamespace = confinement?.tier === "bubblewrap";
     const leftoverNote = join(this.#folders.temp, `.left-${mark}`);
     const pipe = onData && (await keeper.openPipe());
-    // Without the shared pipe, this keeps the two outputs in order.
+    // Without a named pipe, stderr is merged into stdout by the shell, which keeps their order.
     const merge = onData && !pipe ? "exec 2>&1; " : "";
     const wrapper = hasNamespace ? [merge + INIT_SCRIPT, "bash", leftoverNote] : [merge + MARK_SCRIPT, "bash", mark];
-    // sh starts sooner, but may drop variables with odd names. -p keeps bash from reading BASH_ENV.
+    // sh starts sooner than bash, but may drop variables with odd names. -p keeps bash from reading BASH_ENV.
     const shWillDo = hasNamespace && Object.keys(confinement.env).every((name) => /^[a-z_]\w*$/i.test(name));
     const shell = shWillDo ? ["/bin/sh", "-c"] : [keeper.bash, "--norc", "-pc"];
     const [file = "", ...words] = [...(confinement?.prefix ?? []), ...shell, ...wrapper];

@@ -11,7 +11,7 @@ import { type Failure, FailureFinder } from "./failure-lines.js";
 import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
-/** Far more than is shown, because colours and progress bars shrink to almost nothing. */
+/** Bytes kept of the start, and of the end. Far more than is shown, because colours and progress bars shrink to almost nothing. */
 const KEPT_BYTES = 256 * 1024;
 const FLOOD_INTERVAL_MS = 100;
 
@@ -23,7 +23,7 @@ export interface CaptureOptions {
 }
 
 export class Capture {
-  /** The first half keeps the start. The second is a ring that keeps the end. */
+  /** The first half keeps the start of the output. The second is a ring buffer that keeps its end. */
   readonly #kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
   readonly #decoder = new StringDecoder();
   readonly #finder = new FailureFinder();
@@ -93,7 +93,7 @@ export class Capture {
       done += copied;
       this.#total += copied;
     }
-    // Nobody can read a flood, so a live view gets samples of it.
+    // Nobody can read a flood of output, so the live view gets only samples of it.
     if (!this.#options.onOutput || (flood && monotonicMs() - this.#shownAt < FLOOD_INTERVAL_MS)) return;
     this.#shownAt = monotonicMs();
     this.#options.onOutput(this.#decoder.write(chunk));

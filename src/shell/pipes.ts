@@ -94,10 +94,15 @@ async function findSearches(command: string): Promise<(stage: number, stages: nu
     if (node.type === "Pipeline") pipes.push(node);
     forEachChild(node, collect);
   }
-  // The pipes in text that is evaluated are not seen, nor those in a command that is nested too deeply.
-  const isRead = !/\beval\b/.test(command) && attempt(() => collect(parse(command)) ?? true);
+  try {
+    // The pipes in text that is evaluated cannot be seen, so then no stage counts as a search.
+    if (!/\beval\b/.test(command)) collect(parse(command));
+  } catch {
+    // The command is nested too deeply for the parser.
+    return () => false;
+  }
   return (stage, stages) => {
-    const alike = isRead ? pipes.filter(({ commands }) => commands.length === stages) : [];
+    const alike = pipes.filter(({ commands }) => commands.length === stages);
     return alike.length > 0 && alike.every(({ commands }) => isSearchCommand(commands[stage - 1]));
   };
 }

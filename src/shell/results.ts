@@ -10,7 +10,7 @@ export interface Ending {
   exitCode?: number;
   timedOut: boolean;
   interrupted: boolean;
-  /** The exit code does not show it. */
+  /** A failure inside a pipe, which the exit code does not show. */
   failedStage?: FailedStage;
 }
 

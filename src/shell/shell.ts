@@ -16,7 +16,7 @@ import type { Child, ExecOptions, ExecResult, Job, RunOptions } from "./types.js
 
 const MAX_RUNNING_JOBS = 16;
 const JOB_EXCERPT_CHARACTERS = 2000;
-/** A server prints a banner, then its address. One wait with nothing new means that it has settled. */
+/** How a job's start is awaited. A server prints in bursts, so it counts as started after one wait with no new output. */
 const JOB_START = { waitMs: 400, maxWaits: 5 };
 const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
 /** Linux refuses an argument of 128 KiB. */
@@ -38,7 +38,7 @@ export class Shell {
   readonly #launcher: Launcher;
   readonly #hardLinks = new HardLinks();
   readonly #addedEnv: Record<string, string> = {};
-  /** Set while the model's command runs. */
+  /** Turns the model's running command into a job. Set only while one runs. */
   #moveForeground?: () => boolean;
 
   constructor(options: SandboxOptions) {

@@ -32,7 +32,7 @@ export interface AuditedProcess {
 /** A protected file or folder at one moment. */
 interface Snapshot {
   path: string;
-  /** Its name and its folder's inode, so that a repository can be moved. */
+  /** The name and the parent folder's inode, which stay the same when a repository is moved. */
   id: string;
   inode: string;
   files: Copies;

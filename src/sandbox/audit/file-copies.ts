@@ -22,7 +22,7 @@ import { uniqueName } from "../../files/safe-write.js";
 /** The most that is copied of one folder. Each entry counts as at least `entryBytes`, which bounds their number too. */
 const BUDGET = { bytes: 64 * 1024 * 1024, entryBytes: 16 * 1024 };
 const WORKTREES = /\/\.(claude|minicoder)\/worktrees$/;
-/** Nothing runs or loads a file with such a name. */
+/** Files that are not audited, because nothing runs or loads a file with such a name. */
 const INERT = /\.(sample|set-aside)$/;
 
 export interface FileCopy {

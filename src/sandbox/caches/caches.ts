@@ -84,7 +84,7 @@ export function findUserCaches(env: Env, { userHome, cwd }: Places, paths: Sandb
 
 /** Makes the private cache if need be. Cargo and Gradle keep their settings beside their downloads. */
 export function makePrivateCache(folder: string, env: Env, userHome: string): void {
-  // Only in a new folder: in an old one a command may have laid links for us to follow.
+  // Links are made only in a new folder. In an old one, a command may have planted links that lead elsewhere.
   if (!mkdirSync(folder, { recursive: true, mode: 0o700 })) return;
   const link = (from: string, to: string, names: string[]): void => {
     mkdirSync(join(folder, to));
@@ -96,9 +96,9 @@ export function makePrivateCache(folder: string, env: Env, userHome: string): vo
 
 export interface CacheFolders {
   private: string;
-  /** As `findUserCaches` gives them. */
+  /** The user's own caches, by the variable that names each. */
   users: ReadonlyMap<string, string>;
-  /** Its keys are those of the user's caches that have an overlay. */
+  /** The overlay mount of each of the user's caches that has one. */
   overlays: ReadonlyMap<string, string>;
 }
 

@@ -1,14 +1,15 @@
 // The folders that commands get from minicoder, each made on first use.
-import { accessSync, constants, mkdirSync, mkdtempSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
+import { accessSync, constants, mkdirSync, mkdtempSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { attempt, ToolError } from "../../base/errors.js";
+import { entriesOf } from "../../files/disk.js";
 import { realPath } from "../../files/paths.js";
 import { repositoryData } from "../../files/places.js";
 import type { SandboxOptions } from "./types.js";
 
 const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;
 const OUTPUT_MAX_BYTES = 1024 ** 3;
-/** Only such files are pruned, since MINICODER_HOME may be a folder whose `projects` also holds the user's own. */
+/** Only files with this prefix are pruned, since MINICODER_HOME may be a folder whose `projects` also holds the user's own. */
 const OUTPUT_PREFIX = "minicoder-";
 
 export class Folders {
@@ -47,7 +48,7 @@ export class Folders {
     return join(this.#data === places.projectData ? repositoryData(places) : this.#data, "cache");
   }
 
-  /** Spill files and job logs. They outlast the agent, for a resumed session. */
+  /** The folder for long output and job logs. They outlast the agent, for a resumed session. */
   get output(): string {
     return join(this.#data, "output");
   }
@@ -71,7 +72,7 @@ export class Folders {
   remove(): void {
     const scratch = this.#madeScratch;
     if (!scratch) return;
-    // A recursive removal loads more of Node, which a run without commands need not pay for.
+    // rmdir is tried first, because a recursive removal loads more of Node and so slows a run without commands.
     const wasEmpty = attempt(() => rmdirSync(join(scratch, "tmp")) ?? rmdirSync(scratch) ?? true);
     if (!wasEmpty) attempt(() => rmSync(scratch, { recursive: true, force: true }));
   }
@@ -83,7 +84,7 @@ function ensure(dir: string): string {
 }
 
 function pruneOutput(projects: string): void {
-  const list = (dir: string): string[] => (attempt(() => readdirSync(dir)) ?? []).map((name) => join(dir, name));
+  const list = (dir: string): string[] => entriesOf(dir).map(({ name }) => join(dir, name));
   const newestFirst = list(projects)
     .flatMap((project) => list(join(project, "output")))
     .filter((path) => basename(path).startsWith(OUTPUT_PREFIX))

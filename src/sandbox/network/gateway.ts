@@ -73,9 +73,8 @@ export class Gateway {
       this.close();
       throw new ToolError(`Not run: the host allow-list could not be set up: ${messageOf(error)}.`);
     });
-    // Reading the socket table takes milliseconds, so after a recent poll the command starts meanwhile.
-    const mirrored = this.#mirrorServices();
-    if (monotonicMs() - this.#mirroredAt > SERVER_POLL_MS) await mirrored;
+    // Reading the socket table takes milliseconds, so a recent poll will do.
+    if (monotonicMs() - this.#mirroredAt > SERVER_POLL_MS) await this.#mirrorServices();
     const tag = randomUUID();
     const traffic = new Traffic(this.#options, this.#questions, program);
     const undelivered = this.#relay?.countUndelivered() ?? 0;
@@ -119,7 +118,7 @@ export class Gateway {
     return { proxy: proxyPort, supervisor };
   }
 
-  /** Java sends no tag, and git none at first. On the host's loopback, the client could also be anyone. */
+  /** Finds the process behind a client that gave no tag, as Java never does. Without a namespace it may not be ours. */
   async #findUntagged({ localPort, remotePort }: Socket, target: Target): Promise<Gate | undefined> {
     if (this.#tier === "bubblewrap") return this.#likeliestCaller();
     if (this.#tier === "landlock") {
@@ -128,7 +127,7 @@ export class Gateway {
       );
       return [...this.#running.values()].find(({ sockets }) => rows.some(({ inode }) => sockets.has(inode)));
     }
-    // macOS cannot tell. So a stranger gets only listed hosts, and never the use of the user's own proxy.
+    // macOS cannot tell who the client is. So it gets only listed hosts, and never the use of the user's own proxy.
     const { env, policy } = this.#options;
     const isDirect =
       target.host !== "localhost" &&
@@ -136,7 +135,7 @@ export class Gateway {
     return isDirect && policy.judgeHost(target) === "allowed" ? this.#likeliestCaller() : undefined;
   }
 
-  /** In a namespace every client is one of our processes, but plain TCP does not say which. */
+  /** Guesses which process made a connection. It decides only which command a question or a refusal names. */
   #likeliestCaller(): Traffic | undefined {
     const running = [...this.#running.values()];
     return running.findLast(({ awaitedCommand }) => awaitedCommand) ?? [...this.#commands].at(-1) ?? running.at(-1);

@@ -8,9 +8,9 @@ import { createQueue, withDeadline } from "../../base/time.js";
 import { listeningPorts } from "../../net/socket-table.js";
 import { readProc } from "../../process/process-tree.js";
 
-/** Node's own start, on a busy machine. */
+/** How long Node may take to start, on a busy machine. */
 const START_TIMEOUT_MS = 20_000;
-/** Each costs minicoder an open file. */
+/** Each relayed port costs minicoder an open file. */
 const MAX_PUBLISHED_PORTS = 100;
 const MAX_MIRRORED_PORTS = 500;
 
@@ -39,12 +39,12 @@ const UNDELIVERED = [/^Ip:(?: \d+){11} (\d+)/m, /^Udp: \d+ (\d+)/m, /^Ip6OutNoRo
 export class Relay {
   readonly #child: ChildProcess;
   readonly #ended = new AbortController();
-  /** The child's answers do not say which question they are for, and each poll of the ports must see the last one's changes. */
+  /** The relay's answers do not name their request, and each poll of the ports must see the last one's changes. */
   readonly #oneAtATime = createQueue();
-  /** For each service of the host, what listens for it inside. */
+  /** For each service of the host: the server that listens on its port inside the namespace. */
   readonly #mirrors = new Map<number, Server>();
   #proxyPort?: number;
-  /** For each server inside, what listens for it on the host. */
+  /** For each server inside the namespace: the server that listens on its port on the host. */
   readonly #published = new Map<number, Server>();
   readonly #warn: (text: string) => void;
 

@@ -122,7 +122,7 @@ export class Traffic implements Gate {
     for (const [name, refusal] of this.#refused) this.#warnOf(name, refusal);
   }
 
-  /** Withdraws its open questions, whose hosts then count as refused. */
+  /** Withdraws the process's open questions, whose hosts then count as refused. */
   async end(): Promise<void> {
     this.#ended.abort();
     await Promise.all(this.#questions);

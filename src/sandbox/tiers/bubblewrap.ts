@@ -19,10 +19,13 @@ const ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER"].flatMap((name) => 
 /** For many-mounts.pl, per architecture: the numbers of unshare, mount and capget. */
 const SYSTEM_CALLS: Record<string, string[]> = { x64: ["272", "165", "125"], arm64: ["97", "40", "90"] };
 
-/** Real root needs no user namespace, and in one could not write to a project that another user owns. */
+let privileged: boolean | undefined;
+
+/** Whether minicoder runs as real root, which needs no user namespace. In one it could not write to another user's project. */
 export function isPrivileged(): boolean {
   if (process.getuid?.() !== 0) return false;
-  return (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
+  privileged ??= (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
+  return privileged;
 }
 
 /**
@@ -61,7 +64,7 @@ export function bubblewrapArgs(
     ...shown.flatMap((path) => ["--ro-bind-try", path, path]),
     ...direct.flatMap((rule) => mountArgs(rule, overlays?.get(rule.path))),
     ...links.flatMap((link) => ["--symlink", real(link), link]),
-    // A read-only mount does not stop connect().
+    // A read-only mount does not stop connect(), so each of the host's socket files is covered with /dev/null.
     ...sockets.flatMap((path) => ["--ro-bind", "/dev/null", path]),
     ...emptied.flatMap(({ path }) => ["--remount-ro", path]),
     ...["--chdir", cwd],
@@ -76,7 +79,7 @@ function manyMountsArgs(perl: string, rules: PathRule[], cwd: string): string[] 
   return ["--cap-add", "CAP_SYS_ADMIN", "--", ...script, ...rules.map(({ right, path }) => `${right}:${path}`), "--"];
 }
 
-/** The rules that take a right away and have no rule beneath them, so that they can be mounted last. */
+/** The rules that hide or protect a path and have no rule below them. Only those can be mounted after all others. */
 function innermostBans(rules: PathRule[]): PathRule[] {
   const rightAt = rightsOf(rules);
   const parents = new Set(rules.flatMap(({ path }) => foldersAbove(path)));
@@ -99,7 +102,7 @@ export function tmpEntry(path: string): string | undefined {
   return /^\/tmp\/[^/]+/.exec(path)?.[0];
 }
 
-/** What commands need from the folders that the sandbox replaces. */
+/** The paths that commands need in /tmp, /run and /dev, which bubblewrap replaces with empty folders. */
 export function shownPaths(paths: SandboxPaths, cwd: string, env: Env, userHome: string): string[] {
   const programs = searchPath(env).map((dir) => (basename(dir) === "bin" ? dirname(dir) : dir));
   const resolver = attempt(() => realpathSync.native("/etc/resolv.conf")) ?? "/";

@@ -4,7 +4,7 @@ import { entriesOf } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
 
 const USUAL = /^\/dev\/(null|zero|full|u?random|tty|ptmx|pts|shm|fd|std(in|out|err))(\/|$)/;
-/** Only the nodes that compute, not those that drive a screen. Without them programs fall back to the CPU in silence. */
+/** A GPU's compute devices, but not those that drive a screen. Without them programs fall back to the CPU in silence. */
 const GPU = /^\/dev\/(nvidia(\d+|ctl|-uvm|-uvm-tools)|kfd|dxg|dri\/renderD\d+)$/;
 
 let found: string[] | undefined;

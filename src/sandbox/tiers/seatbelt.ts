@@ -14,7 +14,7 @@ import type { NetworkMode, SandboxOptions } from "../confinement/types.js";
 const services = (...names: string[]): string =>
   `(allow mach-lookup ${names.map((name) => `(global-name "com.apple.${name}")`).join(" ")})`;
 
-/** By name, because the unnamed KERN_PROCARGS2 gives any process's environment, and so minicoder's API key. */
+/** The sysctls that commands may read. Allowing all would show any process's environment, and so minicoder's API key. */
 const SYSCTL_PREFIXES = `hw. machdep. vm. sysctl. net.routetable. kern.os kern.max kern.sysv. kern.ipc. kern.tcsm_
   kern.proc.pid. kern.proc.pgrp. kern.argmax kern.boottime kern.hostname kern.hv_ kern.ngroups kern.secure_kernel
   kern.usrstack kern.version security.mac.lockdown_mode_state`.split(/\s+/);
