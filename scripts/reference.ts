@@ -6,7 +6,7 @@ import type { Option } from "commander";
 import * as z from "zod";
 import { openAgent } from "../src/app/open-agent.js";
 import { defineProgram, UNSUPPORTED } from "../src/cli/flags.js";
-import { settingsSchema } from "../src/config/settings-schema.js";
+import { SETTINGS } from "../src/config/settings.js";
 import { Commands } from "../src/frontends/repl/commands.js";
 import { View } from "../src/frontends/repl/view.js";
 import { PlainTerminal } from "../src/terminal/plain.js";
@@ -111,7 +111,7 @@ const page = `${[
     "[limits.md](limits.md) the default timeouts. `disableAllHooks` is off by default, and the other switches are on.",
   table(
     ["Key", "Type", "Meaning"],
-    settingRows(z.toJSONSchema(settingsSchema, { io: "input", unrepresentable: "any" })),
+    settingRows(z.toJSONSchema(SETTINGS.schema, { io: "input", unrepresentable: "any" })),
   ),
   "## Environment",
   table(

@@ -8,7 +8,7 @@ import { readyModel } from "../agent/ready-model.js";
 import type { Host, Workspace } from "../agent/workspace.js";
 import type { CredentialSource } from "../base/secrets.js";
 import { createQueue, unlessAborted } from "../base/time.js";
-import { type Config, resolveConfig } from "../config/config.js";
+import type { Config } from "../config/config.js";
 import { createCredentialFinder } from "../config/credential-files.js";
 import type { RunOptions } from "../config/options.js";
 import { saveExcludedCommands } from "../config/settings-file.js";
@@ -20,6 +20,7 @@ import { openSession, type Store } from "../session/open.js";
 import { Shell } from "../shell/shell.js";
 import type { Additions } from "./builtins.js";
 import { loadExtensions } from "./builtins.js";
+import { resolveConfig } from "./resolve-config.js";
 
 /** A host, with what it adds to the agent. */
 export type FrontEnd = Host & Additions;

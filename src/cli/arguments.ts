@@ -73,7 +73,7 @@ function dirAndPrompt(words: string[], print: Flags["print"]): { dir?: string; p
     throw new UserError('Too many arguments. Put the prompt in quotes: minicoder [dir] -p "the task".');
   if (first === undefined) return {};
   if (second === undefined) return words.length > 0 && isFolder(first) ? { dir: first } : { prompt: first };
-  // minicoder -p ./project "the task"
+  // In `minicoder -p ./project "the task"`, the folder has been read as the value of -p.
   if (!existsSync(first) && !looksLikePath(first) && isFolder(second)) return { dir: second, prompt: first };
   if (readsLikeSentence(first)) throw new UserError("There are two prompts. Join them in one pair of quotes.");
   return { dir: first, prompt: second };
@@ -87,7 +87,7 @@ function replDir(words: string[], flags: Flags): string | undefined {
     );
   }
   if (/^(help|version)$/.test(text) && !existsSync(text)) throw new UserError(`Use minicoder --${text}.`);
-  // minicoder -r ./project
+  // In `minicoder -r ./project`, the folder has been read as the session to resume.
   if (words.length > 0 || typeof flags.resume !== "string" || !isPathOfFolder(flags.resume)) return words[0];
   const dir = flags.resume;
   flags.resume = true;
@@ -112,23 +112,15 @@ function isPathOfFolder(text: string | undefined): boolean {
 
 function runOptions(dir: string | undefined, flags: Flags): RunOptions {
   const mode = flags.dangerouslySkipPermissions ? "bypassPermissions" : flags.permissionMode;
-  // A flag that was not given must leave the setting in force.
-  const unlessOn = (flag: boolean): false | undefined => (flag ? undefined : false);
+  // Commander gives true when a --no-… flag is absent, which must leave the setting in force.
+  const unlessOn = (flag?: boolean): false | undefined => (flag ? undefined : false);
   const absolute = (paths: string[] | undefined): string[] | undefined => paths?.map((path) => resolve(path));
   const jsonOrPath = (text: string): string => (text.trimStart().startsWith("{") ? text : resolve(text));
   return {
+    ...flags,
     cwd: dir ?? ".",
-    model: flags.model,
-    provider: flags.provider,
-    api: flags.api,
-    baseUrl: flags.baseUrl,
-    effort: flags.effort,
     thinking: flags.thinking === undefined ? undefined : flags.thinking !== "disabled",
-    contextWindow: flags.contextWindow,
     idleTimeoutSeconds: flags.idleTimeout,
-    until: flags.until,
-    maxTurns: flags.maxTurns,
-    maxBudgetUsd: flags.maxBudgetUsd,
     systemPrompt: readPromptFile(flags.systemPromptFile) ?? flags.systemPrompt,
     appendSystemPrompt: readPromptFile(flags.appendSystemPromptFile) ?? flags.appendSystemPrompt,
     permissionMode: mode === undefined ? undefined : parseMode(mode),
@@ -137,20 +129,13 @@ function runOptions(dir: string | undefined, flags: Flags): RunOptions {
     tools: flags.tools?.flatMap(splitRules),
     addDirs: absolute(flags.addDir),
     sandbox: unlessOn(flags.sandbox),
-    network: flags.network,
     checkpoints: unlessOn(flags.checkpoints),
-    trust: flags.trust,
     settings: flags.settings ? jsonOrPath(flags.settings) : undefined,
-    settingSources: flags.settingSources,
     mcpConfigs: flags.mcpConfig?.map(jsonOrPath),
-    strictMcpConfig: flags.strictMcpConfig,
     pluginDirs: absolute(flags.pluginDir),
     extensionFiles: absolute(flags.extension),
     agents: flags.agents ? jsonOrPath(flags.agents) : undefined,
     resume: flags.resume === true ? "" : flags.resume,
-    continue: flags.continue,
-    forkSession: flags.forkSession,
-    sessionId: flags.sessionId,
     sessionName: flags.name,
     persistSession: flags.sessionPersistence,
   };

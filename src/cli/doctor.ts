@@ -8,11 +8,12 @@ import { runTurn } from "../agent/loop/turn.js";
 import type { Workspace } from "../agent/workspace.js";
 import { loadExtensions } from "../app/builtins.js";
 import { openWorkspace } from "../app/open-agent.js";
+import { resolveConfig } from "../app/resolve-config.js";
 import { attempt, messageOf, UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import { withCommas } from "../base/text.js";
 import { VERSION } from "../base/version.js";
-import { type Config, resolveConfig } from "../config/config.js";
+import type { Config } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
 import { REGISTRIES } from "../config/registries.js";
 import { describeHome } from "../files/home-folder.js";
@@ -41,7 +42,7 @@ const APPARMOR_STEPS = [
 ];
 const NAMESPACE_FIX = `bubblewrap needs user namespaces. To allow them:
   sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
-Most containers forbid them. If the container is wall enough, pass --no-sandbox.`;
+Most containers forbid them. If the container isolates enough, pass --no-sandbox.`;
 
 const ANSWER_KINDS = { host: "reaching", read: "reading", secret: "showing", write: "changing without undo" };
 
@@ -94,7 +95,7 @@ async function readExtensions(config: Config, workspace: Workspace): Promise<voi
   const store = { home: places.home, cwd: places.cwd, persist: false, names, secrets, warn };
   const host = { attended: false, locksFolder: false, onEvent: () => {} };
   const opened = openSession(store, {});
-  // A model that cannot be chosen, or has no key, gets a line of its own.
+  // The constructor throws if the model cannot be chosen or has no key. A later check reports that.
   const agent = attempt(() => new Agent({ workspace, settings: config.agent, host, store, opened, runTurn }));
   if (agent) await loadExtensions(agent, config, {});
 }
@@ -163,15 +164,15 @@ async function reportReach({ policy, shell }: Workspace, config: Config, report:
   report("ok", "opened", [...answers.sort(), advice].join("\n"));
 }
 
-function describeFiles(walls: SandboxPaths, userHome: string): string {
-  const rules = toPathRules(walls);
+function describeFiles(paths: SandboxPaths, userHome: string): string {
+  const rules = toPathRules(paths);
   const rightAt = rightsOf(rules);
-  const closed = walls.closed.filter((path) => existsSync(path) && rightAt(path) === "none");
+  const closed = paths.closed.filter((path) => existsSync(path) && rightAt(path) === "none");
   const shown = rules.filter(
     ({ path, stats, right }) => stats && right !== "none" && rightAt(dirname(path)) === "none",
   );
-  const names = (paths: string[]): string =>
-    paths
+  const names = (list: string[]): string =>
+    list
       .map((path) => (isInside(userHome, path) ? `~${path.slice(userHome.length)}` : path))
       .sort()
       .join(", ");

@@ -1,10 +1,13 @@
 // The flags. Where Claude Code has one, it has the same name here, so that its callers work unchanged.
 import { Command, InvalidArgumentError, Option } from "commander";
 import { VERSION } from "../base/version.js";
-import { APIS, type Api, EFFORTS, type Effort } from "../model/types.js";
+import type { RunOptions } from "../config/options.js";
+import { APIS, EFFORTS } from "../model/types.js";
 import { PERMISSION_MODES } from "../policy/types.js";
 
-export interface Flags {
+/** A flag with the name and type of a run option passes through, and needs no line here. */
+export interface Flags
+  extends Omit<RunOptions, "cwd" | "thinking" | "permissionMode" | "resume" | "settings" | "agents"> {
   print?: string | true;
   outputFormat?: "text" | "json" | "stream-json";
   inputFormat?: "text" | "stream-json";
@@ -15,44 +18,21 @@ export interface Flags {
   permissionPromptTool?: "stdio";
   permissionPrompts?: "host" | "none";
   awaitInitialize?: boolean;
-  model?: string;
-  provider?: string;
-  api?: Api;
-  baseUrl?: string;
-  effort?: Effort;
   thinking?: string;
-  contextWindow?: number;
-  systemPrompt?: string;
   systemPromptFile?: string;
-  appendSystemPrompt?: string;
   appendSystemPromptFile?: string;
-  until?: string;
-  maxTurns?: number;
-  maxBudgetUsd?: number;
   timeout?: number;
   idleTimeout?: number;
   permissionMode?: string;
   dangerouslySkipPermissions?: boolean;
   allowDangerouslySkipPermissions?: boolean;
-  allowedTools?: string[];
-  disallowedTools?: string[];
-  tools?: string[];
   addDir?: string[];
-  sandbox: boolean;
-  network?: false | "ask" | "open";
-  checkpoints: boolean;
-  trust?: boolean;
-  continue?: boolean;
   resume?: string | true;
-  forkSession?: boolean;
-  sessionId?: string;
   name?: string;
   worktree?: string | true;
   sessionPersistence: boolean;
   settings?: string;
-  settingSources?: ("user" | "project" | "local")[];
   mcpConfig?: string[];
-  strictMcpConfig?: boolean;
   pluginDir?: string[];
   agents?: string;
   extension?: string[];
@@ -60,7 +40,7 @@ export interface Flags {
   out?: string;
 }
 
-/** Hosts pass these to Claude Code, and nothing that they rely on is lost without them. */
+/** Claude Code's flags that programs pass and that are safe to ignore: no caller relies on their effect. */
 const IGNORED =
   `--debug [filter], --debug-to-stderr, --debug-file <path>, --betas <names...>, --fallback-model <name>, --thinking-display <mode>,
   --max-thinking-tokens <n>, --task-budget <n>, --include-hook-events, --forward-subagent-text, --prompt-suggestions [on],

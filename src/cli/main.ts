@@ -30,7 +30,7 @@ function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
   return shutdown.signal;
 }
 
-/** The front end keeps the timeout. This is for what it cannot end, such as a reader of stdout that never reads. */
+/** The front end enforces --timeout. This backstop is for what it cannot end, such as a stdout that nobody reads. */
 function exitAfter(timeoutSeconds: number): void {
   startTimer(timeoutSeconds * 1000 + SHUTDOWN_MS, () => process.exit(124));
 }
@@ -48,7 +48,7 @@ async function main(): Promise<number> {
   if (run.worktree === undefined) return start(run);
   const { inWorktree } = await import("./worktree.js");
   return inWorktree(run.options.cwd, run.worktree, (cwd, name, checkout) => {
-    // The folder may be gone by the time that the user resumes; the flag makes it again.
+    // The hint on how to resume names --worktree, not its folder, which may have been removed by then.
     const startedWith = [...(run.options.cwd === "." ? [] : [run.options.cwd]), "--worktree", name];
     return start({ ...run, options: { ...run.options, cwd, checkout } }, startedWith);
   });
@@ -78,14 +78,14 @@ async function start(run: Invocation, startedWith?: string[]): Promise<number> {
   }
 }
 
-/** A write that fails reports so on a later turn of the event loop, so this waits for one. */
+/** Waits for pending output, and then one turn of the event loop, in which a failed write reports its error. */
 async function flushed(stream: NodeJS.WriteStream): Promise<void> {
   if (stream.writableLength > 0) await new Promise((resolve) => stream.write("", resolve));
   await new Promise(setImmediate);
 }
 
 process.stdout.on("error", (error) => {
-  // A reader or a terminal that has left is no fault of ours.
+  // A closed pipe or terminal is not an error: the reader has just left.
   if (["EPIPE", "ECONNRESET", "EIO"].includes(codeOf(error) ?? "") || forcedStatus !== undefined) return;
   forcedStatus = 1;
   report(new UserError(`Cannot write the output (${messageOf(error)}). Send it elsewhere; the session is saved.`));
@@ -98,7 +98,7 @@ process.on("uncaughtException", (error) => {
   report(error);
   stopWith(1);
 });
-// Node would leave with status 0, unsaved, when all that is left is a promise that nothing can settle.
+// When only a promise that can never settle is left, Node would exit with status 0 and without saving.
 process.once("beforeExit", () => {
   report(new UserError("An extension or one of its tools never answered. Fix it, or start without it."));
   stopWith(1);

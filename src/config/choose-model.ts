@@ -1,9 +1,16 @@
 // Picks the model and its endpoint from what was asked for, what the conversation has used so far, and the settings.
 import { attempt, UserError } from "../base/errors.js";
-import { fingerprint } from "../base/hash.js";
 import type { Secrets } from "../base/secrets.js";
 import type { Env } from "../files/places.js";
-import { credentialsIn, environmentHeaders, hasOwnEndpoint, parseBaseUrl } from "../model/endpoint.js";
+import {
+  type ClaudeCodeKey,
+  credentialsIn,
+  environmentHeaders,
+  hashKey,
+  hasOwnEndpoint,
+  parseBaseUrl,
+  variablesInHeaders,
+} from "../model/endpoint.js";
 import { isClaude, resolveModel } from "../model/models.js";
 import { ANTHROPIC_URL, isAnthropicRoute, presetFor, providerName } from "../model/providers.js";
 import type { AskedModel, ChooseModel, HeldModel, Model, ModelOrigin, NamedModel, Route } from "../model/types.js";
@@ -15,24 +22,31 @@ interface Setup {
   settings: Settings;
   env: Env;
   secrets: Secrets;
+  claudeCodeKey?: ClaudeCodeKey;
   warn(text: string): void;
 }
 
 export function modelChooser(setup: Setup): ChooseModel {
   const { options, settings, env, secrets } = setup;
-  const flags = tidy({ name: options.model, provider: options.provider, api: options.api, baseUrl: options.baseUrl });
-  for (const entry of Object.values(settings.models)) keepSecrets(entry, secrets);
+  const flags = normaliseModel({
+    name: options.model,
+    provider: options.provider,
+    api: options.api,
+    baseUrl: options.baseUrl,
+  });
+  for (const entry of Object.values(settings.models)) maskKeysOf(entry, secrets);
   // Anthropic's headers are secrets wherever requests go, as its keys are. A fault in them is reported when they are used.
   for (const value of credentialsIn(attempt(() => environmentHeaders(presetFor("anthropic"), env)))) secrets.add(value);
   const toldOfHeaders = new Set<string>();
 
   return (request, held = {}) => {
-    const asked = request ? tidy(request) : flags;
+    const asked = request ? normaliseModel(request) : flags;
     const kept = keptOrigin(asked, originOf(held, settings), env);
     const route = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
     const name = asked.name || defaultName(asked, route, held, setup);
     const isFlagsPreset = presetFor(route.provider, route.api) === presetFor(flags.provider, flags.api);
-    const wasGivenApiKey = kept?.keyPrint !== undefined && kept.keyPrint === printOf(options.apiKey?.trim());
+    const wasGivenApiKey = kept?.keyPrint !== undefined && kept.keyPrint === hashKey(options.apiKey?.trim());
+    const isOnlyInSession = kept?.baseUrl && ![asked.baseUrl, flags.baseUrl].includes(kept.baseUrl);
     const model = resolveModel({
       ...route,
       name,
@@ -40,17 +54,15 @@ export function modelChooser(setup: Setup): ChooseModel {
       env,
       apiKey: isFlagsPreset || wasGivenApiKey ? options.apiKey : undefined,
       apiKeyHelper: settings.apiKeyHelper,
+      claudeCodeKey: setup.claudeCodeKey,
+      resumed: isOnlyInSession ? kept : undefined,
       contextWindow: options.contextWindow,
     });
-    settings.claudeCode?.admitModel(model);
     if (hasOwnEndpoint(settings.models[model.name])) {
       if (namesEndpoint(asked))
         setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);
       model.origin = { named: true };
     } else {
-      const { apiKeyEnv, apiKeyHelper } = settings.models[model.name] ?? {};
-      const isNamedAgain = [asked.baseUrl, flags.baseUrl].includes(kept?.baseUrl);
-      if (kept?.baseUrl && !isNamedAgain && !apiKeyEnv && !apiKeyHelper) withholdNewKey(model, kept);
       model.origin = newOrigin(model, route, kept, env);
       if (model.withheldHeaders && !toldOfHeaders.has(model.baseUrl)) {
         toldOfHeaders.add(model.baseUrl);
@@ -63,7 +75,7 @@ export function modelChooser(setup: Setup): ChooseModel {
   };
 }
 
-function tidy({ name, provider, api, baseUrl }: AskedModel): AskedModel {
+function normaliseModel({ name, provider, api, baseUrl }: AskedModel): AskedModel {
   const preset = provider ? providerName(provider) : undefined;
   return {
     name: name?.trim(),
@@ -78,14 +90,14 @@ function namesEndpoint({ provider, api, baseUrl }: Route): boolean {
 }
 
 /** A named model can be chosen at any time, so its keys are secrets from the start. */
-function keepSecrets({ provider, apiKeyEnv, apiKeyHelper, headers = {} }: NamedModel, secrets: Secrets): void {
+function maskKeysOf({ provider, apiKeyEnv, apiKeyHelper, headers = {} }: NamedModel, secrets: Secrets): void {
   // A misspelt provider is reported when its model is chosen.
   const preset = provider && !apiKeyHelper ? attempt(() => presetFor(providerName(provider))) : undefined;
   const variable = apiKeyEnv ?? preset?.keyVariable;
   if (variable) secrets.addVariable(variable);
   for (const value of credentialsIn(headers)) {
     secrets.add(value);
-    for (const [, name = ""] of value.matchAll(/\$\{(\w+)\}/g)) secrets.addVariable(name);
+    for (const name of variablesInHeaders({ value })) secrets.addVariable(name);
   }
 }
 
@@ -96,7 +108,7 @@ function originOf({ name = "", origin, endpoint }: HeldModel, settings: Settings
   return { baseUrl: endpoint, fromVariable: true };
 }
 
-/** Where the conversation has been held, unless the user now names another place. */
+/** The endpoint that the conversation has used so far, unless the user now names another. */
 function keptOrigin(asked: Route, held: ModelOrigin | undefined, env: Env): ModelOrigin | undefined {
   if (!held || asked.provider || (asked.baseUrl && asked.baseUrl !== held.baseUrl)) return undefined;
   const { provider, baseUrl } = held;
@@ -122,22 +134,13 @@ function defaultName(asked: Route, route: ModelOrigin, held: HeldModel, { settin
   const isHeldElsewhere = hasOwnEndpoint(settings.models[heldName ?? ""]) || (route.baseUrl && !asked.baseUrl);
   if (heldName && isHeldElsewhere) return heldName;
 
-  // A standing choice must not undo --provider or --api: by an endpoint of its own, or by asking another vendor for Claude.
-  const standing = settings.model;
-  const undoesFlags = hasOwnEndpoint(settings.models[standing ?? ""])
+  // The `model` setting gives way to --provider or --api if it has its own endpoint, or would ask another vendor for Claude.
+  const configured = settings.model;
+  const undoesFlags = hasOwnEndpoint(settings.models[configured ?? ""])
     ? route.provider || route.api
-    : !isAnthropicRoute(route) && isClaude(standing ?? "");
+    : !isAnthropicRoute(route) && isClaude(configured ?? "");
   const fromVariable = isAnthropicRoute(route) ? env.ANTHROPIC_MODEL?.trim() : undefined;
-  return fromVariable || heldName || (undoesFlags ? undefined : standing);
-}
-
-/** An address that only the session names gets the key that it had before. Today's may be another service's. */
-function withholdNewKey(model: Model, { keyPrint }: ModelOrigin): void {
-  const print = printOf(model.keyCommand ?? model.key);
-  if (print === keyPrint || model.needsKey) return;
-  model.key = undefined;
-  model.keyCommand = undefined;
-  model.keySource = "the base URL again (a session's own address gets only the key that it had before)";
+  return fromVariable || heldName || (undoesFlags ? undefined : configured);
 }
 
 function newOrigin(model: Model, route: Route, kept: ModelOrigin | undefined, env: Env): ModelOrigin {
@@ -151,11 +154,6 @@ function newOrigin(model: Model, route: Route, kept: ModelOrigin | undefined, en
     api: hasOwnAddress ? model.api : api,
     baseUrl: hasOwnAddress ? model.baseUrl : undefined,
     fromVariable: byVariable || kept?.fromVariable,
-    keyPrint: printOf(model.keyCommand ?? model.key) ?? kept?.keyPrint,
+    keyPrint: hashKey(model.keyCommand ?? model.key) ?? kept?.keyPrint,
   };
-}
-
-/** 32 bits of a hash: enough to tell two keys apart, and too few to find one. The padding puts all of it into the hash. */
-function printOf(key: string | undefined): string | undefined {
-  return key ? fingerprint(Buffer.from(`${key}   `)).split("-")[0] : undefined;
 }

@@ -1,81 +1,65 @@
-// Flags, environment and settings, resolved once. Nothing below app/ sees `RunOptions` or `Settings`.
+// Lays the flags over the merged settings. The result is all that the rest of the program sees of either.
 import type { AgentSettings } from "../agent/agent.js";
 import { askedSystemPrompt } from "../agent/system-prompt.js";
 import type { Workspace } from "../agent/workspace.js";
 import { type Credential, credentialsInData } from "../base/credentials.js";
 import { FLAG_NAMES } from "../base/option-names.js";
 import { Secrets } from "../base/secrets.js";
-import { type Env, findPlaces } from "../files/places.js";
-import { type HostEntry, type HostList, parseHostEntry } from "../policy/hosts.js";
-import type { PolicyLimits } from "../policy/limits.js";
+import type { ClaudeCodeKey } from "../model/endpoint.js";
+import type { PolicyOptions } from "../policy/policy.js";
 import { type RuleSource, ruleTool } from "../policy/rules.js";
 import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 import { modelChooser } from "./choose-model.js";
-import { IgnoredList } from "./ignored.js";
-import type { RunOptions } from "./options.js";
-import { localServices, registryHosts } from "./registries.js";
+import type { IgnoredList } from "./ignored.js";
+import type { MergedSettings } from "./merge.js";
+import { hostList } from "./network.js";
+import type { LoadContext } from "./options.js";
+import type { ClaudeServers } from "./servers.js";
 import type { Settings } from "./settings.js";
-import { loadSettings } from "./settings.js";
 import { findSources, type Sources } from "./sources.js";
-import { createTrust, type TrustOptions } from "./trust.js";
 
 const IDLE_TIMEOUT_SECONDS = 300;
 
-export interface Config extends Omit<Workspace, "policy" | "shell"> {
+/** Flags or restrictions change these, so they are read from `Config`'s own fields. Other settings pass through. */
+type Reshaped =
+  "model" | "effort" | "tools" | "permissions" | "sandbox" | "hooks" | "mcpServers" | "plugins" | "extensions";
+
+export interface Config extends Omit<Settings, Reshaped>, Omit<Workspace, "policy" | "shell"> {
   agent: AgentSettings;
-  permissions: {
-    mode: PermissionMode;
-    allow: RuleSource[];
-    ask: RuleSource[];
-    deny: RuleSource[];
-    addDirs: string[];
-    hosts?: HostList;
-    limits?: PolicyLimits;
-  };
-  sandbox: Settings["sandbox"];
+  permissions: Pick<PolicyOptions, "hosts" | "limits"> &
+    Required<Pick<PolicyOptions, "allow" | "ask" | "deny" | "addDirs">> & { mode: PermissionMode };
+  sandbox: Omit<Settings["sandbox"], "network"> & { network: boolean };
   session: SessionChoice & { persist: boolean };
   until?: string;
-  memory: boolean;
-  checkpoints: boolean;
-  maskSecrets: boolean;
-  /** Those that the settings hold. */
+  /** The credentials that are written in the settings. */
   credentials: Credential[];
   sources: Sources;
   ignoredList: IgnoredList;
 }
 
-/** Rejects with a `UserError` when a settings file cannot be used. `ask` puts questions of trust to a person. */
-export async function resolveConfig(
-  options: RunOptions,
-  { ask, warn }: Pick<TrustOptions, "ask" | "warn">,
+export async function buildConfig(
+  settings: MergedSettings,
+  claude: { key?: ClaudeCodeKey; allKeys?: string[]; servers?: ClaudeServers },
+  context: LoadContext & Pick<Config, "ignoredList">,
 ): Promise<Config> {
-  const { env: processEnv = process.env, names = FLAG_NAMES } = options;
-  const places = findPlaces(options.cwd, processEnv);
-  places.projectRoot = options.projectRoot ?? places.projectRoot;
-  const trust = createTrust({ places, names, trustAll: options.trust ?? false, ask, warn });
-  const ignoredList = new IgnoredList(places, warn);
-  const loading = { options, places, trust, warn, ignored: ignoredList.add };
-  const settings = await loadSettings(loading);
-  const env = settings.claudeCode?.env ?? processEnv;
-
+  const { options, ...workspace } = context;
+  const { env, permissions, sandbox } = settings;
   const secrets = new Secrets(env);
-  secrets.add(options.apiKey);
+  for (const key of [options.apiKey, ...(claude.allKeys ?? [])]) secrets.add(key);
+  for (const name of settings.withheld) secrets.addVariable(name);
 
-  const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: places.cwd }));
-  const allow = [...settings.allow, ...fromFlags(options.allowedTools)];
-  const config: Config = {
-    places,
-    env,
-    names,
+  const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: context.places.cwd }));
+  const allow = [...permissions.allow, ...fromFlags(options.allowedTools)];
+  const { resume, forkSession, sessionId, sessionName, persistSession: persist = true } = options;
+  return {
+    ...settings,
+    ...workspace,
+    names: options.names ?? FLAG_NAMES,
     secrets,
-    warn,
-    ignored: ignoredList.add,
-    ignoredList,
-    trust,
     agent: {
       namedModels: Object.keys(settings.models),
-      chooseModel: modelChooser({ options, settings, env, secrets, warn }),
+      chooseModel: modelChooser({ options, settings, env, secrets, warn: context.warn, claudeCodeKey: claude.key }),
       effort: options.effort ?? settings.effort,
       thinking: options.thinking,
       systemPrompt: askedSystemPrompt(options.systemPrompt, options.appendSystemPrompt),
@@ -93,46 +77,25 @@ export async function resolveConfig(
       maxOutputCharacters: settings.maxOutputCharacters,
     },
     permissions: {
-      mode: options.permissionMode ?? settings.defaultMode ?? options.fallbackMode ?? "auto",
+      mode: options.permissionMode ?? permissions.defaultMode ?? options.fallbackMode ?? "auto",
       allow,
-      ask: settings.ask,
-      deny: [...settings.deny, ...fromFlags(options.disallowedTools)],
-      addDirs: [...settings.additionalDirectories, ...(options.addDirs ?? [])],
-      hosts: hostList(settings, options, places.userHome, env),
+      ask: permissions.ask,
+      deny: [...permissions.deny, ...fromFlags(options.disallowedTools)],
+      addDirs: [...permissions.additionalDirectories, ...(options.addDirs ?? [])],
+      hosts: hostList(sandbox.network, context, env),
     },
     sandbox: {
-      ...settings.sandbox,
-      enabled: options.sandbox ?? settings.sandbox.enabled,
-      network: Boolean(options.network ?? settings.sandbox.network),
+      ...sandbox,
+      enabled: options.sandbox ?? sandbox.enabled,
+      network: Boolean(options.network ?? sandbox.network.enabled),
     },
-    session: {
-      resume: options.resume,
-      continue: options.continue,
-      forkSession: options.forkSession,
-      sessionId: options.sessionId,
-      sessionName: options.sessionName,
-      persist: options.persistSession ?? true,
-    },
+    session: { resume, continue: options.continue, forkSession, sessionId, sessionName, persist },
     until: options.until,
-    memory: settings.memory,
     checkpoints: options.checkpoints ?? settings.checkpoints,
-    maskSecrets: settings.maskSecrets,
     credentials: credentialsInData([
       Object.values(settings.models).map(({ extraBody }) => extraBody),
       settings.mcpServers,
     ]),
-    sources: await findSources(settings, loading),
+    sources: await findSources(settings, claude.servers ?? {}, context),
   };
-  settings.claudeCode?.enforce(config);
-  return config;
-}
-
-function hostList({ hosts }: Settings, { network }: RunOptions, userHome: string, env: Env): HostList | undefined {
-  const isLifted = network === "open" ? !hosts.isManaged : hosts.list === "none" && network !== "ask";
-  if (isLifted) return undefined;
-  const isDefault = hosts.list === "default" && network !== "ask";
-  const hasUsual = isDefault || hosts.hasRegistries || network === "ask";
-  const usual = hasUsual ? [...registryHosts(userHome, env), ...localServices(env)] : [];
-  const entries = (texts: string[]): HostEntry[] => texts.flatMap((text) => parseHostEntry(text) ?? []);
-  return { allowed: entries([...hosts.allowed, ...usual]), denied: entries(hosts.denied), isDefault };
 }

@@ -15,9 +15,10 @@ const TOOL_SETTINGS = `.npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .
   .config/uv/uv.toml .config/pypoetry/auth.toml .condarc .cargo/config.toml .config/go/env .m2/settings.xml
   .gradle/gradle.properties .bundle/config .gemrc .config/composer/auth.json .gradle/init.gradle
   .config/mise/config.toml .config/pnpm/auth.ini .nuget/NuGet/NuGet.Config`.split(/\s+/);
-/** Each names a file in place of one of those. */
+/** Variables that move a tool's settings file elsewhere. */
 const SETTINGS_VARIABLES = ["GIT_CONFIG_GLOBAL", "PIP_CONFIG_FILE", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig"];
 const ENV_FILE = /^\.(env[.-].+|envrc|npmrc|dev\.vars)$|\.env$/;
+const ENV_FILE_GLOBS = ["*.env", "*.env.*", "*.envrc", "*.npmrc"];
 const TEMPLATE = /\.(example|sample|template)$/;
 const UNSEARCHED = new Set([".git", ".minicoder", "node_modules", ".venv", "venv", "__pycache__"]);
 const MAX_FOLDERS = 1000;
@@ -30,7 +31,7 @@ interface Listing {
   envFiles: string[];
 }
 
-/** It looks again at every call. `given` are those of minicoder's settings, and `roots` more folders to look in. */
+/** The finder reports what is new since its last call. `given` come from the settings; `roots` are more folders to search. */
 export function createCredentialFinder(
   places: Places,
   env: Env,
@@ -81,25 +82,14 @@ export function createCredentialFinder(
     return credentialsInText(text.replaceAll("\0", ""));
   }
 
-  /** What git tracks in such files, as in .env.example, is known to all who have the repository. */
+  /** A value that is committed, as in .env.example, is no secret: everyone with the repository has it. */
   function withoutTracked(credentials: Credential[]): Credential[] {
     if (credentials.length === 0) return [];
     const askGit = createAskGit(
       () => findProgram("git", [...SYSTEM_PATH, ...searchPath(env)], [projectRoot]),
       userHome,
     );
-    const tracked = askGit(projectRoot, [
-      "grep",
-      "--cached",
-      "-h",
-      "-e",
-      "",
-      "--",
-      "*.env",
-      "*.env.*",
-      "*.envrc",
-      "*.npmrc",
-    ]);
+    const tracked = askGit(projectRoot, ["grep", "--cached", "-h", "-e", "", "--", ...ENV_FILE_GLOBS]);
     const values = new Set(credentialsInText(tracked ?? "").map(({ value }) => value));
     return credentials.filter(({ value }) => !values.has(value));
   }

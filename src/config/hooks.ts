@@ -44,12 +44,14 @@ export interface HookSource {
   hooks: HookConfig;
   /** True for a project's own hooks. */
   sandboxed: boolean;
+  /** True for an administrator's, which nobody else turns off. */
+  isManaged?: boolean;
   pluginRoot?: string;
   /** The name of that plugin. */
   namespace?: string;
 }
 
-/** Undefined for the events that minicoder does not have. Letter case is free, so that a slip disables no guard. */
+/** Undefined for the events that minicoder does not have. Letter case is free, so that a typo does not disable a guard hook. */
 export function findEvent(name: string): HookEvent | undefined {
   return EVENTS.find((event) => event.toLowerCase() === name.toLowerCase().replace(/[_-]/g, ""));
 }

@@ -19,7 +19,7 @@ export class IgnoredList {
     this.#warn = warn;
   }
 
-  /** What turns up after the start is in no list of `doctor`, so it is said at once. */
+  /** An entry that turns up after start-up is shown at once, because `doctor` would not list it. */
   readonly add = (source: string, what: string): void => {
     const name = source.startsWith("/") ? displayPath(this.#places.cwd, source) : source;
     const line = `${name}: ${oneLine(what, MAX_LINE_CHARACTERS)}`;
@@ -31,7 +31,7 @@ export class IgnoredList {
     return [...this.#lines].sort();
   }
 
-  /** Ends the start. A list that the user was told of before, in this work dir, is not mentioned again. */
+  /** Called at the end of start-up. Says how many things are ignored, unless the list is the same as last time here. */
   announce(inform: (text: string) => void): void {
     this.#announced = true;
     if (this.#lines.size === 0) return;

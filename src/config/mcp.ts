@@ -2,12 +2,13 @@
 import type { Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import { describeIssues } from "../files/config-file.js";
+import { unknownKeys } from "./setting-kinds.js";
 
 const value = z.union([z.string(), z.number(), z.boolean()]);
 
 const toolNames = z.array(z.string()).optional();
 
-const oauthSchema = z.object({
+const oauthSchema = z.looseObject({
   clientId: z.string().optional().describe("A client that is registered already"),
   clientSecret: z.string().optional().describe("That client's secret"),
   clientMetadataUrl: z.string().optional().describe("The HTTPS address of a document that describes the client"),
@@ -16,7 +17,8 @@ const oauthSchema = z.object({
 });
 export type OAuthConfig = z.infer<typeof oauthSchema>;
 
-const knownFields = z.object({
+/** It keeps unknown fields, so that they can be reported. */
+export const mcpServerSchema = z.looseObject({
   type: z.string().optional().describe("stdio (the default with a command), http (the default with a URL) or sse"),
   command: z.string().optional().describe("The program to start"),
   args: z.array(value).optional().describe("Its arguments"),
@@ -32,24 +34,12 @@ const knownFields = z.object({
   disabledTools: toolNames.describe("The same as excludeTools"),
 });
 
-/** It keeps the fields that it does not know, so that they can be named. */
-export const mcpServerSchema = knownFields
-  .extend({
-    oauth: oauthSchema
-      .loose()
-      .optional()
-      .describe(knownFields.shape.oauth.description ?? ""),
-  })
-  .loose();
-
 export function unknownFields({ fault: _, ...config }: McpServerConfig): string[] {
-  const unknown = (entry: object, { shape }: z.ZodObject): string[] =>
-    Object.keys(entry).filter((field) => !Object.hasOwn(shape, field));
-  return [...unknown(config, knownFields), ...unknown(config.oauth ?? {}, oauthSchema).map((key) => `oauth.${key}`)];
+  return unknownKeys(config, mcpServerSchema).map(({ name }) => name);
 }
 
 /** `fault` says why the entry could not be read. */
-export type McpServerConfig = z.infer<typeof knownFields> & { fault?: string };
+export type McpServerConfig = z.infer<typeof mcpServerSchema> & { fault?: string };
 
 export const mcpServersSchema = z.record(
   z.string(),
@@ -67,6 +57,10 @@ export interface ConfiguredServer {
   /** True for a project's own servers. */
   sandboxed: boolean;
   pluginRoot?: string;
+}
+
+export function listServers(servers: Record<string, McpServerConfig> = {}, sandboxed = false): ConfiguredServer[] {
+  return Object.entries(servers).map(([name, config]) => ({ name, config, sandboxed }));
 }
 
 export type McpServer = ConfiguredServer | { name: string; transport: Transport };

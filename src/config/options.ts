@@ -1,3 +1,5 @@
+// What a run is asked to do, and the types that every reader of settings shares.
+import type { Workspace } from "../agent/workspace.js";
 import type { JsonObject } from "../base/json.js";
 import type { OptionNames } from "../base/option-names.js";
 import type { Env } from "../files/places.js";
@@ -12,9 +14,9 @@ export interface RunOptions extends SessionChoice, Route {
   projectRoot?: string;
   /** The root of the checkout in which --worktree was given. Its settings hold too. */
   checkout?: string;
-  /** Default: the process's. */
+  /** Default: the process's environment. */
   env?: Env;
-  /** Default: the flags. */
+  /** What messages call the options. Default: the names of the flags. */
   names?: OptionNames;
 
   model?: string;
@@ -28,7 +30,7 @@ export interface RunOptions extends SessionChoice, Route {
   maxBudgetUsd?: number;
   /** The work is done when this command succeeds. */
   until?: string;
-  /** Empty is not the same as absent. */
+  /** An empty string sends no system prompt; absent sends minicoder's own. */
   systemPrompt?: string;
   appendSystemPrompt?: string;
 
@@ -63,6 +65,27 @@ export interface RunOptions extends SessionChoice, Route {
 }
 
 /** Whether --setting-sources lets files of this scope be read. */
-export function reads({ settingSources }: RunOptions, scope: string): boolean {
+export function readsScope({ settingSources }: RunOptions, scope: string): boolean {
   return settingSources?.some((source) => source === scope) ?? true;
+}
+
+/** What the readers of settings need: the options, and the ways to ask or tell the user. */
+export type LoadContext = Pick<Workspace, "places" | "trust" | "warn" | "ignored"> & { options: RunOptions };
+
+/** Where a settings file comes from. */
+export interface SettingsSource {
+  scope: "user" | "project" | "local" | "flag" | "managed";
+  /** The file's path, or "--settings" when `inline` holds its text. */
+  name: string;
+  inline?: string;
+  /** The folder that relative paths in the file start from. */
+  base: string;
+  /** For a file that a worktree takes from its checkout: the same folder there. */
+  checkoutBase?: string;
+  /** True for one of Claude Code's files. */
+  claude?: boolean;
+}
+
+export function isProjectFile({ scope }: SettingsSource): boolean {
+  return scope === "project" || scope === "local";
 }

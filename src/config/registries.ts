@@ -8,7 +8,7 @@ import { entryFor, targetOf } from "../policy/hosts.js";
 export const REGISTRIES = `registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com pypi.org files.pythonhosted.org
   index.crates.io static.crates.io proxy.golang.org sum.golang.org repo.maven.apache.org repo1.maven.org
   plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org rubygems.org index.rubygems.org`.split(/\s+/);
-/** From the home folder. A project's own files are never read for this, since commands can change them. */
+/** Package managers' settings, relative to the home folder. A project's are not read, since commands can change them. */
 const MIRROR_FILES = [
   ...[".npmrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml"],
   ...[".config/go/env", "Library/Application Support/go/env", "Library/Application Support/pip/pip.conf"],
@@ -18,9 +18,9 @@ const MIRROR_VARIABLE =
   /^((npm_config|yarn|corepack_npm)_registry|(pip|uv)_(extra_)?index_url|uv_(default_)?index|goproxy)$/i;
 const MIRROR_LINE =
   /^\s*((@[\w.-]+:)?registry|npmRegistryServer|(extra[-_])?index([-_]url)?|url|GOPROXY)\s*[=:"]|<url>/;
-/** Each of these leads out of the sandbox: a proxy, Docker, the model's endpoint. */
+/** Variables whose local port stays closed, as it leads out of the sandbox: a proxy, Docker, the model's endpoint. */
 const LEADS_FURTHER = /proxy$|^DOCKER_HOST$|^(ANTHROPIC|OPENAI)_BASE_URL$/i;
-/** Its scheme, if it has one, and its port. */
+/** Matches a loopback address, and captures its scheme and its port where it has them. */
 const LOCAL_ADDRESS =
   /(?:(\w+)(?:\+\w+)?:\/\/(?:[^\s/]*@)?|^|[\s,=(])(?:localhost|127\.0\.0\.1|\[::1\])(?::(\d+))?(?![\w.-])/g;
 const USUAL_PORTS = new Map(

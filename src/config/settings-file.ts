@@ -1,4 +1,4 @@
-// Reads and writes one settings file.
+// Finds, reads and writes settings files.
 
 import { mkdirSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
@@ -9,56 +9,42 @@ import { oneLine } from "../base/text.js";
 import { parseJson, readConfigText, readJsonFile } from "../files/config-file.js";
 import { isPresent, real } from "../files/disk.js";
 import type { Places } from "../files/places.js";
-import { backupFolder, mainCheckout } from "../files/places.js";
+import { backupFolder, mainCheckout, projectFolders } from "../files/places.js";
 import { writeFileSafely } from "../files/safe-write.js";
-import { parseHostEntry } from "../policy/hosts.js";
-import { type Behavior, isRule } from "../policy/rules.js";
-import type { Loading, SettingChange, Settings } from "./settings.js";
-import {
-  HOST_ENTRY_ADVICE,
-  networkSchema,
-  permissionsSchema,
-  type SettingsFile,
-  sandboxSchema,
-  settingsSchema,
-} from "./settings-schema.js";
+import { isRule } from "../policy/rules.js";
+import type { SettingsLayer } from "./merge.js";
+import { warnOfBadHosts } from "./network.js";
+import { isProjectFile, type LoadContext, readsScope, type SettingsSource } from "./options.js";
+import { type UnknownKey, unknownKeys } from "./setting-kinds.js";
+import { SETTINGS, type SettingsFile } from "./settings.js";
 
-export interface SettingsSource {
-  scope: "user" | "project" | "local" | "flag" | "managed";
-  /** Its path, or "--settings" when `inline` holds it. */
-  name: string;
-  inline?: string;
-  /** The folder that its rules and folders start from. */
-  base: string;
-  /** For a file that a worktree takes from its checkout: the same folder there. */
-  checkoutBase?: string;
-  /** One of Claude Code's files. */
-  claude?: boolean;
-}
-
-/** One source, read and in our shape. */
-export interface SettingsLayer {
-  source: SettingsSource;
-  file: SettingsFile;
-  /** The keys after --settings that are not ours, and may be Claude Code's. */
+export interface OwnLayer extends SettingsLayer {
+  /** The keys after --settings that minicoder does not have. They may be Claude Code's. */
   foreign?: JsonObject;
-  /** What it sets that our shape has no key for. */
-  moreChanges?(settings: Settings): SettingChange[];
 }
 
-export function isProjects({ scope }: SettingsSource): boolean {
-  return scope === "project" || scope === "local";
+/** minicoder's own files, the weakest first. An unreadable one is a `UserError`: going on would drop its deny rules. */
+export function readOwnSettings(context: LoadContext): Promise<OwnLayer[]> {
+  const { options, places } = context;
+  const candidates: SettingsSource[] = [
+    { scope: "user", name: join(places.home, "settings.json"), base: places.projectRoot },
+    ...projectFolders(places).flatMap((base) => projectSources("project", ".minicoder/settings.json", base, context)),
+  ];
+  const sources = existingSources(candidates).filter(({ scope }) => readsScope(options, scope));
+  if (options.settings)
+    sources.push({ scope: "flag", base: places.cwd, ...flagSource("--settings", options.settings, places) });
+  return Promise.all(sources.map((source) => readLayer(source, context)));
 }
 
 /**
  * The project's settings files of one name, in the folder `base`. A worktree also has those of its checkout, which git
- * may not track. They take the place of equal copies, so that the user's trust in them holds too.
+ * may not track. Of two equal files the checkout's is taken, so that the user's trust in it still holds.
  */
 export function projectSources(
   scope: "project" | "local",
   file: string,
   base: string,
-  { places, options }: Loading,
+  { places, options }: LoadContext,
 ): SettingsSource[] {
   const checkouts = new Set([places.projectRoot, mainCheckout(places), options.checkout ?? places.projectRoot]);
   const sources = [...checkouts].map((root): SettingsSource => {
@@ -70,11 +56,11 @@ export function projectSources(
   return [...new Map(byText).values()];
 }
 
-/** Those that exist, without a project's that is the user's own file by another name. */
-export function presentOnce(candidates: SettingsSource[]): SettingsSource[] {
+/** The files that exist. In the home folder the user's file is also at a project's path, and counts only as the user's. */
+export function existingSources(candidates: SettingsSource[]): SettingsSource[] {
   const files = candidates.filter(({ name }) => isPresent(name));
   const users = files.filter(({ scope }) => scope === "user").map(({ name }) => real(name));
-  return files.filter((source) => !isProjects(source) || !users.includes(real(source.name)));
+  return files.filter((source) => !isProjectFile(source) || !users.includes(real(source.name)));
 }
 
 export type FileOrText = Pick<SettingsSource, "name" | "inline">;
@@ -100,38 +86,32 @@ export async function readSource<T>({ name, inline }: FileOrText, schema: z.ZodT
   );
 }
 
-export async function readSettings(source: SettingsSource, loading: Loading): Promise<SettingsLayer> {
-  const file = await readSource(source, settingsSchema);
-  const hosts = typeof file.sandbox?.network === "object" ? file.sandbox.network : undefined;
-  const parts: [string[], object | undefined, z.ZodObject][] = [
-    [[], file, settingsSchema],
-    [["permissions"], file.permissions, permissionsSchema],
-    [["sandbox"], file.sandbox, sandboxSchema],
-    [["sandbox", "network"], hosts, networkSchema],
-  ];
-  const unknown = parts.flatMap(([path, part = {}, { shape }]) =>
-    Object.entries(part)
-      .filter(([key]) => !Object.hasOwn(shape, key) && key !== "$schema")
-      .map(([key, value]) => ({ path, key, value })),
-  );
-  const isFlag = source.scope === "flag";
-  const names = unknown.map(({ path, key }) => [...path, key].join("."));
-  if (!isFlag) warnOfUnknown(source, names, loading);
-
-  warnOfBadHosts(hosts?.allowedDomains ?? [], source, loading);
-  const permissions = { ...file.permissions, ...usableRules(file.permissions ?? {}, source, loading) };
-  return {
-    source,
-    file: { ...file, permissions },
-    foreign: isFlag && unknown.length > 0 ? nested(unknown) : undefined,
-  };
+async function readLayer(source: SettingsSource, context: LoadContext): Promise<OwnLayer> {
+  const file = await readSource(source, SETTINGS.schema);
+  const unknown = unknownKeys(file, SETTINGS.schema);
+  const names = unknown.map(({ name }) => name);
+  if (source.scope !== "flag") warnOfUnknown(source, names, context);
+  if (isProjectFile(source)) dropUserOnlyKeys(file, source, context);
+  if (typeof file.sandbox?.network === "object")
+    warnOfBadHosts(file.sandbox.network.allowedDomains ?? [], source, context);
+  file.permissions = { ...file.permissions, allow: usableRules(file.permissions?.allow ?? [], source, context) };
+  return { source, file, foreign: source.scope === "flag" && unknown.length > 0 ? toObject(unknown) : undefined };
 }
 
-function nested(entries: { path: string[]; key: string; value: unknown }[]): JsonObject {
+/** Not even a trusted project may say where requests go, or with which key. */
+function dropUserOnlyKeys(file: SettingsFile, { name }: SettingsSource, { warn, ignored }: LoadContext): void {
+  if (file.models) warn(`${name}: ignored models. A project cannot set an endpoint; move them to your own settings.`);
+  if (file.apiKeyHelper)
+    warn(`${name}: ignored apiKeyHelper. A project cannot supply a key; move it to your own settings.`);
+  if (file.claudeCode !== undefined) ignored(name, "claudeCode, as it would lift your own limits");
+  for (const key of ["models", "apiKeyHelper", "claudeCode"] as const) delete file[key];
+}
+
+function toObject(entries: UnknownKey[]): JsonObject {
   const root: JsonObject = {};
-  for (const { path, key, value } of entries) {
+  for (const { parents, key, value } of entries) {
     let parent = root;
-    for (const name of path) {
+    for (const name of parents) {
       parent[name] ??= {};
       parent = parent[name] as JsonObject;
     }
@@ -140,7 +120,7 @@ function nested(entries: { path: string[]; key: string; value: unknown }[]): Jso
   return root;
 }
 
-export function warnOfUnknown(source: SettingsSource, keys: string[], { warn }: Loading): void {
+export function warnOfUnknown(source: SettingsSource, keys: string[], { warn }: LoadContext): void {
   if (keys.length === 0) return;
   const advice = keys.some(looksLikeLimit)
     ? 'Deny rules go in {"permissions": {"deny": [...]}}.'
@@ -148,35 +128,21 @@ export function warnOfUnknown(source: SettingsSource, keys: string[], { warn }: 
   warn(`${source.name}: ignored ${oneLine(keys.join(", "), 200)}, which minicoder does not know. ${advice}`);
 }
 
-export function warnOfBadHosts(allowed: string[], source: SettingsSource, { warn }: Loading): void {
-  for (const text of allowed) {
-    const entry = parseHostEntry(text);
-    if (entry && (entry.host !== "localhost" || entry.port)) continue;
-    warn(
-      `${source.name}: ignored "${oneLine(text, 80)}" in sandbox.network.allowedDomains. Write ${HOST_ENTRY_ADVICE}.`,
-    );
-  }
-}
-
 /** An allow rule that cannot be understood is left out, with a warning. */
-export function usableRules(
-  { allow = [], ask = [], deny = [] }: Partial<Record<Behavior, string[]>>,
-  source: SettingsSource,
-  { warn }: Loading,
-): Record<Behavior, string[]> {
+export function usableRules(allow: string[], source: SettingsSource, { warn }: LoadContext): string[] {
   for (const rule of allow.filter((each) => !isRule(each))) {
     warn(`${source.name}: ignored the allow rule "${oneLine(rule, 80)}". Write Tool or Tool(pattern).`);
   }
-  return { allow: allow.filter(isRule), ask, deny };
+  return allow.filter(isRule);
 }
 
-/** Changes that one list in the user's file, and keeps its comments. */
+/** Adds to `sandbox.excludedCommands` in the user's settings, and keeps the file's comments and layout. */
 export async function saveExcludedCommands(places: Places, patterns: string[]): Promise<void> {
   const { home } = places;
   const { applyEdits, modify } = await import("jsonc-parser");
   const path = real(join(home, "settings.json"));
   const text = readConfigText(path) ?? "{}\n";
-  const saved = (await parseJson(text, settingsSchema, path)).sandbox?.excludedCommands ?? [];
+  const saved = (await parseJson(text, SETTINGS.schema, path)).sandbox?.excludedCommands ?? [];
   const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: /^ +(?=")/m.exec(text)?.[0].length ?? 2 };
   const edits = modify(text, ["sandbox", "excludedCommands"], [...new Set([...saved, ...patterns])], {
     formattingOptions,

@@ -1,13 +1,13 @@
 // Where the user's skills, agents, hooks, plugins, MCP servers and extension files are. Their extensions read them.
 import { join, resolve } from "node:path";
-import { messageOf } from "../base/errors.js";
 import { entriesOf, isPresent } from "../files/disk.js";
 import { type Places, projectFolders } from "../files/places.js";
 import type { HookSource } from "./hooks.js";
-import { type ConfiguredServer, describeServer, mcpConfigSchema } from "./mcp.js";
-import { type RunOptions, reads } from "./options.js";
-import type { Loading, PluginSource, Settings } from "./settings.js";
-import { type FileOrText, flagSource, readSource } from "./settings-file.js";
+import type { ConfiguredServer } from "./mcp.js";
+import { type LoadContext, type RunOptions, readsScope } from "./options.js";
+import { type ClaudeServers, findServers } from "./servers.js";
+import type { PluginSource, Settings } from "./settings.js";
+import { flagSource } from "./settings-file.js";
 
 /** A folder of skills, commands or agents. */
 export interface SourceFolder {
@@ -38,7 +38,8 @@ export interface Sources {
   /** Whether the commands in a skill's body run. */
   runsSkillCommands: boolean;
   mcpServers: ConfiguredServer[];
-  admitsPluginServer?(server: ConfiguredServer): boolean;
+  /** Says which of the plugins' servers may start. */
+  claudeServers: ClaudeServers;
   /** Only --mcp-config may name servers. */
   strictMcpConfig: boolean;
   extensionFiles: string[];
@@ -46,9 +47,13 @@ export interface Sources {
   protectedPaths: string[];
 }
 
-export async function findSources(settings: Settings, loading: Loading): Promise<Sources> {
-  const { options, places } = loading;
-  const homes = configFolders(options, places, settings.readsClaudeCode);
+export async function findSources(
+  settings: Settings,
+  claudeServers: ClaudeServers,
+  context: LoadContext,
+): Promise<Sources> {
+  const { options, places } = context;
+  const homes = configFolders(options, places, settings.claudeCode);
   const foldersOf = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
     homes.map(({ path, inProject }) => ({ path: join(path, kind), inProject })).filter(({ path }) => isPresent(path));
   const mcpFlags = (options.mcpConfigs ?? []).map((config) => flagSource("--mcp-config", config, places));
@@ -58,18 +63,25 @@ export async function findSources(settings: Settings, loading: Loading): Promise
     resolve(places.cwd, path),
   );
   return {
-    scopes: { user: reads(options, "user"), project: reads(options, "project"), claudeCode: settings.readsClaudeCode },
+    scopes: {
+      user: readsScope(options, "user"),
+      project: readsScope(options, "project"),
+      claudeCode: settings.claudeCode,
+    },
     plugins: findPlugins(options, settings, places),
     skills: foldersOf("skills"),
     commands: foldersOf("commands"),
     onlySkills: options.skills,
     agents: foldersOf("agents").filter(({ path }) => entriesOf(path).length > 0),
     inlineAgents: options.agents,
-    hooks: [...settings.managedHooks, ...(settings.disableAllHooks ? [] : settings.hooks)],
+    hooks: [
+      ...settings.hooks.filter(({ isManaged }) => isManaged),
+      ...settings.hooks.filter(({ isManaged }) => !isManaged && !settings.disableAllHooks),
+    ],
     runsHooks: !settings.disableAllHooks,
     runsSkillCommands: true,
-    mcpServers: await findServers(settings, mcpFlags, loading),
-    admitsPluginServer: settings.claudeCode?.servers.admitsFromPlugin,
+    mcpServers: await findServers(settings.mcpServers, mcpFlags, claudeServers, context),
+    claudeServers,
     strictMcpConfig: options.strictMcpConfig ?? false,
     extensionFiles: [...new Set(extensionFiles)],
     protectedPaths: [...flagFiles, ...extensionFiles],
@@ -83,14 +95,14 @@ function configFolders(options: RunOptions, places: Places, withClaude: boolean)
     .flatMap((dir) => [...(withClaude ? [".claude"] : []), ".agents", ".minicoder"].map((name) => join(dir, name)))
     .filter((path) => !users.includes(path));
   return [
-    ...(reads(options, "user") ? users : []).map((path) => ({ path, inProject: false })),
-    ...(reads(options, "project") ? projects : []).map((path) => ({ path, inProject: true })),
+    ...(readsScope(options, "user") ? users : []).map((path) => ({ path, inProject: false })),
+    ...(readsScope(options, "project") ? projects : []).map((path) => ({ path, inProject: true })),
   ].filter(({ path }) => isPresent(path));
 }
 
 function findPlugins(options: RunOptions, settings: Settings, { home, cwd }: Places): PluginSource[] {
   const folder = join(home, "plugins");
-  const installed = (reads(options, "user") && isPresent(folder) ? entriesOf(folder) : [])
+  const installed = (readsScope(options, "user") && isPresent(folder) ? entriesOf(folder) : [])
     .filter((entry) => !entry.isFile() && !entry.name.startsWith("."))
     .map(({ name }) => join(folder, name));
   return [
@@ -98,36 +110,4 @@ function findPlugins(options: RunOptions, settings: Settings, { home, cwd }: Pla
     ...settings.plugins,
     ...(options.pluginDirs ?? []).map((path) => ({ path: resolve(cwd, path), by: "flag" as const })),
   ];
-}
-
-/** Those of the settings, then of the project's .mcp.json, then of --mcp-config. */
-async function findServers(settings: Settings, flags: FileOrText[], loading: Loading): Promise<ConfiguredServer[]> {
-  const { options, places, trust, warn } = loading;
-  const chooser = settings.claudeCode?.servers;
-  const projects = reads(options, "project") && !options.strictMcpConfig ? projectFolders(places) : [];
-  const files = projects.map((dir) => join(dir, ".mcp.json")).filter(isPresent);
-  const project: ConfiguredServer[] = [];
-  const flagged: ConfiguredServer[] = [];
-
-  async function read(source: FileOrText, sandboxed: boolean): Promise<void> {
-    const { mcpServers, ...others } = await readSource(source, mcpConfigSchema.loose());
-    if (Object.keys(mcpServers).length === 0 && Object.keys(others).length > 0) {
-      warn(`${source.name} names no server. Put them in {"mcpServers": {...}}.`);
-    }
-    const found = Object.entries(mcpServers)
-      .map(([name, config]) => ({ name, config, sandboxed }))
-      .filter(({ name }) => !sandboxed || (chooser?.admitsFromProject(name) ?? true));
-    const risks = found.map(({ name, config }) => describeServer(name, config));
-    if (!sandboxed) flagged.push(...found);
-    else if (await trust(source.name, risks)) project.push(...found);
-  }
-
-  for (const name of files.filter((file) => !flags.some((flag) => flag.name === file))) {
-    await read({ name }, true).catch((error: unknown) =>
-      warn(`The MCP servers of a file were skipped: ${messageOf(error)}`),
-    );
-  }
-  for (const source of flags) await read(source, false);
-  const own = settings.mcpServers;
-  return chooser?.choose({ settings: own, project, flags: flagged }) ?? [...own, ...project, ...flagged];
 }

@@ -26,7 +26,7 @@ export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }:
     const record = join(places.home, "trust", sha256(content).slice(0, 32));
     const name = displayPath(places.cwd, file);
     const saved = attempt(() => readFileSync(record, "utf8").split("\n")[0]);
-    // A line break in the project's text must not pass for a line of ours.
+    // Line breaks are escaped, so that a project cannot forge lines of the question.
     const detail = [`${name} wants to:`, ...lines.map((line) => `- ${line.replaceAll("\n", "\\n")}`)].join("\n");
     const answer = saved || (await ask?.({ text: `trust ${name}?`, detail, confirm: true }));
     const isAnswer = answer === "y" || answer === "n";

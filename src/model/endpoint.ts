@@ -1,5 +1,6 @@
 // Where a model's requests go, in which format, and with which key and headers. A key goes only to its own endpoint.
 import { UserError } from "../base/errors.js";
+import { fingerprint } from "../base/hash.js";
 import type { Env } from "../files/places.js";
 import {
   ANTHROPIC_URL,
@@ -12,16 +13,36 @@ import {
 } from "./providers.js";
 import type { Api, Endpoint, NamedModel, Route } from "./types.js";
 
+export const ANTHROPIC_KEY_VARIABLES = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
+const HELPER_SOURCE = "the output of apiKeyHelper";
+const VARIABLE_IN_HEADER = /\$\{(\w+)\}/g;
+
 export interface EndpointChoice extends Route {
   env: Env;
   /** The library's option. */
   apiKey?: string;
   /** The top-level setting. It stands in for Anthropic's variables. */
   apiKeyHelper?: string;
+  claudeCodeKey?: ClaudeCodeKey;
+  /** Set when only a resumed session names the address: the hash of the key that it was sent then. */
+  resumed?: { keyPrint?: string };
 }
 
+/** A key, or a command that prints one, and the one address that may be sent it. */
+export interface ApiKey {
+  address: string;
+  key?: string;
+  keyCommand?: string;
+  /** Where the key comes from, for messages. */
+  source: string;
+  /** Whether the address is known to refuse a request without a key. */
+  needsKey?: boolean;
+}
+
+/** The key in Claude Code's settings. With `outranksVariables` it is used in place of one in the environment. */
+export type ClaudeCodeKey = ApiKey & { outranksVariables: boolean };
+
 type Address = Pick<Endpoint, "provider" | "api" | "baseUrl">;
-type Credential = Pick<Endpoint, "key" | "keySource" | "keyCommand" | "needsKey">;
 
 export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, isClaude = false): Endpoint {
   const route = hasOwnEndpoint(entry) ? entry : { ...choice, api: entry.api ?? choice.api };
@@ -36,16 +57,64 @@ export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, 
   }
   const atHome = address.baseUrl === homeUrl(preset, address.api, choice.env);
   const headers = { ...(atHome && environmentHeaders(preset, choice.env)), ...namedHeaders(entry, choice.env) };
-  const credential = findCredential(choice, entry, address);
-  return {
+  const keys = listKeys(choice, entry, address).filter((each) => each.address === address.baseUrl);
+  // Without a key, the variable that should hold one is named in the advice.
+  const expected = keys.find(({ source }) => source === (entry.apiKeyEnv ?? preset.keyVariable));
+  const chosen = keys.find(({ key, keyCommand }) => key || keyCommand) ?? expected;
+  const endpoint: Endpoint = {
     ...address,
     provider: address.provider ?? providerAt(address.baseUrl),
     official: address.baseUrl === ANTHROPIC_URL,
-    ...credential,
-    needsKey: credential.needsKey && !headers.authorization && !headers["x-api-key"],
+    key: chosen?.key,
+    keyCommand: chosen?.keyCommand,
+    keySource: chosen?.source ?? "",
+    needsKey: Boolean(chosen?.needsKey) && !headers.authorization && !headers["x-api-key"],
     headers,
     withheldHeaders: !atHome && choice.env[preset.headersVariable ?? ""]?.trim() ? preset.headersVariable : undefined,
   };
+  // Today's key may be another service's, so an address that only a session names gets no key that is new to it.
+  const isNewKey = choice.resumed && choice.resumed.keyPrint !== hashKey(endpoint.keyCommand ?? endpoint.key);
+  if (!isNewKey || endpoint.needsKey || hasOwnEndpoint(entry) || entry.apiKeyEnv || entry.apiKeyHelper) return endpoint;
+  const keySource = "the base URL again (a session's own address gets only the key that it had before)";
+  return { ...endpoint, key: undefined, keyCommand: undefined, keySource };
+}
+
+/** Every key that this model could use, the strongest first. The first that is set and is for its address is sent. */
+function listKeys(choice: EndpointChoice, entry: NamedModel, { provider, api, baseUrl: address }: Address): ApiKey[] {
+  const { env, claudeCodeKey } = choice;
+  const preset = presetFor(provider, api);
+  const atProvider = address === presetUrl(preset, api);
+  const fromHelper = (keyCommand?: string): ApiKey => ({ address, keyCommand, source: HELPER_SOURCE });
+  const fromClaudeCode = (variable: string): ClaudeCodeKey[] =>
+    claudeCodeKey && ANTHROPIC_KEY_VARIABLES.includes(variable) ? [claudeCodeKey] : [];
+  function fromVariable(source: string, needsKey = atProvider): ApiKey[] {
+    const key = env[source]?.trim() || undefined;
+    const stronger = fromClaudeCode(source).filter(({ outranksVariables }) => key && outranksVariables);
+    return [...stronger, { address, key, source, needsKey }];
+  }
+
+  if (entry.apiKeyHelper) return [fromHelper(entry.apiKeyHelper)];
+  if (entry.apiKeyEnv) return [...fromVariable(entry.apiKeyEnv, true), ...fromClaudeCode(entry.apiKeyEnv)];
+  // A named model at an address of its own must never be sent the user's Anthropic or OpenAI key.
+  if (entry.baseUrl && !provider && !atProvider) return [];
+
+  const isOptionsProvider = preset === presetFor(choice.provider && providerName(choice.provider), choice.api);
+  const option = { address, key: choice.apiKey?.trim(), source: "the apiKey option", needsKey: true };
+  // Where the environment names a gateway, ANTHROPIC_AUTH_TOKEN and the helper are the gateway's, not a named model's.
+  const takesToken = isAnthropicRoute({ provider, api }) && !(entry.baseUrl && env.ANTHROPIC_BASE_URL);
+  const token = takesToken ? fromVariable("ANTHROPIC_AUTH_TOKEN") : [];
+  const variable = preset.keyVariable ? fromVariable(preset.keyVariable) : [];
+  return [
+    ...(isOptionsProvider ? [option] : []),
+    ...(atProvider ? [...variable, ...token] : [...token, ...variable]),
+    ...(takesToken ? [fromHelper(choice.apiKeyHelper)] : []),
+    ...fromClaudeCode(preset.keyVariable ?? ""),
+  ];
+}
+
+/** 32 bits of a hash: enough to tell two keys apart, and too few to find one. The padding makes the whole key count. */
+export function hashKey(key: string | undefined): string | undefined {
+  return key ? fingerprint(Buffer.from(`${key}   `)).split("-")[0] : undefined;
 }
 
 /** Whether a named model says where it is, so that flags and variables do not. */
@@ -80,40 +149,7 @@ export function parseBaseUrl(text: string, { keyVariable = "the variable that ap
   throw new UserError(`The base URL "${text}" is not an http or https address. Write it as http://localhost:11434.`);
 }
 
-function findCredential(choice: EndpointChoice, entry: NamedModel, { provider, api, baseUrl }: Address): Credential {
-  const { env } = choice;
-  const fromVariable = (name: string): Omit<Credential, "needsKey"> => ({
-    key: env[name]?.trim() || undefined,
-    keySource: name,
-  });
-  if (entry.apiKeyHelper) return fromHelper(entry.apiKeyHelper);
-  if (entry.apiKeyEnv) return { ...fromVariable(entry.apiKeyEnv), needsKey: true };
-
-  const preset = presetFor(provider, api);
-  const atProvider = baseUrl === presetUrl(preset, api);
-  const none = { keySource: "", needsKey: false };
-  // A named model at an address of its own must never be sent the user's Anthropic or OpenAI key.
-  if (entry.baseUrl && !provider && !atProvider) return none;
-  const apiKey = choice.apiKey?.trim();
-  if (apiKey && preset === presetFor(choice.provider && providerName(choice.provider), choice.api)) {
-    return { key: apiKey, keySource: "the apiKey option", needsKey: true };
-  }
-  if (!preset.keyVariable) return none;
-  if (!isAnthropicRoute({ provider, api })) return { ...fromVariable(preset.keyVariable), needsKey: atProvider };
-
-  // Where the environment names a gateway, the token is the gateway's.
-  const tokenIsForeign = entry.baseUrl && env.ANTHROPIC_BASE_URL;
-  const variables = [preset.keyVariable, ...(tokenIsForeign ? [] : ["ANTHROPIC_AUTH_TOKEN"])];
-  const variable = (atProvider ? variables : variables.reverse()).find((name) => env[name]?.trim());
-  if (!variable && choice.apiKeyHelper && !tokenIsForeign) return fromHelper(choice.apiKeyHelper);
-  return { ...fromVariable(variable ?? preset.keyVariable), needsKey: atProvider };
-}
-
-function fromHelper(keyCommand: string): Credential {
-  return { keyCommand, keySource: "the output of apiKeyHelper", needsKey: false };
-}
-
-/** The variable holds one `Name: value` a line. */
+/** The headers in a variable such as ANTHROPIC_CUSTOM_HEADERS, which holds one `Name: value` a line. */
 export function environmentHeaders({ headersVariable }: Provider, env: Env): Record<string, string> {
   if (!headersVariable) return {};
   const lines = (env[headersVariable] ?? "").split(/\r?\n/).filter((line) => line.trim());
@@ -128,7 +164,7 @@ export function environmentHeaders({ headersVariable }: Provider, env: Env): Rec
 
 function namedHeaders({ headers = {} }: NamedModel, env: Env): Record<string, string> {
   const expand = (value: string): string =>
-    value.replace(/\$\{(\w+)\}/g, (_, name: string) => {
+    value.replace(VARIABLE_IN_HEADER, (_, name: string) => {
       if (env[name]) return env[name].trim();
       throw new UserError(
         `A header of this model takes its value from ${name}, which is not set. Set it and try again.`,
@@ -136,6 +172,12 @@ function namedHeaders({ headers = {} }: NamedModel, env: Env): Record<string, st
     });
   const pairs = Object.entries(headers).map(([name, value]): [string, string] => [name, expand(value)]);
   return checkedHeaders(pairs, `the model's "headers"`);
+}
+
+export function variablesInHeaders(headers: Record<string, string> = {}): string[] {
+  return Object.values(headers).flatMap((value) =>
+    Array.from(value.matchAll(VARIABLE_IN_HEADER), ([, name = ""]) => name),
+  );
 }
 
 /** Names become lower case. A message never quotes a header, which may hold a key. */
@@ -148,7 +190,7 @@ function checkedHeaders(pairs: [string, string][], source: string): Record<strin
   );
 }
 
-/** The values that open a door, among these headers. */
+/** The values of those headers whose names suggest a credential. */
 export function credentialsIn(headers: Record<string, string> = {}): string[] {
   return Object.entries(headers)
     .filter(([name]) => /auth|key|token|secret|cookie|passw|credential|signature/i.test(name))

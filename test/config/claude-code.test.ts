@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { openWorkspace } from "../../src/app/open-agent.js";
-import { resolveConfig } from "../../src/config/config.js";
+import { resolveConfig } from "../../src/app/resolve-config.js";
 import { createWorld, tempDir, testConfined, writeFiles } from "../support/world.js";
 
 const USER = "home/.claude/settings.json";

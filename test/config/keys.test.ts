@@ -1,7 +1,7 @@
 // Which API key and which headers go to which address. Nothing is sent: a model is only chosen.
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { resolveConfig } from "../../src/config/config.js";
+import { resolveConfig } from "../../src/app/resolve-config.js";
 import { tempDir, writeFiles } from "../support/world.js";
 
 const ANTHROPIC = "https://api.anthropic.com";

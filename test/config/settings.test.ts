@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { loadSettings } from "../../src/app/resolve-config.js";
 import { UserError } from "../../src/base/errors.js";
-import { loadSettings } from "../../src/config/settings.js";
 import { saveExcludedCommands } from "../../src/config/settings-file.js";
 import { findPlaces } from "../../src/files/places.js";
 import { startFakeApi } from "../support/fake-api.js";
@@ -23,7 +23,7 @@ function setUp(files, dir = "repo") {
       trust: async (_, lines) => asked.push(...lines) && trusted,
       warn: (text) => warnings.push(text),
       ignored: () => {},
-    });
+    }).then(({ settings }) => settings);
   return { root, places, warnings, asked, load };
 }
 const texts = (rules) => rules.map(({ rule }) => rule);
@@ -57,9 +57,9 @@ test("single values come from the nearest source, and rules from all of them", a
     sandbox: { enabled: true },
     maxCommandTimeoutSeconds: 900,
   });
-  expect(settings.defaultMode).toBeUndefined();
-  expect(texts(settings.deny).join("")).toBe("ACDBEFG");
-  expect(texts((await load({ settingSources: ["user", "local"] })).deny).join("")).toBe("ADB");
+  expect(settings.permissions.defaultMode).toBeUndefined();
+  expect(texts(settings.permissions.deny).join("")).toBe("ACDBEFG");
+  expect(texts((await load({ settingSources: ["user", "local"] })).permissions.deny).join("")).toBe("ADB");
   expect([...asked, ...warnings]).toEqual([]);
 });
 
@@ -71,7 +71,7 @@ test.each([
   ["UTF-16BE", Buffer.from(`\uFEFF${SAVED}`, "utf16le").swap16()],
   ["Windows-1252", Buffer.from(SAVED, "latin1")],
 ])("a file saved with %s is read", async (_, content) => {
-  expect(texts((await setUp({ [USER]: content }).load()).deny)).toEqual(["Read(clés)"]);
+  expect(texts((await setUp({ [USER]: content }).load()).permissions.deny)).toEqual(["Read(clés)"]);
 });
 
 test.each([
@@ -109,7 +109,7 @@ test("deny rules in the wrong place, and a bad allow rule, get a warning", async
     "home/.claude/settings.json": { permissions: { Deny: ["Bash"], allow: ["Bash(ls", "Read"] }, theme: "dark" },
     [USER]: { deny: ["Bash"], modle: "opus" },
   });
-  expect(texts((await load()).allow)).toEqual(["Read"]);
+  expect(texts((await load()).permissions.allow)).toEqual(["Read"]);
   expect(warnings).toEqual([
     expect.stringContaining("ignored deny, modle,"),
     expect.stringMatching(/ignored permissions.Deny, which .* Deny rules go in/),
@@ -132,7 +132,7 @@ test("all that a project loosens is shown and needs trust; what it tightens does
   expect(asked.join("\n")).toContain(`allow reading ${root}/home/.ssh`);
   expect(await load({}, true)).toMatchObject({
     model: "far",
-    defaultMode: "bypassPermissions",
+    permissions: { defaultMode: "bypassPermissions" },
     hooks: [{ sandboxed: true }],
     mcpServers: [{ sandboxed: true }],
   });
@@ -144,15 +144,19 @@ test("all that a project loosens is shown and needs trust; what it tightens does
   const strict = setUp({
     [PROJECT]: { permissions: { defaultMode: "plan", ask: ["Edit"] }, sandbox: { network: false }, tools: ["Read"] },
   });
-  expect(await strict.load()).toMatchObject({ defaultMode: "plan", sandbox: { network: false }, tools: ["Read"] });
+  expect(await strict.load()).toMatchObject({
+    permissions: { defaultMode: "plan" },
+    sandbox: { network: { enabled: false } },
+    tools: ["Read"],
+  });
   expect(strict.asked).toEqual([]);
   // Plan mode runs commands that manual mode would ask about.
-  expect((await strict.load({ fallbackMode: "manual" })).defaultMode).toBeUndefined();
+  expect((await strict.load({ fallbackMode: "manual" })).permissions.defaultMode).toBeUndefined();
 });
 
 test("in the home folder the user's file is not taken for a project's", async () => {
   const { load, asked } = setUp({ [USER]: { permissions: { allow: ["Bash"] } } }, "home");
-  expect(texts((await load()).allow)).toEqual(["Bash"]);
+  expect(texts((await load()).permissions.allow)).toEqual(["Bash"]);
   expect(asked).toEqual([]);
 });
 
@@ -163,7 +167,7 @@ test("an excluded command is saved beside the user's comments, and never over a 
   writeFiles(root, { [USER]: SAVED });
   for (const pattern of ["gh *", "git push *", "gh *"]) await saveExcludedCommands(places, [pattern]);
   expect(await load()).toMatchObject({
-    deny: [{ rule: "Read(clés)" }],
+    permissions: { deny: [{ rule: "Read(clés)" }] },
     sandbox: { excludedCommands: ["gh *", "git push *"] },
   });
   expect(readFileSync(join(root, USER), "utf8")).toMatch(/\/\/ mine.*\/\* keep \*\//s);
@@ -199,9 +203,9 @@ test("even a trusted project cannot set the endpoint, and a broken file sends no
 test("a project can impose a host allow-list and deny hosts, but needs trust to add one or lift the list", async () => {
   const network = (value) => ({ sandbox: { network: value } });
   const adding = setUp({ [PROJECT]: network({ allowedDomains: "a.test", deniedDomains: ["b.test"] }) });
-  expect((await adding.load()).hosts).toMatchObject({ list: "written", allowed: [], denied: ["b.test"] });
+  expect((await adding.load()).sandbox.network).toMatchObject({ list: "written", allowed: [], denied: ["b.test"] });
   expect(adding.asked).toEqual(["allow connections to a.test"]);
-  expect((await adding.load({}, true)).hosts.allowed).toEqual(["a.test"]);
+  expect((await adding.load({}, true)).sandbox.network.allowed).toEqual(["a.test"]);
   for (const [user, project] of [
     [undefined, true],
     [{}, true],
@@ -209,9 +213,10 @@ test("a project can impose a host allow-list and deny hosts, but needs trust to 
     [false, {}],
   ]) {
     const { load, asked } = setUp({ [USER]: network(user), [PROJECT]: network(project) });
-    expect(await load()).toMatchObject({
-      sandbox: { network: user !== false },
-      hosts: { list: user === undefined ? "default" : "written", hasRegistries: false },
+    expect((await load()).sandbox.network).toMatchObject({
+      enabled: user !== false,
+      list: user === undefined ? "default" : "written",
+      hasRegistries: false,
     });
     expect(asked).toHaveLength(1);
   }

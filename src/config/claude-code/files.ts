@@ -1,10 +1,10 @@
-// Where Claude Code's settings are. This is all that a start loads of this folder when there are none.
-import { join } from "node:path";
+// Where Claude Code's settings are. When there are none, no other module of this folder is loaded.
+import { basename, dirname, join } from "node:path";
 import { entriesOf, isFile, isPresent } from "../../files/disk.js";
-import { type Env, projectFolders } from "../../files/places.js";
-import { reads } from "../options.js";
-import type { Loading } from "../settings.js";
-import { presentOnce, projectSources, type SettingsSource } from "../settings-file.js";
+import { type Env, type Places, projectFolders } from "../../files/places.js";
+import { gitDirOf, gitPaths } from "../../git/paths.js";
+import { type LoadContext, readsScope, type SettingsSource } from "../options.js";
+import { existingSources, projectSources } from "../settings-file.js";
 
 const MANAGED_FOLDER = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
 
@@ -21,16 +21,16 @@ export interface ClaudePaths {
   managedServers?: string;
 }
 
-/** Only those that exist. An administrator's files are read even when `wanted` is false. */
-export function findClaudeFiles(loading: Loading, wanted: boolean): ClaudePaths {
-  const { places, options } = loading;
+/** Only the files that exist. An administrator's files are read even when `wanted` is false. */
+export function findClaudeFiles(context: LoadContext, wanted: boolean): ClaudePaths {
+  const { places, options } = context;
   const { env = process.env } = options;
   const { claudeHome, userHome, projectRoot } = places;
   const own: SettingsSource[] = [
     { scope: "user", name: join(claudeHome, "settings.json"), base: projectRoot },
     ...projectFolders(places).flatMap((base): SettingsSource[] => [
-      ...projectSources("project", ".claude/settings.json", base, loading),
-      ...projectSources("local", ".claude/settings.local.json", base, loading),
+      ...projectSources("project", ".claude/settings.json", base, context),
+      ...projectSources("local", ".claude/settings.local.json", base, context),
     ]),
   ];
   const state = join(env.CLAUDE_CONFIG_DIR ? claudeHome : userHome, ".claude.json");
@@ -42,12 +42,17 @@ export function findClaudeFiles(loading: Loading, wanted: boolean): ClaudePaths 
   const managed = ["managed-settings.json", ...dropIns.sort()].map(
     (name): SettingsSource => ({ scope: "managed", name: join(folder, name), base: projectRoot }),
   );
-  const chosen = wanted ? presentOnce(own).filter(({ scope }) => reads(options, scope)) : [];
+  const chosen = wanted ? existingSources(own).filter(({ scope }) => readsScope(options, scope)) : [];
   return {
-    settings: [...chosen, ...presentOnce(managed)].map((source) => ({ ...source, claude: true })),
+    settings: [...chosen, ...existingSources(managed)].map((source) => ({ ...source, claude: true })),
     state: wanted && isFile(state) ? state : undefined,
     managedServers: [join(folder, "managed-mcp.json")].find(isPresent),
   };
 }
 
-/** Docker makes a folder where it was to mount a file that is missing. */
+/** The folders under which Claude Code files this project. A linked worktree shares those of its repository. */
+export function projectKeys(places: Places): string[] {
+  const { projectRoot } = places;
+  const store = basename(dirname(gitDirOf(projectRoot))) === "worktrees" ? gitPaths(places).store : undefined;
+  return store ? [dirname(store), projectRoot] : [projectRoot];
+}

@@ -4,9 +4,10 @@ import * as z from "zod";
 import { messageOf } from "../../base/errors.js";
 import { readJsonFile } from "../../files/config-file.js";
 import { isPresent, real } from "../../files/disk.js";
-import type { Loading, PluginSource, SettingChange, Settings } from "../settings.js";
-import type { ClaudeFile } from "./limits.js";
-import { projectKeys } from "./state.js";
+import type { PluginSwitch } from "../merge.js";
+import type { LoadContext } from "../options.js";
+import { projectKeys } from "./files.js";
+import type { ClaudeFile } from "./schema.js";
 
 const installSchema = z.object({
   installPath: z.string(),
@@ -27,26 +28,28 @@ const marketplacesSchema = z.record(
   z.object({ source: z.object({ source: z.string() }).optional(), installLocation: z.string().optional() }),
 );
 
-/** Gives what a file's `enabledPlugins` changes. */
-export async function readPlugins(
+type InstalledPlugins = Map<string, Required<Pick<PluginSwitch, "plugin" | "isForThisProject">>>;
+
+/** By id, such as "name@marketplace". */
+export async function readInstalledPlugins(
   files: ClaudeFile[],
-  { places, warn, ignored }: Loading,
-): Promise<(file: ClaudeFile, settings: Settings) => SettingChange[]> {
-  if (!files.some(({ data }) => data.enabledPlugins)) return () => [];
+  { places, warn }: LoadContext,
+): Promise<InstalledPlugins> {
+  const found: InstalledPlugins = new Map();
+  if (!files.some(({ data }) => data.enabledPlugins)) return found;
   const read = <T>(name: string, schema: z.ZodType<T>): Promise<T | undefined> =>
     readJsonFile(join(places.claudeHome, "plugins", name), schema).catch((error: unknown) => {
       warn(`Claude Code's plugins may be missing: ${messageOf(error)}`);
       return undefined;
     });
-  const installed = new Map(Object.entries((await read("installed_plugins.json", installedSchema))?.plugins ?? {}));
+  const installed = await read("installed_plugins.json", installedSchema);
   const marketplaces = await read("known_marketplaces.json", marketplacesSchema);
   const folders = [...projectKeys(places), places.cwd];
 
-  function find(id: string): { plugin: PluginSource; isForThisProject: boolean } | undefined {
-    const installs = installed.get(id) ?? [];
+  for (const [id, installs] of Object.entries(installed?.plugins ?? {})) {
     const here = installs.find(({ projectPath }) => projectPath && folders.includes(real(projectPath)));
     const install = here ?? installs.find(({ projectPath }) => !projectPath) ?? installs[0];
-    if (!install) return undefined;
+    if (!install) continue;
     const [name, marketplace = ""] = id.split("@");
     const { relativeSource, ...declared } = install.entryDeclarations;
     // Claude Code runs a local marketplace's plugin from its source, so that edits to it count.
@@ -54,22 +57,20 @@ export async function readPlugins(
     const live = source?.source === "directory" && installLocation && relativeSource;
     const liveFolder = live ? resolve(installLocation, relativeSource) : undefined;
     const path = liveFolder && isPresent(liveFolder) ? liveFolder : install.installPath;
-    return { plugin: { path, by: "user", installed: { id, name, declared } }, isForThisProject: here !== undefined };
+    found.set(id, { plugin: { path, by: "user", installed: { id, name, declared } }, isForThisProject: Boolean(here) });
   }
+  return found;
+}
 
-  return ({ source, data }, settings) =>
-    Object.entries(data.enabledPlugins ?? {}).flatMap(([id, wanted]): SettingChange[] => {
-      const isIt = (plugin: PluginSource): boolean => plugin.installed?.id === id;
-      const wasOn = settings.plugins.some(isIt);
-      const found = wanted ? find(id) : undefined;
-      if (wanted && !found) ignored(source.name, `the plugin ${id}, which is not installed`);
-      // A plugin may hold the user's guard hooks, so a project needs trust to turn one off too.
-      const needsTrust = found ? !wasOn && !found.isForThisProject : wasOn;
-      const by = source.scope === "managed" ? "managed" : "user";
-      const apply = (): void => {
-        settings.plugins = settings.plugins.filter((plugin) => !isIt(plugin));
-        if (found) settings.plugins.push({ ...found.plugin, by });
-      };
-      return [{ apply, risks: needsTrust ? [`turn the plugin ${id} ${wanted ? "on" : "off"}`] : [] }];
-    });
+export function pluginSwitches(
+  { source, data }: ClaudeFile,
+  installed: InstalledPlugins,
+  context: LoadContext,
+): PluginSwitch[] {
+  const by = source.scope === "managed" ? "managed" : "user";
+  return Object.entries(data.enabledPlugins ?? {}).map(([id, isOn]) => {
+    const found = isOn ? installed.get(id) : undefined;
+    if (isOn && !found) context.ignored(source.name, `the plugin ${id}, which is not installed`);
+    return { id, isOn, plugin: found && { ...found.plugin, by }, isForThisProject: found?.isForThisProject };
+  });
 }

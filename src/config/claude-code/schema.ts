@@ -3,12 +3,14 @@
 import * as z from "zod";
 import { lenient } from "../../base/json.js";
 import { EFFORTS } from "../../model/types.js";
+import { hooksSchema } from "../hooks.js";
 import { mcpServersSchema } from "../mcp.js";
-import { rulesSchema, settingsSchema, texts } from "../settings-schema.js";
+import { isProjectFile, type SettingsSource } from "../options.js";
+import { listOf } from "../setting-kinds.js";
+import { strictRules, text, texts } from "../settings.js";
 
-const text = z.string().trim().min(1);
 const flag = z.boolean().optional();
-/** Claude Code writes "disable". Whatever else is not false was meant so too. */
+/** Claude Code writes "disable" here. Any other truthy value counts as the same. */
 const disabling = z.unknown().transform(Boolean).optional();
 const variable = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 const effort = z.enum(EFFORTS);
@@ -18,7 +20,10 @@ const serverRules = z.array(
   z.object({ serverName: text.optional(), serverCommand: texts.optional(), serverUrl: text.optional() }),
 );
 
-const permissions = rulesSchema.extend({
+const permissions = z.looseObject({
+  allow: listOf(z.string()).optional(),
+  ask: strictRules.optional(),
+  deny: strictRules.optional(),
   defaultMode: z.string().optional(),
   additionalDirectories: lenient(texts),
   disableBypassPermissionsMode: disabling,
@@ -64,7 +69,9 @@ const sandbox = z.looseObject({
   credentials: credentials.optional(),
 });
 
-const knownKeys = settingsSchema.pick({ hooks: true, disableAllHooks: true }).extend({
+const knownKeys = z.looseObject({
+  hooks: hooksSchema.optional(),
+  disableAllHooks: flag,
   model: lenient(text),
   effortLevel: lenient(effort),
   env: lenient(z.record(z.string(), variable)),
@@ -74,7 +81,7 @@ const knownKeys = settingsSchema.pick({ hooks: true, disableAllHooks: true }).ex
   permissions: permissions.optional(),
   sandbox: sandbox.optional(),
   enabledPlugins: lenient(z.record(z.string(), z.unknown().transform(Boolean))),
-  /** Only `claude plugin install` needs it, and what that installs is read. */
+  /** Listed so that it is not reported as ignored: only `claude plugin install` needs it. */
   extraKnownMarketplaces: z.unknown().optional(),
   managedMcpServers: lenient(mcpServersSchema),
 
@@ -110,22 +117,24 @@ function setAsideBadVariables(file: unknown): unknown {
 export const claudeSettingsSchema = z.preprocess(setAsideBadVariables, knownKeys);
 
 export type ClaudeSettings = z.infer<typeof claudeSettingsSchema>;
-export type ServerRule = z.infer<typeof serverRules>[number];
 
-/** The dotted names of the keys that are not above, or whose value could not be read. */
-export function unusedKeys(file: ClaudeSettings): string[] {
-  const parts: [string, object | undefined, z.ZodObject][] = [
-    ["", file, knownKeys],
-    ["permissions.", file.permissions, permissions],
-    ["sandbox.", file.sandbox, sandbox],
-    ["sandbox.filesystem.", file.sandbox?.filesystem, filesystem],
-    ["sandbox.network.", file.sandbox?.network, network],
-    ["sandbox.credentials.", file.sandbox?.credentials, credentials],
-  ];
-  return parts.flatMap(([prefix, part = {}, { shape }]) =>
-    Object.entries(part)
-      .filter(([key]) => !/^(\$|\/\/|#|_comment)/.test(key))
-      .filter(([key, value]) => value === undefined || !Object.hasOwn(shape, key))
-      .map(([key]) => prefix + key),
-  );
+export interface ClaudeFile {
+  source: SettingsSource;
+  data: ClaudeSettings;
+}
+
+/** The path of the first file that passes the test. */
+export function fileWith(files: ClaudeFile[], test: (data: ClaudeSettings) => unknown): string | undefined {
+  return files.find(({ data }) => test(data))?.source.name;
+}
+
+export function managedFiles(files: ClaudeFile[]): ClaudeFile[] {
+  return files.filter(({ source }) => source.scope === "managed");
+}
+
+/** The files whose allow-list counts: the administrator's, else the user's, else the project's. */
+export function strongestFiles(files: ClaudeFile[], key: "allowedMcpServers" | "availableModels"): ClaudeFile[] {
+  const having = files.filter(({ data }) => data[key]);
+  const groups = [managedFiles(having), having.filter(({ source }) => !isProjectFile(source))];
+  return groups.find((group) => group.length > 0) ?? having;
 }

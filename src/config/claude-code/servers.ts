@@ -1,98 +1,83 @@
-// Which MCP servers start, given Claude Code's own and its lists of those that must not.
-import { messageOf } from "../../base/errors.js";
-import { matchesServer } from "../../policy/limits.js";
-import { type ConfiguredServer, type McpServerConfig, mcpConfigSchema } from "../mcp.js";
-import { reads } from "../options.js";
-import type { Loading } from "../settings.js";
+// Reads Claude Code's MCP servers, and its lists of those that must not start.
+import { readFileSync, statSync } from "node:fs";
+import * as z from "zod";
+import { attempt, messageOf, UserError } from "../../base/errors.js";
+import { describeIssues, readJsonFile } from "../../files/config-file.js";
+import { listServers, mcpConfigSchema, mcpServersSchema } from "../mcp.js";
+import type { LoadContext } from "../options.js";
+import type { Locks } from "../restrictions.js";
+import type { ClaudeServers } from "../servers.js";
 import { readSource } from "../settings-file.js";
-import type { ClaudePaths } from "./files.js";
-import { type ClaudeFile, isLocked, managedOnes, strongestList } from "./limits.js";
-import type { ServerRule } from "./schema.js";
-import { readState, type State } from "./state.js";
+import { type ClaudePaths, projectKeys } from "./files.js";
+import { type ClaudeFile, managedFiles, strongestFiles } from "./schema.js";
 
-export interface ServerChooser {
-  /** All that start, apart from plugins'. Of two with one name the later wins. */
-  choose(found: Record<"settings" | "project" | "flags", ConfiguredServer[]>): ConfiguredServer[];
-  admitsFromPlugin(server: ConfiguredServer): boolean;
-  /** False for a server in .mcp.json that is turned off, so that nobody is asked to trust it. */
-  admitsFromProject(name: string): boolean;
-}
+const MAX_STATE_BYTES = 256 * 1024 * 1024;
 
-export async function readServers(paths: ClaudePaths, files: ClaudeFile[], loading: Loading): Promise<ServerChooser> {
-  const { options, ignored } = loading;
-  const state = await readStateOrWarn(paths.state, loading);
-  const projects = state?.projects ?? [];
-  const managed = managedOnes(files);
-  const exclusive = paths.managedServers && (await readSource({ name: paths.managedServers }, mcpConfigSchema));
+const names = z.array(z.string()).default([]);
+const projectSchema = z.object({
+  mcpServers: mcpServersSchema.default({}),
+  disabledMcpServers: names,
+  disabledMcpjsonServers: names,
+  allowedTools: names,
+});
+const stateSchema = z.object({
+  mcpServers: mcpServersSchema.default({}),
+  env: z.record(z.string(), z.unknown()).default({}),
+  projects: z.array(projectSchema.prefault({})),
+});
+
+export async function readServers(
+  paths: ClaudePaths,
+  files: ClaudeFile[],
+  locks: Locks,
+  context: LoadContext,
+): Promise<ClaudeServers> {
+  const state = await readState(paths.state, context).catch((error: unknown): ClaudeServers => {
+    context.warn(
+      `No MCP server of Claude Code, .mcp.json or a plugin starts, as the file that turns them off cannot be read: ${messageOf(error)}`,
+    );
+    return { disabled: "all" };
+  });
+  const managed = managedFiles(files);
+  const exclusiveFile = paths.managedServers;
+  const exclusive = exclusiveFile ? await readSource({ name: exclusiveFile }, mcpConfigSchema) : undefined;
   const onlyManagedList = managed.some(({ data }) => data.allowManagedMcpServersOnly);
-  const allowed = strongestList(onlyManagedList ? managed : files, "allowedMcpServers");
-  const offInProject = [...projects, ...files.map(({ data }) => data)].flatMap((each) => each.disabledMcpjsonServers);
-
-  // With the state unreadable, any server could be one that the user turned off.
-  const isOn = (name: string): boolean =>
-    state !== undefined && !projects.some(({ disabledMcpServers }) => disabledMcpServers.includes(name));
-
-  function isPermitted(server: ConfiguredServer, isLockedOut = false): boolean {
-    let reason: string | undefined;
-    if (exclusive) reason = `${paths.managedServers} allows only its own`;
-    else if (isLockedOut) reason = "managed settings allow none from there";
-    else if (isDenied(files, server)) reason = "deniedMcpServers names it";
-    else if (allowed && !isListed(allowed, server)) reason = "allowedMcpServers does not name it";
-    if (reason) ignored(`MCP server ${server.name}`, `not started, as ${reason}`);
-    return !reason;
-  }
-
-  const atScope = (scope: string, servers: Record<string, McpServerConfig> = {}): ConfiguredServer[] =>
-    reads(options, scope) && !options.strictMcpConfig ? listOf(servers).filter(({ name }) => isOn(name)) : [];
-
+  const withAllowList = strongestFiles(onlyManagedList ? managed : files, "allowedMcpServers");
+  const disabledBySettings = files.flatMap(({ data }) => data.disabledMcpjsonServers ?? []);
+  const forbidsFiles = locks.pluginOnly.includes("mcp");
   return {
-    admitsFromPlugin: (server) => isOn(server.name) && isPermitted(server),
-    admitsFromProject: (name) => isOn(name) && !offInProject.includes(name),
-    choose({ settings, project, flags }) {
-      const local = projects
-        .flatMap(({ mcpServers }) => atScope("local", mcpServers))
-        .filter(({ name }) => !settings.some((own) => own.name === name));
-      const fromFiles = [...atScope("user", state?.mcpServers), ...settings, ...project, ...local];
-      const forbidsFlags = managed.some(({ data }) => data.disableSideloadFlags);
-      const provided = [...managed.map(({ data }) => data.managedMcpServers), exclusive ? exclusive.mcpServers : {}];
-      return [
-        ...fromFiles.filter((server) => isPermitted(server, isLocked(files, "mcp"))),
-        ...flags.filter((server) => isPermitted(server, forbidsFlags || isLocked(files, "mcp"))),
-        ...provided.flatMap(listOf).filter((server) => !isDenied(files, server)),
-      ];
-    },
+    ...state,
+    managed: [
+      ...managed.flatMap(({ data }) => listServers(data.managedMcpServers)),
+      ...listServers(exclusive?.mcpServers),
+    ],
+    disabledInMcpJson: [...(state.disabledInMcpJson ?? []), ...disabledBySettings],
+    allowed: withAllowList.length > 0 ? withAllowList.flatMap(({ data }) => data.allowedMcpServers ?? []) : undefined,
+    denied: files.flatMap(({ data }) => data.deniedMcpServers ?? []),
+    exclusiveFile,
+    forbidsFiles,
+    forbidsFlags: forbidsFiles || locks.noSideloads,
   };
 }
 
-export function isDenied(files: ClaudeFile[], server: Pick<ConfiguredServer, "name" | "config">): boolean {
-  return files.some(({ data }) => matchesServer(data.deniedMcpServers ?? [], server.name, server.config));
-}
-
-async function readStateOrWarn(path: string | undefined, loading: Loading): Promise<State | undefined> {
-  if (!path) return { mcpServers: {}, env: {}, projects: [] };
-  try {
-    const state = await readState(path, loading.places);
-    if (Object.keys(state.env).length > 0) loading.ignored(path, "env; move it to settings.json");
-    if (state.projects.some(({ allowedTools }) => allowedTools.length > 0)) {
-      loading.ignored(path, "allowedTools; move them to permissions.allow in settings");
-    }
-    return state;
-  } catch (error) {
-    loading.warn(
-      `No MCP server of Claude Code, .mcp.json or a plugin starts, as the file that turns them off cannot be read: ${messageOf(error)}`,
-    );
-    return undefined;
+/** Reads ~/.claude.json. That file also keeps Claude Code's history, and can grow to tens of megabytes. */
+async function readState(path: string | undefined, { places, ignored }: LoadContext): Promise<ClaudeServers> {
+  if (!path) return {};
+  if (statSync(path).size > MAX_STATE_BYTES) throw new UserError(`${path} is larger than 256 MiB`);
+  // The second reader takes comments and names the line of a fault, but is only for small files.
+  const parsed: unknown = attempt(() => JSON.parse(new TextDecoder().decode(readFileSync(path))));
+  const whole = Object(parsed ?? (await readJsonFile(path, z.unknown())));
+  const projects = projectKeys(places).map((folder): unknown => whole.projects?.[folder]);
+  const { data, error } = stateSchema.safeParse({ ...whole, projects });
+  if (error) throw new UserError(`${path}: ${describeIssues(error)}`);
+  if (Object.keys(data.env).length > 0) ignored(path, "env; move it to settings.json");
+  if (data.projects.some(({ allowedTools }) => allowedTools.length > 0)) {
+    ignored(path, "allowedTools; move them to permissions.allow in settings");
   }
-}
-
-function listOf(servers: Record<string, McpServerConfig> = {}): ConfiguredServer[] {
-  return Object.entries(servers).map(([name, config]) => ({ name, config, sandboxed: false }));
-}
-
-/** Where the list names commands or addresses, a name alone admits nothing: anyone can give a server that name. */
-function isListed(rules: ServerRule[], server: ConfiguredServer): boolean {
-  // One of the two could pass the list while the other is what starts.
-  if (server.config.url && server.config.command) return false;
-  const exact = rules.filter((rule) => (server.config.url ? rule.serverUrl : rule.serverCommand));
-  return matchesServer(exact.length > 0 ? exact : rules, server.name, server.config);
+  return {
+    user: listServers(data.mcpServers),
+    local: data.projects.flatMap((project) => listServers(project.mcpServers)),
+    disabled: data.projects.flatMap((project) => project.disabledMcpServers),
+    disabledInMcpJson: data.projects.flatMap((project) => project.disabledMcpjsonServers),
+  };
 }

@@ -4,29 +4,31 @@ import { oneLine } from "../../base/text.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { absolutePath, isInside } from "../../files/paths.js";
 import { parseHostEntry } from "../../policy/hosts.js";
-import { findMode, isWithinMode } from "../../policy/modes.js";
+import { findMode } from "../../policy/modes.js";
 import type { PermissionMode } from "../../policy/types.js";
-import type { Loading } from "../settings.js";
-import { isProjects, usableRules, warnOfBadHosts } from "../settings-file.js";
-import type { SettingsFile } from "../settings-schema.js";
-import type { ClaudeFile } from "./limits.js";
+import { type WrittenNetwork, warnOfBadHosts } from "../network.js";
+import { isProjectFile, type LoadContext } from "../options.js";
+import { isAtLeastAsStrict } from "../restrictions.js";
+import type { SettingsFile } from "../settings.js";
+import { usableRules } from "../settings-file.js";
+import type { ClaudeFile } from "./schema.js";
 
 /** Names that Claude Code resolves by the user's plan. */
 const PLAN_MODELS = /^(default|best|opusplan)(\[1m\])?$/;
 
 /** `mode` is what the run would start in without this file. */
-export function translate(file: ClaudeFile, mode: PermissionMode, loading: Loading): SettingsFile {
+export function translateSettings(file: ClaudeFile, mode: PermissionMode, context: LoadContext): SettingsFile {
   const { source, data } = file;
   const { sandbox, permissions } = data;
   if (sandbox?.enabled === false) {
-    loading.ignored(source.name, "sandbox.enabled: false, as only minicoder's own settings turn its sandbox off");
+    context.ignored(source.name, "sandbox.enabled: false, as only minicoder's own settings turn its sandbox off");
   }
   const model = data.env?.ANTHROPIC_MODEL?.trim() || data.model;
   const isOfPlan = PLAN_MODELS.test(model ?? "");
-  if (isOfPlan && model !== "default") loading.ignored(source.name, `model ${model}; name one model instead`);
+  if (isOfPlan && model !== "default") context.ignored(source.name, `model ${model}; name one model instead`);
 
-  const rules = usableRules(permissions ?? {}, source, loading);
-  const paths = pathRules(file, loading);
+  const { allow = [], ask = [], deny = [] } = permissions ?? {};
+  const paths = pathRules(file, context);
   const hiddenSkills = Object.entries(data.skillOverrides ?? {}).filter(([, state]) => !/^(on|name-only)$/.test(state));
   return {
     model: isOfPlan ? undefined : model,
@@ -36,16 +38,16 @@ export function translate(file: ClaudeFile, mode: PermissionMode, loading: Loadi
     hooks: data.hooks,
     disableAllHooks: data.disableAllHooks,
     permissions: {
-      allow: rules.allow,
+      allow: usableRules(allow, source, context),
       // The sandbox cannot keep a command from reading outside the work dir, so a person has to look at each.
-      ask: [...rules.ask, ...(permissions?.blockReadsOutsideWorkingDirectories ? ["Bash"] : [])],
-      deny: [...rules.deny, ...paths.deny, ...hiddenSkills.map(([name]) => `Skill(${name})`)],
-      defaultMode: stricterMode(file, mode, loading),
+      ask: [...ask, ...(permissions?.blockReadsOutsideWorkingDirectories ? ["Bash"] : [])],
+      deny: [...deny, ...paths.deny, ...hiddenSkills.map(([name]) => `Skill(${name})`)],
+      defaultMode: stricterMode(file, mode, context),
       additionalDirectories: permissions?.additionalDirectories,
     },
     sandbox: {
       enabled: sandbox?.enabled || undefined,
-      network: networkOf(file, loading),
+      network: networkOf(file, context),
       allowRead: paths.allowRead,
       allowWrite: paths.allowWrite,
       excludedCommands: sandbox?.excludedCommands,
@@ -56,29 +58,24 @@ export function translate(file: ClaudeFile, mode: PermissionMode, loading: Loadi
 function stricterMode(
   { source, data }: ClaudeFile,
   current: PermissionMode,
-  { ignored, warn }: Loading,
+  { ignored, warn }: LoadContext,
 ): PermissionMode | undefined {
   const named = data.permissions?.defaultMode;
   if (named && !findMode(named))
     warn(`${source.name}: there is no permission mode "${named}", so it counts as manual.`);
   let mode = named ? (findMode(named) ?? "manual") : undefined;
-  if (mode && !isStricter(mode, current)) {
+  if (mode && !isAtLeastAsStrict(mode, current)) {
     ignored(source.name, `permissions.defaultMode ${named}, as it is looser than ${current}`);
     mode = undefined;
   }
   if ((mode ?? current) !== "auto") return mode;
-  // `agent` may limit the main agent's tools, which we cannot, so a person has to look at each call.
+  // The key `agent` may limit the main agent's tools. minicoder cannot do that, so a person approves each call.
   if (data.agent || data.disableAutoMode || data.permissions?.disableAutoMode) return "manual";
   return data.sandbox?.autoAllowBashIfSandboxed === false ? "acceptEdits" : mode;
 }
 
-/** Whoever names plan mode wants no edits, so it counts as the strictest. Equal modes pass. */
-export function isStricter(mode: PermissionMode, other: PermissionMode): boolean {
-  return mode === "plan" || (other !== "plan" && isWithinMode(mode, other));
-}
-
 /** Claude Code's sandbox asks about every host that is not listed. A rule on part of a site closes all of it here. */
-function networkOf({ source, data }: ClaudeFile, loading: Loading): NonNullable<SettingsFile["sandbox"]>["network"] {
+function networkOf({ source, data }: ClaudeFile, context: LoadContext): WrittenNetwork | undefined {
   const { enabled, network } = data.sandbox ?? {};
   const { allowedDomains, deniedDomains = [], deny = [], ask = [], strictAllowlist } = network ?? {};
   const denied = [...deniedDomains, ...deny, ...ask].flatMap((rule) => (typeof rule === "string" ? rule : rule.domain));
@@ -87,20 +84,20 @@ function networkOf({ source, data }: ClaudeFile, loading: Loading): NonNullable<
   }
   const unclear = denied.find((host) => !parseHostEntry(host));
   if (unclear !== undefined) {
-    loading.warn(`${source.name}: commands get no network, as the ban on "${oneLine(unclear, 80)}" cannot be kept.`);
+    context.warn(`${source.name}: commands get no network, as the ban on "${oneLine(unclear, 80)}" cannot be kept.`);
     return false;
   }
-  warnOfBadHosts(allowedDomains ?? [], source, loading);
+  warnOfBadHosts(allowedDomains ?? [], source, context);
   return { allowedDomains, deniedDomains: denied };
 }
 
 /** The sandbox's lists of paths. A closed path becomes a deny rule, which binds the file tools too. */
 function pathRules(
   { source, data }: ClaudeFile,
-  { places, ignored }: Loading,
+  { places, ignored }: LoadContext,
 ): Record<"deny" | "allowRead" | "allowWrite", string[]> {
   const { filesystem, credentials } = data.sandbox ?? {};
-  const base = isProjects(source) || source.scope === "flag" ? source.base : dirname(source.name);
+  const base = isProjectFile(source) || source.scope === "flag" ? source.base : dirname(source.name);
   const locate = (path: string): string => real(absolutePath(path.replace(/\/\*\*$/, ""), base, places.userHome));
   const opened = (paths: string[] = []): string[] =>
     paths.map(locate).filter((path) => {
@@ -108,8 +105,8 @@ function pathRules(
       return !path.includes("*");
     });
   const allowRead = opened(filesystem?.allowRead);
-  // minicoder's own two folders are secret anyway, and hold what the model is sent to: skills, notes, long output.
-  const holes = [...allowRead, places.home, real(places.claudeHome)];
+  // ~/.minicoder and ~/.claude are guarded already, and hold files that the model must read: skills, notes, long output.
+  const exceptions = [...allowRead, places.home, real(places.claudeHome)];
 
   const listed = [...(filesystem?.deny ?? []), ...(filesystem?.ask ?? [])].map((rule) =>
     typeof rule === "string" ? { path: [rule], access: undefined } : rule,
@@ -122,23 +119,26 @@ function pathRules(
   ];
   // A name in the project's own path, such as "[old]", matches itself as well when it is read as a glob.
   const deny = [
-    ...unreadable.flatMap((path) => allBut(locate(path), holes)).map((path) => `Read(/${path})`),
+    ...unreadable.flatMap((path) => pathsExcept(locate(path), exceptions)).map((path) => `Read(/${path})`),
     ...[...unwritable, ...(filesystem?.denyWrite ?? [])].map((path) => `Edit(/${locate(path)})`),
   ];
   return { deny, allowRead, allowWrite: opened(filesystem?.allowWrite) };
 }
 
-/** A deny rule of ours has no exceptions, so a folder with one inside is denied entry by entry. */
-function allBut(path: string, holes: string[]): string[] {
-  const hasHole = (folder: string): boolean => holes.some((hole) => hole !== folder && isInside(folder, hole));
-  if (!hasHole(path)) return [path];
+/** The paths that deny all of `path` but the exceptions. A deny rule has none, so a folder is denied entry by entry. */
+function pathsExcept(path: string, exceptions: string[]): string[] {
+  const hasException = (folder: string): boolean =>
+    exceptions.some((exception) => exception !== folder && isInside(folder, exception));
+  if (!hasException(path)) return [path];
   const entries = entriesOf(path).map(({ name }) => join(path, name));
-  // A rule follows links, and one that leads to a hole would close it.
-  const leadsToHole = (entry: string): boolean =>
-    holes.some((hole) => hole === entry || (real(entry) !== entry && sharesFiles(real(entry), hole)));
+  // A deny rule follows symlinks, so a rule on a link to an exception would close that too.
+  const leadsToException = (entry: string): boolean =>
+    exceptions.some(
+      (exception) => exception === entry || (real(entry) !== entry && sharesFiles(real(entry), exception)),
+    );
   return entries
-    .filter((entry) => !leadsToHole(entry))
-    .flatMap((entry) => (hasHole(entry) ? allBut(entry, holes) : entry.replace(/[*?[\]{}\\]/g, "\\$&")));
+    .filter((entry) => !leadsToException(entry))
+    .flatMap((entry) => (hasException(entry) ? pathsExcept(entry, exceptions) : entry.replace(/[*?[\]{}\\]/g, "\\$&")));
 }
 
 function sharesFiles(a: string, b: string): boolean {

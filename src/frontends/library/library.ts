@@ -69,25 +69,15 @@ function connectionOptions({ cwd = ".", model, provider, api, apiKey, baseUrl, e
   return { cwd: resolve(cwd), model, provider, api, apiKey, baseUrl, env, names: OPTION_NAMES };
 }
 
+/** The options have been checked, so those with the name and type of a run option pass through. */
 function runOptions(options: InvokeOptions): RunOptions {
-  const { checkpoints, allowedTools, addDirs = [] } = options;
+  const { allowedTools, addDirs = [] } = options;
   const permissionMode = parseMode(options.permissionMode ?? "auto");
   const rules = allowedTools === undefined ? undefined : [allowedTools].flat().flatMap(splitRules);
   return {
+    ...options,
     ...connectionOptions(options),
-    until: options.until,
-    maxTurns: options.maxTurns,
-    maxBudgetUsd: options.maxBudgetUsd,
-    systemPrompt: options.systemPrompt,
-    resume: options.resume,
-    forkSession: options.forkSession,
-    trust: options.trust,
-    sandbox: options.sandbox,
-    network: options.network,
-    contextWindow: options.contextWindow,
-    idleTimeoutSeconds: options.idleTimeoutSeconds,
     permissionMode,
-    checkpoints,
     tools: rules?.map((rule) => ruleTool(rule).replace(/__\*$/, "")) ?? TASK_DEFAULTS.tools,
     onlyNamedTools: true,
     // In auto mode a rule for all of Bash would add one thing only: commands where no sandbox works.

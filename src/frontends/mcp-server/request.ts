@@ -2,9 +2,9 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import * as z from "zod";
+import { loadSettings } from "../../app/resolve-config.js";
 import { UserError } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
-import { loadSettings } from "../../config/settings.js";
 import { isInside, realPath } from "../../files/paths.js";
 import { findPlaces, type Places, projectFolders } from "../../files/places.js";
 import { isPathRule } from "../../policy/path-rules.js";
@@ -35,7 +35,7 @@ export async function narrowedOptions(server: RunOptions, request: TaskRequest):
   const cwd = folderWithin(places, request.working_directory || session?.cwd || ".");
   if (server.trust) refuseOwnConfig(places, cwd);
   const quiet = (): void => {};
-  const settings = await loadSettings({
+  const { settings } = await loadSettings({
     options: server,
     places,
     trust: async () => false,

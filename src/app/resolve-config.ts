@@ -1,0 +1,39 @@
+// From a run's options to its configuration: reads the settings files, merges them, and applies the restrictions.
+import { findClaudeFiles } from "../config/claude-code/files.js";
+import type { ClaudeCode } from "../config/claude-code/read.js";
+import { buildConfig, type Config } from "../config/config.js";
+import { IgnoredList } from "../config/ignored.js";
+import { type MergedSettings, mergeLayers } from "../config/merge.js";
+import type { LoadContext, RunOptions } from "../config/options.js";
+import { applyRestrictions } from "../config/restrictions.js";
+import { readOwnSettings } from "../config/settings-file.js";
+import { createTrust, type TrustOptions } from "../config/trust.js";
+import { findPlaces } from "../files/places.js";
+
+/** Rejects with a `UserError` when a settings file cannot be used. `ask` puts questions of trust to a person. */
+export async function resolveConfig(
+  options: RunOptions,
+  { ask, warn }: Pick<TrustOptions, "ask" | "warn">,
+): Promise<Config> {
+  const places = findPlaces(options.cwd, options.env ?? process.env);
+  places.projectRoot = options.projectRoot ?? places.projectRoot;
+  const trust = createTrust({ places, names: options.names, trustAll: options.trust ?? false, ask, warn });
+  const ignoredList = new IgnoredList(places, warn);
+  const context = { options, places, trust, warn, ignored: ignoredList.add };
+  const { settings, claude } = await loadSettings(context);
+  const config = await buildConfig(settings, claude ?? {}, { ...context, ignoredList });
+  if (claude) applyRestrictions(config, claude.restrictions, options);
+  return config;
+}
+
+/** All files are read before any is merged, so that a broken file is reported before any question of trust. */
+export async function loadSettings(context: LoadContext): Promise<{ settings: MergedSettings; claude?: ClaudeCode }> {
+  const own = await readOwnSettings(context);
+  const readsClaudeCode = own.flatMap(({ file }) => file.claudeCode ?? []).at(-1) ?? true;
+  const paths = findClaudeFiles(context, readsClaudeCode);
+  const hasAny = paths.settings.length > 0 || paths.state || paths.managedServers || own.some((each) => each.foreign);
+  const reader = hasAny ? await import("../config/claude-code/read.js") : undefined;
+  const claude = await reader?.readClaudeCode(paths, own, context);
+  const env = claude?.env ?? context.options.env ?? process.env;
+  return { settings: await mergeLayers(claude?.layers ?? own, env, context), claude };
+}
