@@ -24,6 +24,7 @@ test("invoke runs a task and reports it", async () => {
   const onEvent = () => Promise.reject(new Error("a listener's own bug"));
   expect(await invoke("go", { ...place(world), onEvent })).toEqual({
     status: "success",
+    changedFiles: [{ path: "made", change: "added" }],
     summary: "x".repeat(1999),
     text,
     sessionId: expect.any(String),
