@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { appendFileSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Snapshots } from "../../src/extensions/undo/snapshots.js";
+import { Snapshots } from "../../src/extensions/undo/snapshots/snapshots.js";
 import { findPlaces } from "../../src/files/places.js";
 import { newPlace, type Place, writeTree } from "../command.js";
 import { type Agent, amount, type Bench, inTurn, minicoder, ratioFigure, runProgram, runTask } from "./harness.js";

@@ -4,9 +4,9 @@ import type { Context } from "../../agent/context.js";
 import type { CheckedCall, CommandOutput, LoadedExtension } from "../../agent/extension.js";
 import { startTimer } from "../../base/time.js";
 import { isPrompt } from "../../session/chain.js";
-import { OtherAgents } from "./other-agents.js";
-import type { LastCommand, Receipt } from "./receipt.js";
-import type { Recorder, RecorderOptions } from "./recorder.js";
+import type { LastCommand, Receipt } from "./changes/receipt.js";
+import { OtherAgents } from "./recorder/other-agents.js";
+import type { Recorder, RecorderOptions } from "./recorder/recorder.js";
 
 /** How long pruning may hold up the exit. */
 const PRUNING_GRACE_MS = 1000;
@@ -33,7 +33,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
   }
 
   function load(): Promise<Recorder> {
-    recorder ??= import("./recorder.js").then(({ Recorder }) => new Recorder(agent, options, otherAgents));
+    recorder ??= import("./recorder/recorder.js").then(({ Recorder }) => new Recorder(agent, options, otherAgents));
     return recorder;
   }
 
@@ -45,7 +45,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
   }
 
   async function goBack(how: "rewind" | "undo" | "redo", args: string, context: Context): Promise<CommandOutput> {
-    const [commands, { Rewinder }] = await Promise.all([import("./commands.js"), import("./rewind.js")]);
+    const [commands, { Rewinder }] = await Promise.all([import("./rewind/commands.js"), import("./rewind/rewind.js")]);
     return commands[how](agent, args.trim(), new Rewinder(agent, await loadAndCatchUp(), context));
   }
 
@@ -87,7 +87,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
         argumentHint: "[all] [PATH]",
         async run(args) {
           await loadAndCatchUp();
-          return (await import("./diff.js")).diff(agent, args.trim());
+          return (await import("./changes/diff.js")).diff(agent, args.trim());
         },
       },
     ],
@@ -96,7 +96,8 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
     async onPrompt(_prompt, context) {
       lastCommand = undefined;
       if (enabled && agent.session.status().unfinished) await loadAndCatchUp();
-      if (mayHaveRewound()) await (await import("./rewind.js")).noteDrift(agent, await loadAndCatchUp(), context);
+      if (mayHaveRewound())
+        await (await import("./rewind/rewind.js")).noteDrift(agent, await loadAndCatchUp(), context);
       if (enabled && warm) (await load()).warmUp(context.signal);
     },
     async guardRun(call, context) {
@@ -116,7 +117,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
     },
     async onCompact() {
       await (await recorder)?.flush();
-      return (await import("./receipt.js")).changedByCommands(agent);
+      return (await import("./changes/receipt.js")).changedByCommands(agent);
     },
     async onTurnEnd() {
       const { places } = agent.workspace;
@@ -125,7 +126,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
       if (!mayHaveChanged) return [];
       mayHaveChanged = false;
       await (await load()).finishTurn();
-      receipt = await (await import("./receipt.js")).receiptOf(agent, lastCommand);
+      receipt = await (await import("./changes/receipt.js")).receiptOf(agent, lastCommand);
       return receipt.lines;
     },
     async onClose(reason) {

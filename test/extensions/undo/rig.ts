@@ -5,7 +5,7 @@ import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { onTestFinished } from "vitest";
 import { createUndo } from "../../../src/extensions/undo/extension.js";
-import { SCAN_LIMITS } from "../../../src/extensions/undo/scan.js";
+import { SCAN_LIMITS } from "../../../src/extensions/undo/snapshots/scan.js";
 import { findPlaces } from "../../../src/files/places.js";
 import { Policy } from "../../../src/policy/policy.js";
 import { newSession } from "../../../src/session/open.js";
@@ -71,7 +71,12 @@ export function createRig(
   const notes = [];
   const policy = new Policy({ places, mode: "auto", confinement: async () => "sandboxed", allowWrite, addDirs });
   for (const path of [join(root, "tmp"), join(places.projectData, "memory")]) policy.addRoot("write", path);
-  const shell = { jobs, runningJobs: () => jobs, sandbox: async () => ({ tier: "bubblewrap" }) };
+  const shell = {
+    jobs,
+    runningJobs: () => jobs,
+    asUser: (work) => work(),
+    sandbox: async () => ({ tier: "bubblewrap" }),
+  };
   const workspace = { places, warn, shell, policy };
   const agent = { workspace, session, host: {}, extensions: [], emit: ({ text }) => notices.push(text) };
   const extension = createUndo(agent, { enabled, allowWrite });

@@ -1,23 +1,24 @@
 // The one way back: a preview, a question, and then the files, git and the conversation move.
 // A rewind reverses every change that the agent made after some moment. It is recorded as a command is, so reversing
 // a rewind, or going to a turn that was undone, is the same work.
-import type { Agent } from "../../agent/agent.js";
-import type { Context } from "../../agent/context.js";
-import { oneLine } from "../../base/text.js";
-import { monotonicMs } from "../../base/time.js";
-import type { Places } from "../../files/places.js";
-import { DETACHED, headBranch } from "../../git/head.js";
-import { isPrompt } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
-import { type Changes, changesIn } from "./changes.js";
-import { REWIND, REWOUND, type Rewound, requireSameFolder, turnsIn } from "./history.js";
+
+import type { Agent } from "../../../agent/agent.js";
+import type { Context } from "../../../agent/context.js";
+import { firstOf, oneLine } from "../../../base/text.js";
+import { monotonicMs } from "../../../base/time.js";
+import type { Places } from "../../../files/places.js";
+import { DETACHED, headBranch } from "../../../git/head.js";
+import { isPrompt } from "../../../session/chain.js";
+import type { LogRecord } from "../../../session/records.js";
+import { type Changes, changesIn } from "../changes/changes.js";
+import { REWIND, REWOUND, type Rewound, requireSameFolder, turnsIn } from "../changes/history.js";
+import { describeDrift, unseenEdits } from "../changes/receipt.js";
+import { upgradeUndoRecords } from "../changes/upgrade.js";
+import { MAX_LISTED, shownPath } from "../changes/wording.js";
+import type { Recorder } from "../recorder/recorder.js";
+import type { Snapshot } from "../snapshots/tree.js";
 import { type Plan, type PlanOptions, planRewind } from "./plan.js";
-import { describeDrift, unseenEdits } from "./receipt.js";
-import type { Recorder } from "./recorder.js";
 import { restore } from "./restore.js";
-import type { Snapshot } from "./tree.js";
-import { upgradeUndoRecords } from "./upgrade.js";
-import { firstOf, shownPath } from "./wording.js";
 
 const MAX_REMARKS = 200;
 
@@ -88,7 +89,7 @@ export class Rewinder {
     await this.#recorder.recordRewind(pathsOf(changes), async (present) => {
       // Files may have been saved while the question was up.
       plan = this.#plan(changes, present, request);
-      await restore(places, plan.steps, request.command);
+      await shell.asUser(() => restore(places, plan.steps, request.command));
     });
     // The head moves only once the files have, so a rewind that is cut short can be run again.
     if (head !== undefined) session.moveHead(head);
@@ -130,7 +131,10 @@ function describeGaps(places: Places, records: readonly LogRecord[], changes: Ch
   const commitsStay = `commits stay, as the release that ran the turn did not hold git; HEAD was at ${oldCommit || "no commit"}`;
   return [
     ...(laterCommits.length > 0 ? [commitsStay] : []),
-    ...firstOf(unseen.map((path) => `cannot restore ${shownPath(places, { path })}: there is no snapshot`)),
+    ...firstOf(
+      unseen.map((path) => `cannot restore ${shownPath(places, { path })}: there is no snapshot`),
+      MAX_LISTED,
+    ),
     ...changes.problems.map((problem) => `cannot restore every change: ${problem}`),
     ...(hasSwitched ? [`the turn worked on ${nameOf(then)}, but this changes the files of ${nameOf(now)}`] : []),
   ];

@@ -1,8 +1,8 @@
 // A snapshot is a tree of entries. Folders that did not change are shared between snapshots.
 import { basename, dirname } from "node:path";
 import * as z from "zod";
-import { attempt } from "../../base/errors.js";
-import type { Places } from "../../files/places.js";
+import { attempt } from "../../../base/errors.js";
+import type { Places } from "../../../files/places.js";
 import { hashIn, hashOf, type Pack, REFERENCE, readContent } from "./store.js";
 
 /** Why an entry has no content: the stored code, and its words for the user. */

@@ -3,10 +3,10 @@
 import { createHash, randomBytes } from "node:crypto";
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { attempt } from "../../base/errors.js";
-import { MIB } from "../../files/files.js";
-import type { Places } from "../../files/places.js";
-import { uniqueName } from "../../files/safe-write.js";
+import { attempt } from "../../../base/errors.js";
+import { MIB } from "../../../files/files.js";
+import type { Places } from "../../../files/places.js";
+import { uniqueName } from "../../../files/safe-write.js";
 
 const MAX_PACKS = 1000;
 const FLUSH_BYTES = MIB;

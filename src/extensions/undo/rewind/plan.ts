@@ -1,14 +1,27 @@
 // Decides what a rewind does to each path that the agent changed, and what it leaves.
+
 import { dirname, resolve } from "node:path";
-import type { Workspace } from "../../agent/workspace.js";
-import { attempt, messageOf } from "../../base/errors.js";
-import type { Places } from "../../files/places.js";
-import { gitPaths } from "../../git/paths.js";
-import { type Changes, type FileChange, groupBy } from "./changes.js";
+import type { Workspace } from "../../../agent/workspace.js";
+import { attempt, messageOf } from "../../../base/errors.js";
+import { firstOf } from "../../../base/text.js";
+import type { Places } from "../../../files/places.js";
+import { gitPaths } from "../../../git/paths.js";
+import { type Changes, type FileChange, groupBy } from "../changes/changes.js";
+import { GitReader } from "../changes/git-state.js";
+import { repositoryName } from "../changes/git-wording.js";
+import {
+  countIgnored,
+  describeSteps,
+  isFolder,
+  MAX_LISTED,
+  shownPath,
+  splitIgnored,
+  withoutParents,
+} from "../changes/wording.js";
+import { ignoredRoots, isRegenerated } from "../snapshots/ignored.js";
+import { lengthIn, MAX_PACKED_BYTES, readContent } from "../snapshots/store.js";
+import { createLookUp, differences, isSame, type Snapshot, type SnapshotEntry } from "../snapshots/tree.js";
 import { planRepository } from "./git-plan.js";
-import { GitReader } from "./git-state.js";
-import { repositoryName } from "./git-wording.js";
-import { ignoredRoots, isRegenerated } from "./ignored.js";
 import { findLoss } from "./last-copies.js";
 import { mergeLines } from "./merge.js";
 import {
@@ -21,9 +34,6 @@ import {
   type Targets,
   withBytes,
 } from "./restore.js";
-import { lengthIn, MAX_PACKED_BYTES, readContent } from "./store.js";
-import { createLookUp, differences, isSame, type Snapshot, type SnapshotEntry } from "./tree.js";
-import { countIgnored, describeSteps, firstOf, isFolder, shownPath, splitIgnored, withoutParents } from "./wording.js";
 
 export interface PlanOptions {
   /** Folders that commands may write to and that no snapshot covers. */
@@ -136,7 +146,10 @@ class Planner {
     const outermost = added.filter(({ path }) => !paths.has(dirname(path)));
     const { work, ignored } = splitIgnored(this.#places, outermost);
     const names = [
-      ...firstOf(work.map((each) => shownPath(this.#places, each))),
+      ...firstOf(
+        work.map((each) => shownPath(this.#places, each)),
+        MAX_LISTED,
+      ),
       ...countIgnored([...ignored.values()].flat()),
     ];
     if (names.length > 0) this.#remarks.set(outermost[0]?.path ?? "", `keep ${names.join(", ")}: ${loss}`);
@@ -193,7 +206,10 @@ class Planner {
       this.#remarks.set(step.path, `${shownPath(places, step)} cannot be read, so only its permissions go back`);
     }
     const generated = [...refused.keys()].filter(({ before, after }) => (after ?? before)?.skipped === "generated");
-    const names = firstOf(generated.map((step) => shownPath(places, step)));
+    const names = firstOf(
+      generated.map((step) => shownPath(places, step)),
+      MAX_LISTED,
+    );
     const work = steps.filter(({ path }) => !this.#gitTargets.has(path));
     return {
       steps,

@@ -1,29 +1,29 @@
 // What the agent changed, in a few lines: for the user after a turn, and for the model after a summary or a rewind.
+
 import { dirname, resolve } from "node:path";
-import type { Agent } from "../../agent/agent.js";
-import type { ChangedFile } from "../../agent/events.js";
-import type { Highlight } from "../../agent/extension.js";
-import type { Workspace } from "../../agent/workspace.js";
-import { attempt } from "../../base/errors.js";
-import { count, oneLine, withCommas } from "../../base/text.js";
-import { startStopwatch } from "../../base/time.js";
-import { displayPath } from "../../files/paths.js";
-import type { Places } from "../../files/places.js";
-import { gitPaths } from "../../git/paths.js";
-import { ofType } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
-import { type CommandDetails, shortEnding } from "../../shell/outcome.js";
+import type { Agent } from "../../../agent/agent.js";
+import type { ChangedFile } from "../../../agent/events.js";
+import type { Highlight } from "../../../agent/extension.js";
+import type { Workspace } from "../../../agent/workspace.js";
+import { attempt } from "../../../base/errors.js";
+import { count, firstOf, oneLine, withCommas } from "../../../base/text.js";
+import { startStopwatch } from "../../../base/time.js";
+import { displayPath } from "../../../files/paths.js";
+import type { Places } from "../../../files/places.js";
+import { gitPaths } from "../../../git/paths.js";
+import { ofType } from "../../../session/chain.js";
+import type { LogRecord } from "../../../session/records.js";
+import { type CommandDetails, shortEnding } from "../../../shell/outcome.js";
+import { isRegenerated } from "../snapshots/ignored.js";
+import { hashIn } from "../snapshots/store.js";
+import { byPath, createLookUp, type Difference, isSame, type Snapshot } from "../snapshots/tree.js";
 import { type Changes, changesIn, type FileChange, groupBy } from "./changes.js";
 import { lineCounts, textDiff } from "./diff.js";
 import { GitReader } from "./git-state.js";
 import { describeGitChange, repositoryName } from "./git-wording.js";
 import { lastTurn } from "./history.js";
-import { isRegenerated } from "./ignored.js";
-import { hashIn } from "./store.js";
-import { byPath, createLookUp, type Difference, isSame, type Snapshot } from "./tree.js";
 import {
   countIgnored,
-  firstOf,
   hasGeneratedName,
   isFolder,
   isProjectData,

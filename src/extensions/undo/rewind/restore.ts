@@ -1,16 +1,18 @@
 // Puts paths into a wanted state.
+
 import * as fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { attempt, messageOf, UserError } from "../../base/errors.js";
-import { fileError } from "../../files/files.js";
-import { rawPath, withPinnedPath } from "../../files/pinned-path.js";
-import { backupFolder, type Places } from "../../files/places.js";
-import { withDraft, writeFileSafely } from "../../files/safe-write.js";
-import { entryFor, namesIn, statsAt } from "./scan.js";
-import { hashOf, hasOwnFile, locateContent, locateVerified, readContent } from "./store.js";
-import { byPath, childPath, type Difference, isSame, SKIP_REASONS, type SnapshotEntry } from "./tree.js";
-import { firstOf, shownPath } from "./wording.js";
+import { attempt, messageOf, UserError } from "../../../base/errors.js";
+import { firstOf } from "../../../base/text.js";
+import { fileError } from "../../../files/files.js";
+import { rawPath, withPinnedPath } from "../../../files/pinned-path.js";
+import { backupFolder, type Places } from "../../../files/places.js";
+import { withDraft, writeFileSafely } from "../../../files/safe-write.js";
+import { MAX_LISTED, shownPath } from "../changes/wording.js";
+import { entryFor, namesIn, statsAt } from "../snapshots/scan.js";
+import { hashOf, hasOwnFile, locateContent, locateVerified, readContent } from "../snapshots/store.js";
+import { byPath, childPath, type Difference, isSame, SKIP_REASONS, type SnapshotEntry } from "../snapshots/tree.js";
 
 /** An entry from the store, or one whose `bytes` were just worked out, as by a merge. */
 export type Target = SnapshotEntry & { bytes?: Buffer };
@@ -115,7 +117,7 @@ export async function restore(places: Places, planned: Step[], command: string):
   await each(rest, (path, { after }) => after && create(places, path, after));
   await each(steps.toReversed(), (path, { after }) => after?.kind === "folder" && setMode(path, after.mode));
   const advice = `The other files are done and the conversation is unchanged. Fix the cause and run ${command} again.`;
-  if (failures.size > 0) throw new UserError([...firstOf([...failures.values()]), advice].join("\n"));
+  if (failures.size > 0) throw new UserError([...firstOf([...failures.values()], MAX_LISTED), advice].join("\n"));
 }
 
 /** A step that changes nothing for each read-only folder around the steps, so that it is opened and closed again. */

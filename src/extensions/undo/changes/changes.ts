@@ -1,11 +1,11 @@
 // Works out what the agent changed from the checkpoints in the session. What differs between the two sides of a call is
 // the agent's doing; what differs between calls is the user's.
 import { basename } from "node:path";
-import { messageOf } from "../../base/errors.js";
-import type { Places } from "../../files/places.js";
-import type { LogRecord } from "../../session/records.js";
+import { messageOf } from "../../../base/errors.js";
+import type { Places } from "../../../files/places.js";
+import type { LogRecord } from "../../../session/records.js";
+import { byPath, childPairs, type Difference, differences, isRepository, isSame } from "../snapshots/tree.js";
 import { checkpointsIn, type LoggedCheckpoint } from "./history.js";
-import { byPath, childPairs, type Difference, differences, isRepository, isSame } from "./tree.js";
 
 export interface FileChange extends Difference {
   /** The tool whose command made it, or "" for a file tool. */

@@ -1,12 +1,12 @@
 // What undo writes to the session, and the turns and rewinds that it reads back. docs/undo.md describes the records.
 import { existsSync } from "node:fs";
 import * as z from "zod";
-import { UserError } from "../../base/errors.js";
-import type { Places } from "../../files/places.js";
-import { textOf } from "../../model/content.js";
-import { isPrompt, ofType } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
-import { entrySchema } from "./tree.js";
+import { UserError } from "../../../base/errors.js";
+import type { Places } from "../../../files/places.js";
+import { textOf } from "../../../model/content.js";
+import { isPrompt, ofType } from "../../../session/chain.js";
+import type { LogRecord } from "../../../session/records.js";
+import { entrySchema } from "../snapshots/tree.js";
 
 export const CHECKPOINT = "checkpoint";
 /** Comes before a rewind's checkpoints. It is also the tool's name in them. */

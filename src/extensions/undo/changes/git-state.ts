@@ -2,13 +2,13 @@
 // forms (`gc` packs refs, `status` rewrites the index), so undo compares states and not files.
 import { createHash } from "node:crypto";
 import { basename, dirname, resolve } from "node:path";
-import { attempt } from "../../base/errors.js";
-import { isInside } from "../../files/paths.js";
-import type { Places } from "../../files/places.js";
-import { reftableRefs } from "../../git/head.js";
-import { AGENT_WORKTREES, OBJECT_NAME } from "./scan.js";
-import { hashIn, hashOf, readContent } from "./store.js";
-import { type Difference, differences, entryIn, listingOf, type SnapshotEntry } from "./tree.js";
+import { attempt } from "../../../base/errors.js";
+import { isInside } from "../../../files/paths.js";
+import type { Places } from "../../../files/places.js";
+import { reftableRefs } from "../../../git/head.js";
+import { AGENT_WORKTREES, OBJECT_NAME } from "../snapshots/scan.js";
+import { hashIn, hashOf, readContent } from "../snapshots/store.js";
+import { type Difference, differences, entryIn, listingOf, type SnapshotEntry } from "../snapshots/tree.js";
 
 /**
  * Keys are paths in the git folder. A ref or a `HEAD` has a commit's id or "ref: NAME". An `index`, the stash's log and a
@@ -154,7 +154,7 @@ function hashOfIndexEntries(index: Buffer, idBytes: number): string {
     .update(index.subarray(0, -idBytes))
     .digest();
   // With `index.skipHash`, git writes zeros in its place.
-  if (checksum.some(Boolean) && !checksum.equals(actual)) throw new RangeError("the index is damaged");
+  if (checksum.some(Boolean) && !checksum.equals(actual)) throw new Error("the index is damaged");
   const version = index.readUInt32BE(4);
   const entries: string[] = [];
   let at = 12;

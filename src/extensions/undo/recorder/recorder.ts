@@ -2,21 +2,21 @@
 
 import { existsSync, lstatSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import type { Agent } from "../../agent/agent.js";
-import type { Context } from "../../agent/context.js";
-import type { CheckedCall } from "../../agent/extension.js";
-import { messageOf, UserError } from "../../base/errors.js";
-import { startTimer, type Timer } from "../../base/time.js";
-import { displayPath, isInside } from "../../files/paths.js";
-import { headBranch } from "../../git/head.js";
-import { gitPaths } from "../../git/paths.js";
-import { CHECKPOINT, type Checkpoint, checkpointsIn, isNamed, REWIND } from "./history.js";
+import type { Agent } from "../../../agent/agent.js";
+import type { Context } from "../../../agent/context.js";
+import type { CheckedCall } from "../../../agent/extension.js";
+import { messageOf, UserError } from "../../../base/errors.js";
+import { startTimer, type Timer } from "../../../base/time.js";
+import { displayPath, isInside } from "../../../files/paths.js";
+import { headBranch } from "../../../git/head.js";
+import { gitPaths } from "../../../git/paths.js";
+import { CHECKPOINT, type Checkpoint, checkpointsIn, isNamed, REWIND } from "../changes/history.js";
+import { isProjectData } from "../changes/wording.js";
+import { type SnapshotRequest, Snapshots, type TakenSnapshot } from "../snapshots/snapshots.js";
+import { lastHeartbeat } from "../snapshots/store.js";
+import { createLookUp, type Snapshot } from "../snapshots/tree.js";
 import type { OtherAgents } from "./other-agents.js";
-import { type SnapshotRequest, Snapshots, type TakenSnapshot } from "./snapshots.js";
-import { lastHeartbeat } from "./store.js";
-import { createLookUp, type Snapshot } from "./tree.js";
 import { UnheldPaths } from "./unheld.js";
-import { isProjectData } from "./wording.js";
 
 const HEARTBEAT_MS = 100;
 const FIRST_PROGRESS_MS = 2000;

@@ -1,12 +1,14 @@
 // Takes a repository back. HEAD, the index and the refs that the agent moved go back together or not at all.
+
 import { basename } from "node:path";
-import type { Places } from "../../files/places.js";
-import { type FileChange, joinChanges } from "./changes.js";
-import { checkoutsOf, commitOf, type GitReader, type GitState } from "./git-state.js";
-import { describeGitSteps, isNamedRef, movedKeys, refName, shortId } from "./git-wording.js";
+import { firstOf } from "../../../base/text.js";
+import type { Places } from "../../../files/places.js";
+import { type FileChange, joinChanges } from "../changes/changes.js";
+import { checkoutsOf, commitOf, type GitReader, type GitState } from "../changes/git-state.js";
+import { describeGitSteps, isNamedRef, movedKeys, refName, shortId } from "../changes/git-wording.js";
+import { MAX_LISTED } from "../changes/wording.js";
+import { childPath, type Difference, differences, entryIn, isSame, type SnapshotEntry } from "../snapshots/tree.js";
 import { type Targets, withBytes } from "./restore.js";
-import { childPath, type Difference, differences, entryIn, isSame, type SnapshotEntry } from "./tree.js";
-import { firstOf } from "./wording.js";
 
 /** The files that hold the state. They follow its keys, and not their own history. */
 const STATE_FILE = /^(packed-refs$|logs\/refs\/stash$|(worktrees\/[^/]+\/)?(HEAD$|index$|reftable\/))/;
@@ -70,9 +72,10 @@ export function planRepository(repository: Repository, calls: FileChange[], targ
 
   const first = changes[0]?.before ?? present;
   const wasAt = (refs: string[]): string[] =>
-    firstOf(refs.filter((ref) => isNamedRef(ref) && first.has(ref) && first.get(ref) !== present.get(ref))).map(
-      (ref) => `${refName(ref)} was at ${shortId(first.get(ref))}`,
-    );
+    firstOf(
+      refs.filter((ref) => isNamedRef(ref) && first.has(ref) && first.get(ref) !== present.get(ref)),
+      MAX_LISTED,
+    ).map((ref) => `${refName(ref)} was at ${shortId(first.get(ref))}`);
   if (isKept) {
     const reason = `you changed ${nameOfKey(conflict ?? [...wanted.keys()][0] ?? "HEAD")} afterwards`;
     return { actions: [], remarks: [[reason, ...wasAt(moved)].join("; ")], isKept };

@@ -1,23 +1,24 @@
 // /diff: the work in full, and a line for each generated file or ignored folder.
-import type { Agent } from "../../agent/agent.js";
-import type { CommandOutput } from "../../agent/extension.js";
-import { attempt, UserError } from "../../base/errors.js";
-import { count, withCommas } from "../../base/text.js";
-import { type Diff, diffHunks } from "../../files/diff.js";
-import { decodeText } from "../../files/encoding.js";
-import { MIB } from "../../files/files.js";
-import type { Places } from "../../files/places.js";
-import { isPrompt } from "../../session/chain.js";
+
+import type { Agent } from "../../../agent/agent.js";
+import type { CommandOutput } from "../../../agent/extension.js";
+import { attempt, UserError } from "../../../base/errors.js";
+import { count, firstOf, withCommas } from "../../../base/text.js";
+import { type Diff, diffHunks } from "../../../files/diff.js";
+import { decodeText } from "../../../files/encoding.js";
+import { MIB } from "../../../files/files.js";
+import type { Places } from "../../../files/places.js";
+import { isPrompt } from "../../../session/chain.js";
+import { readContent } from "../snapshots/store.js";
+import { type Difference, SKIP_REASONS, type SnapshotEntry } from "../snapshots/tree.js";
 import { changesIn, type FileChange } from "./changes.js";
 import { lastTurn } from "./history.js";
-import { readContent } from "./store.js";
-import { type Difference, SKIP_REASONS, type SnapshotEntry } from "./tree.js";
 import {
   countIgnored,
   createPathMatcher,
-  firstOf,
   hasGeneratedName,
   letterOf,
+  MAX_LISTED,
   shownPath,
   splitIgnored,
   withoutParents,
@@ -62,7 +63,7 @@ async function overview(places: Places, changes: FileChange[], problems: string[
       ? `${letterOf(group[0])} ${shownPath(places, group[0])} (ignored)`
       : `${shownPath(places, { path: `${root}/` })} (${countIgnored(group)})`,
   );
-  const lines = [...firstOf(folded), ...firstOf(groups, MAX_IGNORED_LINES)];
+  const lines = [...firstOf(folded, MAX_LISTED), ...firstOf(groups, MAX_IGNORED_LINES)];
   if (lines.length > 0) lines.push("/diff PATH shows a file or folder in full");
   lines.push(...problems.map((problem) => `not every change was measured: ${problem}`));
   const shown = work.filter((change) => !generated.has(change));

@@ -1,14 +1,14 @@
 // Releases up to f329b71 recorded an undo as a list of steps, or not at all. This rewrites those records, as they are
 // read, as the rewinds that they were.
 import * as z from "zod";
-import { attempt } from "../../base/errors.js";
-import type { Places } from "../../files/places.js";
-import { chainTo, isPrompt } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
+import { attempt } from "../../../base/errors.js";
+import type { Places } from "../../../files/places.js";
+import { chainTo, isPrompt } from "../../../session/chain.js";
+import type { LogRecord } from "../../../session/records.js";
+import { REFERENCE, readContent } from "../snapshots/store.js";
+import { type Difference, entrySchema, type Snapshot } from "../snapshots/tree.js";
 import { changesIn } from "./changes.js";
 import { CHECKPOINT, type Checkpoint, isNamed, lastTurn, REWIND, REWOUND, type Rewound } from "./history.js";
-import { REFERENCE, readContent } from "./store.js";
-import { type Difference, entrySchema, type Snapshot } from "./tree.js";
 
 /** Each path went from `after` to `before`. */
 const stepsSchema = z.array(

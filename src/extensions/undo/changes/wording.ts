@@ -1,12 +1,13 @@
 // Names and lists of changed paths, for the receipt, /diff and undo's preview.
 import { basename, dirname, relative, resolve } from "node:path";
-import { count, withCommas } from "../../base/text.js";
-import { absolutePath, isInside } from "../../files/paths.js";
-import type { Places } from "../../files/places.js";
-import { ignoredRoots } from "./ignored.js";
-import type { Difference } from "./tree.js";
+import { count, firstOf, withCommas } from "../../../base/text.js";
+import { absolutePath, isInside } from "../../../files/paths.js";
+import type { Places } from "../../../files/places.js";
+import { ignoredRoots } from "../snapshots/ignored.js";
+import type { Difference } from "../snapshots/tree.js";
 
-const MAX_NAMED = 40;
+/** How many paths a preview or /diff names in one list. */
+export const MAX_LISTED = 40;
 const MAX_NAME_CHARACTERS = 200;
 /** Up to this many deleted or overwritten ignored files are named. One may be a .env; many are a build's leavings. */
 export const MAX_NAMED_IGNORED = 3;
@@ -46,10 +47,6 @@ export function withoutParents<T extends Difference>(changes: T[]): T[] {
   return changes.filter((change) => letterOf(change) === "M" || !parents.has(change.path));
 }
 
-export function firstOf(items: string[], max = MAX_NAMED): string[] {
-  return items.length > max ? [...items.slice(0, max), `and ${withCommas(items.length - max)} more`] : items;
-}
-
 /** Parts the work from what commands did to ignored files. Those come grouped by their outermost ignored path. */
 export function splitIgnored<T extends Difference & { command?: string }>(
   places: Places,
@@ -87,7 +84,7 @@ export function describeSteps(places: Places, steps: Difference[]): string[] {
   const { work, ignored } = splitIgnored(places, steps);
   const verbOf = ({ after }: Difference): string => (after ? "restore" : "remove");
   const named = work.map((step) => `${verbOf(step)} ${shownPath(places, step)}`);
-  const items = firstOf(named);
+  const items = firstOf(named, MAX_LISTED);
   for (const verb of ["restore", "remove"]) {
     const groups = [...ignored]
       .map(([root, group]) => ({ root, group: group.filter((step) => verbOf(step) === verb) }))

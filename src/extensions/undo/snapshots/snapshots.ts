@@ -1,10 +1,10 @@
 import { closeSync, fstatSync, openSync } from "node:fs";
 import { resolve } from "node:path";
 import * as z from "zod";
-import { attempt } from "../../base/errors.js";
-import { count, formatSize } from "../../base/text.js";
-import { isInside } from "../../files/paths.js";
-import type { Places } from "../../files/places.js";
+import { attempt } from "../../../base/errors.js";
+import { count, formatSize } from "../../../base/text.js";
+import { isInside } from "../../../files/paths.js";
+import type { Places } from "../../../files/places.js";
 import { IgnoreFiles } from "./ignored.js";
 import { SCAN_LIMITS, Scan, statsAt, TooLargeError } from "./scan.js";
 import { Pack } from "./store.js";

@@ -2,7 +2,7 @@
 import { existsSync, lstatSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import ignore, { type Ignore } from "ignore";
-import { type Places, projectFolders } from "../../files/places.js";
+import { type Places, projectFolders } from "../../../files/places.js";
 
 const MAX_IGNORE_FILE_BYTES = 256 * 1024;
 /** Tools leave these in the folders that they generate, so a project needs no ignore file for them. */

@@ -1,17 +1,18 @@
 // /rewind, /undo and /redo: each picks a stretch of the session for the one rewind to reverse.
-import type { Agent } from "../../agent/agent.js";
-import type { CommandOutput } from "../../agent/extension.js";
-import { UserError } from "../../base/errors.js";
-import { count, oneLine } from "../../base/text.js";
-import { isPrompt } from "../../session/chain.js";
-import type { LogRecord } from "../../session/records.js";
-import { changesIn, filterChanges } from "./changes.js";
-import { type PastTurn, requestOf, rewindsIn, turnsIn } from "./history.js";
+
+import type { Agent } from "../../../agent/agent.js";
+import type { CommandOutput } from "../../../agent/extension.js";
+import { UserError } from "../../../base/errors.js";
+import { count, firstOf, oneLine } from "../../../base/text.js";
+import { isPrompt } from "../../../session/chain.js";
+import type { LogRecord } from "../../../session/records.js";
+import { changesIn, filterChanges } from "../changes/changes.js";
+import { type PastTurn, requestOf, rewindsIn, turnsIn } from "../changes/history.js";
+import { summariseChanges } from "../changes/receipt.js";
+import { upgradeUndoRecords } from "../changes/upgrade.js";
+import { createPathMatcher, MAX_LISTED } from "../changes/wording.js";
 import type { Plan } from "./plan.js";
-import { summariseChanges } from "./receipt.js";
 import type { Rewinder } from "./rewind.js";
-import { upgradeUndoRecords } from "./upgrade.js";
-import { createPathMatcher, firstOf } from "./wording.js";
 
 const REWIND_USAGE = "Use /rewind for the list of turns, then /rewind 2, /rewind 2 files or /rewind 2 conversation.";
 const DONE = "done; /redo reverses this";
@@ -80,7 +81,7 @@ export async function undo(agent: Agent, args: string, rewinder: Rewinder): Prom
     records: recordsOf(agent).filter(({ id }) => id >= first.id),
     head: first.parent,
     stopsJobsFrom: first.time,
-    heading: firstOf(prompts.map(turnLine)),
+    heading: firstOf(prompts.map(turnLine), MAX_LISTED),
     question: (plan) => `undo ${filesAnd(plan)}${amount > 1 ? `these ${amount} turns` : "this turn"}?`,
   });
   return lines ? { text: [...lines, DONE].join("\n"), draft: requestOf(first) } : { text: "nothing was undone" };
@@ -101,7 +102,8 @@ async function undoPath(agent: Agent, typed: string, rewinder: Rewinder): Promis
     if (changes.all.length === 0) continue;
     const { actions, remarks } = await rewinder.preview(changes, { isNamed: true });
     if (actions.length === 0 && remarks.length === 0) continue;
-    if (actions.length === 0) return { text: [turnLine(prompt), ...firstOf(remarks), "nothing was undone"].join("\n") };
+    if (actions.length === 0)
+      return { text: [turnLine(prompt), ...firstOf(remarks, MAX_LISTED), "nothing was undone"].join("\n") };
     const lines = await rewinder.rewind({
       command: `/undo ${typed}`,
       records,

@@ -2,14 +2,14 @@
 // That happens only where the user has let commands write, and what the commands then wrote may be the only copy.
 import { lstatSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { attempt } from "../../base/errors.js";
-import type { Places } from "../../files/places.js";
-import type { Changes, FileChange } from "./changes.js";
-import { REWIND } from "./history.js";
-import { ignoredRoots, isGeneratedName, isRegenerated } from "./ignored.js";
-import { SCAN_LIMITS } from "./scan.js";
-import { childPath, type Difference, listingOf, type SkipCode, type SnapshotEntry } from "./tree.js";
-import { shownPath } from "./wording.js";
+import { attempt } from "../../../base/errors.js";
+import type { Places } from "../../../files/places.js";
+import type { Changes, FileChange } from "../changes/changes.js";
+import { REWIND } from "../changes/history.js";
+import { shownPath } from "../changes/wording.js";
+import { ignoredRoots, isGeneratedName, isRegenerated } from "../snapshots/ignored.js";
+import { SCAN_LIMITS } from "../snapshots/scan.js";
+import { childPath, type Difference, listingOf, type SkipCode, type SnapshotEntry } from "../snapshots/tree.js";
 
 /** File times come from a coarser clock than the session's. */
 const CLOCK_SLACK_MS = 20;

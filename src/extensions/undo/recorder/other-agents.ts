@@ -2,24 +2,26 @@
 // Each has a file in the home folder. It starts with the work dir, and the others append the paths that they write.
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempt } from "../../base/errors.js";
-import { startTime } from "../../files/lock.js";
-import { isInside } from "../../files/paths.js";
-import type { Places } from "../../files/places.js";
-import { uniqueName } from "../../files/safe-write.js";
+import { attempt } from "../../../base/errors.js";
+import { startTime } from "../../../files/lock.js";
+import { isInside } from "../../../files/paths.js";
+import type { Places } from "../../../files/places.js";
+import { uniqueName } from "../../../files/safe-write.js";
 
 export class OtherAgents {
+  readonly #cwd: string;
   readonly #folder: string;
   readonly #ownFile: string;
 
-  constructor(private readonly places: Places) {
+  constructor(places: Places) {
+    this.#cwd = places.cwd;
     this.#folder = join(places.home, "running");
     this.#ownFile = join(this.#folder, `${uniqueName()}.${startTime(process.pid)}`);
   }
 
   /** Makes this agent known, and gives the process ids of those whose work dirs overlap with its own. */
   join(): number[] {
-    const { cwd } = this.places;
+    const cwd = this.#cwd;
     attempt(() => {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       writeFileSync(this.#ownFile, terminated(cwd), { mode: 0o600 });

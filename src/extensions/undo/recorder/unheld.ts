@@ -1,8 +1,8 @@
 // Commands write only what undo holds or a tool can make again. For anything else the user is asked once for each
 // project, and without a yes it is read-only.
-import type { Agent } from "../../agent/agent.js";
-import type { Context } from "../../agent/context.js";
-import { displayPath, isInside } from "../../files/paths.js";
+import type { Agent } from "../../../agent/agent.js";
+import type { Context } from "../../../agent/context.js";
+import { displayPath, isInside } from "../../../files/paths.js";
 
 /** Past this many, the folder that holds them is asked about in their place. */
 const MAX_PATHS = 20;

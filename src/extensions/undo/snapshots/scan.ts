@@ -3,12 +3,12 @@ import { isUtf8 } from "node:buffer";
 import { accessSync, closeSync, constants, lstatSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { attempt, codeOf } from "../../base/errors.js";
-import { formatSize, withCommas } from "../../base/text.js";
-import { startStopwatch } from "../../base/time.js";
-import { MIB } from "../../files/files.js";
-import { openPinned, rawPath } from "../../files/pinned-path.js";
-import type { Places } from "../../files/places.js";
+import { attempt, codeOf } from "../../../base/errors.js";
+import { formatSize, withCommas } from "../../../base/text.js";
+import { startStopwatch } from "../../../base/time.js";
+import { MIB } from "../../../files/files.js";
+import { openPinned, rawPath } from "../../../files/pinned-path.js";
+import type { Places } from "../../../files/places.js";
 import {
   hasMarker,
   type IgnoreFiles,

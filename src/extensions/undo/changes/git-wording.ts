@@ -1,9 +1,9 @@
 // Says in git's own terms how two states of a repository differ.
+
 import { basename, dirname } from "node:path";
-import { count } from "../../base/text.js";
+import { count, firstOf } from "../../../base/text.js";
+import type { Difference } from "../snapshots/tree.js";
 import { branchOf, checkoutsOf, type GitReader, type GitState, STASH_LOG } from "./git-state.js";
-import type { Difference } from "./tree.js";
-import { firstOf } from "./wording.js";
 
 const MAX_NAMED_REFS = 8;
 /** What git writes to a ref's log for a commit that is added on top. */
