@@ -5,9 +5,11 @@ import { attempt } from "../base/errors.js";
 import type { Env } from "../files/places.js";
 import { entryFor, targetOf } from "../policy/hosts.js";
 
+/** Maven asks Sonatype's repository before Central for the parts of the usual plugin for publishing, whose POM names it. */
 export const REGISTRIES = `registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com pypi.org files.pythonhosted.org
   index.crates.io static.crates.io proxy.golang.org sum.golang.org repo.maven.apache.org repo1.maven.org
-  plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org rubygems.org index.rubygems.org`.split(/\s+/);
+  repository.sonatype.org plugins.gradle.org plugins-artifacts.gradle.org services.gradle.org rubygems.org
+  index.rubygems.org`.split(/\s+/);
 /** Package managers' settings, relative to the home folder. A project's are not read, since commands can change them. */
 const MIRROR_FILES = [
   ...[".npmrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml"],

@@ -116,7 +116,7 @@ test("the registries come with the mirrors that the user's own configuration nam
     ".cargo/config.toml": '[source.m]\nregistry = "sparse+http://127.0.0.1:8081/"\n',
   });
   const usual = registryHosts(tempDir(), {});
-  expect(usual).toContain("pypi.org");
+  expect(usual).toEqual(expect.arrayContaining(["pypi.org", "repository.sonatype.org"]));
   expect(
     registryHosts(home, { GOPROXY: "https://go.test,direct", OTHER: "https://x.test" }).slice(usual.length),
   ).toEqual(["go.test", "npm.test", "pip.test", "localhost:8081"]);
