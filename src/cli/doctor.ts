@@ -177,8 +177,9 @@ function describeFiles(paths: SandboxPaths, userHome: string): string {
       .sort()
       .join(", ");
   if (closed.length === 0) return "commands read all but the usual secrets";
-  const exceptions = shown.length > 0 ? `, but for: ${names(shown.map(({ path }) => path))}` : "";
-  return `hidden from commands: ${names(closed)}${exceptions}`;
+  const exceptions = shown.length > 0 ? `\nstill readable: ${names(shown.map(({ path }) => path))}` : "";
+  const outermost = closed.filter((path) => rightAt(dirname(path)) !== "none");
+  return `hidden from commands: ${names(outermost)}${exceptions}`;
 }
 
 function describeHosts({ allowed, denied }: HostList): string {

@@ -16,7 +16,7 @@ testUnder("bubblewrap")("doctor shows what commands can read and reach", async (
   const world = await createWorld({ homeFiles: { ".gitconfig": "", "Documents/tax.txt": "" } });
   const env = { DATABASE_URL: "postgres://localhost/app" };
   const { stdout } = await world.run(["doctor"], { env });
-  expect(stdout).toMatch(/^ok +files +hidden from commands: .*~.*, but for: .*~\/\.gitconfig/m);
+  expect(stdout).toMatch(/^ok +files +hidden from commands: .*\n +still readable: .*~\/\.gitconfig/m);
   expect(stdout).not.toContain("Documents");
   expect(stdout).toMatch(/^ok +network .*package registries.*\n +allowed: localhost:5432\nok +opened +nothing/m);
   expect((await world.run(["doctor", "--network", "open"])).stdout).toMatch(/^warn +network +open/m);
