@@ -2,10 +2,10 @@
 import { execSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { edit, ok, read, refused, runCalls, write } from "../support/calls.js";
+import { createUser, SETTINGS, testsIn } from "../support/everyday.js";
 import { bash } from "../support/fake-api.js";
-import { runCommands, SANDBOXES, testUnder, useTier } from "../support/sandbox.js";
 import { createWorld, KEY, testWith } from "../support/world.js";
 
 const marker = (name) => `[secret ${name}, hidden by minicoder]`;
@@ -20,9 +20,11 @@ function sentAndStored(world) {
   return JSON.stringify(world.api.requests) + texts.join("\n");
 }
 
-for (const tier of SANDBOXES) {
-  testUnder(tier)(`credentials are masked everywhere, while commands get the real values (${tier})`, async () => {
-    const world = await createWorld({
+describe.each(SETTINGS)("under $name as $user", (setting) => {
+  const test = testsIn(setting)();
+
+  test("credentials are masked everywhere, while commands get the real values", async () => {
+    const { world, attempt, run } = await createUser(setting, {
       files: {
         ".env": "STRIPE_KEY=madeUp-stripe-1\nPOSTGRES_PASSWORD=postgres\n",
         "apps/web/.env.local": "SECRET=madeUp-web-1",
@@ -34,20 +36,16 @@ for (const tier of SANDBOXES) {
       },
     });
     Object.assign(world.env, { GITHUB_TOKEN: "madeUp-github-1", DATABASE_URL: "postgres://app:madeUp-db-1@db/shop" });
-    const results = await runCommands(
-      world,
-      {
-        env: "printenv",
-        files: "cat .env ~/.npmrc ~/.gitconfig.work; grep -r SECRET apps",
-        real: '. ./.env; echo "$GITHUB_TOKEN $DATABASE_URL $STRIPE_KEY" > real',
-        read: read(".env"),
-        spilled: "seq 5000; cat .env; seq 5000",
-        made: "echo NEW_TOKEN=made''Up-new-1 > .env.test; cat .env.test; seq 5000",
-        changed: "sed -i s/stripe-1/stripe-2/ .env; cat .env",
-        job: { command: "printenv GITHUB_TOKEN; sleep 20", run_in_background: true },
-      },
-      useTier(world, tier),
-    );
+    const results = await attempt({
+      env: "printenv",
+      files: "cat .env ~/.npmrc ~/.gitconfig.work; grep -r SECRET apps",
+      real: '. ./.env; echo "$GITHUB_TOKEN $DATABASE_URL $STRIPE_KEY" > real',
+      read: read(".env"),
+      spilled: "seq 5000; cat .env; seq 5000",
+      made: "echo NEW_TOKEN=made''Up-new-1 > .env.test; cat .env.test; seq 5000",
+      changed: "sed -i s/stripe-1/stripe-2/ .env; cat .env",
+      job: { command: "printenv GITHUB_TOKEN; sleep 20", run_in_background: true },
+    });
     expect(results.env).toContain(`GITHUB_TOKEN=${marker("GITHUB_TOKEN")}\n`);
     expect(results.env).toContain(`postgres://app:${marker("DATABASE_URL")}@db/shop`);
     expect(results.files).toContain(`STRIPE_KEY=${marker("STRIPE_KEY")}\nPOSTGRES_PASSWORD=postgres\n`);
@@ -55,23 +53,23 @@ for (const tier of SANDBOXES) {
     expect(results.made).toContain(marker("NEW_TOKEN"));
     expect(results.changed).toContain(marker("STRIPE_KEY 2"));
     expect(world.read("real")).toBe("madeUp-github-1 postgres://app:madeUp-db-1@db/shop madeUp-stripe-1\n");
-    await world.run(["inspect"]);
+    expect((await run(["inspect"])).code).toBe(0);
     expect(sentAndStored(world) + results.stderr).not.toMatch(LEAK);
   });
 
-  testUnder(tier)(`a here-document that would put the marker in place of a key is refused (${tier})`, async () => {
+  test("a here-document that would put the marker in place of a key is refused", async () => {
     const text = `ANTHROPIC_API_KEY=${KEY}\nPORT=3000\n`;
-    const world = await createWorld({ files: { ".env": text } });
+    const { world, run } = await createUser(setting, { files: { ".env": text } });
     const rewrite = (body) => {
       const shown = JSON.stringify(body.messages.at(-1)).match(/ANTHROPIC_API_KEY=(.*?)\\n/)[1];
       return bash(`cat > .env <<'EOF'\nANTHROPIC_API_KEY=${shown}\nPORT=4000\nEOF`);
     };
     world.api.replies.push(bash("cat .env"), rewrite);
-    await world.print(...useTier(world, tier));
+    await run(["-p", "go"]);
     expect(world.api.results()).toEqual([refused("Edit and Write keep it in the file")]);
     expect(world.read(".env")).toBe(text);
   });
-}
+});
 
 test("Edit and Write keep a file's secrets, and put a marker nowhere", async () => {
   const pem = "-----BEGIN KEY-----\r\nmadeUpLine1\r\nmadeUpLine2\r\n-----END KEY-----";

@@ -78,13 +78,16 @@ export async function createUser({ tier, user, listed, host }, { files, homeFile
   /** As `inside`, for commands that may fail. */
   const attempt = (commands, moreFlags = []) => runCommands(world, commands, [...flags, ...moreFlags], runAgent);
 
+  /** One run of the agent as this user, in the setting's sandbox. */
+  const run = (args) => runAgent([...args, ...flags]);
+
   /** Starts the agent as this user, from a shell. */
   const asUser = ids.uid ? ["setpriv", `--reuid=${ids.uid}`, `--regid=${ids.gid}`, "--clear-groups"] : [];
   const commandLine = [...asUser, process.execPath, join(agent, "minicoder.cjs"), ...flags]
     .map((word) => `'${word}'`)
     .join(" ");
 
-  return { world, outside, inside, attempt, commandLine };
+  return { world, outside, inside, attempt, run, commandLine };
 }
 
 /** For the tools that ignore `http_proxy`. The agent does not get these, so inside they must come from its gateway. */
