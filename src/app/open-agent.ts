@@ -121,7 +121,7 @@ function credentialSource(config: Config, { answers, roots }: Policy, ask?: Host
     async ask(name, signal) {
       if (answers.get("secret", name) !== undefined) return;
       const text = `show the secret ${name} to the model, in this project?`;
-      const detail = "The model tried to write it, but sees only a marker. A yes sends it to the provider and the log.";
+      const detail = `The model tried to write ${name}, which is masked. A yes sends its value to the provider and the log.`;
       const answer = await ask?.({ text, detail, confirm: true }, signal);
       if (answer === "y" || answer === "n") answers.save({ kind: "secret", subject: name, allowed: answer === "y" });
     },
