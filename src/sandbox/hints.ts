@@ -19,7 +19,8 @@ import { isClosedDevice } from "./tiers/devices.js";
 
 /** How the C library words the errors that a sandbox causes. */
 const ERRNO = {
-  readOnly: /read-only file system/i,
+  // Node's recursive mkdir reports a read-only folder as a missing one.
+  readOnly: /read-only file system|no such file or directory, mkdir/i,
   busy: /resource busy/i,
   denied: /permission denied|operation not permitted/i,
   missing: /no such file or directory/i,
@@ -201,7 +202,10 @@ function pathToOpen(path: string, { rules, paths }: Layout): string | undefined 
 
 /** Whether the user could write there. If not, the write would fail outside the sandbox too. */
 function canUserWrite(path: string): boolean {
-  return attempt(() => accessSync(existsSync(path) ? path : dirname(path), constants.W_OK) ?? true) ?? false;
+  const nearest = [path, ...foldersAbove(path)].find((each) => existsSync(each)) ?? "/";
+  // A path of which no part exists is likelier made up, as in a test's mock.
+  if (nearest === "/" && dirname(path) !== "/") return false;
+  return attempt(() => accessSync(nearest, constants.W_OK) ?? true) ?? false;
 }
 
 /** Advice that goes by words in the output. Words prove nothing, so it never makes a call BLOCKED. */

@@ -204,6 +204,7 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
       redirect: "echo x >'../outside/a b'",
       python: 'python3 -c \'open("../outside/a", "w")\'',
       piped: "mkdir ../outside/a 2>&1 | tail -1",
+      deep: `node -e 'fs.mkdirSync(path.resolve("../outside/a/b/c"), { recursive: true })'`,
     };
     const results = await attempt(commands);
     for (const name of Object.keys(commands))
