@@ -1,14 +1,11 @@
 // From the command line to what should run.
 
 import { existsSync, statSync } from "node:fs";
-import { resolve } from "node:path";
 import { UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import type { RunOptions } from "../config/options.js";
 import { readConfigText } from "../files/config-file.js";
 import type { PrintOptions } from "../frontends/headless/options.js";
-import { parseMode } from "../policy/modes.js";
-import { splitRules } from "../policy/rules.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
 
 export type Invocation = { options: RunOptions; worktree?: string | true } & (
@@ -42,7 +39,8 @@ export function readArguments(argv: string[]): Invocation {
     const { dir, prompt } = dirAndPrompt(words, flags.print);
     const speaksJson = flags.inputFormat === "stream-json" || flags.outputFormat === "stream-json";
     const fallbackMode = speaksJson || flags.allowedTools ? "manual" : undefined;
-    return { kind, worktree, options: { ...runOptions(dir, flags), fallbackMode }, print: printOptions(prompt, flags) };
+    const options: RunOptions = { ...runOptions(dir, flags), fallbackMode };
+    return { kind, worktree, options, print: printOptions(prompt, flags, options) };
   }
   if (!kind) return { kind: "repl", worktree, options: runOptions(replDir(words, flags), flags) };
   if (kind === "acp" && second) throw new UserError("minicoder acp takes no folder; the editor names one.");
@@ -111,11 +109,8 @@ function isPathOfFolder(text: string | undefined): boolean {
 }
 
 function runOptions(dir: string | undefined, flags: Flags): RunOptions {
-  const mode = flags.dangerouslySkipPermissions ? "bypassPermissions" : flags.permissionMode;
   // Commander gives true when a --no-… flag is absent, which must leave the setting in force.
   const unlessOn = (flag?: boolean): false | undefined => (flag ? undefined : false);
-  const absolute = (paths: string[] | undefined): string[] | undefined => paths?.map((path) => resolve(path));
-  const jsonOrPath = (text: string): string => (text.trimStart().startsWith("{") ? text : resolve(text));
   return {
     ...flags,
     cwd: dir ?? ".",
@@ -123,18 +118,13 @@ function runOptions(dir: string | undefined, flags: Flags): RunOptions {
     idleTimeoutSeconds: flags.idleTimeout,
     systemPrompt: readPromptFile(flags.systemPromptFile) ?? flags.systemPrompt,
     appendSystemPrompt: readPromptFile(flags.appendSystemPromptFile) ?? flags.appendSystemPrompt,
-    permissionMode: mode === undefined ? undefined : parseMode(mode),
-    allowedTools: flags.allowedTools?.flatMap(splitRules),
-    disallowedTools: flags.disallowedTools?.flatMap(splitRules),
-    tools: flags.tools?.flatMap(splitRules),
-    addDirs: absolute(flags.addDir),
+    permissionMode: flags.dangerouslySkipPermissions ? "bypassPermissions" : flags.permissionMode,
+    addDirs: flags.addDir,
     sandbox: unlessOn(flags.sandbox),
     checkpoints: unlessOn(flags.checkpoints),
-    settings: flags.settings ? jsonOrPath(flags.settings) : undefined,
-    mcpConfigs: flags.mcpConfig?.map(jsonOrPath),
-    pluginDirs: absolute(flags.pluginDir),
-    extensionFiles: absolute(flags.extension),
-    agents: flags.agents ? jsonOrPath(flags.agents) : undefined,
+    mcpConfigs: flags.mcpConfig,
+    pluginDirs: flags.pluginDir,
+    extensionFiles: flags.extension,
     resume: flags.resume === true ? "" : flags.resume,
     sessionName: flags.name,
     persistSession: flags.sessionPersistence,
@@ -149,8 +139,7 @@ function readPromptFile(path: string | undefined): string | undefined {
   return text;
 }
 
-function printOptions(prompt: string | undefined, flags: Flags): PrintOptions {
-  const bypasses = flags.permissionMode !== undefined && parseMode(flags.permissionMode) === "bypassPermissions";
+function printOptions(prompt: string | undefined, flags: Flags, { permissionMode }: RunOptions): PrintOptions {
   return {
     prompt,
     inputFormat: flags.inputFormat ?? "text",
@@ -162,7 +151,7 @@ function printOptions(prompt: string | undefined, flags: Flags): PrintOptions {
     timeoutSeconds: flags.timeout,
     hostApproves:
       flags.permissionPrompts !== "none" && (flags.permissionPromptTool ?? flags.permissionPrompts) !== undefined,
-    allowBypass: bypasses || Boolean(flags.dangerouslySkipPermissions || flags.allowDangerouslySkipPermissions),
+    allowBypass: permissionMode === "bypassPermissions" || Boolean(flags.allowDangerouslySkipPermissions),
     awaitInitialize: flags.awaitInitialize ?? false,
   };
 }

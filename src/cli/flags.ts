@@ -1,13 +1,15 @@
 // The flags. Where Claude Code has one, it has the same name here, so that its callers work unchanged.
+import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { VERSION } from "../base/version.js";
 import type { RunOptions } from "../config/options.js";
 import { APIS, EFFORTS } from "../model/types.js";
+import { parseMode } from "../policy/modes.js";
+import { splitRules } from "../policy/rules.js";
 import { PERMISSION_MODES } from "../policy/types.js";
 
 /** A flag with the name and type of a run option passes through, and needs no line here. */
-export interface Flags
-  extends Omit<RunOptions, "cwd" | "thinking" | "permissionMode" | "resume" | "settings" | "agents"> {
+export interface Flags extends Omit<RunOptions, "cwd" | "thinking" | "resume"> {
   print?: string | true;
   outputFormat?: "text" | "json" | "stream-json";
   inputFormat?: "text" | "stream-json";
@@ -23,7 +25,6 @@ export interface Flags
   appendSystemPromptFile?: string;
   timeout?: number;
   idleTimeout?: number;
-  permissionMode?: string;
   dangerouslySkipPermissions?: boolean;
   allowDangerouslySkipPermissions?: boolean;
   addDir?: string[];
@@ -31,10 +32,8 @@ export interface Flags
   name?: string;
   worktree?: string | true;
   sessionPersistence: boolean;
-  settings?: string;
   mcpConfig?: string[];
   pluginDir?: string[];
-  agents?: string;
   extension?: string[];
   json?: boolean;
   out?: string;
@@ -95,11 +94,11 @@ export function defineProgram(): Command {
     .option("--timeout <seconds>", "end a headless run after this long, with status 124", positiveNumber)
     .option("--idle-timeout <seconds>", "retry a reply that is silent for this long", positiveNumber)
     .optionsGroup("Permissions:")
-    .option("--permission-mode <mode>", PERMISSION_MODES.join(", "))
-    .option("--allowedTools, --allowed-tools <rules...>", 'approve in advance: "Bash(npm test)" Edit')
-    .option("--disallowedTools, --disallowed-tools <rules...>", 'deny: "Read(.env)" WebFetch')
-    .option("--tools <names...>", "the tools to offer: a list, all, or default plus names")
-    .option("--add-dir <dirs...>", "more folders to work in")
+    .option("--permission-mode <mode>", PERMISSION_MODES.join(", "), parseMode)
+    .option("--allowedTools, --allowed-tools <rules...>", 'approve in advance: "Bash(npm test)" Edit', each(splitRules))
+    .option("--disallowedTools, --disallowed-tools <rules...>", 'deny: "Read(.env)" WebFetch', each(splitRules))
+    .option("--tools <names...>", "the tools to offer: a list, all, or default plus names", each(splitRules))
+    .option("--add-dir <dirs...>", "more folders to work in", each(resolve))
     .option("--no-sandbox", "run commands unconfined")
     .addOption(
       choice("--network <mode>", "what commands reach: registries and what you allow, or all", ["ask", "open"]),
@@ -109,13 +108,13 @@ export function defineProgram(): Command {
     .option("--dangerously-skip-permissions", "the same as --permission-mode bypassPermissions")
     .option("--allow-dangerously-skip-permissions", "let a host switch to that mode later")
     .optionsGroup("Customising:")
-    .option("--settings <file-or-json>", "more settings, laid over the files")
+    .option("--settings <file-or-json>", "more settings, laid over the files", jsonOrPath)
     .option("--setting-sources <list>", "which files to read: user, project, local", settingSources)
-    .option("--mcp-config <files-or-json...>", "MCP servers to start")
+    .option("--mcp-config <files-or-json...>", "MCP servers to start", each(jsonOrPath))
     .option("--strict-mcp-config", "start only the servers of --mcp-config")
-    .option("--plugin-dir <dir>", "load a plugin; may be repeated", collect)
-    .option("--agents <json>", "define subagents")
-    .option("--extension <file>", "load a module that exports an Extension; may be repeated", collect)
+    .option("--plugin-dir <dir>", "load a plugin; may be repeated", each(resolve))
+    .option("--agents <json>", "define subagents", jsonOrPath)
+    .option("--extension <file>", "load a module that exports an Extension; may be repeated", each(resolve))
     .optionsGroup("For programs:")
     .option("-p, --print [prompt]", "do one task and exit; piped input is added to the prompt")
     .addOption(choice("--output-format <format>", "what goes to stdout", ["text", "json", "stream-json"]))
@@ -169,6 +168,12 @@ function settingSources(text: string): string[] {
   throw new InvalidArgumentError("Choose among user, project and local.");
 }
 
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
+/** Paths are made absolute, since they start from the shell's folder and not from the work dir. */
+function jsonOrPath(text: string): string {
+  return text === "" || text.trimStart().startsWith("{") ? text : resolve(text);
+}
+
+/** The parser of a flag that takes several values, or may be repeated. */
+function each(parse: (text: string) => string | string[]): (text: string, earlier?: string[]) => string[] {
+  return (text, earlier = []) => earlier.concat(parse(text));
 }

@@ -10,7 +10,7 @@ import { importModule, requirePackage } from "../base/import-module.js";
 declare const BUILD_HASH: string;
 declare const BUNDLES: Record<string, string>;
 
-// A cache is code, so it lies beside the bundles or, where that is read-only, out of the reach of sandboxed commands.
+// A code cache is executed, so it is kept where sandboxed commands cannot write: by the bundles, else in ~/.minicoder.
 const home = process.env.MINICODER_HOME || (process.env.HOME && join(process.env.HOME, ".minicoder"));
 const cacheFolders = (home ? [__dirname, home] : [__dirname]).map((folder) => join(folder, "code-cache"));
 // A cache holds the code that its first run used, and a terminal uses other code than a script does.

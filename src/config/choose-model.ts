@@ -28,12 +28,7 @@ interface Setup {
 
 export function modelChooser(setup: Setup): ChooseModel {
   const { options, settings, env, secrets } = setup;
-  const flags = normaliseModel({
-    name: options.model,
-    provider: options.provider,
-    api: options.api,
-    baseUrl: options.baseUrl,
-  });
+  const flags = normaliseModel({ ...options, name: options.model });
   for (const entry of Object.values(settings.models)) maskKeysOf(entry, secrets);
   // Anthropic's headers are secrets wherever requests go, as its keys are. A fault in them is reported when they are used.
   for (const value of credentialsIn(attempt(() => environmentHeaders(presetFor("anthropic"), env)))) secrets.add(value);
@@ -44,6 +39,7 @@ export function modelChooser(setup: Setup): ChooseModel {
     const kept = keptOrigin(asked, originOf(held, settings), env);
     const route = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
     const name = asked.name || defaultName(asked, route, held, setup);
+    // The apiKey option is for the provider that the options name, or for a session that was started with that key.
     const isFlagsPreset = presetFor(route.provider, route.api) === presetFor(flags.provider, flags.api);
     const wasGivenApiKey = kept?.keyPrint !== undefined && kept.keyPrint === hashKey(options.apiKey?.trim());
     const isOnlyInSession = kept?.baseUrl && ![asked.baseUrl, flags.baseUrl].includes(kept.baseUrl);
@@ -59,7 +55,7 @@ export function modelChooser(setup: Setup): ChooseModel {
       contextWindow: options.contextWindow,
     });
     if (hasOwnEndpoint(settings.models[model.name])) {
-      if (namesEndpoint(asked))
+      if (asked.provider || asked.api || asked.baseUrl)
         setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);
       model.origin = { named: true };
     } else {
@@ -83,10 +79,6 @@ function normaliseModel({ name, provider, api, baseUrl }: AskedModel): AskedMode
     api,
     baseUrl: baseUrl && parseBaseUrl(baseUrl, presetFor(preset, api)),
   };
-}
-
-function namesEndpoint({ provider, api, baseUrl }: Route): boolean {
-  return Boolean(provider || api || baseUrl);
 }
 
 /** A named model can be chosen at any time, so its keys are secrets from the start. */
@@ -124,6 +116,7 @@ function keptOrigin(asked: Route, held: ModelOrigin | undefined, env: Env): Mode
   return { ...held, api, baseUrl: isMessages(api) ? baseUrl.replace(/\/v1$/, "") : `${baseUrl}/v1` };
 }
 
+/** The model when none is asked for: ANTHROPIC_MODEL, the conversation's, or the `model` setting. */
 function defaultName(asked: Route, route: ModelOrigin, held: HeldModel, { settings, env }: Setup): string | undefined {
   const heldName = asked.provider && asked.provider !== held.origin?.provider ? undefined : held.name;
   if (heldName && held.origin?.named && !asked.baseUrl && !hasOwnEndpoint(settings.models[heldName])) {
@@ -143,6 +136,7 @@ function defaultName(asked: Route, route: ModelOrigin, held: HeldModel, { settin
   return fromVariable || heldName || (undoesFlags ? undefined : configured);
 }
 
+/** What the session stores in order to return to this endpoint. */
 function newOrigin(model: Model, route: Route, kept: ModelOrigin | undefined, env: Env): ModelOrigin {
   const { provider, api } = route;
   const { urlVariable } = presetFor(provider, model.api);

@@ -1,4 +1,4 @@
-// Where the user's skills, agents, hooks, plugins, MCP servers and extension files are. Their extensions read them.
+// Where the user's skills, agents, hooks, plugins, MCP servers and extension files are. The extension for each kind reads them.
 import { join, resolve } from "node:path";
 import { entriesOf, isPresent } from "../files/disk.js";
 import { type Places, projectFolders } from "../files/places.js";
@@ -12,7 +12,7 @@ import { flagSource } from "./settings-file.js";
 /** A folder of skills, commands or agents. */
 export interface SourceFolder {
   path: string;
-  /** Commands can change what is in it, so it is read under the policy. */
+  /** Commands can change a project's folder, so its files are read under the permission policy. */
   inProject: boolean;
   /** A plugin's name, which goes before the name of each thing in the folder. */
   namespace?: string;

@@ -13,7 +13,7 @@ import type { SettingsFile } from "../settings.js";
 import { usableRules } from "../settings-file.js";
 import type { ClaudeFile } from "./schema.js";
 
-/** Names that Claude Code resolves by the user's plan. */
+/** Model names that Claude Code resolves by the user's subscription, which minicoder does not know. */
 const PLAN_MODELS = /^(default|best|opusplan)(\[1m\])?$/;
 
 /** `mode` is what the run would start in without this file. */
@@ -74,7 +74,7 @@ function stricterMode(
   return data.sandbox?.autoAllowBashIfSandboxed === false ? "acceptEdits" : mode;
 }
 
-/** Claude Code's sandbox asks about every host that is not listed. A rule on part of a site closes all of it here. */
+/** Claude Code's host lists as `sandbox.network`. An ask rule, or a ban on part of a site, becomes a ban on the host. */
 function networkOf({ source, data }: ClaudeFile, context: LoadContext): WrittenNetwork | undefined {
   const { enabled, network } = data.sandbox ?? {};
   const { allowedDomains, deniedDomains = [], deny = [], ask = [], strictAllowlist } = network ?? {};
