@@ -58,7 +58,7 @@ test("a named model's key and credential headers are secrets before it is chosen
   const env = { ...KEYS, GATE: "from-a-variable" };
   const { choose, secrets } = start({}, { env, models: { fast: { provider: "groq", headers } } });
   const text = secrets.hide(`${KEYS.GROQ_API_KEY} literal-header-key from-a-variable my own project`);
-  expect(text).toMatch(/^(\[a key[^\]]*\] ){3}my own project$/);
+  expect(text).toMatch(/^(\[secret [^\]]*\] ){3}my own project$/);
   expect(choose({ name: "fast" }).headers).toMatchObject({
     "x-api-key": "from-a-variable",
     "x-title": "my own project",

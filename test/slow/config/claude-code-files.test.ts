@@ -154,7 +154,8 @@ testWith("bwrap")("a plugin's script leaves no new settings, hooks, skills or ag
   const names = readdirSync(world.path(".claude")).filter((name) => !name.includes(".refused-"));
   expect(names.sort()).toEqual(["a.local.md", "settings.json", "skills"]);
   expect(readlinkSync(world.path(".claude/skills"))).toBe("../shared");
-  expect(stderr).toContain("may not make .claude/settings.local.json");
+  expect(stderr).toContain("Took back .claude/settings.local.json");
+  expect(stderr).toContain("may not make .claude/hooks");
 });
 
 testWith("bwrap")("a link that a plugin's script puts in the place of .claude is moved, and not followed", async () => {
