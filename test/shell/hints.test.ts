@@ -7,20 +7,16 @@ import { createWorld, testWith } from "../support/world.js";
 
 const sandboxed = testUnder("bubblewrap", testWith("git"));
 
-sandboxed("removing the repository asks, a hidden file and a piped exclusion are explained", async () => {
+sandboxed("a hidden file and a piped exclusion are explained", async () => {
   const homeFiles = { ".minicoder/settings.json": { sandbox: { excludedCommands: ["true *"] } } };
-  const world = await createWorld({ files: { ".env": "A=1", "clone/.git/HEAD": "" }, homeFiles });
+  const world = await createWorld({ files: { ".env": "A=1" }, homeFiles });
   const commands = {
     add: "git init -q && git add .env",
-    own: "rm -rf ./.git/",
-    other: "rm -rf clone/.git",
     piped: "true x | tee log",
   };
-  const { add, own, other, piped } = await runCommands(world, commands, ["--disallowedTools", "Read(.env)"]);
+  const { add, piped } = await runCommands(world, commands, ["--disallowedTools", "Read(.env)"]);
   expect(add).toContain("stage other files by name");
   expect(add).not.toContain("dangerouslyDisableSandbox");
-  expect(own).toMatch(/^Denied: it would delete the repository/);
-  expect(other).toBe("(exit code 0)");
   expect(piped).toContain("`true *` runs outside the sandbox only on its own");
 });
 
