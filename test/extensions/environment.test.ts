@@ -28,7 +28,7 @@ testWith("git")("the first message has the uncommitted files and the latest comm
 });
 
 testWith("git")(
-  "in a very dirty repository the first request stays under 4,000 bytes, folder names aside",
+  "however dirty a repository is, its files and commits add under 500 bytes to the first request",
   async () => {
     const world = await createRepository();
     const subject = "A subject that goes on for longer than the first message has room for";
@@ -43,12 +43,13 @@ testWith("git")(
       "-m",
       subject,
     ];
+    await world.print();
     for (let n = 0; n < 3; n++) execFileSync("git", commit, world);
     world.write(Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`a-file-with-a-long-name-${n}.txt`, ""])));
     await world.print();
-    const body = JSON.stringify(world.api.bodies[0]);
+    const [clean, body] = world.api.bodies.map((each) => JSON.stringify(each));
     expect(body).toMatch(/and \d+ more/);
-    expect(Buffer.byteLength(body.replaceAll(world.cwd, "").replaceAll(world.home, ""))).toBeLessThan(4000);
+    expect(body.length - clean.length).toBeLessThan(500);
   },
 );
 
