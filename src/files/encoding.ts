@@ -63,7 +63,7 @@ function detectEncoding(bytes: Buffer, declared?: string): string | undefined {
   if (controls.length > 1 + start.length * 0.02) return undefined;
 
   const sample = nonAsciiLines(bytes);
-  if (isMostlyUtf8(sample)) return "UTF-8";
+  if (start.toString().startsWith(BOM) || isMostlyUtf8(sample)) return "UTF-8";
   if (declared && iconv().encodingExists(declared)) return withWindowsLetters(declared);
   const chardet = requirePackage("chardet") as typeof Chardet;
   // chardet needs more than ten characters to tell Asian encodings apart, so a short sample is repeated.
@@ -80,7 +80,7 @@ function isUtf16Text(text: string): boolean {
   return text.startsWith(BOM) || (text.length > 1 && text.replace(/[\t\r\n -~]/g, "").length < text.length / 3);
 }
 
-/** The other lines would make chardet take any source code for English. A long line is taken in parts. */
+/** The start of the lines that are not ASCII. The others would make chardet take any source code for English. */
 function nonAsciiLines(bytes: Buffer): Buffer {
   let sample = "";
   for (const [line] of bytes.toString("latin1").matchAll(/[^\r\n]{1,1000}/g)) {

@@ -39,6 +39,7 @@ test("line endings, BOMs and encodings are kept", () =>
     e5: [bytes("one\n\n\n\n\n\n\n\ncaf\xe9\n"), ["one", "1"], bytes("1\n\n\n\n\n\n\n\ncaf\xe9\n")],
     "e5-accent": [bytes("caf\xe9\n"), ["café", "thé €"], bytes("th\xe9 \x80\n")],
     "e5-damaged": [bytes("\xc3\xa9 \xc3\xa9 \xff x"), ["x", "ü"], bytes("\xc3\xa9 \xc3\xa9 \xff \xc3\xbc")],
+    "e5-bom": [bytes("\xef\xbb\xbf\xe9 \xe9 x"), ["x", "ü"], bytes("\xef\xbb\xbf\xe9 \xe9 \xc3\xbc")],
     e6: [encoded("sjis", "// こんにちは\nx"), ["x", "表示"], encoded("sjis", "// こんにちは\n表示")],
     "e6-gbk": [encoded("gbk", "// 中文注释\nx"), ["x", "你好"], encoded("gbk", "// 中文注释\n你好")],
     "e6-trail-byte": [encoded("sjis", "表示です\\"), ["\\", "/", true], encoded("sjis", "表示です/")],
