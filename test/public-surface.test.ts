@@ -62,7 +62,7 @@ test("the fields of JSON output", async () => {
     assistant: fields("message parent_tool_use_id"),
     user: fields("message parent_tool_use_id tool_use_result"),
     success: fields(`subtype duration_api_ms duration_ms is_error modelUsage num_turns permission_denials result
-      stop_reason terminal_reason total_cost_usd usage`),
+      stop_reason terminal_reason total_cost_usd usage changed_files`),
   });
   const { usage, modelUsage, permission_denials } = first.success;
   expect([first.assistant.message, usage, modelUsage[first.init.model], permission_denials[0]].map(keys)).toEqual(
@@ -87,10 +87,10 @@ test("the fields of the library's results and events", async () => {
   const connection = await library.testConnection(options);
   expect([result, result.denials[0], agent, turn, turn.usage, connection].map(keys)).toEqual(
     [
-      "status summary text sessionId costUsd turnCount denials error",
+      "status summary text sessionId costUsd turnCount denials changedFiles until error",
       "tool callId input reason",
       "sessionId send close",
-      "stop text steps usage costUsd durationMs apiDurationMs denials receipt",
+      "stop text steps usage costUsd durationMs apiDurationMs denials receipt changedFiles",
       "input output cacheRead cacheWrite",
       "ok model latencyMs",
     ].map(words),

@@ -96,16 +96,17 @@ test("a test that keeps failing between edits is no repeat", async () => {
   expect(textIn(world.api.requests.at(-1))).not.toContain("Do not repeat it");
 });
 
-test("a key that a tool comes across is hidden, and a file cannot be rewritten without it", async () => {
+test("a key that a tool comes across is hidden, and its marker cannot be written to another file", async () => {
   const dotEnv = `KEY=${KEY}\nMODE=dev\n`;
   const edit = call("Edit", { file_path: ".env", old_string: "dev", new_string: "prod" });
-  const writeBack = (body) => write(".env", `KEY=${/\[a key.*?\]/.exec(textIn(body))[0]}\n`);
-  const replies = [call("Read", { file_path: ".env" }), bash("cat .env"), edit, writeBack];
+  const copy = (body) => write("copy.txt", `KEY=${/\[secret \w+, .*?\]/.exec(textIn(body))[0]}\n`);
+  const replies = [call("Read", { file_path: ".env" }), bash("cat .env"), edit, copy];
   const world = await createWorld({ replies, files: { ".env": dotEnv } });
   const { stdout, stderr } = await world.print("--output-format=stream-json", "--permission-mode=auto");
 
   expect(world.read(".env")).toBe(dotEnv.replace("dev", "prod"));
-  expect(world.api.results()).toMatchObject([{ text: expect.stringContaining("not the real text"), isError: true }]);
+  expect(world.api.results()).toMatchObject([{ text: expect.stringContaining("hidden by minicoder"), isError: true }]);
+  expect(world.exists("copy.txt")).toBe(false);
   const everything = [stdout, stderr, JSON.stringify(world.api.requests), readFileSync(world.sessionFiles()[0])];
   expect(everything.filter((text) => text.includes(KEY))).toEqual([]);
 });

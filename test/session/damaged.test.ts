@@ -39,7 +39,8 @@ async function recordedSession() {
     );
     appendUser(session, "prompt", [{ type: "text", text: "go on" }]);
     const params = { model: "claude-sonnet-5-6", max_tokens: 100 };
-    const body = sentBody(modelRequest(session.append({ type: "request", params, purpose: "turn" }), session.chain()));
+    const request = session.append({ type: "request", params, dialect: { api: "messages" }, purpose: "turn" });
+    const body = sentBody(modelRequest(request, session.chain()));
     const headers = { "anthropic-version": "2026-10-21" };
     const answer = await fetch(`${world.api.url}/v1/messages`, { method: "POST", headers, body: JSON.stringify(body) });
     return { body, error: (await answer.json()).error?.message };
