@@ -89,7 +89,7 @@ async function signedIn() {
 }
 
 const WHO = ["mcp__web__who"];
-const HIDDEN = /^you are Bearer \*+$/;
+const HIDDEN = /^you are Bearer \[secret key( \d+)?, hidden by minicoder\]$/;
 
 test("a forgotten session gets one new handshake, and each waiting call runs once", async () => {
   const { state, server, flags } = await remote();
