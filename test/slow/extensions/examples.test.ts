@@ -70,7 +70,9 @@ test("notify posts the message, once its host is allowed", async () => {
   const world = await createWorld();
   const calls = [["PushNotification", { message: "Tests pass ✓" }]];
   const options = { env: { NOTIFY_URL: `${service.url}/topic` } };
-  expect((await runCalls(world, calls, [example("notify")], options)).texts[0]).toMatch(/^Denied/);
+  // By default a local port that the environment names is open, so the first run has a list without it.
+  const list = `--settings=${JSON.stringify({ sandbox: { network: { allowedDomains: ["example.com"] } } })}`;
+  expect((await runCalls(world, calls, [example("notify"), list], options)).texts[0]).toMatch(/^Denied/);
   const allowed = await runCalls(world, calls, [example("notify"), "--allowedTools=PushNotification"], options);
   expect([allowed.texts, bodies]).toEqual([["Sent."], ["Tests pass ✓"]]);
 });
