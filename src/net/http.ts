@@ -50,7 +50,7 @@ export async function sendRequest(url: URL, request: HttpRequest): Promise<Incom
       else outgoing.end(request.body);
     });
   } catch (error) {
-    // The server closed an idle connection just as it was taken. Each retry uses up one pooled connection, so the retries end.
+    // The server closed an idle connection just as it was taken. Each retry uses up one, so the retries end.
     if (outgoing.reusedSocket && ["ECONNRESET", "EPIPE"].includes(codeOf(error) ?? ""))
       return sendRequest(url, request);
     throw error;

@@ -60,7 +60,7 @@ export class Answers {
     }
   }
 
-  /** Forgets the answers about a subject, so that the user is asked again. False if there was no answer about this subject. */
+  /** Forgets the answers about a subject, so that the user is asked again. False if there were none. */
   forget(subject: string): boolean {
     const forgotten = this.all().filter((answer) => answer.subject === subject);
     this.#answers = this.all().filter((answer) => answer.subject !== subject);

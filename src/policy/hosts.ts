@@ -15,7 +15,7 @@ export type HostEntry = Pick<Target, "host"> & Partial<Target>;
 export interface HostList {
   allowed: HostEntry[];
   denied: HostEntry[];
-  /** The built-in list, which the user did not write. It lapses without a sandbox, and does not overrule a permission mode or a rule for WebFetch. */
+  /** The built-in list. It lapses without a sandbox, and does not overrule a permission mode or a rule for WebFetch. */
   isDefault?: boolean;
 }
 
@@ -76,7 +76,7 @@ export function matchesDomain(specifier: string, authority: string, exact = fals
   return [authority, authority.replace(/:\d+$/, "")].some((name) => matchesWildcard(domain, name));
 }
 
-/** What the allow-list says about a host. A denial wins. `WebFetch(domain:…)` rules count as entries, but not one that answering "always" made. */
+/** A denial wins. `WebFetch(domain:…)` rules count as entries of the list, unless answering "always" made them. */
 export function judgeHost(
   { allowed, denied }: HostList,
   rules: readonly Rule[],

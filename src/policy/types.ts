@@ -25,7 +25,7 @@ export interface Grant {
   excludedCommands?: string[];
 }
 
-/** "allow" answers any question but an ask rule's or plan mode's. "confined" counts only as an allow rule for the tool. */
+/** A hook's say on a call. "allow" yields only to ask rules and plan mode; "confined" acts as an allow rule. */
 export type HookDecision = "allow" | "confined" | "ask";
 
 export type Verdict =

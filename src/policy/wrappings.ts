@@ -12,7 +12,7 @@ export interface PositionedCommand {
   feedsAnother: boolean;
 }
 
-/** Variables that only change how output looks, or say that nobody is watching. `NODE_ENV=production` could pick another database. */
+/** Variables that only change how output looks. Others, such as `NODE_ENV=production`, could pick another database. */
 const DISPLAY_VARIABLES =
   `CI NO_COLOR FORCE_COLOR CLICOLOR CARGO_TERM_COLOR TERM COLUMNS LANG LC_ALL TZ RUST_BACKTRACE RUST_LOG
   PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONIOENCODING NODE_NO_WARNINGS GIT_TERMINAL_PROMPT`.split(/\s+/);

@@ -13,8 +13,8 @@ const READ_BYTES = 64 * 1024;
 
 /**
  * The keeper's input ends only when the agent has died. It then kills every marked process tree.
- * A tree has its mark in a limit or, with a pid namespace, in the name of its first process's note:
- * bubblewrap's own tie to the agent misses a death that comes while it sets up.
+ * A tree has its mark in a resource limit (MARK_SCRIPT) or, under bubblewrap, in its first process's command line.
+ * bubblewrap's --die-with-parent is not enough: it misses a death that comes while the sandbox is set up.
  */
 const SCRIPT = `
 trap '' PIPE

@@ -36,7 +36,7 @@ const LANDLOCK_GAP =
 
 /** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without many-mounts.pl. */
 const CAPACITY = { usual: 2500, small: 400 };
-/** Up to here bubblewrap's own mounts are quicker than perl. About 100 are always named, and most of those are missing. */
+/** Up to this many paths, bubblewrap mounts quicker than perl. About 100 are always named, though most do not exist. */
 const FEW_PATHS = 125;
 const DO_NOTHING = ["/bin/sh", "-c", ":"];
 
@@ -224,7 +224,7 @@ export class Sandbox {
     return findProgram(name, [...searchPath(env), ...more], writable);
   }
 
-  /** Where a path that commands see lies on the host. An entry of /tmp that only the host has may be one the user named. */
+  /** The host's path for one that commands see. An entry of /tmp that only the host has keeps its path. */
   hostPath(path: string): string {
     const entry = tmpEntry(normalize(path));
     const isPrivate = this.#tier === "bubblewrap" && !this.#writable.includes("/tmp");

@@ -16,7 +16,7 @@ const LINES_AFTER = 12;
 /** How far context reaches on either side, and how much of one line is judged. */
 const REACH_BYTES = 2048;
 const BATCH_BYTES = 64 * 1024;
-/** The search for candidates would slow a flood, so after 4 MiB a batch gets it only if it has one of these words, which are quick to find. */
+/** The regular expression would slow a flood of output, so after 4 MiB it runs only on batches with a FLOOD_WORD. */
 const THOROUGH_BATCHES = 64;
 const FLOOD_WORDS = ["not ok", "FAIL", "ERROR", "✖"].map((word) => Buffer.from(word));
 /** These bound the time and memory that a flood of errors can take. */

@@ -78,7 +78,13 @@ export class Launcher {
     const { audit, askGit } = this.#sandbox;
     const audited = confinement && !options.unaudited ? audit.begin(confinement, options.isJob) : undefined;
     const checkGit = onData && confinement && watchGit(confinement, this.#options.places, args.join(" "), askGit);
+    // What a command changes outside the sandbox is the user's doing, until it becomes a job. The audit must hear of
+    // it before the start, or a quick command's change would be blamed on a running job.
+    let endUsersTask = (): void => {};
+    const usersTask = new Promise<void>((resolve) => (endUsersTask = resolve));
+    if (!sandboxed && !options.unaudited && !options.isJob) void audit.asUser(() => usersTask);
     const abandon = (cause: unknown): ToolError => {
+      endUsersTask();
       if (audited) audit.end(audited);
       void checkGit?.();
       return new ToolError(`Could not start ${program}: ${cause}`);
@@ -108,12 +114,9 @@ export class Launcher {
     const drained = Promise.all(readers.map((reader) => new Promise((done) => reader.on("close", done))));
 
     const tree = supervise(child, { mark: hasNamespace ? undefined : mark, timeoutMs, signal });
-    let onBackground = (): void => {};
-    const moved = new Promise<void>((resolve) => (onBackground = resolve));
-    // What a command changes outside the sandbox is the user's doing, until that command becomes a job.
-    if (!sandboxed && !options.unaudited && !options.isJob) void audit.asUser(() => Promise.race([tree.ended, moved]));
+    void tree.ended.then(endUsersTask);
     const toBackground = (): void => {
-      onBackground();
+      endUsersTask();
       if (audited) audit.watchJob(audited);
     };
     const hints: SandboxHint[] = [];

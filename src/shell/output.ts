@@ -11,7 +11,7 @@ import { type Failure, FailureFinder } from "./failure-lines.js";
 import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
-/** Bytes kept of the start, and of the end. Far more than is shown, because colours and progress bars shrink to almost nothing. */
+/** Bytes kept of each end. Far more than is shown, because colours and progress bars shrink to almost nothing. */
 const KEPT_BYTES = 256 * 1024;
 const FLOOD_INTERVAL_MS = 100;
 

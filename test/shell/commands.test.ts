@@ -105,7 +105,7 @@ testConfined(
     );
     expect(seen.read).toContain("4500");
     expect(world.api.results()[0].text).toContain("\n4501\n");
-    expect(readFileSync(seen.path, "utf8")).toMatch(/^1\n2\n.*\n9000\n\*+$/s);
+    expect(readFileSync(seen.path, "utf8")).toMatch(/^1\n2\n.*\n9000\n\[secret [\w ]+, hidden by minicoder\]$/s);
   },
 );
 

@@ -38,7 +38,7 @@ interface Snapshot {
   files: Copies;
 }
 
-/** What becomes of a change that a job or the user may have made. "trust" also holds for commands, while they are paused. */
+/** What to do with a change that either a job or the user made. "trust" is for after Ctrl-Z, when nothing else ran. */
 type IfUnclear = "ask" | "take back" | "trust";
 
 interface Change {
@@ -212,7 +212,7 @@ function exposedPaths({ paths, rules, unenforced, tier }: Layout, isJob: boolean
   return new Set([...unenforced, ...mounted].map(({ path }) => path).filter((path) => guarded.has(path)));
 }
 
-/** The files of both snapshots. They are sorted, so that a link in the place of a folder goes before that folder's files come back. */
+/** The files of both snapshots, sorted: a link that replaced a folder must go before that folder's files come back. */
 function namesIn(before: Snapshot | undefined, now: Snapshot): string[] {
   return [...new Set([...(before?.files.keys() ?? []), ...now.files.keys()])].sort();
 }

@@ -144,7 +144,7 @@ function gradleHome(env: Env, userHome: string): string {
   return env.GRADLE_USER_HOME ?? join(userHome, ".gradle");
 }
 
-/** The variables that define the function in pnpm.bash. Only where pnpm is in use, as it costs each command a slower start. */
+/** The variables that define the function in pnpm.bash. It slows each command, so only where pnpm is in use. */
 export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, env: Env): Env {
   const isUsed = argv.some((word) => word.includes("pnpm")) || existsSync(join(projectRoot, "pnpm-lock.yaml"));
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};

@@ -9,7 +9,7 @@ import type { SandboxOptions } from "./types.js";
 
 const OUTPUT_MAX_AGE_MS = 3 * 24 * 60 * 60 * 1000;
 const OUTPUT_MAX_BYTES = 1024 ** 3;
-/** Only files with this prefix are pruned, since MINICODER_HOME may be a folder whose `projects` also holds the user's own. */
+/** Only files with this prefix are pruned, since the user's own files may lie in MINICODER_HOME/projects too. */
 const OUTPUT_PREFIX = "minicoder-";
 
 export class Folders {

@@ -148,7 +148,7 @@ export class Gateway {
     this.#mirroredAt = monotonicMs();
   }
 
-  /** Connects a client to a service of the host, if it is allowed. This is plain TCP, so a database's client needs to know of no proxy. */
+  /** Connects a client to an allowed service of the host. It is plain TCP, so a database's client needs no proxy. */
   async #joinService(client: Socket, port: number): Promise<void> {
     const target = { host: "localhost", port };
     const isOpen =

@@ -14,7 +14,7 @@ const START_TIMEOUT_MS = 20_000;
 const MAX_PUBLISHED_PORTS = 100;
 const MAX_MIRRORED_PORTS = 500;
 
-/** The relay process. A message with a socket is a client of a server inside. One without asks for a socket that listens inside. */
+/** The relay process. A message either brings a client for a server inside, or asks for a socket that listens inside. */
 const SCRIPT = `
 const net = require("node:net");
 const loopback = [{ address: "127.0.0.1", family: 4 }, { address: "::1", family: 6 }];
@@ -95,7 +95,7 @@ export class Relay {
   }
 
   /**
-   * Gives each service on the host's loopback a listening socket on the same port inside, so that a connection to it can be
+   * Gives each service on the host's loopback a listener on the same port inside, so that a connection to it can be
    * judged. That port is then taken for commands, as it would be without a sandbox.
    */
   mirrorServices(serve: (mirror: Server, port: number) => void): Promise<void> {

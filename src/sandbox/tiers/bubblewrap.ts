@@ -21,7 +21,7 @@ const SYSTEM_CALLS: Record<string, string[]> = { x64: ["272", "165", "125"], arm
 
 let privileged: boolean | undefined;
 
-/** Whether minicoder runs as real root, which needs no user namespace. In one it could not write to another user's project. */
+/** Whether minicoder is real root. Root gets no user namespace, where it could not write to another user's project. */
 export function isPrivileged(): boolean {
   if (process.getuid?.() !== 0) return false;
   privileged ??= (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
