@@ -128,7 +128,7 @@ export async function comparePeers(bench: Bench, scratch: string): Promise<boole
   const tasks = await measure((agent, place) => runTask(agent, place, [], { watchMemory: true }), starters);
   row("Its peak memory", "MB", pick(tasks, "megabytes"), within(0.6));
   const requests = pick(tasks, "firstRequest");
-  row("Its first request", "B", pick(requests, "bytes"), ["under 4,000 B", (_, ours) => ours < 4000]);
+  row("Its first request", "B", pick(requests, "bytes"), ["under 4,800 B", (_, ours) => ours < 4800]);
   row("Step: Read of 200 lines", "ms", await measure(readStep), within(1));
   const echoTarget: Target = ["at most 1x Claude Code", ([claude]) => claude <= 1];
   row("Step: `echo`, only ours sandboxed", "ms", await measure(echoStep), echoTarget);

@@ -13,7 +13,7 @@ export async function oneShot(bench: Bench): Promise<void> {
   const { megabytes, firstRequest } = await runTask(minicoder(), place, [], { watchMemory: true });
   const { bytes } = firstRequest;
   bench.report({ name: "Its peak memory", value: spread([megabytes], "MB") });
-  bench.report({ name: "Its first request", value: spread([bytes], "B"), target: "under 4,000 B", met: bytes < 4000 });
+  bench.report({ name: "Its first request", value: spread([bytes], "B"), target: "under 4,800 B", met: bytes < 4800 });
 }
 
 export async function skills(bench: Bench): Promise<void> {

@@ -8,6 +8,8 @@ import type { Agent } from "./agent.js";
 import type { Context } from "./context.js";
 
 const PLAN_NOTE = "Plan mode is on: nothing can be changed. Explore, then present a plan and wait.";
+const STEERING_NOTE =
+  "The user wrote what follows while you were working. Take it into account, and finish the task unless it says otherwise.";
 
 /** The model hears of each change of mode, and at the start only of plan mode, which changes what it should do. */
 export function noteMode({ mode, note, record, records }: Context): void {
@@ -26,6 +28,16 @@ export function repeatPlanMode({ mode, note, records }: Context): void {
 export function deliverNotes({ session, pending }: Agent): void {
   const wrap = (note: string): InputBlock => ({ type: "text", text: `<system-reminder>\n${note}\n</system-reminder>` });
   appendUser(session, "note", pending.notes.splice(0).map(wrap));
+}
+
+/** The notes, then what the user typed during the turn. Unexplained, a model takes that for a new task. */
+export function deliverPending(agent: Agent): void {
+  if (agent.pending.steering.length > 0) agent.pending.notes.push(STEERING_NOTE);
+  deliverNotes(agent);
+  for (const text of agent.pending.steering.splice(0)) {
+    appendUser(agent.session, "steer", [{ type: "text", text }]);
+    agent.emit({ type: "steered", text });
+  }
 }
 
 /** What opens a session shares a message with the first request. A small model sees the request only if it is set apart. */

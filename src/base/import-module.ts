@@ -12,3 +12,8 @@ export function importModule(specifier: string): Promise<Record<string, unknown>
 export function requirePackage(name: string): unknown {
   return createRequire(import.meta.url)(name);
 }
+
+/** The file that a specifier names. The package's own name works too, wherever it is installed. */
+export function resolvePackage(specifier: string): string {
+  return createRequire(import.meta.url).resolve(specifier);
+}

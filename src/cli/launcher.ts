@@ -4,7 +4,7 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync
 import { join } from "node:path";
 import { Script } from "node:vm";
 import { attempt } from "../base/errors.js";
-import { importModule, requirePackage } from "../base/import-module.js";
+import * as nodeLoader from "../base/import-module.js";
 
 /** From the build: a hash of all bundles, and for each import of a large library, the name of its bundle. */
 declare const BUILD_HASH: string;
@@ -55,7 +55,7 @@ function saveCache(folder: string, cacheName: string, script: Script): true {
 }
 
 function requireModule(name: string): unknown {
-  if (name === "import-module") return { importModule, requirePackage };
+  if (name === "import-module") return nodeLoader;
   const bundle = BUNDLES[name];
   return bundle ? loadBundle(bundle) : require(name);
 }

@@ -90,7 +90,7 @@ export const SETTINGS = group("minicoder's settings", {
   ),
   commandTimeoutSeconds: single(seconds, 120, "How long a command may run unless the model asks for more"),
   maxCommandTimeoutSeconds: single(seconds, 600, "The most that the model may ask for"),
-  maxOutputCharacters: single(characters, 10_000, "How much of a command's output the model gets"),
+  maxOutputCharacters: single(characters, 30_000, "How much of a command's output the model gets"),
   autoCompact: single(z.boolean(), true, "False compacts only on /compact"),
   memory: single(z.boolean(), true, "False turns the agent's notes on a project off"),
   checkpoints: protection("False turns /undo off, as --no-checkpoints does", "turn /undo off"),

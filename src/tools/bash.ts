@@ -28,7 +28,8 @@ export function createBashTool(agent: Agent): Tool {
       "running is killed: start servers with run_in_background. In the sandbox it can write only to the work dir " +
       "and $TMPDIR, which is deleted when the agent exits. Its /tmp and `ps` may be its own, not the user's. The " +
       `home folder is hidden but for tools. ${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that ` +
-      `something is closed, tell the user; do not work around it. Output is cut to ${maxOutputCharacters} characters.`,
+      `something is closed, tell the user; do not work around it. ${shell.findProgram("rg") ? "Search with rg. " : ""}` +
+      `Output past ${maxOutputCharacters} characters is cut, and saved whole in a file, so there is no need for head or tail.`,
     input: z.object({
       command: z.string().refine((text) => text.trim() !== "", "is empty"),
       timeout: z.number().optional().describe(`In ms. Default ${usualMs}, at most ${maxMs}`),

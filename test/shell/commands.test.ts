@@ -81,13 +81,13 @@ test("the error says so when the work dir is gone", async () => {
 });
 
 testConfined(
-  "output is cut past 10,000 characters, and Read and Bash both open the whole, without the key",
+  "output is cut past 30,000 characters, and Read and Bash both open the whole, without the key",
   async () => {
     const world = await createWorld({ files: { key: KEY } });
     const print = (count) => ["Bash", { command: `head -c ${count} /dev/zero | tr '\\0' x` }];
     const seen = {};
     world.api.replies.push(
-      { calls: [print(10_000), print(10_001), ["Bash", { command: "seq 9000; cat key" }]] },
+      { calls: [print(30_000), print(30_001), ["Bash", { command: "seq 9000; cat key" }]] },
       () => {
         seen.first = world.api.results();
         seen.path = spillPathIn(seen.first[2].text);
@@ -99,9 +99,9 @@ testConfined(
       },
     );
     await world.print("--no-checkpoints");
-    expect(seen.first[0].text).toBe(`(exit code 0)\n${"x".repeat(10_000)}`);
+    expect(seen.first[0].text).toBe(`(exit code 0)\n${"x".repeat(30_000)}`);
     expect(seen.first[1].text).toMatch(
-      /^\(exit code 0\)\nx{4975}\n\[51 characters left out\]\nx{4975}\nThe whole output/,
+      /^\(exit code 0\)\nx{14975}\n\[51 characters left out\]\nx{14975}\nThe whole output/,
     );
     expect(seen.read).toContain("4500");
     expect(world.api.results()[0].text).toContain("\n4501\n");

@@ -41,8 +41,8 @@ describe.each(SETTINGS)("under $name as $user", (setting) => {
       files: "cat .env ~/.npmrc ~/.gitconfig.work; grep -r SECRET apps",
       real: '. ./.env; echo "$GITHUB_TOKEN $DATABASE_URL $STRIPE_KEY" > real',
       read: read(".env"),
-      spilled: "seq 5000; cat .env; seq 5000",
-      made: "echo NEW_TOKEN=made''Up-new-1 > .env.test; cat .env.test; seq 5000",
+      spilled: "seq 9000; cat .env; seq 9000",
+      made: "echo NEW_TOKEN=made''Up-new-1 > .env.test; cat .env.test; seq 9000",
       changed: "sed -i s/stripe-1/stripe-2/ .env; cat .env",
       job: { command: "printenv GITHUB_TOKEN; sleep 20", run_in_background: true },
     });

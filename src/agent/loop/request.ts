@@ -10,7 +10,7 @@ import type { Agent, Turn } from "../agent.js";
 import { sentSchemas } from "../calls/tool-schema.js";
 import type { Context } from "../context.js";
 import { callModel } from "../model-call.js";
-import { appendUser, deliverNotes, noteMode } from "../notes.js";
+import { deliverPending, noteMode } from "../notes.js";
 import { compactAfterOverflow, compactIfLikelyOverflow, compactIfNearlyFull } from "../window/compaction.js";
 import { watchForTruncation } from "../window/truncation.js";
 
@@ -59,11 +59,7 @@ async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
   await unlessAborted(recordPrefix(agent), signal);
   clearOldImages(agent, context);
   noteMode(context);
-  deliverNotes(agent);
-  for (const text of agent.pending.steering.splice(0)) {
-    appendUser(agent.session, "steer", [{ type: "text", text }]);
-    agent.emit({ type: "steered", text });
-  }
+  deliverPending(agent);
 }
 
 /** Records the system prompt and the tools when they have changed, or when a `repair` starts afresh. */

@@ -8,11 +8,12 @@ import type { LoadedExtension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { attempt } from "../../base/errors.js";
 import { fingerprint } from "../../base/hash.js";
+import { resolvePackage } from "../../base/import-module.js";
 import { firstOf, oneLine, withCommas } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { entriesOf, stampOf, statsOf } from "../../files/disk.js";
 import { readBytes } from "../../files/files.js";
-import { displayPath, findRepoRoot } from "../../files/paths.js";
+import { displayPath, findRepoRoot, isInsideAny } from "../../files/paths.js";
 import { DETACHED, headBranch, headCommit } from "../../git/head.js";
 import { gitDirOf } from "../../git/paths.js";
 import { isOtherVendors } from "../../model/models.js";
@@ -29,6 +30,7 @@ const MAX_STATUS_BYTES = 1024 * 1024;
 const EARLY_FACTS_MS = 2000;
 const MAX_CHECKED_FILES = 200;
 const MAX_LISTED_FILES = 20;
+const NOBODY_ANSWERS = "away, so nobody answers questions. Decide for yourself, and say what you assumed";
 const UNFINISHED = {
   MERGE_HEAD: "merge",
   "rebase-merge": "rebase",
@@ -38,6 +40,7 @@ const UNFINISHED = {
 
 export function createEnvironment(agent: Agent): LoadedExtension {
   const { workspace, host } = agent;
+  const manual = openManual(workspace);
   const askGit = (): Promise<string[]> => gitFacts(workspace).catch(() => []);
   // A script's prompt is there already, so git runs during start-up. For a person the answer would be stale by then.
   let early = host.attended ? undefined : { facts: askGit(), at: monotonicMs() };
@@ -55,6 +58,9 @@ export function createEnvironment(agent: Agent): LoadedExtension {
         `Work dir: ${context.cwd}`,
         `Platform: ${process.platform === "darwin" ? "macOS" : process.platform}`,
         `Date: ${today()}`,
+        `User: ${host.attended || host.approve || host.ask ? "can be asked" : NOBODY_ANSWERS}`,
+        ...(manual ? [`For questions on minicoder itself, its manual: ${manual}`] : []),
+        `minicoder's settings: ${join(workspace.places.home, "settings.json")}, and a project's .minicoder/settings.json`,
         `Git: ${gitState(context.cwd)}`,
         ...(await fromGit),
       ];
@@ -88,6 +94,15 @@ export function createEnvironment(agent: Agent): LoadedExtension {
       );
     },
   };
+}
+
+/** Lets the file tools and commands read the installed manual. A program that bundles the library has none. */
+function openManual({ policy }: Workspace): string | undefined {
+  const folder = attempt(() => join(resolvePackage("minicoder/package.json"), "../docs"));
+  if (!folder || !existsSync(folder)) return undefined;
+  // In a work dir it is open already, and a command could have made it a link to a hidden folder.
+  if (!isInsideAny(policy.roots.work, folder)) policy.addRoot("read", folder);
+  return folder;
 }
 
 function topLevelFiles(cwd: string, { policy }: Workspace): string {
