@@ -19,6 +19,8 @@ const SIMPLE = /^[\x20-\x7e·…─│•]*$/;
 const COLOUR = /(\x1b\[[\d;]*m)/;
 /** Where a line may wrap: before a space, and between Chinese or Japanese characters. */
 const BREAK = /(?<=\S)(?= )|(?<=[\u3001-\u9fff\uff0c])(?=[\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fff])/;
+/** Intl.Segmenter copies its whole input for each grapheme, so it is given pieces of at most this length. */
+const PIECE_LENGTH = 256;
 
 let unicode: { measure: (text: string) => number; segmenter: Intl.Segmenter } | undefined;
 
@@ -32,15 +34,33 @@ export function isSimple(text: string): boolean {
   return SIMPLE.test(text);
 }
 
+/** Cuts between graphemes, unless one fills a whole piece. */
+function splitIntoPieces(text: string, segmenter: Intl.Segmenter): string[] {
+  const pieces: string[] = [];
+  let start = 0;
+  while (text.length - start > PIECE_LENGTH) {
+    // The last code unit may be half of a character, so the cut is before the grapheme that holds the one before it.
+    const last = segmenter.segment(text.slice(start, start + PIECE_LENGTH)).containing(PIECE_LENGTH - 2);
+    const end = start + (last?.index || PIECE_LENGTH);
+    pieces.push(text.slice(start, end));
+    start = end;
+  }
+  return [...pieces, text.slice(start)];
+}
+
 /** What the user sees as single characters: a joined emoji, a letter with its accents. */
 export function graphemes(text: string): string[] {
   if (!unicode || isSimple(text)) return [...text];
-  return Array.from(unicode.segmenter.segment(text), ({ segment }) => segment);
+  const { segmenter } = unicode;
+  const pieces = splitIntoPieces(text, segmenter);
+  return pieces.flatMap((piece) => Array.from(segmenter.segment(piece), ({ segment }) => segment));
 }
 
 export function widthOf(text: string): number {
   const bare = stripVTControlCharacters(text);
-  return unicode && !isSimple(bare) ? unicode.measure(bare) : bare.length;
+  if (!unicode || isSimple(bare)) return bare.length;
+  const { measure, segmenter } = unicode;
+  return splitIntoPieces(bare, segmenter).reduce((cells, piece) => cells + measure(piece), 0);
 }
 
 export function padded(text: string, width: number): string {
