@@ -2,7 +2,7 @@ import type { Client, Transport } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { Workspace } from "../../agent/workspace.js";
 import { codeOf, messageOf } from "../../base/errors.js";
-import { oneLine } from "../../base/text.js";
+import { oneLine, withCommas } from "../../base/text.js";
 import { withDeadline } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { McpServer } from "../../config/mcp.js";
@@ -12,6 +12,7 @@ import { openTransport } from "./transport.js";
 
 const START_TIMEOUT_MS = 60_000;
 const MAX_PAGES = 10_000;
+const MAX_LIST_ENTRIES = 5000;
 /** Longer, and `mcp__name__` would leave no room in a tool's name. */
 const MAX_NAME_LENGTH = 50;
 
@@ -109,17 +110,18 @@ export class Connection {
   }
 
   async #list(client: Client, kind: "tools" | "prompts"): Promise<unknown[]> {
-    const pages: unknown[][] = [];
+    let entries: unknown[] = [];
     const followed = new Set<string>();
     let params = {};
-    for (;;) {
+    for (let pages = 1; ; pages++) {
       const page = await client.request({ method: `${kind}/list`, params }, listPage);
-      pages.push(page[kind]);
+      entries = entries.concat(page[kind]);
+      if (entries.length > MAX_LIST_ENTRIES) throw new Error(`it lists over ${withCommas(MAX_LIST_ENTRIES)} ${kind}`);
       const cursor = page.nextCursor;
-      if (!cursor) return pages.flat();
-      if (followed.has(cursor) || pages.length === MAX_PAGES) {
-        this.#warnOnce(`its list of ${kind} does not end, so only the first ${pages.length} pages are used`);
-        return pages.flat();
+      if (!cursor) return entries;
+      if (followed.has(cursor) || pages === MAX_PAGES) {
+        this.#warnOnce(`its list of ${kind} does not end, so only the first ${pages} pages are used`);
+        return entries;
       }
       followed.add(cursor);
       params = { cursor };

@@ -1,12 +1,17 @@
 // The MCP client's HTTP transports, with two things added: a cap on a message's size, and an error when a stream breaks.
 
 import type { FetchLike, Transport } from "@modelcontextprotocol/client";
+import { count } from "../../base/text.js";
 import { withDeadline } from "../../base/time.js";
 import { VERSION } from "../../base/version.js";
 import type { Env } from "../../files/places.js";
 import { createFetch } from "../../net/http.js";
 
 export const MAX_MESSAGE_BYTES = 32 * 1024 * 1024;
+/** The parser's memory for a line is many times that of a short line's text. */
+const MAX_EVENT_LINES = 250_000;
+/** An empty line, with any of the three line ends. */
+const EVENT_END = /\n\n|\r\r|\n\r/;
 const GOODBYE_MS = 500;
 const CONNECTION_CLOSED = -32000;
 
@@ -67,14 +72,20 @@ function cappedFetch(env: Env, onEnd: (reason: string) => void): FetchLike {
   const fetch = plainFetch(env);
   return async (url, init) => {
     const response = await fetch(url, init);
-    // A stream may last for hours, so there the cap is on each line.
+    // A stream may last for hours, so there the cap is on each event.
     const isStream = response.headers.get("content-type")?.includes("text/event-stream");
     let bytes = 0;
+    let lines = 0;
+    let text = "";
     const meter = new TransformStream<Uint8Array, Uint8Array>({
       transform(chunk, controller) {
-        bytes = (isStream && chunk.includes(0x0a) ? 0 : bytes) + chunk.length;
-        if (bytes <= MAX_MESSAGE_BYTES) return controller.enqueue(chunk);
-        onEnd("it sent a message of over 32 MiB");
+        // An event's end may straddle two chunks.
+        if (isStream) text = text.slice(-1) + Buffer.from(chunk).toString("latin1");
+        if (EVENT_END.test(text)) bytes = lines = 0;
+        bytes += chunk.length;
+        lines += text.match(/\r\n?|\n/g)?.length ?? 0;
+        if (bytes <= MAX_MESSAGE_BYTES && lines <= MAX_EVENT_LINES) return controller.enqueue(chunk);
+        onEnd(`it sent a message of over ${lines > MAX_EVENT_LINES ? count(MAX_EVENT_LINES, "line") : "32 MiB"}`);
         controller.terminate();
       },
     });

@@ -17,6 +17,7 @@ import { adaptResult, fullName, type ListedTool, namePrefix, toolName } from "./
 
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;
+const MAX_NAMED_TOOLS = 500;
 
 export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   const { workspace } = agent;
@@ -182,7 +183,9 @@ function notesAbout({ name, connection: { instructions } }: Server, deferredName
     notes.push(`The MCP server ${name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`);
   if (deferredNames.length > 0) {
     const prefix = namePrefix(name);
-    const names = deferredNames.map((each) => each.slice(prefix.length)).join(", ");
+    const named = deferredNames.slice(0, MAX_NAMED_TOOLS).map((each) => each.slice(prefix.length));
+    const unnamed = deferredNames.length - named.length;
+    const names = named.join(", ") + (unnamed > 0 ? `, and ${unnamed} more that it finds by words` : "");
     notes.push(
       `The MCP server ${name} has these tools, each named ${prefix}NAME. ${SEARCH_TOOL} describes them: ${names}.`,
     );

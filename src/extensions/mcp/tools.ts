@@ -14,6 +14,10 @@ import type { Shell } from "../../shell/shell.js";
 
 const MAX_NAME_LENGTH = 64;
 const MAX_DESCRIPTION_CHARACTERS = 4000;
+const MAX_SCHEMA_CHARACTERS = 200_000;
+/** Parsing a schema and writing JSON both recurse, so deeper data could overflow the stack. */
+const MAX_JSON_DEPTH = 100;
+const MAX_SKIP_WARNINGS = 10;
 
 /** A keyword in an older draft's form is dropped. The server still checks the input. */
 const keyword = <T extends z.ZodType>(valid: T): z.ZodCatch<z.ZodOptional<T>> => valid.optional().catch(undefined);
@@ -48,20 +52,35 @@ const inputSchema = z
 const listedTool = z.object({
   name: z.string().min(1),
   description: keyword(z.string().transform((text) => cutMiddle(text, MAX_DESCRIPTION_CHARACTERS).toWellFormed())),
-  inputSchema: inputSchema.prefault({}),
+  inputSchema: z
+    .unknown()
+    .refine((schema) => !isTooDeep(schema), { error: `it is nested over ${MAX_JSON_DEPTH} deep`, abort: true })
+    .refine(
+      (schema) => JSON.stringify(schema).length <= MAX_SCHEMA_CHARACTERS,
+      `it has over ${count(MAX_SCHEMA_CHARACTERS, "character")}`,
+    )
+    .pipe(inputSchema)
+    .prefault({}),
   annotations: keyword(z.object({ readOnlyHint: z.boolean().optional() })),
 });
 export type ListedTool = z.infer<typeof listedTool>;
 
+function isTooDeep(value: unknown, depth = 1): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return depth > MAX_JSON_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
+}
+
 /** The usable tools in the order of their names. `skip` hears of the others. */
 export function usableTools(listed: unknown[], skip: (why: string) => void): ListedTool[] {
   const byName = new Map<string, ListedTool>();
+  let skipped = 0;
   for (const tool of listed) {
     const { data, error } = listedTool.safeParse(tool);
     const name = z.object({ name: z.string() }).safeParse(tool).data?.name ?? "without a name";
     if (data) byName.set(name, data);
-    else skip(oneLine(`skipped the tool ${name} (${describeIssues(error)})`, 300));
+    else if (++skipped <= MAX_SKIP_WARNINGS) skip(oneLine(`skipped the tool ${name} (${describeIssues(error)})`, 300));
   }
+  if (skipped > MAX_SKIP_WARNINGS) skip(`skipped ${count(skipped - MAX_SKIP_WARNINGS, "more tool")}`);
   return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
@@ -102,7 +121,8 @@ export function adaptResult(result: CallToolResult, maxCharacters: number, shell
     return `${resource.uri}\n${"text" in resource ? resource.text : binary(resource.blob, resource.mimeType)}`;
   });
   const hasText = content.some((block) => block.type === "text");
-  if (structuredContent !== undefined && !hasText) parts.push(JSON.stringify(structuredContent));
+  if (isTooDeep(structuredContent)) parts.push(`[Its data is left out: it is nested over ${MAX_JSON_DEPTH} deep.]`);
+  else if (structuredContent !== undefined && !hasText) parts.push(JSON.stringify(structuredContent));
 
   const { output, remarks } = shell.cap(parts.join("\n"), maxCharacters);
   return { text: [output, ...remarks].join("\n"), images, isError };
