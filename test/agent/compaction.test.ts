@@ -176,3 +176,16 @@ test("clearing spares a call whose tool asks for it, and its placeholder is neve
   expect(world.api.results()[0].text).toContain("Give the real text");
   expect(world.read("o.txt")).toBe("o".repeat(1000));
 });
+
+test("summaries are shown, and keep the user's earlier messages word for word as far as they fit", async () => {
+  const world = await scripted([]);
+  const paste = "pasted ".repeat(800);
+  const lines = ["Never touch  “vendor/”.", paste, "Use tabs.", "/compact", "three", "four", "/compact", "five"];
+  const { stdout } = await world.repl(lines, ["--context-window=20000"]);
+
+  expect(stdout.split(SUMMARY)).toHaveLength(3);
+  expect(textIn(world.last())).toMatch(
+    /1 more did not fit.*Never touch {2}“vendor\/”\..*Use tabs\..*three.*four.*five/s,
+  );
+  expect(textIn(world.last()).match(/Use tabs|pasted/g)).toEqual(["Use tabs"]);
+});

@@ -132,9 +132,12 @@ async function summarise(
   const { agent, context } = turn;
   const extensions = agent.sessionExtensions;
   const kept = await callEach(extensions, context, (extension) => extension.onCompact?.({ trigger, focus }, context));
-  const summary = await writeSummary(turn, { keepFrom, focus, kept });
+  // After an overflow, the real window is smaller than the conversation, whatever the model is said to have.
+  const window = Math.min(agent.model.contextWindow, trigger === "auto" ? tokens : Infinity);
+  const summary = await writeSummary(turn, { keepFrom, focus, kept, window });
   if (summary === undefined) return false;
-  recordCompaction(turn, { keepFrom, summary }, tokens, trigger);
+  recordCompaction(turn, { keepFrom, summary: summary.whole }, tokens, trigger);
+  if (!context.subagent) context.notify(summary.text);
   const notes = await callEach(extensions, context, (extension) => extension.onSessionStart?.("compact", context));
   notes.forEach(context.note);
   repeatPlanMode(context);

@@ -16,16 +16,27 @@ what the user asked for, and any rules they set; what was done, with file names;
 what remains. Keep exact names, commands and error messages. Reply with the summary alone.`;
 const MAX_TOOL_CHARACTERS = 2000;
 const MAX_HALVINGS = 10;
+const MAX_EARLIER_CHARACTERS = 40_000;
 
 interface SummaryOptions {
   keepFrom: number;
   focus: string;
   /** From extensions, to stand word for word. */
   kept: string[];
+  /** The tokens that the conversation must fit in. */
+  window: number;
+}
+
+interface Summary {
+  /** What the model wrote. */
+  text: string;
+  /** With all that is kept word for word. */
+  whole: string;
 }
 
 /** Undefined, with a warning, when the model gave no whole summary. */
-export async function writeSummary(turn: Turn, { keepFrom, focus, kept }: SummaryOptions): Promise<string | undefined> {
+export async function writeSummary(turn: Turn, options: SummaryOptions): Promise<Summary | undefined> {
+  const { keepFrom, focus, kept, window } = options;
   const chain = turn.agent.session.chain();
   let failure: string;
   try {
@@ -34,8 +45,9 @@ export async function writeSummary(turn: Turn, { keepFrom, focus, kept }: Summar
     const text = textOf(reply.content).trim();
     if (text && reply.stopReason === "end_turn") {
       const heading = "The earlier part of this conversation was summarised to save space:";
-      const parts = [heading, text, changedFiles(chain, turn.context.cwd), ...kept, currentRequest(chain, keepFrom)];
-      return parts.filter(Boolean).join("\n\n").toWellFormed();
+      const parts = [heading, text, changedFiles(chain, turn.context.cwd), ...kept];
+      parts.push(earlierMessages(chain, keepFrom, window), currentRequest(chain, keepFrom));
+      return { text, whole: parts.filter(Boolean).join("\n\n").toWellFormed() };
     }
     failure = reply.stopReason === "end_turn" ? "it was empty." : `it ended with ${reply.stopReason}.`;
   } catch (error) {
@@ -83,11 +95,30 @@ function changedFiles(chain: readonly LogRecord[], cwd: string): string {
   return paths.size > 0 ? `Files changed so far:\n${[...paths].map((path) => displayPath(cwd, path)).join("\n")}` : "";
 }
 
-/** The latest prompt and what the user typed after it, as far as the summary would replace them. */
-function currentRequest(chain: readonly LogRecord[], keepFrom: number): string {
-  const said = ofType(chain.slice(chain.findLastIndex(isPrompt)), "user")
+function userMessages(records: readonly LogRecord[], keepFrom: number): string[] {
+  return ofType(records, "user")
     .filter((record) => record.id < keepFrom && (record.kind === "prompt" || record.kind === "steer"))
     .map((record) => textOf(record.content));
+}
+
+/** A summary of a summary loses the rules that the user set. The newest go first, and a long paste crowds out no other. */
+function earlierMessages(chain: readonly LogRecord[], keepFrom: number, window: number): string {
+  const said = userMessages(chain.slice(0, chain.findLastIndex(isPrompt)), keepFrom);
+  let room = Math.min(MAX_EARLIER_CHARACTERS, window / 4);
+  const kept: string[] = [];
+  for (const message of said.toReversed().map((text) => `<message>\n${text}\n</message>`)) {
+    if (message.length > room) continue;
+    room -= message.length;
+    kept.push(message);
+  }
+  if (kept.length === 0) return "";
+  const missing = kept.length < said.length ? ` (${said.length - kept.length} more did not fit)` : "";
+  return [`For reference, the user's earlier messages, word for word${missing}:`, ...kept.reverse()].join("\n");
+}
+
+/** The latest prompt and what the user typed after it, as far as the summary would replace them. */
+function currentRequest(chain: readonly LogRecord[], keepFrom: number): string {
+  const said = userMessages(chain.slice(chain.findLastIndex(isPrompt)), keepFrom);
   if (said.length === 0) return "";
   const state = lastOfType(chain, "status")?.unfinished ? "Go on with whatever is left of it" : "It has been answered";
   return `The user's latest request, word for word. ${state}:\n${said.join("\n\n")}`;
