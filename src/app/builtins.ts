@@ -83,7 +83,7 @@ export async function loadExtensions(agent: Agent, config: Config, additions: Ad
     ],
     commands: [...usageCommands(agent), ...permissionCommands(agent), ...projectCommands(agent)],
   });
-  extensions.push(createStallDetector(workspace), createJobs(agent), createEnvironment(agent));
+  extensions.push(createStallDetector(), createJobs(agent), createEnvironment(agent));
   extensions.push(await createInstructions(agent, { ...sources.scopes, memory: config.memory }));
   if (config.memory) extensions.push(createMemory(agent));
 

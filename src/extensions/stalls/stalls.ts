@@ -4,7 +4,6 @@ import type { Context } from "../../agent/context.js";
 import type { Outcome } from "../../agent/events.js";
 import type { LoadedExtension, Step, StepAdvice } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
-import type { Workspace } from "../../agent/workspace.js";
 import { fingerprint } from "../../base/hash.js";
 import { isOtherVendors } from "../../model/models.js";
 import { sameTool } from "../../policy/rules.js";
@@ -30,11 +29,11 @@ const NAMED_TOOL =
 /** What a call's own syntax ends with. */
 const ENDS_IN_CALL = /(\}\s{0,9}\]?|<\/[\w:]+>)\s{0,9}(```)?$/;
 
-export function createStallDetector(workspace: Workspace): LoadedExtension {
+export function createStallDetector(): LoadedExtension {
   return {
     name: "stalls",
     watchSteps(context) {
-      const watch = new StallWatch(workspace, context);
+      const watch = new StallWatch(context);
       return (step) => (step.outcomes.length > 0 ? watch.countRepeats(step) : watch.checkAnswer(step));
     },
   };
@@ -42,7 +41,6 @@ export function createStallDetector(workspace: Workspace): LoadedExtension {
 
 /** Watches one turn. */
 class StallWatch {
-  readonly #workspace: Workspace;
   readonly #context: Context;
   readonly #failures = new Map<string, number>();
   readonly #successes = new Map<string, number>();
@@ -50,8 +48,7 @@ class StallWatch {
   #retry: "plain" | "with a call" | undefined;
   #lastCompaction: LogRecord | undefined;
 
-  constructor(workspace: Workspace, context: Context) {
-    this.#workspace = workspace;
+  constructor(context: Context) {
     this.#context = context;
   }
 
@@ -83,7 +80,7 @@ class StallWatch {
     if (succeeded.length === 0) return this.#count(this.#failures, namesByKey(outcomes, false), FAILING);
     // Whatever succeeded may have been the fix, so a failure beside it or after it is a new one.
     this.#failures.clear();
-    const work = succeeded.filter((outcome) => !this.#isPolling(outcome));
+    const work = succeeded.filter(({ durationMs }) => durationMs < WAITING_MS);
     const successes = namesByKey(work, true);
     const learnedSomething = [...successes.keys()].some((key) => !this.#successes.has(key));
     // The keys stay, so that two calls in turn are seen as a loop too.
@@ -91,19 +88,12 @@ class StallWatch {
     return this.#count(this.#successes, successes, SUCCEEDING);
   }
 
-  #isPolling({ call, result, durationMs }: Outcome): boolean {
-    if (durationMs >= WAITING_MS) return true;
-    const input = JSON.stringify(call.input);
-    const running = this.#workspace.shell.runningJobs();
-    return running.some(({ id, logPath }) => result.details?.command || input.includes(id) || input.includes(logPath));
-  }
-
   #count(counts: Map<string, number>, calls: Map<string, string>, limits: typeof FAILING): StepAdvice | undefined {
     for (const [key, name] of calls) {
       const times = (counts.get(key) ?? 0) + 1;
       counts.set(key, times);
       if (times === limits.warnAt) {
-        const advice = "Do not repeat it: try another way, or tell the user.";
+        const advice = "Do not repeat it: try another way, or tell the user. To wait for something, use sleep.";
         this.#context.note(`The same ${name} call has now ${limits.outcome} ${times} times. ${advice}`);
         this.#context.notify(`The model has made the same ${name} call ${times} times.`, "warning");
       }

@@ -104,15 +104,17 @@ describe("a call that keeps succeeding", () => {
     expect(firstWarned(world)).toBe(-1);
   });
 
-  test("is no loop while it polls a running job", async () => {
-    const readLog = (body) => read(/output goes to ([^\s\\]+)/.exec(textIn(body))[1]);
+  test.for([
+    ["a command", () => bash("echo same")],
+    ["a look at the job's log", (body) => read(/output goes to ([^\s\\]+)/.exec(textIn(body))[1])],
+  ])("is a loop also while a job runs: %s", async ([, repeated]) => {
     const world = await createWorld({
-      replies: [bash("sleep 60", { run_in_background: true }), ...times(30, readLog)],
+      replies: [bash("sleep 60", { run_in_background: true }), ...Array(59).fill(repeated)],
     });
+    const { code, stderr } = await world.print("--no-sandbox", "--no-checkpoints");
 
-    expect((await world.print()).code).toBe(0);
-    expect(world.api.results()).toMatchObject([{ isError: false }]);
-    expect(firstWarned(world)).toBe(-1);
+    expect([code, stderr]).toEqual([1, expect.stringContaining("25 times")]);
+    expect(textIn(world.api.requests[firstWarned(world)])).toContain("To wait for something, use sleep");
   });
 });
 
