@@ -75,7 +75,7 @@ export class Connection {
     if (this.server.name.length > MAX_NAME_LENGTH) throw new Error(`its name is over ${MAX_NAME_LENGTH} characters`);
     // Some older servers exit on the probe for the newer protocol, so only one that refuses the older is probed.
     const client = await this.#connect("legacy").catch((error: unknown) => {
-      if (!/unsupported protocol version/i.test(messageOf(error))) throw error;
+      if (!refusesHandshake(error)) throw error;
       return this.#connect("auto");
     });
     client.setNotificationHandler("notifications/tools/list_changed", () => this.#listTools(client));
@@ -230,6 +230,11 @@ function statusOf(error: unknown): number | undefined {
   if ("requiredScope" in Object(error)) return 403;
   const { status, code } = Object(error);
   return [status, code].find((value) => typeof value === "number" && value >= 300 && value < 600);
+}
+
+/** JSON-RPC's code for an unknown method is -32601. With an HTTP error, it is in the body that the message quotes. */
+function refusesHandshake(error: unknown): boolean {
+  return /-32601|unsupported protocol version/i.test(`${Object(error).code} ${messageOf(error)}`);
 }
 
 function isRefusal(error: unknown): boolean {

@@ -1,9 +1,11 @@
 // Turns the tools that a server lists into ones that the Messages API accepts. One that it refused would fail
 // every request.
 
+import { isDeepStrictEqual } from "node:util";
 import type { CallToolResult } from "@modelcontextprotocol/client";
 import * as z from "zod";
 import type { ToolResult } from "../../agent/tool.js";
+import { attempt } from "../../base/errors.js";
 import { sha256 } from "../../base/hash.js";
 import type { JsonObject } from "../../base/json.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
@@ -120,10 +122,20 @@ export function adaptResult(result: CallToolResult, maxCharacters: number, shell
     const { resource } = block;
     return `${resource.uri}\n${"text" in resource ? resource.text : binary(resource.blob, resource.mimeType)}`;
   });
-  const hasText = content.some((block) => block.type === "text");
   if (isTooDeep(structuredContent)) parts.push(`[Its data is left out: it is nested over ${MAX_JSON_DEPTH} deep.]`);
-  else if (structuredContent !== undefined && !hasText) parts.push(JSON.stringify(structuredContent));
+  else if (structuredContent !== undefined && !repeatsContent(result)) parts.push(JSON.stringify(structuredContent));
 
   const { output, remarks } = shell.cap(parts.join("\n"), maxCharacters);
   return { text: [output, ...remarks].join("\n"), images, isError };
+}
+
+/** Most servers send their data twice: as content, and as structured content, where one field may wrap it. */
+function repeatsContent({ content = [], structuredContent }: CallToolResult): boolean {
+  const texts = content.flatMap((block) => (block.type === "text" ? block.text : []));
+  const values = texts.map((text): unknown => attempt(() => JSON.parse(text)) ?? text);
+  const fields = Object.values(Object(structuredContent));
+  const forms = [structuredContent, ...(fields.length === 1 && content.length > 0 ? fields : [])];
+  return [content, texts, values, ...texts, ...values].some((sent) =>
+    forms.some((form) => isDeepStrictEqual(form, sent)),
+  );
 }
