@@ -40,6 +40,7 @@ const WRAPPERS = new Set(
   strace sudo taskset time timeout unbuffer unshare watch xargs`.split(/\s+/),
 );
 const SHELL = /^((ba|da|k|z|a)?sh|fish|su)$/;
+const QUOTED_HERE_DOCUMENT = /^\$\(cat ?<< ?(['"])(\w+)\1\n(.*)\n\2\n\s*\)$/s;
 const ALONE: Position = { isPiped: false, feedsAnother: false };
 
 /** The first call loads the shell parser, so call it only where a rule needs it. */
@@ -53,7 +54,10 @@ export async function readCommandLine(source: string, places: Places): Promise<C
     if (node.type === "Command") readCommand(node, nesting, position);
     const isPrefix = node.type === "Assignment" && !node.index && node.value.type === "Word";
     if (!isPrefix && !isPlain(node)) line.parts = undefined;
-    forEachChild(node, (child) => visit(child, nesting, depth + 1, positionIn(node, child, position)));
+    forEachChild(node, (child) => {
+      if (node.type === "DoubleQuoted" && isOnlyText(child)) return;
+      visit(child, nesting, depth + 1, positionIn(node, child, position));
+    });
   }
 
   function readCommand(command: Command, nesting: number, position: Position): void {
@@ -134,6 +138,15 @@ function positionIn(parent: SyntaxNode, child: SyntaxNode, { feedsAnother }: Pos
     isPiped: child !== parent.commands[0] && !hasOwnInput,
     feedsAnother: feedsAnother || child !== parent.commands.at(-1),
   };
+}
+
+/** `$(cat <<'EOF' … EOF)`, which is how models write a commit message, stands for its own text and does nothing else. */
+function isOnlyText(node: SyntaxNode): boolean {
+  const [, , delimiter = "", body] = (node.type === "CommandExpansion" && QUOTED_HERE_DOCUMENT.exec(node.text)) || [];
+  // Bash also ends the document at a line such as `EOF)`, and runs what follows.
+  if (body === undefined || body.split("\n").some((text) => text.startsWith(delimiter))) return false;
+  // Bash 3, which macOS has, looks for the closing parenthesis as if the document were code.
+  return process.platform !== "darwin" || !/[()'"`\\]/.test(body.replace(/\([\w ,./:-]*\)/g, ""));
 }
 
 function isPlain(node: SyntaxNode): boolean {

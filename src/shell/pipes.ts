@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import type { Pipeline, SyntaxNode } from "unbash";
 import { attempt } from "../base/errors.js";
 import { smallText } from "../files/disk.js";
+import { withoutGlobalOptions } from "../git/commands.js";
 import type { Folders } from "../sandbox/confinement/folders.js";
 import type { FailedStage } from "./results.js";
 
@@ -43,8 +44,8 @@ const PREFIX = 'eval "$_PIPE_TRAPS"; ';
 const HAS_PIPE = /(?<!\|)\|(?!\|)/;
 /** Python, Node and xargs turn SIGPIPE into a message and an ordinary exit code. */
 const READER_LEFT = /Broken ?pipe|EPIPE|signal 13/i;
-/** Searches exit with 1 when they find nothing, which is no failure. On an error they exit with 2 or more. */
-const SEARCH = /^([efz]?grep|rg|git grep|pgrep)\b(?!-)/;
+/** Searches and comparisons exit with 1 to answer "no match" or "they differ". On an error they exit with 2 or more. */
+const QUERY = /^([efz]?grep|rg|pgrep|pidof|which|[sz]?diff|cmp|git (grep|diff))( |$)/;
 
 export interface WatchedCommand {
   script: string;
@@ -71,13 +72,13 @@ export function watchPipes(command: string, folders: Folders): WatchedCommand {
 
 /** `pipes` has a line of exit codes for each pipe in which a stage did not exit with 0. */
 async function latestFailure(command: string, pipes: string[]): Promise<FailedStage | undefined> {
-  const isSearch = /grep|\brg\b/.test(command) ? await findSearches(command) : () => false;
+  const isQuery = await findQueries(command);
   for (const pipe of new Set(pipes.toReversed())) {
     const codes = pipe.split(" ").map(Number);
     for (const [index, exitCode] of codes.entries()) {
       const stage = index + 1;
-      const foundNothing = exitCode === 1 && isSearch(stage, codes.length);
-      if (exitCode !== 0 && !foundNothing) return { stage, exitCode };
+      const answeredNo = exitCode === 1 && isQuery(stage, codes.length);
+      if (exitCode !== 0 && !answeredNo) return { stage, exitCode };
     }
   }
   return undefined;
@@ -85,9 +86,9 @@ async function latestFailure(command: string, pipes: string[]): Promise<FailedSt
 
 /**
  * Bash gives a pipe's exit codes, but not which pipe they are of. So the result says yes only if every pipe of that
- * length in the command has a search at that stage, and a real failure is never taken for one.
+ * length in the command has a query at that stage, and a real failure is never taken for one.
  */
-async function findSearches(command: string): Promise<(stage: number, stages: number) => boolean> {
+async function findQueries(command: string): Promise<(stage: number, stages: number) => boolean> {
   const { forEachChild, parse } = await import("unbash");
   const pipes: Pipeline[] = [];
   function collect(node: SyntaxNode): void {
@@ -95,7 +96,7 @@ async function findSearches(command: string): Promise<(stage: number, stages: nu
     forEachChild(node, collect);
   }
   try {
-    // The pipes in text that is evaluated cannot be seen, so then no stage counts as a search.
+    // The pipes in text that is evaluated cannot be seen, so then no stage counts as a query.
     if (!/\beval\b/.test(command)) collect(parse(command));
   } catch {
     // The command is nested too deeply for the parser.
@@ -103,15 +104,16 @@ async function findSearches(command: string): Promise<(stage: number, stages: nu
   }
   return (stage, stages) => {
     const alike = pipes.filter(({ commands }) => commands.length === stages);
-    return alike.length > 0 && alike.every(({ commands }) => isSearchCommand(commands[stage - 1]));
+    return alike.length > 0 && alike.every(({ commands }) => isQueryCommand(commands[stage - 1]));
   };
 }
 
-function isSearchCommand(node: SyntaxNode | undefined): boolean {
+function isQueryCommand(node: SyntaxNode | undefined): boolean {
   if (node?.type !== "Command" || !node.name) return false;
   // A redirection from a missing file exits with 1 too.
   if (node.redirects.some(({ operator }) => operator === "<")) return false;
-  return SEARCH.test(`${basename(node.name.value)} ${node.args[0]?.text}`);
+  const [subcommand] = withoutGlobalOptions(node.args.map(({ text }) => text));
+  return QUERY.test(`${basename(node.name.value)} ${subcommand}`);
 }
 
 /** Bash quotes the line of a syntax error, and the model should see only what it wrote. */

@@ -13,6 +13,8 @@ import type { Job } from "../shell/types.js";
 
 const NETWORK_RULE =
   "The network is closed but for package registries and its own servers; trying another host or local port asks the user. ";
+/** GPT models are trained to edit with this command. Bash names it between colons when it is not installed. */
+const MISSING_APPLY_PATCH = /: (apply_?patch) ?:/;
 
 export function createBashTool(agent: Agent): Tool {
   const { shell, policy } = agent.workspace;
@@ -58,6 +60,10 @@ export function createBashTool(agent: Agent): Tool {
       if (result.timedOut) {
         const next = timeoutMs < maxMs ? `Give a longer timeout (in ms, at most ${maxMs}), or use` : "Use";
         result.remarks.push(`It was killed at its limit of ${timeoutMs} ms. ${next} run_in_background.`);
+      }
+      const patcher = MISSING_APPLY_PATCH.exec(result.output)?.[1];
+      if (patcher && command.includes(patcher) && !shell.findProgram(patcher)) {
+        result.remarks.push(`There is no ${patcher} here. Call Edit for each change, and Write for a new file.`);
       }
       const isConfined = sandboxed && (await policy.confinement()) === "sandboxed";
       const advice = isConfined && (await partlyExcluded(policy, command));

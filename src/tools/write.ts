@@ -16,15 +16,23 @@ const REFUSALS = {
 };
 /** Reading it would not help: such a file never counts as read. */
 const TOO_LARGE = `is over ${MAX_WHOLE_BYTES / MIB} MiB, which is more than Write replaces. Use Edit or a command.`;
+const JSON_FILE = /(\.(\w*json[c5]?|ipynb|webmanifest)|(^|\/)\.\w+rc)$/i;
 
 export function createWriteTool(workspace: Workspace): Tool {
   return defineTool({
     name: "Write",
     description: "Create a file and its folders, or replace a file that you have read in full.",
-    input: z.object({ file_path: filePathSchema, content: z.string() }),
+    input: z.preprocess(withJsonAsText, z.object({ file_path: filePathSchema, content: z.string() })),
     // It declares the write to the policy, previews the diff, and replaces the file safely. Edit shares it.
     ...changesFile(workspace, planWrite),
   });
+}
+
+/** Models, and the servers that parse their calls, may give a JSON file's content as a value in place of its text. */
+function withJsonAsText(input: unknown): unknown {
+  const { file_path, content } = Object(input);
+  if (typeof content !== "object" || content === null || !JSON_FILE.test(file_path)) return input;
+  return { ...Object(input), content: `${JSON.stringify(content, null, 2)}\n` };
 }
 
 function planWrite(input: { file_path: string; content: string }, old: OldFile): Change {
@@ -40,10 +48,18 @@ function planWrite(input: { file_path: string; content: string }, old: OldFile):
     throw new ToolError(`Nothing was written: it would lose the bytes of ${old.name} that show as \uFFFD. Use Edit.`);
   }
   const kept = ending === "\n" ? "" : `, keeping its ${ending === "\r" ? "CR" : "CRLF"} line endings`;
+  const lines = countLines(content);
   return {
     text,
     added: content,
-    report: `${old.bytes ? "Replaced" : "Created"} ${old.name} (${count(countLines(content), "line")})${kept}.`,
+    report: `${old.bytes ? "Replaced" : "Created"} ${old.name} (${count(lines, "line")})${kept}.${describeLoss(old, lines)}`,
     response: { type: old.bytes ? "update" : "create", content },
   };
+}
+
+/** A model may write "the rest is unchanged" in place of the rest. The count tells it so in any language. */
+function describeLoss(old: OldFile, lines: number): string {
+  const lost = countLines(old.plain) - lines;
+  if (lost <= 0) return "";
+  return ` That is ${count(lost, "line")} fewer than before. What you did not write out is gone; put back any that should stay.`;
 }

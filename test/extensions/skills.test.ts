@@ -182,3 +182,10 @@ test("with no skill, or no Skill tool, nothing is sent; a long list is shortened
   await world.print("--no-sandbox", "--context-window", "40000", "-c");
   expect(JSON.stringify(world.api.requests.at(-1)).match(/- s99:/g)).toHaveLength(1);
 });
+
+test("an escaped field of awk reaches the model without its backslash", async () => {
+  const body = "Run awk '{print \\$1}' on $0.";
+  const world = await createWorld({ homeFiles: { ".claude/commands/first.md": skill("A column", body) } });
+  await world.repl(["/first a.txt b.txt"], ["--no-checkpoints"]);
+  expect(lastText(world.api.requests[0])).toContain("Run awk '{print $1}' on a.txt.");
+});

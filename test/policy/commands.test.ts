@@ -197,3 +197,21 @@ test("bash itself agrees: what `ok *` allows runs nothing else, and what a deny 
   // The oracle does notice.
   expect((await effectsOf(make())).ran).not.toBe("");
 });
+
+test("a quoted here-document in an argument is only text, unless bash could run a part of it", async () => {
+  const policy = createPolicies().make({ mode: "manual", allow: ["Bash(git commit *)"] });
+  const commit = (inner) => command(`git commit -m "$(${inner}\n)"`);
+  expect(await decide(policy, commit("cat <<'EOF'\nFix it (again)\n\nIt cost $5; rm x\nEOF"))).toBe("allow");
+  const quoting = commit("cat <<'EOF'\nDon't run `rm x` or \"$(rm x)\"\nEOF");
+  expect(await decide(policy, quoting)).toBe(process.platform === "darwin" ? "ask" : "allow");
+  const asked = [
+    "cat <<EOF\n$(rm x)\nEOF",
+    "cat secret <<'EOF'\na\nEOF",
+    "cat <<'EOF' >file\na\nEOF",
+    "cat <<'EOF' | sh\nrm x\nEOF",
+    "cat <<'EOF'\na\nEOF\nrm x",
+    "cat <<'EOF'\na\nEOF\nrm x\nEOF",
+    "cat <<'EOF'\na\nEOF)\"; rm x; echo \"$(\nEOF",
+  ];
+  for (const inner of asked) expect(await decide(policy, commit(inner)), inner).toBe("ask");
+});

@@ -144,3 +144,11 @@ test("the settings give the usual and the longest time, and the result names the
   expect(usual).toBe("(timed out)\nIt was killed at its limit of 1000 ms. Use run_in_background.");
   expect(longest).toMatch(/^\(timed out\)\ny\n.*left out.*limit of 1000 ms/s);
 });
+
+test("a model that tries apply_patch is sent to Edit", async () => {
+  const patch = "apply_patch <<'EOF'\n*** Begin Patch\n*** End Patch\nEOF";
+  const commands = [patch, `cd . && ${patch}\necho done`, "echo apply_patch"];
+  const world = await createWorld({ replies: [{ calls: commands.map((command) => ["Bash", { command }]) }] });
+  await world.print("--no-checkpoints");
+  expect(world.api.results().map(({ text }) => text.includes("Call Edit"))).toEqual([true, true, false]);
+});

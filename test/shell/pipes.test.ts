@@ -41,6 +41,8 @@ test.each([
   ["no-such-program | cat", 1, 127],
   ["sh -c 'cat; exit 6' <<END | cat\ntext\nEND", 1, 6],
   ["grep a no-such-file | cat", 1, 2],
+  ["diff library.sh no-such-file | head", 1, 2],
+  ["diff library.sh /dev/null | head; false | head", 1, 1],
   ["grep a <no-such-file | cat", 1, 1],
   ["false | grep a | cat", 1, 1],
   ["grep zebra library.sh | sh -c 'exit 4' | cat", 2, 4],
@@ -65,6 +67,9 @@ test.each([
   "echo a | cat\nno-such-program",
   "grep zebra library.sh | head",
   "echo a | grep b | wc -l",
+  "diff library.sh /dev/null | head",
+  "cmp library.sh /dev/null 2>&1 | head",
+  "git --no-pager diff --no-index library.sh /dev/null | head",
   "cd . && LC_ALL=C grep -rn 'zebra|yak' . 2>/dev/null | head -5; grep yak library.sh | sort",
 ])("no stage has failed in: %s", async (command) => {
   expect(await failedStageOf(command)).toBeUndefined();

@@ -143,3 +143,33 @@ test("the temporary file that a kill leaves is removed at the next start", async
   await world.print();
   expect([readdirSync(world.cwd), world.read("a")]).toEqual([["a"], "old"]);
 });
+
+test("the model is told how many lines went when a comment stands for the rest of a file", async () => {
+  const world = await createWorld({ files: { "a.js": "function f() {\n}\n".repeat(30) } });
+  const short = "function f() {\n}\n// The rest is unchanged.\n";
+  const [, shrunk, grown] = await runCalls(world, [
+    read("a.js"),
+    write("a.js", short),
+    write("a.js", `${short}f();\n`),
+  ]);
+  expect(shrunk).toEqual(ok("(3 lines). That is 57 lines fewer"));
+  expect(grown.text).toBe("Replaced a.js (4 lines).");
+});
+
+test("an object or a list is written as JSON to a JSON file, and to no other", async () => {
+  const world = await createWorld();
+  const calls = [
+    write("app.json", { name: "é", n: [1] }),
+    ["Write", { path: "b.json", content: [] }],
+    write("a.py", ["x"]),
+  ];
+  expect(await runCalls(world, calls)).toEqual([ok("Created"), ok("Created"), refused("content")]);
+  expect([world.read("app.json"), world.read("b.json")]).toEqual([
+    '{\n  "name": "é",\n  "n": [\n    1\n  ]\n}\n',
+    "[]\n",
+  ]);
+  expect(world.api.requests[0].tools.find(({ name }) => name === "Write").input_schema).toMatchObject({
+    properties: { content: { type: "string" } },
+    required: ["file_path", "content"],
+  });
+});
