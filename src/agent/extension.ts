@@ -146,6 +146,8 @@ export interface LoadedExtension extends Extension {
   guardRun?(call: CheckedCall, context: ToolContext): Answer<{ deny: string }>;
   /** A rewind has dealt with these paths, and the model will be told of them. */
   onRewind?(paths: string[]): void;
+  /** True if the agent is known to have changed no file since the record of that id. */
+  areFilesUnchanged?(since: number): Promise<boolean>;
   /** Its fields of the turn's result, once `onTurnEnd` has run. */
   reportTurn?(): Partial<TurnResult>;
   /** What stands out in the lines that it last added to a receipt. */

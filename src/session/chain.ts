@@ -53,8 +53,12 @@ export function statusOf(records: readonly LogRecord[]): SessionStatus {
     turns: prompts.length,
     costUsd: totalSpend(records).costUsd,
     unfinished: last?.unfinished ?? false,
+    untilPassed: last?.untilPassed,
   };
 }
+
+/** Names the record of a command that failed outside any call: a background job, or the check of --until. */
+export const FAILED_RUN = "failed-run";
 
 /** Starts the name of a record that belongs to the next prompt, so that undoing that prompt drops the record too. */
 export const FOR_NEXT_PROMPT = "prompt:";

@@ -126,6 +126,8 @@ const status = z.object({
   costUsd: number.optional(),
   /** Whether the last turn was cut short, or is still running. */
   unfinished: z.boolean(),
+  /** The verdict of --until on the last turn. Absent if no check ran in it. */
+  untilPassed: flag,
 });
 
 const entry = z.discriminatedUnion("type", [

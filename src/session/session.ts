@@ -89,7 +89,7 @@ export class Session {
 
   moveHead(id: number): void {
     this.append({ type: "head" }, id);
-    this.setStatus({ unfinished: false });
+    this.setStatus({ unfinished: false, untilPassed: undefined });
   }
 
   status(): SessionStatus {

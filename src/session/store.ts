@@ -56,9 +56,9 @@ function readInfo(path: string): SessionInfo | undefined {
   const status = attempt(() => lastStatus(fd, stats.size) ?? statusOf(readLog(path).records));
   closeSync(fd);
   if (!status) return undefined;
-  const { cwd, title, name, model, turns, costUsd, unfinished } = status;
+  const { cwd, title, name, model, turns, costUsd, unfinished, untilPassed } = status;
   const id = basename(path, SUFFIX);
-  return { id, path, updatedAt: stats.mtimeMs, cwd, title, name, model, turns, costUsd, unfinished };
+  return { id, path, updatedAt: stats.mtimeMs, cwd, title, name, model, turns, costUsd, unfinished, untilPassed };
 }
 
 /** Finds the last status record by reading backwards, in growing pieces that overlap by a record's length. */

@@ -38,6 +38,19 @@ export function describeRun(result: RunResult): string {
   return lines.filter(Boolean).join("\n");
 }
 
+/** What the session keeps of a command that ran outside any call. */
+export interface LoggedRun {
+  /** What ran it: "until", or a job's id. */
+  name: string;
+  command: string;
+  text: string;
+  ending: CommandDetails;
+}
+
+export function loggedRun(name: string, command: string, result: RunResult): LoggedRun {
+  return { name, command, text: describeRun(result), ending: { ...commandDetails(result), spillPath: undefined } };
+}
+
 /** For a line on the screen or in the receipt: "exit 1", "exit 1 in stage 1 of a pipe". */
 export function shortEnding({ exitCode, failedStage, blocked }: Omit<CommandDetails, "durationMs">): string {
   if (exitCode === undefined) return "stopped";

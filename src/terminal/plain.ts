@@ -100,6 +100,7 @@ export class PlainTerminal extends Terminal {
   }
 
   #refuseLine(): void {
+    this.hasFailed = true;
     this.print("error: a line is longer than 10 MiB, so the input ends before it. Put it in a file and name that.");
     this.#lines.close();
     this.#lines.removeAllListeners("line");

@@ -53,6 +53,8 @@ export abstract class Terminal {
   readonly queue: Message[] = [];
   activity: Activity | undefined;
   hooks: EditorHooks | undefined;
+  /** A line has failed or was left out. For a pipe, that decides the exit status. */
+  hasFailed = false;
   /** Whether a person is typing, rather than a pipe. */
   abstract readonly attended: boolean;
   /** Whether it has a live area. Without one, text is passed through as it comes. */

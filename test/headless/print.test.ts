@@ -65,7 +65,7 @@ test("a signal gives 128 plus its number, and what was said so far is not lost",
 
 test("piped input joins the prompt after a blank line, also from a slow command or a file", async () => {
   const world = await createWorld({ files: { "in.txt": "from a file" } });
-  await shell(world, "(sleep 0.5; echo slow) | minicoder -p review; minicoder -p review < in.txt");
+  await shell(world, "(sleep 4.5; echo slow) | minicoder -p review; minicoder -p review < in.txt");
   await world.run(["-p"], { input: "alone" });
   expect(world.api.requests.map(promptOf)).toEqual(["review\n\nslow\n", "review\n\nfrom a file", "alone"]);
   expect(await world.run(["-p"], { input: " \n" })).toMatchObject({
@@ -74,26 +74,64 @@ test("piped input joins the prompt after a blank line, also from a slow command 
   });
 });
 
-test("a parent's silent stdin is not waited for, and input that comes too late is reported", async () => {
+test("piped input in UTF-16 or Windows-1252 arrives as its text", async () => {
   const world = await createWorld();
-  const running = world.start(["-p", "go"]);
-  world.api.replies.push(async () => {
-    running.child.stdin.write("late");
-    await until(() => running.stderr.includes("was not used"));
-  });
-  expect(await running.done).toMatchObject({ code: 0, stdout: "done\n" });
-  expect(promptOf(world.api.requests[0])).toBe("go");
+  const text = "Le café est fermé à côté de la forêt";
+  for (const input of [Buffer.from(`\ufeff${text}`, "utf16le"), Buffer.from(text, "latin1")])
+    await world.run(["-p"], { input });
+  expect(world.api.requests.map(promptOf)).toEqual([text, text]);
 });
 
-testWith("python3")("a silent pipeline is given up with a warning; a parent's silent pipe without one", async () => {
+test("a parent's silent stdin is not waited for, and what it writes later reaches the model or fails the run", async () => {
   const world = await createWorld();
-  const pipeline = await shell(world, "until [ -e over ]; do sleep 0.1; done | { minicoder -p go; touch over; }");
-  expect(pipeline.stderr).toContain("Nothing came on stdin");
+  const lateRun = (flags, ...replies) => {
+    const running = world.start(["-p", "go", ...flags]);
+    const [first, ...rest] = replies;
+    const writeLate = () => new Promise((sent) => running.child.stdin.end("the late log", () => sent(first)));
+    world.api.replies.push(writeLate, ...rest);
+    return running.done;
+  };
+  expect(await lateRun([], "I see no log.", "Now I do.")).toMatchObject({ code: 0, stdout: "Now I do.\n" });
+  expect(world.api.requests.map(promptOf)).toEqual(["go", "the late log"]);
+  const structured = await lateRun(["--json-schema", "{}"], call("StructuredOutput", {}));
+  expect(structured).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("too late") });
+});
+
+testWith("python3")("a program's silent pipe is not waited for, also through a shell", async () => {
   if (process.platform !== "linux") return;
+  const world = await createWorld();
   const parent = "import subprocess as s, sys; p = s.Popen(sys.argv[1:], stdin=s.PIPE); p.wait()";
-  const { stdout, stderr } = await shell(world, `python3 -c '${parent}' "${process.execPath}" "${COMMAND}" -p go`);
+  const line = `python3 -c '${parent}' sh -c '"$@"; true' sh "${process.execPath}" "${COMMAND}" -p go`;
+  const { stdout, stderr } = await shell(world, line);
   expect(stdout).toBe("done\n");
   expect(stderr).not.toContain("stdin");
+});
+
+test("a prompt that a hook refuses, or a failure before a later success, exits with 1, except for an SDK", async () => {
+  const hooks = { UserPromptSubmit: [{ hooks: [{ type: "command", command: "! grep -q forbidden || exit 2" }] }] };
+  const world = await createWorld();
+  const settings = ["--settings", JSON.stringify({ hooks })];
+  const refused = await world.run(["-p", "forbidden", "--output-format=json", ...settings]);
+  expect([refused.code, JSON.parse(refused.stdout).is_error]).toEqual([1, true]);
+
+  const user = (content) => ({ type: "user", message: { content } });
+  const initialize = { type: "control_request", request_id: "1", request: { subtype: "initialize" } };
+  const stream = (...messages) =>
+    world.run(["--input-format=stream-json", "--output-format=stream-json", ...settings], {
+      input: messages.map((message) => `${JSON.stringify(message)}\n`).join(""),
+    });
+  expect((await stream(user("forbidden"), user("fine"))).code).toBe(1);
+  const sdk = await stream(initialize, user("forbidden"));
+  expect(sdk).toMatchObject({ code: 0, stdout: expect.stringContaining('"is_error":false') });
+});
+
+test("a model that gives no answer, or only writes its call as text, fails the run, unless the check passes", async () => {
+  const silent = await createWorld({ replies: [{ text: "", sticky: true }] });
+  expect(await silent.print()).toMatchObject({ code: 1, stderr: expect.stringContaining("without an answer") });
+  expect((await silent.print("--until", "true")).code).toBe(0);
+  const text = JSON.stringify({ name: "Bash", arguments: { command: "ls" } });
+  const inept = await createWorld({ replies: [{ text, sticky: true }], api: { foreign: true } });
+  expect(await inept.print("--model=local")).toMatchObject({ code: 1, stdout: "" });
 });
 
 test("piped input may be 10 MiB and no more", async () => {

@@ -7,11 +7,11 @@ import { createWorld, until } from "../support/world.js";
 const lastTexts = (body) => body.messages.at(-1).content.map((block) => block.text);
 const prompts = (api) => api.requests.map((body) => lastTexts(body).at(-1));
 
-test("each line is one request or command, in order, and no failure ends the run", async () => {
+test("each line is one request or command, in order, and a failure sets the exit status but does not end the run", async () => {
   const world = await createWorld({ replies: ["**one** \x1b[2J", { status: 401 }, "three"] });
   const lines = ["first", "", "/resum", "/cots", "/zzz", "second", "/out", "/etc/hosts is wrong", "quit", "never"];
   const { code, stdout } = await world.repl(lines);
-  expect(code).toBe(0);
+  expect(code).toBe(1);
   expect(prompts(world.api)).toEqual(["first", "/etc/hosts is wrong"]);
   expect(stdout).toMatch(/^minicoder \S+ · claude-sonnet-5-6 · .*\nmode: auto · sandbox: /);
   expect(stdout).toContain("you> first\n**one** ␛[2J\n");
@@ -92,6 +92,7 @@ test("sessions are listed, searched, named, resumed and deleted", async () => {
 test("a line may hold 10 MiB, and a longer one ends the input", async () => {
   const world = await createWorld();
   const line = (size) => "/zzz".padEnd(size);
+  expect((await world.repl([line(10 * 1024 * 1024 + 1)])).code).toBe(1);
   const { stdout } = await world.repl([line(10 * 1024 * 1024), line(10 * 1024 * 1024 + 1), "never"]);
   expect(stdout.match(/error: (no command|a line is longer)/g).sort()).toEqual([
     "error: a line is longer",
@@ -157,4 +158,11 @@ test("a user's own /plan or /copy stays theirs, and /help leaves out the tools t
   expect(stdout).toMatch(
     /Tools that are off: Read, Write, Edit, TaskStop, Grep, .*\n.*\n.*deny rule turns off WebFetch/,
   );
+});
+
+test("a pipe exits with 0 only if every turn and command in it succeeded", async () => {
+  const world = await createWorld({ replies: [{ status: 401 }] });
+  const codes = [];
+  for (const lines of [["one", "two"], ["/zzz"], ["one", "/cost"]]) codes.push((await world.repl(lines)).code);
+  expect(codes).toEqual([1, 1, 0]);
 });

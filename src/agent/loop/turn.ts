@@ -1,7 +1,7 @@
 // A turn, from the arrival of a prompt to its receipt. It prints nothing; front ends listen to its events.
 
 import { UserError } from "../../base/errors.js";
-import { count } from "../../base/text.js";
+import { count, oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
 import { fitImages } from "../../images/fit.js";
 import { CUT_STOPS } from "../../model/client/reply.js";
@@ -50,7 +50,8 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     headBeforePrompt = session.head;
     appendUser(session, "prompt", fitted);
     // A status is a record too. If the process dies now, the list of sessions shows this turn as cut short.
-    session.setStatus({ unfinished: true, cwd: context.cwd, model: agent.model.name, origin: agent.model.origin });
+    const { name: model, origin } = agent.model;
+    session.setStatus({ unfinished: true, untilPassed: undefined, cwd: context.cwd, model, origin });
     await takeSteps(turn);
   } catch (error) {
     failure = error;
@@ -71,12 +72,18 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     (extension) => extension.onTurnEnd?.(result, context),
     WRAP_UP_MS,
   );
+  const whole = { ...result, receipt: receipt.flat(), ...reportsOf(agent) };
   if (wasRecorded) {
-    session.setStatus({ unfinished: result.stop !== "done" });
+    const { stop, until } = whole;
+    session.setStatus({ unfinished: stop !== "done", untilPassed: until?.runs ? until.passed : undefined });
     session.sync();
   }
-  const reports = agent.sessionExtensions.map((extension) => extension.reportTurn?.());
-  return Object.assign({ ...result, receipt: receipt.flat() }, ...reports);
+  return whole;
+}
+
+/** The fields of the turn's result that extensions give. */
+function reportsOf({ sessionExtensions }: Agent): Partial<TurnResult> {
+  return Object.assign({}, ...sessionExtensions.map((extension) => extension.reportTurn?.()));
 }
 
 /** Before a session's first turn, tells the extensions. In a new session their texts open the first message. */
@@ -156,13 +163,13 @@ async function takeSteps(turn: Turn): Promise<void> {
     const objections = await callEach(agent.extensions, context, (extension) => extension.onStop?.(event, context));
     signal.throwIfAborted();
     if (objections.length === 0) {
-      if (!turn.text.trim() && !context.subagent) context.notify("The model ended its turn without an answer.");
-      return;
+      if (turn.text.trim() || context.subagent || reportsOf(agent).until?.passed) return;
+      throw new TurnStop("error", "The model ended its turn without an answer. Ask again, or try another model.");
     }
     resumes++;
     if (resumes > MAX_RESUMES) {
-      context.notify(`The agent was sent back to work ${MAX_RESUMES} times; the turn ends here.`, "warning");
-      return;
+      const objection = oneLine(objections[0]?.resume ?? "", 200);
+      throw new TurnStop("error", `The agent was sent back to work ${MAX_RESUMES} times, in vain: ${objection}`);
     }
     for (const { resume } of objections) context.note(resume);
   }

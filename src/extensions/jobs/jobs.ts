@@ -6,7 +6,8 @@ import type { Workspace } from "../../agent/workspace.js";
 import { UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import { describeEnding, describeRun } from "../../shell/outcome.js";
+import { FAILED_RUN } from "../../session/chain.js";
+import { describeEnding, describeRun, loggedRun, succeeded } from "../../shell/outcome.js";
 import type { RunResult } from "../../shell/results.js";
 import type { Job } from "../../shell/types.js";
 import { findJob, stopJob } from "../../tools/task-stop.js";
@@ -29,6 +30,7 @@ export function createJobs(agent: Agent): Extension {
     if (result.interrupted) return;
     latestNote = `Background job ${id} (${oneLine(command, 80)}) has ended: ${describeRun(result)}`;
     context.note(latestNote);
+    if (!succeeded(result)) agent.context().record(FAILED_RUN, loggedRun(id, command, result));
     // The subagent that started the job may have returned by now.
     if (context.subagent) agent.context().note(latestNote);
     context.notify(`${id} has ended, ${describeEnding(result)}: ${oneLine(command, 60)}`);

@@ -54,10 +54,13 @@ class StallWatch {
 
   /** After a reply without calls. A call that is written as text is never run, because it may be a quotation. */
   checkAnswer({ text, isLast, model, tools }: Step): StepAdvice | undefined {
-    if (this.#retry === "with a call" || isLast) return undefined;
     const isEmpty = !text.trim();
     const textCall = isOtherVendors(model) ? findTextCall(text, tools) : undefined;
-    if (!isEmpty && !textCall) return undefined;
+    const isLastChance = this.#retry === "with a call" || isLast;
+    if (isLastChance && textCall === "attempt") {
+      return { error: "The model wrote a tool call as text, so it was not run. Try a model that can call tools." };
+    }
+    if (isLastChance || (!isEmpty && !textCall)) return undefined;
     // A model that is asked what it meant may answer with a plain attempt, which is worth a request of its own.
     if (this.#retry && textCall !== "attempt") return undefined;
 

@@ -4,12 +4,14 @@ import type { Context } from "../../agent/context.js";
 import type { LoadedExtension } from "../../agent/extension.js";
 import { messageOf } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
+import { FAILED_RUN } from "../../session/chain.js";
 import { tellingLines } from "../../shell/failure-lines.js";
-import { describeEnding, describeRun } from "../../shell/outcome.js";
+import { describeEnding, describeRun, loggedRun } from "../../shell/outcome.js";
 
-/** How often in one turn a failure goes back to the model. The loop itself would stop at eight, and call that done. */
+/** How often in one turn a failure goes back to the model. */
 const MAX_RETRIES = 5;
 const SHOWN_LINES = 8;
+const NO_WEAKENING = "Do not weaken the check or the tests that it runs. If it cannot pass, say why.";
 const USAGE = "/until COMMAND sets a check; /until off removes it.";
 
 export function createUntil(agent: Agent, firstCommand?: string): LoadedExtension {
@@ -18,14 +20,23 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
   /** For the receipt. Undefined if the check has not run since the model last did something. */
   let verdict: string | undefined;
   let hasPassed = false;
+  /** This turn's last failure without its figures, since timings differ from run to run, and the session's head then. */
+  let lastFailure: { gist: string; head: number } | undefined;
+  /** An unattended turn has ended as done without a pass, as when a tool that fails ends it. */
+  let isUnproven = false;
 
   const rule = (): string | undefined =>
-    command && `The work is done when \`${command}\` succeeds. It is run for you whenever you stop.`;
+    command && `The work is done when \`${command}\` succeeds. It is run for you whenever you stop. ${NO_WEAKENING}`;
+
+  async function areFilesUnchanged(since: number): Promise<boolean> {
+    return (await Promise.all(agent.extensions.map((each) => each.areFilesUnchanged?.(since)))).includes(true);
+  }
 
   /** Gives what to tell the model if it must go on. When the retries are used up, it ends the turn as failed. */
   async function check(context: Context): Promise<string | undefined> {
     // At the prompt, a plan comes before the work that the check is about.
     if (!command || context.subagent || (context.mode === "plan" && agent.host.attended)) return undefined;
+    const unmended = lastFailure && (await areFilesUnchanged(lastFailure.head)) ? lastFailure.gist : undefined;
     const name = oneLine(command, 60);
     context.notify(`checking: ${name}`);
     runs++;
@@ -40,6 +51,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     // The check is the judge. What the sandbox blocked on the way may not matter to it, and the model cannot mend that.
     if (result.exitCode === 0 && !result.failedStage) {
       hasPassed = true;
+      lastFailure = undefined;
       verdict = runs > 1 ? `passed on run ${runs}` : "passed";
       if (result.blocked) verdict += `, though the sandbox blocked ${result.blocked}`;
       return undefined;
@@ -48,13 +60,17 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     const ending = result.blocked === undefined ? describeEnding(result) : "blocked by the sandbox";
     verdict = `FAILED (${ending})`;
     const report = `The user's check \`${command}\` failed: ${describeRun(result)}`;
-    if (runs <= MAX_RETRIES) {
+    context.record(FAILED_RUN, loggedRun("until", command, result));
+    lastFailure = { gist: ending + result.output.replace(/\d+/g, ""), head: agent.session.head };
+    const isStuck = lastFailure.gist === unmended;
+    if (runs <= MAX_RETRIES && !isStuck) {
       context.notify(`the check failed (${ending}); back to the model, ${runs} of ${MAX_RETRIES}`);
       return `${report}\nFix the cause, and do not weaken the check.`;
     }
     context.note(report);
     const lines = tellingLines(result.output.trimEnd().split("\n"), SHOWN_LINES);
-    const failure = `The check \`${name}\` still fails after ${count(runs, "run")} (${ending}).`;
+    const why = isStuck ? ", in the same way and with no file changed" : "";
+    const failure = `The check \`${name}\` still fails after ${count(runs, "run")} (${ending})${why}.`;
     agent.turn?.stop([failure, ...lines.map((line) => oneLine(line, 200))].filter(Boolean).join("\n"), "error");
     return undefined;
   }
@@ -80,6 +96,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
       runs = 0;
       verdict = undefined;
       hasPassed = false;
+      lastFailure = undefined;
       if ((records("until").at(-1) ?? undefined) === command) return;
       record("until", command);
       note(rule() ?? "The user's check is no longer run when you stop.");
@@ -96,8 +113,13 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
       const text = result.endsTurn && !result.isError ? await check(context) : undefined;
       return text ? { text, isError: true } : undefined;
     },
-    reportTurn: () => (command ? { until: { command, passed: hasPassed, runs } } : {}),
-    onTurnEnd({ steps }) {
+    reportTurn() {
+      if (!command) return {};
+      const until = { command, passed: hasPassed, runs };
+      return isUnproven ? { until, stop: "error", error: "A tool ended the turn before the check passed." } : { until };
+    },
+    onTurnEnd({ stop, steps }) {
+      isUnproven = stop === "done" && !hasPassed && !agent.host.attended;
       return command && steps > 0 ? [`until: ${oneLine(command, 60)}, ${verdict ?? "not checked"}`] : [];
     },
   };

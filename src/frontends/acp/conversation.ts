@@ -135,7 +135,9 @@ export class Conversation {
     let reason: acp.StopReason | undefined;
     if (stop === "interrupted") reason = "cancelled";
     else if (stop === "max_turns" || stop === "budget") reason = "max_turn_requests";
-    else if (stop === "blocked" || lastStop === "refusal") reason = "refusal";
+    else if (stop === "blocked") reason = "refusal";
+    // At `refusal` an editor deletes the turn. A later step's refusal leaves the prompt and its edits in place.
+    else if (lastStop === "refusal") reason = steps === 1 ? "refusal" : "end_turn";
     else if (lastStop === "max_tokens") reason = "max_tokens";
     if (!reason) throw new TurnFailure(error);
     this.#host.send(remark(error));

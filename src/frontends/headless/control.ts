@@ -57,6 +57,7 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
   const setup = deferred<Setup>();
   const started = deferred<Agent>();
   let begun = false;
+  let hadRequest = false;
 
   async function setMode(name: string): Promise<void> {
     const mode = parseMode(name);
@@ -77,6 +78,7 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
         approve: print.hostApproves ? askHost(channel, started.promise, setMode) : undefined,
         answersInApproval: print.hostApproves,
       },
+      isSdk: () => hadRequest,
       onStarted: started.resolve,
     });
   }
@@ -95,6 +97,7 @@ export function connectHost(options: RunOptions, print: PrintOptions, inbox: Inb
   }
 
   async function onRequest(body: unknown): Promise<JsonObject> {
+    hadRequest = true;
     const { subtype, model, mode = "" } = parse(anyRequest, body);
     if (subtype === "initialize") return initialize(body);
     if (subtype === "interrupt") {

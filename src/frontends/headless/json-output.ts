@@ -13,7 +13,7 @@ import type { Usage } from "../../model/types.js";
 import { apiUsage, spendByModel, totalSpend } from "../../session/spend.js";
 import type { UserPrompt } from "./inbox.js";
 import type { PrintOptions } from "./options.js";
-import { isFailure, type Outcome, type Output, writeJson } from "./output.js";
+import { type Outcome, type Output, writeJson } from "./output.js";
 
 /** The Python SDKs fail on a line over 1 MiB. */
 const MAX_RESULT_BYTES = 1_000_000;
@@ -60,13 +60,13 @@ export function jsonOutput(print: PrintOptions): Output {
       }
       if (everything && (event.type !== "stream" || print.partialMessages)) emit(eventMessage(event));
     },
-    turnEnded(outcome: Outcome, agent?: Agent): void {
+    turnEnded(outcome: Outcome, isFailure: boolean, agent?: Agent): void {
       const endedIn = agent?.session.id ?? "";
       // /clear has begun a new session. This message is the last of the old one.
       if (sessionId && endedIn !== sessionId) emit({ type: "conversation_reset", new_conversation_id: endedIn });
       sessionId = endedIn;
       if (everything && outcome.apiFailure) emit(apiErrorMessage(outcome));
-      emit(resultMessage(outcome, progress, agent));
+      emit({ ...resultMessage(outcome, progress, agent), is_error: isFailure });
       progress = { inTools: false };
     },
     end(): void {
@@ -150,7 +150,6 @@ function resultMessage(outcome: Outcome, { inTools, stopReason }: Progress, agen
   return {
     type: "result",
     ...ending(outcome, inTools),
-    is_error: isFailure(outcome),
     origin: outcome.origin,
     num_turns: outcome.steps,
     duration_ms: Math.round(outcome.durationMs),

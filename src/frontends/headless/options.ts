@@ -26,5 +26,7 @@ export interface Setup {
   options: RunOptions;
   jsonSchema?: string | JsonObject;
   host?: Pick<FrontEnd, "approve" | "answersInApproval" | "extensions">;
+  /** Whether a control request has come, as from an SDK. It reads each result, and takes a status of 1 for a crash. */
+  isSdk?(): boolean;
   onStarted?(agent: Agent): void;
 }

@@ -28,13 +28,8 @@ export interface Output {
   turnStarted?(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
   event(event: AgentEvent): void;
   /** `agent` is undefined when the run failed before the agent could start. */
-  turnEnded(outcome: Outcome, agent?: Agent): void;
+  turnEnded(outcome: Outcome, isFailure: boolean, agent?: Agent): void;
   end?(): void;
-}
-
-/** A prompt that a hook refused is no failure, as in Claude Code: the hook did its job. */
-export function isFailure({ stop }: Outcome): boolean {
-  return stop !== "done" && stop !== "blocked";
 }
 
 /** One line of JSON. What a terminal or a line splitter would act on is escaped, beyond what JSON requires. */

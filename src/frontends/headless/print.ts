@@ -14,8 +14,8 @@ import { attachments, mentions } from "../shared/mentions.js";
 import { tell, tellTrouble } from "../shared/stderr.js";
 import { Inbox, type UserPrompt } from "./inbox.js";
 import type { PrintOptions, Setup } from "./options.js";
-import { isFailure, type Outcome, textOutput } from "./output.js";
-import { readPrompt } from "./stdin.js";
+import { type Outcome, textOutput } from "./output.js";
+import { lateInput, readPrompt, requireAllInputRead } from "./stdin.js";
 
 const TIMED_OUT = 124;
 /** What a shell reports for a program that SIGPIPE ended. */
@@ -31,6 +31,7 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
   const inbox = new Inbox();
   let agent: Agent | undefined;
   let status = 0;
+  let isSdk: Setup["isSdk"];
 
   function report(outcome: Outcome): void {
     if (readerGone.signal.aborted) {
@@ -39,14 +40,18 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
     }
     const timedOut = deadline.expired && outcome.stop !== "done";
     const error = timedOut ? `Timed out after ${print.timeoutSeconds} s. Raise --timeout.` : outcome.error;
-    output.turnEnded({ ...outcome, error }, agent);
+    // To an SDK a prompt that a hook refused is no failure, as in Claude Code: its own hook did its job.
+    const isFailure = outcome.stop !== "done" && !(isSdk?.() && outcome.stop === "blocked");
+    output.turnEnded({ ...outcome, error }, isFailure, agent);
     if (outcome.stop !== "done")
       tell(`${outcome.stop === "blocked" ? "blocked" : "error"}: ${error ?? "Interrupted."}`);
-    status = timedOut ? TIMED_OUT : Number(isFailure(outcome));
+    if (isFailure) status = timedOut ? TIMED_OUT : 1;
+    else if (isSdk?.()) status = 0;
   }
 
   try {
     const setup = await unlessAborted(openInput(options, print, inbox), signal);
+    isSdk = setup.isSdk;
     const schema = setup.jsonSchema ?? print.jsonSchema;
     const structured =
       schema === undefined ? undefined : await (await import("./structured-output.js")).structuredOutput(schema);
@@ -67,6 +72,7 @@ export async function runPrint(options: RunOptions, print: PrintOptions, shutdow
       const turn = AbortSignal.any([signal, next.interruption.signal]);
       await output.turnStarted?.(agent, next.prompt, turn);
       const result = await runPrompt(agent, next.prompt, argumentIn(next.prompt, print), turn);
+      if (result.stop === "done") await requireAllInputRead();
       report({ ...(structured?.conclude(result) ?? result), origin: next.origin });
       if (signal.aborted && result.stop !== "done") break;
     }
@@ -112,5 +118,5 @@ async function openInput(options: RunOptions, print: PrintOptions, inbox: Inbox)
   readPrompt(print.prompt)
     .then((prompt) => inbox.add(prompt))
     .then(inbox.end, inbox.end);
-  return { options };
+  return { options, host: { extensions: (agent) => [lateInput(agent)] } };
 }

@@ -1,18 +1,24 @@
-// Joins piped input to the prompt. A silent pipe may belong to a slow command or to a parent that will never write,
-// so how long its first byte is awaited depends on who holds the other end.
+// Joins piped input to the prompt. A shell's pipe is read to its end, however slow the command before it is. A program
+// that starts minicoder may leave stdin open and never write, so its input is taken when it comes.
 
 import { once } from "node:events";
-import { fstatSync, lstatSync, readlinkSync } from "node:fs";
-import { attempt, UserError } from "../../base/errors.js";
+import { fstatSync, lstatSync, readFileSync, readlinkSync } from "node:fs";
+import type { Agent } from "../../agent/agent.js";
+import type { Extension } from "../../agent/extension.js";
+import { attempt, messageOf, UserError } from "../../base/errors.js";
 import { startDeadline, startTimer } from "../../base/time.js";
 import { entriesOf } from "../../files/disk.js";
-import { warn } from "../shared/stderr.js";
+import { decodeText } from "../../files/encoding.js";
+import { tell } from "../shared/stderr.js";
 
 const MAX_BYTES = 10 * 1024 * 1024;
-const PIPELINE_WAIT_MS = 3000;
+const REMINDER_MS = 3000;
 /** A parent program that sends input has written it while Node was starting, so the wait for it is brief. */
 const PARENT_WAIT_MS = 10;
-const SLOW_INPUT_ADVICE = 'To wait for slow input, pipe the prompt too: { echo "PROMPT"; COMMAND; } | minicoder -p';
+const SLOW_INPUT_ADVICE = "Send the prompt on stdin too, and minicoder waits for all of it.";
+
+/** The task has started without waiting for stdin. */
+let isStdinPending = false;
 
 export async function readPrompt(argument: string | undefined): Promise<string> {
   const piped = await readStdin(Boolean(argument?.trim()));
@@ -21,22 +27,37 @@ export async function readPrompt(argument: string | undefined): Promise<string> 
   return prompt;
 }
 
+/** Gives the model what a parent program wrote after the start, before the turn can end. */
+export function lateInput(agent: Agent): Extension {
+  return {
+    name: "late-input",
+    async onStop(_event, { subagent }) {
+      if (subagent || !(await hasUnreadInput())) return undefined;
+      const text = await readToEnd().catch((error: unknown) => agent.turn?.stop(messageOf(error), "error"));
+      if (!text?.trim()) return undefined;
+      agent.pending.steering.push(text);
+      return { resume: "The piped input of the user's request came late. Do the request with it, and answer anew." };
+    },
+  };
+}
+
+/** For a turn that ended without a stop of the model, as with the answer for --json-schema. */
+export async function requireAllInputRead(): Promise<void> {
+  if (await hasUnreadInput()) throw new UserError(`Input came on stdin too late to be used. ${SLOW_INPUT_ADVICE}`);
+}
+
+async function hasUnreadInput(): Promise<boolean> {
+  // Input that came together with the model's reply is read later in the same turn of the event loop.
+  await new Promise(setImmediate);
+  return isStdinPending && process.stdin.readableLength > 0;
+}
+
 async function readStdin(optional: boolean): Promise<string> {
   const stats = fstatSync(0);
   if (!stats.isFile() && !stats.isFIFO() && !stats.isSocket()) return "";
-  if (optional && !stats.isFile()) {
-    const pipeline = stats.isFIFO() && !parentWritesStdin();
-    if (!(await hasInputWithin(pipeline ? PIPELINE_WAIT_MS : PARENT_WAIT_MS))) {
-      if (pipeline)
-        warn(`Nothing came on stdin in ${PIPELINE_WAIT_MS / 1000} s; going on without it. ${SLOW_INPUT_ADVICE}`);
-      else
-        process.stdin.once("data", () =>
-          warn(`Input came on stdin after the start and was not used. ${SLOW_INPUT_ADVICE}`),
-        );
-      return "";
-    }
-  }
-  return readToEnd();
+  const mayStaySilent = optional && (stats.isSocket() || (stats.isFIFO() && ancestorWritesStdin(process.ppid)));
+  isStdinPending = mayStaySilent && !(await hasInputWithin(PARENT_WAIT_MS));
+  return isStdinPending ? "" : readToEnd();
 }
 
 function hasInputWithin(ms: number): Promise<boolean> {
@@ -47,7 +68,7 @@ function hasInputWithin(ms: number): Promise<boolean> {
 }
 
 async function readToEnd(): Promise<string> {
-  const reminder = startTimer(PIPELINE_WAIT_MS, () => warn("Still reading stdin; the task starts when it ends."));
+  const reminder = startTimer(REMINDER_MS, () => tell("  waiting for stdin to end; with no input, add < /dev/null"));
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of process.stdin.on("error", reminder.cancel)) {
@@ -56,15 +77,21 @@ async function readToEnd(): Promise<string> {
     chunks.push(chunk);
   }
   reminder.cancel();
-  if (size <= MAX_BYTES) return Buffer.concat(chunks).toString("utf8");
+  const bytes = Buffer.concat(chunks);
+  if (size <= MAX_BYTES) return decodeText(bytes)?.text ?? bytes.toString();
   throw new UserError("The piped input is larger than 10 MiB. Save it to a file and name that in the prompt.");
 }
 
-/** A shell hands a pipe's writing end to the command before us; a program that starts us keeps it. Linux only. */
-function parentWritesStdin(): boolean {
+/**
+ * A shell hands a pipe's writing end to the command before us. A program that starts us keeps it, also when it does so
+ * through `sh -c` or `npx`. Linux only.
+ */
+function ancestorWritesStdin(pid: number): boolean {
   const pipe = attempt(() => readlinkSync("/proc/self/fd/0"));
-  const folder = `/proc/${process.ppid}/fd`;
+  const folder = `/proc/${pid}/fd`;
   // The link of a descriptor has the write bit when the descriptor is open for writing.
   const writesPipe = (link: string): boolean => readlinkSync(link) === pipe && (lstatSync(link).mode & 0o200) !== 0;
-  return entriesOf(folder).some(({ name }) => attempt(() => writesPipe(`${folder}/${name}`)));
+  if (entriesOf(folder).some(({ name }) => attempt(() => writesPipe(`${folder}/${name}`)))) return true;
+  const parent = Number(attempt(() => /^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]));
+  return parent > 0 && ancestorWritesStdin(parent);
 }

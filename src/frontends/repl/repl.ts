@@ -104,6 +104,7 @@ async function runLoop(agent: Agent, view: View, options: RunOptions, shutdown: 
       return result.stop === "done";
     });
     clearInterval(clock);
+    terminal.hasFailed ||= !wentWell;
     view.settle();
     if (terminal.attended && (signal.aborted || (!wentWell && isRequest))) returnQueued(view);
     // Text that came after the turn's last step is the next request.

@@ -181,21 +181,28 @@ export class SessionCommands {
     listed.shown += page.length;
     const wide = (...cells: string[]): string[] => (width < NARROW ? [] : cells);
     const folder = (cell: string): string[] => (everywhere ? wide(cell) : []);
-    const room = Math.max(20, width - (width < NARROW ? 17 : everywhere ? 66 : 44));
+    const hasChecks = page.some(({ untilPassed }) => untilPassed !== undefined);
+    const check = (cell: string): string[] => (hasChecks ? [cell] : []);
+    const room = Math.max(20, width - (width < NARROW ? 17 : everywhere ? 66 : 44) - (hasChecks ? 8 : 0));
     const rows = page.map((session, at) => {
-      const mark = session.unfinished ? " (cut short)" : "";
+      const verdict = session.untilPassed === undefined ? "" : session.untilPassed ? "passed" : "FAILED";
+      const mark = session.unfinished && verdict !== "FAILED" ? " (cut short)" : "";
       const path = homePath(session.cwd, places.userHome);
       return [
         `${session.id === current.id ? "*" : ""}${shown + at + 1}`,
         age(session.updatedAt),
         ...wide(String(session.turns), session.costUsd ? formatDollars(session.costUsd) : "", session.id.slice(0, 8)),
         ...folder(width < 120 && path.length > 20 ? `…${path.slice(-19)}` : path),
+        ...check(verdict),
         clip(titleOf(session), room - mark.length) + mark,
       ];
     });
     const older = sessions.length - listed.shown;
     return {
-      table: [["#", "when", ...wide("turns", "cost", "id"), ...folder("folder"), "session"], ...rows],
+      table: [
+        ["#", "when", ...wide("turns", "cost", "id"), ...folder("folder"), ...check("until"), "session"],
+        ...rows,
+      ],
       text: `/resume NUMBER opens one${older > 0 ? ` · /list more shows older ones (${withCommas(older)})` : ""}`,
     };
   }

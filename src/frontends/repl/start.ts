@@ -22,6 +22,7 @@ export async function runRepl(options: RunOptions, shutdown: AbortSignal, starte
   });
   // Stdout is closed, so stop: nobody would see what the remaining piped lines did.
   stdout.on("error", () => {
+    terminal.hasFailed ||= terminal.queue.length > 0;
     terminal.interrupt();
     terminal.leave();
   });
@@ -29,7 +30,7 @@ export async function runRepl(options: RunOptions, shutdown: AbortSignal, starte
     if (stdout.isTTY) await nextTick().then(loadUnicode);
     const { converse } = await import("./repl.js");
     await converse(terminal, options, shutdown, startedWith);
-    return status;
+    return status || Number(terminal.hasFailed && !terminal.attended);
   } finally {
     terminal.close();
   }

@@ -158,7 +158,7 @@ test("prompt, session and after-tool hooks add context, block and replace; none 
 test("a Stop hook sends the agent back to work, at most 8 times", async () => {
   const world = await withHooks({ Stop: [on("grep -o 'stop_hook_active\":[a-z]*' >&2; exit 2")] });
   const { code, stderr } = await world.print("--no-sandbox");
-  expect([code, world.api.requests.length]).toEqual([0, 9]);
+  expect([code, world.api.requests.length]).toEqual([1, 9]);
   expect(sent(world).match(/(?<=active\\":)\w+/g)).toEqual(["false", ...Array(7).fill("true")]);
   expect(stderr).toContain("back to work 8 times");
 });

@@ -93,3 +93,14 @@ test("closing a conversation ends a prompt that waits for the question of trust"
   expect([await answer, world.api.requests]).toEqual([{ stopReason: "cancelled" }, []]);
   expect(await editor.leave()).toEqual(CLEAN);
 });
+
+test("a refusal at a later step is not sent as one, since an editor would delete a turn whose edits stand", async () => {
+  const world = await createWorld({ replies: [bash("touch made"), { stop: "refusal" }] });
+  const editor = await startEditor(world, []);
+  const { sessionId } = await editor.open();
+  expect((await editor.prompt(sessionId, "make it")).stopReason).toBe("end_turn");
+  expect(editor.said()).toContain("The model refused this request");
+  await editor.prompt(sessionId, "go on");
+  expect(textIn(world.api.requests.at(-1))).toContain("make it");
+  expect(await editor.leave()).toEqual(CLEAN);
+});
