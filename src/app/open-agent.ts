@@ -11,7 +11,7 @@ import { createQueue, unlessAborted } from "../base/time.js";
 import type { Config } from "../config/config.js";
 import { createCredentialFinder } from "../config/credential-files.js";
 import type { RunOptions } from "../config/options.js";
-import { saveExcludedCommands } from "../config/settings-file.js";
+import { saveExcludedCommands } from "../config/user-files.js";
 import { backupFolder, ensureWorkDir } from "../files/places.js";
 import { removeDeadDrafts } from "../files/safe-write.js";
 import { preload } from "../model/client/client.js";
@@ -52,7 +52,6 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
 
   const config = await resolveConfig(options, { ask, warn });
   const { places, names, secrets } = config;
-  if (ensureWorkDir(places.cwd)) inform(`created the folder ${places.cwd}`);
   const workspace = openWorkspace(config, host.approve && host.ask);
   const store: Store = { home: places.home, cwd: places.cwd, persist: config.session.persist, names, secrets, warn };
   const opened = openSession(store, config.session);
@@ -62,9 +61,11 @@ async function wire(options: RunOptions, frontEnd: FrontEnd, signal: AbortSignal
 
   try {
     const agent = new Agent({ workspace, settings: config.agent, host, store, opened, runTurn });
+    await readyModel(agent, signal);
+    // Only now, so that a mistyped word leaves no folder behind when the run cannot start.
+    if (ensureWorkDir(places.cwd)) inform(`created the folder ${places.cwd}`);
     // The probe runs in another process while the rest loads.
     workspace.shell.sandbox().catch(() => {});
-    await readyModel(agent, signal);
     await loadExtensions(agent, config, frontEnd);
     agent.catalogue.warnOfIdleRules();
     config.ignoredList.announce(inform);

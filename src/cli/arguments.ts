@@ -9,11 +9,24 @@ import type { PrintOptions } from "../frontends/headless/options.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
 
 export type Invocation = { options: RunOptions; worktree?: string | true } & (
-  | { kind: "repl" | "doctor" | "acp" }
+  | { kind: "doctor" | "acp" | "login" | "logout" }
+  | { kind: "repl"; request?: string }
   | { kind: "print"; print: PrintOptions }
   | { kind: "mcp"; timeoutSeconds?: number }
   | { kind: "inspect"; session?: string; json?: boolean; out?: string }
 );
+
+const SUBCOMMANDS = ["inspect", "doctor", "mcp", "acp", "login", "logout"] as const;
+/** The flags that only a headless run can honour. */
+const HEADLESS_FLAGS = [
+  "timeout",
+  "jsonSchema",
+  "includePartialMessages",
+  "replayUserMessages",
+  "permissionPromptTool",
+  "permissionPrompts",
+  "awaitInitialize",
+] as const;
 
 /** Exits after --help, --version or a flag that it does not know. */
 export function readArguments(argv: string[]): Invocation {
@@ -22,7 +35,7 @@ export function readArguments(argv: string[]): Invocation {
   const flags = program.opts<Flags>();
   const isHeadless = flags.print !== undefined || flags.inputFormat !== undefined || flags.outputFormat !== undefined;
   const [first, second] = words;
-  const kind = isHeadless ? "print" : (["inspect", "doctor", "mcp", "acp"] as const).find((name) => name === first);
+  const kind = isHeadless ? "print" : SUBCOMMANDS.find((name) => name === first);
 
   if (kind !== "inspect" && (flags.json || flags.out)) {
     throw new UserError(
@@ -42,7 +55,18 @@ export function readArguments(argv: string[]): Invocation {
     const options: RunOptions = { ...runOptions(dir, flags), fallbackMode };
     return { kind, worktree, options, print: printOptions(prompt, flags, options) };
   }
-  if (!kind) return { kind: "repl", worktree, options: runOptions(replDir(words, flags), flags) };
+  const idle = HEADLESS_FLAGS.find((name) => flags[name] !== undefined && !(kind === "mcp" && name === "timeout"));
+  if (idle) {
+    const flag = program.options.find((option) => option.attributeName() === idle)?.long;
+    throw new UserError(`${flag} works only with -p. Leave it out, or run: minicoder -p "the task" ${flag} ...`);
+  }
+  if (!kind) {
+    const { dir, request } = dirAndRequest(words);
+    return { kind: "repl", worktree, request, options: runOptions(dir ?? takeDirFromResume(flags), flags) };
+  }
+  if ((kind === "login" || kind === "logout") && second) {
+    throw new UserError(`minicoder ${kind} takes no argument, not even the key. Name a provider with --provider.`);
+  }
   if (kind === "acp" && second) throw new UserError("minicoder acp takes no folder; the editor names one.");
   if (words.length > 2)
     throw new UserError(`minicoder ${kind} takes one argument at most. minicoder --help shows how.`);
@@ -77,17 +101,24 @@ function dirAndPrompt(words: string[], print: Flags["print"]): { dir?: string; p
   return { dir: first, prompt: second };
 }
 
-function replDir(words: string[], flags: Flags): string | undefined {
-  const text = words.join(" ");
-  if (words.length > 1 || readsLikeSentence(text)) {
-    throw new UserError(
-      `"${text}" is not a folder. To run it as a task: minicoder -p "${text}". To make that folder: minicoder "./${text}".`,
-    );
+function dirAndRequest(words: string[]): { dir?: string; request?: string } {
+  const [first, second] = words;
+  if (first === undefined) return {};
+  // "src/a.ts is broken" is a request, so a new folder with a space in its name needs ./ or a whole path.
+  const isRequest = /\s/.test(first) && !/^(\.\.?|\/\S*)\//.test(first) && !existsSync(first);
+  if (second === undefined) {
+    if (/^(help|version)$/.test(first) && !existsSync(first)) throw new UserError(`Use minicoder --${first}.`);
+    return isRequest ? { request: first } : { dir: first };
   }
-  if (/^(help|version)$/.test(text) && !existsSync(text)) throw new UserError(`Use minicoder --${text}.`);
-  // In `minicoder -r ./project`, the folder has been read as the session to resume.
-  if (words.length > 0 || typeof flags.resume !== "string" || !isPathOfFolder(flags.resume)) return words[0];
+  const areLooseWords = !/\s/.test(second) && !looksLikePath(first) && !existsSync(first);
+  if (words.length === 2 && !isRequest && !areLooseWords) return { dir: first, request: second };
+  throw new UserError('Put the request in one pair of quotes, after the folder if any: minicoder [dir] "a request".');
+}
+
+/** In `minicoder -r ./project`, the folder has been read as the session to resume. */
+function takeDirFromResume(flags: Flags): string | undefined {
   const dir = flags.resume;
+  if (typeof dir !== "string" || !isPathOfFolder(dir)) return undefined;
   flags.resume = true;
   return dir;
 }

@@ -52,8 +52,9 @@ export const UNSUPPORTED =
   --disable-slash-commands --safe-mode --restricted --managed-settings --cloud --bg --tmux --chrome --ide
   --desktop --remote-control --teleport --from-pr --plugin-url --file`.split(/\s+/);
 
-const USAGE = `[dir] [flags]              work at a prompt; dir defaults to "."
+const USAGE = `[dir] ["a request"]        work at a prompt; dir defaults to "."
        minicoder [dir] -p [prompt]          do one task and exit
+       minicoder login, logout              store or remove the key of --provider
        minicoder inspect [session]          see every request of a session
        minicoder doctor                     check key, endpoint, model and sandbox
        minicoder acp                        serve an editor, over the Agent Client Protocol

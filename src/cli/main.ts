@@ -59,7 +59,12 @@ async function start(run: Invocation, startedWith?: string[]): Promise<number> {
   switch (run.kind) {
     case "repl":
       // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
-      return (await import("../frontends/repl/start.js")).runRepl(options, stopOn("SIGTERM", "SIGHUP"), startedWith);
+      return (await import("../frontends/repl/start.js")).runRepl(
+        options,
+        stopOn("SIGTERM", "SIGHUP"),
+        startedWith,
+        run.request,
+      );
     case "print":
       if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
       return (await import("../frontends/headless/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));
@@ -73,6 +78,10 @@ async function start(run: Invocation, startedWith?: string[]): Promise<number> {
       return (await import("../frontends/acp/server.js")).serveAcp(options, stopOn(...ALL_SIGNALS));
     case "inspect":
       return (await import("./inspect.js")).runInspect({ ...run, places: findPlaces(options.cwd, process.env) });
+    case "login":
+      return (await import("./login.js")).runLogin(options);
+    case "logout":
+      return (await import("./login.js")).runLogout(options);
     case "doctor":
       return (await import("./doctor.js")).runDoctor(options);
   }

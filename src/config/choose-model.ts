@@ -23,6 +23,7 @@ interface Setup {
   env: Env;
   secrets: Secrets;
   claudeCodeKey?: ClaudeCodeKey;
+  storedKeys: Record<string, string>;
   warn(text: string): void;
 }
 
@@ -37,7 +38,8 @@ export function modelChooser(setup: Setup): ChooseModel {
   return (request, held = {}) => {
     const asked = request ? normaliseModel(request) : flags;
     const kept = keptOrigin(asked, originOf(held, settings), env);
-    const route = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
+    const given = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
+    const route = providerInUse(asked.name, given, held, setup) ?? given;
     const name = asked.name || defaultName(asked, route, held, setup);
     // The apiKey option is for the provider that the options name, or for a session that was started with that key.
     const isFlagsPreset = presetFor(route.provider, route.api) === presetFor(flags.provider, flags.api);
@@ -51,11 +53,12 @@ export function modelChooser(setup: Setup): ChooseModel {
       apiKey: isFlagsPreset || wasGivenApiKey ? options.apiKey : undefined,
       apiKeyHelper: settings.apiKeyHelper,
       claudeCodeKey: setup.claudeCodeKey,
+      storedKeys: setup.storedKeys,
       resumed: isOnlyInSession ? kept : undefined,
       contextWindow: options.contextWindow,
     });
     if (hasOwnEndpoint(settings.models[model.name])) {
-      if (asked.provider || asked.api || asked.baseUrl)
+      if ((["provider", "api", "baseUrl"] as const).some((part) => asked[part] && asked[part] !== model[part]))
         setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);
       model.origin = { named: true };
     } else {
@@ -114,6 +117,15 @@ function keptOrigin(asked: Route, held: ModelOrigin | undefined, env: Env): Mode
   if (variableDecides) return { provider, api };
   if (!changesAddress) return { ...held, api };
   return { ...held, api, baseUrl: isMessages(api) ? baseUrl.replace(/\/v1$/, "") : `${baseUrl}/v1` };
+}
+
+/** Anthropic serves only Claude, so another name that would go there stays at the provider of the named model in use. */
+function providerInUse(name: string | undefined, route: Route, held: HeldModel, setup: Setup): Route | undefined {
+  const { settings, env } = setup;
+  const isForAnthropic = !(route.provider || route.api || route.baseUrl || env.ANTHROPIC_BASE_URL?.trim());
+  if (!name || !isForAnthropic || isClaude(name) || settings.models[name]) return undefined;
+  const { provider, api, baseUrl } = settings.models[held.name ?? settings.model ?? ""] ?? {};
+  return provider ? normaliseModel({ provider, api, baseUrl }) : undefined;
 }
 
 /** The model when none is asked for: ANTHROPIC_MODEL, the conversation's, or the `model` setting. */

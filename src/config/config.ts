@@ -18,6 +18,7 @@ import type { LoadContext } from "./options.js";
 import type { ClaudeServers } from "./servers.js";
 import type { Settings } from "./settings.js";
 import { findSources, type Sources } from "./sources.js";
+import { readStoredKeys } from "./user-files.js";
 
 const IDLE_TIMEOUT_SECONDS = 300;
 
@@ -46,7 +47,8 @@ export async function buildConfig(
   const { options, ...workspace } = context;
   const { env, permissions, sandbox } = settings;
   const secrets = new Secrets(env);
-  for (const key of [options.apiKey, ...(claude.allKeys ?? [])]) secrets.add(key);
+  const storedKeys = await readStoredKeys(context.places);
+  for (const key of [options.apiKey, ...(claude.allKeys ?? []), ...Object.values(storedKeys)]) secrets.add(key);
   for (const name of settings.withheld) secrets.addVariable(name);
 
   const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: context.places.cwd }));
@@ -59,7 +61,15 @@ export async function buildConfig(
     secrets,
     agent: {
       namedModels: Object.keys(settings.models),
-      chooseModel: modelChooser({ options, settings, env, secrets, warn: context.warn, claudeCodeKey: claude.key }),
+      chooseModel: modelChooser({
+        options,
+        settings,
+        env,
+        secrets,
+        warn: context.warn,
+        claudeCodeKey: claude.key,
+        storedKeys,
+      }),
       effort: options.effort ?? settings.effort,
       thinking: options.thinking,
       systemPrompt: askedSystemPrompt(options.systemPrompt, options.appendSystemPrompt),

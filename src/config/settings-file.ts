@@ -1,6 +1,5 @@
-// Finds, reads and writes settings files.
+// Finds and reads settings files.
 
-import { mkdirSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import type * as z from "zod";
 import { attempt, UserError } from "../base/errors.js";
@@ -9,8 +8,7 @@ import { oneLine } from "../base/text.js";
 import { parseJson, readConfigText, readJsonFile } from "../files/config-file.js";
 import { isPresent, real } from "../files/disk.js";
 import type { Places } from "../files/places.js";
-import { backupFolder, mainCheckout, projectFolders } from "../files/places.js";
-import { writeFileSafely } from "../files/safe-write.js";
+import { mainCheckout, projectFolders } from "../files/places.js";
 import { isRule } from "../policy/rules.js";
 import type { SettingsLayer } from "./merge.js";
 import { warnOfBadHosts } from "./network.js";
@@ -134,19 +132,4 @@ export function usableRules(allow: string[], source: SettingsSource, { warn }: L
     warn(`${source.name}: ignored the allow rule "${oneLine(rule, 80)}". Write Tool or Tool(pattern).`);
   }
   return allow.filter(isRule);
-}
-
-/** Adds to `sandbox.excludedCommands` in the user's settings, and keeps the file's comments and layout. */
-export async function saveExcludedCommands(places: Places, patterns: string[]): Promise<void> {
-  const { home } = places;
-  const { applyEdits, modify } = await import("jsonc-parser");
-  const path = real(join(home, "settings.json"));
-  const text = readConfigText(path) ?? "{}\n";
-  const saved = (await parseJson(text, SETTINGS.schema, path)).sandbox?.excludedCommands ?? [];
-  const formattingOptions = { insertSpaces: !/^\t/m.test(text), tabSize: /^ +(?=")/m.exec(text)?.[0].length ?? 2 };
-  const edits = modify(text, ["sandbox", "excludedCommands"], [...new Set([...saved, ...patterns])], {
-    formattingOptions,
-  });
-  mkdirSync(home, { recursive: true, mode: 0o700 });
-  await writeFileSafely(path, Buffer.from(applyEdits(text, edits)), { backupDir: backupFolder(places) });
 }

@@ -1,4 +1,4 @@
-// Reads the small files that people write by hand, however their editor saved them.
+// Reads and edits the small files that people write by hand, however their editor saved them.
 import { readFileSync, statSync } from "node:fs";
 import type { Node, ParseError } from "jsonc-parser";
 import type * as z from "zod";
@@ -69,6 +69,38 @@ export async function parseJson<T>(text: string, schema: z.ZodType<T>, source: s
   const path = (result.error.issues[0]?.path ?? []).filter((key) => typeof key !== "symbol");
   const node = tree && (findNodeAtLocation(tree, path) ?? findNodeAtLocation(tree, path.slice(0, -1)));
   throw fault(node?.offset ?? 0, describeIssues(result.error));
+}
+
+/** Sets one value, or removes it if it is undefined. All comments stay, and so does the layout of the other values. */
+export async function editJson(text: string, path: string[], value: unknown): Promise<string> {
+  const { applyEdits, createScanner, findNodeAtLocation, modify, parseTree } = await import("jsonc-parser");
+  const tree = parseTree(text);
+  const old = tree && findNodeAtLocation(tree, path)?.parent;
+  if (value !== undefined) {
+    // The formatter rewrites each line that an edit touches. A new key goes first, where no comment trails a value.
+    const indent = { insertSpaces: !/^\t/m.test(text), tabSize: /^ +(?=")/m.exec(text)?.[0].length ?? 2 };
+    const formattingOptions = old || /^\s*\{.*"/.test(text) ? undefined : indent;
+    return applyEdits(text, modify(text, path, value, { formattingOptions, getInsertionIndex: () => 0 }));
+  }
+  if (!old) return text;
+  // `modify` would remove the comments beside the key too.
+  const end = old.offset + old.length;
+  const previous = old.parent?.children?.findLast(({ offset }) => offset < old.offset);
+  const scanner = createScanner(text, true);
+  const comma = [old, previous ?? old]
+    .map(({ offset, length }) => {
+      scanner.setPosition(offset + length);
+      scanner.scan();
+      return scanner.getTokenOffset();
+    })
+    .find((at) => text[at] === ",");
+  const endsLine = /^,?\n/.test(text.slice(end));
+  const start = endsLine ? text.slice(0, old.offset).replace(/\n[ \t]*$/, "").length : old.offset;
+  const cuts = [{ offset: start, length: end - start }, ...(comma ? [{ offset: comma, length: 1 }] : [])];
+  return applyEdits(
+    text,
+    cuts.map((cut) => ({ ...cut, content: "" })),
+  );
 }
 
 /** A second "deny" would silently drop the first one's rules. Keys that people use as comments may repeat. */

@@ -55,11 +55,11 @@ export async function listModels(
   model: Model,
   env: Env,
   signal?: AbortSignal,
-): Promise<{ offered: OfferedModel[]; problem?: string }> {
+): Promise<{ offered: OfferedModel[]; problem?: string; status?: number }> {
   const path = model.api === "messages" ? `/v1/models${model.official ? "?limit=1000" : ""}` : "/models";
-  const { json, problem } = await getPage(model.baseUrl + path, model, env, signal);
+  const { json, problem, status } = await getPage(model.baseUrl + path, model, env, signal);
   const { data } = modelList.safeParse(json);
-  if (!data) return { offered: [], problem: problem ?? "its answer is not a list of models" };
+  if (!data) return { offered: [], problem: problem ?? "its answer is not a list of models", status };
   const offered = data.flatMap((listed) => (listed ? describe(listed, model) : []));
   const forChat = offered.filter(({ id }) => id === model.id || !NOT_FOR_CHAT.test(id));
   return { offered: forChat, problem: forChat.length === 0 ? "its list is empty" : undefined };
@@ -135,7 +135,7 @@ async function getPage(
   { api, key, official, headers: own }: Model,
   env: Env,
   signal?: AbortSignal,
-): Promise<{ json?: unknown; problem?: string }> {
+): Promise<{ json?: unknown; problem?: string; status?: number }> {
   const headers = {
     accept: "application/json",
     ...(key && { authorization: `Bearer ${key}` }),
@@ -151,8 +151,9 @@ async function getPage(
       text += piece;
       if (text.length > MAX_PAGE_BYTES) return { problem: "its answer is too long" };
     }
-    if (answer.statusCode === 401) return { problem: `it ${key ? "refused the" : "wants a"} key` };
-    if (answer.statusCode !== 200) return { problem: `it answered with status ${answer.statusCode}` };
+    const status = answer.statusCode;
+    if (status === 401) return { status, problem: `it ${key ? "refused the" : "wants a"} key` };
+    if (status !== 200) return { status, problem: `it answered with status ${status}` };
     return { json: attempt(() => JSON.parse(text)) };
   } catch (error) {
     if (deadline.expired) return { problem: `it gave no answer in ${TIMEOUT_SECONDS} s` };

@@ -5,6 +5,7 @@ import type { Env } from "../files/places.js";
 import {
   ANTHROPIC_URL,
   isAnthropicRoute,
+  PROVIDERS,
   type Provider,
   presetFor,
   presetUrl,
@@ -15,6 +16,7 @@ import type { Api, Endpoint, NamedModel, Route } from "./types.js";
 
 export const ANTHROPIC_KEY_VARIABLES = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"];
 const HELPER_SOURCE = "the output of apiKeyHelper";
+export const STORED_SOURCE = "the store of `minicoder login`";
 const VARIABLE_IN_HEADER = /\$\{(\w+)\}/g;
 
 export interface EndpointChoice extends Route {
@@ -24,6 +26,8 @@ export interface EndpointChoice extends Route {
   /** The top-level setting. It stands in for Anthropic's variables. */
   apiKeyHelper?: string;
   claudeCodeKey?: ClaudeCodeKey;
+  /** What `minicoder login` stored, by `storedAddress`. */
+  storedKeys?: Record<string, string>;
   /** Set when only a resumed session names the address: the hash of the key that it was sent then. */
   resumed?: { keyPrint?: string };
 }
@@ -87,6 +91,7 @@ function listKeys(choice: EndpointChoice, entry: NamedModel, { provider, api, ba
   const fromHelper = (keyCommand?: string): ApiKey => ({ address, keyCommand, source: HELPER_SOURCE });
   const fromClaudeCode = (variable: string): ClaudeCodeKey[] =>
     claudeCodeKey && ANTHROPIC_KEY_VARIABLES.includes(variable) ? [claudeCodeKey] : [];
+  const stored = { address, key: choice.storedKeys?.[storedAddress(address)], source: STORED_SOURCE, needsKey: true };
   function fromVariable(source: string, needsKey = atProvider): ApiKey[] {
     const key = env[source]?.trim() || undefined;
     const stronger = fromClaudeCode(source).filter(({ outranksVariables }) => key && outranksVariables);
@@ -94,9 +99,12 @@ function listKeys(choice: EndpointChoice, entry: NamedModel, { provider, api, ba
   }
 
   if (entry.apiKeyHelper) return [fromHelper(entry.apiKeyHelper)];
-  if (entry.apiKeyEnv) return [...fromVariable(entry.apiKeyEnv, true), ...fromClaudeCode(entry.apiKeyEnv)];
+  if (entry.apiKeyEnv) {
+    const standIn = entry.apiKeyEnv === preset.keyVariable ? [stored] : [];
+    return [...fromVariable(entry.apiKeyEnv, true), ...fromClaudeCode(entry.apiKeyEnv), ...standIn];
+  }
   // A named model at an address of its own must never be sent the user's Anthropic or OpenAI key.
-  if (entry.baseUrl && !provider && !atProvider) return [];
+  if (entry.baseUrl && !provider && !atProvider) return [stored];
 
   const isOptionsProvider = preset === presetFor(choice.provider && providerName(choice.provider), choice.api);
   const option = { address, key: choice.apiKey?.trim(), source: "the apiKey option", needsKey: true };
@@ -109,7 +117,13 @@ function listKeys(choice: EndpointChoice, entry: NamedModel, { provider, api, ba
     ...(atProvider ? [...variable, ...token] : [...token, ...variable]),
     ...(takesToken ? [fromHelper(choice.apiKeyHelper)] : []),
     ...fromClaudeCode(preset.keyVariable ?? ""),
+    stored,
   ];
+}
+
+/** The address under which a key is stored. A provider's two addresses, one for each kind of format, share a key. */
+export function storedAddress(baseUrl: string): string {
+  return Object.values(PROVIDERS).find(({ messagesUrl }) => messagesUrl === baseUrl)?.openAiUrl ?? baseUrl;
 }
 
 /** 32 bits of a hash: enough to tell two keys apart, and too few to find one. The padding makes the whole key count. */

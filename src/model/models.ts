@@ -137,7 +137,9 @@ export function requireKey({ key, keySource, needsKey, name, nameAssumed, provid
   if (key || !needsKey) return;
   if (keySource !== "ANTHROPIC_API_KEY") {
     const subject = nameAssumed ? `The provider ${provider}` : `The model "${name}"`;
-    throw new UserError(`${subject} takes its key from ${keySource}, which is not set. Set it and try again.`);
+    const canStore = provider && keySource === PROVIDERS[provider]?.keyVariable;
+    const advice = canStore ? `Set it, or run: minicoder login --provider ${provider}` : "Set it and try again.";
+    throw new UserError(`${subject} takes its key from ${keySource}, which is not set. ${advice}`);
   }
   const others = Object.entries(PROVIDERS)
     .filter(([, { keyVariable }]) => keyVariable && env[keyVariable]?.trim())
@@ -149,7 +151,7 @@ export function requireKey({ key, keySource, needsKey, name, nameAssumed, provid
     [
       ...(others.length > 0 ? ["No API key for Anthropic.", ...others] : []),
       `${others.length > 0 ? "For Claude, get" : "No API key. Get"} one at https://platform.claude.com/settings/keys, then:`,
-      "  export ANTHROPIC_API_KEY=sk-ant-...",
+      "  minicoder login   (or export ANTHROPIC_API_KEY=sk-ant-...)",
       "Two ways need no key:",
       "  a local model    minicoder --provider ollama   (or lmstudio, llama-server, or --base-url URL)",
       "  a scripted demo  npm run demo   (in a clone of minicoder)",

@@ -105,3 +105,13 @@ test("a cancel ends a reply or an approval, and bad input harms no other convers
   expect([world.exists("missing"), world.exists("../outside/x")]).toEqual([false, false]);
   expect(await editor.leave()).toEqual(CLEAN);
 });
+
+test("a server with two models opens on the first, and the menu has both", async () => {
+  const world = await createWorld({ api: { pages: { "/v1/models": { data: [{ id: "one" }, { id: "two" }] } } } });
+  const editor = await startEditor(world, ["--provider", "ollama", "--base-url", `${world.api.url}/v1`]);
+  const { configOptions } = await editor.open();
+  expect(configOptions.find(({ id }) => id === "model")).toMatchObject({
+    currentValue: "one",
+    options: [{ value: "one" }, { value: "two" }],
+  });
+});

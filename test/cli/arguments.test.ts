@@ -11,8 +11,13 @@ test("each mistake on the command line gets one message with the next step, and 
     [["--modle", "opus"], /unknown option '--modle'.*Did you mean --model.*--help/s],
     [["--teleport"], /does not support Claude Code's --teleport/],
     [["file.txt"], /is a file, not a folder/],
-    [["add a login page"], /minicoder -p "add a login page"/],
-    [["add", "tests"], /minicoder -p "add tests"/],
+    [["add", "tests"], /one pair of quotes/],
+    [["add a page", "and test it"], /one pair of quotes/],
+    [["doctr", "--provider", "groq"], /minicoder login --provider groq/],
+    [["doctr", "-r", "nothing"], /No session matches "nothing"/],
+    [["login", "sk-ant-1"], /takes no argument/],
+    [["--timeout", "5"], /--timeout works only with -p/],
+    [["acp", "--json-schema", "{}"], /--json-schema works only with -p/],
     [["-p", "go", "--max-turns", "0"], /whole number above 0/],
     [["-p", "go", "--permission-mode", "yolo"], /yolo.*acceptEdits/],
     [["-p", "go", "--session-id", "../x"], /Give a UUID/],
@@ -49,6 +54,16 @@ test("the folder and the prompt are told apart, and a missing folder is made", a
     expect(existsSync(join(world.cwd, dir, `made-${at}`)), args.join(" ")).toBe(true);
     expect(textIn(world.api.requests.at(-2)).endsWith(prompt)).toBe(true);
   }
+});
+
+test("a request on the command line is sent first, and the prompt stays open", async () => {
+  const world = await createWorld({ files: { "app/a.txt": "" } });
+  for (const args of [["app/a.txt is empty"], ["app", "fix"], ["new", "build a game"]]) {
+    await world.repl(["and then"], args);
+    const [first, second] = world.api.requests.splice(0).map((body) => body.messages.at(-1).content.at(-1).text);
+    expect([first, second]).toEqual([args.at(-1), "and then"]);
+  }
+  expect([readdirSync(world.cwd), readdirSync(world.path("app"))]).toEqual([["app", "new"], ["a.txt"]]);
 });
 
 test("--version is the package's, and --help shows the ways to start", async () => {

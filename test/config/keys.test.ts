@@ -18,12 +18,16 @@ const HEADERS = { ANTHROPIC_CUSTOM_HEADERS: "X-Team: a" };
 const HELPER = { apiKeyHelper: "helper" };
 const FILE_KEY = { env: { ANTHROPIC_AUTH_TOKEN: "file" } };
 const FILE_PAIR = { env: { ...AT_GATEWAY, ...FILE_KEY.env } };
+const STORED = {
+  stored: { [ANTHROPIC]: "stored", [GROQ]: "stored groq", "https://api.deepseek.com": "stored deepseek" },
+};
 const named = (entry) => ({ model: "m", own: { models: { m: entry } } });
 
-async function chooser({ env, own = {}, claude = {}, project = {}, managed = {}, ...options }) {
+async function chooser({ env, own = {}, claude = {}, project = {}, managed = {}, stored = {}, ...options }) {
   const root = tempDir();
   writeFiles(root, {
     "home/.minicoder/settings.json": own,
+    "home/.minicoder/keys.json": stored,
     "home/.claude/settings.json": claude,
     "repo/.claude/settings.json": project,
     "etc/managed-settings.json": managed,
@@ -81,6 +85,34 @@ test.for([
     { env: { ...KEY, ANTHROPIC_BASE_URL: OTHER }, managed: { env: AT_GATEWAY } },
     GATEWAY,
     undefined,
+  ],
+  ["a stored key", STORED, ANTHROPIC, "stored"],
+  ["a variable before a stored key", { ...STORED, env: KEY }, ANTHROPIC, "key"],
+  ["a helper before a stored key", { ...STORED, own: HELPER }, ANTHROPIC, "helper"],
+  ["a managed key before a stored key", { ...STORED, managed: FILE_KEY }, ANTHROPIC, "file"],
+  ["a stored key and a gateway", { ...STORED, env: AT_GATEWAY }, GATEWAY, undefined],
+  ["a stored key and --base-url", { ...STORED, provider: "groq", baseUrl: OTHER }, OTHER, undefined],
+  ["a stored key and another provider", { ...STORED, provider: "openai" }, OPENAI, undefined],
+  ["a stored key and a named provider", { ...STORED, ...named({ provider: "groq" }) }, GROQ, "stored groq"],
+  ["a stored key and a named variable", { ...STORED, ...named({ apiKeyEnv: "MINE" }) }, ANTHROPIC, undefined],
+  ["a key stored for a named address", { stored: { [OTHER]: "its" }, ...named({ baseUrl: OTHER }) }, OTHER, "its"],
+  [
+    "a stored key at its provider's other address",
+    { ...STORED, provider: "deepseek", api: "messages" },
+    "https://api.deepseek.com/anthropic",
+    "stored deepseek",
+  ],
+  [
+    "another name beside a default provider",
+    { env: ALL, own: { model: "m", models: { m: { provider: "groq" } } }, model: "x" },
+    GROQ,
+    "groq",
+  ],
+  [
+    "a Claude beside a default provider",
+    { env: ALL, own: { model: "m", models: { m: { provider: "groq" } } }, model: "opus" },
+    ANTHROPIC,
+    "key",
   ],
   ["headers", { env: { ...HEADERS, ...AT_GATEWAY } }, GATEWAY, undefined, { "x-team": "a" }],
   ["headers and --base-url", { env: HEADERS, baseUrl: OTHER }, OTHER, undefined],

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadSettings } from "../../src/app/resolve-config.js";
 import { UserError } from "../../src/base/errors.js";
-import { saveExcludedCommands } from "../../src/config/settings-file.js";
+import { saveExcludedCommands } from "../../src/config/user-files.js";
 import { findPlaces } from "../../src/files/places.js";
 import { startFakeApi } from "../support/fake-api.js";
 import { createWorld, tempDir, writeFiles } from "../support/world.js";

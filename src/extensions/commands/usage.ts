@@ -6,6 +6,7 @@ import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { compactNow } from "../../agent/window/compaction.js";
 import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
+import { saveSettings } from "../../config/user-files.js";
 import { factsOf } from "../../model/models.js";
 import { type Block, EFFORTS } from "../../model/types.js";
 import { ofType } from "../../session/chain.js";
@@ -28,10 +29,10 @@ export function usageCommands(agent: Agent): LoadedCommand[] {
       name: "effort",
       aliases: ["reasoning", "thinking"],
       argumentHint: "[LEVEL]",
-      description: "show or change how hard the model works",
+      description: "show or change how hard the model works; --save keeps it",
       atOnce: true,
       replaceable: true,
-      run: (level) => effort(agent, level.toLowerCase()),
+      run: (args) => effort(agent, args.toLowerCase().split(/\s+/)),
     },
     {
       name: "cost",
@@ -62,7 +63,8 @@ export function usageCommands(agent: Agent): LoadedCommand[] {
   ];
 }
 
-function effort({ settings, model }: Agent, level: string): string {
+async function effort({ settings, model, workspace }: Agent, words: string[]): Promise<string> {
+  const level = words.filter((word) => word !== "--save").join(" ");
   const levels = `${EFFORTS.join(", ")} or default`;
   const chosen = EFFORTS.find((each) => each === level);
   if (level && !chosen && level !== "default") throw new UserError(`There is no effort "${level}". Use ${levels}.`);
@@ -72,7 +74,10 @@ function effort({ settings, model }: Agent, level: string): string {
   if (settings.effort && !known.includes(settings.effort)) {
     facts.push(`${model.name} lacks that level; it has ${known.join(", ") || "none"}`);
   }
-  if (!level) facts.push(`/effort takes ${levels}`);
+  if (words.includes("--save")) {
+    await saveSettings(workspace.places, () => [[["effort"], settings.effort]]);
+    facts.push("saved as your default");
+  } else if (!level) facts.push(`/effort takes ${levels}`);
   return facts.join(" · ");
 }
 

@@ -2,7 +2,9 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Agent } from "../../agent/agent.js";
 import { readyModel } from "../../agent/ready-model.js";
+import { resolveConfig } from "../../app/resolve-config.js";
 import { UserError } from "../../base/errors.js";
+import type { RunOptions } from "../../config/options.js";
 import { listModels } from "../../model/discovery.js";
 import { aliasNames, modelNames } from "../../model/models.js";
 import { EFFORTS } from "../../model/types.js";
@@ -15,6 +17,16 @@ export interface Choices {
   /** The protocol's older form of the mode menu, which some editors still read in place of `configOptions`. */
   modes: acp.SessionModeState;
   configOptions: acp.SessionConfigOption[];
+}
+
+/** Where only an endpoint is named, its first model opens the conversation, as the user has a menu to change it in. */
+export async function withFirstModel(options: RunOptions, signal: AbortSignal): Promise<RunOptions> {
+  if (options.model || options.resume || !(options.provider || options.api)) return options;
+  const { agent, env } = await resolveConfig(options, { warn: () => {} });
+  const model = agent.chooseModel();
+  if (!model.nameAssumed || (model.needsKey && !model.key)) return options;
+  const { offered } = await listModels(model, env, signal);
+  return { ...options, model: offered[0]?.id };
 }
 
 /** The user's named models, then the Claudes that minicoder knows, or else what the endpoint lists. */

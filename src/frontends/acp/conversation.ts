@@ -9,7 +9,7 @@ import { messageOf, UserError } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
 import { textOf } from "../../model/content.js";
 import { forkSession } from "../../session/open.js";
-import { applyChoice, type Choices, describeChoices, offeredModels } from "./choices.js";
+import { applyChoice, type Choices, describeChoices, offeredModels, withFirstModel } from "./choices.js";
 import { EditorHost } from "./host.js";
 import { readPrompt } from "./prompt.js";
 import { commandOutput, remark, replayUpdates, turnEndUpdates } from "./updates.js";
@@ -31,7 +31,8 @@ export class Conversation {
   #shownChoices = "";
   #ready: Promise<void> | undefined;
 
-  static async open(options: RunOptions, client: acp.AgentContext, leaving: AbortSignal): Promise<Conversation> {
+  static async open(asked: RunOptions, client: acp.AgentContext, leaving: AbortSignal): Promise<Conversation> {
+    const options = await withFirstModel(asked, leaving);
     const host = new EditorHost(client, options.cwd);
     const agent = await openAgent(options, host, leaving);
     host.sessionId = agent.session.id;
