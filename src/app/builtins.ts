@@ -27,6 +27,8 @@ export interface Additions {
   extensions?(agent: Agent): LoadedExtension[] | Promise<LoadedExtension[]>;
   /** It answers the model's questions through `approve`, as the Agent SDKs do. */
   answersInApproval?: boolean;
+  /** The agent takes the place of one that is about to close. */
+  replacesAgent?: boolean;
 }
 
 /** What to say when one of these commands is typed, and its extension is not loaded. */
@@ -132,5 +134,6 @@ export async function loadExtensions(agent: Agent, config: Config, additions: Ad
   extensions.push(createUntil(agent, config.until));
   // Undo comes last, so that its snapshots see what the others' callbacks did to the files.
   const { allowWrite } = config.sandbox;
-  extensions.push(createUndo(agent, { enabled: config.checkpoints, allowWrite, warm: host.attended }));
+  const { replacesAgent } = additions;
+  extensions.push(createUndo(agent, { enabled: config.checkpoints, allowWrite, warm: host.attended, replacesAgent }));
 }

@@ -72,10 +72,11 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   const config = await check("settings", () => resolveConfig(options, { warn: (text) => notices.push(text) }));
   const workspace = config && (await check("settings", () => openWorkspace(config)));
   if (!workspace) return 1;
-  await check("settings", () => readExtensions(config, workspace));
+  const agent = await check("settings", () => readExtensions(config, workspace));
   report(notices.length > 0 ? "warn" : "ok", "settings", notices.join("\n") || "valid");
   const { lines } = config.ignoredList;
   if (lines.length > 0) report("warn", "ignored", lines.join("\n"));
+  if (agent) report("ok", "tools", describeToolsThatAreOff(agent));
   await check("data", () => checkData(workspace, report));
   const model = await check("endpoint", () => config.agent.chooseModel());
   if (model) await check("key", () => checkModel(model, config, report));
@@ -90,7 +91,7 @@ export async function runDoctor(options: RunOptions): Promise<number> {
 }
 
 /** Reads the skills, agents, hooks and plugins as a start does, to hear what is wrong with them. No hook runs. */
-async function readExtensions(config: Config, workspace: Workspace): Promise<void> {
+async function readExtensions(config: Config, workspace: Workspace): Promise<Agent | undefined> {
   const { places, names, secrets, warn } = workspace;
   const store = { home: places.home, cwd: places.cwd, persist: false, names, secrets, warn };
   const host = { attended: false, locksFolder: false, onEvent: () => {} };
@@ -98,6 +99,20 @@ async function readExtensions(config: Config, workspace: Workspace): Promise<voi
   // The constructor throws if the model cannot be chosen or has no key. A later check reports that.
   const agent = attempt(() => new Agent({ workspace, settings: config.agent, host, store, opened, runTurn }));
   if (agent) await loadExtensions(agent, config, {});
+  return agent;
+}
+
+/** This reads the extensions and not `agent.tools()`, which would start the MCP servers. */
+function describeToolsThatAreOff({ catalogue, workspace }: Agent): string {
+  const leftOut = catalogue.knownNames().filter((name) => !catalogue.mayOffer(name));
+  const off = [...new Set([...leftOut, ...catalogue.namesOff()])];
+  const denied = off.filter((name) => workspace.policy.hides(name));
+  const unlisted = off.filter((name) => !denied.includes(name));
+  const [example] = unlisted;
+  const advice = `To turn one on, start with --tools default,${example} or put "tools": ["default", "${example}"] in settings.json.`;
+  const lines = example ? [`off: ${unlisted.join(", ")}`, advice] : [];
+  if (denied.length > 0) lines.push(`A deny rule turns off ${denied.join(", ")}.`);
+  return lines.join("\n") || "all are on";
 }
 
 async function checkData({ places: { home } }: Workspace, report: Report): Promise<void> {

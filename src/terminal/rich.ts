@@ -31,6 +31,8 @@ export class RichTerminal extends Terminal {
   #finished = "";
   #releaseScreen: (() => void) | undefined;
   #reading = false;
+  #hasWorked = false;
+  #handedBackAt = Number.NEGATIVE_INFINITY;
   #lastKeyAt = Number.NEGATIVE_INFINITY;
   #stoppedAt = Number.NEGATIVE_INFINITY;
   #paintedAt = 0;
@@ -66,6 +68,10 @@ export class RichTerminal extends Terminal {
     return this.#screen.width;
   }
 
+  get height(): number {
+    return this.#screen.height;
+  }
+
   print(text: string): void {
     this.write(`${text}\n`);
   }
@@ -79,13 +85,25 @@ export class RichTerminal extends Terminal {
     this.#timer ??= setTimeout(() => this.#paint(), Math.max(0, this.#paintedAt + FRAME_MS - monotonicMs()));
   }
 
-  /** While an external editor has the terminal, Ctrl-C is meant for it and must not end minicoder. */
+  /** While another program has the terminal, Ctrl-C is meant for it and must not end minicoder. */
   override interrupt(): boolean {
     return !this.#active || super.interrupt();
   }
 
   override bell(): void {
-    this.write("\x07");
+    // Someone who has just left a pager or an editor is at the screen.
+    if (monotonicMs() - this.#handedBackAt > STOP_GRACE_MS) this.write("\x07");
+  }
+
+  override async handOver<T>(work: () => Promise<T>): Promise<T> {
+    this.close();
+    try {
+      return await work();
+    } finally {
+      this.#handedBackAt = this.#stoppedAt = monotonicMs();
+      this.#screen.startRow();
+      this.#open();
+    }
   }
 
   override async read(): Promise<Message | undefined> {
@@ -255,15 +273,15 @@ export class RichTerminal extends Terminal {
   }
 
   async #editElsewhere(): Promise<void> {
-    if (!this.hooks) return;
+    const { hooks } = this;
+    if (!hooks) return;
     const { draft } = this.#focus;
-    this.close();
-    const edited = await this.hooks.editElsewhere(fullText(draft.message));
-    if (edited !== undefined) {
+    await this.handOver(async () => {
+      const edited = await hooks.editElsewhere(fullText(draft.message));
+      if (edited === undefined) return;
       draft.load({ typed: "" });
       draft.paste(edited);
-    }
-    this.#open();
+    });
   }
 
   async #pasteImage(): Promise<void> {
@@ -282,11 +300,19 @@ export class RichTerminal extends Terminal {
       // The frame is built first, since previewing streamed Markdown can add to the finished lines.
       const frame = this.#liveFrame();
       this.#screen.paint(this.#finished, frame);
+      this.#screen.setTitle(`${this.#state()} · ${visible(oneLine(this.hooks?.folder ?? "minicoder", 60))}`);
       this.#finished = "";
       this.#paintedAt = monotonicMs();
     }
     clearTimeout(this.#timer);
     this.#timer = undefined;
+  }
+
+  #state(): "asking" | "working" | "done" | "ready" {
+    this.#hasWorked ||= this.activity !== undefined;
+    if (this.#question) return "asking";
+    if (this.activity) return "working";
+    return this.#hasWorked ? "done" : "ready";
   }
 
   /** The rows that are repainted: the status, and below it the draft or the answer to a question. */

@@ -16,12 +16,16 @@ const ERASE_DOWN = "\r\x1b[K\x1b[C\x1b[J\r";
 // While a row is drawn the terminal must not fold it, even if it measures some character as wider than we do.
 const NO_FOLDING = "\x1b[?7l";
 const FOLDING = "\x1b[?7h";
+const SAVE_TITLE = "\x1b[22;2t";
+/** The title is emptied first, for terminals that cannot restore one. */
+const RESTORE_TITLE = "\x1b]2;\x1b\\\x1b[23;2t";
 
 const up = (rows: number): string => (rows > 0 ? `\x1b[${rows}A` : "");
 
 export class Screen {
   #shown: Frame | undefined;
   #drawing = "";
+  #title = "";
   readonly #send = process.stdout.write.bind(process.stdout);
 
   get width(): number {
@@ -41,14 +45,25 @@ export class Screen {
     this.#drawing = drawing;
   }
 
+  /** `title` must hold no control character. */
+  setTitle(title: string): void {
+    if (title !== this.#title) this.#send(`\x1b]2;${title}\x1b\\`);
+    this.#title = title;
+  }
+
+  /** Goes to a new row unless the cursor starts one: a row's worth of spaces wraps only from further right. */
+  startRow(): void {
+    this.#send(`${" ".repeat(this.width)}\r`);
+  }
+
   clear(): void {
     this.#send("\x1b[H\x1b[2J");
     this.#forget();
   }
 
   /**
-   * Takes the terminal and turns on bracketed paste. Output of other code, such as an extension's console.log, would
-   * be erased with the live area, so it is diverted to `print`. The returned function undoes all this.
+   * Takes the terminal and its title, and turns on bracketed paste. Other output, such as an extension's console.log,
+   * would be erased with the live area, so it is diverted to `print`. The returned function undoes all this.
    */
   takeOver(print: (text: string) => void): () => void {
     const streams = [process.stdout, process.stderr].filter(({ isTTY }) => isTTY);
@@ -59,10 +74,11 @@ export class Screen {
       return true;
     };
     for (const stream of streams) stream.write = divert;
-    this.#send("\x1b[?2004h");
+    this.#send(`\x1b[?2004h${SAVE_TITLE}`);
     return () => {
       for (const stream of streams) Reflect.deleteProperty(stream, "write");
-      this.#send("\x1b[?2004l");
+      this.#send(`${RESTORE_TITLE}\x1b[?2004l`);
+      this.#title = "";
       this.#forget();
     };
   }

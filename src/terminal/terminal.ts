@@ -32,6 +32,8 @@ export interface EditorHooks {
   editElsewhere(text: string): Promise<string | undefined>;
   /** Saves the clipboard's image, and gives its path. */
   pasteImage(): Promise<string | undefined>;
+  /** The work dir's name, for the terminal's title. */
+  folder: string;
   /** A few words of state to show ahead of the prompt, or none. */
   label(): string;
   /** Offers a key to the REPL. True if it was handled there, so that the editor ignores it. */
@@ -60,6 +62,7 @@ export abstract class Terminal {
   /** Whether it has a live area. Without one, text is passed through as it comes. */
   abstract readonly rich: boolean;
   abstract readonly width: number;
+  abstract readonly height: number;
   #ended = false;
   #left = false;
   /** The user's last key was a Ctrl-C that printed the warning about leaving, so the next one leaves. */
@@ -83,6 +86,10 @@ export abstract class Terminal {
   /** Asks for a repaint of the live area. */
   refresh(): void {}
   bell(): void {}
+  /** Leaves the terminal to another program while `work` runs. */
+  handOver<T>(work: () => Promise<T>): Promise<T> {
+    return work();
+  }
   /** Shows text in the empty prompt, for the user to take or leave. */
   offer(_text: string): void {}
 

@@ -84,6 +84,17 @@ export function clip(text: string, width: number): string {
   return kept;
 }
 
+/** As `clip`, for one line without colours, but it is the middle that is left out. */
+export function clipMiddle(text: string, width: number): string {
+  if (widthOf(text) <= width) return text;
+  let end = "";
+  for (const character of graphemes(text).reverse()) {
+    if (widthOf(character + end) > width / 2) break;
+    end = character + end;
+  }
+  return clip(text, width - widthOf(end)) + end;
+}
+
 /** Breaks a line at spaces; later rows start with `hang`. A word wider than a row is left for the terminal to fold. */
 export function wrap(line: string, width: number, hang = /^ */.exec(line)?.[0] ?? ""): string[] {
   if (line.length <= width / 2) return [line];

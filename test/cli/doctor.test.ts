@@ -51,3 +51,10 @@ test("doctor reports an unknown model, an endpoint that is down and broken setti
   expect(stdout).toMatch(/^FAIL +settings .*settings\.json/m);
   expect(code).toBe(1);
 });
+
+test("doctor names the tools that are off, and how to turn one on", async () => {
+  const world = await createWorld();
+  expect((await world.run(["doctor"])).stdout).toMatch(/off: Glob, Grep, .*WebFetch.*Agent\n.*--tools default,Glob/);
+  const { stdout } = await world.run(["doctor", "--tools=Bash,Glob", "--disallowedTools=WebFetch"]);
+  expect(stdout).toMatch(/off: Read, Write, Edit, TaskStop, Grep, .*\n.*\n.*deny rule turns off WebFetch/);
+});

@@ -147,17 +147,14 @@ test("/effort, /add-dir, /init and /plan act on later requests, and other agents
   expect(requests[5].tools).toEqual(requests[0].tools);
   expect(stdout).toMatch(/cache hit rate.*plan \(now\)/s);
   expect(stdout).not.toContain("carry out");
-  expect(stdout).toMatch(/Tools that are off: Glob, Grep, .*WebFetch.*Agent\.\n.*--tools default,Glob/);
+  expect(stdout).toContain("/add-dir [FOLDER]");
 });
 
-test("a user's own /plan or /copy stays theirs, and /help leaves out the tools that are on", async () => {
+test("a user's own /plan or /copy stays theirs", async () => {
   const files = { ".claude/commands/plan.md": "MY PLAN", ".claude/commands/copy.md": "MY COPY" };
   const world = await createWorld({ files });
-  const { stdout } = await world.repl(["/plan", "/copy", "/help"], ["--tools=Bash,Glob", "--disallowedTools=WebFetch"]);
+  await world.repl(["/plan", "/copy"]);
   expect(JSON.stringify(world.api.requests.at(-1))).toMatch(/MY PLAN.*MY COPY/);
-  expect(stdout).toMatch(
-    /Tools that are off: Read, Write, Edit, TaskStop, Grep, .*\n.*\n.*deny rule turns off WebFetch/,
-  );
 });
 
 test("a pipe exits with 0 only if every turn and command in it succeeded", async () => {

@@ -39,7 +39,7 @@ test.each([
   const { stdout } = await world.repl(["go", "/diff"], ["--no-sandbox"]);
   expect(stdout.match(/(?<=^\+\+\+ b\/).*/gm)).toEqual(isCut ? ["a", "b"] : ["a", "b", "c"]);
   expect(stdout.match(/^\+y+/gm).join("\n").length).toBeLessThanOrEqual(1_000_000);
-  expect(/The diff is cut here.*stops at 1,000,000 characters\s+A c/s.test(stdout)).toBe(isCut);
+  expect(/\nA c\n.*The diff is cut here.*stops at 1,000,000 characters/s.test(stdout)).toBe(isCut);
 });
 
 test("history keeps the last 500 entries, in a run and for the next", () => {

@@ -43,7 +43,7 @@ export function usageCommands(agent: Agent): LoadedCommand[] {
     },
     {
       name: "context",
-      aliases: ["status", "tokens"],
+      aliases: ["tokens"],
       atOnce: true,
       description: "show what fills the context window",
       run: () => contextUse(agent),
@@ -52,7 +52,7 @@ export function usageCommands(agent: Agent): LoadedCommand[] {
       name: "compact",
       aliases: ["compress", "summarize"],
       argumentHint: "[FOCUS]",
-      description: "replace the older messages by a summary; the log keeps them",
+      description: "replace older messages by a summary",
       async run(focus, { signal }) {
         const hasReplies = buildPrompt(agent.session.chain()).messages.length > 1;
         if (!hasReplies) return "There is nothing to compact yet.";

@@ -17,6 +17,7 @@ import { displayPath, findRepoRoot, isInsideAny } from "../../files/paths.js";
 import { DETACHED, headBranch, headCommit } from "../../git/head.js";
 import { gitDirOf } from "../../git/paths.js";
 import { isOtherVendors } from "../../model/models.js";
+import { confinedGit } from "../../shell/confined-git.js";
 import { MAX_WHOLE_BYTES } from "../../tools/read.js";
 import { fileViews } from "../../tools/seen.js";
 
@@ -154,26 +155,14 @@ function currentHash(path: string): string | undefined {
   return bytes && fingerprint(bytes);
 }
 
-/** The uncommitted files and the latest commits. Git runs programs that the project's config names, so it is sandboxed. */
+/** The uncommitted files and the latest commits. */
 async function gitFacts({ places, shell, policy }: Workspace): Promise<string[]> {
   const root = findRepoRoot(places.cwd);
-  if (!root) return [];
-  if ((await policy.confinement()) !== "sandboxed") {
-    // Without a sandbox, git runs only where the model could have run it unasked.
-    const { decision } = await policy.judge("Bash", [{ kind: "command", command: "git status" }]);
-    if (decision !== "allow") return [];
-  }
-  const program = shell.findProgram("git");
-  if (!program) return [];
+  const run = root && (await confinedGit(shell, policy, { timeoutMs: GIT_TIMEOUT_MS, maxBytes: MAX_STATUS_BYTES }));
+  if (!run) return [];
 
   const git = async (...args: string[]): Promise<string[] | undefined> => {
-    const argv = [program, "--no-optional-locks", "-c", "core.fsmonitor=false", ...args];
-    const { stdout, exitCode, overflowed } = await shell.exec(argv, {
-      unaudited: true,
-      offline: true,
-      timeoutMs: GIT_TIMEOUT_MS,
-      maxBytes: MAX_STATUS_BYTES,
-    });
+    const { stdout, exitCode, overflowed } = await run(...args);
     return exitCode === 0 || overflowed ? stdout.toString().split("\0").slice(0, -1) : undefined;
   };
   const [status, log = []] = await Promise.all([

@@ -14,6 +14,8 @@ const PRUNING_GRACE_MS = 1000;
 export interface UndoOptions extends RecorderOptions {
   /** Takes the first snapshot while the model answers the first prompt, not when a tool waits for it. */
   warm?: boolean;
+  /** The other agent of this process is about to close, so the user is not told of it. */
+  replacesAgent?: boolean;
 }
 
 export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension {
@@ -26,7 +28,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
   let receipt: Receipt | undefined;
   let mayHaveChanged = false;
 
-  const neighbours = enabled ? otherAgents.join() : [];
+  const neighbours = enabled ? otherAgents.join().filter((pid) => !options.replacesAgent || pid !== process.pid) : [];
   if (neighbours.length > 0) {
     const text = `Another minicoder is working in this folder (process ${neighbours.join(", ")}).`;
     agent.emit({ type: "notice", level: "info", text });
@@ -64,7 +66,7 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
     commands: [
       {
         name: "undo",
-        description: "take back the last turn or several, or a turn's change to one path",
+        description: "take back turns, or one file's change",
         argumentHint: "[TURNS|PATH]",
         aliases: ["restore"],
         run: (args, context) => goBack("undo", args, context),
@@ -76,18 +78,18 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
       },
       {
         name: "rewind",
-        description: "list the turns, or go to any of them, also an undone one",
+        description: "list the turns, or go to any of them",
         argumentHint: "[N] [files|conversation]",
         replaceable: true,
         run: (args, context) => goBack("rewind", args, context),
       },
       {
         name: "diff",
-        description: "show the latest changes, or the whole session's; a path shows that file or folder in full",
+        description: "show the latest changes, or all",
         argumentHint: "[all] [PATH]",
-        async run(args) {
+        async run(args, { signal }) {
           await loadAndCatchUp();
-          return (await import("./changes/diff.js")).diff(agent, args.trim());
+          return (await import("./changes/diff.js")).diff(agent, args.trim(), signal);
         },
       },
     ],

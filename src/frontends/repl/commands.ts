@@ -14,11 +14,25 @@ import { oneLine } from "../../base/text.js";
 import { MIB, openFile } from "../../files/files.js";
 import type { Shell } from "../../shell/shell.js";
 import { style, visible } from "../../terminal/text.js";
+import { showInPager } from "./hand-over.js";
 import { helpText } from "./help.js";
+import type { Reloader } from "./reload.js";
 import { diffRows } from "./render/diff.js";
 import { tableRows } from "./render/table.js";
 import { SessionCommands } from "./session-commands.js";
+import { describeStatus } from "./summary.js";
 import type { View } from "./view.js";
+
+/** The prompt's loop takes the text after it, so it runs only when there is none. */
+const THEN: LoadedCommand = {
+  name: "then",
+  argumentHint: "TEXT",
+  description: "send this when the turn has ended",
+  replaceable: true,
+  run() {
+    throw new UserError("Say what comes next, as in: /then run the tests");
+  },
+};
 
 export class Commands {
   readonly sessions: SessionCommands;
@@ -26,19 +40,28 @@ export class Commands {
   readonly #view: View;
   readonly #own: LoadedCommand[];
 
-  constructor(agent: Agent, view: View) {
+  constructor(agent: Agent, view: View, reloader?: Reloader) {
     this.#agent = agent;
     this.#view = view;
-    this.sessions = new SessionCommands(agent, view);
+    this.sessions = new SessionCommands(agent, view, reloader);
     this.#own = [
       {
         name: "help",
         aliases: ["", "?", "commands", "keys", "tools"],
         atOnce: true,
-        description: "list the commands, the keys and the tools that are off",
-        run: () => view.print(helpText(this.all, agent, view.terminal)),
+        argumentHint: "[all]",
+        description: "list the commands and the keys",
+        run: (args) => view.print(helpText(this.all, view.terminal, args !== "" || !view.terminal.attended)),
       },
       ...this.sessions.commands,
+      THEN,
+      {
+        name: "status",
+        description: "show the model, mode and session",
+        atOnce: true,
+        replaceable: true,
+        run: () => describeStatus(agent),
+      },
       {
         name: "out",
         atOnce: true,
@@ -90,12 +113,23 @@ export class Commands {
     return command !== undefined || !startsWithPath;
   }
 
+  /** The TEXT of `/then TEXT`, and undefined for any other line. */
+  textAfterThen(line: string): string | undefined {
+    const { args, command } = this.#read(line.trim()) ?? {};
+    return command === THEN && args ? (this.textAfterThen(args) ?? args) : undefined;
+  }
+
   /** Gives the result of the turn that the command started, if it started one. */
   async run(line: string, signal: AbortSignal): Promise<TurnResult | undefined> {
     const { typed = "", args = "", command } = this.#read(line) ?? {};
-    if (command) return this.#agent.runCommand({ command, args }, signal, (output) => this.#show(output));
-    this.#explainUnknown(typed);
-    return undefined;
+    if (!command) return void this.#explainUnknown(typed);
+    let paging: Promise<unknown> | undefined;
+    const result = await this.#agent.runCommand({ command, args }, signal, (output) => {
+      if (output.diff && !output.prompt) paging = this.#view.showingErrors(() => this.#showPaged(output, signal));
+      else this.#show(output);
+    });
+    await paging;
+    return result;
   }
 
   /** During a turn, starts a command marked `atOnce` or reports an unknown name. False if the line must wait. */
@@ -107,7 +141,9 @@ export class Commands {
     void this.#view.showingErrors(async () => {
       if (!command) return this.#explainUnknown(typed);
       const output = await command.run(args, this.#agent.context());
-      this.#show(typeof output === "string" ? { text: output } : (output ?? {}));
+      const { secrets } = this.#agent.workspace;
+      secrets.refresh();
+      this.#show(secrets.hide(typeof output === "string" ? { text: output } : (output ?? {})));
     });
     return true;
   }
@@ -123,6 +159,11 @@ export class Commands {
 
   #read(line: string): SlashLine | undefined {
     return readSlashLine(line, listCommands(this.#agent, this.#own), true);
+  }
+
+  async #showPaged(output: CommandOutput, signal: AbortSignal): Promise<void> {
+    const wasPaged = await showInPager(diffRows(output.diff ?? ""), this.#agent, this.#view.terminal, signal);
+    this.#show(wasPaged ? { ...output, diff: undefined } : output);
   }
 
   #show({ table, diff, text, draft, prompt }: CommandOutput): void {

@@ -1,7 +1,7 @@
 // What the prompt shows of the agent, and the keys that act on it. The editor itself knows no agent.
 
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
@@ -29,6 +29,7 @@ export function createControls(agent: Agent, view: View, commands: Commands, sav
     complete: (before, tab) => complete(before, tab, commands, places),
     editElsewhere: (text) => view.showingErrors(() => editElsewhere(text, agent)),
     pasteImage: () => view.showingErrors(async () => (await import("./input/clipboard.js")).saveImage(workspace)),
+    folder: basename(places.cwd) || places.cwd,
     label() {
       const jobs = shell.runningJobs();
       const facts = [policy.mode !== DEFAULT_MODE && policy.mode, jobs.length > 0 && count(jobs.length, "job")];

@@ -1,63 +1,58 @@
-// /help: the commands, the keys, and the tools that are off.
+// /help: the commands and the keys.
 
-import type { Agent } from "../../agent/agent.js";
 import type { Command } from "../../agent/extension.js";
 import { oneLine } from "../../base/text.js";
 import type { Terminal } from "../../terminal/terminal.js";
-import { NARROW, padded, style, visible, wrap } from "../../terminal/text.js";
+import { clip, NARROW, padded, style, visible, wrap } from "../../terminal/text.js";
 import { remark } from "./render/lines.js";
 
 type Entry = [name: string, meaning: string];
 
-const NAME_COLUMN = 22;
+const NAME_COLUMN = { wide: 22, narrow: 12 };
+/** These get a row each, and the others only their names, so that /help fits a screen of 40 rows. */
+const EVERYDAY = "new resume diff undo rewind then status model mode plan compact".split(" ");
+const MAX_NAME_ROWS = 7;
 const PREFIXES: Entry[] = [
-  ["@path", "attach a file or an image to the request"],
-  ["!command", "run it as yourself; !! keeps it from the model"],
+  ["@path", "attach a file or an image"],
+  ["!command", "run it; the model sees the output"],
+  ["!!command", "run it with the terminal, in private"],
 ];
 const KEYS: Entry[] = [
-  ["Enter", "send; during a turn, at its next step"],
-  ["Ctrl-J, \\ Enter", "start a new line"],
-  ["Esc, Ctrl-C", "stop the turn"],
+  ["Enter", "send; in a turn, at its next step"],
+  ["Ctrl-J", "start a new line; so does \\ Enter"],
+  ["Esc", "stop the turn; so does Ctrl-C"],
   ["Shift-Tab", "step through the permission modes"],
-  ["Ctrl-B", "move the running command to the background"],
+  ["Ctrl-B", "move a command to the background"],
   ["Tab", "complete a command, path or session"],
-  ["Up, Ctrl-R", "recall or search what you sent before"],
+  ["Up, Ctrl-R", "recall or search what you sent"],
   ["Ctrl-G", "edit the draft in $EDITOR"],
   ["Ctrl-O", "show the last tool output"],
-  ["Ctrl-V", "attach the clipboard's image; or drop a file here"],
+  ["Ctrl-V", "attach the clipboard's image"],
 ];
 
-export function helpText(commands: Omit<Command, "run">[], agent: Agent, { width, rich }: Terminal): string {
-  const named = commands.map(({ name, argumentHint = "", description }): Entry => {
-    return [visible(oneLine(`/${name} ${argumentHint}`, 80)), visible(oneLine(description, 120))];
-  });
+export function helpText(commands: Omit<Command, "run">[], { width, rich }: Terminal, showsAll: boolean): string {
+  const column = width < NARROW ? NAME_COLUMN.narrow : NAME_COLUMN.wide;
   const rows = ([name, meaning]: Entry): string[] => {
-    const column = width < NARROW ? 4 : NAME_COLUMN;
     const line = `  ${padded(`${style.cyan(name)}  `, column)}${meaning}`;
-    return wrap(line, width, " ".repeat(column + 2));
+    return showsAll ? wrap(line, width, " ".repeat(column + 2)) : [clip(line, width)];
   };
-  const lists = [named, rich ? [...PREFIXES, ...KEYS] : PREFIXES].map((part) => part.flatMap(rows).join("\n"));
-  return [...lists, remark(toolsThatAreOff(agent), width)].join("\n\n").trimEnd();
-}
-
-/** This reads the extensions and not `agent.tools()`, which would wait for MCP servers and freeze the tool list. */
-function toolsThatAreOff(agent: Agent): string {
-  const { extensions, workspace } = agent;
-  const loaded = extensions.flatMap(({ tools, alwaysOffered }) =>
-    Array.isArray(tools) && !alwaysOffered ? tools : [],
-  );
-  const leftOut = loaded.map(({ name }) => name).filter((name) => !agent.catalogue.mayOffer(name));
-  const off = [...new Set([...leftOut, ...agent.catalogue.namesOff()])];
-  const denied = off.filter((name) => workspace.policy.hides(name));
-  const unlisted = off.filter((name) => !denied.includes(name));
-  const lines: string[] = [];
-  if (unlisted.length > 0) {
-    const example = unlisted[0];
-    lines.push(
-      `Tools that are off: ${unlisted.join(", ")}.`,
-      `To turn one on, start with --tools default,${example} or put "tools": ["default", "${example}"] in settings.json.`,
-    );
-  }
-  if (denied.length > 0) lines.push(`A deny rule turns off ${denied.join(", ")}; /permissions shows the rules.`);
-  return lines.join("\n");
+  const described = commands.filter(({ name }) => showsAll || EVERYDAY.includes(name));
+  const entries = described.map(({ name, argumentHint = "", description }): Entry => {
+    const hint = showsAll || `/${name} ${argumentHint}  `.length <= column ? argumentHint : "";
+    const fits = showsAll || description.length <= width - column - 2;
+    const meaning = fits ? description : description.replace(/[,;] .*/s, "");
+    return [visible(oneLine(`/${name} ${hint}`, 80)), visible(oneLine(meaning, 120))];
+  });
+  const others = commands.filter((each) => !described.includes(each)).map(({ name }) => `/${oneLine(name, 40)}`);
+  const names = others.length > 0 ? remark(others.join(" "), width).split("\n") : [];
+  if (names.length > MAX_NAME_ROWS) names.splice(MAX_NAME_ROWS - 1, names.length, "  …");
+  const footer = `${showsAll ? "" : "/help all explains every command\n"}minicoder doctor lists the tools that are off`;
+  return [
+    ...entries.flatMap(rows),
+    ...names.map((row) => style.cyan(row)),
+    "",
+    ...(rich ? [...PREFIXES, ...KEYS] : PREFIXES).flatMap(rows),
+    "",
+    style.dim(remark(footer, width)),
+  ].join("\n");
 }

@@ -12,6 +12,7 @@ import { attachments, droppedImages, isOnlyImagePaths, type Mention, mentions } 
 import { Commands } from "./commands.js";
 import { createControls } from "./controls.js";
 import { approve, ask } from "./questions.js";
+import { createReloader } from "./reload.js";
 import { showResumed } from "./replay.js";
 import { runShellEscape } from "./shell-escape.js";
 import { showResumeCommand, showStart, showTurnEnd } from "./summary.js";
@@ -42,28 +43,50 @@ export async function converse(
     ask: (question, signal) => ask(view, question, orShutdown(signal)),
     onPrompt: (typed, isStale) => terminal.enqueue({ typed, literal: true, automatic: true, isStale }),
   };
-  const agent = await openAgent(options, host);
+  let agent = await openAgent(options, host);
   try {
-    await runLoop(agent, view, options, shutdown);
+    for (let isFirst = true; ; isFirst = false) {
+      const successor = await runLoop(agent, view, options, shutdown, isFirst);
+      if (!successor) break;
+      const previous = agent;
+      agent = successor;
+      await previous.close();
+      view.calls = [];
+      terminal.dropAutomatic();
+    }
     if (terminal.attended) showResumeCommand(agent, view, startedWith);
   } finally {
     await agent.close();
   }
 }
 
-async function runLoop(agent: Agent, view: View, options: RunOptions, shutdown: AbortSignal): Promise<void> {
+/** Runs until the input ends, or /new has opened another agent, which it gives. */
+async function runLoop(
+  agent: Agent,
+  view: View,
+  options: RunOptions,
+  shutdown: AbortSignal,
+  isFirst: boolean,
+): Promise<Agent | undefined> {
   const { terminal } = view;
-  const commands = new Commands(agent, view);
+  const reloader = await createReloader(agent, options);
+  const commands = new Commands(agent, view, reloader);
   terminal.hooks = createControls(agent, view, commands, options.persistSession ?? true);
-  await showStart(agent, view);
+  if (isFirst) await showStart(agent, view);
   if (agent.session.status().turns > 0) showResumed(agent.session, view);
-  else if (options.resume === "") await view.showingErrors(() => commands.run("/list", shutdown));
-  for (;;) {
+  else if (isFirst && options.resume === "") await view.showingErrors(() => commands.run("/list", shutdown));
+  while (!reloader.successor) {
     if (terminal.rich) view.print("");
     const message = await terminal.read();
-    if (!message) return;
+    if (!message) return undefined;
     if (message.typed.trim() === "") continue;
-    await runWithStatus({ ...message, typed: commands.sessions.expandSessionNumber(message.typed) });
+    const typed = commands.sessions.expandSessionNumber(message.typed);
+    await runWithStatus({ ...message, typed: afterThen(message) ?? typed });
+  }
+  return reloader.successor;
+
+  function afterThen({ typed, literal }: Message): string | undefined {
+    return literal ? undefined : commands.textAfterThen(typed);
   }
 
   function kindOf({ typed, literal }: Message): "exit" | "command" | "shell escape" | "request" {
@@ -87,9 +110,17 @@ async function runLoop(agent: Agent, view: View, options: RunOptions, shutdown: 
       rows: () => (isUnderWay() ? view.liveRows(startedAt, signal.aborted) : []),
       stop: () => stopper.abort(),
       steering: agent.pending.steering,
-      canSteer: (next) => view.inTurn && isOnlyText(next) && terminal.queue.every(({ automatic }) => automatic),
-      runIfImmediate: (next, mayBeAnswer) =>
-        isUnderWay() && kindOf(next) === "command" && commands.runIfImmediate(fullText(next).trim(), mayBeAnswer),
+      canSteer: (next) =>
+        view.inTurn && isOnlyText(next) && terminal.queue.every((queued) => queued.automatic || afterThen(queued)),
+      runIfImmediate(next, mayBeAnswer) {
+        if (afterThen(next) === undefined) {
+          const isCommand = isUnderWay() && kindOf(next) === "command";
+          return isCommand && commands.runIfImmediate(fullText(next).trim(), mayBeAnswer);
+        }
+        // It is queued here, so that a question does not take it for the answer.
+        terminal.enqueue(next);
+        return true;
+      },
     };
     const clock = setInterval(() => terminal.refresh(), STATUS_AFTER_MS);
     const headBefore = agent.session.head;

@@ -9,6 +9,7 @@ import { formatDollars } from "../../session/spend.js";
 import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
 import type { Completions } from "../../terminal/terminal.js";
 import { clip, NARROW } from "../../terminal/text.js";
+import type { Reloader } from "./reload.js";
 import { age, homePath } from "./render/lines.js";
 import { replay, showResumed } from "./replay.js";
 import { View } from "./view.js";
@@ -20,17 +21,24 @@ type Listing = { sessions: SessionInfo[]; shown: number; everywhere: boolean };
 export class SessionCommands {
   readonly #agent: Agent;
   readonly #view: View;
+  readonly #reloader: Reloader | undefined;
   /** The last /list. A session's number refers to it, although later turns reorder the sessions. */
   #listed: Listing | undefined;
   #justListed = false;
 
-  constructor(agent: Agent, view: View) {
+  constructor(agent: Agent, view: View, reloader?: Reloader) {
+    this.#reloader = reloader;
     this.#agent = agent;
     this.#view = view;
   }
 
   readonly commands: LoadedCommand[] = [
-    { name: "new", aliases: ["clear", "reset"], description: "start a new session", run: () => this.#startNew() },
+    {
+      name: "new",
+      aliases: ["clear", "reset"],
+      description: "start a new session",
+      run: () => this.#reloadOrStartNew(),
+    },
     { name: "fork", replaceable: true, description: "go on in a copy of this session", run: () => this.#fork() },
     {
       name: "list",
@@ -44,7 +52,7 @@ export class SessionCommands {
       name: "resume",
       aliases: ["continue"],
       argumentHint: "SESSION",
-      description: "go back to a session, by number, id or name",
+      description: "go back to an earlier session",
       run: (reference) => this.#resume(reference),
     },
     {
@@ -70,11 +78,22 @@ export class SessionCommands {
     },
   ];
 
-  async #startNew(): Promise<string> {
+  async #reloadOrStartNew(): Promise<string> {
     const { saved, id } = this.#agent.session;
+    const done = `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
+    const hasChanged = await this.#reloader?.hasChanged();
+    // The jobs would end with the agent.
+    if (hasChanged && this.#agent.workspace.shell.runningJobs().length === 0) {
+      await this.#reloader?.openSuccessor();
+      return `${done} · settings and skills were read again`;
+    }
+    await this.#startNew();
+    return hasChanged ? `${done}\nchanged settings and skills are not read while a job runs; stop it, then /new` : done;
+  }
+
+  async #startNew(): Promise<void> {
     await this.#switchTo({ session: newSession(this.#agent.store), source: "clear" });
     this.#view.calls = [];
-    return `new session${saved ? ` · /resume ${id.slice(0, 8)} goes back` : ""}`;
   }
 
   async #fork(): Promise<string> {

@@ -1,9 +1,10 @@
-// Runs `!command`. The user typed it, so it runs outside the sandbox and needs no approval.
+// Runs `!command` and `!!command`. The user typed it, so it runs outside the sandbox and needs no approval.
 import type { Agent } from "../../agent/agent.js";
 import { UserError } from "../../base/errors.js";
 import { inert } from "../../base/terminal-text.js";
 import { commandDetails, shortEnding, succeeded } from "../../shell/outcome.js";
 import { style } from "../../terminal/text.js";
+import { runAtTerminal } from "./hand-over.js";
 import { duration } from "./render/lines.js";
 import type { View } from "./view.js";
 
@@ -12,6 +13,11 @@ const TIMEOUT_MS = 60 * 60 * 1000;
 export async function runShellEscape(line: string, agent: Agent, view: View, signal: AbortSignal): Promise<void> {
   const command = line.replace(/^!!?\s*/, "");
   if (!command) throw new UserError("Put a command after the mark, as in: !git status");
+  const isShared = !line.startsWith("!!");
+  if (!isShared && view.terminal.rich) {
+    const exitCode = await runAtTerminal(command, agent, view.terminal, signal);
+    return view.remark(shortEnding({ exitCode }), exitCode === 0 ? style.dim : style.red);
+  }
   const call = { id: `own-${view.calls.length}`, name: "run", input: {} };
   view.onEvent({ type: "tool_started", call, label: command });
   const result = await agent.workspace.shell.run(command, {
@@ -26,7 +32,6 @@ export async function runShellEscape(line: string, agent: Agent, view: View, sig
   const details = { command: commandDetails(result) };
   const number = view.calls.push({ ...call, label: command, text: output, status, details });
   const ending = timedOut ? "timed out" : shortEnding(result);
-  const isShared = !line.startsWith("!!");
   if (output.trim()) view.print(inert(output).trimEnd());
   const facts = [ending, duration(durationMs), spillPath && `/out ${number} shows all`, ...remarks];
   if (isShared) facts.push("the model will see this");

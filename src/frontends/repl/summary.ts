@@ -1,10 +1,10 @@
-// The lines that open a run, end a turn and end the run.
+// The lines that open a run, end a turn and end the run, and /status.
 
 import { relative } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { TurnResult } from "../../agent/events.js";
 import { type Highlight, inventoryOf } from "../../agent/extension.js";
-import { oneLine } from "../../base/text.js";
+import { count, oneLine } from "../../base/text.js";
 import { VERSION } from "../../base/version.js";
 import { shellQuote } from "../../policy/rules.js";
 import { contextTokens } from "../../session/size.js";
@@ -31,6 +31,20 @@ export async function showStart({ workspace, extensions, model, session }: Agent
   if (sandbox.tier === "none") {
     view.trouble("warning", "no sandbox works here, so commands are not confined and ask first.");
   }
+}
+
+export async function describeStatus({ model, session, settings, workspace }: Agent): Promise<string> {
+  const { places, policy, shell } = workspace;
+  const { name, turns } = session.status();
+  return [
+    `model: ${model.name}`,
+    `effort: ${settings.effort ?? "the model's default"}`,
+    `endpoint: ${model.baseUrl} (${model.api})`,
+    `mode: ${policy.mode}`,
+    `sandbox: ${(await shell.sandbox()).label}`,
+    `folder: ${homePath(places.cwd, places.userHome)}`,
+    `session: ${[session.id.slice(0, 8), name && `"${name}"`, count(turns, "turn")].filter(Boolean).join(" · ")}`,
+  ].join("\n");
 }
 
 export function showTurnEnd(result: TurnResult, agent: Agent, view: View): void {

@@ -204,9 +204,10 @@ export class View {
       this.print(callLine(parent.name, parent.label, style.dim("started"), this.terminal.width));
     }
     const { refused, previewed } = this.running.get(call.id) ?? {};
-    // The input and the raw response can be large, and /out shows neither.
+    // The input and the raw response can be large, and only the description is shown again.
     const details = result.details && { ...result.details, response: undefined };
-    const finished = { ...finishedCall(event), input: {}, details, text: refused ? "" : result.text };
+    const input = { description: call.input.description ?? "" };
+    const finished = { ...finishedCall(event), input, details, text: refused ? "" : result.text };
     this.running.delete(call.id);
     this.call(finished, this.calls.push(finished), { withDiff: !previewed, indent: parentCallId ? "  " : "" });
   }

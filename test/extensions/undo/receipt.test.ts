@@ -33,10 +33,12 @@ test("/diff folds generated files to a line each, and shows one in full by its p
   await rig.turn(() => rig.command(() => rig.write(files)));
   const shown = await rig.slash("diff");
   expect(shown.match(/^\+\+\+ .*/gm)).toEqual(["+++ b/my app.js"]);
-  expect(shown).toContain("A Cargo.lock +2 (generated)\nA api.go +1 (generated)\n/diff PATH");
+  expect(shown).toContain("A my app.js +1\nA Cargo.lock +2 (generated)\nA api.go +1 (generated)\n\n---");
   await rig.turn(() => rig.tool("later", ""));
   for (const typed of ["Cargo.lock", '"./Cargo.lock"', rig.path("Cargo.lock")]) {
-    expect(await rig.slash("diff", typed)).toBe("--- /dev/null\n+++ b/Cargo.lock\n@@ -0,0 +1,2 @@\n+a\n+b\n");
+    expect(await rig.slash("diff", typed)).toBe(
+      "A Cargo.lock +2\n\n--- /dev/null\n+++ b/Cargo.lock\n@@ -0,0 +1,2 @@\n+a\n+b\n",
+    );
   }
   expect(await rig.slash("diff", "my app.js")).toContain("+code");
 });

@@ -138,7 +138,7 @@ test("escape sequences are inert in replies, output and approvals, also on repla
   expect(await resumed.sees("opens one")).toContain("say ␛[2J␛]0;owned");
   resumed.enter("1");
   await resumed.sees("in that session already");
-  for (const sequence of ["\x1b[2J", "\x1b]", "\x1b[?1003h"]) {
+  for (const sequence of ["\x1b[2J", "\x1b]0", "\x1b[?1003h"]) {
     expect(terminal.output() + resumed.output()).not.toContain(sequence);
   }
   expect(terminal.output(), "the bell for the question").toContain("\x07");

@@ -1,9 +1,9 @@
-// /diff: the work in full, and a line for each generated file or ignored folder.
+// /diff: a list of what changed, then the work in full. Generated files and ignored folders are only listed.
 
 import type { Agent } from "../../../agent/agent.js";
 import type { CommandOutput } from "../../../agent/extension.js";
 import { attempt, UserError } from "../../../base/errors.js";
-import { count, firstOf, withCommas } from "../../../base/text.js";
+import { firstOf } from "../../../base/text.js";
 import { type Diff, diffHunks } from "../../../files/diff.js";
 import { decodeText } from "../../../files/encoding.js";
 import { MIB } from "../../../files/files.js";
@@ -13,12 +13,18 @@ import { readContent } from "../snapshots/store.js";
 import { type Difference, SKIP_REASONS, type SnapshotEntry } from "../snapshots/tree.js";
 import { changesIn, type FileChange } from "./changes.js";
 import { lastTurn } from "./history.js";
+import { uncommitted } from "./uncommitted.js";
 import {
   countIgnored,
   createPathMatcher,
   hasGeneratedName,
   letterOf,
+  lineCounts,
+  MAX_DIFF_CHARACTERS,
   MAX_LISTED,
+  type MaybeRename,
+  pairRenames,
+  STOPS_HERE,
   shownPath,
   splitIgnored,
   withoutParents,
@@ -27,32 +33,36 @@ import {
 /** For a file that the user did not ask for by its path. */
 const MAX_DIFFED_BYTES = MIB;
 const MAX_NAMED_BYTES = 64 * MIB;
-const MAX_DIFF_CHARACTERS = 1_000_000;
 const MAX_IGNORED_LINES = 10;
 /** A comment that generators put at the top of their output. */
 const GENERATED_NOTICE = /^\W+.*(@generated|generated.*do not edit)/im;
 
-export async function diff({ workspace: { places }, session }: Agent, args: string): Promise<CommandOutput> {
+export async function diff({ workspace, session }: Agent, args: string, signal: AbortSignal): Promise<CommandOutput> {
+  const { places } = workspace;
+  let hasChanges = false;
   const isWholeSession = /^all( |$)/.test(args);
   const typed = args.slice(isWholeSession ? "all".length : 0).trim();
   for (let chain = session.chain(); chain.some(isPrompt); ) {
     const records = isWholeSession ? chain : lastTurn(chain);
     chain = chain.slice(0, -records.length);
     const { net: changes, problems } = changesIn(places, records);
+    hasChanges ||= changes.length > 0;
     if (typed) {
       const chosen = changes.filter(createPathMatcher(places, typed));
-      if (chosen.length > 0) return show(places, withoutParents(chosen), [], MAX_NAMED_BYTES);
+      if (chosen.length > 0) return show(places, withoutParents(pairRenames(chosen)), MAX_NAMED_BYTES);
     } else if (changes.length > 0 || problems.length > 0) {
       return overview(places, changes, problems);
     }
   }
+  const ofGit = !hasChanges && (await uncommitted(workspace, typed, signal));
+  if (ofGit) return ofGit;
   if (typed) throw new UserError(`No snapshot of this session has a change to ${typed}. /diff all shows what changed.`);
   return { text: "no file has changed in this session" };
 }
 
 async function overview(places: Places, changes: FileChange[], problems: string[]): Promise<CommandOutput> {
-  const { work, ignored } = splitIgnored(places, changes);
-  const generated = new Set(work.filter((change) => isGenerated(places, change)));
+  const { work, ignored } = splitIgnored(places, pairRenames(changes));
+  const generated = new Set(work.filter((change) => !change.from && isGenerated(places, change)));
   const folded: string[] = [];
   for (const change of generated) {
     const counts = lineCounts(await textDiff(places, change));
@@ -63,11 +73,11 @@ async function overview(places: Places, changes: FileChange[], problems: string[
       ? `${letterOf(group[0])} ${shownPath(places, group[0])} (ignored)`
       : `${shownPath(places, { path: `${root}/` })} (${countIgnored(group)})`,
   );
-  const lines = [...firstOf(folded, MAX_LISTED), ...firstOf(groups, MAX_IGNORED_LINES)];
-  if (lines.length > 0) lines.push("/diff PATH shows a file or folder in full");
-  lines.push(...problems.map((problem) => `not every change was measured: ${problem}`));
+  const listed = [...firstOf(folded, MAX_LISTED), ...firstOf(groups, MAX_IGNORED_LINES)];
+  const notes = problems.map((problem) => `not every change was measured: ${problem}`);
+  if (listed.length > 0) notes.unshift("/diff PATH shows a file or folder in full");
   const shown = work.filter((change) => !generated.has(change));
-  return show(places, shown, lines, MAX_DIFFED_BYTES);
+  return show(places, shown, MAX_DIFFED_BYTES, listed, notes);
 }
 
 function isGenerated(places: Places, change: FileChange): boolean {
@@ -78,24 +88,30 @@ function isGenerated(places: Places, change: FileChange): boolean {
 
 async function show(
   places: Places,
-  changes: Difference[],
-  lastLines: string[],
+  changes: MaybeRename[],
   maxBytes: number,
+  onlyListed: string[] = [],
+  notes: string[] = [],
 ): Promise<CommandOutput> {
   let patch = "";
-  const notes: string[] = [];
+  const list: string[] = [];
   for (const change of changes) {
     const name = shownPath(places, change);
+    if (change.from) {
+      list.push(`R ${shownPath(places, { path: change.from })} → ${name}`);
+      continue;
+    }
     const room = MAX_DIFF_CHARACTERS - patch.length;
-    const hunks = room > 0 ? (await textDiff(places, change, maxBytes, room))?.diff : undefined;
+    const found = room > 0 ? await textDiff(places, change, maxBytes, room) : undefined;
     const from = change.before ? `a/${name}` : "/dev/null";
     const to = change.after ? `b/${name}` : "/dev/null";
-    if (hunks) patch += `--- ${from}\n+++ ${to}\n${hunks}\n`;
+    if (found?.diff) patch += `--- ${from}\n+++ ${to}\n${found.diff}\n`;
     const remarks = modeChange(change) + whyNotShown(change, maxBytes);
-    if (!hunks || remarks) notes.push(`${letterOf(change)} ${name}${remarks}`);
+    list.push([letterOf(change), name, ...lineCounts(found)].join(" ") + remarks);
   }
-  if (patch.length >= MAX_DIFF_CHARACTERS) notes.unshift(`/diff stops at ${count(MAX_DIFF_CHARACTERS, "character")}`);
-  return { diff: patch || undefined, text: [...notes, ...lastLines].join("\n") || undefined };
+  const text = (patch.length >= MAX_DIFF_CHARACTERS ? [STOPS_HERE, ...notes] : notes).join("\n");
+  const whole = [[...list, ...onlyListed].join("\n"), patch].filter(Boolean).join("\n\n");
+  return { diff: whole || undefined, text: text || undefined };
 }
 
 function modeChange({ before, after }: Difference): string {
@@ -108,12 +124,6 @@ function whyNotShown({ before, after }: Difference, maxBytes: number): string {
   if (skipped) return `: ${SKIP_REASONS[skipped]}`;
   const isLarge = [before, after].some((entry) => entry?.kind === "file" && entry.size > maxBytes);
   return isLarge ? ` (over ${maxBytes / MIB} MiB, so not shown)` : "";
-}
-
-/** "+12" and "-3". */
-export function lineCounts(diff: Diff | undefined): string[] {
-  const added = diff?.added ? [`+${withCommas(diff.added)}`] : [];
-  return diff?.removed ? [...added, `-${withCommas(diff.removed)}`] : added;
 }
 
 /** Undefined unless both sides are text of at most `maxBytes`. */

@@ -15,10 +15,9 @@ import { ofType } from "../../../session/chain.js";
 import type { LogRecord } from "../../../session/records.js";
 import { type CommandDetails, shortEnding } from "../../../shell/outcome.js";
 import { isRegenerated } from "../snapshots/ignored.js";
-import { hashIn } from "../snapshots/store.js";
 import { byPath, createLookUp, type Difference, isSame, type Snapshot } from "../snapshots/tree.js";
 import { type Changes, changesIn, type FileChange, groupBy } from "./changes.js";
-import { lineCounts, textDiff } from "./diff.js";
+import { textDiff } from "./diff.js";
 import { GitReader } from "./git-state.js";
 import { describeGitChange, repositoryName } from "./git-wording.js";
 import { lastTurn } from "./history.js";
@@ -28,7 +27,10 @@ import {
   isFolder,
   isProjectData,
   letterOf,
+  lineCounts,
   MAX_NAMED_IGNORED,
+  type MaybeRename,
+  pairRenames,
   shownPath,
   splitIgnored,
 } from "./wording.js";
@@ -46,8 +48,7 @@ export interface Receipt {
 }
 
 /** A change as lists show it. It may stand for a rename, or for all the files of a folder. */
-interface Item extends FileChange {
-  from?: string;
+interface Item extends MaybeRename {
   files?: number;
 }
 
@@ -107,7 +108,7 @@ function listChanges(places: Places, net: FileChange[]): { files: Item[]; items:
   const deletedAround = (path: string): string =>
     deletedFolders.has(dirname(path)) && dirname(path) !== path ? deletedAround(dirname(path)) : path;
   const items = [...groupBy(work, ({ path, after }) => (after ? path : deletedAround(path)))].flatMap(
-    ([path, group]) => {
+    ([path, group]): Item[] => {
       const folder = deletedFolders.get(path);
       return folder && group.length > 1 ? [{ ...folder, files: group.length }] : group;
     },
@@ -132,25 +133,6 @@ function listChanges(places: Places, net: FileChange[]): { files: Item[]; items:
   }
   const rest = [...ignored.values()].flat().filter((item) => !named.has(item));
   return { files: [...work, ...data.map(({ item }) => item)], items, counted: countIgnored(rest) };
-}
-
-/** A file that went and one that came with the same bytes are one rename. */
-function pairRenames(net: FileChange[]): Item[] {
-  const keyOf = ({ before, after }: Difference): string => {
-    const entry = before && after ? undefined : (before ?? after);
-    return entry?.content && entry.kind !== "folder" && entry.size > 0 ? hashIn(entry.content) : "";
-  };
-  const gone = groupBy(net.filter((change) => !change.after && keyOf(change)).reverse(), keyOf);
-  const paired = new Set<string>();
-  const items = net.map((change): Item => {
-    const from = change.before ? undefined : gone.get(keyOf(change))?.pop()?.path;
-    if (from) paired.add(from);
-    return { ...change, from };
-  });
-  // A folder that a rename emptied was not deleted in any sense that matters.
-  const emptied = new Set([...paired].map(dirname));
-  for (const { path, after } of items.toReversed()) if (!after && emptied.has(path)) emptied.add(dirname(path));
-  return items.filter(({ path, after }) => after || !(paired.has(path) || emptied.has(path)));
 }
 
 function labelOf(places: Places, item: Item, maxCharacters?: number): string {

@@ -4,8 +4,15 @@ import { count, firstOf, withCommas } from "../../../base/text.js";
 import { absolutePath, isInside } from "../../../files/paths.js";
 import type { Places } from "../../../files/places.js";
 import { ignoredRoots } from "../snapshots/ignored.js";
+import { hashIn } from "../snapshots/store.js";
 import type { Difference } from "../snapshots/tree.js";
+import { type FileChange, groupBy } from "./changes.js";
 
+/** `from` is the path that a renamed file had. */
+export type MaybeRename = FileChange & { from?: string };
+
+export const MAX_DIFF_CHARACTERS = 1_000_000;
+export const STOPS_HERE = `/diff stops at ${count(MAX_DIFF_CHARACTERS, "character")}`;
 /** How many paths a preview or /diff names in one list. */
 export const MAX_LISTED = 40;
 const MAX_NAME_CHARACTERS = 200;
@@ -45,6 +52,31 @@ export const hasGeneratedName = ({ path }: Difference): boolean => GENERATED_FIL
 export function withoutParents<T extends Difference>(changes: T[]): T[] {
   const parents = new Set(changes.map(({ path }) => dirname(path)));
   return changes.filter((change) => letterOf(change) === "M" || !parents.has(change.path));
+}
+
+/** A file that went and one that came with the same bytes are one rename. */
+export function pairRenames(net: FileChange[]): MaybeRename[] {
+  const keyOf = ({ before, after }: Difference): string => {
+    const entry = before && after ? undefined : (before ?? after);
+    return entry?.content && entry.kind !== "folder" && entry.size > 0 ? hashIn(entry.content) : "";
+  };
+  const gone = groupBy(net.filter((change) => !change.after && keyOf(change)).reverse(), keyOf);
+  const paired = new Set<string>();
+  const items = net.map((change): MaybeRename => {
+    const from = change.before ? undefined : gone.get(keyOf(change))?.pop()?.path;
+    if (from) paired.add(from);
+    return { ...change, from };
+  });
+  // A folder that a rename emptied was not deleted in any sense that matters.
+  const emptied = new Set([...paired].map(dirname));
+  for (const { path, after } of items.toReversed()) if (!after && emptied.has(path)) emptied.add(dirname(path));
+  return items.filter(({ path, after }) => after || !(paired.has(path) || emptied.has(path)));
+}
+
+/** "+12" and "-3". */
+export function lineCounts(diff: { added?: number; removed?: number } | undefined): string[] {
+  const added = diff?.added ? [`+${withCommas(diff.added)}`] : [];
+  return diff?.removed ? [...added, `-${withCommas(diff.removed)}`] : added;
 }
 
 /** Parts the work from what commands did to ignored files. Those come grouped by their outermost ignored path. */

@@ -3,7 +3,7 @@
 import { count, oneLine } from "../../../base/text.js";
 import { tellingLines } from "../../../shell/failure-lines.js";
 import { type CommandDetails, shortEnding, succeeded } from "../../../shell/outcome.js";
-import { clip, NARROW, style, visible, widthOf, wrap } from "../../../terminal/text.js";
+import { clip, clipMiddle, NARROW, style, visible, widthOf, wrap } from "../../../terminal/text.js";
 import { contentLines, type FinishedCall, printedLines, SUCCESS_TAIL_LINES } from "../../shared/results.js";
 import { closeUp, diffRows } from "./diff.js";
 import { duration, remark } from "./lines.js";
@@ -13,15 +13,18 @@ const MAX_DIFF_LINES = 24;
 const MAX_LINE_CELLS = 400;
 /** Node's own stack frames would push the error's message out of the tail. */
 const RUNTIME_FRAME = /^\s+at (.* \()?node:/;
+/** npm and pip end their output with news of their own next version. */
+const UPDATE_NOTICE = /^(npm notice|\[notice\])/;
 
-/** The one line of a tool call. A long label is cut, so that the outcome always fits. */
+/** The one line of a tool call. A long label loses its middle, so that the outcome always fits. */
 export function callLine(name: string, label: string, outcome: string, width: number): string {
   const start = `  ${style.blue(visible(oneLine(name, 80)).toLowerCase().padEnd(5))} `;
   const end = outcome && `  ${outcome}`;
   const room = Math.max(12, Math.min(200, width - widthOf(start + end)));
-  const text = visible(oneLine(label.trim().replaceAll("\n", " ⏎ "), 1000));
+  const ends = label.length > 1000 ? `${label.slice(0, 500)}…${label.slice(-500)}`.toWellFormed() : label;
+  const text = visible(oneLine(ends.trim().replaceAll("\n", " ⏎ "), 4000));
   const isLongPath = /^[!-~]*\/[!-~]*$/.test(text) && text.length > room;
-  return (start + (isLongPath ? `…${text.slice(1 - room)}` : clip(text, room)) + end).trimEnd();
+  return (start + (isLongPath ? `…${text.slice(1 - room)}` : clipMiddle(text, room)) + end).trimEnd();
 }
 
 /** All rows of a finished call. `number` is what the user gives to /out to see its whole output. */
@@ -37,8 +40,12 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     const { spillPath } = command;
     const filled = contentLines(lines, command);
     if (succeeded(command)) {
-      const last = filled.slice(-SUCCESS_TAIL_LINES);
-      return [line(style.green("ok") + time), ...last.map((text) => style.dim(clip(`      ${text}`, width)))];
+      const row = line(style.green("ok") + time);
+      const { description } = call.input;
+      const purpose = typeof description === "string" ? visible(oneLine(description, 200)) : "";
+      if (purpose && widthOf(`${row} · ${purpose}`) <= width) return [row + style.dim(` · ${purpose}`)];
+      const below = purpose ? [purpose] : filled.filter((text) => !UPDATE_NOTICE.test(text)).slice(-SUCCESS_TAIL_LINES);
+      return [row, ...below.map((text) => style.dim(clip(`      ${text}`, width)))];
     }
     const telling = filled.filter((text) => !RUNTIME_FRAME.test(text));
     const tail = tellingLines(telling, MAX_TAIL_LINES);

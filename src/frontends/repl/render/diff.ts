@@ -3,6 +3,8 @@ import { style, visible } from "../../../terminal/text.js";
 
 export function diffLine(line: string): string {
   if (/^(---|\+\+\+) ([ab]\/|\/dev\/null)/.test(line)) return style.bold(line);
+  // A line of the list of files that comes first in /diff.
+  if (/^[ADMRT] /.test(line)) return line;
   if (line.startsWith("@@")) return style.cyan(line);
   return line.startsWith("+") ? style.green(line) : line.startsWith("-") ? style.red(line) : style.dim(line);
 }
