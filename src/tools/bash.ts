@@ -31,7 +31,7 @@ export function createBashTool(agent: Agent): Tool {
       "and $TMPDIR, which is deleted when the agent exits. Its /tmp and `ps` may be its own, not the user's. The " +
       `home folder is hidden but for tools. ${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that ` +
       `something is closed, tell the user; do not work around it. ${shell.findProgram("rg") ? "Search with rg. " : ""}` +
-      `Output past ${maxOutputCharacters} characters is cut, and saved whole in a file, so there is no need for head or tail.`,
+      `Output is cut to ${maxOutputCharacters} characters and saved whole, so it needs no head or tail.`,
     input: z.object({
       command: z.string().refine((text) => text.trim() !== "", "is empty"),
       timeout: z.number().optional().describe(`In ms. Default ${usualMs}, at most ${maxMs}`),

@@ -31,8 +31,8 @@ testConfined("the first request in an empty folder is under 4,800 bytes, even wi
   const world = await createWorld();
   const { folder, print } = install(world);
   await print();
-  expect(userText(world.api.requests[0])).toContain(`manual: ${folder}/docs\n`);
-  expect(userText(world.api.requests[0])).toContain(`settings: ${world.home}/.minicoder/settings.json`);
+  expect(userText(world.api.requests[0])).toContain(` ${folder}/docs\n`);
+  expect(userText(world.api.requests[0])).toContain(`settings.json in ${world.home}/.minicoder `);
   expect(Buffer.byteLength(JSON.stringify(world.api.bodies[0]))).toBeLessThan(4800);
 });
 

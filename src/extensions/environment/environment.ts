@@ -31,7 +31,7 @@ const MAX_STATUS_BYTES = 1024 * 1024;
 const EARLY_FACTS_MS = 2000;
 const MAX_CHECKED_FILES = 200;
 const MAX_LISTED_FILES = 20;
-const NOBODY_ANSWERS = "away, so nobody answers questions. Decide for yourself, and say what you assumed";
+const NOBODY_ANSWERS = "away, so nobody answers questions. Decide, and say what you assumed";
 const UNFINISHED = {
   MERGE_HEAD: "merge",
   "rebase-merge": "rebase",
@@ -60,8 +60,8 @@ export function createEnvironment(agent: Agent): LoadedExtension {
         `Platform: ${process.platform === "darwin" ? "macOS" : process.platform}`,
         `Date: ${today()}`,
         `User: ${host.attended || host.approve || host.ask ? "can be asked" : NOBODY_ANSWERS}`,
-        ...(manual ? [`For questions on minicoder itself, its manual: ${manual}`] : []),
-        `minicoder's settings: ${join(workspace.places.home, "settings.json")}, and a project's .minicoder/settings.json`,
+        ...(manual ? [`minicoder's manual, if asked about it: ${manual}`] : []),
+        `minicoder's settings: settings.json in ${workspace.places.home} or ./.minicoder`,
         `Git: ${gitState(context.cwd)}`,
         ...(await fromGit),
       ];
