@@ -77,7 +77,7 @@ test("the fields of JSON output", async () => {
 });
 
 test("the fields of the library's results and events", async () => {
-  const world = await createWorld({ replies: [call("Read", { file_path: "../outside/a" }), { status: 400 }] });
+  const world = await createWorld({ replies: [call("Read", { file_path: "../outside/a" }), { status: 403 }] });
   const options = { cwd: world.cwd, env: world.env };
   const events = {};
   const result = await library.invoke("go", { ...options, onEvent: (event) => (events[event.type] = keys(event)) });

@@ -5,10 +5,10 @@ import { lenient } from "../base/json.js";
 import { startDeadline } from "../base/time.js";
 import type { Env } from "../files/places.js";
 import { sendRequest } from "../net/http.js";
-import { isLocalProvider } from "./providers.js";
 import type { Model, Prices } from "./types.js";
 
 const TIMEOUT_SECONDS = 5;
+const LOAD_SECONDS = 300;
 const MAX_PAGE_BYTES = 16 * 1024 * 1024;
 /** Lists hold these too, and none can hold a conversation. */
 const NOT_FOR_CHAT = /embed|rerank|whisper|tts|dall-e|moderation|transcribe/i;
@@ -90,19 +90,10 @@ function describe(listed: z.infer<typeof listedModel>, { provider }: Model): Off
   };
 }
 
-/** What the endpoint says of this model, given its list. */
-export async function findFacts(
-  model: Model,
-  offered: OfferedModel[],
-  env: Env,
-  signal?: AbortSignal,
-): Promise<Omit<OfferedModel, "id">> {
-  const listed = offered.find(({ id }) => isSameModel(id, model.id));
+/** What the endpoint's list says of this model. */
+export function listedFacts(model: Model, offered: OfferedModel[]): Omit<OfferedModel, "id"> {
   // A server with one model answers to any name.
-  const facts = listed ?? (offered.length === 1 ? offered[0] : undefined) ?? { contextWindow: undefined };
-  const mayBeLocal = isLocalProvider(model.provider) || (!model.provider && offered.length > 0);
-  if (facts.contextWindow || !mayBeLocal) return facts;
-  return { ...facts, contextWindow: await servedWindow(model, env, signal) };
+  return offered.find(({ id }) => isSameModel(id, model.id)) ?? (offered.length === 1 ? offered[0] : undefined) ?? {};
 }
 
 /** Ollama adds a tag to a name that has none. */
@@ -110,8 +101,16 @@ function isSameModel(listed: string, id: string): boolean {
   return listed === id || listed === `${id}:latest`;
 }
 
-/** llama-server, Ollama and LM Studio each give the window of a loaded model on a page of their own. */
-async function servedWindow(model: Model, env: Env, signal?: AbortSignal): Promise<number | undefined> {
+/**
+ * llama-server, Ollama and LM Studio each give the window of a loaded model on a page of their own. Ollama is made to
+ * load the model, because it would cut a first prompt that is too long and report nothing.
+ */
+export async function findServed(
+  model: Model,
+  env: Env,
+  signal?: AbortSignal,
+  onLoad?: () => void,
+): Promise<Model["served"]> {
   const root = model.baseUrl.replace(/\/v1$/, "");
   async function read<T>(provider: string, path: string, schema: z.ZodType<T>): Promise<T | undefined> {
     if (model.provider && model.provider !== provider) return undefined;
@@ -122,30 +121,42 @@ async function servedWindow(model: Model, env: Env, signal?: AbortSignal): Promi
     read("ollama", "/api/ps", ollamaRunning),
     read("lmstudio", "/api/v1/models", lmStudioModels),
   ]);
-  const instances = lmStudio?.models.flatMap((each) => each.loaded_instances);
-  return (
-    llama?.default_generation_settings.n_ctx ??
-    ollama?.models.find(({ name }) => isSameModel(name, model.id))?.context_length ??
-    instances?.find(({ id }) => id === model.id)?.config.context_length
-  );
+  const windows = {
+    "llama-server": llama?.default_generation_settings.n_ctx,
+    ollama: ollama?.models.find(({ name }) => isSameModel(name, model.id))?.context_length,
+    lmstudio: lmStudio?.models.flatMap((each) => each.loaded_instances).find(({ id }) => id === model.id)?.config
+      .context_length,
+  };
+  for (const [server, window] of Object.entries(windows)) if (window) return { server, window };
+  if (!ollama || model.wasLoaded) return undefined;
+  onLoad?.();
+  // A request with no prompt only loads the model.
+  await getPage(`${root}/api/generate`, model, env, signal, { model: model.id, stream: false });
+  signal?.throwIfAborted();
+  model.wasLoaded = true;
+  return findServed(model, env, signal);
 }
 
+/** With `posted` it is a POST, which may take as long as the loading of a model. */
 async function getPage(
   url: string,
   { api, key, official, headers: own }: Model,
   env: Env,
   signal?: AbortSignal,
+  posted?: object,
 ): Promise<{ json?: unknown; problem?: string; status?: number }> {
   const headers = {
     accept: "application/json",
+    ...(posted && { "content-type": "application/json" }),
     ...(key && { authorization: `Bearer ${key}` }),
     ...(api === "messages" && { "anthropic-version": "2023-06-01" }),
     ...(api === "messages" && key && !official && { "x-api-key": key }),
     ...own,
   };
-  const deadline = startDeadline(TIMEOUT_SECONDS, signal);
+  const deadline = startDeadline(posted ? LOAD_SECONDS : TIMEOUT_SECONDS, signal);
   try {
-    const answer = await sendRequest(new URL(url), { env, headers, signal: deadline.signal });
+    const post = posted && { method: "POST", body: Buffer.from(JSON.stringify(posted)) };
+    const answer = await sendRequest(new URL(url), { env, headers, ...post, signal: deadline.signal });
     let text = "";
     for await (const piece of answer.setEncoding("utf8")) {
       text += piece;

@@ -5,6 +5,8 @@ import { hideQuotedKey } from "../base/secrets.js";
 import { oneLine } from "../base/text.js";
 import type { Env } from "../files/places.js";
 import { proxyFor } from "../net/http.js";
+import { replyCap } from "./limits.js";
+import { isLocalProvider } from "./providers.js";
 import type { Api, Model } from "./types.js";
 
 export interface Failure {
@@ -15,6 +17,8 @@ export interface Failure {
   status?: number;
   code?: string;
   headers?: Record<string, string | undefined>;
+  /** The wait that the error's body asks for. */
+  waitSeconds?: number;
 }
 
 /** A failure that is worth another attempt. `advice` is shown if the last attempt fails too. */
@@ -22,6 +26,10 @@ export interface RetryableFailure {
   reason: string;
   advice: string;
   unreachable?: boolean;
+  /** A rate limit or an overload, which may take minutes to pass. */
+  busy?: boolean;
+  /** Set where the request itself may be the cause: what to throw if the failure repeats. */
+  refusal?: ModelError;
 }
 
 interface Setting {
@@ -33,14 +41,10 @@ interface Setting {
 
 const OVERFLOW =
   /prompt (is )?too long|maximum context length|context (size|length|window|limit).{0,40}exceed|(exceed\w*|greater than|longer than).{0,40}(context (size|length|window|limit)|token limit)|context_length_exceeded/i;
-/** Looser, so only for a refusal that blames the request and names nothing else that has a limit. */
-const TOO_MUCH_INPUT =
-  /\b(input|prompt|context|conversation|messages|request|sequence)\b.{0,60}(too (long|large|big)|exceed|over the|(not|n't) fit)|too many (input )?tokens|(maximum( allowed)?|range of) (prompt|input|sequence) (length|tokens)|reduce the length|exceeds the limit of \d/i;
-const OTHER_LIMIT = /image|deadline|quota|\brate\b|\b(tools?|messages|input)[.[]\d|max_(completion_|output_)?tokens/i;
-const NAMED_WINDOW =
-  /(?:> ?(?=\d+(?: maximum|,))|(?:(?:context|prompt) (?:length is|size \(|length of(?: only)?|length \()|token limit:|n_ctx:|tokens allowed \(|input length of|exceeds the limit of|length should be \[1,) ?)(\d+)/i;
-const BAD_THINKING =
-  /invalid.{0,12}signature|`(redacted_)?thinking` block|thinking.{0,60}cannot be modified|thought.signature|encrypted.content.{0,80}(verified|decrypted)|'reasoning' (item|was provided)|'rs_\w+' not found/i;
+/** A number that is no part of a name or an id, no error code, and no excess, as in "too long by 5000". */
+const SIZE = /(?<![\w-]|code\W{1,3}|by )\d+(,\d{3})*(?![\w-])/gi;
+/** Smaller numbers in a refusal are statuses, positions and the like. */
+const MIN_NAMED_LIMIT = 1000;
 const UNKNOWN_MODEL = /^model: |model.{0,80}(not (found|exist)|does not exist)|(unknown|invalid|valid|no such) model/i;
 const UNREACHABLE = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|EADDRNOTAVAIL|ETIMEDOUT)$/;
 const FORMATS: Record<Api, { name: string; path: string }> = {
@@ -152,54 +156,79 @@ function diagnoseRefusal(
       status,
     );
   }
-  const blamesRequest = status ? status === 400 || status === 422 : /invalid|context_length/.test(code);
-  const isTooMuch = blamesRequest && TOO_MUCH_INPUT.test(text) && !OTHER_LIMIT.test(text);
-  if (status !== 429 && (status === 413 || OVERFLOW.test(`${code} ${text}`) || isTooMuch)) {
-    const [, size] = NAMED_WINDOW.exec(text) ?? [];
-    // The loop adds the next step, which depends on what compaction has tried.
-    const message = `The conversation is too long for ${id} (${said}).`;
-    return new ModelError(message, "overflow", status, Number(size) || undefined);
+  const refuse = (message: string, fault: ModelFault = "refused"): ModelError =>
+    new ModelError(message, fault, status, limitsIn(text, model));
+  // The loop adds the next step, which depends on what compaction has tried.
+  if (status !== 429 && OVERFLOW.test(`${code} ${text}`)) {
+    return refuse(`The conversation is too long for ${id} (${said}).`, "overflow");
   }
   if (UNKNOWN_MODEL.test(text)) {
     const examples = model.official ? ", such as sonnet, opus or haiku" : " that it serves";
     return fail(`${baseUrl} does not know the model "${id}" (${said}). Use ${names.model} to name one${examples}.`);
   }
-  if (BAD_THINKING.test(text)) return fail(`The model's earlier thinking was refused (${said}). Use /new.`, "thinking");
-  if (status !== 429 && /image|media_processing|multimodal/i.test(`${code} ${text}`)) {
-    return fail(`An image was refused (${said}). Go on without it, or choose another model.`, "image");
-  }
-  if (status === 404 || status === 405) return wrongAddress(model, `status ${said}`, status);
-  const isTemporary = status ? [408, 409, 429].includes(status) || status >= 500 : !blamesRequest;
-  if (headers["x-should-retry"] === "true" || (isTemporary && headers["x-should-retry"] !== "false")) {
-    return { reason: `the API answered ${status ? said : `"${text}"`}`, advice: TRY_LATER };
-  }
-  const refused = `${id} refused the request (${said}).`;
-  if (/max_(completion_|output_)?tokens/.test(text)) {
-    return fail(`${refused} Set "maxTokens" for it under "models" in settings.`);
-  }
-  const isUnexplained = blamesRequest && !model.official && !OTHER_LIMIT.test(text);
-  return fail(`${refused} \`minicoder inspect\` shows what was sent.`, isUnexplained ? "unexplained" : "other");
+  // OpenRouter answers 404 when none of a model's hosts takes the request, for instance because of an image.
+  if (status === 404 || status === 405) return refuse(wrongAddress(model, `status ${said}`).message);
+
+  const refusal = refuse(`${id} refused the request (${said}). \`minicoder inspect\` shows what was sent.`);
+  const isTemporary = status ? [408, 409, 429].includes(status) || status >= 500 : !/invalid/.test(code);
+  // OpenAI answers 429 to a request that is larger than a whole minute's allowance. No wait mends that.
+  const shouldRetry = headers["x-should-retry"] ?? String(isTemporary && !/^request too large/i.test(text));
+  if (shouldRetry !== "true") return refusal;
+  // Self-hosted servers answer 500 when their chat template rejects a conversation.
+  const isSelfHosted = isLocalProvider(model.provider) || (!model.provider && !model.claude);
+  const busy = status ? [429, 503, 529].includes(status) : /overloaded|rate_limit/.test(code);
+  return {
+    reason: `the API answered ${status ? said : `"${text}"`}`,
+    advice: TRY_LATER,
+    busy,
+    refusal: isSelfHosted && !busy && (status ?? 500) === 500 ? refusal : undefined,
+  };
+}
+
+/** Of two sizes in a refusal, whatever its words, the larger is the request's and the next is the limit. */
+function limitsIn(text: string, model: Model): NamedLimits {
+  const digits = text.match(SIZE) ?? [];
+  const numbers = [...new Set(digits.map((each) => Number(each.replaceAll(",", ""))))]
+    .filter((number) => number >= MIN_NAMED_LIMIT)
+    .sort((a, b) => b - a);
+  const [largest, next] = numbers.filter((number) => number !== replyCap(model));
+  return { numbers, contextWindow: next ?? largest };
 }
 
 /** How long the endpoint asked us to wait, if it did. */
-export function askedWaitMs({ headers = {} }: Failure): number | undefined {
+export function askedWaitMs({ headers = {}, waitSeconds = 0 }: Failure): number | undefined {
   const after = headers["retry-after"] ?? "";
   const readings = [Number(headers["retry-after-ms"]), Number(after) * 1000, Date.parse(after) - Date.now()];
-  return readings.find((ms) => ms > 0);
+  return [...readings, waitSeconds * 1000].find((ms) => ms > 0);
 }
 
-/** The loop can repair the first three by changing the request. An "unexplained" refusal may be an overflow. */
-export type ModelFault = "overflow" | "thinking" | "image" | "unexplained" | "auth" | "other";
+/** A changed request may pass after the first two. With "refused", the cause is unknown. */
+export type ModelFault = "overflow" | "refused" | "auth" | "other";
+
+interface NamedLimits {
+  numbers: number[];
+  contextWindow?: number;
+}
 
 /** A request that failed for good, after any retries. The message is written for the user. */
 export class ModelError extends UserError {
+  /** The numbers in the endpoint's words that may be counts of tokens, largest first. */
+  readonly numbers: number[];
+  /** The one that is the window, if the request's size was the cause. */
+  readonly contextWindow?: number;
+
   constructor(
     message: string,
     readonly fault: ModelFault,
     readonly status?: number,
-    /** For an overflow: the window in tokens, when the endpoint named it. */
-    readonly contextWindow?: number,
+    limits: NamedLimits = { numbers: [] },
   ) {
     super(message);
+    this.numbers = limits.numbers;
+    this.contextWindow = limits.contextWindow;
   }
+}
+
+export function isRefusal(error: unknown): error is ModelError {
+  return error instanceof ModelError && (error.fault === "overflow" || error.fault === "refused");
 }

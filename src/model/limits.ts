@@ -1,12 +1,10 @@
-// The cap on a reply: where it starts, how it grows, and how a refusal lowers it.
+// The cap on a reply: where it starts, how it grows, and what is tried when it is refused.
 import { withCommas } from "../base/text.js";
-import type { ModelError } from "./failures.js";
 import type { Model } from "./types.js";
 
 const CAP = { known: 64_000, unknown: 16_000 };
-/** Smaller numbers in a refusal are statuses and the like. */
-const MIN_NAMED_LIMIT = 1000;
-const CAP_FIELD = /max_(completion_|output_|new_)?tokens|maxOutputTokens/i;
+/** The lowest cap that is tried. Beside a long prompt a shorter history is the better cure, so the floor is higher. */
+const MIN_CAP = { shortPrompt: 1000, longPrompt: 4000 };
 
 /** Some servers refuse a request whose input and cap together pass the window, so the cap is a share of it. */
 export function defaultCap(contextWindow: number, isKnown: boolean): number {
@@ -31,32 +29,28 @@ export function raiseCap(model: Model): void {
   model.maxTokens = Math.max(model.maxTokens, most);
 }
 
-export function describeCap({ maxTokens }: Model): string {
-  return `A reply is capped at ${withCommas(maxTokens)} tokens, thinking included; "maxTokens" under "models" in settings sets that.`;
+/** Takes a smaller window than the model was thought to have. */
+export function lowerWindow(model: Model, window: number | undefined): void {
+  if (!window || window >= model.contextWindow) return;
+  model.contextWindow = window;
+  model.windowAssumed = false;
+  if (!model.maxTokensLimit) model.maxTokens = Math.min(model.maxTokens, defaultCap(window, true));
 }
 
-/** Learns from a refusal. True if the cap was its cause and is now lower, so that the same prompt may pass. */
-export function lowerCap(model: Model, { fault, status = 400, message, contextWindow }: ModelError): boolean {
-  const asked = model.maxTokens;
-  const numbers = (message.replaceAll(model.id, "").match(/\d+(,\d{3})*/g) ?? []).map((digits) =>
-    Number(digits.replaceAll(",", "")),
-  );
-  if (fault === "overflow") {
-    const blamesCap = numbers.includes(asked);
-    if (contextWindow && contextWindow < model.contextWindow) {
-      model.contextWindow = contextWindow;
-      model.windowAssumed = false;
-    }
-    // Only a server that counts the cap against the window quotes it.
-    if (blamesCap) limitCap(model, defaultCap(model.contextWindow, true));
-  } else if ([400, 422].includes(status) && CAP_FIELD.test(message)) {
-    const limits = numbers.filter((number) => number >= MIN_NAMED_LIMIT && number < asked);
-    if (limits.length > 0) limitCap(model, Math.max(...limits));
-  }
-  return model.maxTokens < asked;
+/** The cap that a request carries. */
+export function replyCap({ maxTokens, adjustments }: Model): number {
+  return Math.min(maxTokens, adjustments?.maxTokens ?? maxTokens);
 }
 
-function limitCap(model: Model, limit: number): void {
-  model.maxTokens = Math.min(model.maxTokens, limit);
-  model.maxTokensLimit = model.maxTokens;
+export function describeCap(model: Model): string {
+  return `A reply is capped at ${withCommas(replyCap(model))} tokens, thinking included; "maxTokens" under "models" in settings sets that.`;
+}
+
+/** The caps to try after a refusal, highest first: a number that it names, and then a quarter each time. */
+export function lowerCaps(model: Model, numbers: number[], promptTokens: number): number[] {
+  const asked = replyCap(model);
+  const caps = numbers.filter((number) => number < asked).slice(0, 1);
+  const floor = Math.min(MIN_CAP.longPrompt, Math.max(MIN_CAP.shortPrompt, promptTokens / 4));
+  for (let cap = (caps[0] ?? asked) / 4; cap >= floor; cap /= 4) caps.push(Math.floor(cap));
+  return caps;
 }

@@ -3,7 +3,7 @@ import { UserError } from "../base/errors.js";
 import type { Env } from "../files/places.js";
 import { type EndpointChoice, hasOwnEndpoint, resolveEndpoint } from "./endpoint.js";
 import { defaultCap } from "./limits.js";
-import { isAnthropicRoute, mayServeClaude, PROVIDERS } from "./providers.js";
+import { isAnthropicRoute, mayServeClaude, PROVIDERS, presetFor } from "./providers.js";
 import type { Effort, Model, NamedModel, Prices, Reply, Usage } from "./types.js";
 
 const DEFAULT_ALIAS = "sonnet";
@@ -66,7 +66,7 @@ export function resolveModel(choice: ModelChoice): Model {
   const facts = claude ? KNOWN.get(claude) : undefined;
   const namedWindow = hasMillion ? 1_000_000 : facts && (facts.old ? 200_000 : 1_000_000);
   const window = choice.contextWindow ?? entry?.contextWindow ?? namedWindow;
-  const contextWindow = window ?? ASSUMED_WINDOW;
+  const contextWindow = window ?? presetFor(endpoint.provider).usualWindow ?? ASSUMED_WINDOW;
   const ownPrices = entry?.prices && { cacheRead: entry.prices.input, cacheWrite: entry.prices.input, ...entry.prices };
   return {
     name: entry ? asked : `${id}${hasMillion ? "[1m]" : ""}`,

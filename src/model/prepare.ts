@@ -6,14 +6,15 @@ import type { Secrets } from "../base/secrets.js";
 import { oneLine } from "../base/text.js";
 import { startDeadline } from "../base/time.js";
 import type { Env, Places } from "../files/places.js";
-import { findFacts, listModels, type OfferedModel, someNames } from "./discovery.js";
+import { findServed, listedFacts, listModels, type OfferedModel, someNames } from "./discovery.js";
 import { ModelError } from "./failures.js";
-import { adoptLimits } from "./limits.js";
+import { adoptLimits, lowerWindow } from "./limits.js";
 import { requireKey } from "./models.js";
 import { isLocalProvider } from "./providers.js";
 import type { ChooseModel, Model } from "./types.js";
 
 const NAMES_IN_A_MESSAGE = 20;
+const OLLAMA_PORT = "11434";
 const HELPER_SECONDS = 60;
 const MAX_HELPER_BYTES = 64 * 1024;
 
@@ -29,11 +30,14 @@ export async function prepareModel(
   chooseModel: ChooseModel,
   setting: KeySetting & { names: OptionNames },
   signal?: AbortSignal,
+  onLoad?: () => void,
 ): Promise<void> {
   const { env } = setting;
   requireKey(model, env);
   if (!model.key) await fetchKey(model, setting, signal);
-  if (model.wasLookedUp || !(model.nameAssumed || model.windowAssumed)) return;
+  // A local server is asked even if the settings name a window, since it may serve a smaller one.
+  const isLocal = isLocalProvider(model.provider) || new URL(model.baseUrl).port === OLLAMA_PORT;
+  if (model.wasLookedUp || !(model.nameAssumed || model.windowAssumed || isLocal)) return;
 
   const { offered, problem } = await listModels(model, env, signal);
   signal?.throwIfAborted();
@@ -51,13 +55,16 @@ export async function prepareModel(
     const { id } = offered[0] as OfferedModel;
     Object.assign(model, chooseModel({ name: id }, model), { key: model.key });
   }
-  if (model.windowAssumed) {
-    const facts = await findFacts(model, offered, env, signal);
-    adoptLimits(model, facts);
-    if (facts.prices && !model.pricesGiven) Object.assign(model, { prices: facts.prices, pricesGiven: true });
-  }
-  // A local server knows a model's window only once a request has made it load the model.
-  if (!isLocalProvider(model.provider)) model.wasLookedUp = true;
+  const facts = listedFacts(model, offered);
+  const mayBeLocal = !model.provider && offered.length > 0 && !facts.contextWindow;
+  if (isLocal || mayBeLocal) model.served = await findServed(model, env, signal, onLoad);
+  const contextWindow = model.served?.window ?? facts.contextWindow;
+  if (model.windowAssumed && (contextWindow || facts.maxTokens)) adoptLimits(model, { ...facts, contextWindow });
+  if (facts.prices && !model.pricesGiven) Object.assign(model, { prices: facts.prices, pricesGiven: true });
+  if (isLocal && model.provider && contextWindow) model.served ??= { server: model.provider, window: contextWindow };
+  lowerWindow(model, model.served?.window);
+  // LM Studio knows a model's window only once a request has made it load the model.
+  model.wasLookedUp = !isLocal || contextWindow !== undefined;
 }
 
 /** Runs the user's `apiKeyHelper`, if any, for a new API key. No message quotes the command or its output. */

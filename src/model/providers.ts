@@ -15,6 +15,10 @@ export interface Provider {
   urlVariable?: string;
   headersVariable?: string;
   servesClaude?: boolean;
+  /** For a provider whose list of models names no window: that of its current models, in tokens of input. */
+  usualWindow?: number;
+  /** For a local server: how to give it a larger window. */
+  windowAdvice?: string;
 }
 
 export const ANTHROPIC_URL = "https://api.anthropic.com";
@@ -23,8 +27,8 @@ function hosted(keyVariable: string, openAiUrl: string, messagesUrl?: string): P
   return { api: "chat", keyVariable, openAiUrl, messagesUrl };
 }
 
-function local(root: string): Provider {
-  return { api: "chat", openAiUrl: `${root}/v1`, messagesUrl: root };
+function local(root: string, windowAdvice: string): Provider {
+  return { api: "chat", openAiUrl: `${root}/v1`, messagesUrl: root, windowAdvice };
 }
 
 export const PROVIDERS: Readonly<Record<string, Provider>> = {
@@ -41,14 +45,21 @@ export const PROVIDERS: Readonly<Record<string, Provider>> = {
     api: "responses",
     urlVariable: "OPENAI_BASE_URL",
     headersVariable: "OPENAI_CUSTOM_HEADERS",
+    usualWindow: 272_000,
   },
-  gemini: hosted("GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
+  gemini: {
+    ...hosted("GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    usualWindow: 1_000_000,
+  },
   xai: { ...hosted("XAI_API_KEY", "https://api.x.ai/v1"), api: "responses" },
   openrouter: {
     ...hosted("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1", "https://openrouter.ai/api"),
     servesClaude: true,
   },
-  deepseek: hosted("DEEPSEEK_API_KEY", "https://api.deepseek.com", "https://api.deepseek.com/anthropic"),
+  deepseek: {
+    ...hosted("DEEPSEEK_API_KEY", "https://api.deepseek.com", "https://api.deepseek.com/anthropic"),
+    usualWindow: 1_000_000,
+  },
   moonshot: hosted("MOONSHOT_API_KEY", "https://api.moonshot.ai/v1", "https://api.moonshot.ai/anthropic"),
   zai: hosted("ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4", "https://api.z.ai/api/anthropic"),
   mistral: hosted("MISTRAL_API_KEY", "https://api.mistral.ai/v1"),
@@ -56,9 +67,9 @@ export const PROVIDERS: Readonly<Record<string, Provider>> = {
   cerebras: hosted("CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
   together: hosted("TOGETHER_API_KEY", "https://api.together.ai/v1"),
   fireworks: hosted("FIREWORKS_API_KEY", "https://api.fireworks.ai/inference/v1", "https://api.fireworks.ai/inference"),
-  ollama: local("http://localhost:11434"),
-  lmstudio: local("http://localhost:1234"),
-  "llama-server": local("http://127.0.0.1:8080"),
+  ollama: local("http://localhost:11434", "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768 or more"),
+  lmstudio: local("http://localhost:1234", "Load the model in LM Studio with a context length of 32768 or more"),
+  "llama-server": local("http://127.0.0.1:8080", "Start llama-server with -c 32768 or more"),
 };
 
 /** The preset's name for what people type: "OpenAI", "Z.ai", "LM Studio". */

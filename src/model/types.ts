@@ -63,8 +63,22 @@ export interface RequestParams extends JsonObject {
 
 export type RequestBody = RequestParams & Prompt;
 
+/** How requests must differ from the usual ones for a model at an endpoint to accept them. */
+export interface Adjustments {
+  contextWindow?: number;
+  maxTokens?: number;
+  /** In Chat: `max_completion_tokens` in place of `max_tokens`, or the reverse. */
+  otherCapName?: boolean;
+  refusedEfforts?: string[];
+  noThinking?: boolean;
+  noRequiredCall?: boolean;
+  noImages?: boolean;
+  /** In Chat: no user's message may follow a tool's. */
+  alternateRoles?: boolean;
+}
+
 /** What an encoder knows about the endpoint. */
-export interface Dialect {
+export interface Dialect extends Pick<Adjustments, "otherCapName" | "noImages" | "alternateRoles"> {
   api: Api;
   provider?: string;
   /** Anthropic's own API. */
@@ -203,8 +217,15 @@ export interface Model extends Endpoint {
   windowAssumed: boolean;
   /** The endpoint has been asked for this model's name and limits. */
   wasLookedUp?: boolean;
-  /** The user has been told that the window is assumed, and that the server may be truncating prompts. */
-  toldOfWindow?: boolean;
+  /** The preset of the local server that was found at the address, and the window that it serves for this model. */
+  served?: { server: string; window: number };
+  /** Ollama has been asked to load the model. */
+  wasLoaded?: boolean;
+  adjustments?: Adjustments;
+  /** Where `adjustments` are kept. Set once they have been read. */
+  adjustmentsFile?: string;
+  /** The user has been told that the window is assumed or too small, and that the server may be truncating prompts. */
+  toldOfWindow?: "assumed" | "small";
   toldOfTruncation?: boolean;
   maxTokens: number;
   /** What `maxTokens` may never pass, according to the settings or the endpoint. */

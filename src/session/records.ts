@@ -74,7 +74,12 @@ const dialect: z.ZodType<Dialect> = z.object({
   otherVendor: flag,
   cacheKey: string.optional(),
   extraBody: json.optional(),
+  otherCapName: flag,
+  noImages: flag,
+  alternateRoles: flag,
 });
+const compaction = z.object({ keepFrom: number, summary: string.optional() });
+const cuts = z.object({ dropThinking: flag, dropImages: flag, compactions: z.array(compaction).optional() });
 const prompt: z.ZodType<Prompt> = z.object({
   tools: tools.optional(),
   system: inputBlocks.optional(),
@@ -161,6 +166,8 @@ const entry = z.discriminatedUnion("type", [
     dialect,
     purpose: z.enum(["turn", "summary", "search"]),
     own: prompt.optional(),
+    /** What it leaves out on trial, after a refusal. If it is answered, the records that say so precede the reply. */
+    cuts: cuts.optional(),
   }),
   // An `aside` reply was paid for but is no part of the conversation.
   ofKind("reply", { request: number, content: z.array(replyBlock), stopReason: string, aside: flag, ...spend.shape }),
@@ -176,7 +183,7 @@ const entry = z.discriminatedUnion("type", [
     keep: flag,
   }),
   // Records before `keepFrom` lose their bulky parts or, with a `summary`, are replaced by it.
-  ofKind("compaction", { keepFrom: number, summary: string.optional() }),
+  ofKind("compaction", compaction.shape),
   // A request of the subagent whose own log is `sessionId`.
   ofKind("spend", { sessionId: string, ...spend.shape }),
   // Moves the head to its parent: undo and redo.
@@ -193,6 +200,8 @@ export type Entry = z.infer<typeof entry>;
 /** One line of the log. */
 export type LogRecord<Type extends Entry["type"] = Entry["type"]> = Extract<Entry, { type: Type }> &
   z.infer<typeof position>;
+export type Compaction = z.infer<typeof compaction>;
+export type Cuts = z.infer<typeof cuts>;
 /** What one request cost. */
 export type Spend = z.infer<typeof spend>;
 export type SessionStatus = z.infer<typeof status>;

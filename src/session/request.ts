@@ -2,7 +2,7 @@
 
 import type { Block, InputBlock, Message, ModelRequest, Prompt, ReplyBlock, ToolResultBlock } from "../model/types.js";
 import { isPrompt, lastOfType, ofType } from "./chain.js";
-import type { LogRecord } from "./records.js";
+import type { Cuts, Entry, LogRecord } from "./records.js";
 
 const UNKNOWN_OUTCOME =
   "minicoder was interrupted before this call's result was saved, so its outcome is unknown. " +
@@ -17,7 +17,7 @@ const BULKY_CHARACTERS = 400;
 export const CLEARED_INPUT = /^\[\d+ characters, cleared to save space\]$/;
 
 /** What compaction and repairs have taken out of the conversation. */
-interface Cuts {
+interface Omitted {
   /** Records with a lower id than these three are summarised, have lost their long texts, or have lost their images. */
   summary: number;
   bulk: number;
@@ -32,29 +32,52 @@ interface Cuts {
 
 /** What a wire encodes. `chain` leads up to the request. */
 export function modelRequest(
-  { params, dialect, own }: LogRecord<"request">,
+  { params, dialect, own, cuts }: Extract<Entry, { type: "request" }>,
   chain: readonly LogRecord[],
 ): ModelRequest {
-  return { params, dialect, prompt: own ?? buildPrompt(chain), isConversation: !own };
+  return { params, dialect, prompt: own ?? buildPrompt(withCuts(chain, cuts), dialect.noImages), isConversation: !own };
 }
 
-export function buildPrompt(chain: readonly LogRecord[]): Prompt {
+/** The entries that make `cuts` last. */
+export function entriesFor(chain: readonly LogRecord[], { compactions = [], ...drops }: Cuts = {}): Entry[] {
+  const entries = compactions.map((compaction): Entry => ({ type: "compaction", ...compaction }));
+  const last = lastOfType(chain, "prefix");
+  if (!last || !(drops.dropImages || drops.dropThinking)) return entries;
+  const { id, parent, time, dropImages, dropThinking, clearedImages, ...prefix } = last;
+  const reason = `the API rejected ${drops.dropImages ? "an image" : "thinking"}`;
+  return [...entries, { ...prefix, reason, ...drops }];
+}
+
+/** The chain as it would be with `cuts` recorded. */
+export function withCuts(chain: readonly LogRecord[], cuts?: Cuts): readonly LogRecord[] {
+  if (!cuts) return chain;
+  const head = chain.at(-1)?.id ?? 0;
+  const added = entriesFor(chain, cuts).map((entry, at) => ({
+    ...entry,
+    id: head + at + 1,
+    parent: head + at,
+    time: 0,
+  }));
+  return [...chain, ...added];
+}
+
+export function buildPrompt(chain: readonly LogRecord[], noImages = false): Prompt {
   const prefix = lastOfType(chain, "prefix");
   return {
     ...(prefix?.tools.length ? { tools: prefix.tools } : {}),
     ...(prefix?.system.trim() ? { system: [{ type: "text", text: prefix.system }] } : {}),
-    messages: buildMessages(chain),
+    messages: buildMessages(chain, noImages),
   };
 }
 
-function buildMessages(chain: readonly LogRecord[]): Message[] {
+function buildMessages(chain: readonly LogRecord[], noImages: boolean): Message[] {
   const compactions = ofType(chain, "compaction");
   const summary = compactions.findLast((record) => record.summary !== undefined);
-  const cuts: Cuts = {
+  const omitted: Omitted = {
     summary: summary?.keepFrom ?? 0,
     bulk: Math.max(0, ...compactions.map((record) => record.keepFrom)),
     thinking: repliesWithThinking(chain),
-    images: ofType(chain, "prefix").findLast((record) => record.dropImages)?.id ?? 0,
+    images: noImages ? Infinity : (ofType(chain, "prefix").findLast((record) => record.dropImages)?.id ?? 0),
     clearedImages: new Set(ofType(chain, "prefix").flatMap((record) => record.clearedImages ?? [])),
     kept: new Set(ofType(chain, "result").flatMap(({ keep, callId }) => (keep ? [callId] : []))),
   };
@@ -69,12 +92,12 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
   let answers: ToolResultBlock[] = [];
 
   for (const record of chain) if (record.type === "user" && record.kind === "context") add("user", record.content);
-  if (summary?.summary) add("user", [{ type: "text", text: summary.summary }, ...keptImages(chain, summary, cuts)]);
+  if (summary?.summary) add("user", [{ type: "text", text: summary.summary }, ...keptImages(chain, summary, omitted)]);
   for (const record of chain) {
-    if (record.id < cuts.summary) continue;
-    if (record.type === "user" && record.kind !== "context") add("user", inputBlocks(record, cuts));
+    if (record.id < omitted.summary) continue;
+    if (record.type === "user" && record.kind !== "context") add("user", inputBlocks(record, omitted));
     if (record.type === "reply" && !record.aside) {
-      const blocks = replyBlocks(record, cuts);
+      const blocks = replyBlocks(record, omitted);
       // Only damage can leave a reply with no message before it.
       if (messages.length === 0) add("user", [{ type: "text", text: "[The start of this conversation was lost.]" }]);
       add("assistant", blocks);
@@ -83,7 +106,7 @@ function buildMessages(chain: readonly LogRecord[]): Message[] {
     }
     if (record.type === "result") {
       const answer = answers.find((block) => block.tool_use_id === record.callId);
-      if (answer) fillAnswer(answer, record, cuts);
+      if (answer) fillAnswer(answer, record, omitted);
     }
   }
   return messages;
@@ -112,32 +135,34 @@ function repliesWithThinking(chain: readonly LogRecord[]): Set<LogRecord> {
 }
 
 /** A summary repeats the words of the request that was current, and its images follow them. */
-function keptImages(chain: readonly LogRecord[], summary: LogRecord, cuts: Cuts): InputBlock[] {
+function keptImages(chain: readonly LogRecord[], summary: LogRecord, omitted: Omitted): InputBlock[] {
   const prompt = chain.filter(isPrompt).findLast(({ id }) => id < summary.id);
-  return prompt && prompt.id < cuts.summary ? inputBlocks(prompt, cuts).filter(({ type }) => type === "image") : [];
+  return prompt && prompt.id < omitted.summary
+    ? inputBlocks(prompt, omitted).filter(({ type }) => type === "image")
+    : [];
 }
 
 function unanswered(callId: string): ToolResultBlock {
   return { type: "tool_result", tool_use_id: callId, content: UNKNOWN_OUTCOME, is_error: true };
 }
 
-function fillAnswer(answer: ToolResultBlock, record: LogRecord<"result">, cuts: Cuts): void {
-  const blocks = inputBlocks(record, cuts);
+function fillAnswer(answer: ToolResultBlock, record: LogRecord<"result">, omitted: Omitted): void {
+  const blocks = inputBlocks(record, omitted);
   const content = blocks.length === 1 && blocks[0]?.type === "text" ? blocks[0].text : blocks;
   const isBulky = typeof content !== "string" || content.length > BULKY_CHARACTERS;
-  answer.content = isBulky && record.id < cuts.bulk && !record.keep ? CLEARED_OUTPUT : content;
+  answer.content = isBulky && record.id < omitted.bulk && !record.keep ? CLEARED_OUTPUT : content;
   answer.is_error = record.isError;
 }
 
-function inputBlocks(record: LogRecord<"user" | "result">, cuts: Cuts): InputBlock[] {
-  if (record.id > cuts.images && !cuts.clearedImages.has(record.id)) return record.content;
-  const text = record.id > cuts.images ? CLEARED_IMAGE : DROPPED_IMAGE;
+function inputBlocks(record: LogRecord<"user" | "result">, omitted: Omitted): InputBlock[] {
+  if (record.id > omitted.images && !omitted.clearedImages.has(record.id)) return record.content;
+  const text = record.id > omitted.images ? CLEARED_IMAGE : DROPPED_IMAGE;
   return record.content.map((block) => (block.type === "image" ? { type: "text", text } : block));
 }
 
-function replyBlocks(record: LogRecord<"reply">, cuts: Cuts): ReplyBlock[] {
-  const blocks = cuts.thinking.has(record) ? record.content : record.content.flatMap(withoutThinking);
-  return record.id < cuts.bulk ? blocks.map((block) => withoutBulkyInput(block, cuts)) : blocks;
+function replyBlocks(record: LogRecord<"reply">, omitted: Omitted): ReplyBlock[] {
+  const blocks = omitted.thinking.has(record) ? record.content : record.content.flatMap(withoutThinking);
+  return record.id < omitted.bulk ? blocks.map((block) => withoutBulkyInput(block, omitted)) : blocks;
 }
 
 function withoutThinking(block: ReplyBlock): ReplyBlock[] {
@@ -147,7 +172,7 @@ function withoutThinking(block: ReplyBlock): ReplyBlock[] {
   return [plain];
 }
 
-function withoutBulkyInput(block: ReplyBlock, { kept }: Cuts): ReplyBlock {
+function withoutBulkyInput(block: ReplyBlock, { kept }: Omitted): ReplyBlock {
   if (block.type !== "tool_use" || kept.has(block.id)) return block;
   const cleared = (value: unknown): unknown =>
     typeof value === "string" && value.length > BULKY_CHARACTERS

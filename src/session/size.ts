@@ -5,6 +5,8 @@ import { buildPrompt } from "./request.js";
 import { promptTokens } from "./spend.js";
 
 export const CHARACTERS_PER_TOKEN = 3.5;
+/** A shorter request cannot have overflowed: no context window is that small. */
+export const MIN_OVERFLOW_TOKENS = 3000;
 const IMAGE_TOKENS = 1600;
 
 export function blockTokens(blocks: readonly Block[]): number {

@@ -73,7 +73,7 @@ test("a conversation goes from the terminal to the editor and back, with files a
 });
 
 test("a cancel ends a reply or an approval, and bad input harms no other conversation", async () => {
-  const world = await createWorld({ replies: [{ text: "never ends", hang: true }, bash("touch x"), { status: 400 }] });
+  const world = await createWorld({ replies: [{ text: "never ends", hang: true }, bash("touch x"), { status: 403 }] });
   const editor = await startEditor(world, ["--permission-mode=manual"]);
   const { sessionId } = await editor.open();
   const other = (await editor.open({ cwd: world.outside })).sessionId;

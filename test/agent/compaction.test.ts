@@ -93,7 +93,7 @@ test("/compact after a finished turn restarts nothing, and passes its focus on",
 test.each([
   ["empty", { text: " " }],
   ["cut", { text: "Task X", stop: "max_tokens" }],
-  ["failed", { status: 400, message: "no" }],
+  ["failed", { status: 403, message: "no" }],
 ])("a summary that is %s replaces nothing", async (_, summary) => {
   const world = await scripted([chatter(0), chatter(1)], { summary });
   const { stdout, stderr } = await world.repl(["do X", "/compact", "next"]);

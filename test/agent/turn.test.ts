@@ -33,7 +33,7 @@ test("a skill's grant ends with its turn, also when a hook blocks the prompt", a
 });
 
 test("extensions hear of the end of every turn, however it ends", async () => {
-  const world = await createWorld({ replies: [{ status: 400 }, "Fine."] });
+  const world = await createWorld({ replies: [{ status: 403 }, "Fine."] });
   const endings = [];
   const extension = {
     name: "listener",

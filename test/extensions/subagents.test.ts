@@ -90,7 +90,7 @@ test("agent files and --agents set the prompt, tools, model and steps; a broken 
   const types = ["reviewer", "planner", "brief", "nobody", "general-purpose"];
   const calls = types.map((type) => agent(`job:${type}`, { subagent_type: type }));
   const requestsOf = script(world, calls, {
-    planner: [call("Glob", { pattern: "*" }), { status: 400, message: "Out of order" }],
+    planner: [call("Glob", { pattern: "*" }), { status: 403, message: "Out of order" }],
     brief: [call("TaskStop", { task_id: "1" })],
   });
   const flags = [`--agents=${JSON.stringify(inline)}`, "--disallowedTools=Agent(general-purpose)"];

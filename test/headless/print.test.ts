@@ -34,7 +34,7 @@ test.each(["text", "json", "stream-json"])(
   "with %s output, a failure exits 1 and says why on stderr",
   async (format) => {
     const world = await createWorld({
-      replies: [call("Read", { file_path: "x" }), { status: 400, message: "no good" }],
+      replies: [call("Read", { file_path: "x" }), { status: 403, message: "no good" }],
     });
     const limited = await world.print("--output-format", format, "--max-turns", "1");
     const refused = await world.print("--output-format", format);
@@ -43,7 +43,7 @@ test.each(["text", "json", "stream-json"])(
     if (format === "text") return expect(limited.stdout + refused.stdout).toBe("");
     const [first, second] = [limited, refused].map(({ stdout }) => JSON.parse(stdout.trim().split("\n").at(-1)));
     expect(first).toMatchObject({ subtype: "error_max_turns", is_error: true });
-    expect(second).toMatchObject({ subtype: "success", is_error: true, api_error_status: 400 });
+    expect(second).toMatchObject({ subtype: "success", is_error: true, api_error_status: 403 });
   },
 );
 

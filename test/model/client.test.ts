@@ -87,9 +87,9 @@ describe.concurrent("retries", () => {
   });
 
   test("six retries are made, and no seventh", async () => {
-    expect((await ask(Array(6).fill({ status: 529 }))).reply.stopReason).toBe("end_turn");
-    const { error, api } = await ask(Array(7).fill({ status: 529 }));
-    expect(error.message).toMatch(/^Gave up after 7 attempts: .*529.*Try again later/);
+    expect((await ask(Array(6).fill({ status: 502 }))).reply.stopReason).toBe("end_turn");
+    const { error, api } = await ask(Array(7).fill({ status: 502 }));
+    expect(error.message).toMatch(/^Gave up after 7 attempts: .*502.*Try again later/);
     expect(api.headers).toHaveLength(7);
   });
 
@@ -102,12 +102,12 @@ describe.concurrent("retries", () => {
   test.for([1, 60])("retry-after %i is announced, and an abort ends the wait", async (seconds) => {
     const onEvent = (event, stop) => event.type === "retry" && stop.abort();
     const { reply, retries, api } = await ask([{ status: 429, headers: { "retry-after": seconds } }], { onEvent });
-    expect(retries).toMatchObject([{ delayMs: seconds * 1000, attempt: 1, maxAttempts: 6 }]);
+    expect(retries).toMatchObject([{ delayMs: seconds * 1000, attempt: 1, maxAttempts: 12 }]);
     expect([reply.stopReason, api.headers.length]).toEqual(["interrupted", 1]);
   });
 
   test.for([
-    [{ status: 429, headers: { "retry-after": "61" } }, /wait of 61 s, over the limit of 60 s/],
+    [{ status: 429, headers: { "retry-after": "301" } }, /wait of 6 minutes, over the limit of 5/],
     [{ status: 429, headers: { "retry-after": "10800" } }, /wait of 180 minutes/],
     [{ status: 503, headers: { "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" } }, /asks for a wait/],
     [{ status: 401 }, /wants a key.*Set ANTHROPIC_API_KEY/],
@@ -117,7 +117,7 @@ describe.concurrent("retries", () => {
     [{ status: 429, errorCode: "contract_spend_limit_reached" }, /spend limits/],
     [{ status: 403 }, /denied access/],
     [{ status: 500, headers: { "x-should-retry": "false" } }, /refused the request/],
-    [{ status: 400, message: "max_tokens: 64000 > 8192" }, /Set "maxTokens"/],
+    [{ status: 429, message: "Request too large for gpt on tokens per min" }, /refused the request/],
   ])("%j stops at once with the reason", async ([refusal, message]) => {
     const { error, api } = await ask([refusal]);
     expect(error.message).toMatch(message);
@@ -132,11 +132,10 @@ describe.concurrent("faults that the loop can repair", () => {
 
   test.for([
     ["Anthropic", anthropic("prompt is too long: 213462 tokens > 200000 maximum"), 200_000],
-    ["Anthropic, by bytes", { status: 413, message: "Request exceeds the maximum size" }],
     ["DeepSeek", anthropic("This model's maximum context length is 131072 tokens. However, you requested 9"), 131_072],
     ["llama-server", anthropic("request (9000 tokens) exceeds the available context size (8192 tokens)"), 8192],
     ["llama-server, in a stream", errorEvent({ message: "Context size has been exceeded.", type: "server_error" })],
-    ["Ollama", raw({ error: "prompt too long; exceeded max context length by 512 tokens" })],
+    ["Ollama", raw({ error: "prompt too long; exceeded max context length by 5120 tokens" })],
     [
       "OpenRouter",
       raw({ error: { message: "Provider error", metadata: { raw: "maximum context length is 32768 tokens" } } }),
@@ -156,16 +155,6 @@ describe.concurrent("faults that the loop can repair", () => {
   test("a rate limit that speaks of tokens is no overflow", async () => {
     const { reply } = await ask([{ status: 429, message: "This request would exceed your token limit per minute" }]);
     expect(reply.stopReason).toBe("end_turn");
-  });
-
-  test.for([
-    ["thinking", anthropic("messages.1.content.0: Invalid `signature` in `thinking` block")],
-    ["thinking", anthropic("Invalid `data` in `redacted_thinking` block")],
-    ["thinking", anthropic("`thinking` or `redacted_thinking` blocks in the latest message cannot be modified.")],
-    ["image", { ...anthropic("Could not process it"), errorCode: "media_processing_failed" }],
-    ["image", raw({ error: { message: "image input is not supported - hint: provide the mmproj" } }, 500)],
-  ])("a refusal of %s: %j", async ([fault, refusal]) => {
-    expect((await ask([refusal])).error.fault).toBe(fault);
   });
 });
 

@@ -25,8 +25,9 @@ test("every known model gets parameters that it accepts, at each effort, with an
         }
 });
 
-test("thinking is asked for at Anthropic's API, and elsewhere only on request", () => {
-  expect(requestParams(resolve({})).thinking).toEqual({ type: "adaptive", display: "summarized" });
+test("a recent Claude is asked to show its thinking, also behind a gateway, and other models only on request", () => {
+  for (const baseUrl of [undefined, GATEWAY])
+    expect(requestParams(resolve({ baseUrl })).thinking).toEqual({ type: "adaptive", display: "summarized" });
   const local = resolve({ name: "qwen", baseUrl: GATEWAY, contextWindow: 8192 });
   expect(requestParams(local)).toEqual({ model: "qwen", max_tokens: 2048, stream: true });
   expect(requestParams(local, { thinking: true, effort: "low" })).toMatchObject({

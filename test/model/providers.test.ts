@@ -2,8 +2,8 @@
 import { expect, test } from "vitest";
 import { Secrets } from "../../src/base/secrets.js";
 import { modelChooser } from "../../src/config/choose-model.js";
-import { ModelError } from "../../src/model/failures.js";
-import { lowerCap, raiseCap } from "../../src/model/limits.js";
+import { diagnose } from "../../src/model/failures.js";
+import { lowerCaps } from "../../src/model/limits.js";
 import { isClaude, isOtherVendors, knowsClaudeName, requireKey, spendOf } from "../../src/model/models.js";
 import { PROVIDERS } from "../../src/model/providers.js";
 
@@ -265,16 +265,12 @@ test("the price is that of the model that answered, unless the user or the bill 
 });
 
 test.for([
-  ["max_tokens: 16000 > 8192, which is the maximum allowed number of output tokens for small-2506", 8192],
-  ["max_tokens is too large: 16000. This model supports at most 4096 completion tokens", 4096],
-  ["Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", 8192],
-  ["`max_completion_tokens` must be less than or equal to `8,192`", 8192],
-  ["Unsupported parameter: 'max_tokens'", 16_000],
-  ["tools.1200: too many", 16_000],
-])("the refusal %s leaves a cap of %i", ([words, cap]) => {
+  ["max_tokens: 16000 > 8192, which is the maximum allowed number of output tokens for small-2506", [8192, 2048]],
+  ["max_tokens is too large: 16000. This model supports at most 4096 completion tokens", [4096, 1024]],
+  ["`max_completion_tokens` must be less than or equal to `8,192`", [8192, 2048]],
+  ["No (request 4411-a).", [4000, 1000]],
+])("after the refusal %s, the caps %j are tried", ([text, caps]) => {
   const model = choose({ baseUrl: GATEWAY, model: "small-2506" });
-  const lowered = lowerCap(model, new ModelError(`small-2506 refused the request (400: ${words}).`, "other", 400));
-  expect([lowered, model.maxTokens]).toEqual([cap < 16_000, cap]);
-  raiseCap(model);
-  expect(model.maxTokens).toBe(lowered ? cap : 64_000);
+  const { numbers } = diagnose({ kind: "refused", status: 400, text }, { model });
+  expect(lowerCaps(model, numbers, 1500)).toEqual(caps);
 });

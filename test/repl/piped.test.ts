@@ -105,7 +105,7 @@ test("SIGINT ends the wait for a retry and keeps the session; when idle it leave
   const world = await createWorld({ replies: [{ status: 429, headers: { "retry-after": "50" } }, "back"] });
   const run = world.start([]);
   run.child.stdin.write("first\n");
-  await until(() => /retry 1\/6 in \d+s/.test(run.stdout));
+  await until(() => /retry 1\/12 in \d+s/.test(run.stdout));
   run.child.kill("SIGINT");
   run.child.stdin.write("second\n");
   await until(() => /stopped\n[\s\S]*back\n[\s\S]*you> $/.test(run.stdout));

@@ -21,7 +21,7 @@ async function recordedSession() {
     { thinking: "second", redacted: true, ...bash("cat é.txt") },
     "Written.",
     { text: "cut", stop: "max_tokens", ...call("Read", { file_path: "é.txt" }) },
-    { status: 400, message: "no" },
+    { status: 403, message: "no" },
     "Undo this.",
     "The summary.",
     { thinking: "third", ...call("Read", { file_path: "é.txt" }) },

@@ -123,7 +123,7 @@ test("thinking goes back unchanged through a resume; a rejection is repaired onc
   world.api.forgetSignatures();
   const repaired = await world.print("-c", "--model", "opus");
   await world.print("-c");
-  expect(repaired).toMatchObject({ code: 0, stderr: expect.stringContaining("rejected earlier thinking") });
+  expect(repaired).toMatchObject({ code: 0, stderr: expect.stringContaining("earlier thinking left out") });
   expect(kinds()).toEqual(["tool_use"]);
   expect(world.api.rejections).toHaveLength(1);
 });

@@ -78,7 +78,7 @@ test("a clean-up that outlasts its 15 s is ended, and says so", async () => {
 
 test("an extension that never closes is named, and the run keeps its status", async () => {
   const extension = 'export default { name: "stuck", onClose: () => new Promise(() => {}) };';
-  const world = await createWorld({ replies: [{ status: 400 }], files: { "stuck.mjs": extension } });
+  const world = await createWorld({ replies: [{ status: 403 }], files: { "stuck.mjs": extension } });
   const { code, stderr } = await world.print("--extension", "stuck.mjs");
   expect([code, stderr.match(/The \w+ extension did not close.*/g)]).toEqual([
     1,

@@ -18,6 +18,7 @@ const COMMON = "model messages stream tools tool_choice temperature top_p seed s
 const USUAL = { body: "max_tokens stream_options reasoning_effort", reply: "reasoning_content" };
 /** The fields that each vendor takes beyond the common ones: in the body, in a reply, and in a call. */
 const VENDORS = {
+  gateway: { ...USUAL, body: `${USUAL.body} max_completion_tokens` },
   openai: { body: "max_completion_tokens stream_options reasoning_effort" },
   deepseek: { ...USUAL, body: `${USUAL.body} thinking` },
   openrouter: { body: "max_tokens stream_options reasoning cache_control", reply: "reasoning reasoning_details" },
@@ -90,7 +91,7 @@ function checkInput(message, path, before, vendor) {
 function checkReply(message, path, { vendor, fields, seal }) {
   const { content, tool_calls: calls } = message;
   onlyFields(message, `role content tool_calls ${fields.reply ?? ""}`, path);
-  demand(content === null || typeof content === "string", `${path}content: expected a string`);
+  demand(content === null || typeof content === "string" || vendor === "mistral", `${path}content: expected a string`);
   demand(calls ? calls.length > 0 : content, `${path}: an assistant message needs content or tool_calls`);
   demand(
     vendor !== "deepseek" || typeof message.reasoning_content === "string",

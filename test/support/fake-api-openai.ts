@@ -35,6 +35,10 @@ export function checkFunctions(functions, toolChoice) {
     const isUnion = ["oneOf", "anyOf", "allOf", "enum", "not"].some((key) => key in (parameters ?? {}));
     demand(parameters?.type === "object" && !isUnion, `${invalid}: schema must have type 'object' and no union.`);
     demand(isObject(parameters.properties), `${invalid}: object schema missing properties.`);
+    JSON.stringify(parameters, (_, part) => {
+      demand(part?.type !== "array" || part.items, `${invalid}: array schema missing items.`);
+      return part;
+    });
   }
 }
 

@@ -55,8 +55,9 @@ export const bash = (command, extra = {}) => call("Bash", { command, ...extra })
  *   contextWindow  in tokens, at 4 characters each (default: the model's); `overflowMessage` words the refusal
  *   models         the only names served (default: the Claude models, and any name that is not "claude-…")
  *   foreign        act as another vendor: x-api-key only; no betas, thinking, effort or cache; unsigned thinking
- *   vendor         whose own rules apply: "openai", "deepseek", "openrouter", "gemini" or "mistral"
- *   reject         `(body) => message | undefined`, one more reason for a 400
+ *   vendor         whose own rules apply: "openai", "deepseek", "openrouter", "gemini", "mistral" or "gateway"
+ *   reject         `(body, sent) => message | { status, message } | undefined`, one more reason for a refusal
+ *   ollamaWindow   act as Ollama: /api/ps names this window once /api/generate or a request has loaded the model
  *   pages          JSON to answer a GET with, by path, such as the list at "/v1/models" (default: 404)
  *   strict: false  check nothing, for other agents
  *   retain: false  keep only the last body, for long runs
@@ -65,6 +66,7 @@ export async function startFakeApi(replies = [], options = {}) {
   const cache = createCache();
   const seals = createSeals();
   let served = 0;
+  if (options.ollamaWindow) options.pages = { "/api/ps": { models: [] }, ...options.pages };
   const api = {
     url: "",
     /** The queue. When it is empty the answer is "done". */
@@ -125,6 +127,11 @@ export async function startFakeApi(replies = [], options = {}) {
     const receivedAt = performance.now();
     const { headers, method, url } = request;
     if (method === "GET") return answerLookup(url.split("?")[0], headers, response);
+    if (options.ollamaWindow) {
+      const models = [{ name: `${JSON.parse(bytes).model}:latest`, context_length: options.ollamaWindow }];
+      options.pages["/api/ps"] = { models };
+      if (url === "/api/generate") return response.end('{"done":true,"done_reason":"load"}');
+    }
     keep(api.headers, headers);
     const format = FORMATS[url.split("?")[0]];
     if (method !== "POST" || !format) throw new Rejection("Not found", 404);
@@ -137,8 +144,8 @@ export async function startFakeApi(replies = [], options = {}) {
     const check = isMessages ? checkRequest : format.check;
     const sent = options.strict === false ? JSON.parse(bytes) : check(bytes.toString(), headers, options, seals);
     const body = isMessages ? sent : format.toMessages(sent);
-    const refusal = options.strict !== false && options.reject?.(body);
-    if (refusal) throw new Rejection(refusal);
+    const refusal = options.strict !== false && options.reject?.(body, sent);
+    if (refusal) throw new Rejection(refusal.message ?? refusal, refusal.status);
     const rules = modelRules(body.model);
     const prefix = cache.read(isMessages ? body : { ...body, cache_control: true });
     if (options.strict !== false) {

@@ -116,7 +116,7 @@ test("an image that the API rejects becomes a note, and the session goes on", as
   const reject = (body) => (JSON.stringify(body).includes('"type":"image"') ? "Could not process image" : undefined);
   const world = await createWorld({ files: { "a.png": PNG }, replies: [{ calls: [read("a.png")] }], api: { reject } });
   const first = await world.print();
-  expect(first).toMatchObject({ code: 0, stderr: expect.stringContaining("rejected an image") });
+  expect(first).toMatchObject({ code: 0, stderr: expect.stringContaining("a note in place of each image") });
   expect(world.api.results()).toEqual([ok("An image was here")]);
   expect((await world.print("-c")).code).toBe(0);
   expect(world.api.rejections).toHaveLength(1);

@@ -18,7 +18,7 @@ import { callEach, type StepWatcher, WRAP_UP_MS } from "../extension.js";
 import { budgetStop } from "../model-call.js";
 import { appendOpening, appendUser, deliverNotes } from "../notes.js";
 import { readyModel } from "../ready-model.js";
-import { compactAfterOverflow } from "../window/compaction.js";
+import { compactAfterCutReply } from "../window/compaction.js";
 import { nextReply } from "./request.js";
 
 /** The stop reasons of a reply that the model ended by itself. */
@@ -211,12 +211,11 @@ async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply,
   turn.context.notify(`The reply was cut off (${stopReason}); asking the model to go on.`);
   turn.context.note(CUT_NOTE);
   if (stopReason === "max_tokens") return raiseCap(model);
-  const overflow = new ModelError("The reply ran into the end of the context window.", "overflow");
-  await compactAfterOverflow(turn, overflow, times - 1);
+  await compactAfterCutReply(turn);
 }
 
 /** A prompt that cannot fit, or that the model refuses outright, must leave the history. */
 function wouldFailEveryRequest({ agent, steps }: Turn, error: unknown): boolean {
-  if (steps === 0) return error instanceof ModelError && error.fault === "overflow";
+  if (steps === 0) return error instanceof ModelError && (error.fault === "overflow" || error.status === 413);
   return steps === 1 && lastOfType(agent.session.chain(), "reply")?.stopReason === "refusal";
 }

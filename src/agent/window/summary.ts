@@ -3,11 +3,11 @@
 import { cutMiddle } from "../../base/text.js";
 import { displayPath } from "../../files/paths.js";
 import { textOf } from "../../model/content.js";
-import { ModelError } from "../../model/failures.js";
+import { isRefusal, ModelError } from "../../model/failures.js";
 import type { Block, Reply } from "../../model/types.js";
 import { changedPaths, isPrompt, lastOfType, ofType } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { CHARACTERS_PER_TOKEN } from "../../session/size.js";
+import { CHARACTERS_PER_TOKEN, MIN_OVERFLOW_TOKENS } from "../../session/size.js";
 import type { Turn } from "../agent.js";
 import { callModel } from "../model-call.js";
 
@@ -67,7 +67,9 @@ async function askToSummarise(turn: Turn, whole: string, focus: string): Promise
     try {
       return await callModel(turn, "summary", { messages: [{ role: "user", content: [{ type: "text", text }] }] });
     } catch (error) {
-      if (!(error instanceof ModelError && error.fault === "overflow") || halvings === MAX_HALVINGS) throw error;
+      const mayBeTooLong =
+        isRefusal(error) && (error.fault === "overflow" || room > MIN_OVERFLOW_TOKENS * CHARACTERS_PER_TOKEN);
+      if (!mayBeTooLong || halvings === MAX_HALVINGS) throw error;
     }
   }
 }

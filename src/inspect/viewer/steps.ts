@@ -81,6 +81,7 @@ export function stepsOf(records: LogRecord[], log: number): Step[] {
       step.calls = record.content.flatMap((block) => (block.type === "tool_use" ? [callOf(block, cwd)] : []));
       if (step.request.own) continue;
       answered = step;
+      if (step.request.cuts) step.prefixChanges = [...prefixChanges];
       prefixChanges.clear();
     }
   }

@@ -11,6 +11,8 @@ import type { Connection, Wire } from "../wire/wire.js";
 const END_OF_STREAM_MS = 100;
 const MAX_STREAM_BYTES = 128 * 1024 * 1024;
 const START_CHARACTERS = 500;
+/** Gemini sends no `retry-after`. It names the wait in a `retryDelay` field, and in its message. */
+const WAIT_IN_BODY = /(?:retryDelay\W+|(?:retry|try again) in )([\d.]+) ?s/i;
 
 export interface Attempt extends Connection {
   idleTimeoutMs: number;
@@ -60,7 +62,7 @@ export async function streamEvents(
     if (name === "error" || (data && isError(data))) fail(refusalOf(text));
     else if (isJson && !data) fail({ kind: "broken", text: "the stream held data that is not JSON" });
     else if (data && data.type !== "ping") isInFormat = reader.read(data) || Boolean(isInFormat);
-    else if (text.trim() === "[DONE]") reader.end?.();
+    else if (text.trim() === "[DONE]") reader.end?.(true);
   }
 
   try {
@@ -70,7 +72,7 @@ export async function streamEvents(
     const start = response.body
       ? await readEventStream(response.body, { onEvent: readEvent, onBytes: expectMore })
       : "";
-    if (!isComplete && !signal.aborted) reader.end?.();
+    if (!isComplete && !signal.aborted) reader.end?.(false);
     if (isComplete || failure) return failure;
     const isForeign = isInFormat === false || (isInFormat === undefined && /^\s*[<{[]/.test(start));
     return { kind: isForeign ? "foreign" : "ended", text: start };
@@ -113,8 +115,9 @@ export async function readEventStream(body: AsyncIterable<Uint8Array>, listener:
   return start;
 }
 
-function isError({ type, error, object }: JsonObject): boolean {
-  return type === "error" || type === "response.failed" || object === "error" || Boolean(error);
+function isError({ type, error, object, response }: JsonObject): boolean {
+  const hasFailed = type === "response.failed" || objectOf(response).status === "failed";
+  return hasFailed || type === "error" || object === "error" || Boolean(error);
 }
 
 /** Reads an error's body, or with no `response` the data of an error event. Each vendor nests it in its own way. */
@@ -136,6 +139,7 @@ function refusalOf(text: string, response?: Response): Failure {
     status: response?.status ?? statusInStream,
     code: stringOf(objectOf(error.details).error_code) || code || stringOf(error.type),
     headers: Object.fromEntries(response?.headers ?? []),
+    waitSeconds: Number(WAIT_IN_BODY.exec(text)?.[1]) || undefined,
   };
 }
 

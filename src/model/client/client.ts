@@ -5,19 +5,27 @@ import { FLAG_NAMES, type OptionNames } from "../../base/option-names.js";
 import { count } from "../../base/text.js";
 import { monotonicMs, sleep, startDeadline } from "../../base/time.js";
 import type { Env } from "../../files/places.js";
-import { askedWaitMs, diagnose, ModelError } from "../failures.js";
+import { askedWaitMs, diagnose, isRefusal, ModelError, type RetryableFailure } from "../failures.js";
 import { isOtherVendors, requireKey } from "../models.js";
 import { dialectOf } from "../params.js";
+import { isLocalProvider } from "../providers.js";
 import type { Api, Message, Model, ModelEvent, ModelRequest, Reply } from "../types.js";
 import type { Wire } from "../wire/wire.js";
 import { type Attempt, streamEvents } from "./attempt.js";
 import { ReplyBuilder } from "./reply.js";
 
-const MAX_RETRIES = 6;
-/** An endpoint that cannot be reached for a conversation's first request is more likely mistyped than down. */
-const MAX_FIRST_CONTACT_RETRIES = 2;
+const MAX_RETRIES = {
+  usual: 6,
+  /** About six minutes in all. */
+  busy: 12,
+  /** An endpoint that cannot be reached for a conversation's first request is more likely mistyped than down. */
+  firstContact: 2,
+  /** A local server that fails alike three times is not having a bad moment. */
+  localRefusal: 2,
+};
 const FIRST_WAIT_MS = 500;
-const MAX_WAIT_MS = 60_000;
+const MAX_OWN_WAIT_MS = 60_000;
+const MAX_ASKED_WAIT_MINUTES = 5;
 const CHECK_SECONDS = 30;
 
 const WIRES: Record<Api, () => Promise<{ wire: Wire }>> = {
@@ -33,6 +41,8 @@ export async function loadWire(api: Api): Promise<Wire> {
 export interface ReplyRequest extends Attempt, ModelRequest {
   onEvent(event: ModelEvent): void;
   maxRetries?: number;
+  /** It follows a refusal, so a failure that may be another is not retried. */
+  isExperiment?: boolean;
   names?: OptionNames;
 }
 
@@ -56,24 +66,30 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
 
     const diagnosis = diagnose(failure, { ...request, names });
     if (diagnosis instanceof ModelError) throw diagnosis;
-    const { reason, advice } = diagnosis;
+    const { reason, advice, refusal } = diagnosis;
     const { status } = failure;
-    const firstContact = diagnosis.unreachable && prompt.messages.length === 1;
-    const maxAttempts = request.maxRetries ?? (firstContact ? MAX_FIRST_CONTACT_RETRIES : MAX_RETRIES);
-    const delayMs = Math.round(askedWaitMs(failure) ?? FIRST_WAIT_MS * 2 ** (attempt - 1) * (1 - Math.random() / 4));
-    if (delayMs > MAX_WAIT_MS) {
-      const asked =
-        delayMs < 5 * 60_000 ? `${Math.ceil(delayMs / 1000)} s` : count(Math.round(delayMs / 60_000), "minute");
-      const wait = `${asked}, over the limit of ${MAX_WAIT_MS / 1000} s`;
+    const maxAttempts = request.maxRetries ?? retriesFor(diagnosis, request);
+    const backoffMs = Math.min(FIRST_WAIT_MS * 2 ** (attempt - 1), MAX_OWN_WAIT_MS) * (1 - Math.random() / 4);
+    const delayMs = Math.round(askedWaitMs(failure) ?? backoffMs);
+    if (delayMs > MAX_ASKED_WAIT_MINUTES * 60_000) {
+      const wait = `${Math.ceil(delayMs / 60_000)} minutes, over the limit of ${MAX_ASKED_WAIT_MINUTES}`;
       throw new ModelError(`Stopped because ${reason}, and asks for a wait of ${wait}. ${advice}`, "other", status);
     }
     if (attempt > maxAttempts) {
-      throw new ModelError(`Gave up after ${count(attempt, "attempt")}: ${reason}. ${advice}`, "other", status);
+      const message = `Gave up after ${count(attempt, "attempt")}: ${reason}. ${advice}`;
+      throw refusal ?? new ModelError(message, "other", status);
     }
     onEvent({ type: "retry", attempt, maxAttempts, delayMs, reason, status });
     // If the signal ends the wait, the next attempt sends nothing and reports the interruption.
     await sleep(delayMs, signal);
   }
+}
+
+function retriesFor({ busy, refusal, unreachable }: RetryableFailure, request: ReplyRequest): number {
+  if (busy) return MAX_RETRIES.busy;
+  if (refusal && request.isExperiment) return 0;
+  if (refusal && isLocalProvider(request.model.provider)) return MAX_RETRIES.localRefusal;
+  return unreachable && request.prompt.messages.length === 1 ? MAX_RETRIES.firstContact : MAX_RETRIES.usual;
 }
 
 export interface ConnectionCheck {
@@ -83,27 +99,33 @@ export interface ConnectionCheck {
   error?: string;
 }
 
-/** One tiny request, without retries. It never rejects. */
+/** One tiny request, repeated only to try the other name of its cap. It never rejects. */
 export async function checkConnection(model: Model, env: Env, names?: OptionNames): Promise<ConnectionCheck> {
   await loadWire(model.api);
   const startedAt = monotonicMs();
   const deadline = startDeadline(CHECK_SECONDS);
   const messages: Message[] = [{ role: "user", content: [{ type: "text", text: "Say OK." }] }];
-  const error = await requestReply({
-    model,
-    params: { model: model.id, max_tokens: 16, stream: true },
-    prompt: { messages },
-    dialect: dialectOf(model),
-    env,
-    names,
-    signal: deadline.signal,
-    idleTimeoutMs: 2 * CHECK_SECONDS * 1000,
-    maxRetries: 0,
-    onEvent() {},
-  }).then(() => {
-    const silence = `${model.baseUrl} gave no reply in ${CHECK_SECONDS} seconds. Check that the model is loaded.`;
-    return deadline.expired ? silence : undefined;
-  }, messageOf);
+  const ask = (otherCapName?: boolean): Promise<Reply> =>
+    requestReply({
+      model,
+      params: { model: model.id, max_tokens: 16, stream: true },
+      prompt: { messages },
+      dialect: { ...dialectOf(model), otherCapName },
+      env,
+      names,
+      signal: deadline.signal,
+      idleTimeoutMs: 2 * CHECK_SECONDS * 1000,
+      maxRetries: 0,
+      onEvent() {},
+    });
+  const askAgain = (first: unknown): Promise<Reply> =>
+    model.api === "chat" && isRefusal(first) ? ask(true).catch(() => Promise.reject(first)) : Promise.reject(first);
+  const error = await ask()
+    .catch(askAgain)
+    .then(() => {
+      const silence = `${model.baseUrl} gave no reply in ${CHECK_SECONDS} seconds. Check that the model is loaded.`;
+      return deadline.expired ? silence : undefined;
+    }, messageOf);
   deadline.cancel();
   return { ok: !error, model: model.id, latencyMs: Math.round(monotonicMs() - startedAt), ...(error && { error }) };
 }

@@ -73,8 +73,10 @@ export class ReplyBuilder {
     for (const [kind, field] of USAGE_FIELDS) {
       this.#usage[kind] = countOf(objectOf(reported)[field]) || this.#usage[kind];
     }
-    const { cost } = objectOf(reported);
-    if (typeof cost === "number" && cost >= 0) this.#facts.costUsd = cost;
+    const { cost, is_byok, cost_details } = objectOf(reported);
+    // With the user's own key at the vendor, OpenRouter's `cost` is only its fee.
+    const upstream = (is_byok === true && Number(objectOf(cost_details).upstream_inference_cost)) || 0;
+    if (typeof cost === "number" && cost >= 0) this.#facts.costUsd = cost + upstream;
   }
 
   #extend(draft: Draft, part: JsonObject): void {

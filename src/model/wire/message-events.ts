@@ -21,7 +21,8 @@ export interface Ending {
   explanation?: string;
   /** As OpenAI counts: `input` includes what the cache read and wrote. */
   usage: Usage;
-  billedUsd?: unknown;
+  /** The endpoint's own usage object, for the cost that OpenRouter puts in it. */
+  bill: JsonObject;
 }
 
 export class MessageEvents {
@@ -52,7 +53,7 @@ export class MessageEvents {
     return this.#open({ type: "tool_use", id, name, input: {} }, false);
   }
 
-  finish({ stopReason, explanation, usage, billedUsd }: Ending): void {
+  finish({ stopReason, explanation, usage, bill }: Ending): void {
     this.#stopLast();
     this.#emit({
       type: "message_delta",
@@ -62,7 +63,9 @@ export class MessageEvents {
         cache_read_input_tokens: usage.cacheRead,
         cache_creation_input_tokens: usage.cacheWrite,
         output_tokens: usage.output,
-        cost: billedUsd,
+        cost: bill.cost,
+        is_byok: bill.is_byok,
+        cost_details: bill.cost_details,
       },
     });
     this.#emit({ type: "message_stop" });

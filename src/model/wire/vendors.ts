@@ -1,6 +1,6 @@
 // What particular vendors need, in whichever format they are reached.
 
-import type { JsonObject } from "../../base/json.js";
+import { isObject, type JsonObject } from "../../base/json.js";
 import type { ModelRequest } from "../types.js";
 
 /** Behind a gateway or a bare address, only the model's name says whose rules apply. */
@@ -25,10 +25,13 @@ export function thinkingStandIn(request: ModelRequest): string | undefined {
 /**
  * llama-server turns schemas into a grammar. It refuses the whole request over a pattern that it cannot turn, and
  * silently goes without the grammar over a large bound. Each call is still checked against all of its schema.
+ * OpenAI and Gemini refuse an array without `items`.
  */
 export function schemaFor({ dialect }: ModelRequest, schema: unknown): JsonObject {
   if (!dialect.otherVendor) return schema as JsonObject;
   const isDropped = (key: string, value: unknown): boolean =>
     /^(pattern|maxLength|maxItems)$/.test(key) && typeof value !== "object";
-  return JSON.parse(JSON.stringify(schema, (key, value) => (isDropped(key, value) ? undefined : value)));
+  const withItems = (value: unknown): unknown =>
+    isObject(value) && [value.type].flat().includes("array") ? { ...value, items: value.items ?? {} } : value;
+  return JSON.parse(JSON.stringify(schema, (key, value) => (isDropped(key, value) ? undefined : withItems(value))));
 }

@@ -25,8 +25,8 @@ export interface Wire {
 export interface StreamReader {
   /** Takes the data of one event. False when that is not in this format. */
   read(data: JsonObject): boolean;
-  /** No more will come. */
-  end?(): void;
+  /** No more will come. With `isMarked` the server said so, by `[DONE]`. */
+  end?(isMarked: boolean): void;
 }
 
 /** One POST over node:http, answered with a standard `Response`. The user's own headers override the format's. */

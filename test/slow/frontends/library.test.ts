@@ -124,7 +124,7 @@ test("createAgent holds a conversation with the caller's tools, extensions and a
 });
 
 test("advice names options, not flags, and other people's words stay as they are", async () => {
-  const refusal = { status: 400, message: "restart me with --model" };
+  const refusal = { status: 403, message: "restart me with --model" };
   const world = await createWorld({ replies: [bash("tool --trust"), refusal] });
   const notices = [];
   const onEvent = (event) => event.type === "notice" && notices.push(event.text);

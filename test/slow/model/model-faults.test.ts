@@ -16,7 +16,7 @@ test("no call of a broken stream runs, each retry is shown, and no partial text 
   const world = await createWorld({ replies });
   const { code, stdout, stderr } = await world.run([...PRINT, "--idle-timeout", "2"]);
   expect([code, stdout, world.api.rejections]).toEqual([0, "done\n", []]);
-  expect(stderr).toMatch(/went silent for [\d.]+ s; retry 1\/6.*Overloaded"; retry 1\/6.*ended early; retry 1\/6/s);
+  expect(stderr).toMatch(/went silent for [\d.]+ s; retry 1\/6.*Overloaded"; retry 1\/12.*ended early; retry 1\/6/s);
   expect(["broken.txt", "2.txt"].map(world.exists)).toEqual([false, true]);
   expect(readFileSync(world.sessionFiles()[0], "utf8")).not.toContain("half a thought");
 });
@@ -24,7 +24,7 @@ test("no call of a broken stream runs, each retry is shown, and no partial text 
 test("Ctrl-C ends the wait for a rate limit", async () => {
   const world = await createWorld({ replies: [{ status: 429, headers: { "retry-after": "60" } }] });
   const running = world.start(PRINT, { input: "" });
-  await until(() => running.stderr.includes("retry 1/6 in 60s"));
+  await until(() => running.stderr.includes("retry 1/12 in 60s"));
   running.child.kill("SIGINT");
   expect((await running.done).code).toBe(130);
   expect(world.api.headers).toHaveLength(1);

@@ -184,17 +184,14 @@ describe.concurrent("refusals", () => {
     ["prompt token count of 140000 exceeds the limit of 128000", 128000],
     ["Range of input length should be [1, 129024]", 129024],
     ["Sorry, the conversation doesn't fit."],
-  ])("%s is an overflow", async ([message, contextWindow]) => {
+  ])("%s leads to experiments, with the window that it names", async ([message, contextWindow]) => {
     const { error } = await ask([{ status: 400, message }], { format: "chat", name: "m" });
-    expect(error).toMatchObject({ fault: "overflow", contextWindow });
+    expect(error).toMatchObject({ fault: "refused", contextWindow });
   });
 
   test.for([
-    [{ status: 400, message: "Invalid 'input[3].call_id': string too long." }, "other"],
-    [{ status: 400, body: "" }, "unexplained"],
-    [{ status: 400, message: "The request's image is too large" }, "image"],
-    [{ status: 404, message: "No endpoints found that support image input" }, "image"],
-    [{ status: 400, message: "The encrypted content for item rs_1 could not be verified." }, "thinking"],
+    [{ status: 400, body: "" }, "refused"],
+    [{ status: 404, message: "No endpoints found that support image input" }, "refused"],
     [{ status: 400, body: '[{"error":{"code":400,"message":"API key not valid."}}]' }, "auth"],
     [{ status: 429, errorCode: "insufficient_quota" }, "other"],
   ])("%j is a fault of the kind %s", async ([refusal, fault]) => {

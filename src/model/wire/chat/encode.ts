@@ -25,13 +25,18 @@ const MAX_ID_CHARACTERS = 40;
 /** Gemini refuses a call without a signature, and documents this one for calls that it did not make. */
 const UNSIGNED = { google: { thought_signature: "skip_thought_signature_validator" } };
 
+/** In place of a field's name, for reasoning that came inside the content: in think tags, or as Mistral's parts. */
+export const IN_TAGS = "content:tags";
+export const IN_PARTS = "content:parts";
+
 export function encodeChat(request: ModelRequest): JsonObject {
   const { params, dialect } = request;
   const provider = dialect.provider;
   const tools = functionsOf(request).map((schema): FunctionTool => ({ type: "function", function: schema }));
+  const hasNewCapName = (provider === "openai") !== Boolean(dialect.otherCapName);
   const body = {
     model: params.model,
-    [provider === "openai" ? "max_completion_tokens" : "max_tokens"]: params.max_tokens,
+    [hasNewCapName ? "max_completion_tokens" : "max_tokens"]: params.max_tokens,
     stream: true,
     // Mistral reports usage unasked, and refuses fields that it does not know.
     ...(provider !== "mistral" && { stream_options: { include_usage: true } }),
@@ -78,8 +83,9 @@ function chatMessages(request: ModelRequest): ChatMessage[] {
     const heading: InputBlock[] = attached.length > 0 ? [{ type: "text", text: "Attached to the results above:" }] : [];
     const said = [...heading, ...attached, ...content.filter(isInput)];
     if (said.length === 0) continue;
-    // Mistral refuses a user's message right after a tool's.
-    if (isMistral && results.length > 0) sent.push({ role: "assistant", content: "I have the results." });
+    // Mistral's API and chat templates refuse a user's message right after a tool's.
+    const alternates = isMistral || request.dialect.alternateRoles;
+    if (alternates && results.length > 0) sent.push({ role: "assistant", content: "I have the results." });
     sent.push({ role: "user", content: said.some(isAttachment) ? said.map(contentPart) : textOf(said) });
   }
   return sent;
@@ -115,10 +121,16 @@ function assistantMessage(request: ModelRequest, content: Block[], ids: Map<stri
   };
 }
 
-/** Reasoning goes back under the name that it came by, or as the records that came beside its text. */
+/** Reasoning goes back in the place that it came in, or as the records that came beside its text. */
 function reasoningFields(content: Block[]): JsonObject {
   const block = content.find((each) => each.type === "thinking");
   const { field, ...records } = block?.native ?? {};
+  const text = textOf(content);
+  if (field === IN_TAGS) return { content: `<think>${block?.thinking}</think>\n\n${text}` };
+  if (field === IN_PARTS) {
+    const thinking = { type: "thinking", thinking: [{ type: "text", text: block?.thinking }] };
+    return { content: text ? [thinking, { type: "text", text }] : [thinking] };
+  }
   return { ...(typeof field === "string" && { [field]: block?.thinking }), ...records };
 }
 

@@ -5,13 +5,14 @@ import { countOf, isObject, mergePatch, objectOf, objectsOf, stringOf } from "..
 import type { Usage } from "../../types.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
 import { postWithBearer, type StreamReader, type Wire } from "../wire.js";
-import { encodeChat } from "./encode.js";
+import { encodeChat, IN_PARTS, IN_TAGS } from "./encode.js";
 
 /** Some servers send the same text under two of these. */
 const REASONING_FIELDS = ["reasoning_content", "reasoning", "reasoning_text"];
 const FINISHED = ["stop", "tool_calls", "function_call", "eos", "end", "end_turn"];
 /** The server gave up, so the stream counts as broken. */
-const FAILED = ["error", "network_error", "insufficient_system_resource", "abort"];
+const FAILED = /^(error|network_error|insufficient_system_resource|abort)$|malformed_function_call/i;
+const [THINK_START, THINK_END] = ["<think>", "</think>"];
 const STOP_REASONS = new Map([
   ["length", "max_tokens"],
   ["model_length", "model_context_window_exceeded"],
@@ -42,6 +43,10 @@ class ChatReader implements StreamReader {
   readonly #details: JsonObject[] = [];
   readonly #signed: JsonObject[] = [];
   #unsignedText = "";
+  /** Where the content is: before its first word, between think tags, or in the answer. */
+  #place: "start" | "thinking" | "answer" = "start";
+  /** Content that may be the start of a tag. */
+  #held = "";
   readonly #calls: Call[] = [];
   #refusal = "";
   #finishReason = "";
@@ -60,15 +65,20 @@ class ChatReader implements StreamReader {
     this.#readContent(delta.content);
     for (const piece of objectsOf(delta.tool_calls)) this.#readCall(piece);
     this.#refusal += stringOf(delta.refusal);
-    this.#finishReason = stringOf(choice.finish_reason) || this.#finishReason;
+    // OpenRouter may call a failed reply finished, and keep the vendor's own reason apart.
+    const reason = FAILED.test(stringOf(choice.native_finish_reason)) ? "error" : stringOf(choice.finish_reason);
+    this.#finishReason = reason || this.#finishReason;
     // Moonshot puts the usage inside the choice.
     this.#usage = { ...this.#usage, ...objectOf(chunk.usage ?? choice.usage) };
     return true;
   }
 
   /** The usage comes after the finish reason, so only the end of the stream ends the reply. */
-  end(): void {
-    if (!this.#finishReason || FAILED.includes(this.#finishReason)) return;
+  end(isMarked: boolean): void {
+    if (isMarked && (this.#text || this.#calls.length > 0)) this.#finishReason ||= "stop";
+    if (!this.#finishReason || FAILED.test(this.#finishReason)) return;
+    if (this.#place === "thinking") this.#appendThinking(this.#held);
+    else if (this.#held.trim()) this.#appendText(this.#held);
     const records = {
       ...(this.#details.length > 0 && { reasoning_details: this.#details }),
       ...(this.#signed.length > 0 && { thinking_blocks: this.#signed }),
@@ -81,7 +91,7 @@ class ChatReader implements StreamReader {
     const reason = this.#refusal ? "content_filter" : this.#finishReason;
     const stopReason = FINISHED.includes(reason.toLowerCase()) ? finished : (STOP_REASONS.get(reason) ?? reason);
     const usage = usageOf(this.#usage);
-    this.#events.finish({ stopReason, explanation: this.#refusal, usage, billedUsd: this.#usage.cost });
+    this.#events.finish({ stopReason, explanation: this.#refusal, usage, bill: this.#usage });
   }
 
   #openThinking(): OpenBlock {
@@ -118,11 +128,42 @@ class ChatReader implements StreamReader {
   /** Mistral's reasoning models send a list of parts in place of a string. */
   #readContent(content: unknown): void {
     for (const part of typeof content === "string" ? [{ text: content }] : objectsOf(content)) {
-      for (const thought of objectsOf(objectOf(part).thinking)) this.#appendThinking(stringOf(thought.text));
-      if (!stringOf(part.text)) continue;
-      this.#text ??= this.#events.openProse("text");
-      this.#text.append(stringOf(part.text));
+      for (const thought of objectsOf(objectOf(part).thinking)) {
+        this.#reasoningField ??= IN_PARTS;
+        this.#appendThinking(stringOf(thought.text));
+      }
+      this.#readText(stringOf(part.text));
     }
+  }
+
+  /** A server that does not parse reasoning leaves it in think tags, at the start. A tag may come in pieces. */
+  #readText(piece: string): void {
+    let text = this.#held + piece;
+    this.#held = "";
+    if (this.#place === "start" && text.trimStart().startsWith(THINK_START)) {
+      this.#place = "thinking";
+      this.#reasoningField ??= IN_TAGS;
+      text = text.trimStart().slice(THINK_START.length);
+    }
+    if (this.#place === "thinking") {
+      const end = text.indexOf(THINK_END);
+      const certain = end < 0 ? Math.max(0, text.length - THINK_END.length) : end;
+      this.#appendThinking(text.slice(0, certain));
+      if (end < 0) this.#held = text.slice(certain);
+      else {
+        this.#place = "start";
+        this.#readText(text.slice(end + THINK_END.length));
+      }
+    } else if (this.#place === "start" && THINK_START.startsWith(text.trimStart())) this.#held = text;
+    else this.#appendText(text);
+  }
+
+  #appendText(text: string): void {
+    if (!text) return;
+    this.#place = "answer";
+    const followsTags = !this.#text && this.#reasoningField === IN_TAGS;
+    this.#text ??= this.#events.openProse("text");
+    this.#text.append(followsTags ? text.trimStart() : text);
   }
 
   #readCall(piece: JsonObject): void {

@@ -132,7 +132,7 @@ class ResponsesReader implements StreamReader {
         cacheRead: countOf(details.cached_tokens),
         cacheWrite: countOf(details.cache_write_tokens),
       },
-      billedUsd: usage.cost,
+      bill: usage,
     });
   }
 
