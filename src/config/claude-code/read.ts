@@ -39,7 +39,8 @@ export async function readClaudeCode(paths: ClaudePaths, own: OwnLayer[], contex
   const layers = files.map((each): SettingsLayer => {
     const { source, data } = each;
     const file = translateSettings(each, source.scope === "managed" ? "auto" : mode, context);
-    // A project's mode may yet be refused trust, so later files are compared with the user's.
+    // A file's permission mode counts only if it is as strict as `mode`. A project's file may not be trusted, so it
+    // does not set that bar for the files after it.
     if (!isProjectFile(source)) mode = file.permissions?.defaultMode ?? mode;
     return {
       source,
