@@ -16,6 +16,8 @@ export interface Source {
   isUsers: boolean;
   /** For a rule with `paths`: it waits until a file that matches is touched. */
   patterns?: PathPattern[];
+  /** For a rule: its folder of rules, whose files share their limits. */
+  group?: string;
 }
 
 export type Scopes = Sources["scopes"] & { memory: boolean };
@@ -84,7 +86,7 @@ async function rulesIn(folder: string, base: string, { places }: Workspace): Pro
     const patterns = globs.flatMap((specifier) =>
       patternsOf({ rule: specifier, specifier, base, behavior: "allow", tool: "read" }, { ...places, cwd: base }),
     );
-    rules.push({ path, isUsers: false, patterns: patterns.length > 0 ? patterns : undefined });
+    rules.push({ path, isUsers: false, group: folder, patterns: patterns.length > 0 ? patterns : undefined });
   }
   return rules;
 }

@@ -1,6 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { read, runCalls, userText } from "../../support/calls.js";
+import { cappedWorld, many } from "../../support/limits.js";
 import { createWorld } from "../../support/world.js";
 
 const GIT = { ".git/HEAD": "ref: refs/heads/feature/x\n" };
@@ -107,4 +108,35 @@ test("the first message stays as it was, and a resume appends only what has chan
   expect(userText(last, -1)).toContain("detached at abcd1ab, in the middle of a merge");
   expect(userText(last, -1)).toContain("since you last read them: a\n");
   expect(rulesIn(last)).toEqual(["RULE-old", "RULE-new"]);
+});
+
+test("an import is found in whatever Markdown or punctuation surrounds it", async () => {
+  const forms =
+    `- **@X**|*@X*|_@X_|__@X__:|~~@X~~|(@X)|(see **@X**).|[@X](X)|"@X"|“@X”|<@X>|>@X|@X#part|@X's|@X...|@X—it
+    |参照：@X。|@Xを読む|@nothing,@X`.split(/\s*\|/);
+  const written = [...forms, "a|@X|b"].map((form, at) => form.replaceAll("X", `docs/__${at}_(a).md`));
+  const docs = written.map((_, at) => [`docs/__${at}_(a).md`, `RULE-${at}`]);
+  const noImports = "me@no.md node_modules/@no.md \\@no.md @no.md.bak @no.md_old `@no.md`";
+  const files = { "CLAUDE.md": [...written, noImports].join("\n"), "no.md": "RULE-no", ...Object.fromEntries(docs) };
+  const world = await createWorld({ files: { ...files, "AGENTS.md": "@b.mdより先にRULE-kept", "b.md": "b" } });
+  expect((await world.print()).stderr).not.toContain("warning");
+  expect(rulesIn(world.api.requests)).toEqual(["RULE-kept", ...docs.map(([, text]) => text)]);
+});
+
+test("300 rules or imports give one warning, and crowd out no other instructions", async () => {
+  const rules = (folder, size) => many(300, (n) => [`${folder}/${n}.md`, `RULE-many-${n} `.padEnd(size, "x")]);
+  const imports = [".claude/CLAUDE.md", many(300, (n) => `@more/${n}.md`).join("\n")];
+  const own = "RULE-own ".padEnd(20_000, "y");
+  for (const [homeFiles, warnings] of [
+    [rules(".claude/rules", 20), [/last 200 instruction files of \S+rules: the limit is 100/]],
+    [[imports, ...rules(".claude/more", 20)], [/last 201 instruction files of \S+CLAUDE.md: the limit is 100/]],
+    [rules(".claude/rules", 5000), [/last 200 instruction files/, /was cut.* 99 others/]],
+  ]) {
+    const files = { "AGENTS.md": own, ".claude/rules/a.md": "RULE-project" };
+    const world = await cappedWorld({ files, homeFiles: Object.fromEntries(homeFiles) });
+    const { stderr } = await world.print();
+    expect(stderr.match(/^warning.*/gm)).toEqual(warnings.map((warning) => expect.stringMatching(warning)));
+    expect(userText(world.api.requests[0])).toContain(own);
+    expect(rulesIn(world.api.requests).slice(-2)).toEqual(["RULE-own", "RULE-project"]);
+  }
 });
