@@ -14,8 +14,6 @@ const LOADED_ON_DEMAND = [
   "@modelcontextprotocol/",
   "https-proxy-agent",
   "@mdream/js",
-  "@silvia-odwyer/photon-node",
-  "unpdf",
 ];
 /** Large, and not needed to show the prompt. Each gets a bundle of its own, with the names that the source imports. */
 const LIBRARIES: Record<string, Record<string, string>> = {

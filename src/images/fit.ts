@@ -1,10 +1,18 @@
 // Makes each image fit what every API takes, as it enters the conversation.
-import { setImmediate } from "node:timers/promises";
+import { messageOf } from "../base/errors.js";
 import { count, withCommas } from "../base/text.js";
-import { imageBlock, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MAX_IMAGE_SIDE, sniffImage } from "./image.js";
-import { shrinkFile } from "./shrink.js";
+import { decode } from "./decode.js";
+import {
+  type ImageBlock,
+  type ImageInfo,
+  imageBlock,
+  MAX_IMAGE_BYTES,
+  MAX_IMAGE_PIXELS,
+  MAX_IMAGE_SIDE,
+  orientationOf,
+  sniffImage,
+} from "./image.js";
 
-type ImageBlock = ReturnType<typeof imageBlock>;
 type Block = ImageBlock | { type: "text"; text: string };
 
 const MIB = 1024 * 1024;
@@ -57,12 +65,21 @@ async function fitImage(block: ImageBlock, signal: AbortSignal): Promise<Fitted>
   if (width * height > MAX_IMAGE_PIXELS) {
     return { remark: `was left out: it has over ${withCommas(MAX_IMAGE_PIXELS)} pixels. Make a smaller copy` };
   }
-  // Shrinking holds the thread, so an interrupt gets its chance before each image.
-  await setImmediate();
-  if (signal.aborted) return { remark: "was left out: the turn was interrupted" };
-  const small = await shrinkFile(bytes, mediaType === "image/jpeg");
+  return shrinkImage(bytes, info, signal).catch((error: unknown) => ({
+    remark: `was left out: ${signal.aborted ? "the turn was interrupted" : `${messageOf(error)}. Make a smaller copy`}`,
+  }));
+}
+
+async function shrinkImage(
+  bytes: Buffer,
+  { width, height, mediaType }: ImageInfo,
+  signal: AbortSignal,
+): Promise<Fitted> {
+  const isPhoto = mediaType === "image/jpeg";
+  const shrunk = await decode("shrinkFile", [bytes, isPhoto, isPhoto ? orientationOf(bytes) : 1], signal);
+  const small = shrunk && Buffer.from(shrunk);
   const now = small && sniffImage(small);
-  if (!now) return { remark: "was left out: it is damaged, and cannot be made smaller" };
+  if (!now) return { remark: "was left out: it is damaged, or too large for the memory that is free" };
   const factor = Math.max(width, height) / Math.max(now.width, now.height);
   const scaling = `was scaled from ${width}x${height} to ${now.width}x${now.height}; multiply coordinates by ${factor.toFixed(2)}`;
   const remark = factor > 1 ? scaling : `was compressed from ${count(bytes.length, "byte")}`;

@@ -10,10 +10,9 @@ export interface ImageInfo {
   height: number;
 }
 
-export function imageBlock(
-  bytes: Buffer,
-  mediaType: string,
-): { type: "image"; source: { type: "base64"; media_type: string; data: string } } {
+export type ImageBlock = { type: "image"; source: { type: "base64"; media_type: string; data: string } };
+
+export function imageBlock(bytes: Buffer, mediaType: string): ImageBlock {
   return { type: "image", source: { type: "base64", media_type: mediaType, data: bytes.toString("base64") } };
 }
 

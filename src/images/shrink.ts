@@ -1,7 +1,7 @@
-// Makes an image small enough for any request, with a WebAssembly codec that loads at the first need.
-import type * as Photon from "@silvia-odwyer/photon-node";
+// Makes an image small enough for any request, with a WebAssembly codec. It runs in worker.ts.
+import { PhotonImage, resize, SamplingFilter } from "@silvia-odwyer/photon-node";
 import { attempt } from "../base/errors.js";
-import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE, orientationOf } from "./image.js";
+import { MAX_IMAGE_BYTES, MAX_IMAGE_SIDE } from "./image.js";
 
 /** The last keeps even noise of the largest size under the limit. */
 const JPEG_QUALITIES = [85, 60, 25];
@@ -13,23 +13,18 @@ export interface Pixels {
   height: number;
 }
 
-type Codec = typeof Photon;
-
 /** Undefined if the bytes cannot be decoded. */
-export async function shrinkFile(bytes: Buffer, isPhoto: boolean): Promise<Buffer | undefined> {
-  const codec = await import("@silvia-odwyer/photon-node");
-  const pixels = attempt(() => scaled(codec, codec.PhotonImage.new_from_byteslice(bytes)));
-  return pixels && encode(codec, upright(pixels, isPhoto ? orientationOf(bytes) : 1), isPhoto);
+export function shrinkFile(bytes: Uint8Array, isPhoto: boolean, orientation: number): Uint8Array | undefined {
+  const pixels = attempt(() => scaled(PhotonImage.new_from_byteslice(bytes)));
+  return pixels && encode(upright(pixels, orientation), isPhoto);
 }
 
 /** Gives a JPEG. */
-export async function shrinkScan({ rgba, width, height }: Pixels, orientation: number): Promise<Buffer> {
-  const codec = await import("@silvia-odwyer/photon-node");
-  const pixels = scaled(codec, new codec.PhotonImage(rgba, width, height));
-  return encode(codec, upright(pixels, orientation), true);
+export function shrinkScan({ rgba, width, height }: Pixels, orientation: number): Buffer {
+  return encode(upright(scaled(new PhotonImage(rgba, width, height)), orientation), true);
 }
 
-function scaled({ resize, SamplingFilter }: Codec, image: Photon.PhotonImage): Pixels {
+function scaled(image: PhotonImage): Pixels {
   return using(image, () => {
     const scale = Math.min(1, MAX_IMAGE_SIDE / Math.max(image.get_width(), image.get_height()));
     const width = Math.max(1, Math.round(image.get_width() * scale));
@@ -60,7 +55,7 @@ function upright(pixels: Pixels, orientation: number): Pixels {
 }
 
 /** PNG keeps a screenshot's text sharp, so it is tried first. */
-function encode({ PhotonImage }: Codec, { rgba, width, height }: Pixels, isPhoto: boolean): Buffer {
+function encode({ rgba, width, height }: Pixels, isPhoto: boolean): Buffer {
   let bytes = isPhoto ? undefined : using(new PhotonImage(rgba, width, height), (image) => image.get_bytes());
   for (const quality of JPEG_QUALITIES) {
     if (bytes && bytes.length <= MAX_IMAGE_BYTES) break;
@@ -81,7 +76,7 @@ function onWhite(rgba: Uint8Array): Uint8Array {
 }
 
 /** The codec's memory is not garbage collected. */
-function using<T>(image: Photon.PhotonImage, action: (image: Photon.PhotonImage) => T): T {
+function using<T>(image: PhotonImage, action: (image: PhotonImage) => T): T {
   try {
     return action(image);
   } finally {

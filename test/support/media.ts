@@ -22,20 +22,26 @@ export function drawPng(width, height, { noise = false, size = undefined } = {})
   return Buffer.concat([Buffer.from("\x89PNG\r\n\x1a\n", "latin1"), ...chunks], size);
 }
 
-/** A page is its text, or `{ scan: true }` for a grey picture of 600x800 that fills it. */
-export function drawPdf(pages) {
+/**
+ * A page is its text, `{ scan: true }` for the file's grey pictures, each of which fills it, or `{ drawing }` for
+ * its own operators.
+ */
+export function drawPdf(pages, { pictures = 1, width = 600, height = 800 } = {}) {
   const stream = (fields, data) => `<<${fields}/Length ${data.length}>>\nstream\n${data}\nendstream`;
-  const grey = deflateSync(Buffer.alloc(600 * 800, 128)).toString("latin1");
-  const picture = "/Subtype/Image/Width 600/Height 800/ColorSpace/DeviceGray/BitsPerComponent 8/Filter/FlateDecode";
+  const grey = deflateSync(Buffer.alloc(width * height, 128)).toString("latin1");
+  const picture = `/Subtype/Image/Width ${width}/Height ${height}/ColorSpace/DeviceGray/BitsPerComponent 8/Filter/FlateDecode`;
+  const ids = Array.from({ length: pictures }, (_, at) => 4 + 2 * pages.length + at);
+  const named = ids.map((id) => `/I${id} ${id} 0 R`).join("");
+  const scan = `600 0 0 800 0 0 cm ${ids.map((id) => `/I${id} Do`).join(" ")}`;
   const objects = [
     "<</Type/Catalog/Pages 2 0 R>>",
-    `<</Type/Pages/Count ${pages.length}/Kids[${pages.map((_, at) => `${5 + 2 * at} 0 R`).join(" ")}]>>`,
+    `<</Type/Pages/Count ${pages.length}/Kids[${pages.map((_, at) => `${4 + 2 * at} 0 R`).join(" ")}]>>`,
     "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
-    stream(picture, grey),
     ...pages.flatMap((page, at) => [
-      `<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents ${6 + 2 * at} 0 R/Resources<</Font<</F 3 0 R>>/XObject<</I 4 0 R>>>>>>`,
-      stream("", page.scan ? "600 0 0 800 0 0 cm /I Do" : `BT /F 12 Tf 72 700 Td (${page}) Tj ET`),
+      `<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents ${5 + 2 * at} 0 R/Resources<</Font<</F 3 0 R>>/XObject<<${named}>>>>>>`,
+      stream("", page.scan ? scan : (page.drawing ?? `BT /F 12 Tf 72 700 Td (${page}) Tj ET`)),
     ]),
+    ...ids.map(() => stream(picture, grey)),
   ];
   let file = "%PDF-1.4\n";
   let table = `xref\n0 ${objects.length + 1}\n0000000000 65535 f \n`;
