@@ -3,7 +3,7 @@ import { style, widthOf, wrap } from "../../../terminal/text.js";
 import { highlighter } from "./highlight.js";
 import { tableRows } from "./table.js";
 
-const FENCE = /^(\s*)(`{3,}(?!.*`)|~{3,})\s*(\S*)/;
+const FENCE = /^(\s*)(`{3,}(?!.*?`)|~{3,})\s*(\S*)/;
 const RULE = /^ {0,3}([-*_])( *\1){2,} *$/;
 const MARKER = /^(\s*)(#{1,6} +|[-*+] +|\d{1,9}[.)] +|> ?)?/;
 const TABLE_DIVIDER = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
