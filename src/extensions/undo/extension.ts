@@ -117,6 +117,16 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
       otherAgents.announceWrites(writtenBy(call));
       await (await recorder)?.end(call);
     },
+    async areFilesUnchanged(since) {
+      await (await recorder)?.flush();
+      const records = agent.session.chain().filter(({ id }) => id > since);
+      const { net, problems, checkpoints } = (await import("./changes/changes.js")).changesIn(
+        agent.workspace.places,
+        records,
+      );
+      // While a job runs, the last snapshot is not the last word.
+      return net.length + problems.length === 0 && !checkpoints.at(-1)?.watching.length;
+    },
     async onCompact() {
       await (await recorder)?.flush();
       return (await import("./changes/receipt.js")).changedByCommands(agent);
