@@ -12,6 +12,8 @@ export interface PageData {
   /** The session's own log, then its subagents'. */
   logs: LogRecord[][];
   damagedLines: number;
+  /** By a call's id, the files that its command changed. */
+  changedFiles?: Record<string, string[]>;
 }
 
 const ENCODERS = { messages: encodeMessages, chat: encodeChat, responses: encodeResponses };

@@ -11,6 +11,7 @@ import {
   type RequestParams,
   type ToolSchema,
 } from "../model/types.js";
+import type { LoggedRun } from "../shell/outcome.js";
 
 export const FORMAT_VERSION = 1;
 
@@ -85,21 +86,22 @@ const prompt: z.ZodType<Prompt> = z.object({
   system: inputBlocks.optional(),
   messages: z.array(z.object({ role: z.enum(["user", "assistant"]), content: z.array(z.union([image, replyBlock])) })),
 });
+const ending = z.object({
+  exitCode: number.optional(),
+  durationMs: number,
+  spillPath: string.optional(),
+  failedStage: z.object({ stage: number, exitCode: number }).optional(),
+  blocked: string.optional(),
+  printedLines: number.optional(),
+});
 const details: z.ZodType<ToolDetails> = z.object({
   summary: string.optional(),
   changed: string.optional(),
   diff: string.optional(),
-  command: z
-    .object({
-      exitCode: number.optional(),
-      durationMs: number,
-      spillPath: string.optional(),
-      failedStage: z.object({ stage: number, exitCode: number }).optional(),
-      blocked: string.optional(),
-      printedLines: z.number().optional(),
-    })
-    .optional(),
+  command: ending.optional(),
 });
+/** The data of a `FAILED_RUN` record. */
+export const loggedRunSchema: z.ZodType<LoggedRun> = z.object({ name: string, command: string, text: string, ending });
 
 const spend = z.object({
   model: string,

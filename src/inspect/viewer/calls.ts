@@ -3,7 +3,7 @@
 import { oneLine } from "../../base/text.js";
 import type { ToolUseBlock } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
-import { shortEnding, succeeded } from "../../shell/outcome.js";
+import { type LoggedRun, shortEnding, succeeded } from "../../shell/outcome.js";
 import { el, prose } from "./dom.js";
 
 const MAX_LABEL_CHARACTERS = 200;
@@ -13,6 +13,8 @@ export interface Call {
   /** The call's main argument, with paths relative to the project. */
   label: string;
   result?: LogRecord<"result">;
+  /** The files that its command changed. */
+  changed?: string[];
 }
 
 /** How a call ended, if not well. One that the user stopped is trouble, but no failure. */
@@ -29,6 +31,18 @@ export function callOf(block: ToolUseBlock, cwd: string): Call {
   const candidates = [file_path, command, search, description, ...Object.values(block.input)];
   const argument = candidates.find((value) => typeof value === "string") ?? "";
   return { block, label: oneLine(relativeTo(cwd, argument), file_path ? Infinity : MAX_LABEL_CHARACTERS) };
+}
+
+/** A job or a check that failed is shown as one more call of the request during which it ended. */
+export function callOfRun({ id, parent, time, data }: LogRecord<"extension">, cwd: string): Call {
+  const { name, command, text, ending } = data as LoggedRun;
+  const callId = `${name} ${id}`;
+  const content = [{ type: "text" as const, text }];
+  const outcome = { content, isError: true, status: "failed" as const, details: { command: ending } };
+  return {
+    ...callOf({ type: "tool_use", id: callId, name, input: { command } }, cwd),
+    result: { type: "result", id, parent, time, callId, label: "", ...outcome },
+  };
 }
 
 function relativeTo(cwd: string, text: string): string {

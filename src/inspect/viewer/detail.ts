@@ -51,6 +51,7 @@ export function renderDetail(step: Step, origins: Origins): Child[] {
     el("h3", "What came back"),
     renderReply(step, origins),
     renderResults(step, origins),
+    renderChanged(step),
     renderRawReply(step),
     el("h3", "What was sent"),
     bar,
@@ -104,6 +105,7 @@ function wordStart(text: string, index: number): number {
 
 /** What the previous request already had is folded away, so the eye lands on what is new. */
 function renderLayer(layer: string, parts: Part[], fresh: Set<Part>, origins: Origins): Child[] {
+  if (layer === "tools") return parts.map((part) => renderPart(part, origins, false));
   const firstFresh = parts.findIndex((part) => fresh.has(part));
   const old = firstFresh === -1 ? parts : parts.slice(0, Math.max(firstFresh, parts.length - MAX_LISTED_PARTS));
   const changed = old.filter((part) => fresh.has(part)).length;
@@ -153,6 +155,12 @@ function renderResults(step: Step, origins: Origins): Child {
     failed.includes(true) ? failed[index] === true : parts.length <= MAX_OPEN_PARTS;
   const content = (): Child[] => parts.map((part, index) => renderPart(part, origins, isOpen(index)));
   return fold(".layer.results", "results", heading, content, true);
+}
+
+function renderChanged({ calls }: Step): Child {
+  const paths = [...new Set(calls.flatMap(({ changed }) => changed ?? []))];
+  const heading = [el("span.key", "Changed files"), el("span.outline", paths.join(", "))];
+  return paths.length > 0 && fold(".layer.changed", "changed", heading, () => [el("pre", paths.join("\n"))]);
 }
 
 function renderRawReply({ reply }: Step): Child {

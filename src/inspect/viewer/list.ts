@@ -120,10 +120,11 @@ function rowContent({ step, calls, excerpt }: Match, agents: Agents): Child[] {
   const unlisted = step.calls.length - listed.length;
   // A fork knows what its original's subagents cost, also after their logs are deleted.
   const hasLostSubagents = step.delegated.length > 0 && !step.calls.some(agents.startedBy);
+  const isAnswer = !step.reply?.content.some(({ type }) => type === "tool_use");
   const failure = step.failure && el("span.tag.failed", "failed");
   const lines = el(
     "span.lines",
-    listed.length === 0 && el("span.line", prose("span.outline", outline(step)), failure),
+    (listed.length === 0 || isAnswer) && el("span.line", prose("span.outline", outline(step)), failure),
     ...listed.flatMap((call) => [el("span.line", ...callLabel(call), troubleTag(call)), subagentLine(call, agents)]),
     excerpt && el("span.line.quiet.excerpt", prose("span.outline", excerpt)),
     unlisted > 0 && el("span.line.quiet", `and ${count(unlisted, "other call")}`),
@@ -175,7 +176,8 @@ function callText(call: Call): string {
   const inputs = Object.values(call.block.input).map((value) =>
     typeof value === "string" ? value : JSON.stringify(value),
   );
-  return [textOf(call.result?.content ?? []), ...inputs, headline(call), troubleOf(call)?.description].join("\n");
+  const outcome = [textOf(call.result?.content ?? []), ...(call.changed ?? []).map((path) => `changed ${path}`)];
+  return [...outcome, ...inputs, headline(call), troubleOf(call)?.description].join("\n");
 }
 
 function stepText({ prompt, reply, failure, miss }: Step): string {

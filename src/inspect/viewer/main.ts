@@ -18,8 +18,14 @@ const KEY_HINTS: [key: string, meaning: string][] = [
   ["/", "filter"],
 ];
 
-const { logs, damagedLines }: PageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
+const {
+  logs,
+  damagedLines,
+  changedFiles = {},
+}: PageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const agents = agentsOf(logs);
+const changedByCall = new Map(Object.entries(changedFiles));
+for (const call of agents.steps.flatMap(({ calls }) => calls)) call.changed = changedByCall.get(call.block.id);
 const list = createList(agents, select);
 const tabs = renderTabs(agents);
 const chartCard = el("section.chart.card");
@@ -67,6 +73,14 @@ function stepForKey(key: string, isInList: boolean, current: Step): Step | undef
   return key === "c" ? agents.byCost[0] : undefined;
 }
 
+/** Scrolls the page as little as it takes to show the start of the request, or of the part that a key led to. */
+function reveal(part: Element): void {
+  const { height } = part.getBoundingClientRect();
+  const lowest = innerHeight - Math.min(height, innerHeight / 2);
+  if (detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
+  scrollBy(0, Math.max(0, part.getBoundingClientRect().top - lowest));
+}
+
 function onKey(event: KeyboardEvent): void {
   const { key, target } = event;
   if (!selected || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
@@ -82,6 +96,7 @@ function onKey(event: KeyboardEvent): void {
     if (!step) return;
     select(step);
     list.focus();
+    reveal(key === "f" ? (detail.querySelector(".results, pre.failure") ?? detail) : detail);
   }
   event.preventDefault();
 }

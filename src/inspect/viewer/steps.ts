@@ -3,12 +3,12 @@
 import { oneLine } from "../../base/text.js";
 import { textOf } from "../../model/content.js";
 import type { ModelRequest, Usage } from "../../model/types.js";
-import { chainTo, isPrompt, statusOf } from "../../session/chain.js";
+import { chainTo, FAILED_RUN, isPrompt, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { modelRequest } from "../../session/request.js";
 import { promptTokens, type Total, totalSpend } from "../../session/spend.js";
 import { sentPrompt } from "../data.js";
-import { type Call, callOf, hasFailed } from "./calls.js";
+import { type Call, callOf, callOfRun, hasFailed } from "./calls.js";
 import { formatDuration } from "./dom.js";
 import { firstChange, partsOf } from "./parts.js";
 
@@ -70,6 +70,9 @@ export function stepsOf(records: LogRecord[], log: number): Step[] {
       prompt = undefined;
     }
     if (record.type === "spend") answered?.delegated.push(record);
+    if (record.type === "extension" && record.name === FAILED_RUN && record.data) {
+      answered?.calls.push(callOfRun(record, cwd));
+    }
     if (record.type === "result") {
       const call = answered?.calls.find(({ block }) => block.id === record.callId);
       if (call) call.result = record;

@@ -347,3 +347,82 @@ for (const format of ["chat", "responses"]) {
     },
   );
 }
+
+pageTest("a failed job and a failed check are marked and found, and so is a file that a command changed", async () => {
+  const job = call("Bash", {
+    command: "until [ -e go ]; do sleep 0.05; done; echo the server crashed; exit 3",
+    run_in_background: true,
+  });
+  const world = await createWorld({
+    files: { "src/cart.js": "var a;\n", "src/tax.js": "var b;\n" },
+    replies: [
+      job,
+      { calls: [...bash("touch go").calls, ...call("TaskOutput", { task_id: "job1" }).calls] },
+      { calls: [...bash("true").calls, ...bash("sed -i s/var/let/ src/*.js").calls, ...bash("ls").calls] },
+      `It is done.\n${"More words.\n".repeat(100)}`,
+      "I give up.",
+    ],
+  });
+  await world.print("--until", "echo two tests are red; exit 1", "--tools", "all");
+  const { page, text, rows, total } = await openPage(`file://${(await world.run(["inspect"])).stdout.trim()}`);
+  const isInView = (selector) =>
+    page
+      .locator(selector)
+      .first()
+      .evaluate(
+        (element) => element.getBoundingClientRect().top >= 0 && element.getBoundingClientRect().bottom <= innerHeight,
+      );
+
+  expect(await total("failures")).toBe("3");
+  for (const [width, height] of [
+    [1280, 600],
+    [375, 667],
+  ]) {
+    await page.setViewportSize({ width, height });
+    for (const expected of ["the server crashed", "two tests are red", "two tests are red"]) {
+      await page.evaluate("scrollTo(0, document.body.scrollHeight)");
+      await page.keyboard.press("f");
+      expect(await text(".results")).toContain(expected);
+      expect(await isInView(".results .is-error summary")).toBe(true);
+      expect(await page.evaluate("document.documentElement.scrollWidth")).toBeLessThanOrEqual(width);
+    }
+    for (const key of ["k", "j"]) {
+      await page.evaluate(key === "k" ? "scrollTo(0, 0)" : "scrollTo(0, document.body.scrollHeight)");
+      await page.keyboard.press(key);
+      expect(await isInView("h2")).toBe(true);
+    }
+  }
+
+  await page.setViewportSize({ width: 1280, height: 900 });
+  const find = (words) => page.getByLabel("Filter").fill(words).then(rows);
+  expect(await find("server crashed exit 3")).toContainEqual(expect.stringMatching(/job1 until .* exit 3 exit 3/));
+  expect(await find("until are red")).toHaveLength(2);
+  expect(await find("cart.js")).toEqual([expect.stringMatching(/^3 Bash sed .* changed src\/cart\.js/)]);
+  expect(await text(".changed")).toContain("src/cart.js, src/tax.js");
+
+  await find("");
+  await page.locator("nav .row").first().click();
+  await page.locator(".layer > summary", { hasText: /^Tools/ }).click();
+  await page.locator(".is-tool").first().waitFor();
+  expect(await page.locator(".is-tool:visible").count()).toBe(world.api.requests[0].tools.length);
+});
+
+pageTest("on a phone no request scrolls sideways, whatever is unfolded", async () => {
+  const { page } = await openLongSession();
+  await page.setViewportSize({ width: 375, height: 667 });
+  const tooWide = await page.evaluate(async () => {
+    const found = [];
+    for (let number = 1; number <= 56; number++) {
+      location.hash = `#0/${number}`;
+      await new Promise((shown) => addEventListener("hashchange", shown, { once: true }));
+      for (const summary of document.querySelectorAll(".layer:not([open], .json) > summary")) summary.click();
+      await new Promise(requestAnimationFrame);
+      const boxes = [document.documentElement, ...document.querySelectorAll("nav, summary")];
+      found.push(
+        ...boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.textContent.slice(0, 80)),
+      );
+    }
+    return [...new Set(found)];
+  });
+  expect(tooWide).toEqual([]);
+});
