@@ -47,10 +47,10 @@ async function main(): Promise<number> {
   const run = readArguments(process.argv.slice(2));
   if (run.worktree === undefined) return start(run);
   const { inWorktree } = await import("./worktree.js");
-  return inWorktree(run.options.cwd, run.worktree, (cwd, name, checkout) => {
+  return inWorktree(run.options.cwd, run.worktree, (inside, name) => {
     // The hint on how to resume names --worktree, not its folder, which may have been removed by then.
     const startedWith = [...(run.options.cwd === "." ? [] : [run.options.cwd]), "--worktree", name];
-    return start({ ...run, options: { ...run.options, cwd, checkout } }, startedWith);
+    return start({ ...run, options: { ...run.options, ...inside } }, startedWith);
   });
 }
 

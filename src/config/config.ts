@@ -33,6 +33,7 @@ export interface Config extends Omit<Settings, Reshaped>, Omit<Workspace, "polic
   sandbox: Omit<Settings["sandbox"], "network"> & { network: boolean };
   session: SessionChoice & { persist: boolean };
   until?: string;
+  untrackedInCheckout?: string[];
   /** The credentials that are written in the settings. */
   credentials: Credential[];
   sources: Sources;
@@ -101,6 +102,7 @@ export async function buildConfig(
     },
     session: { resume, continue: options.continue, forkSession, sessionId, sessionName, persist },
     until: options.until,
+    untrackedInCheckout: options.untrackedInCheckout,
     checkpoints: options.checkpoints ?? settings.checkpoints,
     credentials: credentialsInData([
       Object.values(settings.models).map(({ extraBody }) => extraBody),

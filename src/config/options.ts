@@ -14,6 +14,8 @@ export interface RunOptions extends SessionChoice, Route {
   projectRoot?: string;
   /** The root of the checkout in which --worktree was given. Its settings hold too. */
   checkout?: string;
+  /** Its untracked and ignored paths. The model is told which of them the worktree lacks. */
+  untrackedInCheckout?: string[];
   /** Default: the process's environment. */
   env?: Env;
   /** What messages call the options. Default: the names of the flags. */

@@ -23,7 +23,7 @@ test("work stays in the worktree, out of the user's git status, and is there nex
   const status = world.sh("git status --porcelain");
   const first = await world.run(["web", "-p", "go", "--worktree", "fix"]);
   expect([first.code, first.stdout]).toEqual([0, "ok\n"]);
-  expect(first.stderr).toContain(`the work is in ${FIX}, which began on the branch worktree-fix`);
+  expect(first.stderr).toContain(`the work is in ${FIX}. To take it:`);
   expect([world.read("web/b.txt"), world.sh("git status --porcelain")]).toEqual(["b\n", status]);
 
   // From inside the worktree the name still means the same one.
@@ -92,7 +92,7 @@ test("a commit, a new file and an ignored file each keep the worktree", async ()
   const world = await repository(Object.values(changes).flatMap((command) => [bash(command), "ok"]));
   world.sh("git config status.showUntrackedFiles no");
   for (const name of Object.keys(changes)) {
-    expect((await world.print("--worktree", name)).stderr).toContain(`${name}: the work is in`);
+    expect((await world.print("--worktree", name)).stderr).toMatch(new RegExp(`${name}: (the work is|kept) in`));
   }
   // A folder that was deleted by hand comes back from its branch, which is never deleted then.
   rmSync(world.path(".minicoder/worktrees/commit"), { recursive: true });
@@ -109,7 +109,7 @@ test("work that git status does not show keeps the worktree", async () => {
   const world = await repository(Object.values(changes).flatMap((command) => [bash(command), "ok"]));
   world.sh(`git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib && ${COMMIT} -m submodule`);
   for (const name of Object.keys(changes)) {
-    expect((await world.print("--worktree", name)).stderr).toContain(`${name}: the work is in`);
+    expect((await world.print("--worktree", name)).stderr).toMatch(new RegExp(`${name}: (the work is|kept) in`));
   }
   expect((await world.print("--worktree", "idle")).stderr).toContain("idle: removed");
 });
@@ -142,4 +142,90 @@ testWith("git", "tmux")("the printed command resumes the session after its workt
   const [, args] = /resume with: minicoder (.*)\nworktree fix: removed/.exec(await terminal.sees("[exit 0]"));
   const resumed = await open(world, { args: args.split(" ") });
   expect(resumed.text()).toMatch(/worktrees\/fix[\s\S]*remembered/);
+});
+
+test("a new worktree gets the ignored files that .worktreeinclude lists, and the model hears what it lacks", async () => {
+  const world = await repository([bash("cat .env 'conf/a b.local'; ls . conf"), "ok", bash("echo B=2 >> .env")]);
+  world.write({ ".gitignore": ".env\n*.local\nnode_modules/\n" });
+  world.sh(`${COMMIT} -am ignore`);
+  world.write({
+    ".worktreeinclude": "\ufeff.env\r\nconf/\r\na.txt\r\n",
+    ".env": "A=1\n",
+    "conf/a b.local": "local\n",
+    "conf/draft.txt": "not ignored",
+    "a.txt": "uncommitted",
+    "node_modules/x/index.js": "",
+    "web/own.local": "",
+  });
+  const { stderr } = await world.print("--worktree", "fix");
+  expect(stderr).toMatch(/new, with 2 files from \.worktreeinclude.*fix: removed/s);
+  expect(world.api.results()[0].text).toContain("A=1\nlocal\n");
+  expect(world.api.results()[0].text).not.toMatch(/draft|node_modules/);
+  expect(userText(world.api.requests[0])).toMatch(/missing here: \.worktreeinclude, node_modules\/, web\/own\.local\b/);
+
+  // A copy that was changed is the only one of its kind.
+  expect((await world.print("--worktree", "fix")).stderr).toContain(`kept in ${FIX}; git sees nothing in it to merge`);
+  expect([world.read(`${FIX}/.env`), world.read(`${FIX}/a.txt`)]).toEqual(["A=1\nB=2\n", "a\n"]);
+});
+
+test("the commands that leaving prints take the work, from whichever folder minicoder was started in", async () => {
+  const attempts = {
+    edits: ["touch edits && rm a.txt", "."],
+    commits: [`touch commits && git add . && ${COMMIT} -m work`, "web"],
+    topic: ['git switch -qc "it\'s" && touch topic', "../outside"],
+    detached: [`git switch -q --detach && ${COMMIT} --allow-empty -m work && touch detached`, "."],
+  };
+  const world = await repository(Object.values(attempts).flatMap(([command]) => [bash(command), "ok"]));
+  world.sh("git config user.name a && git config user.email a@example.com");
+  const printed = [];
+  for (const [name, [, folder]] of Object.entries(attempts)) {
+    const { stderr } = await world.run([world.cwd, "-p", "go", "-w", name], { cwd: world.path(folder) });
+    printed.push(`cd ${folder} && ${stderr.split("To take it:\n")[1]}`);
+  }
+  for (const commands of printed) world.sh(`exec 2>&1; ${commands}`);
+  expect(world.sh("git ls-files; git status --porcelain").split("\n")).toEqual([
+    ...[".gitignore", "commits", "detached", "edits", "topic", "web/b.txt"],
+  ]);
+  expect(world.sh("git worktree list | wc -l; git branch --list '*edits' '*commits'")).toBe("1");
+});
+
+test("a worktree whose making was killed is refused, with the command that clears the way", async () => {
+  const world = await repository([bash("git status --porcelain; cat a.txt")]);
+  const filter = `echo $PPID > ${world.outside}/git; while [ ! -e ${world.outside}/go ]; do sleep 0.05; done; cat`;
+  world.write({ ".git/info/attributes": "a.txt filter=slow\n" });
+  world.sh(`git config filter.slow.smudge '${filter}'`);
+  const killed = world.start(["-p", "go", "-w", "fix"], { input: "" });
+  await until(() => world.exists("../outside/git") && world.read("../outside/git"));
+  const checkingOut = Number(world.read("../outside/git"));
+  const adding = Number(world.sh(`ps -o ppid= -p ${checkingOut}`));
+  for (const pid of [killed.child.pid, adding, checkingOut]) process.kill(pid, "SIGKILL");
+  world.write({ "../outside/go": "" });
+  await killed.done;
+
+  const { code, stderr } = await world.print("-w", "fix");
+  expect([code, world.api.requests]).toEqual([1, []]);
+  world.sh(/cut short.*\n(.*)/.exec(stderr)[1]);
+  expect((await world.print("-w", "fix")).code).toBe(0);
+  expect(world.api.results()[0].text).toBe("(exit code 0)\na");
+});
+
+test("a post-checkout hook that fails is named, and leaves no worktree or branch behind", async () => {
+  const world = await repository();
+  world.write({ ".git/hooks/post-checkout": "#!/bin/sh\necho no git-lfs here; exit 2\n" });
+  world.sh("chmod +x .git/hooks/post-checkout");
+  const { code, stderr } = await world.print("--worktree");
+  expect([code, stderr]).toEqual([
+    1,
+    expect.stringMatching(/could not be made.*no git-lfs here\n.*post-checkout hook/),
+  ]);
+  expect(world.sh("git worktree list | wc -l; git branch; ls .minicoder/worktrees")).toBe("1\n* main");
+});
+
+test("a worktree of a repository that has moved is refused, with the command that mends it", async () => {
+  const world = await repository([bash("touch work")]);
+  await world.print("-w", "fix");
+  world.sh("mv ../project ../moved && mkdir ../project");
+  const again = () => world.run(["-p", "go", "-w", "fix"], { cwd: world.path("../moved") });
+  world.sh(`exec 2>&1; cd ../moved && ${/lost its link.*\n(.*)/.exec((await again()).stderr)[1]}`);
+  expect((await again()).stderr).toMatch(/as you left it.*To take it/s);
 });
