@@ -1,5 +1,5 @@
 // What every part of the benchmark needs: timed runs against the fake API, and a way to report.
-import { spawn } from "node:child_process";
+import { type StdioOptions, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
@@ -68,6 +68,8 @@ export interface Run {
 
 export interface RunOptions {
   env?: Record<string, string>;
+  /** Typed on stdin. */
+  input?: string;
   watchMemory?: boolean;
   /** Called with each look at the memory. */
   onSample?(pid: number): void;
@@ -77,15 +79,12 @@ export interface RunOptions {
 export async function runProgram([program, ...args]: string[], place: Place, options: RunOptions = {}): Promise<Run> {
   const env = { ...childEnv(place.home, ""), TMPDIR: dirname(place.home), ...options.env };
   const run = { startedAt: performance.now(), ms: 0, megabytes: 0, stdout: "" };
-  const child = spawn(program, args, {
-    cwd: place.cwd,
-    env,
-    stdio: ["ignore", "pipe", "pipe"],
-    timeout: RUN_DEADLINE_MS,
-  });
+  const stdio: StdioOptions = [options.input ? "pipe" : "ignore", "pipe", "pipe"];
+  const child = spawn(program, args, { cwd: place.cwd, env, stdio, timeout: RUN_DEADLINE_MS });
+  child.stdin?.end(options.input);
   let stderr = "";
-  child.stdout.on("data", (text) => (run.stdout += text));
-  child.stderr.on("data", (text) => (stderr = (stderr + text).slice(-2000)));
+  child.stdout?.on("data", (text) => (run.stdout += text));
+  child.stderr?.on("data", (text) => (stderr = (stderr + text).slice(-2000)));
   child.on("exit", () => (run.ms = performance.now() - run.startedAt));
   function sample(): void {
     run.megabytes = Math.max(run.megabytes, megabytesIn(procText(`${child.pid}/status`), "VmHWM"));
@@ -112,7 +111,7 @@ export async function runTask(
   agent: Agent,
   place: Place,
   replies: object[] = [],
-  options: RunOptions & { api?: FakeApi; modelMs?: number } = {},
+  options: RunOptions & { api?: FakeApi; modelMs?: number; callsMayFail?: boolean } = {},
 ): Promise<Task> {
   const api = options.api ?? (await startApi(agent));
   const steps: Task["steps"] = [];
@@ -138,9 +137,12 @@ export async function runTask(
   api.replies.splice(0, Infinity, options.modelMs ? slowAnswer : answer);
   try {
     const { argv, env } = agent.launch(place, api.url);
-    const run = await runProgram(argv, place, { ...options, env: { ANTHROPIC_BASE_URL: api.url, ...env } });
+    const run = await runProgram(argv, place, {
+      ...options,
+      env: { ANTHROPIC_BASE_URL: api.url, ...env, ...options.env },
+    });
     const failed = steps.flatMap(({ results }) => results).find(({ isError }) => isError);
-    if (failed) throw new Error(`A call failed in ${agent.name}: ${failed.text}`);
+    if (failed && !options.callsMayFail) throw new Error(`A call failed in ${agent.name}: ${failed.text}`);
     if (!first || steps.length !== replies.length || !run.stdout.includes("done")) {
       throw new Error(`${agent.name} stopped after ${steps.length} of ${replies.length} steps: ${run.stdout}`);
     }

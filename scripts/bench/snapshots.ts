@@ -94,13 +94,14 @@ async function measureGrowth(bench: Bench): Promise<void> {
 }
 
 /** Half of the gigabyte is one file, and half is 500 files. */
-async function measureIgnoredData(bench: Bench): Promise<void> {
+export async function ignoredData(bench: Bench): Promise<void> {
   const [plain, withData] = [await newRepository(bench, 1000), await newRepository(bench, 1000)];
   writeTree(withData.cwd, { ".gitignore": "data/\n" });
   mkdirSync(join(withData.cwd, "data"));
   for (let n = 0; n < 1000; n++) appendFileSync(join(withData.cwd, `data/${n < 500 ? n : "large"}`), randomBytes(1e6));
   const agent = minicoder();
-  const { megabytes, steps } = await runTask(agent, withData, [{ calls: [agent.bash("true")] }], { watchMemory: true });
+  const replies = [{ calls: [agent.bash("true")] }];
+  const { megabytes, steps } = await runTask(agent, withData, replies, { watchMemory: true, modelMs: MODEL_MS });
   const name = "1 GB of ignored data";
   bench.report({ name: `${name}: the first step`, value: `${amount(steps[0]?.ms ?? 0)} ms` });
   bench.report({
@@ -117,7 +118,6 @@ async function measureIgnoredData(bench: Bench): Promise<void> {
 }
 
 export async function snapshots(bench: Bench): Promise<void> {
-  await measureIgnoredData(bench);
   await measureGrowth(bench);
   await measureTree(bench, 5000);
   await measureStep(bench, await measureTree(bench, 50_000));

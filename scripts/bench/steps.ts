@@ -52,19 +52,11 @@ export async function floodStep(agent: Agent, place: Place): Promise<{ ms: numbe
 
 export async function steps(bench: Bench): Promise<void> {
   const [agent, place] = [minicoder(), newPlace(bench.temp)];
-  const [read, write] = await inTurn(bench.runs, [() => readStep(agent, place), () => writeStep(agent, place)]);
+  const contenders = [readStep, echoStep, writeStep].map((step) => () => step(agent, place));
+  const [read, echo, write] = await inTurn(bench.runs, contenders);
   bench.report({ name: "Step: Read of 200 lines", value: spread(read, "ms") });
+  bench.report({ name: "Step: echo", value: spread(echo, "ms") });
   bench.report({ name: "Step: 200 KB Write in 24-character deltas", value: spread(write, "ms") });
-}
-
-export async function sandbox(bench: Bench): Promise<void> {
-  const place = newPlace(bench.temp);
-  const [inside, outside] = await inTurn(bench.runs, [
-    () => echoStep(minicoder(), place),
-    () => echoStep(minicoder("--no-sandbox"), place),
-  ]);
-  bench.report({ name: "Step: echo, sandboxed", value: spread(inside, "ms") });
-  bench.report({ name: "Step: echo, --no-sandbox", value: spread(outside, "ms") });
 }
 
 export async function network(bench: Bench): Promise<void> {
