@@ -322,6 +322,8 @@ export class Turn {
   /** They run however the turn ends, for instance to take back a permission that was granted for it. */
   readonly cleanUps: (() => void)[] = [];
   readonly denials: Denial[] = [];
+  /** Notices of what it took to get a reply. They wait for its `reply` event, so as not to land inside its text. */
+  readonly afterReply: (() => void | Promise<void>)[] = [];
   /** The replies so far, and the text of the last. */
   steps = 0;
   text = "";

@@ -76,10 +76,13 @@ async function runExperiments(
     // Only a change without which the request was refused is proven. If others are needed, the next request shows it.
     const proven = changes.filter((change) => refused.has(bodiesWithout.get(change) ?? ""));
     try {
-      const reply = await sendWithValidKey(turn, draft(changes), true);
+      const entry = draft(changes);
+      const reply = await sendWithValidKey(turn, entry, true);
       if (!wasAnswered(reply)) return reply;
       keepAdjustments(model, mergeChanges(proven));
-      turn.context.notify(`${model.name} refused the request, and took it with ${describeChange(mergeChanges(made))}.`);
+      const text = `${model.name} refused the request, and took it with ${describeChange(mergeChanges(made))}.`;
+      if (entry.own) turn.context.notify(text);
+      else turn.afterReply.push(() => turn.context.notify(text));
       return reply;
     } catch (error) {
       if (!isRefusal(error)) throw error;

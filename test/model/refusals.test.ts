@@ -38,8 +38,8 @@ async function endpoint(steps, api, options = {}) {
     writeFiles(world.home, { ".minicoder/settings.json": { effort } });
     const agent = await createAgent({
       ...{ cwd: world.cwd, env: { ...world.env, GROQ_API_KEY: "made-up" }, sandbox: false, checkpoints: false },
-      ...{ api: "chat", baseUrl: `${world.api.url}/v1`, model: "m", ...rest },
       onEvent: ({ type, text }) => ["notice", "compacted"].includes(type) && notices.push(text),
+      ...{ api: "chat", baseUrl: `${world.api.url}/v1`, model: "m", ...rest },
     });
     onTestFinished(() => agent.close());
     return agent;
@@ -64,6 +64,14 @@ test.for([
   world.api.rejections.length = 0;
   expect(await (await world.open()).send("go")).toMatchObject({ stop: "done" });
   expect([world.api.rejections, world.said(/^As before/).length]).toEqual([[], 1]);
+});
+
+test("the line on what changed does not land inside the reply", async () => {
+  const world = await endpoint([], refusing(RULES.cap, "No."));
+  const types = [];
+  const onEvent = ({ type }) => type !== "stream" && types.push(type);
+  await (await world.open({ onEvent })).send("go");
+  expect(types.slice(-3)).toEqual(["text", "reply", "notice"]);
 });
 
 test("what was learned holds for that model only, for a month, and leaves other efforts alone", async () => {

@@ -136,6 +136,7 @@ async function takeSteps(turn: Turn): Promise<void> {
     turn.requiresCall = false;
     turn.text = (continuations > 0 ? turn.text : "") + textOf(reply.content);
     agent.emit({ type: "reply", model: agent.model.id, reply });
+    for (const tell of turn.afterReply.splice(0)) await tell();
     // A reply that an interrupt cut holds the text so far and no calls. Those of a whole one are answered as skipped.
     if (signal.aborted) await answerCalls(turn, reply);
     signal.throwIfAborted();

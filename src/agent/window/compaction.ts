@@ -76,7 +76,7 @@ export async function askWithShorterHistory(turn: Turn, refusal: ModelError): Pr
       // A number in unknown words is the window only if it lies between what was taken and what was refused.
       const isWindow = named && named <= model.contextWindow && named >= tokensAfter && named < 2 * tokens;
       if (isWindow) keepAdjustments(model, { contextWindow: named });
-      await announce(turn, shortening, { trigger: "auto", tokensBefore: tokens, tokensAfter });
+      turn.afterReply.push(() => announce(turn, shortening, { trigger: "auto", tokensBefore: tokens, tokensAfter }));
       return reply;
     } catch (error) {
       if (!isRefusal(error)) throw error;

@@ -114,7 +114,9 @@ describe.for(FORMATS)("%s", (format) => {
     const { code, stderr } = await world.print("--model", "m", ...QUICK);
     expect([code, steps.length]).toEqual([0, 0]);
     expect(stderr).toContain("compacted");
-    expect(world.api.rejections.filter((reason) => !/too long|context|^Nope/.test(reason))).toEqual([]);
+    expect(
+      world.api.rejections.filter((reason) => !/too long|context|^Nope|^max_completion_tokens/.test(reason)),
+    ).toEqual([]);
   });
 
   test("a refusal that compacting does not mend is reported in the endpoint's words", async () => {

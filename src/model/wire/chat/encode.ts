@@ -85,7 +85,8 @@ function chatMessages(request: ModelRequest): ChatMessage[] {
     if (said.length === 0) continue;
     // Mistral's API and chat templates refuse a user's message right after a tool's.
     const alternates = isMistral || request.dialect.alternateRoles;
-    if (alternates && results.length > 0) sent.push({ role: "assistant", content: "I have the results." });
+    if (alternates && results.length > 0)
+      sent.push(assistantMessage(request, [{ type: "text", text: "I have the results." }], ids));
     sent.push({ role: "user", content: said.some(isAttachment) ? said.map(contentPart) : textOf(said) });
   }
   return sent;
