@@ -202,7 +202,9 @@ export class SessionCommands {
     const folder = (cell: string): string[] => (everywhere ? wide(cell) : []);
     const hasChecks = page.some(({ untilPassed }) => untilPassed !== undefined);
     const check = (cell: string): string[] => (hasChecks ? [cell] : []);
-    const room = Math.max(20, width - (width < NARROW ? 17 : everywhere ? 66 : 44) - (hasChecks ? 8 : 0));
+    const id = (cell: string): string[] => (everywhere && width < 100 ? [] : wide(cell));
+    const columnsWidth = 17 + wide("").length * 17 + id("").length * 10 + folder("").length * 22 + check("").length * 8;
+    const room = Math.max(16, width - columnsWidth);
     const rows = page.map((session, at) => {
       const verdict = session.untilPassed === undefined ? "" : session.untilPassed ? "passed" : "FAILED";
       const mark = session.unfinished && verdict !== "FAILED" ? " (cut short)" : "";
@@ -210,7 +212,8 @@ export class SessionCommands {
       return [
         `${session.id === current.id ? "*" : ""}${shown + at + 1}`,
         age(session.updatedAt),
-        ...wide(String(session.turns), session.costUsd ? formatDollars(session.costUsd) : "", session.id.slice(0, 8)),
+        ...wide(String(session.turns), session.costUsd ? formatDollars(session.costUsd) : ""),
+        ...id(session.id.slice(0, 8)),
         ...folder(width < 120 && path.length > 20 ? `…${path.slice(-19)}` : path),
         ...check(verdict),
         clip(titleOf(session), room - mark.length) + mark,
@@ -219,7 +222,7 @@ export class SessionCommands {
     const older = sessions.length - listed.shown;
     return {
       table: [
-        ["#", "when", ...wide("turns", "cost", "id"), ...folder("folder"), ...check("until"), "session"],
+        ["#", "when", ...wide("turns", "cost"), ...id("id"), ...folder("folder"), ...check("until"), "session"],
         ...rows,
       ],
       text: `/resume NUMBER opens one${older > 0 ? ` · /list more shows older ones (${withCommas(older)})` : ""}`,
