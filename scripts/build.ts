@@ -1,4 +1,4 @@
-// Builds the command (a launcher and its bundles) and the library (plain modules with types) into dist/.
+// Builds the command (a launcher and its bundles) and the library (ES modules with types) into dist/.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -27,6 +27,10 @@ const LIBRARIES: Record<string, Record<string, string>> = {
   yaml: { yaml: "{ parse }" },
   diff: { diff: "{ diffArrays, structuredPatch }" },
 };
+/** The `main` of jsonc-parser hides its imports from a bundler. */
+const ALIASES = { "jsonc-parser": "jsonc-parser/lib/esm/main.js" };
+/** The folders of the packages that the bundles hold. */
+const bundledPackages = new Set<string>();
 const common: BuildOptions = { bundle: true, platform: "node", target: "node20", format: "cjs", logLevel: "error" };
 
 /** Sends the imports that need Node's own loader to the launcher, which has it. */
@@ -55,7 +59,18 @@ function zodNamesInUse(): string[] {
 }
 
 async function minified(options: BuildOptions): Promise<string> {
-  const { outputFiles } = await build({ bundle: true, logLevel: "error", ...options, minify: true, write: false });
+  const { outputFiles, metafile } = await build({
+    bundle: true,
+    logLevel: "error",
+    ...options,
+    minify: true,
+    write: false,
+    metafile: true,
+  });
+  for (const path of Object.keys(metafile.inputs)) {
+    const folder = path.match(/.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0];
+    if (folder) bundledPackages.add(folder);
+  }
   return outputFiles[0].text;
 }
 
@@ -78,8 +93,7 @@ async function buildCommand(): Promise<void> {
   const bundles = await Promise.all([
     writeBundle("main", {
       entryPoints: ["src/cli/main.ts"],
-      // The `main` of jsonc-parser hides its imports from a bundler.
-      alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+      alias: ALIASES,
       external: libraryOf.map(([id]) => id),
       plugins: [importThroughLauncher],
       define: {
@@ -110,9 +124,38 @@ async function buildCommand(): Promise<void> {
   chmodSync("dist/minicoder.cjs", 0o755);
 }
 
+/** The library holds the same packages as the command, so an install needs only those under `dependencies`. */
+async function buildLibrary(): Promise<void> {
+  await build({
+    ...common,
+    entryPoints: ["src/index.ts"],
+    outdir: "dist/lib",
+    format: "esm",
+    splitting: true,
+    alias: ALIASES,
+    external: Object.keys(JSON.parse(readFileSync("package.json", "utf8")).dependencies),
+    // The CommonJS packages among them call `require`, which an ES module lacks.
+    banner: {
+      js: 'import * as nodeModule from "node:module"; const require = nodeModule.createRequire(import.meta.url);',
+    },
+  });
+  for (const name of SANDBOX_SCRIPTS) copyFileSync(`src/sandbox/scripts/${name}`, `dist/lib/${name}`);
+  // `npm run typecheck` checks the types; this only emits them.
+  execFileSync("node_modules/.bin/tsc", ["--noCheck", "--emitDeclarationOnly"], { stdio: "inherit" });
+}
+
+/** A bundled package is not installed, so its licence has to travel with the bundles. */
+function writeLicences(): void {
+  const texts = [...bundledPackages].sort().flatMap((folder) =>
+    readdirSync(folder)
+      .filter((name) => /^licen[cs]e/i.test(name))
+      .map((name) => `# ${folder.split("node_modules/").at(-1)}\n\n${readFileSync(`${folder}/${name}`, "utf8")}`),
+  );
+  writeFileSync("dist/third-party-licences.txt", texts.join("\n"));
+}
+
 rmSync("dist", { recursive: true, force: true });
 mkdirSync("dist");
 await buildCommand();
-// `npm run typecheck` checks the types; this only emits.
-execFileSync("node_modules/.bin/tsc", ["--noCheck"], { stdio: "inherit" });
-for (const name of SANDBOX_SCRIPTS) copyFileSync(`src/sandbox/scripts/${name}`, `dist/lib/sandbox/scripts/${name}`);
+await buildLibrary();
+writeLicences();

@@ -34,12 +34,12 @@ test("a stopwatch counts a long gap between two checks as a pause", () => {
 
 test("time in which the process is stopped does not count", async () => {
   const script = `
-    import { withDeadline } from ${JSON.stringify(resolve("dist/lib/base/time.js"))};
+    import { withDeadline } from ${JSON.stringify(resolve("src/base/time.ts"))};
     const answer = new Promise((resolve) => process.stdin.once("data", () => setTimeout(resolve, 1, "answered")));
     const result = withDeadline(answer, 1000).catch(() => "expired");
     process.stderr.write("waiting", () => process.kill(process.pid, "SIGSTOP"));
     console.log(await result);`;
-  const child = spawn(process.execPath, ["--input-type=module", "-e", script], { env: {} });
+  const child = spawn(process.execPath, ["--import=tsx", "--input-type=module", "-e", script], { env: {} });
   onTestFinished(() => void child.kill("SIGKILL"));
   await once(child.stderr, "data");
   await sleep(1200);

@@ -50,13 +50,16 @@ test("with nothing configured, no other format's code is loaded", async () => {
     await agent.send("go");
     await agent.close();`;
   const world = await createWorld();
-  // The library is plain modules, so V8's list of the scripts that ran names each of them.
+  // V8 lists the chunks of the library that ran, and comments in each chunk name its source files.
   const env = { ...world.env, NODE_V8_COVERAGE: world.outside };
   await execa(process.execPath, ["--input-type=module", "-e", program], { cwd: world.cwd, env, extendEnv: false });
   const loaded = readdirSync(world.outside)
-    .map((name) => readFileSync(join(world.outside, name), "utf8"))
+    .flatMap((name) => JSON.parse(readFileSync(join(world.outside, name), "utf8")).result)
+    .flatMap(({ url }) =>
+      url.includes("/dist/lib/") ? readFileSync(new URL(url), "utf8").match(/^\/\/ src.*/gm) : url,
+    )
     .join();
   expect(world.api.requests).toHaveLength(1);
-  expect(loaded).toContain("wire/messages/stream.js");
+  expect(loaded).toContain("wire/messages/stream.ts");
   expect(loaded.match(/wire\/(chat|responses|openai|message-events)|jsonrepair/g)).toBeNull();
 });

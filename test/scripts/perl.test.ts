@@ -7,7 +7,7 @@ import { testWith } from "../support/world.js";
 testWith("perl")("each perl script compiles without a warning, and the library ships it", () => {
   const root = join(import.meta.dirname, "../..");
   const scriptsIn = (dir) => readdirSync(join(root, dir), { recursive: true }).filter((name) => name.endsWith(".pl"));
-  expect(scriptsIn("dist/lib")).toContain("sandbox/scripts/landlock.pl");
+  expect(scriptsIn("dist/lib")).toContain("landlock.pl");
   for (const name of scriptsIn("src")) {
     const { stderr } = spawnSync("perl", ["-wc", name], { cwd: join(root, "src"), env: { PATH: process.env.PATH } });
     expect(`${stderr}`).toBe(`${name} syntax OK\n`);

@@ -1,14 +1,15 @@
 // The package as users get it: installed outside the checkout.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { publint } from "publint";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { VERSION } from "../../../src/base/version.js";
 import { bash, call } from "../../support/fake-api.js";
 import { install } from "../../support/installer.js";
-import { createWorld } from "../../support/world.js";
+import { createWorld, tempDir } from "../../support/world.js";
 
 const CHECKOUT = resolve(import.meta.dirname, "../../..");
 const run = promisify(execFile);
@@ -31,18 +32,53 @@ beforeAll(() => {
 });
 afterAll(() => rmSync(home, { recursive: true, force: true }));
 
-test.each([
-  ["a tarball", () => [tarball]],
-  ["a git URL", () => ["--install-links", `git+file://${source}`]],
-])("installed from %s, the command completes a task", async (_, what) => {
-  const replies = [call("Write", { file_path: "hi.sh", content: "echo hi" }), bash("sh hi.sh")];
-  const world = await createWorld({ replies: [...replies, call("StructuredOutput", { said: "hi" })] });
-  install("npm", ["install", "--global", "--prefix", world.outside, ...what()], { cwd: world.root, home });
-  // The schema makes it load a package from outside its bundle.
-  const args = [world.cwd, "-p", "go", "--json-schema", '{"required":["said"]}'];
-  const { stdout } = await run(join(world.outside, "bin/minicoder"), args, { cwd: world.root, env: world.env });
-  expect(stdout).toBe('{"said":"hi"}\n');
-  expect(world.api.results()[0].text).toMatch(/^hi$/m);
+// In the README's words. npm 12 builds a folder only for `npm ci`, and fetches from git only when it is allowed to.
+const COMMANDS = {
+  "a clone": "npm ci && npm install --global .",
+  "a tarball": `npm install --global ./minicoder-${VERSION}.tgz`,
+  "a git URL": "npm install --global --install-links --allow-git=all git+URL",
+};
+
+test("the README gives the commands that are tested here", () => {
+  for (const command of Object.values(COMMANDS))
+    expect(readFileSync(join(source, "README.md"), "utf8")).toContain(`${command} `);
+});
+
+describe.each([10, 11, 12])("under npm %i", (major) => {
+  let path = "";
+  beforeAll(() => {
+    const tools = join(home, `npm-${major}`);
+    // npm 12 does not run on Node 20.
+    const node = major === 12 ? [`node-${process.platform}-${process.arch}@24`] : [];
+    install("npm", ["install", "--prefix", tools, `npm@${major}`, ...node], { cwd: home, home });
+    path = `${tools}/node_modules/.bin:${process.env.PATH}`;
+    expect(install("env", [`PATH=${path}`, "npm", "--version"], { cwd: home, home })).toMatch(
+      new RegExp(`^${major}\\.`),
+    );
+  });
+
+  test.each(Object.keys(COMMANDS))("installed from %s, the command completes a task", async (origin) => {
+    const replies = [call("Write", { file_path: "hi.sh", content: "echo hi" }), bash("sh hi.sh")];
+    const world = await createWorld({ replies: [...replies, call("StructuredOutput", { said: "hi" })] });
+    const cwd = tempDir();
+    if (origin === "a clone") install("git", ["clone", source, "."], { cwd, home });
+    if (origin === "a tarball") cpSync(tarball, join(cwd, basename(tarball)));
+    const variables = [
+      `PATH=${path}`,
+      `npm_config_prefix=${world.outside}`,
+      "npm_config_prefer_offline=true",
+      "npm_config_audit=false",
+    ];
+    install("env", [...variables, "sh", "-c", COMMANDS[origin].replace("URL", `file://${source}`)], { cwd, home });
+    // The schema makes it load a package from outside its bundle.
+    const args = [world.cwd, "-p", "go", "--json-schema", '{"required":["said"]}'];
+    const { stdout } = await run(join(world.outside, "bin/minicoder"), args, {
+      cwd: world.root,
+      env: { ...world.env, PATH: path },
+    });
+    expect(stdout).toBe('{"said":"hi"}\n');
+    expect(world.api.results()[0].text).toMatch(/^hi$/m);
+  });
 });
 
 test("publint finds nothing wrong with the package", async () => {
@@ -77,6 +113,8 @@ test("a strict TypeScript program compiles against the library and runs a task",
     files: { "package.json": { type: "module" }, "tsconfig.json": { compilerOptions }, "main.ts": PROGRAM },
   });
   install("npm", ["install", tarball, "zod@4", "@types/node@20"], { cwd: world.cwd, home });
+  expect(world.exists("node_modules/@anthropic-ai/sdk")).toBe(false);
+  expect(world.read("node_modules/minicoder/dist/third-party-licences.txt")).toContain("# @anthropic-ai/sdk\n");
   const place = { cwd: world.cwd, env: world.env };
   const compiled = await run(join(CHECKOUT, "node_modules/.bin/tsc"), ["--listFiles"], place).catch((error) => error);
   expect(compiled.stdout).not.toContain("error TS");
