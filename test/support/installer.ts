@@ -6,12 +6,14 @@ import { join } from "node:path";
 const REGISTRY_VARIABLES =
   /^(npm_config_(registry|cafile|offline|cache|userconfig)|pip_(index_url|cert|config_file|default_timeout)|(https?|no)_proxy|node_extra_ca_certs|ssl_cert_(file|dir))$/i;
 
+export const registryVariables = () =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => REGISTRY_VARIABLES.test(name)));
+
 /** Returns stdout. `home` is a throw-away folder. */
 export function install(program, args, { cwd, home }) {
-  const passed = Object.entries(process.env).filter(([name]) => REGISTRY_VARIABLES.test(name));
   const env = {
     npm_config_userconfig: join(homedir(), ".npmrc"),
-    ...Object.fromEntries(passed),
+    ...registryVariables(),
     PATH: process.env.PATH,
     HOME: home,
   };
