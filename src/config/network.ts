@@ -38,7 +38,7 @@ export const network: Setting<WrittenNetwork, Network> = {
       'expected true, false, "ask" or {"allowedDomains": ["example.com"]}',
     )
     .describe(
-      'True is --network open, "ask" is --network ask, false is --no-network, and an object is [your own list](network.md)',
+      'True is --network open, "ask" is --network ask, false is --no-network, and an object is [your own list](safety.md#a-list-of-your-own)',
     ),
   initial: { enabled: true, list: "default", isManaged: false, hasRegistries: false, allowed: [], denied: [] },
   merge(current, written, { source, isTrusted }) {

@@ -31,6 +31,7 @@ my ($NOTIF_RECV, $NOTIF_SEND, $NOTIF_ID_VALID, $NOTIF_ADDFD) = (0xc0502100, 0xc0
 my $abi = syscall $call{create_ruleset}, 0, 0, 1;
 die "this kernel has no Landlock, or one older than Linux 5.19\n" if $abi < 2;
 # All file rights; from version 3 also truncating, from 9 connecting to sockets.
+# Truncating is covered from ABI 3, and socket files from ABI 9. Before that, a datagram to one such as /dev/log passes.
 my $all = 0x3fff | ($abi >= 3) << 14 | ($abi >= 9) << 16;
 my %rights = (list => 8, read => 13, write => $all & ~0x840);
 # From version 6, signals and abstract sockets stay inside too.
