@@ -46,8 +46,8 @@ test("every example compiles against the package's types", async () => {
 });
 
 test("the manual lists exactly the types of event, and the types hide what it does not show", async () => {
-  const [, table] = /^`onEvent` gets each(.*?)^#/ms.exec(manual);
-  const listed = Array.from(table.matchAll(/^\| `(\w+)` \| (?!Fields)/gm), ([, type]) => `${type}: true`);
+  const [, block] = /`onEvent` gets each.*?```text\n(.*?)```/s.exec(manual);
+  const listed = Array.from(block.matchAll(/^\w+/gm), ([type]) => `${type}: true`);
   const program = `import type { AgentEvent, ChangedFile, Tool, TurnResult, UntilVerdict } from "minicoder";
     export const listed: Record<AgentEvent["type"], true> = { ${listed.join(", ")} };
     export const outcome = (turn: TurnResult): [ChangedFile[], UntilVerdict?] => [turn.changedFiles, turn.until];

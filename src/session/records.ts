@@ -1,4 +1,4 @@
-// The session format, version 1. docs/sessions.md describes it; test/fixtures holds a sample that must always open.
+// The session format, version 1. docs/formats.md describes it; test/fixtures holds a sample that must always open.
 // The schema is the only definition: the types of the records are inferred from it.
 import * as z from "zod";
 import type { JsonObject } from "../base/json.js";

@@ -1,4 +1,4 @@
-// What undo writes to the session, and the turns and rewinds that it reads back. docs/undo.md describes the records.
+// What undo writes to the session, and the turns and rewinds that it reads back. docs/formats.md describes the records.
 import { existsSync } from "node:fs";
 import * as z from "zod";
 import { UserError } from "../../../base/errors.js";

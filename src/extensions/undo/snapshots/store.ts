@@ -1,4 +1,4 @@
-// Where snapshots keep their bytes. docs/undo.md describes the format.
+// Where snapshots keep their bytes. docs/formats.md describes the format.
 // Each process appends to a pack of its own and nothing is rewritten, so no lock is needed and a kill damages nothing.
 import { createHash, randomBytes } from "node:crypto";
 import * as fs from "node:fs";
