@@ -128,7 +128,8 @@ async function buildCommand(): Promise<void> {
 async function buildLibrary(): Promise<void> {
   await build({
     ...common,
-    entryPoints: ["src/index.ts"],
+    // The decoders' worker is started by its path, and loads each decoder by its path.
+    entryPoints: ["src/index.ts", "src/images/worker.ts", "src/images/pdf.ts", "src/images/shrink.ts"],
     outdir: "dist/lib",
     format: "esm",
     splitting: true,
