@@ -1,4 +1,5 @@
 // Ten small tasks. The model sees `prompt` and `files`, and never the check or the solution.
+// The notes in memory are fixed, so a run measures whether a model uses its notes, not whether it writes good ones.
 
 export type Call = [tool: string, input: object];
 
