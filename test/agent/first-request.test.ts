@@ -40,7 +40,12 @@ testConfined("the model can read the manual but not change it, and sees nothing 
   const world = await createWorld();
   const { folder, print } = install(world);
   const run = (command) => ["Bash", { command: `cd ${folder}/docs && ${command}` }];
-  const calls = [read(`${folder}/docs/sessions.md`), run("cat sessions.md"), run("touch x"), run("cat ../package.json")];
+  const calls = [
+    read(`${folder}/docs/sessions.md`),
+    run("cat sessions.md"),
+    run("touch x"),
+    run("cat ../package.json"),
+  ];
   world.api.replies.push({ calls, chunk: 1e6 });
   await print();
   expect(world.api.results()).toEqual([ok("compaction"), ok("compaction"), refused(), refused()]);
