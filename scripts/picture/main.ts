@@ -25,7 +25,7 @@ try {
   await terminal.sees("/help");
   terminal.enter(DEMO_PROMPT);
   const text = await terminal.sees(/ session · .*\n+you>$/);
-  if (!text.includes("exit 0")) throw new Error(`The demo's tests did not pass:\n${text}`);
+  if (!/game\.test\.mjs +ok/.test(text)) throw new Error(`The demo's tests did not pass:\n${text}`);
   writeFileSync(join(ROOT, "docs/demo.svg"), drawTerminal(terminal.text(["-e"]), COLUMNS, CAPTION));
   console.log("Wrote docs/demo.svg.");
 } finally {
