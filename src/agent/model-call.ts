@@ -34,7 +34,7 @@ export async function callModel(
   const draft = (changes: Change[]): RequestEntry =>
     draftRequest(turn, purpose, own, { compactions, ...mergeChanges(changes) });
   try {
-    return await sendWithValidKey(turn, draft([]));
+    return await sendUnchanged(turn, draft([]));
   } catch (error) {
     if (!isRefusal(error)) throw error;
     const experiments = listExperiments(turn.agent, error, purpose === "summary" || compactions !== undefined);
@@ -52,6 +52,17 @@ export function askAside(agent: Agent, prompt: Prompt, signal: AbortSignal): Pro
 /** False for a request that was interrupted before the model wrote anything, which proves nothing. */
 export function wasAnswered({ stopReason, content }: Reply): boolean {
   return stopReason !== "interrupted" || content.length > 0;
+}
+
+/** One refusal may be chance, and would then seem to be cured by whichever change is tried first. */
+async function sendUnchanged(turn: Turn, entry: RequestEntry): Promise<Reply> {
+  try {
+    return await sendWithValidKey(turn, entry);
+  } catch (error) {
+    // An overflow names its cause, and the client has already repeated a request that met a server's fault.
+    if (!isRefusal(error) || error.fault === "overflow" || (error.status ?? 400) >= 500) throw error;
+    return sendWithValidKey(turn, entry, true);
+  }
 }
 
 /** The reply to the first set of changes that the endpoint accepts. Sets that give the same body are tried once. */

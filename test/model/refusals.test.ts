@@ -66,6 +66,18 @@ test.for([
   expect([world.api.rejections, world.said(/^As before/).length]).toEqual([[], 1]);
 });
 
+test.for([400, 404, 413, 422])("a %i that happens once by chance changes nothing, now or later", async (status) => {
+  const world = await endpoint([read("a.png"), { status, message: "No." }], {}, { effort: "xhigh" });
+  expect(await (await world.open()).send("go")).toMatchObject({ stop: "done" });
+  expect([RULES.images(world.last()), RULES.roles(world.last()), RULES.xhigh(world.last())]).toEqual([
+    true,
+    true,
+    true,
+  ]);
+  await (await world.open()).send("go");
+  expect(world.said(/refused|As before/)).toEqual([]);
+});
+
 test("the line on what changed does not land inside the reply", async () => {
   const world = await endpoint([], refusing(RULES.cap, "No."));
   const types = [];

@@ -125,7 +125,7 @@ test("thinking goes back unchanged through a resume; a rejection is repaired onc
   await world.print("-c");
   expect(repaired).toMatchObject({ code: 0, stderr: expect.stringContaining("earlier thinking left out") });
   expect(kinds()).toEqual(["tool_use"]);
-  expect(world.api.rejections).toHaveLength(1);
+  expect(world.api.rejections).toHaveLength(2);
 });
 
 test("thinking that a stop left unsigned is dropped", async () => {

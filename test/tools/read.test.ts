@@ -119,7 +119,7 @@ test("an image that the API rejects becomes a note, and the session goes on", as
   expect(first).toMatchObject({ code: 0, stderr: expect.stringContaining("a note in place of each image") });
   expect(world.api.results()).toEqual([ok("An image was here")]);
   expect((await world.print("-c")).code).toBe(0);
-  expect(world.api.rejections).toHaveLength(1);
+  expect(world.api.rejections).toHaveLength(2);
 });
 
 test("following each page's directions gives the whole text once, however it arrives", () => {

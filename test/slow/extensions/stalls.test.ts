@@ -133,5 +133,5 @@ test("where the server refuses to require a call, the model is asked for one all
   const reject = (body) => body.tool_choice && "tool_choice must be auto";
   const world = await createWorld({ api: { reject }, replies: [WRITE_AS_TEXT, call("Write", WRITE), "done"] });
   expect(await world.print("--model", "small", "--no-checkpoints")).toMatchObject({ code: 0, stdout: "done\n" });
-  expect([world.api.rejections, world.read("a.txt")]).toEqual([["tool_choice must be auto"], "text"]);
+  expect([world.api.rejections, world.read("a.txt")]).toEqual([Array(2).fill("tool_choice must be auto"), "text"]);
 });

@@ -149,7 +149,7 @@ test("a Claude under another name refuses its thinking after the first compactio
   const { code, stderr } = await world.print("--model", "smart", ...QUICK);
   expect(code).toBe(0);
   expect(stderr.match(/compacted/g).length).toBeGreaterThan(1);
-  expect(world.api.rejections.filter((reason) => reason.includes("signature"))).toHaveLength(1);
+  expect(world.api.rejections.filter((reason) => reason.includes("signature"))).toHaveLength(2);
 });
 
 test.for([
@@ -161,6 +161,6 @@ test.for([
   world.api.forgetSignatures();
   const { stdout, stderr } = await world.repl(["two", "three"], ["-c", "--model", model, ...QUICK]);
   expect(stdout + stderr).toContain("earlier thinking left out");
-  expect([world.api.rejections.length, world.api.requests.length]).toEqual([1, 4]);
+  expect([world.api.rejections.length, world.api.requests.length]).toEqual([2, 4]);
   expect(readFileSync(world.sessionFiles()[0], "utf8")).toContain('"dropThinking":true');
 });
