@@ -124,13 +124,18 @@ export function explainFailure(
 ): SandboxHint | undefined {
   const named = confinement ? namedPaths(output, options.places) : [];
   const relevant = named.filter(({ path }) => !harmlessPaths.includes(path));
-  const found = confinement ? relevant.flatMap(createPathJudge(command, confinement, options.places)) : [];
+  const found = confinement ? relevant.flatMap(createPathJudge(command, confinement, options)) : [];
   const hint = adviceFor(command, output, confinement, options);
   const best = found.find(({ hiddenPath }) => hiddenPath) ?? found.find(({ blocked }) => blocked) ?? found[0];
   return best ?? (hint ? { hint } : undefined);
 }
 
-function createPathJudge(command: string, layout: Layout, places: Places): (named: NamedPath) => SandboxHint | [] {
+function createPathJudge(
+  command: string,
+  layout: Layout,
+  options: SandboxOptions,
+): (named: NamedPath) => SandboxHint | [] {
+  const { places, policy } = options;
   const { tier, rules, paths, temp, shown } = layout;
   const rightAt = rightsOf(rules);
   const isPush = mentionsGit(command, "push");
@@ -179,8 +184,13 @@ function createPathJudge(command: string, layout: Layout, places: Places): (name
       ERRNO.busy.test(line) &&
       rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
     if (!isMount && !((isRefused || isRemote) && !canWrite(layout, path) && canUserWrite(path))) return [];
+    // A run outside the sandbox would make the very change that could not be undone.
+    if (policy.readOnlyPaths.some((unheld) => isInside(unheld, path) || (isMount && isInside(path, unheld)))) {
+      const hint = `Undo cannot hold ${name}, so commands can only read there. Do not work around that; tell the user, whose setting sandbox.allowWrite opens it. Whatever else the command did stands.`;
+      return { hint, blocked: `a change to ${name}, which undo cannot hold` };
+    }
     if (isMount || isInsideAny(paths.writable, path)) {
-      const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover, what undo cannot hold and the folders that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the foreground. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
+      const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the foreground. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
       return { hint, blocked: `a change to ${name}` };
     }
     const cause = paths.writable.includes(places.cwd)

@@ -20,18 +20,17 @@ export function createBashTool(agent: Agent): Tool {
   const { shell, policy } = agent.workspace;
   const usualMs = agent.settings.commandTimeoutMs;
   const maxMs = Math.max(agent.settings.maxCommandTimeoutMs, usualMs);
-  const { maxOutputCharacters } = agent.settings;
   const toldOf = new Set<string>();
   return defineTool({
     name: "Bash",
-    maxCharacters: maxOutputCharacters,
+    maxCharacters: agent.settings.maxOutputCharacters,
     description:
       "Run a bash command. Each starts afresh in the work dir, with no stdin or terminal, and whatever it leaves " +
       "running is killed: start servers with run_in_background. In the sandbox it can write only to the work dir " +
       "and $TMPDIR, which is deleted when the agent exits. Its /tmp and `ps` may be its own, not the user's. The " +
       `home folder is hidden but for tools. ${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that ` +
       `something is closed, tell the user; do not work around it. ${shell.findProgram("rg") ? "Search with rg. " : ""}` +
-      `Output is cut to ${maxOutputCharacters} characters and saved whole, so it needs no head or tail.`,
+      "Long output is cut and saved whole, so it needs no head or tail.",
     input: z.object({
       command: z.string().refine((text) => text.trim() !== "", "is empty"),
       timeout: z.number().optional().describe(`In ms. Default ${usualMs}, at most ${maxMs}`),
@@ -129,8 +128,9 @@ async function offerHiddenPath(
   }
   const allowed = policy.answers.get("read", path);
   if (allowed === undefined) return result;
-  const remark = allowed
-    ? "The user has just opened it for this project, so run the command again."
-    : "The user said no to showing it.";
-  return { ...result, remarks: [...result.remarks, remark] };
+  if (!allowed) return { ...result, remarks: [...result.remarks, "The user said no to showing it."] };
+  // The block is lifted, so neither the screen nor the model may still hear of it.
+  const others = result.remarks.filter((remark) => !remark.startsWith(path));
+  const opened = `${path} was hidden. The user has just opened it for this project, so run the command again.`;
+  return { ...result, blocked: undefined, remarks: [...others, opened] };
 }

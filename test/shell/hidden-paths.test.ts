@@ -21,6 +21,9 @@ for (const tier of SANDBOXES) {
     await terminal.sees(IDLE);
     const [asked, opened, refused, again] = world.api.results().map(({ text }) => text);
     expect(asked).toContain("run the command again");
+    expect(asked).not.toContain("the sandbox hides it");
+    await terminal.sees(/Cargo\.toml +FAILED exit 1/);
+    await terminal.sees(/notes\.txt +BLOCKED exit 1/);
     expect(opened).toBe("(exit code 0)\nsource");
     for (const text of [refused, again]) expect(text).toContain("The user said no");
 

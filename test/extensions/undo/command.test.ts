@@ -105,6 +105,15 @@ for (const tier of [...SANDBOXES, "--no-sandbox"]) {
   });
 }
 
+testUnder("bubblewrap")("the model is not sent outside the sandbox to change what undo cannot hold", async () => {
+  const calls = ["rm data/huge", "echo short > data/huge", "mv data other"].map((command) => ["Bash", { command }]);
+  const world = await createWorld({ files: { "data/huge": "" }, replies: [{ calls }] });
+  fs.truncateSync(world.path("data/huge"), 3e9);
+  await world.print();
+  const advice = world.api.results().map(({ text }) => text.match(/Undo cannot hold|dangerouslyDisableSandbox/g));
+  expect(advice).toEqual(calls.map(() => ["Undo cannot hold"]));
+});
+
 testConfined("sandbox.allowWrite is a yes to what undo cannot hold", async () => {
   const homeFiles = { ".minicoder/settings.json": { sandbox: { allowWrite: ["huge"] } } };
   const world = await createWorld({ files: { huge: "" }, homeFiles, replies: [bash("echo short > huge")] });
