@@ -5,7 +5,7 @@ import { plainText } from "../base/terminal-text.js";
 const VERDICT = /^\s*(not ok\b|[✖✗✘×✕] )|\bFAIL(ED|URES?)?\b|\b[1-9]\d* (failed|failing)\b/;
 /** A failure's word in capitals or as a label. In lower case and in passing it may be a test's name or a flag. */
 const DIAGNOSIS =
-  /\b(ERROR|FATAL|ERR!)|(\b(error|fatal|panic|failed)|Error|Exception|Failure)(:\s|:$|\[|\s[A-Z]+\d+:)|panicked at|^Traceback|: \*\*\* |undefined reference|Segmentation fault/;
+  /\b(ERROR|FATAL|ERR!)|(\b(error|fatal|panic|failed)|Error|Exception|Failure)(:\s|:$|\[|\s[A-Z]+\d+:|\s\[\w+\]:)|panicked at|^Traceback|: \*\*\* |undefined reference|Segmentation fault/;
 const PASSED = /^\s*(ok\b|[✓✔√] |# Subtest|=== |(--- )?PASS)|\b(ok|PASSED)(\s+\[.*\])?\s*$/;
 /** A quick search of the raw bytes for the lines that are worth decoding. The last two are the crosses, in UTF-8. */
 const CANDIDATE =

@@ -9,6 +9,7 @@ test.each([
   ["no failure", [...passes, "a", "b"], ["a", "b"]],
   ["a verdict before a diagnosis", ["ERROR logged", "not ok 2", ...passes, "# fail 1"], ["not ok 2", "…", "# fail 1"]],
   ["a diagnosis alone", ["a.c:1: error: no", ...passes, "Stop."], ["a.c:1: error: no", "…", "Stop."]],
+  ["an error of Node's with a code", ["TypeError [ERR_X]: no", ...passes, "}"], ["TypeError [ERR_X]: no", "…", "}"]],
   ["a summary that names it", ["t FAILED", ...passes, "FAILED t - why", "1 failed"], ["FAILED t - why", "1 failed"]],
 ])("the lines shown of an output with %s", (_, lines, shown) => {
   expect(tellingLines(lines, 2)).toEqual(shown);
