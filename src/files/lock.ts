@@ -27,6 +27,10 @@ export function tryLock(home: string, key: string): Lock | undefined {
   return undefined;
 }
 
+export function isLocked(home: string, key: string): boolean {
+  return liveClaims(home, key).length > 0;
+}
+
 /** Waiters are served in the order they came. It rejects when the signal fires. */
 export async function waitForLock(home: string, key: string, signal: AbortSignal, onWait?: () => void): Promise<Lock> {
   const queue = `${key}-queue`;

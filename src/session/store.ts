@@ -5,7 +5,7 @@ import { basename, join } from "node:path";
 import { createInterface } from "node:readline";
 import { attempt, UserError } from "../base/errors.js";
 import { isFolder } from "../files/disk.js";
-import { type Lock, tryLock } from "../files/lock.js";
+import { isLocked, type Lock, tryLock } from "../files/lock.js";
 import type { Places } from "../files/places.js";
 import { textOf } from "../model/content.js";
 import { statusOf } from "./chain.js";
@@ -125,9 +125,17 @@ export function findSession({ home, cwd }: Pick<Places, "home" | "cwd">, referen
 }
 
 export function lockSession(home: string, id: string, advice: string): Lock {
-  const lock = tryLock(home, `session-${id.replaceAll(".", "_")}`);
+  const lock = tryLock(home, lockKey(id));
   if (!lock) throw new UserError(`Session ${id.slice(0, 8)} is open in another minicoder. ${advice}`);
   return lock;
+}
+
+export function isSessionOpen(home: string, id: string): boolean {
+  return isLocked(home, lockKey(id));
+}
+
+function lockKey(id: string): string {
+  return `session-${id.replaceAll(".", "_")}`;
 }
 
 export function deleteSession(home: string, id: string): void {

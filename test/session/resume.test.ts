@@ -81,8 +81,10 @@ test("a session in use is refused or forked, and its dead owner does not block",
   expect(textIn(world.api.requests.at(-1))).toContain("hold it");
   expect(world.sessionFiles()).toHaveLength(2);
 
+  expect((await world.repl(["/list"])).stdout).toContain("(still open)");
   owner.child.kill("SIGKILL");
   await owner.done;
+  expect((await world.repl(["/list"])).stdout).toContain("(cut short)");
   for (const path of world.sessionFiles()) expect((await world.print("-r", idOf(path))).code).toBe(0);
 });
 

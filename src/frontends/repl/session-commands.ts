@@ -6,7 +6,14 @@ import { UserError } from "../../base/errors.js";
 import { count, oneLine, withCommas } from "../../base/text.js";
 import { forkSession, newSession, type OpenedSession, resumeSession } from "../../session/open.js";
 import { formatDollars } from "../../session/spend.js";
-import { deleteSession, findSession, listSessions, type SessionInfo, searchSessions } from "../../session/store.js";
+import {
+  deleteSession,
+  findSession,
+  isSessionOpen,
+  listSessions,
+  type SessionInfo,
+  searchSessions,
+} from "../../session/store.js";
 import type { Completions } from "../../terminal/terminal.js";
 import { clip, NARROW } from "../../terminal/text.js";
 import type { Reloader } from "./reload.js";
@@ -207,7 +214,8 @@ export class SessionCommands {
     const room = Math.max(16, width - columnsWidth);
     const rows = page.map((session, at) => {
       const verdict = session.untilPassed === undefined ? "" : session.untilPassed ? "passed" : "FAILED";
-      const mark = session.unfinished && verdict !== "FAILED" ? " (cut short)" : "";
+      const isUnfinished = session.unfinished && verdict !== "FAILED";
+      const mark = isUnfinished ? ` (${isSessionOpen(places.home, session.id) ? "still open" : "cut short"})` : "";
       const path = homePath(session.cwd, places.userHome);
       return [
         `${session.id === current.id ? "*" : ""}${shown + at + 1}`,
