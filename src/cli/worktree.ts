@@ -6,7 +6,7 @@ import { basename, join, resolve } from "node:path";
 import { messageOf, UserError } from "../base/errors.js";
 import { Secrets } from "../base/secrets.js";
 import { inert } from "../base/terminal-text.js";
-import { count } from "../base/text.js";
+import { count, nameSome } from "../base/text.js";
 import type { RunOptions } from "../config/options.js";
 import { tryLock } from "../files/lock.js";
 import { displayPath } from "../files/paths.js";
@@ -81,19 +81,26 @@ function requireUsable(worktree: Worktree): string {
 async function describeWork(worktree: Worktree, gitDir: string): Promise<string> {
   const { name, path, branch, checkout } = worktree;
   const shown = shownPath(worktree, path);
-  const { hasEdits, hasCommits } = await findWork(worktree, gitDir);
+  const { hasEdits, hasCommits, ignored } = await findWork(worktree, gitDir);
   if (!hasEdits && !hasCommits) return `kept in ${shown}; git sees nothing in it to merge`;
   const now = headBranch(path) ?? branch;
   const moved =
     now === branch ? "" : `, which began on ${branch} and is now on ${now === DETACHED ? "no branch" : now}`;
   const commit = [gitCommand(shown, "add", "-A"), gitCommand(shown, "commit", "-m", `Add the work of ${name}`)];
-  const commands = [
+  const taking = [
     ...(hasEdits ? commit : []),
     gitCommand(checkout, "merge", "--no-edit", now === DETACHED ? `worktrees/${basename(gitDir)}/HEAD` : now),
+  ];
+  const removal = [
     gitCommand(checkout, "worktree", "remove", shown),
     ...(now === branch ? [gitCommand(checkout, "branch", "-d", branch)] : []),
   ];
-  return `the work is in ${shown}${moved}. To take it:\n  ${commands.join(" &&\n  ")}`;
+  const chain = (commands: string[]): string => `\n  ${commands.join(" &&\n  ")}`;
+  const opening = `the work is in ${shown}${moved}. To take it:`;
+  if (ignored.length === 0) return opening + chain([...taking, ...removal]);
+  // Git deletes ignored files without a question, and one may be the only copy of something.
+  const loss = `No merge takes its ignored files (${nameSome(ignored)}). To delete them and the worktree:`;
+  return `${opening}${chain(taking)}\n${loss}${chain(removal)}`;
 }
 
 /** A path that means the same to the user's shell and to a git that runs in the checkout. */

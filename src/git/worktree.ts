@@ -133,11 +133,14 @@ export async function removeIfUnchanged(worktree: Worktree, gitDir: string, made
 export async function findWork(
   worktree: Worktree,
   gitDir: string,
-): Promise<{ hasEdits: boolean; hasCommits: boolean }> {
+): Promise<{ hasEdits: boolean; hasCommits: boolean; ignored: string[] }> {
   const inside = gitInside(worktree, gitDir);
   const base = await worktree.git(worktree.checkout, ["rev-parse", "HEAD"]);
+  const entries = (await inside(...STATUS, "--ignored", "--untracked-files=normal")).split("\0").filter(Boolean);
+  const ignored = entries.filter((entry) => entry.startsWith("!! ")).map((entry) => entry.slice(3));
   return {
-    hasEdits: (await inside(...STATUS, "--untracked-files=normal")) !== "",
+    ignored,
+    hasEdits: entries.length > ignored.length,
     hasCommits: (await inside("rev-list", "-1", `${base}..HEAD`)) !== "",
   };
 }

@@ -189,6 +189,17 @@ test("the commands that leaving prints take the work, from whichever folder mini
   expect(world.sh("git worktree list | wc -l; git branch --list '*edits' '*commits'")).toBe("1");
 });
 
+test("the commands that take the work do not delete an ignored file; those that do are given apart", async () => {
+  const world = await repository([bash("touch work; echo only-copy > .env")]);
+  world.sh("git config user.name a && git config user.email a@example.com");
+  const { stderr } = await world.print("-w", "fix");
+  const [, taking, removal] = /To take it:\n(.*)\nNo merge takes its ignored files \(\.env\)[^\n]*\n(.*)/s.exec(stderr);
+  world.sh(taking);
+  expect([world.exists("work"), world.read(`${FIX}/.env`)]).toEqual([true, "only-copy\n"]);
+  world.sh(removal);
+  expect(world.exists(FIX)).toBe(false);
+});
+
 test("a worktree whose making was killed is refused, with the command that clears the way", async () => {
   const world = await repository([bash("git status --porcelain; cat a.txt")]);
   const filter = `echo $PPID > ${world.outside}/git; while [ ! -e ${world.outside}/go ]; do sleep 0.05; done; cat`;
