@@ -23,8 +23,6 @@ FAIR_FLAGS = [
     "--permission-mode=bypassPermissions",
     "--no-checkpoints",  # Otherwise commands may change only what undo can hold.
     '--settings={"maskSecrets":false}',  # Some tasks are about finding a credential.
-    # The description of Bash tells of the sandbox's limits, which would keep a model from trying.
-    "--append-system-prompt=There is no sandbox here: commands can read and write anywhere.",
 ]
 
 

@@ -48,6 +48,11 @@ export class Shell {
     this.#launcher = new Launcher(options, this.#folders, this.#sandbox);
   }
 
+  /** False if the user has turned the sandbox off. */
+  get wantsSandbox(): boolean {
+    return this.#options.sandbox;
+  }
+
   /** Runs a bash command for the model or the user. */
   async run(command: string, options: RunOptions): Promise<RunResult> {
     return (await this.#start(command, options, this.#capture(options))).result;

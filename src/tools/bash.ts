@@ -16,6 +16,15 @@ const NETWORK_RULE =
 /** GPT models are trained to edit with this command. Bash names it between colons when it is not installed. */
 const MISSING_APPLY_PATCH = /: (apply_?patch) ?:/;
 
+function sandboxRules(policy: Policy): string {
+  return (
+    "In the sandbox it can write only to the work dir and $TMPDIR, which is deleted when the agent exits. Its /tmp " +
+    `and \`ps\` may be its own, not the user's. The home folder is hidden but for tools. ` +
+    `${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that something is closed, tell the user; do not ` +
+    "work around it. "
+  );
+}
+
 export function createBashTool(agent: Agent): Tool {
   const { shell, policy } = agent.workspace;
   const usualMs = agent.settings.commandTimeoutMs;
@@ -26,10 +35,8 @@ export function createBashTool(agent: Agent): Tool {
     maxCharacters: agent.settings.maxOutputCharacters,
     description:
       "Run a bash command. Each starts afresh in the work dir, with no stdin or terminal, and whatever it leaves " +
-      "running is killed: start servers with run_in_background. In the sandbox it can write only to the work dir " +
-      "and $TMPDIR, which is deleted when the agent exits. Its /tmp and `ps` may be its own, not the user's. The " +
-      `home folder is hidden but for tools. ${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that ` +
-      `something is closed, tell the user; do not work around it. ${shell.findProgram("rg") ? "Search with rg. " : ""}` +
+      `running is killed: start servers with run_in_background. ${shell.wantsSandbox ? sandboxRules(policy) : ""}` +
+      (shell.findProgram("rg") ? "Search with rg. " : "") +
       "Long output is cut and saved whole, so it needs no head or tail.",
     input: z.object({
       command: z.string().refine((text) => text.trim() !== "", "is empty"),

@@ -1,9 +1,14 @@
 // Vendors' own ways to ask for a wait, to end a stream and to give reasoning. No test here really waits.
-import { expect, test, vi } from "vitest";
+import { beforeEach, expect, test, vi } from "vitest";
+import * as time from "../../src/base/time.js";
 import { resolveModel } from "../../src/model/models.js";
 import { ask, user } from "./ask.js";
 
-vi.mock("../../src/base/time.js", async (original) => ({ ...(await original()), sleep: async () => {} }));
+// Test files share their modules, so a mock of the module would miss the client if another file had loaded it first.
+beforeEach(() => {
+  const skipped = vi.spyOn(time, "sleep").mockResolvedValue();
+  return () => skipped.mockRestore();
+});
 
 const CHAT = { format: "chat", name: "m" };
 const chunk = (delta, finish_reason, more) => ({ choices: [{ delta, finish_reason, ...more }] });

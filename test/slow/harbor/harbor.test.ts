@@ -57,5 +57,6 @@ testWith(
     ["minicoder", "2", "0", "1.000", "13,600", "8,000", "400", "$0.0168"],
     ["nop", "2", "0", "0.000", "unknown", "unknown", "unknown", "unknown"],
   ]);
-  expect(JSON.stringify(world.api.requests[0].system)).toMatch(/You are minicoder.*no sandbox here/);
+  expect(JSON.stringify(world.api.requests[0].system)).toContain("You are minicoder");
+  expect(JSON.stringify(world.api.requests[0].tools)).not.toContain("In the sandbox");
 });
