@@ -193,7 +193,7 @@ function describeFiles(paths: SandboxPaths, userHome: string): string {
       .join(", ");
   if (closed.length === 0) return "commands read all but the usual secrets";
   const exceptions = shown.length > 0 ? `\nstill readable: ${names(shown.map(({ path }) => path))}` : "";
-  const outermost = closed.filter((path) => rightAt(dirname(path)) !== "none");
+  const outermost = [...new Set(closed)].filter((path) => rightAt(dirname(path)) !== "none");
   return `hidden from commands: ${names(outermost)}${exceptions}`;
 }
 

@@ -13,11 +13,13 @@ testUnder("bubblewrap", testWith("git"))("doctor passes a sound set-up, and neve
 });
 
 testUnder("bubblewrap")("doctor shows what commands can read and reach", async () => {
-  const world = await createWorld({ homeFiles: { ".gitconfig": "", "Documents/tax.txt": "" } });
+  const world = await createWorld({ homeFiles: { ".gitconfig": "", "Documents/tax.txt": "", "shop/a": "" } });
   const env = { DATABASE_URL: "postgres://localhost/app" };
   const { stdout } = await world.run(["doctor"], { env });
   expect(stdout).toMatch(/^ok +files +hidden from commands: .*\n +still readable: .*~\/\.gitconfig/m);
   expect(stdout).not.toContain("Documents");
+  const beside = await world.run(["doctor", `${world.env.HOME}/shop`]);
+  expect(beside.stdout).toMatch(/hidden from commands: ~$/m);
   expect(stdout).toMatch(/^ok +network .*package registries.*\n +allowed: localhost:5432\nok +opened +nothing/m);
   expect((await world.run(["doctor", "--network", "open"])).stdout).toMatch(/^warn +network +open/m);
   expect((await world.run(["doctor", "--no-network"])).stdout).toMatch(/^ok +network +none/m);
