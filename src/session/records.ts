@@ -33,6 +33,8 @@ export interface ToolDetails {
     blocked?: string;
     /** @internal With `blocked`: how many lines the command printed. Advice for the model follows them. */
     printedLines?: number;
+    /** @internal Someone stopped it. Otherwise a command without an exit code ran out of time. */
+    interrupted?: boolean;
   };
   /** The result in Claude Code's shape, for hooks and the Agent SDKs. It is not stored. */
   response?: JsonObject;
@@ -93,6 +95,7 @@ const ending = z.object({
   failedStage: z.object({ stage: number, exitCode: number }).optional(),
   blocked: string.optional(),
   printedLines: number.optional(),
+  interrupted: z.boolean().optional(),
 });
 const details: z.ZodType<ToolDetails> = z.object({
   summary: string.optional(),

@@ -4,11 +4,13 @@ import type { Ending, FailedStage, RunResult } from "./results.js";
 /** What a call's `details.command` holds. */
 export type CommandDetails = Pick<RunResult, "exitCode" | "durationMs" | "spillPath" | "failedStage" | "blocked"> & {
   printedLines?: number;
+  /** Someone stopped it. Otherwise a command without an exit code ran out of time. */
+  interrupted?: boolean;
 };
 
 export function commandDetails(result: RunResult): CommandDetails {
-  const { exitCode, durationMs, spillPath, failedStage, blocked, output } = result;
-  const details = { exitCode, durationMs, spillPath, failedStage, blocked };
+  const { exitCode, durationMs, spillPath, failedStage, blocked, interrupted, output } = result;
+  const details = { exitCode, durationMs, spillPath, failedStage, blocked, interrupted: interrupted || undefined };
   if (blocked === undefined) return details;
   const printed = output.replace(/\n$/, "");
   return { ...details, printedLines: printed === "" ? 0 : printed.split("\n").length };

@@ -2,6 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { callRows } from "../../src/frontends/repl/render/call.js";
 import { tellingLines } from "../../src/shell/failure-lines.js";
+import { commandDetails } from "../../src/shell/outcome.js";
 
 const passes = Array.from({ length: 20 }, (_, n) => `ok ${n} - throws Error: on bad input`);
 
@@ -23,4 +24,13 @@ test("the screen shows the failure from the middle of a cut output, and not the 
   expect(stripVTControlCharacters(rows.join("\n"))).toMatch(
     /FAILED exit 1.*\n +not ok 4 - adds\n +expected: 2\n[^…]* +…\n[^…]* +# fail 1\n +\(cut; \/out 1 shows all\)$/,
   );
+});
+
+test.each([
+  [{ interrupted: true, timedOut: false }, "stopped"],
+  [{ interrupted: false, timedOut: true }, "TIMED OUT"],
+])("a command that ended with %o shows %s", (ending, shown) => {
+  const details = { command: commandDetails({ ...ending, output: "", durationMs: 1 }) };
+  const [row] = callRows({ id: "1", name: "Bash", label: "sleep 9", status: "failed", text: "", details }, 1, 80, true);
+  expect(row).toContain(shown);
 });

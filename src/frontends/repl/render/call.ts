@@ -35,7 +35,7 @@ export function callRows(call: FinishedCall, number: number, width: number, with
 
   if (command) {
     const time = width < NARROW ? "" : style.dim(` · ${duration(command.durationMs)}`);
-    if (call.status === "interrupted") return [line(style.yellow("stopped") + time)];
+    if (call.status === "interrupted" || command.interrupted) return [line(style.yellow("stopped") + time)];
     const lines = printedLines(call.text, command);
     const { spillPath } = command;
     const filled = contentLines(lines, command);
