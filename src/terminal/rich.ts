@@ -85,9 +85,9 @@ export class RichTerminal extends Terminal {
     this.#timer ??= setTimeout(() => this.#paint(), Math.max(0, this.#paintedAt + FRAME_MS - monotonicMs()));
   }
 
-  /** While another program has the terminal, Ctrl-C is meant for it and must not end minicoder. */
+  /** Ctrl-C is meant for a program that has the terminal. Its SIGINT may reach minicoder after that program has ended. */
   override interrupt(): boolean {
-    return !this.#active || super.interrupt();
+    return !this.#active || super.interrupt() || monotonicMs() - this.#handedBackAt < STOP_GRACE_MS;
   }
 
   override bell(): void {
