@@ -2,7 +2,16 @@
 import assert from "node:assert";
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  statfsSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -255,8 +264,19 @@ async function settled<T>(read: () => T, isGood: (value: T) => boolean): Promise
   }
 }
 
+/** It leaves out the sockets of the sandbox's network, which has one for each server that this machine runs just now. */
 async function countDescriptors({ descriptors }: Worker, { pid }: ChildProcess): Promise<void> {
-  const open = (): number => attempt(() => readdirSync(`/proc/${pid}/fd`).length) ?? 0;
+  function open(): number {
+    const tables = ["tcp", "tcp6", "unix"].map((name) =>
+      attempt(() => readFileSync(`/proc/${pid}/net/${name}`, "utf8")),
+    );
+    const hostWords = new Set(tables.join(" ").split(/\s+/));
+    const names = attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? [];
+    const inodes = names.map(
+      (name) => /^socket:\[(\d+)/.exec(attempt(() => readlinkSync(`/proc/${pid}/fd/${name}`)) ?? "")?.[1],
+    );
+    return inodes.filter((inode) => !inode || hostWords.has(inode)).length;
+  }
   descriptors.push(await settled(open, (amount) => amount <= (descriptors[0] ?? Infinity)));
 }
 

@@ -53,6 +53,7 @@ test("100 instruction files of up to 8 MiB are loaded, and no more", async () =>
     },
   });
   const { stderr } = await world.print();
-  expect(stderr.match(/(?<=Skipped the instructions in )\d+/g)).toEqual(["3", "101"]);
+  expect(stderr.match(/(?<=Skipped the instructions in )\d+/g)).toEqual(["3"]);
+  expect(stderr).toContain("Skipped the last 1 instruction file of AGENTS.md");
   expect(userText(world.api.requests[0])).toMatch(/xxx.*in 100\.md/s);
 });
