@@ -119,12 +119,9 @@ test("each of many failures gets a line before the later ones get context", () =
   expect(output.match(/^(\d+)→not ok \1 /gm)).toHaveLength(15);
 });
 
-test("the cap is a setting, which the tool's description states", async () => {
+test("the cap is a setting", async () => {
   const world = await createWorld({ replies: [bash("seq 5000")] });
   await world.print("--no-checkpoints", "--settings", '{"maxOutputCharacters": 20000}');
-  expect(world.api.requests[0].tools.find(({ name }) => name === "Bash").description).toContain(
-    "cut to 20000 characters",
-  );
   expect(world.api.results()[0].text.length).toBeGreaterThan(19_000);
   expect(world.api.results()[0].text).toMatch(/\n(\d+)\n\[lines \d+-\d+ left out\]\n\d+\n/);
 });

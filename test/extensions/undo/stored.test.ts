@@ -2,7 +2,8 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { findPlaces } from "../../../src/files/places.js";
-import { createWorld } from "../../support/world.js";
+import { createWorld, testWith } from "../../support/world.js";
+import { shIn } from "./rig.js";
 
 const FIXTURE = join(import.meta.dirname, "../../fixtures/format-1-pages");
 
@@ -41,4 +42,22 @@ test("a session of f329b71 with undos and redos goes to each of its turns", asyn
   expect(await after("/undo 2", "y")).toBe("cart.js old.txt: one\n");
   expect(await after("/rewind 5", "y", "go on")).toBe("a.txt c.txt cart.js lib: three\n");
   expect(world.api.rejections).toEqual([]);
+});
+
+testWith("git")("a session of 0.2.0 brings back a deleted repository, and its answer and key are found", async () => {
+  const fixture = join(FIXTURE, "../format-1-rewinds");
+  const id = "33333333-3333-4333-a333-333333333333";
+  const world = await createWorld();
+  const { home, projectData } = findPlaces(world.cwd, world.env);
+  fs.cpSync(join(fixture, `${id}.jsonl`), join(home, "sessions", `${id}.jsonl`));
+  fs.cpSync(join(fixture, "keys.json"), join(home, "keys.json"));
+  for (const part of ["checkpoints", "answers"])
+    fs.cpSync(join(fixture, part), join(projectData, part), { recursive: true });
+  const { stdout } = await world.repl(["/rewind 1", "y", "/permissions"], ["--resume", id]);
+  expect(stdout).toContain("files.example");
+  expect(shIn(world.cwd, "git fsck --no-dangling; git status --porcelain; git log --format=%s; cat cart.js")).toBe(
+    "two\nstart\ntwo\n",
+  );
+  await world.run(["logout"], { env: { ANTHROPIC_BASE_URL: "http://127.0.0.1:43389" } });
+  expect(fs.readFileSync(join(home, "keys.json"), "utf8")).not.toContain("stored-key");
 });

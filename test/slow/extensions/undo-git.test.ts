@@ -2,8 +2,8 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished } from "vitest";
+import { createRig, gitStateOf, shIn, treeOf, withoutGit } from "../../extensions/undo/rig.js";
 import { tempDir, testWith } from "../../support/world.js";
-import { createRig, gitStateOf, shIn, treeOf, withoutGit } from "./rig.js";
 
 const test = testWith("git");
 const HISTORY = `git init -qb main; mkdir verify; echo 1 > a; echo 1 > verify/x; git add .; git commit -qm one

@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { invoke } from "../../../src/index.js";
+import { GIT_ENV, gitStateOf, many, shIn, treeOf } from "../../extensions/undo/rig.js";
 import { pick, startEditor } from "../../support/editor.js";
 import { bash, call } from "../../support/fake-api.js";
 import { SANDBOXES, testUnder, useTier } from "../../support/sandbox.js";
 import { createWorld, testConfined, testWith, UNCONFINED, until } from "../../support/world.js";
-import { GIT_ENV, gitStateOf, many, shIn, treeOf } from "./rig.js";
 
 const write = (file_path, content) => call("Write", { file_path, content });
 test("with no git, undo takes back each turn's files and messages, and redo returns them", async () => {

@@ -3,11 +3,11 @@ import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { createAgent } from "../../src/index.js";
-import { PNG } from "../support/calls.js";
-import { call } from "../support/fake-api.js";
-import { isSummaryRequest, textIn } from "../support/requests.js";
-import { createWorld, writeFiles } from "../support/world.js";
+import { createAgent } from "../../../src/index.js";
+import { PNG } from "../../support/calls.js";
+import { call } from "../../support/fake-api.js";
+import { isSummaryRequest, textIn } from "../../support/requests.js";
+import { createWorld, writeFiles } from "../../support/world.js";
 
 const filler = (lines) => "a line of filler\n".repeat(lines);
 const files = { "a.png": PNG, "small.txt": filler(100), "big.txt": filler(400) };

@@ -2,12 +2,12 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { editJson } from "../../src/files/config-file.js";
-import { lacksKey, setUp } from "../../src/frontends/repl/first-start.js";
-import { PROVIDERS } from "../../src/model/providers.js";
-import { bash } from "../support/fake-api.js";
-import { openTerminal } from "../support/tmux.js";
-import { COMMAND, createWorld, KEY, testWith } from "../support/world.js";
+import { editJson } from "../../../src/files/config-file.js";
+import { lacksKey, setUp } from "../../../src/frontends/repl/first-start.js";
+import { PROVIDERS } from "../../../src/model/providers.js";
+import { bash } from "../../support/fake-api.js";
+import { openTerminal } from "../../support/tmux.js";
+import { COMMAND, createWorld, KEY, testWith } from "../../support/world.js";
 
 const pages = { "/v1/models": { data: [{ id: "small" }, { id: "large" }] } };
 const ownFile = (world, name) => join(world.home, ".minicoder", name);
