@@ -15,9 +15,9 @@ const usage = { input: 1000, cacheRead: 2000, cacheWrite: 400, output: 100 };
 
 /** Solves either task with one command. One writes outside the work dir, and the other must outlive the turn. */
 function solve({ messages }) {
-  if (messages.length > 1) return { text: "Done.", usage };
+  if (messages.length > 1) return { text: "Done.", usage, sticky: true };
   const isFix = JSON.stringify(messages).includes("total.sh");
-  return { ...(isFix ? bash(FIX) : bash(SERVE, { run_in_background: true })), usage };
+  return { ...(isFix ? bash(FIX) : bash(SERVE, { run_in_background: true })), usage, sticky: true };
 }
 
 /** Packs what is built already. A pack in the checkout would build again, under the other tests. */
@@ -33,7 +33,7 @@ testWith(
   "bwrap",
   "curl",
 )("one command gives the score, tokens and cost beside a peer's", async () => {
-  const world = await createWorld({ replies: Array(4).fill(solve), api: { key: KEY } });
+  const world = await createWorld({ replies: [solve], api: { key: KEY } });
   const harbor = realpathSync(execFileSync("sh", ["-c", "command -v harbor"], { encoding: "utf8" }).trim());
   const env = {
     ...registryVariables(),
