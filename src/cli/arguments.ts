@@ -1,10 +1,11 @@
 // From the command line to what should run.
 
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { UserError } from "../base/errors.js";
 import { inert } from "../base/terminal-text.js";
 import type { RunOptions } from "../config/options.js";
 import { readConfigText } from "../files/config-file.js";
+import { isFolder } from "../files/disk.js";
 import type { PrintOptions } from "../frontends/headless/options.js";
 import { defineProgram, type Flags, UNSUPPORTED } from "./flags.js";
 
@@ -129,10 +130,6 @@ function looksLikePath(text: string): boolean {
 
 function readsLikeSentence(text: string): boolean {
   return /\s/.test(text) && !looksLikePath(text) && !existsSync(text);
-}
-
-function isFolder(path: string): boolean {
-  return existsSync(path) && statSync(path).isDirectory();
 }
 
 function isPathOfFolder(text: string | undefined): boolean {

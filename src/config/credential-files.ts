@@ -1,13 +1,13 @@
 // Finds the credentials that commands can see: in the environment, the project's .env files, and tools' settings.
 import { statSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { basename, join } from "node:path";
 import { type Credential, credentialsInText, credentialsOf } from "../base/credentials.js";
 import { attempt } from "../base/errors.js";
 import type { CredentialSource } from "../base/secrets.js";
 import { entriesOf, foldersAbove, smallText } from "../files/disk.js";
 import { absolutePath } from "../files/paths.js";
 import { type Env, mainCheckout, type Places } from "../files/places.js";
-import { gitDirOf, includedBy, userConfigs } from "../git/paths.js";
+import { commonDirOf, gitDirOf, includedBy, userConfigs } from "../git/paths.js";
 import { createAskGit } from "../git/query.js";
 import { findProgram, SYSTEM_PATH, searchPath } from "../process/environment.js";
 
@@ -97,8 +97,7 @@ export function createCredentialFinder(
   return (mentions) => {
     const words = mentions.split(/[\s"'`;|&<>()=]+/).filter((word) => isEnvFile(basename(word)));
     const named = words.flatMap((word) => attempt(() => absolutePath(word, cwd, userHome)) ?? []);
-    const gitDir = gitDirOf(projectRoot);
-    const commonDir = resolve(gitDir, smallText(join(gitDir, "commondir")).trim());
+    const commonDir = commonDirOf(gitDirOf(projectRoot));
     const gitConfigs = [join(commonDir, "config"), ...userConfigs(userHome)];
     const found = [
       ...unreported,

@@ -1,9 +1,9 @@
 // What a repository's HEAD names. It is read from the files, since git would cost two more processes for each command.
 import { readFileSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { attempt } from "../base/errors.js";
 import { smallText } from "../files/disk.js";
-import { gitDirOf } from "./paths.js";
+import { commonDirOf, gitDirOf } from "./paths.js";
 
 const MAX_REFS_BYTES = 16 * 1024 * 1024;
 const SYMBOLIC = "ref: ";
@@ -22,8 +22,7 @@ export function headCommit(root: string): string {
   const gitDir = gitDirOf(root);
   let value = readRef(gitDir, "HEAD");
   if (value?.startsWith(SYMBOLIC)) {
-    const commonDir = resolve(gitDir, smallText(join(gitDir, "commondir")).trim());
-    value = readRef(commonDir, value.slice(SYMBOLIC.length));
+    value = readRef(commonDirOf(gitDir), value.slice(SYMBOLIC.length));
   }
   return /^[0-9a-f]{40}/.exec(value ?? "")?.[0].slice(0, 12) ?? "";
 }

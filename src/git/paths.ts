@@ -62,7 +62,7 @@ export function isInGitFolder(path: string): boolean {
 
 /** A git folder, the one that it shares its config with, and those of their worktrees and submodules. */
 export function relatedGitDirs(gitDir: string): string[] {
-  const common = real(resolve(gitDir, smallText(join(gitDir, "commondir")).trim()));
+  const common = real(commonDirOf(gitDir));
   const own = [...new Set([gitDir, common, ...subfolders(join(common, "worktrees"))])];
   return [...own, ...own.flatMap((dir) => submodules(join(dir, "modules")))];
 }
@@ -70,6 +70,11 @@ export function relatedGitDirs(gitDir: string): string[] {
 /** In a linked worktree or a submodule, `.git` is a file that names the real folder. */
 export function gitDirOf(root: string): string {
   return resolve(root, /^gitdir: (.+)/.exec(smallText(join(root, ".git")))?.[1] ?? ".git");
+}
+
+/** The git folder that has the config and the refs. It is `gitDir` itself, except in a linked worktree. */
+export function commonDirOf(gitDir: string): string {
+  return resolve(gitDir, smallText(join(gitDir, "commondir")).trim());
 }
 
 /** A command could have written a `.git` file, so the folder that it names counts only if it points back. */
