@@ -31,7 +31,8 @@ test("neither a page that never ends nor one that the converter cannot finish ho
   const site = await serve(({ url }, response) => {
     response.writeHead(200, { "content-type": "text/html" });
     if (url === "/endless") response.write("<p>Loading");
-    else response.end("<b>a".repeat(1_000_000));
+    // A thousand of these take the converter many seconds, so no machine finishes them all within the deadline.
+    else response.end("<ol><li><blockquote>a".repeat(200_000));
   });
   const calls = ["/endless", "/nested"].map((path) => ["WebFetch", { url: site.url + path }]);
   const { texts } = await runCalls(await createWorld(), calls, ["--allowedTools=WebFetch"]);
