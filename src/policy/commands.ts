@@ -4,10 +4,11 @@ import type { Command, SyntaxNode } from "unbash";
 import { foldCase } from "../files/disk.js";
 import type { Places } from "../files/places.js";
 import { withoutGlobalOptions } from "../git/commands.js";
+import { matchesWords } from "./rules.js";
 import { isHarmless, type PositionedCommand, spellingsOf } from "./wrappings.js";
 
 /** One simple command. */
-export interface Part {
+interface Part {
   /** As written, and then without its harmless wrappers. */
   spellings: string[];
   /** It needs no rule of its own, as `tail` after a pipe does not. */
@@ -16,7 +17,7 @@ export interface Part {
 
 type Position = Omit<PositionedCommand, "written">;
 
-export interface CommandLine {
+interface CommandLine {
   /** Each simple command, for allow rules. Undefined when the line also does something that they hide. */
   parts?: Part[];
   /** Every spelling of every command that might run, for deny and ask rules. */
@@ -159,8 +160,19 @@ function isPlain(node: SyntaxNode): boolean {
   return target === "/dev/null" || (node.operator.endsWith("&") && /^[\d-]$/.test(target));
 }
 
+/** A wildcard never reaches across `&&` or into a redirection: a pattern spells out the line, or each part matches. */
+export async function coversCommand(patterns: readonly string[], source: string, places: Places): Promise<boolean> {
+  if (patterns.length === 0) return false;
+  if (patterns.some((pattern) => pattern.replaceAll("\\*", "*") === source.trim())) return true;
+  const { parts = [] } = await readCommandLine(source, places);
+  const matches = ({ spellings }: Part): boolean =>
+    spellings.some((text) => patterns.some((pattern) => matchesWords(pattern, text)));
+  return parts.some(matches) && parts.every((part) => part.isHarmless || matches(part));
+}
+
 /** The `sandbox.excludedCommands` entry to offer. A prefix only for clients that need the user's keys, never `node *`. */
-export function suggestPattern(source: string, { parts = [] }: CommandLine): string | undefined {
+export async function suggestPattern(source: string, places: Places): Promise<string | undefined> {
+  const { parts = [] } = await readCommandLine(source, places);
   const commands = parts.flatMap(({ spellings, isHarmless }) => (isHarmless ? [] : spellings.slice(-1)));
   const [only = "", ...others] = commands.filter((text) => !text.startsWith("cd "));
   const [name = "", subcommand = ""] = others.length === 0 ? only.split(" ") : [];

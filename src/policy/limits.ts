@@ -1,9 +1,7 @@
 // Restrictions from Claude Code's files that no permission rule can express. They hold whatever the flags say.
 import { UserError } from "../base/errors.js";
-import { isInside } from "../files/paths.js";
-import type { PolicyState } from "./findings.js";
 import { matchesWildcard } from "./rules.js";
-import type { Access, PermissionMode, Verdict } from "./types.js";
+import type { PermissionMode } from "./types.js";
 
 /** A string in here is the path of the settings file that sets the limit, so that a denial can name it. */
 export interface PolicyLimits {
@@ -38,31 +36,6 @@ export interface ServerTarget {
 export function checkMode(mode: PermissionMode, limits: PolicyLimits = {}): void {
   const file = limits.forbiddenModes?.[mode];
   if (file) throw new UserError(`${file} forbids ${mode} mode. Choose another.`);
-}
-
-/** The verdict on a tool call once the limits have had the last word. */
-export async function limitVerdict(
-  verdict: Verdict,
-  access: Access[],
-  { roots, confinement }: PolicyState,
-  limits: PolicyLimits = {},
-): Promise<Verdict> {
-  const { requiresSandbox, noUnsandboxedCommands, noQuestions } = limits;
-  const deny = (reason: string): Verdict => ({ decision: "deny", reason });
-  for (const each of access) {
-    if (each.kind === "command") {
-      if (requiresSandbox && (await confinement()) === "none")
-        return deny(`no sandbox works here, and ${requiresSandbox} requires one`);
-      if (noUnsandboxedCommands && each.unsandboxed && (await confinement()) === "sandboxed")
-        return deny(`${noUnsandboxedCommands} lets no command leave the sandbox`);
-    } else if (each.kind === "read" || each.kind === "write") {
-      const file = each.kind === "read" ? limits.noReadsOutside : limits.noWritesOutside;
-      const open = [...roots.work, ...roots.scratch, ...(each.kind === "read" ? roots.readable : [])];
-      if (file && !open.some((root) => isInside(root, each.path))) return deny(`${file} keeps it to the work dir`);
-    }
-  }
-  if (verdict.decision !== "ask" || !noQuestions) return verdict;
-  return deny(`${verdict.reason}, and ${noQuestions} denies what would ask`);
 }
 
 export function matchesServer(rules: ServerRule[], name: string, { command, args = [], url }: ServerTarget): boolean {

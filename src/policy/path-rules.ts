@@ -1,12 +1,10 @@
 // The paths that `Read(glob)` and `Edit(glob)` cover. Globs read as in .gitignore: a folder covers all inside it.
-import { join, relative, resolve } from "node:path";
-import { entriesOf, foldCase, real } from "../files/disk.js";
+import { relative, resolve } from "node:path";
+import { foldCase, real } from "../files/disk.js";
 import { isInside } from "../files/paths.js";
 import type { Places } from "../files/places.js";
 import type { Rule } from "./rules.js";
 
-export const MAX_SEARCHED_ENTRIES = 200_000;
-const UNSEARCHED = new Set([".git", "node_modules"]);
 const GLOB_PARTS = /\\.|\*\*\/|\*+|\?|\[!?[\w.-]+\]|\{[^{}]*,[^{}]*\}|[^\w/]/g;
 
 /** A glob, split where its wildcards start. */
@@ -18,6 +16,8 @@ export interface PathPattern {
   depth: number;
 }
 
+export type RulePattern = PathPattern & { rule: Rule };
+
 export function isPathRule(rule: Rule): boolean {
   return rule.specifier !== undefined && /^(read|grep|glob|edit|write|multiedit|notebookedit)$/.test(rule.tool);
 }
@@ -26,11 +26,18 @@ export function isWriteRule(rule: Rule): boolean {
   return /edit|write/.test(rule.tool);
 }
 
+/** Whether the rule applies to this access. Allowing edits allows reading too, and denying reads denies edits too. */
+export function governs(rule: Rule, writes: boolean): boolean {
+  if (!isPathRule(rule)) return false;
+  if (isWriteRule(rule) === writes) return true;
+  return rule.behavior === "allow" ? !writes : writes;
+}
+
 /** A glob can be ambiguous. An allow rule gets its narrowest meaning, and a deny or ask rule gets every meaning. */
-export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): PathPattern[] {
+export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): RulePattern[] {
   const glob = rule.specifier ?? "";
   // "Always" for an edit covers that one file; for a read it may have been shown a folder.
-  if (rule.exact) return [{ root: glob.slice(1), rest: isWriteRule(rule) ? /^$/ : undefined, depth: 0 }];
+  if (rule.exact) return [{ rule, root: glob.slice(1), rest: isWriteRule(rule) ? /^$/ : undefined, depth: 0 }];
   const allows = rule.behavior === "allow";
   const anyDepth = !/\/./.test(glob) && !/^(~|\.\.?)\/?$/.test(glob);
   let patterns: PathPattern[];
@@ -45,9 +52,8 @@ export function patternsOf(rule: Rule, { cwd, userHome, projectRoot }: Places): 
     if (anyDepth) patterns.push(split(allows ? cwd : projectRoot, `**/${glob}`));
   }
   // A command can plant a link in the project, so an allow rule never follows one there.
-  return patterns.map((each) =>
-    allows && isInside(projectRoot, each.root) ? each : { ...each, root: real(each.root) },
-  );
+  const follow = (root: string): string => (allows && isInside(projectRoot, root) ? root : real(root));
+  return patterns.map((each) => ({ ...each, rule, root: follow(each.root) }));
 }
 
 function split(base: string, glob: string): PathPattern {
@@ -87,49 +93,4 @@ export function covers({ root, rest }: PathPattern, path: string): boolean {
   const folder = foldCase(root);
   const file = foldCase(path);
   return isInside(folder, file) && (!rest || rest.test(relative(folder, file)));
-}
-
-/** A real path that a rule covers. */
-export interface Covered {
-  rule: Rule;
-  path: string;
-  /** The rule matched the name of a link to it. */
-  isLink?: boolean;
-}
-
-/**
- * What the rules cover now, for a sandbox, which knows no globs. Nearer paths are found first. `unfinished` are the rules
- * whose search was cut short.
- */
-export function findCovered(rules: Rule[], places: Places): { covered: Covered[]; unfinished: Rule[] } {
-  const patterns = rules.flatMap((rule) => patternsOf(rule, places).map((pattern) => ({ rule, ...pattern })));
-  const covered: Covered[] = patterns.filter(({ rest }) => !rest).map(({ rule, root }) => ({ rule, path: root }));
-  const globs = patterns.filter(({ rest }) => rest);
-  // Each root has its own search, so that a rule over the home folder cannot use up the project's.
-  const unfinished = [...new Set(globs.map(({ root }) => root))].flatMap((root) => {
-    const here = globs.filter((glob) => glob.root === root);
-    return search(root, here, (match) => covered.push(match));
-  });
-  return { covered, unfinished: [...new Set(unfinished)] };
-}
-
-/** Gives the rules that had more folders to look in when the search stopped. */
-function search(root: string, globs: (PathPattern & { rule: Rule })[], onMatch: (match: Covered) => void): Rule[] {
-  const queue = [{ prefix: "", globs, depth: 1 }];
-  let seen = 0;
-  for (const [index, folder] of queue.entries()) {
-    if (seen > MAX_SEARCHED_ENTRIES) return queue.slice(index).flatMap((left) => left.globs.map(({ rule }) => rule));
-    for (const entry of entriesOf(join(root, folder.prefix))) {
-      seen++;
-      const name = folder.prefix + entry.name;
-      const isLink = entry.isSymbolicLink();
-      const matching = folder.globs.filter(({ rest }) => rest?.test(foldCase(name)));
-      for (const { rule } of matching)
-        onMatch({ rule, path: isLink ? real(join(root, name)) : join(root, name), isLink });
-      if (!entry.isDirectory() || UNSEARCHED.has(entry.name)) continue;
-      const deeper = folder.globs.filter((glob) => glob.depth > folder.depth && !matching.includes(glob));
-      if (deeper.length > 0) queue.push({ globs: deeper, prefix: `${name}/`, depth: folder.depth + 1 });
-    }
-  }
-  return [];
 }

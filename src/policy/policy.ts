@@ -1,18 +1,16 @@
 // One agent's mode, rules and folders, and the questions that the rest of the program asks about them.
-
+import { dirname } from "node:path";
 import { messageOf } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
-import { withCommas } from "../base/text.js";
-import { isInside } from "../files/paths.js";
+import { isInsideAny } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
 import { Answers } from "./answers.js";
-import { denyOrAsk, type PolicyState, rulesFor } from "./findings.js";
+import { coversCommand } from "./commands.js";
+import { DeniedPaths } from "./denied-paths.js";
 import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
-import { judge } from "./judge.js";
-import { coversCommand, isExcluded } from "./judge-command.js";
-import { governs, judgePath } from "./judge-path.js";
-import { checkMode, limitVerdict, matchesServer, type PolicyLimits, type ServerTarget } from "./limits.js";
-import { type Covered, findCovered, isPathRule, isWriteRule, MAX_SEARCHED_ENTRIES } from "./path-rules.js";
+import { denyOrAsk, isExcluded, judge, judgePath, type PolicyState, rulesFor } from "./judge.js";
+import { checkMode, matchesServer, type PolicyLimits, type ServerTarget } from "./limits.js";
+import { governs, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import { Roots } from "./roots.js";
 import {
   type Behavior,
@@ -23,7 +21,6 @@ import {
   type Rule,
   type RuleSource,
 } from "./rules.js";
-import { fitDenied, sandboxPathsOf } from "./sandbox-paths.js";
 import type { Access, Grant, HookDecision, PermissionMode, SandboxPaths, Verdict } from "./types.js";
 
 export interface PolicyOptions extends Pick<PolicyState, "places" | "mode" | "confinement" | "hosts"> {
@@ -46,20 +43,17 @@ export class Policy implements PolicyState {
   mode: PermissionMode;
   rules: readonly Rule[];
   excludedCommands: readonly string[];
+  /** Commands cannot change these, since undo cannot hold them. The file tools can. */
   readOnlyPaths: readonly string[] = [];
   readonly places: Places;
   readonly names: OptionNames;
+  readonly limits: PolicyLimits;
   readonly roots: Roots;
   readonly answers: Answers;
   readonly hosts?: HostList;
   readonly confinement: PolicyState["confinement"];
   readonly #options: PolicyOptions;
-  /** The paths that the last search for deny rules' matches found, and the rules at that time. */
-  #denied?: { rules: readonly Rule[]; covered: Covered[] };
-  /** The denied paths that the sandbox was last given. */
-  #held: ReadonlySet<string> = new Set();
-  /** The texts of the rules that the user has been told commands can get past. */
-  readonly #toldBroad = new Set<string>();
+  readonly #denied: DeniedPaths;
 
   constructor(options: PolicyOptions) {
     const { places, addDirs = [], allowWrite = [], allowRead = [] } = options;
@@ -67,6 +61,7 @@ export class Policy implements PolicyState {
     this.places = places;
     this.names = options.names ?? FLAG_NAMES;
     this.mode = options.mode;
+    this.limits = options.limits ?? {};
     this.hosts = options.hosts;
     this.confinement = options.confinement;
     this.rules = (["deny", "ask", "allow"] as const).flatMap((behavior) =>
@@ -74,6 +69,7 @@ export class Policy implements PolicyState {
     );
     this.roots = new Roots(places, [...addDirs, ...allowWrite], allowRead, options.env);
     this.answers = new Answers(places, options.warn);
+    this.#denied = new DeniedPaths(places, options.warn);
     this.excludedCommands = options.excludedCommands ?? [];
   }
 
@@ -82,8 +78,7 @@ export class Policy implements PolicyState {
     const linked = access.flatMap((each) =>
       "path" in each ? this.#deniedByLink(each.kind === "write", each.path) : [],
     );
-    const verdict = denyOrAsk(linked) ?? (await judge(this, tool, access, hook));
-    return limitVerdict(verdict, access, this, this.#options.limits);
+    return denyOrAsk(linked) ?? judge(this, tool, access, hook);
   }
 
   /** What the same rules would say of a call in another mode. */
@@ -97,7 +92,7 @@ export class Policy implements PolicyState {
     if (rules.some(coversWholeTool)) return true;
     const patterns = rules.flatMap(({ specifier }) => specifier ?? []);
     const covers = async (each: Access): Promise<boolean> => {
-      if (each.kind === "command") return coversCommand(this, patterns, each.command);
+      if (each.kind === "command") return coversCommand(patterns, each.command, this.places);
       // No pattern can be checked against what an MCP tool does.
       if (each.kind === "external") return false;
       return (await Promise.all(texts.map((text) => this.mayMatch(text, tool, [each])))).includes(true);
@@ -106,16 +101,16 @@ export class Policy implements PolicyState {
   }
 
   deniesServer(name: string, target: ServerTarget): boolean {
-    return matchesServer(this.#options.limits?.deniedServers ?? [], name, target);
+    return matchesServer(this.limits.deniedServers ?? [], name, target);
   }
 
   allowsMode(mode: PermissionMode): boolean {
-    return !this.#options.limits?.forbiddenModes?.[mode];
+    return !this.limits.forbiddenModes?.[mode];
   }
 
   /** Throws a `UserError` if the settings forbid that mode. */
   setMode(mode: PermissionMode): void {
-    checkMode(mode, this.#options.limits);
+    checkMode(mode, this.limits);
     this.mode = mode;
   }
 
@@ -128,13 +123,9 @@ export class Policy implements PolicyState {
 
   /** Whether a rule could cover the call, read as widely as a deny rule is. */
   async mayMatch(rule: string, tool: string, access: Access[]): Promise<boolean> {
-    const alone: PolicyState = {
-      ...this,
-      hosts: undefined,
-      mode: "bypassPermissions",
-      rules: this.#parse("ask", [rule]),
-    };
-    const isAbout = alone.rules.some((each) => namesTool(each, tool) || isWriteRule(each));
+    const rules = this.#parse("ask", [rule]);
+    const alone: PolicyState = { ...this, rules, limits: {}, hosts: undefined, mode: "bypassPermissions" };
+    const isAbout = rules.some((each) => namesTool(each, tool) || isWriteRule(each));
     return isAbout && (await judge(alone, tool, access)).decision === "ask";
   }
 
@@ -149,7 +140,7 @@ export class Policy implements PolicyState {
 
   /** What the allow-list says about a command's connection. */
   judgeHost(target: Target): HostVerdict {
-    const { onlyListedHosts } = this.#options.limits ?? {};
+    const { onlyListedHosts } = this.limits;
     const answers = onlyListedHosts ? undefined : this.answers;
     const verdict = this.hosts ? judgeHost(this.hosts, this.rules, target, answers) : "unlisted";
     return verdict === "unlisted" && onlyListedHosts ? "denied" : verdict;
@@ -166,13 +157,37 @@ export class Policy implements PolicyState {
 
   /** `capacity` is how many paths the sandbox can hold for deny rules. With 0, as for a probe, none is looked for. */
   async sandboxPaths(capacity = Number.POSITIVE_INFINITY): Promise<SandboxPaths> {
-    if (capacity === 0) return sandboxPathsOf(this, []);
-    const { kept, tooBroad } = fitDenied(this.#searchDenied(), capacity, this.#held);
-    this.#held = new Set(kept.map(({ path }) => path));
-    for (const { rule, matches } of tooBroad) {
-      this.#warnBroad(rule, `it matches ${withCommas(matches)} paths, which is more than the sandbox can hold`);
-    }
-    return sandboxPathsOf(this, kept);
+    const { places, roots, rules, readOnlyPaths } = this;
+    const denied = capacity === 0 ? [] : this.#denied.fit(rules, capacity);
+    const unreadable = denied.filter(({ rule }) => !isWriteRule(rule)).map(({ path }) => path);
+    const frozen = denied.filter(({ rule }) => isWriteRule(rule)).map(({ path }) => path);
+
+    // Allow rules open paths to commands too, but not a glob, nor a rule that answering "always" to a file tool made.
+    const allowed = rules
+      .filter((rule) => rule.behavior === "allow" && isPathRule(rule) && !rule.exact)
+      .flatMap((rule) => patternsOf(rule, places))
+      .filter(({ rest }) => !rest);
+    const named = allowed.flatMap(({ rule, root }) =>
+      isWriteRule(rule) && !roots.opens(roots.work, root) ? root : [],
+    );
+    const scratch = roots.scratch.filter((path) => !roots.secretAround(path));
+    const writable = this.mode === "plan" ? scratch : [...roots.work, ...named, ...scratch];
+    const readable = [...roots.readable, ...this.answers.allowed("read"), ...allowed.map(({ root }) => root)];
+    const open = new Set([...roots.work, ...roots.scratch, ...readable]);
+    const closed = roots.closedFolders([...open]);
+    // Whether the sandbox would hide the path. That includes /tmp, of which it has its own.
+    const isCovered = (path: string): boolean =>
+      path.startsWith("/tmp/") || isInsideAny(closed, path) || roots.secretAround(dirname(path)) !== undefined;
+    const guarded = [...roots.protectedPaths(), ...frozen].filter((path) => isInsideAny(writable, path));
+    const unwritable = [...unreadable, ...frozen];
+    return {
+      writable: writable.filter((path) => !isInsideAny(unwritable, path) && !readOnlyPaths.includes(path)),
+      closed,
+      toolchains: roots.toolchains,
+      hidden: [...new Set([...[...roots.secrets].filter((path) => !open.has(path)), ...unreadable])],
+      readable: [...open].filter((path) => isCovered(path) && !isInsideAny(unreadable, path)),
+      protected: [...new Set([...guarded, ...readOnlyPaths])],
+    };
   }
 
   async grant({ rules = [], excludedCommands = [] }: Grant): Promise<void> {
@@ -188,7 +203,7 @@ export class Policy implements PolicyState {
 
   /** Returns a function that removes these rules again. */
   addRules(behavior: Behavior, rules: string[]): () => void {
-    const isRefused = behavior === "allow" && this.#options.limits?.fixedAllowRules;
+    const isRefused = behavior === "allow" && this.limits.fixedAllowRules;
     const added = this.#parse(behavior, isRefused ? [] : rules);
     this.rules = [...this.rules, ...added];
     return () => {
@@ -220,29 +235,7 @@ export class Policy implements PolicyState {
     return rules.map((rule) => parseRule({ rule, base: this.places.cwd }, behavior));
   }
 
-  /** The deny rules that match a link to `path`. Calls name real paths, so links are known only from the last search. */
   #deniedByLink(writes: boolean, path: string): Rule[] {
-    const covered = this.#denied?.rules === this.rules ? this.#denied.covered : this.#searchDenied();
-    return covered
-      .filter((each) => each.isLink && governs(each.rule, writes) && isInside(each.path, path))
-      .map(({ rule }) => rule);
-  }
-
-  #searchDenied(): Covered[] {
-    const rules = this.rules.filter((rule) => rule.behavior === "deny" && isPathRule(rule));
-    const { covered, unfinished } = findCovered(rules, this.places);
-    for (const rule of unfinished) {
-      this.#warnBroad(rule, `the search for its files stopped after ${withCommas(MAX_SEARCHED_ENTRIES)} entries`);
-    }
-    this.#denied = { rules: this.rules, covered };
-    return covered;
-  }
-
-  #warnBroad({ rule }: Rule, reason: string): void {
-    if (this.#toldBroad.has(rule)) return;
-    this.#toldBroad.add(rule);
-    this.#options.warn?.(
-      `Commands can get past the deny rule ${rule}: ${reason}. The file tools still obey it. Name whole folders in it instead.`,
-    );
+    return this.#denied.rulesLinkedTo(path, this.rules).filter((rule) => governs(rule, writes));
   }
 }

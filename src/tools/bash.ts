@@ -4,7 +4,7 @@ import type { Context } from "../agent/context.js";
 import { defineTool, type Tool, type ToolResult } from "../agent/tool.js";
 import { oneLine } from "../base/text.js";
 import { isFile } from "../files/disk.js";
-import { partlyExcluded } from "../policy/judge-command.js";
+import { partlyExcluded } from "../policy/judge.js";
 import type { Policy } from "../policy/policy.js";
 import { commandDetails, describeRun } from "../shell/outcome.js";
 import type { RunResult } from "../shell/results.js";

@@ -8,7 +8,7 @@ import { UserError } from "../../base/errors.js";
 import { cutMiddle } from "../../base/text.js";
 import { unlessAborted, withDeadline } from "../../base/time.js";
 import { type McpServer, unknownFields } from "../../config/mcp.js";
-import { denyOrAsk, rulesFor } from "../../policy/findings.js";
+import { denyOrAsk, rulesFor } from "../../policy/judge.js";
 import { isInOpening } from "../../session/session.js";
 import { CALL_TOOL, deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
 import { latePromptCommand, promptCommands } from "./prompts.js";
