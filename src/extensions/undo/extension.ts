@@ -47,8 +47,8 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
   }
 
   async function goBack(how: "rewind" | "undo" | "redo", args: string, context: Context): Promise<CommandOutput> {
-    const [commands, { Rewinder }] = await Promise.all([import("./rewind/commands.js"), import("./rewind/rewind.js")]);
-    return commands[how](agent, args.trim(), new Rewinder(agent, await loadAndCatchUp(), context));
+    const commands = await import("./rewind/rewind.js");
+    return commands[how]({ agent, recorder: await loadAndCatchUp(), context }, args.trim());
   }
 
   /** Whether the log goes on past the conversation's last turn in a way that the model has not seen. */
@@ -98,8 +98,10 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
     async onPrompt(_prompt, context) {
       lastCommand = undefined;
       if (enabled && agent.session.status().unfinished) await loadAndCatchUp();
-      if (mayHaveRewound())
-        await (await import("./rewind/rewind.js")).noteDrift(agent, await loadAndCatchUp(), context);
+      if (mayHaveRewound()) {
+        const { noteDrift } = await import("./rewind/rewind.js");
+        await noteDrift({ agent, recorder: await loadAndCatchUp(), context });
+      }
       if (enabled && warm) (await load()).warmUp(context.signal);
     },
     async guardRun(call, context) {
@@ -120,10 +122,8 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
     async areFilesUnchanged(since) {
       await (await recorder)?.flush();
       const records = agent.session.chain().filter(({ id }) => id > since);
-      const { net, problems, checkpoints } = (await import("./changes/changes.js")).changesIn(
-        agent.workspace.places,
-        records,
-      );
+      const { changesIn } = await import("./changes/changes.js");
+      const { net, problems, checkpoints } = changesIn(agent.workspace.places, records);
       // While a job runs, the last snapshot is not the last word.
       return net.length + problems.length === 0 && !checkpoints.at(-1)?.watching.length;
     },

@@ -147,8 +147,8 @@ export class Recorder {
   }
 
   /** Runs `work` between two checkpoints. The first, which it gets, is on the disk before it starts. */
-  async recordRewind(paths: string[], work: (present: Snapshot) => Promise<void>): Promise<void> {
-    if (paths.length === 0) return;
+  async recordRewind<T>(paths: string[], work: (present: Snapshot) => Promise<T>): Promise<T> {
+    if (paths.length === 0) return work([]);
     const watched = await this.look(paths);
     this.#calls.set(work, { watching: watched.map(([path]) => [path, REWIND]) });
     try {
@@ -156,7 +156,7 @@ export class Recorder {
       if (snapshot.length < watched.length) throw this.#cannotStore(problem);
       this.#snapshots.pack?.sync();
       this.#agent.session.sync();
-      await work(snapshot);
+      return await work(snapshot);
     } finally {
       await this.finishTurn();
     }
@@ -223,12 +223,8 @@ export class Recorder {
     const { places, policy } = this.#agent.workspace;
     const { writable } = await policy.sandboxPaths(0);
     const leftOut = [places.cwd, ...this.openFolders, ...this.#temporaryFolders()];
-    for (const root of [
-      ...policy.roots.work,
-      ...policy.roots.scratch,
-      ...writable,
-      gitPaths(places).store ?? [],
-    ].flat()) {
+    const candidates = [policy.roots.work, policy.roots.scratch, writable, gitPaths(places).store ?? []];
+    for (const root of candidates.flat()) {
       const isCovered = leftOut.some((folder) => isInside(folder, root)) && !isProjectData(places, root);
       if (!isCovered) this.#roots.add(displayPath(places.cwd, root));
     }
@@ -275,10 +271,8 @@ export class Recorder {
       const named = [...watched.keys()].filter((path) => !this.#roots.has(path));
       const endedAt = this.#endedAt;
       const theirEarlierWrites = this.#otherAgents.theirWrites().length;
-      const taken = await this.#take(
-        { roots, named, signal, isRecorded: true },
-        [...watched.values()].includes(REWIND),
-      );
+      const isRewind = [...watched.values()].includes(REWIND);
+      const taken = await this.#take({ roots, named, signal, isRecorded: true }, isRewind);
       if (signal?.aborted) return;
 
       checkpoint = { ...taken, watching, endedAt, branch: headBranch(projectRoot) };
@@ -309,7 +303,7 @@ export class Recorder {
     if (!this.#enabled && !isRewind) return { snapshot: [], problem: "checkpoints are off" };
     const { warn, places, policy } = this.#agent.workspace;
     const roots = request.roots.map((root) => resolve(places.cwd, root));
-    let taken: TakenSnapshot;
+    let taken: Omit<TakenSnapshot, "copied">;
     let failure: string | undefined;
     try {
       taken = await this.#snapshots.take({ ...request, excluded: this.#temporaryFolders() });

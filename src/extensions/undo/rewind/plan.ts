@@ -1,6 +1,8 @@
 // Decides what a rewind does to each path that the agent changed, and what it leaves.
 
 import { dirname, resolve } from "node:path";
+import type { Agent } from "../../../agent/agent.js";
+import type { Context } from "../../../agent/context.js";
 import type { Workspace } from "../../../agent/workspace.js";
 import { attempt, messageOf } from "../../../base/errors.js";
 import { firstOf } from "../../../base/text.js";
@@ -18,9 +20,17 @@ import {
   splitIgnored,
   withoutParents,
 } from "../changes/wording.js";
+import type { Recorder } from "../recorder/recorder.js";
 import { ignoredRoots, isRegenerated } from "../snapshots/ignored.js";
 import { lengthIn, MAX_PACKED_BYTES, readContent } from "../snapshots/store.js";
-import { createLookUp, differences, isSame, type Snapshot, type SnapshotEntry } from "../snapshots/tree.js";
+import {
+  createLookUp,
+  type Difference,
+  differences,
+  isSame,
+  type Snapshot,
+  type SnapshotEntry,
+} from "../snapshots/tree.js";
 import { planRepository } from "./git-plan.js";
 import { findLoss } from "./last-copies.js";
 import { mergeLines } from "./merge.js";
@@ -35,9 +45,14 @@ import {
   withBytes,
 } from "./restore.js";
 
+/** What every rewind works with. */
+export interface Rewinder {
+  agent: Agent;
+  recorder: Recorder;
+  context: Context;
+}
+
 export interface PlanOptions {
-  /** Folders that commands may write to and that no snapshot covers. */
-  openFolders: string[];
   /** The user has named the paths, so each goes back by itself. */
   isNamed?: boolean;
   /** For /redo: a file that the user has changed since comes back beside their version. */
@@ -54,11 +69,12 @@ export interface Plan {
 }
 
 /** `present` is a fresh snapshot that tells of every changed path. */
-export function planRewind(workspace: Workspace, changes: Changes, present: Snapshot, options: PlanOptions): Plan {
+export function planRewind(rewinder: Rewinder, changes: Changes, present: Snapshot, options: PlanOptions): Plan {
+  const { workspace } = rewinder.agent;
   const planner = new Planner(workspace, changes, present);
   planner.takeFilesBack(options.keepsBoth);
   if (!options.isNamed) planner.keepDataFoldersWhole();
-  planner.keepLastCopies(findLoss(workspace.places, changes, options.openFolders));
+  planner.keepLastCopies(findLoss(workspace.places, changes, rewinder.recorder.openFolders));
   planner.takeRepositoriesBack();
   return planner.finish();
 }
@@ -118,15 +134,13 @@ class Planner {
       const wanted = attempt(() => createLookUp(places, earliest.snapshot)(root));
       if (wanted === undefined) continue;
       const pair = { path: root, before: present, after: wanted ?? undefined };
-      const isWhole = [
-        ...differences(places, pair, ({ before, after }) => Boolean((before ?? after)?.repository)),
-      ].every(
-        ({ path, before, after }) =>
-          (before ?? after)?.repository ||
-          (before ?? after)?.skipped ||
-          (this.#targets.has(path) && (after?.earlier || isSame(this.#targets.get(path), after))),
-      );
-      if (isWhole) continue;
+      const goesBack = ({ path, before, after }: Difference): boolean => {
+        const { repository, skipped } = before ?? after ?? {};
+        if (repository || skipped) return true;
+        return this.#targets.has(path) && (!!after?.earlier || isSame(this.#targets.get(path), after));
+      };
+      const isGitFolder = ({ before, after }: Difference): boolean => Boolean((before ?? after)?.repository);
+      if ([...differences(places, pair, isGitFolder)].every(goesBack)) continue;
       for (const { path } of group) {
         this.#targets.delete(path);
         this.#remarks.delete(path);
@@ -145,13 +159,7 @@ class Planner {
     for (const path of paths) this.#targets.delete(path);
     const outermost = added.filter(({ path }) => !paths.has(dirname(path)));
     const { work, ignored } = splitIgnored(this.#places, outermost);
-    const names = [
-      ...firstOf(
-        work.map((each) => shownPath(this.#places, each)),
-        MAX_LISTED,
-      ),
-      ...countIgnored([...ignored.values()].flat()),
-    ];
+    const names = [...listPaths(this.#places, work), ...countIgnored([...ignored.values()].flat())];
     if (names.length > 0) this.#remarks.set(outermost[0]?.path ?? "", `keep ${names.join(", ")}: ${loss}`);
     for (const { path } of atRisk.filter(({ path }) => !paths.has(path))) {
       const present = this.#presentAt(path);
@@ -206,10 +214,7 @@ class Planner {
       this.#remarks.set(step.path, `${shownPath(places, step)} cannot be read, so only its permissions go back`);
     }
     const generated = [...refused.keys()].filter(({ before, after }) => (after ?? before)?.skipped === "generated");
-    const names = firstOf(
-      generated.map((step) => shownPath(places, step)),
-      MAX_LISTED,
-    );
+    const names = listPaths(places, generated);
     const work = steps.filter(({ path }) => !this.#gitTargets.has(path));
     return {
       steps,
@@ -229,6 +234,11 @@ class Planner {
     this.#targets.set(copy, version);
     return shownPath(this.#places, { path: copy });
   }
+}
+
+function listPaths(places: Places, changes: Difference[]): string[] {
+  const names = changes.map((change) => shownPath(places, change));
+  return firstOf(names, MAX_LISTED);
 }
 
 /** Reverses a path's changes, the newest first, until one meets an edit of the user's that it cannot keep. */

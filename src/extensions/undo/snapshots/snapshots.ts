@@ -30,6 +30,8 @@ export interface TakenSnapshot {
   snapshot: Snapshot;
   /** What does not fit the budget, by absolute path, with its size in words. A root may be among them. */
   unheld: Map<string, string>;
+  /** The large files that it copied. */
+  copied: string[];
 }
 
 /** Takes one process's snapshots of one work dir, one at a time. */
@@ -67,24 +69,15 @@ export class Snapshots {
     const { roots, named = [], isRecorded } = request;
     this.#requireUnmovedWorkDir();
     const pack = this.#currentPack();
-    const taken: TakenSnapshot = { snapshot: [], unheld: new Map() };
-    const scans: Scan[] = [];
+    const taken: TakenSnapshot = { snapshot: [], unheld: new Map(), copied: [] };
     try {
-      for (const path of new Set([...named, ...roots])) {
-        const absolute = resolve(this.#places.cwd, path);
-        const scan = await this.#scan(path, pack, request, taken.snapshot);
-        if (typeof scan === "string") taken.unheld.set(absolute, scan);
-        else scans.push(scan);
-      }
+      for (const path of new Set([...named, ...roots])) await this.#scan(path, pack, request, taken);
       pack.commit();
     } catch (error) {
       pack.rollBack();
       throw error;
     }
-    for (const scan of scans) {
-      for (const [path, size] of scan.unheld) taken.unheld.set(path, size);
-      if (isRecorded) for (const path of scan.copied) this.#copiedThisTurn.add(path);
-    }
+    if (isRecorded) for (const path of taken.copied) this.#copiedThisTurn.add(path);
     if (isRecorded) this.#isBetweenTurns = false;
     const news = taken.snapshot.filter(([path, entry]) => roots.includes(path) && entry !== this.#known.get(path));
     for (const [path, entry] of news) if (entry) this.#known.set(path, entry);
@@ -92,14 +85,13 @@ export class Snapshots {
     return taken;
   }
 
-  /** Adds the path's entry to `snapshot`. For a folder that is too large as a whole, it gives the size in words. */
-  async #scan(path: string, pack: Pack, request: SnapshotRequest, snapshot: Snapshot): Promise<Scan | string> {
+  /** Adds the path to `taken`: to its snapshot or, if the path is too large as a whole, to what is not held. */
+  async #scan(path: string, pack: Pack, request: SnapshotRequest, taken: TakenSnapshot): Promise<void> {
     const places = this.#places;
     const absolute = resolve(places.cwd, path);
     const isRoot = request.roots.includes(path);
-    if (isInside(absolute, places.userHome)) return "it holds your home folder";
-    const refusal = this.#refused.get(path);
-    if (refusal) return refusal;
+    const refusal = isInside(absolute, places.userHome) ? "it holds your home folder" : this.#refused.get(path);
+    if (refusal) return void taken.unheld.set(absolute, refusal);
     const previous = this.#known.get(path);
     const bytes = Math.min(this.#limits.bytes, (previous?.size ?? 0) + pack.freeBytes() * DISK_SHARE);
     const otherRoots = request.roots.map((root) => resolve(places.cwd, root));
@@ -117,12 +109,13 @@ export class Snapshots {
       this.#running = new Scan(options);
       if (isRoot && !previous) await this.#running.run(absolute, undefined);
       this.#running = new Scan({ ...options, pack });
-      snapshot.push([path, (await this.#running.run(absolute, previous)) ?? null]);
-      return this.#running;
+      taken.snapshot.push([path, (await this.#running.run(absolute, previous)) ?? null]);
+      for (const [inner, size] of this.#running.unheld) taken.unheld.set(inner, size);
+      taken.copied.push(...this.#running.copied);
     } catch (error) {
       if (!(error instanceof TooLargeError)) throw error;
       this.#refused.set(path, error.message);
-      return error.message;
+      taken.unheld.set(absolute, error.message);
     }
   }
 

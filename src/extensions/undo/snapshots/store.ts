@@ -9,7 +9,6 @@ import type { Places } from "../../../files/places.js";
 import { uniqueName } from "../../../files/safe-write.js";
 
 const MAX_PACKS = 1000;
-const FLUSH_BYTES = MIB;
 /** A larger file is stored as a file of its own, so that it is never in memory as a whole. */
 export const MAX_PACKED_BYTES = 8 * MIB;
 const EXPIRED = "the checkpoint has expired or is damaged";
@@ -25,15 +24,7 @@ export const lengthIn = (reference: string): number => Number(reference.split(":
 
 async function hashOfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  const file = await fs.promises.open(path);
-  try {
-    const buffer = Buffer.allocUnsafe(MIB);
-    for (let read = await file.read(buffer); read.bytesRead > 0; read = await file.read(buffer)) {
-      hash.update(buffer.subarray(0, read.bytesRead));
-    }
-  } finally {
-    await file.close();
-  }
+  for await (const chunk of fs.createReadStream(path)) hash.update(chunk);
   return hash.digest("base64url").slice(0, 22);
 }
 
@@ -88,9 +79,7 @@ export class Pack {
   readonly device: number;
   readonly #folder: string;
   readonly #descriptor: number;
-  #pending: Buffer[] = [];
   #size = 0;
-  #written = 0;
   #committed = 0;
 
   /** Joins the newest generation. With `after`, a full one, it starts the next and drops all that are older. */
@@ -99,11 +88,13 @@ export class Pack {
     fs.mkdirSync(store, { recursive: true, mode: 0o700 });
     const existing = fs.readdirSync(store).filter((name) => /^\d+$/.test(name));
     const generation = Math.max(1, ...existing.map(Number), after ? Number.parseInt(after.name, 10) + 1 : 0);
-    for (const old of existing.filter((name) => Number(name) < generation - 1)) remove(join(store, old));
+    for (const old of existing.filter((name) => Number(name) < generation - 1)) {
+      fs.rmSync(join(store, old), { recursive: true, force: true, maxRetries: 2 });
+    }
     this.#folder = join(store, String(generation));
     for (const part of ["files", "objects"]) fs.mkdirSync(join(this.#folder, part), { recursive: true, mode: 0o700 });
     this.name = `${generation}/${randomBytes(6).toString("hex")}`;
-    this.#descriptor = fs.openSync(join(store, this.name), "wx", 0o600);
+    this.#descriptor = fs.openSync(join(store, this.name), "ax", 0o600);
     this.device = fs.fstatSync(this.#descriptor).dev;
     fs.utimesSync(store, new Date(), new Date());
   }
@@ -152,40 +143,27 @@ export class Pack {
     return isLinked ? `${basename(this.#folder)}/${name}:0:${size}:${key}` : undefined;
   }
 
-  /** The reference holds once `commit` has returned. */
+  /** The reference holds once `commit` has been called. */
   add(bytes: Buffer, hash: string): string {
     const reference = `${this.name}:${this.#size}:${bytes.length}:${hash}`;
-    this.#pending.push(bytes);
+    fs.writeFileSync(this.#descriptor, bytes);
     this.#size += bytes.length;
-    if (this.#size - this.#written > FLUSH_BYTES) this.#flush();
     return reference;
   }
 
   commit(): void {
-    this.#flush();
     this.#committed = this.#size;
   }
 
-  /** Commits, and waits for the disk. */
+  /** Waits for the disk. */
   sync(): void {
-    this.commit();
     fs.fsyncSync(this.#descriptor);
   }
 
   /** Gives back the space of a snapshot that failed. */
   rollBack(): void {
-    this.#pending = [];
-    this.#size = this.#written = this.#committed;
     fs.ftruncateSync(this.#descriptor, this.#committed);
-  }
-
-  #flush(): void {
-    const bytes = Buffer.concat(this.#pending.splice(0));
-    // On a full disk a write can come up short without failing.
-    for (let done = 0; done < bytes.length; ) {
-      done += fs.writeSync(this.#descriptor, bytes, done, bytes.length - done, this.#written + done);
-    }
-    this.#written = this.#size;
+    this.#size = this.#committed;
   }
 
   /** The generation's latest snapshot of each folder, which spares the next process from reading every file. */
@@ -205,19 +183,12 @@ export class Pack {
     }
   }
 
+  /** It runs on a timer, so a disk that has turned read-only must not make it throw. */
   heartbeat(): void {
-    try {
-      fs.futimesSync(this.#descriptor, new Date(), new Date());
-    } catch {
-      // It runs on a timer, and a disk that has turned read-only must not end the process.
-    }
+    attempt(() => fs.futimesSync(this.#descriptor, new Date(), new Date()));
   }
 
   close(): void {
     fs.closeSync(this.#descriptor);
   }
-}
-
-function remove(folder: string): void {
-  fs.rmSync(folder, { recursive: true, force: true, maxRetries: 2 });
 }
