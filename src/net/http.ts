@@ -3,6 +3,7 @@ import type { Agent, ClientRequest, IncomingMessage } from "node:http";
 import type { LookupFunction } from "node:net";
 import { codeOf, UserError } from "../base/errors.js";
 import { startTimer, type Timer } from "../base/time.js";
+import { VERSION } from "../base/version.js";
 import type { Env } from "../files/places.js";
 
 export const CONNECT_TIMEOUT_MS = 20_000;
@@ -116,7 +117,8 @@ export function createFetch(env: Env): (input: string | URL, init?: RequestInit)
     const { Readable } = await import("node:stream");
     const given = new Request(input, { ...init, signal: null });
     const body = given.body ? new Uint8Array(await given.arrayBuffer()) : undefined;
-    const headers = Object.fromEntries(given.headers);
+    // Some gateways refuse a request without a user agent.
+    const headers = { "user-agent": `minicoder/${VERSION}`, ...Object.fromEntries(given.headers) };
     const answer = await sendRequest(new URL(input), {
       env,
       method: given.method,

@@ -12,7 +12,7 @@ import type { OAuthConfig } from "../../config/mcp.js";
 import { type Lock, waitForLock } from "../../files/lock.js";
 import { backupFolder } from "../../files/places.js";
 import { writeFileSafely } from "../../files/safe-write.js";
-import { plainFetch } from "./http.js";
+import { createFetch } from "../../net/http.js";
 
 const REFRESH_SECONDS = 30;
 /** The OAuth errors that end a sign-in for good. After any other failure the tokens are kept. */
@@ -81,6 +81,11 @@ export class Account {
     }
   }
 
+  /** For the authorization server, which the MCP server's configured headers must not reach. */
+  plainFetch(signal: AbortSignal): FetchLike {
+    return (url, init) => createFetch(this.#workspace.env)(url, { ...init, signal });
+  }
+
   /** The client's own `authProvider` is not told which token was refused, so with it overlapping calls refresh twice. */
   authorized(fetch: FetchLike): FetchLike {
     return async (url, init) => {
@@ -119,7 +124,7 @@ export class Account {
         clientInformation: saved.client,
         resource: saved.resource,
         refreshToken,
-        fetchFn: plainFetch(this.#workspace.env, signal),
+        fetchFn: this.plainFetch(signal),
       });
       return { ...saved, tokens };
     } catch (error) {

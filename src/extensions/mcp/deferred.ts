@@ -10,13 +10,14 @@ import { lastOfType } from "../../session/chain.js";
 import { textTokens } from "../../session/size.js";
 
 export const SEARCH_TOOL = "mcp__search_tools";
-export const CALL_TOOL = "mcp__call_tool";
+const CALL_TOOL = "mcp__call_tool";
 const MAX_SCHEMA_TOKENS = 10_000;
 const MAX_WINDOW_SHARE = 0.1;
 const MAX_MATCHES = 5;
 
 /** A session that has deferred goes on doing so, also after a resume at which a server is late. */
-export function shouldDefer(tools: Tool[], { session, model }: Agent): boolean {
+export function shouldDefer(tools: Tool[], { session, model, catalogue }: Agent): boolean {
+  if (!catalogue.mayOffer(CALL_TOOL)) return false;
   if (lastOfType(session.chain(), "prefix")?.tools.some(({ name }) => name === CALL_TOOL)) return true;
   const limit = Math.min(MAX_SCHEMA_TOKENS, model.contextWindow * MAX_WINDOW_SHARE);
   // One or two tools are no more than the two that would replace them.

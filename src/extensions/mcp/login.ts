@@ -10,9 +10,9 @@ import { messageOf, UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { startDeadline, unlessAborted } from "../../base/time.js";
 import type { Account, Credentials } from "./account.js";
-import { plainFetch } from "./http.js";
 
 const LOGIN_MINUTES = 5;
+const NO_CLIENT_ADVICE = 'If the server admits only clients that it knows, set "oauth": {"clientId": ...} in its entry';
 
 export async function login(account: Account, agent: Agent, stop: AbortSignal): Promise<void> {
   const deadline = startDeadline(LOGIN_MINUTES * 60, stop);
@@ -23,18 +23,13 @@ export async function login(account: Account, agent: Agent, stop: AbortSignal): 
     await account.update(() => credentials);
   } catch (error) {
     const cause = deadline.expired ? `it took over ${LOGIN_MINUTES} minutes` : oneLine(messageOf(error), 500);
-    const advice = `If the server admits only clients that it knows, set "oauth": {"clientId": ...} in its entry.`;
-    const lacksClient = error instanceof NoClient;
-    throw new UserError(`The sign-in failed: ${cause.replace(/\.$/, "")}. ${lacksClient ? advice : "Try again."}`);
+    throw new UserError(`The sign-in failed: ${cause.replace(/\.$/, "")}. Try again.`);
   } finally {
     deadline.cancel();
     listener.close();
     listener.closeIdleConnections();
   }
 }
-
-/** The sign-in failed before the authorization server had registered minicoder as a client. */
-class NoClient extends Error {}
 
 async function authorize(account: Account, agent: Agent, listener: Server, signal: AbortSignal): Promise<Credentials> {
   const { auth, computeScopeUnion } = await import("@modelcontextprotocol/client");
@@ -87,15 +82,10 @@ async function authorize(account: Account, agent: Agent, listener: Server, signa
     },
   };
   const scope = computeScopeUnion(oauth.scope, account.read()?.scope, challenge?.scope);
-  const options = {
-    serverUrl: account.url,
-    resourceMetadataUrl: challenge?.resourceMetadataUrl,
-    scope,
-    fetchFn: plainFetch(agent.workspace.env, signal),
-  };
+  const options = { ...challenge, serverUrl: account.url, scope, fetchFn: account.plainFetch(signal) };
 
   await auth(provider, options).catch((error: unknown) => {
-    throw discovery && !client ? new NoClient(messageOf(error)) : error;
+    throw discovery && !client ? new Error(`${oneLine(messageOf(error), 300)}. ${NO_CLIENT_ADVICE}`) : error;
   });
   if (!page || !/^https?:$/.test(page.protocol)) throw new Error("its sign-in page is not an HTTP address");
   const answer = await awaitRedirect(page, state, agent, listener, signal);

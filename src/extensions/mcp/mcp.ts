@@ -10,10 +10,10 @@ import { unlessAborted, withDeadline } from "../../base/time.js";
 import { type McpServer, unknownFields } from "../../config/mcp.js";
 import { denyOrAsk, rulesFor } from "../../policy/judge.js";
 import { isInOpening } from "../../session/session.js";
-import { CALL_TOOL, deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
+import { deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
 import { latePromptCommand, promptCommands } from "./prompts.js";
 import { Server } from "./server.js";
-import { adaptResult, fullName, type ListedTool, namePrefix, toolName } from "./tools.js";
+import { adaptResult, fullName, type ListedTool, toolName } from "./tools.js";
 
 const WAIT_MS = 5000;
 const MAX_INSTRUCTION_CHARACTERS = 2000;
@@ -35,10 +35,10 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   let waiting: Promise<unknown> | undefined;
   /** All callers share one wait, so a slow server delays a start or a reload only once. */
   const waitForServers = (): Promise<unknown> => {
-    const all = Promise.all(servers.map(({ connection }) => connection.ready));
+    const all = Promise.all(servers.map((server) => server.ready));
     const waitMs = Number(workspace.env.MCP_TIMEOUT) || WAIT_MS;
     waiting ??= withDeadline(all, waitMs, "late").catch(() => {
-      for (const { name } of servers.filter(({ connection }) => connection.status === "pending")) {
+      for (const { name } of servers.filter((server) => server.status === "pending")) {
         workspace.warn(
           `MCP server ${name} has not answered in ${waitMs / 1000} s. Once it has, /mcp reload adds its tools.`,
         );
@@ -49,35 +49,30 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
 
   /** The servers' lists from which the model's tools were made. */
   let listsInUse: ListedTool[][] = [];
-  /** The names of the deferred tools, by server. Undefined while every schema is sent. */
-  let deferredNames: Map<Server, string[]> | undefined;
-
+  /** Each server's deferred tools. Undefined while every schema is sent. */
+  let deferred: Map<Server, Tool[]> | undefined;
   /** Each tool's full name, by the name that the model sees, which may be cut short and end in a hash. */
   const fullNames = new Map<string, string>();
 
+  function toolsOf(server: Server, taken: Set<string>): Tool[] {
+    const allowed = server.tools.filter(({ name }) => entryAllows(server.entry, name));
+    return allowed.flatMap((listed) => {
+      const name = toolName(server.name, listed.name, taken);
+      fullNames.set(name, fullName(server.name, listed.name));
+      return agent.catalogue.mayOffer(name) ? adaptTool(name, listed, server, workspace) : [];
+    });
+  }
+
   async function tools(): Promise<Tool[]> {
     await waitForServers();
-    listsInUse = servers.map(({ connection }) => connection.tools);
+    listsInUse = servers.map((server) => server.tools);
     const taken = new Set<string>();
-    const offers = servers.map((server) => ({
-      server,
-      tools: server.connection.tools
-        .filter(({ name }) => entryAllows(server.entry, name))
-        .map((listed) => {
-          const name = toolName(server.name, listed.name, taken);
-          fullNames.set(name, fullName(server.name, listed.name));
-          return adaptTool(name, listed, server, workspace);
-        })
-        .filter(({ name }) => agent.catalogue.mayOffer(name)),
-    }));
-    const deferrable = offers.filter(({ server: { entry } }) => !("config" in entry && entry.config.alwaysLoad));
-    const candidates = deferrable.flatMap((offer) => offer.tools);
-    deferredNames = undefined;
-    if (!agent.catalogue.mayOffer(CALL_TOOL) || !shouldDefer(candidates, agent))
-      return offers.flatMap((offer) => offer.tools);
-    deferredNames = new Map(deferrable.map((offer) => [offer.server, offer.tools.map(({ name }) => name)]));
-    const loaded = offers.filter((offer) => !deferrable.includes(offer)).flatMap((offer) => offer.tools);
-    return [...loaded, ...deferTools(candidates)];
+    const offers = servers.map((server): [Server, Tool[]] => [server, toolsOf(server, taken)]);
+    const deferrable = new Map(offers.filter(([{ entry }]) => !("config" in entry && entry.config.alwaysLoad)));
+    const candidates = [...deferrable.values()].flat();
+    deferred = shouldDefer(candidates, agent) ? deferrable : undefined;
+    const sent = offers.flatMap(([server, offered]) => (deferred?.has(server) ? [] : offered));
+    return deferred ? [...sent, ...deferTools(candidates)] : sent;
   }
 
   /** The servers' instructions and tool names that the model has not been sent yet. After a summary, that is all. */
@@ -85,7 +80,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     await agent.tools();
     const told = afterSummary ? [] : context.records("mcp");
     const notes = servers
-      .flatMap((server) => notesAbout(server, deferredNames?.get(server)))
+      .flatMap((server) => notesAbout(server, deferred?.get(server)))
       .filter((note) => !told.includes(note) && !isInOpening(agent.session, note));
     for (const note of notes) context.record("mcp", note);
     return notes.join("\n\n");
@@ -104,8 +99,8 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   }
 
   async function signInOrOut(action: "login" | "logout", server: Server, { signal }: Context): Promise<string> {
-    await unlessAborted(server.connection.ready, signal);
-    const { account } = server.connection;
+    await unlessAborted(server.ready, signal);
+    const { account } = server;
     if (!account)
       throw new UserError(`${server.name} has no sign-in. That needs a "url", and no Authorization under "headers".`);
     if (action === "login") {
@@ -123,7 +118,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     argumentHint: "[reload|login|logout NAME]",
     atOnce: "without arguments",
     lateCommand(name) {
-      const server = servers.find((each) => name.startsWith(namePrefix(each.name)));
+      const server = servers.find((each) => name.startsWith(fullName(each.name)));
       return server && latePromptCommand(name, server);
     },
     async run(args, context) {
@@ -135,13 +130,13 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
         throw new UserError("Use /mcp, /mcp reload, /mcp reload SERVER, /mcp login SERVER or /mcp logout SERVER.");
       if (action) {
         // A server that works keeps running, and its state with it, unless it is named.
-        const chosen = name ? [serverNamed(name)] : servers.filter(({ connection }) => connection.isOver);
+        const chosen = name ? [serverNamed(name)] : servers.filter((server) => server.isOver);
         for (const server of chosen) await server.restart();
         waiting = undefined;
         await waitForServers();
         await updateTools(context);
       }
-      const rows = servers.map((server) => [server.name, String(server.connection.tools.length), stateOf(server)]);
+      const rows = servers.map((server) => [server.name, String(server.tools.length), stateOf(server)]);
       return { table: [["server", "tools", "state"], ...rows], text };
     },
   };
@@ -152,7 +147,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     get commands() {
       return [...(servers.some(({ entry }) => "config" in entry) ? [command] : []), ...servers.flatMap(promptCommands)];
     },
-    inventory: () => ({ mcpServers: servers.map(({ name, connection }) => ({ name, status: connection.status })) }),
+    inventory: () => ({ mcpServers: servers.map(({ name, status }) => ({ name, status })) }),
     onSessionStart: (source, context) => newServerNotes(context, source === "compact"),
     // The policy knows only the hashed name, and people write the full one.
     async beforeTool({ name }) {
@@ -163,8 +158,8 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     },
     async onPrompt(_, context) {
       // A change among deferred tools costs a note and not the cache, so it need not wait for a new session.
-      const hasChanged = servers.some(({ connection }, at) => connection.tools !== listsInUse[at]);
-      if (deferredNames && hasChanged) await updateTools(context);
+      const hasChanged = servers.some((server, at) => server.tools !== listsInUse[at]);
+      if (deferred && hasChanged) await updateTools(context);
     },
     async onClose(reason) {
       if (reason === "exit") await Promise.all(servers.map((server) => server.close()));
@@ -172,25 +167,21 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
   };
 }
 
-function stateOf({ name, connection: { status, problem } }: Server): string {
+function stateOf({ name, status, problem }: Server): string {
   if (status === "needs-auth") return `needs /mcp login ${name}`;
   return problem ? `failed: ${problem}` : status;
 }
 
-function notesAbout({ name, connection: { instructions } }: Server, deferredNames: string[] = []): string[] {
+function notesAbout({ name, instructions }: Server, deferred: Tool[] = []): string[] {
   const notes: string[] = [];
   if (instructions)
     notes.push(`The MCP server ${name} says of its tools:\n${cutMiddle(instructions, MAX_INSTRUCTION_CHARACTERS)}`);
-  if (deferredNames.length > 0) {
-    const prefix = namePrefix(name);
-    const named = deferredNames.slice(0, MAX_NAMED_TOOLS).map((each) => each.slice(prefix.length));
-    const unnamed = deferredNames.length - named.length;
-    const names = named.join(", ") + (unnamed > 0 ? `, and ${unnamed} more that it finds by words` : "");
-    notes.push(
-      `The MCP server ${name} has these tools, each named ${prefix}NAME. ${SEARCH_TOOL} describes them: ${names}.`,
-    );
-  }
-  return notes;
+  if (deferred.length === 0) return notes;
+  const prefix = fullName(name);
+  const names = deferred.slice(0, MAX_NAMED_TOOLS).map((tool) => tool.name.slice(prefix.length));
+  if (deferred.length > names.length) names.push(`and ${deferred.length - names.length} more that it finds by words`);
+  const intro = `The MCP server ${name} has these tools, each named ${prefix}NAME.`;
+  return [...notes, `${intro} ${SEARCH_TOOL} describes them: ${names.join(", ")}.`];
 }
 
 function entryAllows(entry: McpServer, tool: string): boolean {

@@ -6,13 +6,12 @@ import { UserError } from "../../base/errors.js";
 import { oneLine } from "../../base/text.js";
 import { unlessAborted } from "../../base/time.js";
 import { splitArguments } from "../skills/arguments.js";
-import type { ListedPrompt } from "./connection.js";
-import type { Server } from "./server.js";
-import { namePrefix } from "./tools.js";
+import type { ListedPrompt, Server } from "./server.js";
+import { fullName } from "./tools.js";
 
 export function promptCommands(server: Server): LoadedCommand[] {
-  return server.connection.prompts.map((prompt) => ({
-    name: namePrefix(server.name) + prompt.name.replace(/[^\w-]/g, "_"),
+  return server.prompts.map((prompt) => ({
+    name: fullName(server.name, prompt.name),
     description: oneLine(prompt.description || `a prompt of the MCP server ${server.name}`, 200),
     argumentHint: oneLine(argumentHint(prompt), 200) || undefined,
     yields: true,
@@ -30,10 +29,10 @@ export function latePromptCommand(name: string, server: Server): LoadedCommand {
     name,
     description: "",
     async run(args, context) {
-      await unlessAborted(server.connection.ready, context.signal);
+      await unlessAborted(server.ready, context.signal);
       const command = promptCommands(server).find((each) => each.name === name);
       if (command) return command.run(args, context);
-      const advice = server.connection.isOver ? "It is not connected; /mcp says why." : "/help lists those it has.";
+      const advice = server.isOver ? "It is not connected; /mcp says why." : "/help lists those it has.";
       throw new UserError(`The MCP server ${server.name} has no prompt /${name}. ${advice}`);
     },
   };

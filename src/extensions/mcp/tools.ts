@@ -7,7 +7,7 @@ import * as z from "zod";
 import type { ToolResult } from "../../agent/tool.js";
 import { attempt } from "../../base/errors.js";
 import { sha256 } from "../../base/hash.js";
-import type { JsonObject } from "../../base/json.js";
+import { type JsonObject, lenient } from "../../base/json.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
 import { describeIssues } from "../../files/config-file.js";
 import { imageBlock, sniffImage } from "../../images/image.js";
@@ -21,20 +21,19 @@ const MAX_SCHEMA_CHARACTERS = 200_000;
 const MAX_JSON_DEPTH = 100;
 const MAX_SKIP_WARNINGS = 10;
 
-/** A keyword in an older draft's form is dropped. The server still checks the input. */
-const keyword = <T extends z.ZodType>(valid: T): z.ZodCatch<z.ZodOptional<T>> => valid.optional().catch(undefined);
 const typeName = z.enum(["string", "number", "integer", "boolean", "object", "array", "null"]);
 const subschema: z.ZodType<JsonObject> = z.lazy(() => z.looseObject(keywords).catch({}));
 const schemaOrBoolean = z.union([z.boolean(), subschema]);
 /** The same check for each of the named keywords. */
 const each = (names: string, valid: z.ZodType): z.ZodRawShape =>
-  Object.fromEntries(names.split(/\s+/).map((name) => [name, keyword(valid)]));
-const keywords = {
-  type: keyword(z.union([typeName, z.array(typeName)])),
-  description: keyword(z.string().transform((text) => text.toWellFormed())),
-  properties: keyword(z.record(z.string(), subschema)),
-  required: keyword(z.array(z.string())),
-  items: keyword(subschema),
+  Object.fromEntries(names.split(/\s+/).map((name) => [name, lenient(valid)]));
+/** A keyword in an older draft's form is dropped. The server still checks the input. */
+const keywords: z.ZodRawShape = {
+  type: lenient(z.union([typeName, z.array(typeName)])),
+  description: lenient(z.string().transform((text) => text.toWellFormed())),
+  properties: lenient(z.record(z.string(), subschema)),
+  required: lenient(z.array(z.string())),
+  items: lenient(subschema),
   ...each("exclusiveMinimum exclusiveMaximum minimum maximum multipleOf", z.number()),
   ...each("oneOf anyOf allOf prefixItems", z.array(subschema).min(1)),
   ...each("$defs definitions patternProperties dependentSchemas", z.record(z.string(), subschema)),
@@ -44,7 +43,7 @@ const keywords = {
   ...each("title pattern format $ref", z.string()),
   ...each("uniqueItems readOnly writeOnly deprecated", z.boolean()),
   ...each("enum examples", z.array(z.unknown())),
-  dependencies: keyword(z.record(z.string(), z.union([z.array(z.string()), subschema]))),
+  dependencies: lenient(z.record(z.string(), z.union([z.array(z.string()), subschema]))),
 };
 
 const inputSchema = z
@@ -53,7 +52,7 @@ const inputSchema = z
 
 const listedTool = z.object({
   name: z.string().min(1),
-  description: keyword(z.string().transform((text) => cutMiddle(text, MAX_DESCRIPTION_CHARACTERS).toWellFormed())),
+  description: lenient(z.string().transform((text) => cutMiddle(text, MAX_DESCRIPTION_CHARACTERS).toWellFormed())),
   inputSchema: z
     .unknown()
     .refine((schema) => !isTooDeep(schema), { error: `it is nested over ${MAX_JSON_DEPTH} deep`, abort: true })
@@ -63,7 +62,7 @@ const listedTool = z.object({
     )
     .pipe(inputSchema)
     .prefault({}),
-  annotations: keyword(z.object({ readOnlyHint: z.boolean().optional() })),
+  annotations: lenient(z.object({ readOnlyHint: z.boolean().optional() })),
 });
 export type ListedTool = z.infer<typeof listedTool>;
 
@@ -86,13 +85,9 @@ export function usableTools(listed: unknown[], skip: (why: string) => void): Lis
   return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
-/** The start of the names of a server's tools and prompts. */
-export function namePrefix(server: string): string {
-  return `mcp__${server}__`.replace(/[^\w-]/g, "_");
-}
-
-export function fullName(server: string, tool: string): string {
-  return namePrefix(server) + tool.replace(/[^\w-]/g, "_");
+/** Of a tool or a prompt. Without `name`, the start that all of the server's have. */
+export function fullName(server: string, name = ""): string {
+  return `mcp__${server}__${name}`.replace(/[^\w-]/g, "_");
 }
 
 /** `mcp__server__tool`, with a hash at its end if it is too long or `taken`. */
