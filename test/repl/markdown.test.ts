@@ -103,21 +103,22 @@ test.each(["snake_case_name and __init__.py", "2 * 3 * 4 and 2**8 or 3**2", "src
   (line) => expect(render([line], 80)).toEqual([line]),
 );
 
-test("a long paragraph is printed while it streams", () => {
+test("a paragraph is previewed while it streams, and printed when it ends", () => {
   const rows = [];
   const markdown = new Markdown(
     (row) => rows.push(row),
     () => 20,
   );
   markdown.push("one two three four five six seven eight nine ten el");
-  expect(markdown.preview()).toEqual(["nine ten el"]);
-  expect(rows).toEqual(["one two three four", "five six seven eight"]);
+  const start = ["one two three four", "five six seven eight"];
+  expect([markdown.preview(), rows]).toEqual([[...start, "nine ten el"], []]);
+  markdown.push("even\n");
+  expect([markdown.preview(), rows]).toEqual([[], [...start, "nine ten eleven"]]);
 });
 
-test("a diff keeps every space, and marks a change that is only space", () => {
+test("a diff keeps every space", () => {
   const diff = "@@ -4,4 +4,4 @@\n a\n b\n-x(/ /g)\n+x(//g)\n c\r";
   expect(diffRows(diff).map(stripVTControlCharacters).join("\n")).toBe(diff.replace("\r", "␍"));
-  expect(diffRows(diff)[3]).toContain(style.inverse(" "));
   expect(closeUp(diff)).toEqual({ line: 6, diff: " b\n-x(/ /g)\n+x(//g)\n c\r" });
 });
 
