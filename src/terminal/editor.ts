@@ -15,13 +15,7 @@ export class Editor {
   /** What Tab found, and which of it the draft holds now. */
   #menu: (Completions & { chosen: number }) | undefined;
 
-  prompt: string;
-  readonly #hooks: () => EditorHooks | undefined;
-
-  constructor(prompt: string, hooks: () => EditorHooks | undefined) {
-    this.prompt = prompt;
-    this.#hooks = hooks;
-  }
+  constructor(readonly owner: { prompt: string; hooks?: EditorHooks }) {}
 
   get searching(): boolean {
     return this.#recall?.query !== undefined;
@@ -37,8 +31,8 @@ export class Editor {
     else if (key === "return" && !draft.before.endsWith("\\")) return true;
     else if (key === "return") draft.replace(draft.cursor - 1, draft.cursor, "\n");
     else if (key === "enter" || key === "alt-return" || key === "alt-enter") draft.insert("\n");
-    else if (key === "up" || key === "ctrl-p") draft.moveRow(-1, this.prompt, width) || this.#stepHistory(1);
-    else if (key === "down" || key === "ctrl-n") draft.moveRow(1, this.prompt, width) || this.#stepHistory(-1);
+    else if (key === "up" || key === "ctrl-p") draft.moveRow(-1, this.owner.prompt, width) || this.#stepHistory(1);
+    else if (key === "down" || key === "ctrl-n") draft.moveRow(1, this.owner.prompt, width) || this.#stepHistory(-1);
     else if (key === "ctrl-r") this.#recall = { back: 0, typing: draft.message, query: "" };
     else if (key === "tab") this.#complete();
     else draft.edit(key);
@@ -54,7 +48,7 @@ export class Editor {
   /** The draft, as many rows of it as fit around the cursor, and below it what could complete it. */
   frame(width: number, maxRows: number): Frame {
     const label = `${this.#recall?.missed ? "no match" : "search"} "${visible(this.#recall?.query ?? "")}"> `;
-    const prompt = this.searching ? style.yellow(clip(label, Math.floor(width / 2))) : this.prompt;
+    const prompt = this.searching ? style.yellow(clip(label, Math.floor(width / 2))) : this.owner.prompt;
     const { rows, cursorRow, beforeCursor } = this.draft.layout(prompt, width);
     const first = Math.max(0, Math.min(cursorRow - Math.floor(maxRows / 2), rows.length - maxRows));
     const shown = rows.slice(first, first + maxRows);
@@ -68,7 +62,7 @@ export class Editor {
   }
 
   #stepHistory(by: 1 | -1): void {
-    const entries = this.#hooks()?.history.entries() ?? [];
+    const entries = this.owner.hooks?.history.entries() ?? [];
     this.#recall ??= { back: 0, typing: this.draft.message };
     const back = this.#recall.back + by;
     if (back < 0 || back > entries.length) return;
@@ -92,7 +86,7 @@ export class Editor {
     }
     recall.query = key === "backspace" ? [...recall.query].slice(0, -1).join("") : recall.query + (text ?? "");
     const wanted = recall.query.toLowerCase();
-    const entries = this.#hooks()?.history.entries() ?? [];
+    const entries = this.owner.hooks?.history.entries() ?? [];
     const candidates = key === "ctrl-r" ? entries.slice(0, entries.length - recall.back) : entries;
     const found = candidates.findLastIndex((entry) => fullText(entry).toLowerCase().includes(wanted));
     recall.missed = found < 0;
@@ -107,7 +101,7 @@ export class Editor {
   #complete(): void {
     const { draft } = this;
     const opening = !this.#menu;
-    const menu = this.#menu ?? { start: 0, items: [], ...this.#hooks()?.complete(draft.before, true), chosen: -1 };
+    const menu = this.#menu ?? { start: 0, items: [], ...this.owner.hooks?.complete(draft.before, true), chosen: -1 };
     const values = menu.items.map(({ value }) => value);
     const typed = draft.before.slice(menu.start);
     if (values.length === 0) return;
@@ -120,8 +114,8 @@ export class Editor {
 
   #menuRows(width: number, maxRows: number): string[] {
     const typingOwn = !this.#recall?.back && !this.searching && this.draft.cursor === this.draft.text.length;
-    const items =
-      (this.#menu ?? (typingOwn ? this.#hooks()?.complete(this.draft.before, false) : undefined))?.items ?? [];
+    const menu = this.#menu ?? (typingOwn ? this.owner.hooks?.complete(this.draft.before, false) : undefined);
+    const items = menu?.items ?? [];
     const chosen = this.#menu?.chosen ?? -1;
     const room = items.length > maxRows ? maxRows - 1 : maxRows;
     if (items.length === 0 || room < 1) return [];

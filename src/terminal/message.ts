@@ -9,7 +9,7 @@ export interface Message {
   pastes?: Record<string, string>;
   /** The text goes to the model as it is: a leading "/" or "!" and `@path` mean nothing in it. */
   literal?: boolean;
-  /** An extension sent this message. It runs only after what a person is typing or has entered. */
+  /** An extension sent this message. */
   automatic?: boolean;
   /** True if an automatic message is no longer needed by the time it would run, so that it is dropped. */
   isStale?(): boolean;

@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fullText, MAX_MESSAGE_SIZE, type Message } from "./message.js";
-import { type Asking, Terminal } from "./terminal.js";
+import { Terminal } from "./terminal.js";
 import { visible } from "./text.js";
 
 /** Lines that reach a terminal this close together were pasted. */
@@ -54,16 +54,14 @@ export class PlainTerminal extends Terminal {
     return this.#prompted(this.prompt, () => super.read());
   }
 
-  async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
+  async ask(prompt: string, signal: AbortSignal, hint?: string): Promise<Message | undefined> {
     // A background job can ask while the main prompt waits. A line could be meant for either, so give no answer.
     if (this.#openPrompt) return undefined;
     const earlier = this.attended ? await this.#setAsideTyping() : [];
-    if (choices) this.print(choices);
+    if (hint) this.print(hint);
     const answer = await this.#prompted(prompt, () => this.readTyped(signal));
     this.queue.unshift(...earlier);
-    if (!answer || (answers?.test(answer.typed.trim()) ?? true)) return answer?.typed;
-    this.queue.splice(earlier.length, 0, answer);
-    return undefined;
+    return answer;
   }
 
   restore(message: Message): void {

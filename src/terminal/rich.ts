@@ -7,7 +7,7 @@ import { Editor } from "./editor.js";
 import { Keyboard } from "./keyboard.js";
 import { fullText, joined, type Message, shortened } from "./message.js";
 import { EMPTY_FRAME, type Frame, Screen } from "./screen.js";
-import { type Asking, Terminal } from "./terminal.js";
+import { Terminal } from "./terminal.js";
 import { clip, NARROW, style, visible } from "./text.js";
 
 const FRAME_MS = 25;
@@ -20,13 +20,13 @@ const STOP_GRACE_MS = 1000;
 const AUTOMATIC_PROMPT = "note> ";
 
 /** `editor` is set once the user has stopped typing, so that keys meant for the draft cannot answer. */
-type OpenQuestion = { editor?: Editor; answers?: RegExp; answer(text: string | undefined): void };
+type OpenQuestion = { editor?: Editor; answer(message?: Message): void };
 
 export class RichTerminal extends Terminal {
   readonly attended = true;
   readonly rich = true;
   readonly #screen = new Screen();
-  #editor = this.#newEditor();
+  #editor = new Editor(this);
   #question: OpenQuestion | undefined;
   #finished = "";
   #releaseScreen: (() => void) | undefined;
@@ -69,7 +69,7 @@ export class RichTerminal extends Terminal {
   }
 
   get height(): number {
-    return this.#screen.height;
+    return process.stdout.rows || 24;
   }
 
   print(text: string): void {
@@ -115,7 +115,7 @@ export class RichTerminal extends Terminal {
     return message;
   }
 
-  async ask(prompt: string, signal: AbortSignal, { choices, answers }: Asking = {}): Promise<string | undefined> {
+  async ask(prompt: string, signal: AbortSignal, hint?: string): Promise<Message | undefined> {
     if (signal.aborted) return undefined;
     const askedAt = monotonicMs();
     const label = style.bold.yellow(prompt);
@@ -127,24 +127,22 @@ export class RichTerminal extends Terminal {
       // Two quiet ticks are needed: after a busy spell, the timer fires before pending keys are read.
       if (quietTicks < 2 || !this.#question) return;
       clearInterval(guard);
-      this.#question.editor = new Editor(label, () => (answers ? this.hooks : undefined));
-      if (choices) this.print(choices);
+      this.#question.editor = new Editor({ prompt: label, hooks: this.hooks });
+      if (hint) this.print(hint);
       this.refresh();
     }, FRAME_MS);
-    const dismiss = (): void => this.#question?.answer(undefined);
-    signal.addEventListener("abort", dismiss);
     this.refresh();
     return new Promise((resolve) => {
-      this.#question = {
-        answers,
-        answer: (text) => {
-          clearInterval(guard);
-          signal.removeEventListener("abort", dismiss);
-          if (this.#question?.editor) this.print(userRows(this.#question.editor.draft.text, this.width, label));
-          this.#question = undefined;
-          resolve(text);
-        },
+      const dismiss = (): void => answer();
+      const answer = (message?: Message): void => {
+        clearInterval(guard);
+        signal.removeEventListener("abort", dismiss);
+        if (this.#question?.editor) this.print(userRows(this.#question.editor.draft.text, this.width, label));
+        this.#question = undefined;
+        resolve(message);
       };
+      signal.addEventListener("abort", dismiss);
+      this.#question = { answer };
     });
   }
 
@@ -183,10 +181,6 @@ export class RichTerminal extends Terminal {
     this.#paint();
   }
 
-  #newEditor(): Editor {
-    return new Editor(this.prompt, () => this.hooks);
-  }
-
   /** False while another program has the terminal, and after `close`. */
   get #active(): boolean {
     return this.#releaseScreen !== undefined;
@@ -199,9 +193,8 @@ export class RichTerminal extends Terminal {
   #onKey(key: string, text: string | undefined): void {
     const focus = this.#focus;
     if (key !== "ctrl-c") this.warnedOfLeaving = false;
-    if (focus.searching || !this.#handleControlKey(key)) {
-      if (focus.press(key, text, this.width)) this.#submit();
-    }
+    const isHandled = !focus.searching && this.#handleControlKey(key);
+    if (!isHandled && focus.press(key, text, this.width)) this.#submit();
     this.wakeReader();
     this.refresh();
   }
@@ -214,16 +207,16 @@ export class RichTerminal extends Terminal {
     if (stops && (this.activity || this.#question)) {
       this.#stoppedAt = monotonicMs();
       this.activity?.stop();
-      this.#question?.answer(undefined);
+      this.#question?.answer();
     } else if (takesBack && !this.#question?.editor && this.#waiting().length > 0) {
       this.restore(joined(this.takeBack()));
     } else if (key === "ctrl-c" && !empty) {
       this.hooks?.history.add(this.#editor.draft.message);
-      this.#editor = this.#newEditor();
+      this.#editor = new Editor(this);
     } else if (key === "ctrl-c") {
       if (monotonicMs() - this.#stoppedAt > STOP_GRACE_MS && !this.warnOfLeaving()) this.endInput();
     } else if (key === "ctrl-d" && empty) {
-      if (this.#question) this.#question.answer(undefined);
+      if (this.#question) this.#question.answer();
       else if (!this.activity) this.endInput();
     } else if (key === "ctrl-l") this.#screen.clear();
     else if (key === "ctrl-z") this.#suspend();
@@ -239,10 +232,11 @@ export class RichTerminal extends Terminal {
     const { message } = this.#focus.draft;
     if (message.typed.trim() === "") return;
     if (this.#question?.editor) {
-      this.#submitAtQuestion(this.#question, message);
+      if (this.activity?.runIfImmediate(message, true)) this.#focus.draft.load({ typed: "" });
+      else this.#question.answer(message);
       return;
     }
-    this.#editor = this.#newEditor();
+    this.#editor = new Editor(this);
     if (this.#question && /^(y(es)?|no?|a(lways)?)$/i.test(message.typed.trim())) {
       this.print(style.yellow("  too early to count; answer again"));
       return;
@@ -253,18 +247,6 @@ export class RichTerminal extends Terminal {
     else this.enqueue(message);
   }
 
-  #submitAtQuestion(question: OpenQuestion, message: Message): void {
-    const text = fullText(message);
-    if (this.activity?.runIfImmediate(message, true)) question.editor?.draft.load({ typed: "" });
-    else if (question.answers?.test(text.trim()) ?? true) question.answer(text);
-    else {
-      question.editor?.draft.load({ typed: "" });
-      question.answer(undefined);
-      this.hooks?.history.add(message);
-      this.enqueue(message);
-    }
-  }
-
   #suspend(): void {
     this.close();
     // Signal the process group, as Ctrl-Z does outside raw mode. We are stopped before the timer fires.
@@ -273,11 +255,9 @@ export class RichTerminal extends Terminal {
   }
 
   async #editElsewhere(): Promise<void> {
-    const { hooks } = this;
-    if (!hooks) return;
     const { draft } = this.#focus;
     await this.handOver(async () => {
-      const edited = await hooks.editElsewhere(fullText(draft.message));
+      const edited = await this.hooks?.editElsewhere(fullText(draft.message));
       if (edited === undefined) return;
       draft.load({ typed: "" });
       draft.paste(edited);
@@ -291,7 +271,7 @@ export class RichTerminal extends Terminal {
   }
 
   #waiting(): string[] {
-    const queued = this.#reading ? [] : this.queue.filter(({ automatic }) => !automatic);
+    const queued = this.#reading ? [] : this.queue;
     return [...(this.activity?.steering ?? []), ...queued.map(({ typed }) => typed)];
   }
 
@@ -317,9 +297,8 @@ export class RichTerminal extends Terminal {
 
   /** The rows that are repainted: the status, and below it the draft or the answer to a question. */
   #liveFrame(): Frame {
-    const maxRows = Math.max(1, Math.min(MAX_LIVE_ROWS, this.#screen.height - 1));
+    const maxRows = Math.max(1, Math.min(MAX_LIVE_ROWS, this.height - 1));
     const status = this.#statusRows();
-    this.#editor.prompt = this.prompt;
     // An empty "you>" just under a question would invite an answer that cannot count yet.
     const editor = this.#question && !this.#editor.draft.text ? this.#question.editor : this.#focus;
     const input = editor?.frame(this.width, Math.max(1, maxRows - Math.min(2, status.length))) ?? EMPTY_FRAME;
@@ -341,7 +320,7 @@ export class RichTerminal extends Terminal {
       const queued = `  ${style.cyan("queued:")} ${short(this.#waiting().join(" · "))}`;
       rows.push(clip(queued, width - 1 - hint.length) + style.dim(hint));
     }
-    const held = this.#reading && this.isDrafting && this.queue.find(({ isStale }) => !isStale?.());
+    const held = this.#reading && this.isDrafting && this.automatic.find(({ isStale }) => !isStale?.());
     if (held) rows.push(style.dim(`  waits until your draft is sent or cleared: ${short(held.typed)}`));
     return rows;
   }

@@ -1,5 +1,5 @@
 // Finished lines are printed once and left to the terminal's scrollback. Only the few rows below them are repainted.
-import { isSimple, widthOf } from "./text.js";
+import { heightOf, widthOf } from "./text.js";
 
 /** The live area. No row may be wider than the terminal. */
 export interface Frame {
@@ -30,10 +30,6 @@ export class Screen {
 
   get width(): number {
     return Math.max(10, process.stdout.columns || 80);
-  }
-
-  get height(): number {
-    return process.stdout.rows || 24;
   }
 
   /** Replaces the live area with `finished` and, below that, a new live area. */
@@ -93,16 +89,13 @@ export class Screen {
     if (!this.#shown) return "\r\x1b[K";
     // If the window got narrower, the terminal has wrapped the rows since, so their height is measured again.
     const { rows, cursorRow, beforeCursor } = this.#shown;
-    const height = (row: string): number => Math.max(1, Math.ceil(widthOf(row) / this.width));
-    const above = rows.slice(0, cursorRow).reduce((sum, row) => sum + height(row), 0);
+    const above = heightOf(rows.slice(0, cursorRow), this.width);
     return up(above + Math.floor(widthOf(beforeCursor) / this.width)) + ERASE_DOWN;
   }
 }
 
 function draw({ rows, cursorRow, beforeCursor }: Frame): string {
-  const below = rows.length - 1 - cursorRow;
   // Writing the start of the row again leaves the cursor in the right place, however the terminal measures it.
-  const across = isSimple(beforeCursor) && beforeCursor !== "" ? `\x1b[${beforeCursor.length}C` : beforeCursor;
-  const move = below === 0 && beforeCursor === rows[cursorRow] ? "" : `${up(below)}\r${across}`;
-  return NO_FOLDING + rows.join("\r\n") + move + FOLDING;
+  const toCursor = `${up(rows.length - 1 - cursorRow)}\r${beforeCursor}`;
+  return NO_FOLDING + rows.join("\r\n") + toCursor + FOLDING;
 }

@@ -42,17 +42,12 @@ export interface EditorHooks {
   leavingWarning(): string | undefined;
 }
 
-export interface Asking {
-  /** Shown above the prompt. */
-  choices?: string;
-  /** Text that does not match is no answer: it dismisses the question, and is the next message. */
-  answers?: RegExp;
-}
-
 /** Where the REPL reads and writes. Callers must remove control characters (`inert`) from what they print. */
 export abstract class Terminal {
   /** The messages that were entered and have not been read yet. */
   readonly queue: Message[] = [];
+  /** The messages from extensions. They wait for what a person has entered or is typing. */
+  readonly automatic: Message[] = [];
   activity: Activity | undefined;
   hooks: EditorHooks | undefined;
   /** A line has failed or was left out. For a pipe, that decides the exit status. */
@@ -73,8 +68,8 @@ export abstract class Terminal {
   abstract print(text: string): void;
   /** Prints text that may stop in the middle of a line. */
   abstract write(text: string): void;
-  /** An answer that was typed after the question appeared; undefined when stopped. */
-  abstract ask(prompt: string, signal: AbortSignal, asking?: Asking): Promise<string | undefined>;
+  /** An answer that was typed after the question appeared; undefined when stopped. `hint` goes above it. */
+  abstract ask(prompt: string, signal: AbortSignal, hint?: string): Promise<Message | undefined>;
   /** Hands a message back for editing, ahead of what the draft holds. */
   abstract restore(message: Message): void;
   abstract close(): void;
@@ -95,22 +90,28 @@ export abstract class Terminal {
 
   /** The next message, or undefined at the end of input. */
   async read(): Promise<Message | undefined> {
-    for (;;) {
-      while (this.#nextToRun() < 0 && !this.#ended) await this.#change();
-      const next = this.#nextToRun();
-      const message = this.#left || next < 0 ? undefined : this.queue.splice(next, 1)[0];
-      if (!message?.isStale?.()) return message;
+    while (!this.#left) {
+      const message = this.queue.shift() ?? (this.isDrafting ? undefined : this.automatic.shift());
+      if (message?.isStale?.()) continue;
+      if (message || this.#ended) return message;
+      await this.#change();
     }
+    return undefined;
   }
 
   enqueue(message: Message): void {
-    if (!this.#left) this.queue.push(message);
-    this.#wake?.();
+    if (!this.#left) (message.automatic ? this.automatic : this.queue).push(message);
+    this.wakeReader();
+  }
+
+  enqueueFirst(message: Message): void {
+    this.queue.unshift(message);
+    this.wakeReader();
   }
 
   endInput(): void {
     this.#ended = true;
-    this.#wake?.();
+    this.wakeReader();
   }
 
   /** Ends the input, and drops the messages that were entered ahead. */
@@ -123,18 +124,11 @@ export abstract class Terminal {
   /** Removes what the user typed ahead and returns it, oldest first. */
   takeBack(): Message[] {
     const steering = this.activity?.steering.splice(0) ?? [];
-    const waiting = this.queue.splice(0);
-    this.queue.push(...waiting.filter(({ automatic }) => automatic));
-    return [...steering.map((typed) => ({ typed, literal: true })), ...waiting.filter(({ automatic }) => !automatic)];
-  }
-
-  /** Drops the messages from extensions after a change of session, since they were meant for the old one. */
-  dropAutomatic(): void {
-    this.queue.push(...this.queue.splice(0).filter(({ automatic }) => !automatic));
+    return [...steering.map((typed) => ({ typed, literal: true })), ...this.queue.splice(0)];
   }
 
   /** The prompt, with the mode and the number of jobs ahead of it: "[plan · 2 jobs] you> ". */
-  protected get prompt(): string {
+  get prompt(): string {
     const label = this.attended ? this.hooks?.label() : undefined;
     return (label ? `${style.yellow(`[${label}]`)} ` : "") + style.bold.cyan(PROMPT);
   }
@@ -158,22 +152,11 @@ export abstract class Terminal {
 
   /** The next message that was typed; undefined if stopped first. */
   protected async readTyped(signal: AbortSignal): Promise<Message | undefined> {
-    const wake = (): void => this.#wake?.();
+    const wake = (): void => this.wakeReader();
     signal.addEventListener("abort", wake);
-    while (this.#nextTyped() < 0 && !this.#ended && !signal.aborted) await this.#change();
+    while (this.queue.length === 0 && !this.#ended && !signal.aborted) await this.#change();
     signal.removeEventListener("abort", wake);
-    const next = this.#nextTyped();
-    return next < 0 || signal.aborted ? undefined : this.queue.splice(next, 1)[0];
-  }
-
-  /** The index of the first queued message that a person typed, or -1. */
-  #nextTyped(): number {
-    return this.queue.findIndex(({ automatic }) => !automatic);
-  }
-
-  #nextToRun(): number {
-    if (this.attended && (this.isDrafting || this.#nextTyped() >= 0)) return this.#nextTyped();
-    return this.queue.length > 0 ? 0 : -1;
+    return signal.aborted || this.#left ? undefined : this.queue.shift();
   }
 
   #change(): Promise<void> {

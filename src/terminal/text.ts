@@ -3,6 +3,7 @@
 import { stripVTControlCharacters } from "node:util";
 import { Chalk } from "chalk";
 import { inert } from "../base/terminal-text.js";
+
 /** The terminal's own 16 colours, so that any theme stays readable. Off until a terminal turns it on. */
 export const style = new Chalk({ level: 0 });
 
@@ -30,10 +31,6 @@ export async function loadUnicode(): Promise<void> {
   unicode ??= { measure, segmenter: new Intl.Segmenter() };
 }
 
-export function isSimple(text: string): boolean {
-  return SIMPLE.test(text);
-}
-
 /** Cuts between graphemes, unless one fills a whole piece. */
 function splitIntoPieces(text: string, segmenter: Intl.Segmenter): string[] {
   const pieces: string[] = [];
@@ -50,7 +47,7 @@ function splitIntoPieces(text: string, segmenter: Intl.Segmenter): string[] {
 
 /** What the user sees as single characters: a joined emoji, a letter with its accents. */
 export function graphemes(text: string): string[] {
-  if (!unicode || isSimple(text)) return [...text];
+  if (!unicode || SIMPLE.test(text)) return [...text];
   const { segmenter } = unicode;
   const pieces = splitIntoPieces(text, segmenter);
   return pieces.flatMap((piece) => Array.from(segmenter.segment(piece), ({ segment }) => segment));
@@ -58,9 +55,14 @@ export function graphemes(text: string): string[] {
 
 export function widthOf(text: string): number {
   const bare = stripVTControlCharacters(text);
-  if (!unicode || isSimple(bare)) return bare.length;
+  if (!unicode || SIMPLE.test(bare)) return bare.length;
   const { measure, segmenter } = unicode;
   return splitIntoPieces(bare, segmenter).reduce((cells, piece) => cells + measure(piece), 0);
+}
+
+/** How many rows the lines take once the terminal has folded them. */
+export function heightOf(lines: string[], width: number): number {
+  return lines.reduce((sum, line) => sum + Math.max(1, Math.ceil(widthOf(line) / width)), 0);
 }
 
 export function padded(text: string, width: number): string {

@@ -136,9 +136,10 @@ async function contextUse(agent: Agent): Promise<CommandOutput> {
   const { used, parts } = await measureContext(agent);
   const rows = parts.map(({ name, tokens }) => [name, formatTokens(tokens), percent(tokens, used)]);
   const window = `${formatTokens(model.contextWindow)}${model.windowAssumed ? " (assumed)" : ""}`;
+  const use = `${formatTokens(used)} of ${window} tokens (${percent(used, model.contextWindow)})`;
   return {
     table: [["part (estimated)", "tokens", "share"], ...rows],
-    text: `${formatTokens(used)} of ${window} tokens (${percent(used, model.contextWindow)}) · ${autoCompact ? "compacts at 80%" : "automatic compaction is off"}`,
+    text: `${use} · ${autoCompact ? "compacts at 80%" : "automatic compaction is off"}`,
   };
 }
 

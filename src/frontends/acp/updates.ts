@@ -14,8 +14,7 @@ import type { LogRecord } from "../../session/records.js";
 import { contextTokens } from "../../session/size.js";
 import { totalSpend } from "../../session/spend.js";
 import { succeeded } from "../../shell/outcome.js";
-import { type FinishedCall, finishedCall } from "../shared/results.js";
-import { transcriptOf } from "../shared/transcript.js";
+import { type FinishedCall, finishedCall, transcriptOf } from "../shared/results.js";
 
 /** Each update replaces the output so far, so a running command shows only its end, a few times a second. */
 const LIVE_OUTPUT = { characters: 4000, everyMs: 100 };

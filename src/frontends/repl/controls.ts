@@ -1,23 +1,27 @@
-// What the prompt shows of the agent, and the keys that act on it. The editor itself knows no agent.
+// What the prompt shows of the agent, what Tab offers, and the keys that act on the agent. The editor knows no agent.
 
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import type { Agent } from "../../agent/agent.js";
-import { UserError } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
-import { readConfigText } from "../../files/config-file.js";
-import type { PermissionMode } from "../../policy/types.js";
-import type { EditorHooks } from "../../terminal/terminal.js";
+import { entriesOf, isFolder } from "../../files/disk.js";
+import { absolutePath } from "../../files/paths.js";
+import type { Places } from "../../files/places.js";
+import { EFFORTS } from "../../model/types.js";
+import { PERMISSION_MODES, type PermissionMode } from "../../policy/types.js";
+import type { Completions, EditorHooks } from "../../terminal/terminal.js";
 import { style, visible } from "../../terminal/text.js";
-import { type Commands, showOutput } from "./commands.js";
-import { complete } from "./input/complete.js";
+import type { Commands } from "./commands.js";
 import { createHistory } from "./input/history.js";
+import { editElsewhere } from "./programs.js";
 import { remark } from "./render/lines.js";
 import type { View } from "./view.js";
 
 const DEFAULT_MODE: PermissionMode = "auto";
 /** Shift-Tab cycles through these. A mode that skips approvals is added only if the run began in it. */
 const MODE_CYCLE: PermissionMode[] = [DEFAULT_MODE, "plan", "manual", "acceptEdits"];
+const MAX_SEARCHED_NAMES = 20_000;
+const CHOICES: Record<string, readonly string[]> = { mode: PERMISSION_MODES, effort: EFFORTS };
+const UNSEARCHED = /^(\..*|node_modules|target|dist|build|venv|__pycache__)$/;
 
 export function createControls(agent: Agent, view: View, commands: Commands, savesHistory: boolean): EditorHooks {
   const { workspace } = agent;
@@ -37,7 +41,7 @@ export function createControls(agent: Agent, view: View, commands: Commands, sav
     },
     onKey(key) {
       if (key === "shift-tab") policy.mode = modes[modes.indexOf(policy.mode) + 1] ?? modes[0] ?? DEFAULT_MODE;
-      else if (key === "ctrl-o") void view.showingErrors(() => showOutput("", view, shell));
+      else if (key === "ctrl-o") void view.showingErrors(() => commands.showOutput());
       // If no command is running, Ctrl-B is left to the editor, which moves the cursor.
       else return key === "ctrl-b" && shell.moveToBackground();
       return true;
@@ -51,30 +55,48 @@ export function createControls(agent: Agent, view: View, commands: Commands, sav
   };
 }
 
-/** Ctrl-G: opens the draft in the user's editor, and gives the edited text. */
-async function editElsewhere(text: string, agent: Agent): Promise<string> {
-  const { workspace } = agent;
-  const { env, places, shell } = workspace;
-  const editor = env.VISUAL || env.EDITOR || shell.findProgram("nano") || shell.findProgram("vi");
-  if (!editor) throw new UserError("No editor was found. Set EDITOR and start again.");
-  // Under minicoder's home, where no sandboxed command can change the draft or leave the editor a config file.
-  mkdirSync(places.home, { recursive: true, mode: 0o700 });
-  const dir = mkdtempSync(join(places.home, "draft-"));
-  const file = join(dir, "request.md");
-  try {
-    writeFileSync(file, text);
-    const { execa } = await import("execa");
-    const { failed } = await execa("/bin/sh", ["-c", `${editor} "$1"`, "sh", file], {
-      cwd: dir,
-      env: workspace.secrets.safeEnv,
-      extendEnv: false,
-      stdio: "inherit",
-      reject: false,
-      cancelSignal: agent.context().signal,
-    });
-    if (failed) throw new UserError(`The editor (${editor}) failed, so the draft is unchanged. EDITOR names another.`);
-    return (readConfigText(file) ?? text).replace(/\n$/, "");
-  } finally {
-    rmSync(dir, { recursive: true, force: true });
+function complete(before: string, tab: boolean, commands: Commands, places: Places): Completions {
+  const from = (start: number, items: Completions["items"]): Completions => {
+    const typed = before.slice(start).toLowerCase();
+    return { start, items: items.filter(({ value }) => value.toLowerCase().startsWith(typed)) };
+  };
+  if (/^\/[^\s/]*$/.test(before)) {
+    const items = commands.all.map(({ name, description }) => ({ value: `/${name}`, note: oneLine(description, 200) }));
+    return from(0, items);
   }
+  if (!tab) return from(0, []);
+  const [command = "", name] = /^\/(resume|delete|mode|effort) +/.exec(before) ?? [];
+  if (name) return from(command.length, CHOICES[name]?.map((value) => ({ value })) ?? commands.sessions.completions());
+  const [word = "", mark = ""] = /(@|^!!?)?(?:\\ |\S)*$/.exec(before.slice(-1000)) ?? [];
+  const typed = word.slice(mark.length).replaceAll("\\ ", " ");
+  const near = word === "" ? [] : pathsStartingWith(typed, places);
+  const paths = near.length === 0 && mark === "@" ? pathsContaining(typed.toLowerCase(), places.cwd) : near;
+  const items = paths.map((path) => ({ value: path.replaceAll(" ", "\\ ") }));
+  return { start: before.length - word.length + mark.length, items };
+}
+
+function pathsStartingWith(typed: string, { cwd, userHome }: Places): string[] {
+  const folder = typed.slice(0, typed.lastIndexOf("/") + 1);
+  const start = typed.slice(folder.length);
+  const dir = absolutePath(folder, cwd, userHome);
+  return entriesOf(dir)
+    .filter(({ name }) => name.startsWith(start) && (start !== "" || !name.startsWith(".")))
+    .map(({ name }) => folder + name + (isFolder(join(dir, name)) ? "/" : ""))
+    .sort();
+}
+
+/** The project's files whose path contains `part`, the shallowest first. */
+function pathsContaining(part: string, cwd: string): string[] {
+  const folders = [""];
+  const found: string[] = [];
+  let seen = 0;
+  for (const folder of folders) {
+    for (const entry of seen < MAX_SEARCHED_NAMES ? entriesOf(join(cwd, folder)) : []) {
+      const path = folder + entry.name;
+      seen++;
+      if (!entry.isDirectory() && path.toLowerCase().includes(part)) found.push(path);
+      if (entry.isDirectory() && !UNSEARCHED.test(entry.name)) folders.push(`${path}/`);
+    }
+  }
+  return found;
 }

@@ -8,7 +8,8 @@ import { listModels } from "../../model/discovery.js";
 import { isLocalProvider, PROVIDERS, presetFor } from "../../model/providers.js";
 import type { Model } from "../../model/types.js";
 import type { AskLine } from "../../terminal/ask-line.js";
-import { askForKey, tell } from "../shared/login.js";
+import { askForKey } from "../shared/login.js";
+import { tell } from "../shared/stderr.js";
 
 const MAX_CHOICES = 20;
 const LOCAL_PROBE_MS = 1000;

@@ -30,7 +30,7 @@ const KEYS: Entry[] = [
   ["Ctrl-V", "attach the clipboard's image"],
 ];
 
-export function helpText(commands: Omit<Command, "run">[], { width, rich }: Terminal, showsAll: boolean): string {
+export function helpText(commands: Command[], { width, rich }: Terminal, showsAll: boolean): string {
   const column = width < NARROW ? NAME_COLUMN.narrow : NAME_COLUMN.wide;
   const rows = ([name, meaning]: Entry): string[] => {
     const line = `  ${padded(`${style.cyan(name)}  `, column)}${meaning}`;
@@ -39,9 +39,7 @@ export function helpText(commands: Omit<Command, "run">[], { width, rich }: Term
   const described = commands.filter(({ name }) => showsAll || EVERYDAY.includes(name));
   const entries = described.map(({ name, argumentHint = "", description }): Entry => {
     const hint = showsAll || `/${name} ${argumentHint}  `.length <= column ? argumentHint : "";
-    const fits = showsAll || description.length <= width - column - 2;
-    const meaning = fits ? description : description.replace(/[,;] .*/s, "");
-    return [visible(oneLine(`/${name} ${hint}`, 80)), visible(oneLine(meaning, 120))];
+    return [visible(oneLine(`/${name} ${hint}`, 80)), visible(oneLine(description, 120))];
   });
   const others = commands.filter((each) => !described.includes(each)).map(({ name }) => `/${oneLine(name, 40)}`);
   const names = others.length > 0 ? remark(others.join(" "), width).split("\n") : [];

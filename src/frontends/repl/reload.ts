@@ -1,49 +1,76 @@
 // An agent reads its settings and skills once. If they have changed by the time of /new, another agent takes its place.
 
 import { join } from "node:path";
-import type { Agent } from "../../agent/agent.js";
+import type { Agent, AgentSettings } from "../../agent/agent.js";
 import { openAgent } from "../../app/open-agent.js";
 import { resolveConfig } from "../../app/resolve-config.js";
 import type { RunOptions } from "../../config/options.js";
 import { entriesOf, isFolder, real, stampOf, statsOf } from "../../files/disk.js";
+import type { Policy } from "../../policy/policy.js";
 
 /** Enough for a plugin's skills/NAME/SKILL.md. */
 const MAX_DEPTH = 3;
+const NO_SESSION = { resume: undefined, continue: false, sessionId: undefined, sessionName: undefined };
+
+/** What the user can change at the prompt. */
+type Choices = Pick<Agent, "model"> &
+  Pick<AgentSettings, "effort"> &
+  Pick<Policy, "mode" | "rules" | "excludedCommands"> & { folders: string[] };
 
 export interface Reloader {
-  /** The agent that goes on, once `openSuccessor` has run. */
-  successor?: Agent;
+  /** The agent that goes on. The prompt's loop closes the one before it. */
+  agent: Agent;
   /** Rejects with a `UserError` if a settings file is broken. */
   hasChanged(): Promise<boolean>;
-  openSuccessor(): Promise<void>;
+  reload(): Promise<void>;
 }
 
 export async function createReloader(agent: Agent, options: RunOptions): Promise<Reloader> {
-  const { policy } = agent.workspace;
-  const { mode, rules, roots } = policy;
-  const atStart = { model: agent.model, effort: agent.settings.effort, folders: [...roots.work] };
-  const fingerprint = await fingerprintOf(options);
+  let fromFiles = choicesOf(agent);
+  let fingerprint = await fingerprintOf(options);
   const reloader: Reloader = {
+    agent,
     hasChanged: async () => (await fingerprintOf(options)) !== fingerprint,
-    async openSuccessor() {
-      const noSession = { resume: undefined, continue: false, sessionId: undefined, sessionName: undefined };
-      const next = await openAgent({ ...options, ...noSession }, { ...agent.host, replacesAgent: true });
+    async reload() {
+      const previous = reloader.agent;
+      const until = previous.extensions.map((each) => each.reportTurn?.().until?.command).find(Boolean);
+      const next = await openAgent({ ...options, ...NO_SESSION, until }, { ...previous.host, replacesAgent: true });
       next.sessionSource = "clear";
-      next.budget.spentUsd = agent.budget.spentUsd;
-      // What the user chose at the prompt holds for the whole run, so it outranks the files.
-      const nextPolicy = next.workspace.policy;
-      if (agent.model !== atStart.model) {
-        next.workspace.secrets.add(agent.model.key);
-        next.setModel(agent.model);
-      }
-      if (agent.settings.effort !== atStart.effort) next.settings.effort = agent.settings.effort;
-      if (policy.mode !== mode && nextPolicy.allowsMode(policy.mode)) nextPolicy.mode = policy.mode;
-      nextPolicy.rules = [...nextPolicy.rules, ...policy.rules.filter((rule) => !rules.includes(rule))];
-      for (const folder of roots.work) if (!atStart.folders.includes(folder)) nextPolicy.addRoot("work", folder);
-      reloader.successor = next;
+      next.budget.spentUsd = previous.budget.spentUsd;
+      const before = fromFiles;
+      fromFiles = choicesOf(next);
+      repeatChanges(before, choicesOf(previous), next);
+      reloader.agent = next;
+      fingerprint = await fingerprintOf(options);
     },
   };
   return reloader;
+}
+
+function choicesOf({ model, settings: { effort }, workspace }: Agent): Choices {
+  const { mode, rules, excludedCommands, roots } = workspace.policy;
+  return { model, effort, mode, rules, excludedCommands, folders: [...roots.work] };
+}
+
+/** What the user changed at the prompt holds for the whole run, so it outranks the files that `next` has read. */
+function repeatChanges(before: Choices, after: Choices, next: Agent): void {
+  const { policy, secrets } = next.workspace;
+  if (after.model !== before.model) {
+    secrets.add(after.model.key);
+    next.setModel(after.model);
+  }
+  if (after.effort !== before.effort) next.settings.effort = after.effort;
+  if (after.mode !== before.mode && policy.allowsMode(after.mode)) policy.mode = after.mode;
+  // A rule that has since come back as another kind, such as a deny rule, stays.
+  const removed = without(before.rules, after.rules).map(({ behavior, rule }) => behavior + rule);
+  const kept = policy.rules.filter(({ behavior, rule }) => !removed.includes(behavior + rule));
+  policy.rules = [...kept, ...without(after.rules, before.rules)];
+  policy.excludedCommands = without(policy.excludedCommands, without(before.excludedCommands, after.excludedCommands));
+  for (const folder of without(after.folders, before.folders)) policy.addRoot("work", folder);
+}
+
+function without<T>(items: readonly T[], others: readonly T[]): T[] {
+  return items.filter((item) => !others.includes(item));
 }
 
 async function fingerprintOf(options: RunOptions): Promise<string> {

@@ -17,23 +17,21 @@ export function returnQueued(view: View): void {
   if (terminal.rich) view.remark("your queued text is back in the prompt", style.dim);
 }
 
-/** `restore` puts text at the start of the draft, so the request is restored last to end up first. */
-export function returnToDraft(request: Message, view: View): void {
-  view.settle();
-  view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
-  returnQueued(view);
-  view.terminal.restore(request);
-}
-
-/** Removes from the history the stopped turn after the record `since`. False if it has a reply or steering. */
-export function takeBackUnanswered({ session, pending }: Agent, since: number): boolean {
+/** Moves a stopped request from the history back to the draft. False if the records after `since` hold an answer. */
+export function takeBackUnanswered(request: Message, since: number, { session, pending }: Agent, view: View): boolean {
   const turn = session.chain().filter(({ id }) => id > since);
   if (turn.some(isWorthKeeping)) return false;
   const prompt = turn.find(isPrompt);
-  if (!prompt) return true;
-  session.moveHead(prompt.parent);
-  session.sync();
-  pending.notes = pending.notes.filter((note) => note !== STOPPED_NOTE);
+  if (prompt) {
+    session.moveHead(prompt.parent);
+    session.sync();
+    pending.notes = pending.notes.filter((note) => note !== STOPPED_NOTE);
+  }
+  view.settle();
+  view.remark("stopped before any reply; the request is out of the conversation", style.yellow);
+  // `restore` puts text at the start of the draft, so the request is restored last to end up first.
+  returnQueued(view);
+  view.terminal.restore(request);
   return true;
 }
 

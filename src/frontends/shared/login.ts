@@ -1,17 +1,13 @@
 // Asks for an API key, checks it and stores it, for `minicoder login` and for the first start.
-import { inert } from "../../base/terminal-text.js";
 import type { Config } from "../../config/config.js";
 import { keysFile, storeKey } from "../../config/user-files.js";
 import { listModels } from "../../model/discovery.js";
 import type { Model } from "../../model/types.js";
 import type { AskLine } from "../../terminal/ask-line.js";
+import { tell } from "./stderr.js";
 
 /** Gemini and xAI answer a wrong key with 400. A 403 may only mean that the key cannot list models. */
 const REFUSALS = [400, 401];
-
-export function tell(text: string): void {
-  process.stderr.write(`${inert(text)}\n`);
-}
 
 /** Asks until a key is stored. Undefined if the user gives up. */
 export async function askForKey(model: Model, config: Config, ask: AskLine): Promise<string | undefined> {

@@ -1,7 +1,8 @@
-// Messages for a person, in the front ends whose stdout belongs to a program.
+// Messages for a person, where stdout belongs to a program or the prompt is not open.
 
 import type { AgentEvent } from "../../agent/events.js";
 import { inert } from "../../base/terminal-text.js";
+
 export function tell(line: string): void {
   process.stderr.write(`${inert(line)}\n`);
 }

@@ -147,6 +147,36 @@ test("/new reads skills and settings again, and keeps what was chosen at the pro
   expect(await sent(world, () => terminal.enter("/other"))).toContain("SAY MORE");
 });
 
+test("the check, mode and rules that were set or removed at the prompt outlast every reload", async () => {
+  const world = await createWorld();
+  const terminal = await open(world, { args: ["--allowedTools", "Bash(curl *)", "--until", "false"], rows: 80 });
+  let reloads = 0;
+  async function reloadTwice() {
+    for (const effort of ["low", "high"]) {
+      world.write({ ".minicoder/settings.json": { effort } });
+      terminal.enter("/new");
+      await terminal.sees(new RegExp(`(read again[^]*){${++reloads}}you>$`));
+    }
+  }
+  async function answerTo(line) {
+    terminal.enter(line);
+    await until(() => /\S\n+.*you>$/.test(terminal.text().split(`you> ${line}\n`)[1] ?? ""));
+    return terminal.text().split(`you> ${line}\n`)[1];
+  }
+  await answerTo("/until test -e done");
+  await answerTo("/mode manual");
+  await answerTo("/permissions deny Bash(rm *)");
+  await answerTo("/permissions remove Bash(curl *)");
+  await reloadTwice();
+  expect(await answerTo("/until")).toContain("succeeds: test -e done");
+  const rules = await answerTo("/permissions");
+  expect(rules).toMatch(/mode +manual[\s\S]*deny +Bash\(rm \*\)/);
+  expect(rules).not.toContain("curl");
+  await answerTo("/until off");
+  await reloadTwice();
+  expect(await answerTo("/UNTIL")).toContain("No check is set");
+});
+
 test("/new does not end a job to read the settings", async () => {
   const world = await createWorld({ replies: [bash("sleep 100", { run_in_background: true })] });
   const terminal = await open(world);

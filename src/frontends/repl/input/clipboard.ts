@@ -9,12 +9,11 @@ import type { Workspace } from "../../../agent/workspace.js";
 import { UserError } from "../../../base/errors.js";
 import { inert } from "../../../base/terminal-text.js";
 import { count, countLines } from "../../../base/text.js";
-import { startDeadline } from "../../../base/time.js";
 import { textOf } from "../../../model/content.js";
 import { ofType } from "../../../session/chain.js";
 import type { Terminal } from "../../../terminal/terminal.js";
 
-const DEADLINE_SECONDS = 5;
+const TIMEOUT_MS = 5000;
 
 interface Program {
   argv: [name: string, ...args: string[]];
@@ -81,7 +80,6 @@ async function runProgram(
   input?: string,
 ): Promise<Buffer | undefined> {
   const [name, ...args] = program.argv;
-  const deadline = startDeadline(DEADLINE_SECONDS);
   const { failed, stdout } = await execa(shell.findProgram(name) ?? name, args, {
     env: secrets.safeEnv,
     extendEnv: false,
@@ -91,8 +89,7 @@ async function runProgram(
     stderr: "ignore",
     encoding: "buffer",
     reject: false,
-    cancelSignal: deadline.signal,
+    timeout: TIMEOUT_MS,
   });
-  deadline.cancel();
   return failed ? undefined : Buffer.from(stdout ?? []);
 }

@@ -1,6 +1,6 @@
 // Formats minicoder's own messages. Control characters in their text are made harmless.
 import { inert } from "../../../base/terminal-text.js";
-import { style, widthOf, wrap } from "../../../terminal/text.js";
+import { widthOf, wrap } from "../../../terminal/text.js";
 
 /** Indents a message, to set it apart from the model's words. Items joined by " · " wrap between items. */
 export function remark(text: string, width: number, indent = "  "): string {
@@ -18,11 +18,6 @@ export function remark(text: string, width: number, indent = "  "): string {
       return packed.flatMap((row) => wrap(row.trimEnd(), width, hang));
     });
   return rows.join("\n");
-}
-
-export function trouble(kind: "error" | "warning", text: string, width: number): string {
-  const rows = `${kind}: ${inert(text)}`.split("\n").flatMap((line) => wrap(line, width, "  "));
-  return rows.join("\n").replace(`${kind}:`, (kind === "error" ? style.red : style.yellow).bold(`${kind}:`));
 }
 
 /** "0.4s", "14s", "2m 05s". */
