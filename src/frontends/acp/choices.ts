@@ -39,21 +39,14 @@ export async function offeredModels({ model, settings, workspace }: Agent, signa
 
 export function describeChoices({ model, settings, workspace: { policy } }: Agent, models: string[]): Choices {
   const modes = PERMISSION_MODES.map((id) => ({ id, name: id, description: MODE_SUMMARIES[id] }));
-  const plain = (values: string[]): acp.SessionConfigSelectOption[] =>
-    [...new Set(values)].map((value) => ({ value, name: value }));
   const modeOptions = modes.map(({ id, name, description }) => ({ value: id, name, description }));
+  const modelOptions = [...new Set([...models, model.name])].map((value) => ({ value, name: value }));
+  const effortOptions = [MODELS_OWN_EFFORT, ...EFFORTS].map((value) => ({ value, name: value }));
   const effort = settings.effort ?? MODELS_OWN_EFFORT;
-  const efforts = [MODELS_OWN_EFFORT, ...EFFORTS];
   const menus = [
     { id: "mode", name: "Mode", category: "mode", currentValue: policy.mode, options: modeOptions },
-    {
-      id: "model",
-      name: "Model",
-      category: "model",
-      currentValue: model.name,
-      options: plain([...models, model.name]),
-    },
-    { id: "effort", name: "Effort", category: "thought_level", currentValue: effort, options: plain(efforts) },
+    { id: "model", name: "Model", category: "model", currentValue: model.name, options: modelOptions },
+    { id: "effort", name: "Effort", category: "thought_level", currentValue: effort, options: effortOptions },
   ];
   return {
     modes: { currentModeId: policy.mode, availableModes: modes },

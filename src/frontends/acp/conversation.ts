@@ -1,11 +1,12 @@
 // One conversation in an editor: opens its agent, runs its prompts, and applies the choices from its menus.
+import { isDeepStrictEqual } from "node:util";
 import type * as acp from "@agentclientprotocol/sdk";
 import type { Agent } from "../../agent/agent.js";
 import { listCommands, readSlashLine } from "../../agent/commands.js";
 import type { TurnResult } from "../../agent/events.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { openAgent } from "../../app/open-agent.js";
-import { messageOf, UserError } from "../../base/errors.js";
+import { messageOf } from "../../base/errors.js";
 import type { RunOptions } from "../../config/options.js";
 import { textOf } from "../../model/content.js";
 import { forkSession } from "../../session/open.js";
@@ -14,21 +15,16 @@ import { EditorHost } from "./host.js";
 import { readPrompt } from "./prompt.js";
 import { commandOutput, remark, replayUpdates, turnEndUpdates } from "./updates.js";
 
-/** A turn that ran and failed, as opposed to a request that was wrong. */
-export class TurnFailure extends UserError {}
-
 export class Conversation {
   #agent: Agent;
   readonly #host: EditorHost;
   readonly #options: RunOptions;
   readonly #closing = new AbortController();
-  /** Fires when the editor leaves, or closes this conversation. */
-  readonly #leaving: AbortSignal;
   readonly #models: string[];
   /** What the user has chosen in the editor's menus. */
   readonly #chosen = new Map<string, string>();
   #cancellation = new AbortController();
-  #shownChoices = "";
+  #shownChoices: Choices;
   #ready: Promise<void> | undefined;
 
   static async open(asked: RunOptions, client: acp.AgentContext, leaving: AbortSignal): Promise<Conversation> {
@@ -36,15 +32,15 @@ export class Conversation {
     const host = new EditorHost(client, options.cwd);
     const agent = await openAgent(options, host, leaving);
     host.sessionId = agent.session.id;
-    return new Conversation(agent, host, options, leaving, await offeredModels(agent, leaving));
+    return new Conversation(agent, host, options, await offeredModels(agent, leaving));
   }
 
-  constructor(agent: Agent, host: EditorHost, options: RunOptions, leaving: AbortSignal, models: string[]) {
+  constructor(agent: Agent, host: EditorHost, options: RunOptions, models: string[]) {
     this.#agent = agent;
     this.#host = host;
     this.#options = options;
-    this.#leaving = AbortSignal.any([leaving, this.#closing.signal]);
     this.#models = models;
+    this.#shownChoices = describeChoices(agent, models);
   }
 
   get id(): string {
@@ -59,7 +55,7 @@ export class Conversation {
       input: argumentHint ? { hint: argumentHint } : undefined,
     }));
     setImmediate(() => this.#host.send({ sessionUpdate: "available_commands_update", availableCommands }));
-    return this.#describeChoices();
+    return this.#shownChoices;
   }
 
   replay(): void {
@@ -67,7 +63,7 @@ export class Conversation {
   }
 
   async choose(option: string, value: string): Promise<acp.SetSessionConfigOptionResponse> {
-    await applyChoice(this.#agent, option, value, this.#leaving);
+    await applyChoice(this.#agent, option, value, this.#closing.signal);
     this.#chosen.set(option, value);
     return { configOptions: this.#announceChoices().configOptions };
   }
@@ -76,12 +72,12 @@ export class Conversation {
     const { signal } = this.#cancellation;
     const host = this.#host;
     try {
-      this.#ready ??= this.#beforeFirstPrompt();
-      await this.#ready.catch((error: unknown) => {
+      this.#ready ??= this.#beforeFirstPrompt().catch((error: unknown) => {
         // The user can mend the settings, and the next prompt tries again.
         this.#ready = undefined;
         throw error;
       });
+      await this.#ready;
       let result = await this.#run(blocks, signal);
       // The protocol has no turn that the agent starts, so an extension's prompts run as part of this one.
       while (result?.stop === "done" && host.waitingPrompts.length > 0) {
@@ -108,8 +104,8 @@ export class Conversation {
     if (!host.missedQuestion) return earlyEvents.forEach(host.onEvent);
     await this.#agent.close();
     const same = this.#options.resume ? {} : { sessionId: this.id };
-    this.#agent = await openAgent({ ...this.#options, ...same }, host, this.#leaving);
-    for (const [option, value] of this.#chosen) await applyChoice(this.#agent, option, value, this.#leaving);
+    this.#agent = await openAgent({ ...this.#options, ...same }, host, this.#closing.signal);
+    for (const [option, value] of this.#chosen) await applyChoice(this.#agent, option, value, this.#closing.signal);
     this.introduce();
   }
 
@@ -120,13 +116,16 @@ export class Conversation {
     const line = readSlashLine(textOf(typed).trim(), commandsOf(agent), true);
     if (!line?.command) return agent.send([...typed, ...(await attach())], signal);
 
-    if (typed.some(({ type }) => type === "image"))
+    if (typed.some(({ type }) => type === "image")) {
       this.#host.send(remark("A command takes no image, so it was left out."));
+    }
     const show = (output: CommandOutput): void => this.#host.send(...commandOutput(output));
-    return agent.runCommand({ command: line.command, args: line.args }, signal, show).catch((error: unknown) => {
+    try {
+      return await agent.runCommand({ command: line.command, args: line.args }, signal, show);
+    } catch (error) {
       if (!signal.aborted) this.#host.send(remark(messageOf(error)));
       return undefined;
-    });
+    }
   }
 
   #stopReason(result: TurnResult | undefined): acp.StopReason {
@@ -140,22 +139,17 @@ export class Conversation {
     // At `refusal` an editor deletes the turn. A later step's refusal leaves the prompt and its edits in place.
     else if (lastStop === "refusal") reason = steps === 1 ? "refusal" : "end_turn";
     else if (lastStop === "max_tokens") reason = "max_tokens";
-    if (!reason) throw new TurnFailure(error);
+    // A `UserError` would tell the editor that its request was wrong.
+    if (!reason) throw new Error(error);
     this.#host.send(remark(error));
     return reason;
   }
 
-  #describeChoices(): Choices {
-    const choices = describeChoices(this.#agent, this.#models);
-    this.#shownChoices = JSON.stringify(choices);
-    return choices;
-  }
-
   /** Sends the menus again if they changed, as when a command or an approved plan changes the mode or the model. */
   #announceChoices(): Choices {
-    const before = this.#shownChoices;
-    const choices = this.#describeChoices();
-    if (this.#shownChoices === before) return choices;
+    const choices = describeChoices(this.#agent, this.#models);
+    if (isDeepStrictEqual(choices, this.#shownChoices)) return choices;
+    this.#shownChoices = choices;
     this.#host.send(
       { sessionUpdate: "current_mode_update", currentModeId: choices.modes.currentModeId },
       { sessionUpdate: "config_option_update", configOptions: choices.configOptions },
@@ -185,7 +179,6 @@ function commandsOf(agent: Agent): LoadedCommand[] {
     copy.close();
     return `The conversation so far is kept as session ${copy.id.slice(0, 8)}, and this one goes on.`;
   }
-  return listCommands(agent, [
-    { name: "fork", replaceable: true, description: "keep a copy of this session", run: fork },
-  ]);
+  const description = "keep a copy of this session";
+  return listCommands(agent, [{ name: "fork", description, replaceable: true, run: fork }]);
 }

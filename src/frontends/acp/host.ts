@@ -34,8 +34,9 @@ export class EditorHost implements Host {
 
   send(...updates: acp.SessionUpdate[]): void {
     // A failure means that the editor has left, and the server then closes this conversation.
-    for (const update of updates)
+    for (const update of updates) {
       this.client.notify("session/update", { sessionId: this.sessionId, update }).catch(() => {});
+    }
   }
 
   readonly onEvent = (event: AgentEvent): void => {
@@ -81,12 +82,15 @@ export class EditorHost implements Host {
       : choices.map(({ label }) => ({ optionId: label, name: label, kind: "allow_once" }));
     if (confirm && always) options.push({ optionId: "a", name: `Always, ${always}`, kind: "allow_always" });
     const skip = randomUUID();
-    if (options.length === 0) return void this.send(remark(`${text} (Answer in your next message.)`));
+    if (options.length === 0) {
+      this.send(remark(`${text} (Answer in your next message.)`));
+      return undefined;
+    }
     options.push({ optionId: confirm ? "n" : skip, name: confirm ? "No" : "Skip", kind: "reject_once" });
 
     const toolCallId = `question-${randomUUID()}`;
     const content = detail ? [codeContent(detail)] : [];
-    const toolCall = { toolCallId, title: text, kind: "other" as const, status: "pending" as const, content };
+    const toolCall: acp.ToolCall = { toolCallId, title: text, kind: "other", status: "pending", content };
     this.send({ sessionUpdate: "tool_call", ...toolCall });
     let answer: string | undefined;
     try {

@@ -31,22 +31,25 @@ export function readPrompt(blocks: acp.ContentBlock[], agent: Agent, signal: Abo
   function addImage(media_type: string, data: string): void {
     images.push({ type: "image", source: { type: "base64", media_type, data } });
   }
+  function addFile(resource: acp.ResourceLink | acp.EmbeddedResourceResource): void {
+    const { name, path } = locate(resource.uri);
+    if (/\S$/.test(text)) text += " ";
+    text += path ? `@${name}` : name;
+    const blob = "blob" in resource ? resource.blob : undefined;
+    if ("text" in resource) embedded.push({ name, path, text: resource.text });
+    else if (blob !== undefined && resource.mimeType?.startsWith("image/")) addImage(resource.mimeType, blob);
+    else if (path) linked.push({ path: displayPath(places.cwd, path), exists: true });
+    else if (blob !== undefined) {
+      throw new UserError(`${name} is neither text nor an image. Save it, and attach that file.`);
+    }
+  }
 
   for (const block of blocks) {
     if (block.type === "text") text += block.text;
     else if (block.type === "image") addImage(block.mimeType, block.data);
-    else if (block.type === "audio") throw new UserError("minicoder takes no audio. Send text, images or files.");
-    else {
-      const resource = block.type === "resource" ? block.resource : block;
-      const { name, path } = locate(resource.uri);
-      text += `${/\S$/.test(text) ? " " : ""}${path ? "@" : ""}${name}`;
-      if ("text" in resource) embedded.push({ name, path, text: resource.text });
-      else if ("blob" in resource && resource.mimeType?.startsWith("image/"))
-        addImage(resource.mimeType, resource.blob);
-      else if (path) linked.push({ path: displayPath(places.cwd, path), exists: true });
-      else if ("blob" in resource)
-        throw new UserError(`${name} is neither text nor an image. Save it, and attach that file.`);
-    }
+    else if (block.type === "resource") addFile(block.resource);
+    else if (block.type === "resource_link") addFile(block);
+    else throw new UserError("minicoder takes no audio. Send text, images or files.");
   }
 
   async function attach(): Promise<InputBlock[]> {

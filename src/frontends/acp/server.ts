@@ -11,9 +11,8 @@ import type { RunOptions } from "../../config/options.js";
 import { isFolder } from "../../files/disk.js";
 import { findPlaces } from "../../files/places.js";
 import { listSessions } from "../../session/store.js";
-import { Conversation, TurnFailure } from "./conversation.js";
+import { Conversation } from "./conversation.js";
 
-const SESSIONS_PER_PAGE = 100;
 const INVALID_PARAMS = -32602;
 const INTERNAL_ERROR = -32603;
 
@@ -35,7 +34,6 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
   const conversations = new Map<string, Conversation>();
   const { home } = findPlaces(flags.cwd, process.env);
   const leaving = new AbortController();
-
   const app = sdk.agent({ name: "minicoder" });
 
   /** Registers a handler. What it throws becomes the protocol's error for that one request. */
@@ -44,8 +42,8 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
       try {
         return await handle(params);
       } catch (error) {
-        const isBadRequest = error instanceof UserError && !(error instanceof TurnFailure);
-        throw new sdk.RequestError(isBadRequest ? INVALID_PARAMS : INTERNAL_ERROR, messageOf(error));
+        const code = error instanceof UserError ? INVALID_PARAMS : INTERNAL_ERROR;
+        throw new sdk.RequestError(code, messageOf(error));
       }
     }
     // TypeScript cannot match a handler to a generic method. `Handler` has checked it at each call of `on`.
@@ -88,7 +86,7 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
     return conversation.introduce();
   });
   on(session.resume, async (request) => (await open(request, request.sessionId)).introduce());
-  on(session.list, (request) => savedSessions(home, request));
+  on(session.list, ({ cwd }) => ({ sessions: savedSessions(home, cwd) }));
   on(session.close, async ({ sessionId }) => {
     await find(sessionId).close();
     conversations.delete(sessionId);
@@ -101,8 +99,9 @@ export async function serveAcp(flags: RunOptions, shutdown: AbortSignal): Promis
   });
   on(session.setConfigOption, ({ sessionId, configId, value }) => find(sessionId).choose(configId, String(value)));
   app.onNotification(session.cancel, ({ params }) => conversations.get(params.sessionId)?.cancel());
-  const connection = app.connect(sdk.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin)));
 
+  const stream = sdk.ndJsonStream(Writable.toWeb(process.stdout), Readable.toWeb(process.stdin));
+  const connection = app.connect(stream);
   await unlessAborted(connection.closed, shutdown).catch(() => {});
   leaving.abort();
   await Promise.all([...conversations.values()].map((conversation) => conversation.close()));
@@ -136,16 +135,11 @@ function serverEntry(server: acp.McpServer): JsonObject {
   return { type: server.type, url: server.url, headers: byName(server.headers) };
 }
 
-function savedSessions(home: string, { cwd, cursor }: acp.ListSessionsRequest): acp.ListSessionsResponse {
-  if (cursor && !/^\d+$/.test(cursor)) throw new UserError("That cursor is not one of ours. List from the start.");
-  const all = listSessions(home, cwd ? findPlaces(cwd, process.env).cwd : undefined);
-  const start = Number(cursor ?? 0);
-  const end = start + SESSIONS_PER_PAGE;
-  const sessions = all.slice(start, end).map((session) => ({
+function savedSessions(home: string, cwd?: string | null): acp.SessionInfo[] {
+  return listSessions(home, cwd ? findPlaces(cwd, process.env).cwd : undefined).map((session) => ({
     sessionId: session.id,
     cwd: cwd ?? session.cwd,
     title: session.name ?? session.title,
     updatedAt: new Date(session.updatedAt).toISOString(),
   }));
-  return { sessions, nextCursor: end < all.length ? String(end) : undefined };
 }

@@ -60,10 +60,10 @@ export class EventUpdates {
         this.#isSpeaking = false;
         return [remark(`${voided}${event.reason}; retry ${event.attempt} of ${event.maxAttempts}.`)];
       }
-      case "tool_started":
-        return [
-          { ...describeCall(event.call, event.label, this.cwd), sessionUpdate: "tool_call", status: "in_progress" },
-        ];
+      case "tool_started": {
+        const call = describeCall(event.call, event.label, this.cwd);
+        return [{ ...call, sessionUpdate: "tool_call", status: "in_progress" }];
+      }
       case "tool_output":
         return this.#liveOutput(event.callId, event.text);
       case "tool_finished":
@@ -111,8 +111,10 @@ export function turnEndUpdates({ receipt }: TurnResult, { session, model }: Agen
 export function commandOutput({ table, diff, text, draft }: CommandOutput): acp.SessionUpdate[] {
   const updates: acp.SessionUpdate[] = [];
   if (table?.[0]) {
-    const rows = table.map((cells) => cells.map((cell) => escapeMarkdown(String(cell).replace(/\s+/g, " "))));
-    const lines = rows.toSpliced(1, 0, Array(table[0].length).fill("---")).map((cells) => `| ${cells.join(" | ")} |`);
+    const cellOf = (value: unknown): string => escapeMarkdown(String(value).replace(/\s+/g, " "));
+    const rows = table.map((cells) => cells.map(cellOf));
+    const rule = table[0].map(() => "---");
+    const lines = rows.toSpliced(1, 0, rule).map((cells) => `| ${cells.join(" | ")} |`);
     updates.push(paragraph(lines.join("\n")));
   }
   if (diff) updates.push(paragraph(fenced(diff, "diff")));
