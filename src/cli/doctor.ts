@@ -1,6 +1,6 @@
 // `minicoder doctor`: one line for each check, and the fix under each fault.
 
-import { accessSync, constants, existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
 import { dirname } from "node:path";
 import chalk from "chalk";
 import { Agent } from "../agent/agent.js";
@@ -16,6 +16,7 @@ import { VERSION } from "../base/version.js";
 import type { Config } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
 import { REGISTRIES } from "../config/registries.js";
+import { isFolder, smallText } from "../files/disk.js";
 import { describeHome } from "../files/home-folder.js";
 import { isInside } from "../files/paths.js";
 import { checkConnection } from "../model/client/client.js";
@@ -31,44 +32,30 @@ import { describeRun } from "../shell/outcome.js";
 const COMMAND_TIMEOUT_MS = 10_000;
 const COLOURS = { ok: chalk.green, warn: chalk.yellow, FAIL: chalk.red };
 const HELPERS = [
-  { program: "git", packageName: "git", without: "the agent cannot use it, and Glob and Grep need ripgrep" },
-  { program: "rg", packageName: "ripgrep", without: "Glob and Grep need git, which is slower" },
+  { program: "git", name: "git", without: "the agent cannot use it, and Glob and Grep need ripgrep" },
+  { program: "rg", name: "ripgrep", without: "Glob and Grep need git, which is slower" },
 ];
-
 /** AppArmor keeps bubblewrap from making user namespaces on Ubuntu 24.04 and later. */
-const APPARMOR_STEPS = [
-  "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap",
-  "sudo apparmor_parser -r /etc/apparmor.d/bwrap",
-];
+const APPARMOR_FIX = `To let AppArmor run bubblewrap, paste this:
+  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap &&
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap`;
 const NAMESPACE_FIX = `bubblewrap needs user namespaces. To allow them:
   sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
 Most containers forbid them. If the container isolates enough, pass --no-sandbox.`;
+const ANSWER_KINDS = {
+  host: "reaching",
+  read: "reading",
+  secret: "showing",
+  write: "changing without undo",
+};
 
-const ANSWER_KINDS = { host: "reaching", read: "reading", secret: "showing", write: "changing without undo" };
-
-type Report = (level: keyof typeof COLOURS, subject: string, text: string) => void;
+let hasFailed = false;
 
 /** The status is 1 if minicoder could not do a task as things stand. */
 export async function runDoctor(options: RunOptions): Promise<number> {
-  let failed = false;
-  const report: Report = (level, subject, text) => {
-    failed ||= level === "FAIL";
-    const lines = inert(text).replaceAll("\n", `\n${" ".repeat(16)}`);
-    process.stdout.write(`${COLOURS[level](level.padEnd(6))}${subject.padEnd(10)}${lines}\n`);
-  };
-  const check = async <T>(subject: string, work: () => T | Promise<T>): Promise<T | undefined> => {
-    try {
-      return await work();
-    } catch (error) {
-      report("FAIL", subject, messageOf(error));
-      return undefined;
-    }
-  };
-
+  if (!isFolder(options.cwd)) throw new UserError(`There is no folder ${options.cwd}. Check the path, or omit it.`);
   report("ok", "version", `minicoder ${VERSION}, Node ${process.versions.node}, ${process.platform} ${process.arch}`);
   const notices: string[] = [];
-  if (!statSync(options.cwd, { throwIfNoEntry: false })?.isDirectory())
-    throw new UserError(`There is no folder ${options.cwd}. Check the path, or leave it out.`);
   const config = await check("settings", () => resolveConfig(options, { warn: (text) => notices.push(text) }));
   const workspace = config && (await check("settings", () => openWorkspace(config)));
   if (!workspace) return 1;
@@ -77,17 +64,33 @@ export async function runDoctor(options: RunOptions): Promise<number> {
   const { lines } = config.ignoredList;
   if (lines.length > 0) report("warn", "ignored", lines.join("\n"));
   if (agent) report("ok", "tools", describeToolsThatAreOff(agent));
-  await check("data", () => checkData(workspace, report));
+
+  await check("data", () => checkData(workspace));
   const model = await check("endpoint", () => config.agent.chooseModel());
-  if (model) await check("key", () => checkModel(model, config, report));
-  await check("sandbox", () => checkSandbox(workspace, report));
-  await check("network", () => reportReach(workspace, config, report));
-  for (const { program, packageName, without } of HELPERS) {
+  if (model) await check("key", () => checkModel(model, config));
+  await check("sandbox", () => checkSandbox(workspace));
+  await check("network", () => reportReach(workspace, config));
+  for (const { program, name, without } of HELPERS) {
     const path = workspace.shell.findProgram(program);
-    report(path ? "ok" : "warn", packageName, path ?? `not found, so ${without}\n${install(packageName, workspace)}`);
+    report(path ? "ok" : "warn", name, path ?? `not found, so ${without}\nInstall ${name} with your package manager.`);
   }
   await workspace.shell.close();
-  return failed ? 1 : 0;
+  return hasFailed ? 1 : 0;
+}
+
+function report(level: keyof typeof COLOURS, subject: string, text: string): void {
+  hasFailed ||= level === "FAIL";
+  const lines = inert(text).replaceAll("\n", `\n${" ".repeat(16)}`);
+  process.stdout.write(`${COLOURS[level](level.padEnd(6))}${subject.padEnd(10)}${lines}\n`);
+}
+
+async function check<T>(subject: string, work: () => T | Promise<T>): Promise<T | undefined> {
+  try {
+    return await work();
+  } catch (error) {
+    report("FAIL", subject, messageOf(error));
+    return undefined;
+  }
 }
 
 /** Reads the skills, agents, hooks and plugins as a start does, to hear what is wrong with them. No hook runs. */
@@ -115,7 +118,7 @@ function describeToolsThatAreOff({ catalogue, workspace }: Agent): string {
   return lines.join("\n") || "all are on";
 }
 
-async function checkData({ places: { home } }: Workspace, report: Report): Promise<void> {
+async function checkData({ places: { home } }: Workspace): Promise<void> {
   try {
     mkdirSync(home, { recursive: true, mode: 0o700 });
     accessSync(home, constants.W_OK);
@@ -125,7 +128,7 @@ async function checkData({ places: { home } }: Workspace, report: Report): Promi
   }
 }
 
-async function checkModel(model: Model, config: Config, report: Report): Promise<void> {
+async function checkModel(model: Model, config: Config): Promise<void> {
   const { env, secrets, names } = config;
   requireKey(model, env);
   try {
@@ -146,14 +149,15 @@ async function checkModel(model: Model, config: Config, report: Report): Promise
   else report("ok", "window", `${window}, and ${withCommas(model.maxTokens)} for a reply`);
 }
 
-async function checkSandbox(workspace: Workspace, report: Report): Promise<void> {
-  const { tier, label, problem } = await workspace.shell.sandbox();
-  if (problem)
-    report(tier === "none" ? "FAIL" : "warn", "sandbox", `${label}: ${problem}\n${sandboxFix(problem, workspace)}`);
-  else if (tier === "off")
+async function checkSandbox({ shell }: Workspace): Promise<void> {
+  const { tier, label, problem } = await shell.sandbox();
+  if (problem) {
+    const fix = sandboxFix(problem, shell.findProgram("bwrap") !== undefined);
+    report(tier === "none" ? "FAIL" : "warn", "sandbox", `${label}: ${problem}\n${fix}`);
+  } else if (tier === "off") {
     report("warn", "sandbox", "off (--no-sandbox or sandbox.enabled): commands are not confined");
-  else report("ok", "sandbox", label);
-  const result = await workspace.shell.run('echo "$BASH_VERSION"', {
+  } else report("ok", "sandbox", label);
+  const result = await shell.run('echo "$BASH_VERSION"', {
     timeoutMs: COMMAND_TIMEOUT_MS,
     maxCharacters: 500,
   });
@@ -162,14 +166,14 @@ async function checkSandbox(workspace: Workspace, report: Report): Promise<void>
 }
 
 /** What commands can read and reach, and what the user has opened or closed for this project. */
-async function reportReach({ policy, shell }: Workspace, config: Config, report: Report): Promise<void> {
+async function reportReach({ policy, shell }: Workspace, config: Config): Promise<void> {
   const { tier } = await shell.sandbox();
   const isConfined = tier !== "off" && tier !== "none";
   if (isConfined) report("ok", "files", describeFiles(await policy.sandboxPaths(0), policy.places.userHome));
   const { hosts } = policy;
+  const isOpen = !hosts || !policy.limitsHosts() || (hosts.isDefault && !isConfined);
   if (!config.sandbox.network) report("ok", "network", "none");
-  else if (!hosts || !policy.limitsHosts() || (hosts.isDefault && !isConfined))
-    report("warn", "network", "open: commands reach every host, and every service of this machine");
+  else if (isOpen) report("warn", "network", "open: commands reach every host, and every service of this machine");
   else report("ok", "network", describeHosts(hosts));
 
   const answers = policy.answers.all().map(({ kind, subject, allowed }) => {
@@ -186,11 +190,8 @@ function describeFiles(paths: SandboxPaths, userHome: string): string {
   const shown = rules.filter(
     ({ path, stats, right }) => stats && right !== "none" && rightAt(dirname(path)) === "none",
   );
-  const names = (list: string[]): string =>
-    list
-      .map((path) => (isInside(userHome, path) ? `~${path.slice(userHome.length)}` : path))
-      .sort()
-      .join(", ");
+  const shorten = (path: string): string => (isInside(userHome, path) ? `~${path.slice(userHome.length)}` : path);
+  const names = (list: string[]): string => list.map(shorten).sort().join(", ");
   if (closed.length === 0) return "commands read all but the usual secrets";
   const exceptions = shown.length > 0 ? `\nstill readable: ${names(shown.map(({ path }) => path))}` : "";
   const outermost = [...new Set(closed)].filter((path) => rightAt(dirname(path)) !== "none");
@@ -211,31 +212,10 @@ function describeHosts({ allowed, denied }: HostList): string {
   ].join("\n");
 }
 
-function sandboxFix(problem: string, workspace: Workspace): string {
+function sandboxFix(problem: string, hasBubblewrap: boolean): string {
   if (process.platform === "darwin") return "Approve each command, or pass --no-sandbox to run them unconfined.";
-  const restricted = attempt(() => readFileSync("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "utf8"));
-  const needsProfile = restricted?.trim() === "1" || /uid map: Permission denied|RTM_NEWADDR/.test(problem);
-  const steps = needsProfile ? [...APPARMOR_STEPS] : [];
-  if (!workspace.shell.findProgram("bwrap")) {
-    const command = installCommand(workspace);
-    if (!command) return install("bubblewrap", workspace);
-    steps.unshift(`${command} bubblewrap`);
-  }
-  return steps.length > 0 ? `For the full sandbox, paste this:\n  ${steps.join(" &&\n  ")}` : NAMESPACE_FIX;
-}
-
-function installCommand({ shell }: Workspace): string | undefined {
-  const managers = [
-    ["apt", "sudo apt install"],
-    ["dnf", "sudo dnf install"],
-    ["pacman", "sudo pacman -S"],
-    ["apk", "sudo apk add"],
-    ["brew", "brew install"],
-  ] as const;
-  return managers.find(([name]) => shell.findProgram(name))?.[1];
-}
-
-function install(packageName: string, workspace: Workspace): string {
-  const command = installCommand(workspace);
-  return command ? `Install it: ${command} ${packageName}` : `Install ${packageName} with your package manager.`;
+  const isRestricted = smallText("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").trim() === "1";
+  const steps = hasBubblewrap ? [] : ["Install bubblewrap with your package manager."];
+  if (isRestricted || /uid map: Permission denied|RTM_NEWADDR/.test(problem)) steps.push(APPARMOR_FIX);
+  return steps.join("\n") || NAMESPACE_FIX;
 }
