@@ -69,7 +69,7 @@ async function start(run: Invocation, startedWith?: string[]): Promise<number> {
       if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
       return (await import("../frontends/headless/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));
     case "mcp":
-      return (await import("../frontends/mcp-server/mcp-server.js")).serveMcp(
+      return (await import("../frontends/mcp-server/server.js")).serveMcp(
         options,
         stopOn(...ALL_SIGNALS),
         run.timeoutSeconds,

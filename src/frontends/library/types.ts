@@ -1,67 +1,82 @@
-// The library's options and results.
+// The library's options and results. The schemas check the options of callers that have no types.
+import * as z from "zod";
+import { callback, extensionSchema, toolList } from "../../agent/check-extension.js";
 import type { Approval, ApprovalRequest } from "../../agent/context.js";
 import type { AgentEvent, ChangedFile, Denial, TurnResult, UntilVerdict } from "../../agent/events.js";
 import type { Extension } from "../../agent/extension.js";
 import type { Tool } from "../../agent/tool.js";
-import type { Api } from "../../model/types.js";
+import { APIS } from "../../model/types.js";
 import type { PermissionMode } from "../../policy/types.js";
 
-export interface ConnectionOptions {
+const name = z.string().min(1);
+const connectionOptions = z.strictObject({
   /** The work dir, made if it is missing. Default: the process's. */
-  cwd?: string;
-  model?: string;
+  cwd: name,
+  model: name,
   /** A preset of address, format and key variable, such as "openai" or "ollama". */
-  provider?: string;
+  provider: name,
   /** The wire format. Default: the provider's, else "messages". */
-  api?: Api;
-  apiKey?: string;
-  baseUrl?: string;
+  api: z.enum(APIS),
+  apiKey: z.string(),
+  baseUrl: name,
   /** Used in place of the process's environment, for keys, the home folder and commands. */
-  env?: Record<string, string | undefined>;
-}
+  env: z.object({}).catchall(z.string().optional()),
+});
 
-interface CommonOptions extends ConnectionOptions {
+const commonOptions = connectionOptions.extend({
   /** Replies from the model per turn. Default: 20 for `invoke`, no limit for `createAgent`. */
-  maxTurns?: number;
-  maxBudgetUsd?: number;
+  maxTurns: z.int().positive(),
+  maxBudgetUsd: z.number().positive(),
   /** A check that runs in the sandbox whenever the model stops. If it never succeeds, the result is an error. */
-  until?: string;
+  until: z.string().trim().min(1),
   /** In tokens, for a model that minicoder does not know. */
-  contextWindow?: number;
+  contextWindow: z.int().min(1000),
   /** How long a reply may stay silent before it is asked for again. Default 300. */
-  idleTimeoutSeconds?: number;
+  idleTimeoutSeconds: z.number().positive(),
   /** Default "auto". "default" is Claude Code's name for "manual". */
-  permissionMode?: PermissionMode | "default";
+  permissionMode: z.string() as z.ZodType<PermissionMode | "default">,
   /**
    * The tools to offer, as names or rules such as "Bash(npm test)". What is named here is also approved in advance.
    * Default: Bash, Read, Write, Edit, Glob and Grep, each as the mode allows.
    */
-  allowedTools?: string | readonly string[];
+  allowedTools: z.union([z.string(), z.array(z.string()).readonly()], "expected a list or a comma-separated string"),
   /** Replaces minicoder's own. */
-  systemPrompt?: string;
+  systemPrompt: z.string(),
   /** The id of a session to continue. */
-  resume?: string;
+  resume: name,
   /** With `resume`, continues a copy of the session. */
-  forkSession?: boolean;
+  forkSession: z.boolean(),
   /** More folders that the agent may change. */
-  addDirs?: readonly string[];
+  addDirs: z.array(name).readonly(),
   /** Runs the project's hooks, MCP servers and extensions. Default false. */
-  trust?: boolean;
+  trust: z.boolean(),
   /** Takes snapshots, so that the turns can be undone from the terminal. Default true. */
-  checkpoints?: boolean;
+  checkpoints: z.boolean(),
   /** Default true. Where no sandbox works, commands need `false`. */
-  sandbox?: boolean;
+  sandbox: z.boolean(),
   /** By default commands reach the package registries and little else. "open" is the whole network, and `false` none. */
-  network?: "ask" | "open" | false;
+  network: z.literal(["ask", "open", false], 'expected "ask", "open" or false'),
   /** What it throws is ignored. */
-  onEvent?(event: AgentEvent): void;
-}
+  onEvent: callback as z.ZodType<(event: AgentEvent) => void>,
+});
 
-export interface InvokeOptions extends CommonOptions {
+export const invokeOptions = commonOptions.extend({
   /** Covers start-up and the wait for the folder. Default 300. */
-  timeoutSeconds?: number;
-  signal?: AbortSignal;
-}
+  timeoutSeconds: z.number().positive(),
+  signal: z.instanceof(AbortSignal),
+});
+
+export const agentOptions = commonOptions.extend({
+  /** Made with `defineTool`. They are offered beside `allowedTools`. */
+  tools: toolList as z.ZodType<readonly Tool[]>,
+  extensions: z.array(extensionSchema) as z.ZodType<readonly Extension[]>,
+  /** Decides on a call that needs approval. Without it, such a call is denied. */
+  approve: callback as z.ZodType<(request: ApprovalRequest, signal: AbortSignal) => Approval | Promise<Approval>>,
+});
+
+export type ConnectionOptions = Partial<z.infer<typeof connectionOptions>>;
+export type InvokeOptions = Partial<z.infer<typeof invokeOptions>>;
+export type AgentOptions = Partial<z.infer<typeof agentOptions>>;
 
 export interface InvokeResult {
   status: "success" | "error" | "timeout";
@@ -80,14 +95,6 @@ export interface InvokeResult {
   /** Set when `until` was. */
   until?: UntilVerdict;
   error?: string;
-}
-
-export interface AgentOptions extends CommonOptions {
-  /** Made with `defineTool`. They are offered beside `allowedTools`. */
-  tools?: readonly Tool[];
-  extensions?: readonly Extension[];
-  /** Decides on a call that needs approval. Without it, such a call is denied. */
-  approve?(request: ApprovalRequest, signal: AbortSignal): Approval | Promise<Approval>;
 }
 
 export interface Agent {
