@@ -18,8 +18,7 @@ import { preload } from "../model/client/client.js";
 import { Policy } from "../policy/policy.js";
 import { openSession, type Store } from "../session/open.js";
 import { Shell } from "../shell/shell.js";
-import type { Additions } from "./builtins.js";
-import { loadExtensions } from "./builtins.js";
+import { type Additions, loadExtensions } from "./builtins.js";
 import { resolveConfig } from "./resolve-config.js";
 
 /** A host, with what it adds to the agent. */
@@ -133,6 +132,12 @@ function credentialSource(config: Config, { answers, roots }: Policy, ask?: Host
 function orderlyHost({ attended, locksFolder, onEvent, onPrompt, approve, ask }: FrontEnd): Host {
   // Subagents run side by side, but a person answers one question at a time.
   const oneAtATime = createQueue();
+  function queued<Asked, Answer>(
+    put: (asked: Asked, signal: AbortSignal) => Promise<Answer>,
+    ifAborted: Answer,
+  ): typeof put {
+    return (asked, signal) => oneAtATime(async () => (signal.aborted ? ifAborted : put(asked, signal)));
+  }
   return {
     attended,
     locksFolder,
@@ -144,9 +149,7 @@ function orderlyHost({ attended, locksFolder, onEvent, onPrompt, approve, ask }:
         // A listener's fault must not leave a step half recorded.
       }
     },
-    ask: ask && ((question, signal) => oneAtATime(async () => (signal.aborted ? undefined : ask(question, signal)))),
-    approve:
-      approve &&
-      ((request, signal) => oneAtATime(async () => (signal.aborted ? { allow: false } : approve(request, signal)))),
+    ask: ask && queued(ask, undefined),
+    approve: approve && queued(approve, { allow: false }),
   };
 }

@@ -2,31 +2,20 @@
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { VERSION } from "../base/version.js";
-import type { RunOptions } from "../config/options.js";
+import type { PrintOptions } from "../frontends/headless/input.js";
 import { APIS, EFFORTS } from "../model/types.js";
 import { parseMode } from "../policy/modes.js";
 import { splitRules } from "../policy/rules.js";
 import { PERMISSION_MODES } from "../policy/types.js";
 
-/** A flag with the name and type of a run option passes through, and needs no line here. */
-export interface Flags extends Omit<RunOptions, "cwd" | "thinking" | "resume"> {
+/** A flag with the name and type of an option passes through, and needs no line here. */
+export interface Flags extends Omit<PrintOptions, "cwd" | "thinking" | "resume"> {
   print?: string | true;
-  outputFormat?: "text" | "json" | "stream-json";
-  inputFormat?: "text" | "stream-json";
-  verbose?: boolean;
-  includePartialMessages?: boolean;
-  replayUserMessages?: boolean;
-  jsonSchema?: string;
-  permissionPromptTool?: "stdio";
-  permissionPrompts?: "host" | "none";
-  awaitInitialize?: boolean;
   thinking?: string;
   systemPromptFile?: string;
   appendSystemPromptFile?: string;
-  timeout?: number;
   idleTimeout?: number;
   dangerouslySkipPermissions?: boolean;
-  allowDangerouslySkipPermissions?: boolean;
   addDir?: string[];
   resume?: string | true;
   name?: string;

@@ -2,15 +2,14 @@
 
 import { constants } from "node:os";
 import { codeOf, messageOf, UserError } from "../base/errors.js";
-import { inert } from "../base/terminal-text.js";
 import { startTimer } from "../base/time.js";
 import { findPlaces } from "../files/places.js";
+import { tell } from "../frontends/shared/stderr.js";
 import { pauseCommandsOnSuspend } from "../process/suspend.js";
 import { type Invocation, readArguments } from "./arguments.js";
 
 /** After a signal, how long the front end gets to save and clean up. */
 const SHUTDOWN_MS = 15_000;
-const ALL_SIGNALS: NodeJS.Signals[] = ["SIGTERM", "SIGHUP", "SIGINT"];
 
 const shutdown = new AbortController();
 let forcedStatus: number | undefined;
@@ -25,20 +24,15 @@ function stopWith(status: number): void {
   });
 }
 
-function stopOn(...signals: NodeJS.Signals[]): AbortSignal {
+function stopOnSignals(signals: NodeJS.Signals[] = ["SIGTERM", "SIGHUP", "SIGINT"]): AbortSignal {
   for (const signal of signals) process.on(signal, () => stopWith(128 + constants.signals[signal]));
   return shutdown.signal;
-}
-
-/** The front end enforces --timeout. This backstop is for what it cannot end, such as a stdout that nobody reads. */
-function exitAfter(timeoutSeconds: number): void {
-  startTimer(timeoutSeconds * 1000 + SHUTDOWN_MS, () => process.exit(124));
 }
 
 function report(error: unknown): void {
   const advice =
     error instanceof UserError ? "" : " (an unexpected error; saved sessions are whole, and -c resumes the latest)";
-  process.stderr.write(`error: ${inert(messageOf(error))}${advice}\n`);
+  tell(`error: ${messageOf(error)}${advice}`);
 }
 
 async function main(): Promise<number> {
@@ -54,30 +48,29 @@ async function main(): Promise<number> {
   });
 }
 
-async function start(run: Invocation, startedWith?: string[]): Promise<number> {
-  const { options } = run;
-  switch (run.kind) {
-    case "repl":
+async function start({ kind, options, text, json, out }: Invocation, startedWith?: string[]): Promise<number> {
+  switch (kind) {
+    case "repl": {
+      const { runRepl } = await import("../frontends/repl/start.js");
       // At a prompt Ctrl-C stops the turn, so the REPL handles SIGINT itself.
-      return (await import("../frontends/repl/start.js")).runRepl(
-        options,
-        stopOn("SIGTERM", "SIGHUP"),
-        startedWith,
-        run.request,
-      );
-    case "print":
-      if (run.print.timeoutSeconds) exitAfter(run.print.timeoutSeconds);
-      return (await import("../frontends/headless/print.js")).runPrint(options, run.print, stopOn(...ALL_SIGNALS));
-    case "mcp":
-      return (await import("../frontends/mcp-server/server.js")).serveMcp(
-        options,
-        stopOn(...ALL_SIGNALS),
-        run.timeoutSeconds,
-      );
+      return runRepl(options, stopOnSignals(["SIGTERM", "SIGHUP"]), startedWith, text);
+    }
+    case "print": {
+      // The front end enforces --timeout. This backstop is for what it cannot end, such as a stdout that nobody reads.
+      if (options.timeout) startTimer(options.timeout * 1000 + SHUTDOWN_MS, () => process.exit(124));
+      const { runPrint } = await import("../frontends/headless/print.js");
+      return runPrint(options, text ?? "", stopOnSignals());
+    }
+    case "mcp": {
+      const { serveMcp } = await import("../frontends/mcp-server/server.js");
+      return serveMcp(options, stopOnSignals(), options.timeout);
+    }
     case "acp":
-      return (await import("../frontends/acp/server.js")).serveAcp(options, stopOn(...ALL_SIGNALS));
-    case "inspect":
-      return (await import("./inspect.js")).runInspect({ ...run, places: findPlaces(options.cwd, process.env) });
+      return (await import("../frontends/acp/server.js")).serveAcp(options, stopOnSignals());
+    case "inspect": {
+      const places = findPlaces(options.cwd, process.env);
+      return (await import("./inspect.js")).runInspect({ places, session: text, json, out });
+    }
     case "login":
       return (await import("./login.js")).runLogin(options);
     case "logout":

@@ -2,10 +2,10 @@
 import { StringDecoder } from "node:string_decoder";
 import * as z from "zod";
 import { messageOf, UserError } from "../../base/errors.js";
-import type { JsonObject } from "../../base/json.js";
+import { isObject, type JsonObject, lenient } from "../../base/json.js";
 import { unlessAborted } from "../../base/time.js";
 import { describeIssues } from "../../files/config-file.js";
-import type { UserPrompt } from "./inbox.js";
+import type { Prompt } from "./input.js";
 
 const MAX_LINE_BYTES = 32 * 1024 * 1024;
 const HOST_GONE = "The host has closed stdin, so it cannot answer.";
@@ -18,7 +18,7 @@ const block = z.discriminatedUnion("type", [
   }),
 ]);
 const content = z.union([z.string(), z.array(block)], "must be text, or a list of text and base64 image blocks");
-const userLine = z.object({ message: z.object({ content }), origin: z.looseObject({}).optional().catch(undefined) });
+const userLine = z.object({ message: z.object({ content }), origin: lenient(z.looseObject({})) });
 const requestLine = z.object({ request_id: z.string(), request: z.unknown() });
 const responseLine = z.object({
   response: z.object({
@@ -30,7 +30,7 @@ const responseLine = z.object({
 });
 
 interface Listener {
-  onPrompt(prompt: UserPrompt, origin?: JsonObject): void;
+  onPrompt(content: Prompt["content"], origin?: JsonObject): void;
   /** Handles a control request. Its result, or its error, is sent to the host as the response. */
   onRequest(request: unknown): Promise<JsonObject>;
 }
@@ -74,14 +74,15 @@ export class Channel {
     try {
       return await unlessAborted(answer, signal);
     } finally {
-      if (this.#unanswered.delete(request_id) && signal.aborted)
+      if (this.#unanswered.delete(request_id) && signal.aborted) {
         this.write({ type: "control_cancel_request", request_id });
+      }
     }
   }
 
   /** Lines of other types, such as `keep_alive`, and answers to withdrawn requests are passed over. */
   #receive(message: unknown, listener: Listener): void {
-    if (typeof message !== "object" || !message || !("type" in message)) throw new Error('it has no "type"');
+    if (!isObject(message) || !("type" in message)) throw new Error('it has no "type"');
     if (message.type === "user") {
       const line = parse(userLine, message);
       listener.onPrompt(line.message.content, line.origin);
@@ -109,9 +110,13 @@ async function* lines(input: AsyncIterable<Buffer>): AsyncGenerator<string> {
   let bytes = 0;
   for await (const chunk of input) {
     for (const [index, part] of decoder.write(chunk).split("\n").entries()) {
-      if (index > 0) yield line;
-      line = index > 0 ? part : line + part;
-      bytes = (index > 0 ? 0 : bytes) + Buffer.byteLength(part);
+      if (index > 0) {
+        yield line;
+        line = "";
+        bytes = 0;
+      }
+      line += part;
+      bytes += Buffer.byteLength(part);
       if (bytes > MAX_LINE_BYTES) throw new Error("it is longer than 32 MiB");
     }
   }

@@ -11,8 +11,7 @@ import { VERSION } from "../../base/version.js";
 import { resolveModel } from "../../model/models.js";
 import type { Usage } from "../../model/types.js";
 import { apiUsage, spendByModel, totalSpend } from "../../session/spend.js";
-import type { UserPrompt } from "./inbox.js";
-import type { PrintOptions } from "./options.js";
+import type { PrintOptions, Prompt } from "./input.js";
 import { type Outcome, type Output, writeJson } from "./output.js";
 
 /** The Python SDKs fail on a line over 1 MiB. */
@@ -41,14 +40,14 @@ export function jsonOutput(print: PrintOptions): Output {
   }
 
   return {
-    async turnStarted(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void> {
+    async turnStarted(agent: Agent, { content }: Prompt, signal: AbortSignal): Promise<void> {
       sessionId = agent.session.id;
       if (!everything) return;
       // If the tools cannot be listed, the turn fails for the same reason and reports it, so the error is dropped.
       const tools = await unlessAborted(agent.tools(), signal).catch(() => []);
       emit(initMessage(agent, tools));
       if (!print.replayUserMessages) return;
-      emit({ type: "user", message: { role: "user", content: prompt }, parent_tool_use_id: null, isReplay: true });
+      emit({ type: "user", message: { role: "user", content }, parent_tool_use_id: null, isReplay: true });
     },
     event(event: AgentEvent): void {
       if (!event.parentCallId) {
@@ -58,7 +57,7 @@ export function jsonOutput(print: PrintOptions): Output {
           progress.stopReason = event.reply.stopReason;
         }
       }
-      if (everything && (event.type !== "stream" || print.partialMessages)) emit(eventMessage(event));
+      if (everything && (event.type !== "stream" || print.includePartialMessages)) emit(eventMessage(event));
     },
     turnEnded(outcome: Outcome, isFailure: boolean, agent?: Agent): void {
       const endedIn = agent?.session.id ?? "";
@@ -110,15 +109,13 @@ function eventMessage(event: AgentEvent): JsonObject | undefined {
 
 function toolResultMessage({ call, result }: Extract<AgentEvent, { type: "tool_finished" }>): JsonObject {
   const { text, images = [], isError = false, details } = result;
-  const message = (content: unknown): JsonObject => ({
-    type: "user",
-    message: { role: "user", content: [{ type: "tool_result", tool_use_id: call.id, content, is_error: isError }] },
-  });
-  const whole = {
-    ...message(images.length > 0 ? [{ type: "text", text }, ...images] : text),
-    tool_use_result: details?.response,
-  };
-  return Buffer.byteLength(JSON.stringify(whole)) <= MAX_RESULT_BYTES ? whole : message(text);
+  function messageWith(content: unknown): JsonObject {
+    const block = { type: "tool_result", tool_use_id: call.id, content, is_error: isError };
+    return { type: "user", message: { role: "user", content: [block] } };
+  }
+  const content = images.length > 0 ? [{ type: "text", text }, ...images] : text;
+  const whole = { ...messageWith(content), tool_use_result: details?.response };
+  return Buffer.byteLength(JSON.stringify(whole)) <= MAX_RESULT_BYTES ? whole : messageWith(text);
 }
 
 function apiErrorMessage({ apiFailure, error, usage }: Outcome): JsonObject {
@@ -132,9 +129,8 @@ function apiErrorMessage({ apiFailure, error, usage }: Outcome): JsonObject {
 
 function resultMessage(outcome: Outcome, { inTools, stopReason }: Progress, agent?: Agent): JsonObject {
   const records = agent?.session.records ?? [];
-  const current = agent?.model;
   const modelUsage = spendByModel(records).map(({ model: name, usage, costUsd }) => {
-    const model = current?.id === name ? current : resolveModel({ name, named: {}, env: {} });
+    const model = agent?.model.id === name ? agent.model : resolveModel({ name, named: {}, env: {} });
     const figures = {
       inputTokens: usage.input,
       outputTokens: usage.output,
@@ -172,11 +168,18 @@ function ending(outcome: Outcome, inTools: boolean): JsonObject {
   const { stop, text, error = "Interrupted.", apiFailure, structuredOutput } = outcome;
   const success = { subtype: "success", terminal_reason: "completed" };
   const failure = { subtype: "error_during_execution", errors: [error] };
-  if (stop === "done") return { ...success, result: text, structured_output: structuredOutput };
-  if (stop === "blocked") return { ...success, result: error };
-  if (stop === "max_turns") return { ...failure, subtype: "error_max_turns", terminal_reason: "max_turns" };
-  if (stop === "budget") return { ...failure, subtype: "error_max_budget_usd", terminal_reason: "budget_exhausted" };
-  if (stop === "interrupted") return { ...failure, terminal_reason: inTools ? "aborted_tools" : "aborted_streaming" };
+  switch (stop) {
+    case "done":
+      return { ...success, result: text, structured_output: structuredOutput };
+    case "blocked":
+      return { ...success, result: error };
+    case "max_turns":
+      return { ...failure, subtype: "error_max_turns", terminal_reason: "max_turns" };
+    case "budget":
+      return { ...failure, subtype: "error_max_budget_usd", terminal_reason: "budget_exhausted" };
+    case "interrupted":
+      return { ...failure, terminal_reason: inTools ? "aborted_tools" : "aborted_streaming" };
+  }
   if (apiFailure) {
     const api_error_status = apiFailure.status ?? null;
     return { ...success, result: `API Error: ${error}`, terminal_reason: "api_error", api_error_status };

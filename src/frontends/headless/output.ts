@@ -10,7 +10,7 @@ import { tellingLines } from "../../shell/failure-lines.js";
 import { shortEnding, succeeded } from "../../shell/outcome.js";
 import { contentLines, printedLines, SUCCESS_TAIL_LINES } from "../shared/results.js";
 import { tell } from "../shared/stderr.js";
-import type { UserPrompt } from "./inbox.js";
+import type { Prompt } from "./input.js";
 
 /** A call that takes longer than this gets a line before it ends. */
 const SLOW_CALL_MS = 3000;
@@ -25,7 +25,7 @@ export interface Outcome extends TurnResult {
 
 /** One output format. */
 export interface Output {
-  turnStarted?(agent: Agent, prompt: UserPrompt, signal: AbortSignal): Promise<void>;
+  turnStarted?(agent: Agent, prompt: Prompt, signal: AbortSignal): Promise<void>;
   event(event: AgentEvent): void;
   /** `agent` is undefined when the run failed before the agent could start. */
   turnEnded(outcome: Outcome, isFailure: boolean, agent?: Agent): void;
@@ -34,7 +34,8 @@ export interface Output {
 
 /** One line of JSON. What a terminal or a line splitter would act on is escaped, beyond what JSON requires. */
 export function writeJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape)}\n`);
+  const line = JSON.stringify(value).replace(/[\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, unicodeEscape);
+  process.stdout.write(`${line}\n`);
 }
 
 export function textOutput(): Output {
@@ -67,7 +68,8 @@ export function textOutput(): Output {
       held = "";
       for (const line of outcome.receipt) tell(`  ${line}`);
       if (outcome.steps === 0) return;
-      tell(`  ${(outcome.durationMs / 1000).toFixed(1)}s · ${count(outcome.steps, "step")} · ${formatCost(outcome)}`);
+      const seconds = (outcome.durationMs / 1000).toFixed(1);
+      tell(`  ${seconds}s · ${count(outcome.steps, "step")} · ${formatCost(outcome)}`);
     },
   };
 }
@@ -84,10 +86,13 @@ function resultLines(event: Extract<AgentEvent, { type: "tool_finished" }>): str
   if (!command) return [`${callLine(event)}  ${summary}`.trimEnd()];
 
   const lines = printedLines(text, command).filter((line) => line.trim() !== "");
-  if (succeeded(command))
-    return [callLine(event), ...indented(contentLines(lines, command).slice(-SUCCESS_TAIL_LINES))];
-  const { blocked } = command;
-  const cause = [...tellingLines(lines, 3), ...(blocked ? [`the sandbox blocked: ${blocked}`] : [])];
-  const ending = `${blocked === undefined ? "FAILED" : "BLOCKED"} ${shortEnding({ ...command, blocked: undefined })}`;
-  return [`${callLine(event)}  ${ending}`, ...indented(cause)];
+  if (succeeded(command)) {
+    const tail = contentLines(lines, command).slice(-SUCCESS_TAIL_LINES);
+    return [callLine(event), ...indented(tail)];
+  }
+  const { blocked, ...unblocked } = command;
+  const cause = tellingLines(lines, 3);
+  if (blocked) cause.push(`the sandbox blocked: ${blocked}`);
+  const verdict = blocked === undefined ? "FAILED" : "BLOCKED";
+  return [`${callLine(event)}  ${verdict} ${shortEnding(unblocked)}`, ...indented(cause)];
 }

@@ -2,33 +2,41 @@
 // that starts minicoder may leave stdin open and never write, so its input is taken when it comes.
 
 import { once } from "node:events";
-import { fstatSync, lstatSync, readFileSync, readlinkSync } from "node:fs";
+import { fstatSync, lstatSync, readlinkSync } from "node:fs";
 import type { Agent } from "../../agent/agent.js";
 import type { Extension } from "../../agent/extension.js";
 import { attempt, messageOf, UserError } from "../../base/errors.js";
 import { startDeadline, startTimer } from "../../base/time.js";
-import { entriesOf } from "../../files/disk.js";
+import { entriesOf, smallText } from "../../files/disk.js";
 import { decodeText } from "../../files/encoding.js";
 import { tell } from "../shared/stderr.js";
+import type { Inbox, PrintOptions, Setup } from "./input.js";
 
 const MAX_BYTES = 10 * 1024 * 1024;
 const REMINDER_MS = 3000;
 /** A parent program that sends input has written it while Node was starting, so the wait for it is brief. */
 const PARENT_WAIT_MS = 10;
-const SLOW_INPUT_ADVICE = "Send the prompt on stdin too, and minicoder waits for all of it.";
 
 /** The task has started without waiting for stdin. */
 let isStdinPending = false;
 
-export async function readPrompt(argument: string | undefined): Promise<string> {
-  const piped = await readStdin(Boolean(argument?.trim()));
-  const prompt = [argument ?? "", piped].filter((part) => part.trim()).join("\n\n");
+/** The text is read while the agent starts. */
+export function connectStdin(options: PrintOptions, argument: string, inbox: Inbox): Setup {
+  readPrompt(argument)
+    .then((content) => inbox.add({ content, argument }))
+    .then(inbox.end, inbox.end);
+  return { options, extensions: (agent) => [lateInput(agent)] };
+}
+
+async function readPrompt(argument: string): Promise<string> {
+  const piped = await readStdin(argument.trim() !== "");
+  const prompt = [argument, piped].filter((part) => part.trim()).join("\n\n");
   if (!prompt) throw new UserError('There is no prompt. Give one, as in minicoder -p "fix the tests", or pipe it in.');
   return prompt;
 }
 
 /** Gives the model what a parent program wrote after the start, before the turn can end. */
-export function lateInput(agent: Agent): Extension {
+function lateInput(agent: Agent): Extension {
   return {
     name: "late-input",
     async onStop(_event, { subagent }) {
@@ -43,7 +51,8 @@ export function lateInput(agent: Agent): Extension {
 
 /** For a turn that ended without a stop of the model, as with the answer for --json-schema. */
 export async function requireAllInputRead(): Promise<void> {
-  if (await hasUnreadInput()) throw new UserError(`Input came on stdin too late to be used. ${SLOW_INPUT_ADVICE}`);
+  const advice = "Send the prompt on stdin too, and minicoder waits for all of it.";
+  if (await hasUnreadInput()) throw new UserError(`Input came on stdin too late to be used. ${advice}`);
 }
 
 async function hasUnreadInput(): Promise<boolean> {
@@ -55,7 +64,8 @@ async function hasUnreadInput(): Promise<boolean> {
 async function readStdin(optional: boolean): Promise<string> {
   const stats = fstatSync(0);
   if (!stats.isFile() && !stats.isFIFO() && !stats.isSocket()) return "";
-  const mayStaySilent = optional && (stats.isSocket() || (stats.isFIFO() && ancestorWritesStdin(process.ppid)));
+  if (!optional) return readToEnd();
+  const mayStaySilent = stats.isSocket() || (stats.isFIFO() && ancestorWritesStdin(process.ppid));
   isStdinPending = mayStaySilent && !(await hasInputWithin(PARENT_WAIT_MS));
   return isStdinPending ? "" : readToEnd();
 }
@@ -89,9 +99,12 @@ async function readToEnd(): Promise<string> {
 function ancestorWritesStdin(pid: number): boolean {
   const pipe = attempt(() => readlinkSync("/proc/self/fd/0"));
   const folder = `/proc/${pid}/fd`;
-  // The link of a descriptor has the write bit when the descriptor is open for writing.
-  const writesPipe = (link: string): boolean => readlinkSync(link) === pipe && (lstatSync(link).mode & 0o200) !== 0;
+  function writesPipe(link: string): boolean {
+    // The link of a descriptor has the write bit when the descriptor is open for writing.
+    return readlinkSync(link) === pipe && (lstatSync(link).mode & 0o200) !== 0;
+  }
   if (entriesOf(folder).some(({ name }) => attempt(() => writesPipe(`${folder}/${name}`)))) return true;
-  const parent = Number(attempt(() => /^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]));
+  const status = smallText(`/proc/${pid}/status`);
+  const parent = Number(/^PPid:\s*(\d+)/m.exec(status)?.[1]);
   return parent > 0 && ancestorWritesStdin(parent);
 }

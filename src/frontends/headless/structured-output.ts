@@ -10,7 +10,7 @@ import type { Outcome } from "./output.js";
 
 const MAX_ATTEMPTS = 5;
 
-interface StructuredOutput extends Extension {
+export interface StructuredOutput extends Extension {
   /** Adds the structured answer to the turn's result, or makes the result a failure if there is no answer. */
   conclude(result: TurnResult): Outcome;
 }
@@ -34,7 +34,8 @@ export async function structuredOutput(source: string | JsonObject): Promise<Str
         return { text: "Answer recorded.", endsTurn: true };
       }
       fault = verdict.errorMessage;
-      return { text: `That does not fit the schema: ${fault}`, isError: true, endsTurn: ++attempts >= MAX_ATTEMPTS };
+      const endsTurn = ++attempts >= MAX_ATTEMPTS;
+      return { text: `That does not fit the schema: ${fault}`, isError: true, endsTurn };
     },
   });
 
