@@ -1,9 +1,9 @@
 // What the page holds, and how a logged request is rebuilt from it. Both the command and the browser run this.
 
 import type { JsonObject } from "../base/json.js";
-import type { ModelRequest, Prompt } from "../model/types.js";
+import type { ModelRequest } from "../model/types.js";
 import { encodeChat } from "../model/wire/chat/encode.js";
-import { encodeMessages, messagesPrompt } from "../model/wire/messages/encode.js";
+import { encodeMessages } from "../model/wire/messages/encode.js";
 import { encodeResponses } from "../model/wire/responses/encode.js";
 import type { LogRecord } from "../session/records.js";
 
@@ -13,16 +13,11 @@ export interface PageData {
   logs: LogRecord[][];
   damagedLines: number;
   /** By a call's id, the files that its command changed. */
-  changedFiles?: Record<string, string[]>;
+  changedFiles: Record<string, string[]>;
 }
 
 const ENCODERS = { messages: encodeMessages, chat: encodeChat, responses: encodeResponses };
 
 export function sentBody(request: ModelRequest): JsonObject {
   return ENCODERS[request.dialect?.api ?? "messages"](request);
-}
-
-/** What the request said, block by block. In the other formats these are the blocks that its body was made from. */
-export function sentPrompt(request: ModelRequest): Prompt {
-  return (request.dialect?.api ?? "messages") === "messages" ? messagesPrompt(request) : request.prompt;
 }

@@ -16,7 +16,7 @@ import { type PageData, sentBody } from "./data.js";
 const ANTHROPIC_KEY = /sk-ant-[\w-]{20,}/g;
 
 /** Reads a session's log and those of its subagents. It takes no lock, so the session may be running. */
-export function loadLogs(logPath: string): PageData {
+export function loadLogs(logPath: string): Omit<PageData, "changedFiles"> {
   const session = readLog(logPath);
   const own = subagentLogs(logPath);
   const read = [session, ...[...own, ...inheritedLogs(logPath, session.records, own)].map(readLog)];

@@ -1,55 +1,52 @@
-// The whole session: the main agent, its subagents, and how their requests hang together.
+// The session that the page holds: the main agent, its subagents, and how their requests hang together.
 
-import { lastOfType, ofType, statusOf } from "../../session/chain.js";
+import { lastOfType, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
-import { type Total, totalSpend } from "../../session/spend.js";
+import type { PageData } from "../data.js";
 import type { Call } from "./calls.js";
 import { allTokens } from "./dom.js";
-import { ownSpend, type Step, stepsOf } from "./steps.js";
+import { type Step, stepsOf } from "./steps.js";
 
 export interface Agent {
   log: number;
   name: string;
-  records: LogRecord[];
   steps: Step[];
-  /** The tokens and cost of this agent's own requests. */
-  spend: Total;
+  /** Its tool calls, by id. */
+  calls: Map<string, Call>;
+  /** The main agent's call that started it. */
+  startedBy?: Call;
 }
 
-export interface Agents {
-  /** The main agent comes first. */
-  all: Agent[];
-  /** Every request. A subagent's follow the one that started it. */
-  steps: Step[];
-  /** The requests that used tokens, the costliest first. Without prices, tokens decide. */
-  byCost: Step[];
-  startedBy(call: Call): Agent | undefined;
+export const page: PageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
+const [mainRecords = [], ...otherLogs] = page.logs;
+const main = agentOf(mainRecords, 0);
+for (const [callId, paths] of Object.entries(page.changedFiles)) main.calls.get(callId)?.changed.push(...paths);
+
+/** The main agent comes first. */
+export const agents = [main, ...otherLogs.map((records, index) => agentOf(records, index + 1, main))];
+
+const inOrder = main.steps.flatMap((step) => [step, ...subagentSteps(step)]);
+/** Every request. A subagent's follow the one that started it, or come last if a damaged log has lost that call. */
+export const allSteps = [...new Set([...inOrder, ...agents.flatMap(({ steps }) => steps)])];
+
+/** The requests that used tokens, the costliest first. Without prices, tokens decide. */
+export const stepsByCost = allSteps
+  .filter(({ spend }) => allTokens(spend) > 0)
+  .sort(({ spend: a }, { spend: b }) => (b.costUsd ?? 0) - (a.costUsd ?? 0) || allTokens(b) - allTokens(a));
+
+export function subagentOf(call: Call): Agent | undefined {
+  return agents.find(({ startedBy }) => startedBy === call);
 }
 
-export function agentsOf(logs: LogRecord[][]): Agents {
-  const [mainRecords = [], ...others] = logs;
-  const main = agentOf(mainRecords, 0, "Main agent");
-  const labels = new Map(main.steps.flatMap(({ calls }) => calls.map(({ block, label }) => [block.id, label])));
-  const byCall = new Map<string, Agent>();
-  const subagents = others.map((records, index) => {
-    const { type = "Subagent", callId = "" } = lastOfType(records, "header")?.subagent ?? {};
-    const agent = agentOf(records, index + 1, `${type}: ${labels.get(callId) ?? statusOf(records).title}`);
-    byCall.set(callId, agent);
-    return agent;
-  });
-  const all = [main, ...subagents];
-  const startedBy = ({ block }: Call): Agent | undefined => byCall.get(block.id);
-  const inOrder = main.steps.flatMap((step) => [step, ...step.calls.flatMap((call) => startedBy(call)?.steps ?? [])]);
-  // A damaged log may have lost the call that started a subagent.
-  const steps = [...new Set([...inOrder, ...subagents.flatMap((agent) => agent.steps)])];
-  const byCost = steps
-    .map((step) => ({ step, spend: ownSpend(step) }))
-    .filter(({ spend }) => allTokens(spend) > 0)
-    .sort((a, b) => (b.spend.costUsd ?? 0) - (a.spend.costUsd ?? 0) || allTokens(b.spend) - allTokens(a.spend))
-    .map(({ step }) => step);
-  return { all, steps, byCost, startedBy };
+export function subagentSteps({ calls }: Step): Step[] {
+  return calls.flatMap((call) => subagentOf(call)?.steps ?? []);
 }
 
-function agentOf(records: LogRecord[], log: number, name: string): Agent {
-  return { log, name, records, steps: stepsOf(records, log), spend: totalSpend(ofType(records, "reply")) };
+function agentOf(records: LogRecord[], log: number, parent?: Agent): Agent {
+  const steps = stepsOf(records, log);
+  const calls = new Map(steps.flatMap((step) => step.calls).map((call) => [call.block.id, call]));
+  const { type = "Subagent", callId = "" } = lastOfType(records, "header")?.subagent ?? {};
+  const startedBy = parent?.calls.get(callId);
+  const name = parent ? `${type}: ${startedBy?.label ?? statusOf(records).title}` : "Main agent";
+  return { log, name, steps, calls, startedBy };
 }

@@ -4,7 +4,7 @@ import { oneLine } from "../../base/text.js";
 import type { ToolUseBlock } from "../../model/types.js";
 import type { LogRecord } from "../../session/records.js";
 import { type LoggedRun, shortEnding, succeeded } from "../../shell/outcome.js";
-import { el, prose } from "./dom.js";
+import { type Child, el, prose } from "./dom.js";
 
 const MAX_LABEL_CHARACTERS = 200;
 
@@ -14,7 +14,7 @@ export interface Call {
   label: string;
   result?: LogRecord<"result">;
   /** The files that its command changed. */
-  changed?: string[];
+  changed: string[];
 }
 
 /** How a call ended, if not well. One that the user stopped is trouble, but no failure. */
@@ -30,7 +30,8 @@ export function callOf(block: ToolUseBlock, cwd: string): Call {
   const search = typeof pattern === "string" && typeof path === "string" ? `${pattern} in ${path}` : pattern;
   const candidates = [file_path, command, search, description, ...Object.values(block.input)];
   const argument = candidates.find((value) => typeof value === "string") ?? "";
-  return { block, label: oneLine(relativeTo(cwd, argument), file_path ? Infinity : MAX_LABEL_CHARACTERS) };
+  const label = oneLine(relativeTo(cwd, argument), file_path ? Infinity : MAX_LABEL_CHARACTERS);
+  return { block, label, changed: [] };
 }
 
 /** A job or a check that failed is shown as one more call of the request during which it ended. */
@@ -48,7 +49,8 @@ export function callOfRun({ id, parent, time, data }: LogRecord<"extension">, cw
 function relativeTo(cwd: string, text: string): string {
   if (!cwd) return text;
   const folder = `(?<=^|[\\s"'=])${cwd.replace(/[^\w/]/g, "\\$&")}`;
-  return text.replace(new RegExp(`${folder}/?(?=$|[\\s"';])`, "g"), ".").replace(new RegExp(`${folder}/`, "g"), "");
+  const alone = new RegExp(`${folder}/?(?=$|[\\s"';])`, "g");
+  return text.replace(alone, ".").replace(new RegExp(`${folder}/`, "g"), "");
 }
 
 export function troubleOf({ result }: Call): Trouble | undefined {
@@ -70,17 +72,12 @@ export function hasFailed(call: Call): boolean {
   return troubleOf(call)?.isFailure ?? false;
 }
 
-export function troubleTag(call: Call): HTMLElement | undefined {
+/** The tool, its main argument, and a tag if the call did not end well. */
+export function callLine(call: Call): Child[] {
+  const { block, label } = call;
   const trouble = troubleOf(call);
-  if (!trouble) return undefined;
-  const tag = el(`span.tag.${trouble.isFailure ? "failed" : "stopped"}`, trouble.tag);
-  tag.title = trouble.description;
-  return tag;
-}
-
-/** A path that does not fit loses its start, since its end names the file. */
-export function callLabel({ block, label }: Call): HTMLElement[] {
-  const argument = block.input.file_path ? el("span.outline.path", el("span", label)) : prose("span.outline", label);
+  const argument = prose(block.input.file_path ? "span.outline.path" : "span.outline", label);
   argument.title = label;
-  return [el("span.tool", block.name), argument];
+  const tag = trouble && el(trouble.isFailure ? "span.tag.failed" : "span.tag.stopped", trouble.tag);
+  return [el("b", block.name), argument, tag];
 }

@@ -13,12 +13,6 @@ export function el(selector: string, ...children: Child[]): HTMLElement {
   return element;
 }
 
-export function button(selector: string, onClick: () => void, ...children: Child[]): HTMLElement {
-  const element = el(`button${selector}`, ...children);
-  element.addEventListener("click", onClick);
-  return element;
-}
-
 export function link(href: string, ...children: Child[]): HTMLElement {
   return Object.assign(el("a", ...children), { href });
 }
@@ -28,28 +22,14 @@ export function prose(selector: string, text: string): HTMLElement {
   return Object.assign(el(selector, text), { dir: "auto" });
 }
 
-/** For each name of a <details> element, whether the reader left it open. */
-const leftOpen = new Map<string, boolean>();
-
-/**
- * The content is built when it is first opened, so a long history costs nothing until then.
- * Folds of one `name` stay as the reader left them, from one request to the next.
- */
-export function fold(
-  selector: string,
-  name: string,
-  heading: Child[],
-  content: () => Child[],
-  openAtFirst = false,
-): HTMLElement {
-  const summary = el("summary", ...heading);
-  const details = el(`details${selector}`, summary);
+/** The content is built when it is first opened, so a long history costs nothing until then. */
+export function fold(classes: string, heading: Child[], content: () => Child[], isOpen: boolean): HTMLElement {
+  const details = el(`details${classes}`, el("summary", el("span.line", ...heading)));
   const fill = (): void => {
     if (details.childElementCount === 1) details.append(el("div", ...content()));
   };
-  summary.addEventListener("click", () => leftOpen.set(name, !details.hasAttribute("open")));
   details.addEventListener("toggle", fill);
-  if (details.toggleAttribute("open", leftOpen.get(name) ?? openAtFirst)) fill();
+  if (details.toggleAttribute("open", isOpen)) fill();
   return details;
 }
 
@@ -67,16 +47,13 @@ export function formatDuration(milliseconds: number): string {
     : `${Math.round(milliseconds / 3_600_000)} h`;
 }
 
-/** One step costs a fraction of a cent, so this shows more digits than the terminal does. */
-export function formatPrice(dollars: number): string {
-  return `$${dollars >= 1 || dollars === 0 ? dollars.toFixed(2) : dollars.toPrecision(2)}`;
-}
-
 export function allTokens({ usage }: Total): number {
   return promptTokens(usage) + usage.output;
 }
 
-/** Dollars, or tokens where the price is unknown. */
+/** Dollars, or tokens where the price is unknown. A step costs a fraction of a cent, so small sums get more digits. */
 export function formatSpend(spend: Total): string {
-  return spend.costUsd ? formatPrice(spend.costUsd) : formatTokens(allTokens(spend));
+  const dollars = spend.costUsd;
+  if (!dollars) return formatTokens(allTokens(spend));
+  return `$${dollars >= 1 ? dollars.toFixed(2) : dollars.toPrecision(2)}`;
 }

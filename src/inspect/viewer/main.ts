@@ -1,113 +1,125 @@
-// The page of `minicoder inspect`. The address holds the place, as "#log/request", so links and Back work.
+// The page of `minicoder inspect`. Its rows, columns and tabs are links to "#log/request", so Back works.
 
-import type { PageData } from "../data.js";
-import { agentsOf } from "./agents.js";
-import { type Origins, originsOf } from "./blocks.js";
-import { type Chart, createChart } from "./chart.js";
+import { count } from "../../base/text.js";
+import { agents, allSteps, stepsByCost } from "./agents.js";
 import { renderDetail } from "./detail.js";
 import { el } from "./dom.js";
-import { renderHeader, renderTabs } from "./header.js";
-import { createList } from "./list.js";
-import { countFailures, type Step } from "./steps.js";
+import { findRows, renderRows, SCOPES } from "./list.js";
+import { renderChart, renderHeader, renderTab } from "./overview.js";
+import { addressOf, type Step } from "./steps.js";
 
-const KEY_HINTS: [key: string, meaning: string][] = [
-  ["← →", "previous and next request"],
-  ["f", "next failure"],
-  ["m", "next cache miss"],
-  ["c", "costliest request"],
-  ["/", "filter"],
-];
+const KEYS = "j and k: next and previous request · f: next failure · m: next cache miss · c: costliest · /: filter";
 
-const {
-  logs,
-  damagedLines,
-  changedFiles = {},
-}: PageData = JSON.parse(document.getElementById("data")?.textContent ?? "");
-const agents = agentsOf(logs);
-const changedByCall = new Map(Object.entries(changedFiles));
-for (const call of agents.steps.flatMap(({ calls }) => calls)) call.changed = changedByCall.get(call.block.id);
-const list = createList(agents, select);
-const tabs = renderTabs(agents);
-const chartCard = el("section.chart.card");
+const chart = el("section.chart.card");
+const nav = Object.assign(el("nav"), { ariaLabel: "Requests" });
+const found = el("output.quiet.found");
 const detail = el("article.card");
-let view: { log: number; chart: Chart; origins: Origins } | undefined;
+const input = document.createElement("input");
+Object.assign(input, { type: "search", dir: "auto", placeholder: "Filter calls and results", ariaLabel: "Filter" });
+let scope = allSteps;
+let listed: Step[] = [];
 let selected: Step | undefined;
 
-function openLog(log: number): NonNullable<typeof view> {
-  const { steps = [], records = [] } = agents.all[log] ?? {};
-  const chart = createChart(steps, select);
-  chartCard.replaceChildren(chart.element);
-  for (const [index, tab] of tabs.entries()) tab.ariaCurrent = String(index === log);
-  return { log, chart, origins: originsOf(records, steps, agents) };
+function isFiltered(): boolean {
+  return scope !== allSteps || input.value.trim() !== "";
+}
+
+function renderList(log: number): void {
+  const rows = findRows(isFiltered() ? scope : (agents[log]?.steps ?? []), input.value);
+  listed = rows.map(({ step }) => step);
+  nav.replaceChildren(el("div", ...renderRows(rows, isFiltered())));
+  found.textContent = isFiltered() ? `${rows.length} of ${count(allSteps.length, "request")}` : "";
+}
+
+function applyFilter(): void {
+  renderList(selected?.log ?? 0);
+  select(isFiltered() ? listed[0] : selected);
+}
+
+function renderScope([name, steps]: [string, Step[]]): HTMLElement {
+  const radio = Object.assign(el("input"), { type: "radio", name: "scope", checked: steps === scope });
+  radio.oninput = () => {
+    scope = steps;
+  };
+  return el("label", radio, name);
 }
 
 function select(step: Step | undefined): void {
-  if (!step) return;
-  if (view?.log !== step.log) view = openLog(step.log);
+  const agent = step && agents[step.log];
+  if (!agent) return;
+  if (step.log !== selected?.log) {
+    chart.replaceChildren(...renderChart(agent.steps));
+    if (!isFiltered()) renderList(step.log);
+  }
   selected = step;
-  detail.replaceChildren(el("div", ...renderDetail(step, view.origins)));
-  view.chart.show(step);
-  list.show(step);
+  detail.replaceChildren(el("div", ...renderDetail(step, agent)));
+  detail.scrollTop = 0;
+  markLinks(step);
   // This comes last: browsers limit how often the history may change, and the page must update regardless.
-  history.replaceState(null, "", `#${step.log}/${step.number}`);
+  history.replaceState(null, "", addressOf(step));
+}
+
+/** Only the current row takes the Tab key. The arrows move within the list. */
+function markLinks(step: Step): void {
+  for (const link of document.querySelectorAll("[aria-current]")) link.ariaCurrent = null;
+  const links = document.querySelectorAll(`[href="${addressOf(step)}"], .tabs [href="#${step.log}"]`);
+  for (const link of links) link.ariaCurrent = "true";
+  nav.querySelector('[tabindex="0"]')?.setAttribute("tabindex", "-1");
+  currentRow()?.setAttribute("tabindex", "0");
+  currentRow()?.scrollIntoView({ block: "nearest" });
+}
+
+function currentRow(): HTMLElement | null {
+  return nav.querySelector("[aria-current]");
 }
 
 function followAddress(): void {
   const [log = 0, number = 0] = location.hash.slice(1).split("/").map(Number);
-  const steps = (agents.all[log] ?? agents.all[0])?.steps ?? [];
+  const steps = (agents[log] ?? agents[0])?.steps ?? [];
   select(steps[number - 1] ?? steps.at(-1));
 }
 
-/** The request that a key leads to. The keys that also scroll the page count only inside the list. */
+/** The request that a key leads to. The keys that also scroll count only inside the list. */
 function stepForKey(key: string, isInList: boolean, current: Step): Step | undefined {
-  const listed = list.steps();
   const row = listed.indexOf(current);
-  const after = agents.steps.indexOf(current) + 1;
-  const onwards = [...agents.steps.slice(after), ...agents.steps.slice(0, after)];
+  const nextOf = (steps: Step[]): Step | undefined =>
+    steps.find((step) => allSteps.indexOf(step) > allSteps.indexOf(current)) ?? steps[0];
   if (key === "ArrowRight" || key === "j" || (isInList && key === "ArrowDown")) return listed[row + 1] ?? current;
   if (key === "ArrowLeft" || key === "k" || (isInList && key === "ArrowUp")) return listed[row - 1] ?? current;
   if (isInList && key === "Home") return listed[0];
   if (isInList && key === "End") return listed.at(-1);
-  if (key === "f") return onwards.find((step) => countFailures([step]) > 0);
-  if (key === "m") return onwards.find((step) => step.miss);
-  return key === "c" ? agents.byCost[0] : undefined;
-}
-
-/** Scrolls the page as little as it takes to show the start of the request, or of the part that a key led to. */
-function reveal(part: Element): void {
-  const { height } = part.getBoundingClientRect();
-  const lowest = innerHeight - Math.min(height, innerHeight / 2);
-  if (detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
-  scrollBy(0, Math.max(0, part.getBoundingClientRect().top - lowest));
+  if (key === "f") return nextOf(SCOPES.Failures);
+  if (key === "m") return nextOf(SCOPES["Cache misses"]);
+  return key === "c" ? stepsByCost[0] : undefined;
 }
 
 function onKey(event: KeyboardEvent): void {
   const { key, target } = event;
   if (!selected || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (target === list.input) {
+  if (target === input) {
     if (key !== "Enter" && key !== "ArrowDown") return;
-    list.focus();
+    currentRow()?.focus();
   } else if (key === "/") {
-    list.input.focus();
-    list.input.select();
+    input.focus();
+    input.select();
   } else {
-    const isInList = target instanceof Element && target.matches(".row");
-    const step = event.shiftKey ? undefined : stepForKey(key, isInList, selected);
+    const step = event.shiftKey ? undefined : stepForKey(key, nav.contains(document.activeElement), selected);
     if (!step) return;
     select(step);
-    list.focus();
-    reveal(key === "f" ? (detail.querySelector(".results, pre.failure") ?? detail) : detail);
+    currentRow()?.focus();
+    const goal = key === "f" ? "pre.failed, .results .part:has(.tag.failed)" : "h2";
+    detail.querySelector(goal)?.scrollIntoView({ block: "nearest" });
   }
   event.preventDefault();
 }
 
-const hints = KEY_HINTS.map(([key, meaning]) => el("span", el("kbd", key), ` ${meaning}`));
-const body =
-  agents.steps.length > 0
-    ? [chartCard, el("div.columns", list.element, detail), el("footer.quiet", ...hints)]
-    : [el("p", "No request was sent in this session.")];
-const header = renderHeader(agents, damagedLines, list.setScope);
-document.body.append(el("main.page", header, tabs.length > 1 && el("p.tabs", ...tabs), ...body));
+const filter = el("search", input, ...Object.entries(SCOPES).map(renderScope), found);
+const columns = el("main", el("section.list.card", filter, nav), detail);
+document.body.append(renderHeader());
+if (agents.length > 1) document.body.append(el("p.tabs", ...agents.map(renderTab)));
+if (allSteps.length > 0) document.body.append(chart, columns, el("footer.quiet", KEYS));
+else document.body.append(el("p", "No request was sent in this session."));
+filter.addEventListener("input", applyFilter);
 addEventListener("hashchange", followAddress);
 addEventListener("keydown", onKey);
 followAddress();

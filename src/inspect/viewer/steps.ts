@@ -1,16 +1,14 @@
 // The requests of one log, each with its reply, its calls and the cause of its cache miss, if it had one.
 
-import { oneLine } from "../../base/text.js";
 import { textOf } from "../../model/content.js";
 import type { ModelRequest, Usage } from "../../model/types.js";
 import { chainTo, FAILED_RUN, isPrompt, statusOf } from "../../session/chain.js";
 import type { LogRecord } from "../../session/records.js";
 import { modelRequest } from "../../session/request.js";
 import { promptTokens, type Total, totalSpend } from "../../session/spend.js";
-import { sentPrompt } from "../data.js";
 import { type Call, callOf, callOfRun, hasFailed } from "./calls.js";
 import { formatDuration } from "./dom.js";
-import { firstChange, partsOf } from "./parts.js";
+import { firstChange, sentParts } from "./parts.js";
 
 const CACHE_LIFE_MS = 5 * 60_000;
 /** Endpoints cache in blocks of their own size, so a small shortfall is no miss. */
@@ -27,6 +25,8 @@ export interface Step {
   reply?: LogRecord<"reply">;
   failure?: LogRecord<"failure">;
   calls: Call[];
+  /** The tokens and cost of this one request. */
+  spend: Total;
   /** The requests of the subagents that its calls started. */
   delegated: LogRecord<"spend">[];
   /** The last request before it that was answered, in the same conversation. A summary or a search has none. */
@@ -60,6 +60,7 @@ export function stepsOf(records: LogRecord[], log: number): Step[] {
         number: steps.size + 1,
         request: record,
         calls: [],
+        spend: totalSpend([]),
         delegated: [],
         previous: record.own ? undefined : answered,
         prefixChanges: [...prefixChanges],
@@ -81,6 +82,7 @@ export function stepsOf(records: LogRecord[], log: number): Step[] {
     if (step && record.type === "failure") step.failure = record;
     if (step && record.type === "reply") {
       step.reply = record;
+      step.spend = totalSpend([record]);
       step.calls = record.content.flatMap((block) => (block.type === "tool_use" ? [callOf(block, cwd)] : []));
       if (step.request.own) continue;
       answered = step;
@@ -99,22 +101,13 @@ function prefixChangeOf(record: LogRecord): string | undefined {
   return undefined;
 }
 
-/** The tokens and cost of this one request, without those of the subagents that it started. */
-export function ownSpend({ reply }: Step): Total {
-  return totalSpend(reply ? [reply] : []);
+export function addressOf({ log, number }: Step): string {
+  return `#${log}/${number}`;
 }
 
 /** The requests and the calls that failed. */
 export function countFailures(steps: Step[]): number {
   return steps.reduce((sum, { failure, calls }) => sum + (failure ? 1 : calls.filter(hasFailed).length), 0);
-}
-
-/** What came of a request without calls, in a few words. */
-export function outline({ request, reply, failure }: Step): string {
-  if (request.purpose !== "turn") return request.purpose === "summary" ? "Summary of the history" : "Web search";
-  if (!reply) return failure ? oneLine(failure.message, 120) : "No reply was saved";
-  const [firstLine = ""] = textOf(reply.content).trim().split("\n", 1);
-  return oneLine(firstLine, 120) || reply.stopReason;
 }
 
 /** The reported usage says whether a request missed the prompt cache, and the log says why. */
@@ -144,7 +137,8 @@ function causeOfMiss(
   const recorded = recordedCause(step, previous);
   if (recorded) return recorded;
   const wasAllStored = storesSilently && promptTokens(earlier) >= MIN_CACHED_TOKENS;
-  return wasAllStored || !hasRead(earlier.cacheRead + earlier.cacheWrite) ? likelyCause(step, previous) : undefined;
+  const isMiss = wasAllStored || !hasRead(earlier.cacheRead + earlier.cacheWrite);
+  return isMiss ? likelyCause(step, previous) : undefined;
 }
 
 function recordedCause(step: Step, previous: Step): string | undefined {
@@ -154,7 +148,7 @@ function recordedCause(step: Step, previous: Step): string | undefined {
   if (before !== now) return `the model changed from ${before} to ${now}`;
   // Only an event in the log can change the prefix, so without one the two requests need no comparing.
   if (step.prefixChanges.length === 0) return undefined;
-  const change = firstChange(partsOf(sentPrompt(previous.sent())), partsOf(sentPrompt(step.sent())));
+  const change = firstChange(sentParts(previous.sent()), sentParts(step.sent()));
   return change && step.prefixChanges.join(", and ");
 }
 

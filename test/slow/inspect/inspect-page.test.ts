@@ -47,6 +47,10 @@ async function openPage(url) {
     fetched,
     text: (selector) => page.locator(selector).innerText(),
     rows: async () => (await page.locator("nav .row").allInnerTexts()).map((row) => row.replace(/\s+/g, " ")),
+    open: async (index) => {
+      await page.locator("nav .row").nth(index).click();
+      await page.locator("h2", { hasText: `Request ${index + 1}` }).waitFor();
+    },
     total: (label) => page.locator(".totals div", { hasText: label }).locator("dd").innerText(),
   };
 }
@@ -65,25 +69,26 @@ pageTest("the page shows each request as it was sent, and says why the cache mis
   const url = `file://${(await world.run(["inspect"])).stdout.trim()}`;
   const mainRequests = world.api.requests.toSpliced(2, 1);
 
-  const { page, text, fetched } = await openPage(url);
+  const { page, text, open, fetched } = await openPage(url);
 
   expect(await page.locator("nav .row").count()).toBe(5);
   await page.locator(".raw summary").click();
   for (const [index, body] of mainRequests.entries()) {
-    await page.locator("nav .row").nth(index).click();
+    await open(index);
     expect(JSON.parse(await text(".raw pre"))).toEqual(body);
   }
-  expect(await page.locator(".layer > summary .key").allInnerTexts()).toEqual([
-    ...["Reply", "Raw reply", "Tools", "System prompt", "Injected context", "Messages", "Raw request"],
+  expect(await page.locator(".layer > summary b").allInnerTexts()).toEqual([
+    ...["Reply", "Raw reply", "Tools", "System prompt", "Unchanged messages", "New or changed messages", "Raw request"],
   ]);
   expect(await text("aside")).toMatch(/the system prompt changed.*system\[0\]/s);
   expect(await text("aside ins")).toContain("Be terse.");
   await page.keyboard.press("m");
   expect(await text("aside")).toContain("the model changed");
-  expect(await page.locator(".marks .miss").count()).toBe(2);
+  expect(await page.locator(".plot .miss").count()).toBe(2);
 
-  await page.locator(".plots").click({ position: { x: 5, y: 60 } });
-  expect(await text("h2")).toBe("Request 1");
+  await page.locator(".plot a").first().click();
+  await expect.poll(() => text("h2")).toBe("Request 1");
+  expect(await page.locator(".part .kind").allInnerTexts()).toContain("context");
   await page.keyboard.press("ArrowRight");
   expect(await page.locator("aside").count()).toBe(0);
   expect(await text("article")).toContain(MARKUP);
@@ -105,6 +110,8 @@ pageTest("the page shows each request as it was sent, and says why the cache mis
   await page.getByText("See the subagent's requests").click();
   await page.getByText("the subagent's report").first().waitFor();
   expect(await text("nav")).toContain("look around");
+  await page.goBack();
+  await expect.poll(() => text("h2")).toBe("Request 2");
   expect(fetched).toEqual([url]);
 });
 
@@ -177,12 +184,12 @@ async function openLongSession(name = "fork.html") {
 pageTest("every failure is marked, counted and reached, also a subagent's", async () => {
   const { page, text, rows, total } = await openLongSession();
   expect([await total("requests"), await total("failures")]).toEqual(["66", "7"]);
-  expect(await page.locator(".marks .failed").count()).toBe(6);
+  expect(await page.locator(".plot .failed").count()).toBe(6);
   expect((await rows())[25]).toMatch(/Agent find the rounding .* 1 failed/);
-  await page.locator(".totals .failures").click();
+  await page.getByLabel("Failures").check();
   expect(await rows()).toEqual(
     [
-      `^22 Edit ${DEEP} failed and 1 other call`,
+      `^22 Edit ${DEEP} failed`,
       "^23 Bash cd . && .* exit 1 exit 1",
       "^24 Bash .* pipe failed",
       "^25 Bash echo git config blocked",
@@ -215,7 +222,7 @@ pageTest("the filter finds calls, results and answers of every agent", async () 
     return rows();
   };
   expect(await find("read module2.js")).toHaveLength(2);
-  expect(await find("plain english")).toEqual([expect.stringMatching(/^1 Read notes.txt .*plain English and 2 other/)]);
+  expect(await find("plain english")).toEqual([expect.stringMatching(/^1 Read notes.txt .*plain English/)]);
   expect(await find("תקין")).toHaveLength(2);
   expect(await find("no such (thing")).toEqual([]);
   expect(await text(".found")).toBe("0 of 66 requests");
@@ -228,10 +235,8 @@ pageTest("a row names each call, and a long path keeps the file's name", async (
   const { page, rows, cwd } = await openLongSession();
   expect((await rows())[0]).toContain(`Read ${DEEP} Read config.json Read notes.txt`);
   expect((await rows()).join()).not.toContain(cwd);
-  const outer = await page.locator("nav .path").first().boundingBox();
-  const inner = await page.locator("nav .path span").first().boundingBox();
-  expect(inner.x).toBeLessThan(outer.x);
-  expect(inner.x + inner.width).toBeLessThanOrEqual(outer.x + outer.width + 1);
+  const isWhole = (path) => path.scrollWidth <= path.clientWidth;
+  expect(await page.locator("nav .path").first().evaluate(isWhole)).toBe(true);
 });
 
 pageTest("the last call's result is shown, and a reply's JSON can be copied", async () => {
@@ -244,17 +249,14 @@ pageTest("the last call's result is shown, and a reply's JSON can be copied", as
   expect(copied).toMatchObject({ content: [{ input: { command: "echo the very last output" } }] });
 });
 
-pageTest("a fork shows its original's subagents with their cost, and the costliest request is named", async () => {
-  const { page, text, rows, total, bodies } = await openLongSession();
+pageTest("a fork shows its original's subagents with their cost, and the costliest request comes first", async () => {
+  const { page, text, rows, bodies } = await openLongSession();
   expect(await page.locator(".tabs a").count()).toBe(3);
   expect(bodies.trimEnd().split("\n")).toHaveLength(65);
   const cost = await page.locator(".tabs .size").last().innerText();
   expect((await rows())[40]).toContain(`+${cost} in 4 requests`);
-  expect(await page.locator(".costs .delegated").evaluate((path) => path.getBBox().y)).toBeCloseTo(0);
-  expect(await page.locator(".costs .cost").evaluate((path) => path.getBBox().y)).toBeGreaterThan(0.5);
-  const costliest = await total("costliest: request 3 of a subagent");
   await page.getByText("Costliest", { exact: true }).click();
-  expect((await rows())[0]).toContain(costliest);
+  expect(await text("nav h3 >> nth=0")).toContain("helper");
   expect(await text("article")).toMatch(/Request 3.*90,000/s);
 
   const orphan = await openLongSession("orphan.html");
@@ -268,7 +270,11 @@ pageTest(
     const { page, rows, total } = await openLongSession();
     expect(await page.locator("nav .undone").count()).toBeGreaterThan(0);
     expect((await rows()).filter((row) => / miss /.test(row))).toEqual([expect.stringMatching(/^29 /)]);
-    await page.locator(".totals .misses").click();
+    await page.locator("nav .undone ~ .row:not(.undone)").first().click();
+    await expect
+      .poll(() => page.locator("aside").allInnerTexts())
+      .toEqual([expect.stringMatching(/^The first change/)]);
+    await page.getByLabel("Cache misses").check();
     expect(await total("cache misses")).toBe(String((await rows()).length));
   },
 );
@@ -277,14 +283,14 @@ pageTest("the list is one tab stop, the focus follows the arrows, and folds stay
   const { page, text } = await openLongSession();
   expect(await page.locator('nav .row:not([tabindex="-1"])').count()).toBe(1);
   await page.locator(".layer > summary", { hasText: "System prompt" }).click();
-  await page.locator(".layer > summary", { hasText: "Messages" }).click();
+  await page.locator(".layer > summary", { hasText: "New or changed" }).click();
   const visited = [];
   for (const key of ["ArrowLeft", "ArrowUp", "Home", "ArrowDown", "ArrowRight"]) {
     await page.keyboard.press(key);
     visited.push(await text('.row:focus[aria-current][tabindex="0"] .number'));
   }
   expect(visited).toEqual(["55", "54", "1", "2", "3"]);
-  const open = await page.locator(".layer[open] > summary .key").allInnerTexts();
+  const open = await page.locator(".layer[open] > summary b").allInnerTexts();
   expect(open).toEqual(["Reply", "Results", "System prompt"]);
   await page.keyboard.press("Tab");
   expect(await page.locator("article :focus").count()).toBe(1);
@@ -303,7 +309,8 @@ pageTest("Hebrew runs from right to left, and a narrow page does not scroll side
   };
   const answer = page.locator("nav .outline", { hasText: "תיקנתי" });
   await answer.click();
-  for (const hebrew of [answer, page.locator("nav h3 span", { hasText: "תקן" }), page.locator(".reply pre")]) {
+  await page.locator(".reply pre", { hasText: "תיקנתי" }).waitFor();
+  for (const hebrew of [answer, page.locator("nav h3", { hasText: "תקן" }), page.locator(".reply pre")]) {
     expect(await hebrew.evaluate(startsAtRight)).toBe(true);
   }
   await page.setViewportSize({ width: 360, height: 800 });
@@ -336,11 +343,11 @@ for (const format of ["chat", "responses"]) {
         ],
       });
       await world.print("--model", "local", "--context-window", "64000", "--permission-mode", "bypassPermissions");
-      const { page, text, total } = await openPage(`file://${(await world.run(["inspect"])).stdout.trim()}`);
+      const { page, text, open, total } = await openPage(`file://${(await world.run(["inspect"])).stdout.trim()}`);
       await page.locator(".raw summary").click();
       expect(world.api.bodies).toHaveLength(5);
       for (const [index, body] of world.api.bodies.entries()) {
-        await page.locator("nav .row").nth(index).click();
+        await open(index);
         expect(JSON.parse(await text(".raw pre"))).toEqual(body);
       }
       expect([await total("failures"), await total("cache misses")]).toEqual(["2", "2"]);
@@ -401,7 +408,6 @@ pageTest("a failed job and a failed check are marked and found, and so is a file
   expect(await text(".changed")).toContain("src/cart.js, src/tax.js");
 
   await find("");
-  await page.locator("nav .row").first().click();
   await page.locator(".layer > summary", { hasText: /^Tools/ }).click();
   await page.locator(".is-tool").first().waitFor();
   expect(await page.locator(".is-tool:visible").count()).toBe(world.api.requests[0].tools.length);
