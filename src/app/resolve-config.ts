@@ -3,10 +3,8 @@ import { findClaudeFiles } from "../config/claude-code/files.js";
 import type { ClaudeCode } from "../config/claude-code/read.js";
 import { buildConfig, type Config } from "../config/config.js";
 import { IgnoredList } from "../config/ignored.js";
-import { type MergedSettings, mergeLayers } from "../config/merge.js";
+import { type MergedSettings, mergeLayers, readOwnSettings } from "../config/layers.js";
 import type { LoadContext, RunOptions } from "../config/options.js";
-import { applyRestrictions } from "../config/restrictions.js";
-import { readOwnSettings } from "../config/settings-file.js";
 import { createTrust, type TrustOptions } from "../config/trust.js";
 import { findPlaces } from "../files/places.js";
 
@@ -22,7 +20,9 @@ export async function resolveConfig(
   const context = { options, places, trust, warn, ignored: ignoredList.add };
   const { settings, claude } = await loadSettings(context);
   const config = await buildConfig(settings, claude ?? {}, { ...context, ignoredList });
-  if (claude) applyRestrictions(config, claude.restrictions, options);
+  if (!claude) return config;
+  const { applyRestrictions } = await import("../config/claude-code/restrictions.js");
+  await applyRestrictions(config, claude, options);
   return config;
 }
 

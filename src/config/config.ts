@@ -12,12 +12,11 @@ import type { PermissionMode } from "../policy/types.js";
 import type { SessionChoice } from "../session/open.js";
 import { modelChooser } from "./choose-model.js";
 import type { IgnoredList } from "./ignored.js";
-import type { MergedSettings } from "./merge.js";
+import type { MergedSettings } from "./layers.js";
 import { hostList } from "./network.js";
 import type { LoadContext } from "./options.js";
-import type { ClaudeServers } from "./servers.js";
 import type { Settings } from "./settings.js";
-import { findSources, type Sources } from "./sources.js";
+import { type ClaudeServers, findSources, type Sources } from "./sources.js";
 import { readStoredKeys } from "./user-files.js";
 
 const IDLE_TIMEOUT_SECONDS = 300;

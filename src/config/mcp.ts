@@ -35,7 +35,7 @@ export const mcpServerSchema = z.looseObject({
 });
 
 export function unknownFields({ fault: _, ...config }: McpServerConfig): string[] {
-  return unknownKeys(config, mcpServerSchema).map(({ name }) => name);
+  return unknownKeys(config, mcpServerSchema);
 }
 
 /** `fault` says why the entry could not be read. */
@@ -56,6 +56,7 @@ export interface ConfiguredServer {
   config: McpServerConfig;
   /** True for a project's own servers. */
   sandboxed: boolean;
+  isFromFlag?: boolean;
   pluginRoot?: string;
 }
 

@@ -1,7 +1,10 @@
 // The kinds of row in the table of settings: a single value, a list, and a group of other rows.
 import * as z from "zod";
+import { isObject } from "../base/json.js";
 import type { NamedModel } from "../model/types.js";
 import type { LoadContext, SettingsSource } from "./options.js";
+
+const COMMENT_KEY = /^(\$|\/\/|#|_comment)/;
 
 /** What a row can see while one settings file is merged. */
 export interface MergeContext extends Pick<LoadContext, "places" | "options"> {
@@ -79,24 +82,14 @@ export function listOf(item: z.ZodType<string>): z.ZodType<string[]> {
   return z.preprocess((value) => (typeof value === "string" ? [value] : value), z.array(item));
 }
 
-/** The keys in parsed data that its schema does not have, or whose value a lenient schema dropped. Comments are left out. */
-export function unknownKeys(data: unknown, schema: z.core.$ZodType, parents: string[] = []): UnknownKey[] {
-  if (schema instanceof z.ZodOptional) return unknownKeys(data, schema.unwrap(), parents);
-  if (schema instanceof z.ZodPipe) return unknownKeys(data, schema.out, parents);
-  if (schema instanceof z.ZodUnion) return schema.options.flatMap((option) => unknownKeys(data, option, parents));
-  if (!(schema instanceof z.ZodObject) || typeof data !== "object" || data === null) return [];
+/** The keys in parsed data that its schema lacks, or whose value a lenient schema dropped, as in "sandbox.foo". */
+export function unknownKeys(data: unknown, schema: z.core.$ZodType, prefix = ""): string[] {
+  if (schema instanceof z.ZodOptional) return unknownKeys(data, schema.unwrap(), prefix);
+  if (schema instanceof z.ZodUnion) return schema.options.flatMap((option) => unknownKeys(data, option, prefix));
+  if (!(schema instanceof z.ZodObject) || !isObject(data)) return [];
   return Object.entries(data).flatMap(([key, value]) => {
-    if (/^(\$|\/\/|#|_comment)/.test(key)) return [];
+    if (COMMENT_KEY.test(key)) return [];
     const isKnown = Object.hasOwn(schema.shape, key) && value !== undefined;
-    const path = [...parents, key];
-    return isKnown ? unknownKeys(value, schema.shape[key], path) : { name: path.join("."), parents, key, value };
+    return isKnown ? unknownKeys(value, schema.shape[key], `${prefix}${key}.`) : prefix + key;
   });
-}
-
-export interface UnknownKey {
-  /** With dots, as in "sandbox.network.foo". */
-  name: string;
-  parents: string[];
-  key: string;
-  value: unknown;
 }

@@ -1,13 +1,13 @@
 // Where the user's skills, agents, hooks, plugins, MCP servers and extension files are. The extension for each kind reads them.
 import { join, resolve } from "node:path";
+import { messageOf } from "../base/errors.js";
 import { entriesOf, isPresent } from "../files/disk.js";
 import { type Places, projectFolders } from "../files/places.js";
 import type { HookSource } from "./hooks.js";
-import type { ConfiguredServer } from "./mcp.js";
+import { type FileOrText, flagSource, readSource } from "./layers.js";
+import { type ConfiguredServer, describeServer, listServers, mcpConfigSchema } from "./mcp.js";
 import { type LoadContext, type RunOptions, readsScope } from "./options.js";
-import { type ClaudeServers, findServers } from "./servers.js";
 import type { PluginSource, Settings } from "./settings.js";
-import { flagSource } from "./settings-file.js";
 
 /** A folder of skills, commands or agents. */
 export interface SourceFolder {
@@ -38,20 +38,22 @@ export interface Sources {
   /** Whether the commands in a skill's body run. */
   runsSkillCommands: boolean;
   mcpServers: ConfiguredServer[];
-  /** Says which of the plugins' servers may start. */
-  claudeServers: ClaudeServers;
-  /** Only --mcp-config may name servers. */
-  strictMcpConfig: boolean;
+  admitsPluginServer(server: ConfiguredServer): boolean;
   extensionFiles: string[];
   /** Files that flags name and that run code or set rules. Commands must not change them. */
   protectedPaths: string[];
 }
 
-export async function findSources(
-  settings: Settings,
-  claudeServers: ClaudeServers,
-  context: LoadContext,
-): Promise<Sources> {
+/** The MCP servers in Claude Code's files, and the names of those that the user turned off there. */
+export interface ClaudeServers {
+  user?: ConfiguredServer[];
+  local?: ConfiguredServer[];
+  /** "all" when the file that lists them cannot be read. */
+  disabled?: string[] | "all";
+  disabledInMcpJson?: string[];
+}
+
+export async function findSources(settings: Settings, claude: ClaudeServers, context: LoadContext): Promise<Sources> {
   const { options, places } = context;
   const homes = configFolders(options, places, settings.claudeCode);
   const foldersOf = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
@@ -80,9 +82,8 @@ export async function findSources(
     ],
     runsHooks: !settings.disableAllHooks,
     runsSkillCommands: true,
-    mcpServers: await findServers(settings.mcpServers, mcpFlags, claudeServers, context),
-    claudeServers,
-    strictMcpConfig: options.strictMcpConfig ?? false,
+    mcpServers: await findServers(settings.mcpServers, mcpFlags, claude, context),
+    admitsPluginServer: (server) => !options.strictMcpConfig && isOn(server, claude),
     extensionFiles: [...new Set(extensionFiles)],
     protectedPaths: [...flagFiles, ...extensionFiles],
   };
@@ -110,4 +111,44 @@ function findPlugins(options: RunOptions, settings: Settings, { home, cwd }: Pla
     ...settings.plugins,
     ...(options.pluginDirs ?? []).map((path) => ({ path: resolve(cwd, path), by: "flag" as const })),
   ];
+}
+
+async function findServers(
+  own: ConfiguredServer[],
+  flags: FileOrText[],
+  claude: ClaudeServers,
+  { options, places, trust, warn }: LoadContext,
+): Promise<ConfiguredServer[]> {
+  const reads = (scope: string): boolean => readsScope(options, scope) && !options.strictMcpConfig;
+  const fromClaudeCode = (scope: "user" | "local"): ConfiguredServer[] =>
+    (claude[scope] ?? []).filter((server) => reads(scope) && isOn(server, claude));
+
+  async function readServers(source: FileOrText, sandboxed: boolean): Promise<ConfiguredServer[]> {
+    const { mcpServers, ...others } = await readSource(source, mcpConfigSchema.loose());
+    if (Object.keys(mcpServers).length === 0 && Object.keys(others).length > 0) {
+      warn(`${source.name} names no server. Put them in {"mcpServers": {...}}.`);
+    }
+    return listServers(mcpServers, sandboxed);
+  }
+
+  const found = [...fromClaudeCode("user"), ...own];
+  for (const folder of reads("project") ? projectFolders(places) : []) {
+    const file = join(folder, ".mcp.json");
+    if (!isPresent(file) || flags.some(({ name }) => name === file)) continue;
+    try {
+      const listed = await readServers({ name: file }, true);
+      const servers = listed.filter((each) => isOn(each, claude) && !claude.disabledInMcpJson?.includes(each.name));
+      const question = servers.map(({ name, config }) => describeServer(name, config));
+      if (await trust(file, question)) found.push(...servers);
+    } catch (error) {
+      warn(`The MCP servers of a file were skipped: ${messageOf(error)}`);
+    }
+  }
+  const local = fromClaudeCode("local").filter((server) => !own.some(({ name }) => name === server.name));
+  const fromFlags = await Promise.all(flags.map((source) => readServers(source, false)));
+  return [...found, ...local, ...fromFlags.flat().map((server) => ({ ...server, isFromFlag: true }))];
+}
+
+function isOn({ name }: ConfiguredServer, { disabled = [] }: ClaudeServers): boolean {
+  return disabled !== "all" && !disabled.includes(name);
 }

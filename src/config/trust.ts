@@ -1,14 +1,14 @@
 // Asks once whether a project's file may run code or loosen the policy, and keeps the answer until that changes.
-
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Question } from "../agent/context.js";
 import type { Workspace } from "../agent/workspace.js";
-import { attempt, messageOf } from "../base/errors.js";
+import { attempt } from "../base/errors.js";
 import { sha256 } from "../base/hash.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { oneLine } from "../base/text.js";
 import { displayPath } from "../files/paths.js";
+import { writeAnswer } from "../policy/answers.js";
 
 export interface TrustOptions extends Pick<Workspace, "places" | "warn"> {
   /** --trust: for this run, and nothing is saved. */
@@ -30,22 +30,13 @@ export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }:
     const detail = [`${name} wants to:`, ...lines.map((line) => `- ${line.replaceAll("\n", "\\n")}`)].join("\n");
     const answer = saved || (await ask?.({ text: `trust ${name}?`, detail, confirm: true }));
     const isAnswer = answer === "y" || answer === "n";
-    if (isAnswer && !saved) save(record, `${answer}\n${file}\n${detail}\n`);
+    if (isAnswer && !saved) writeAnswer(record, `${answer}\n${file}\n${detail}\n`, warn);
     if (answer === "y") return true;
 
     const skipped = oneLine(lines[0] ?? "", 80) + (lines.length > 1 ? `, and ${lines.length - 1} more` : "");
     const advice = isAnswer ? `Delete ${record} to be asked again.` : `Check the file, then pass ${names.trust}.`;
     warn(`${name} is not trusted, so this was skipped: ${skipped}. ${advice}`);
     return false;
-  }
-
-  function save(record: string, text: string): void {
-    try {
-      mkdirSync(dirname(record), { recursive: true, mode: 0o700 });
-      writeFileSync(record, text, { mode: 0o600 });
-    } catch (error) {
-      warn(`That answer holds for this run only, as it could not be saved: ${messageOf(error)}`);
-    }
   }
 
   return async (file, lines) => {

@@ -1,8 +1,7 @@
 // The user's answers to questions that are asked once for each project, such as "may commands reach this host?".
 // They lie in minicoder's home folder, where no command can write, so a project cannot answer for the user.
-
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import * as z from "zod";
 import { attempt, messageOf } from "../base/errors.js";
 import { sha256 } from "../base/hash.js";
@@ -52,12 +51,7 @@ export class Answers {
 
   save(answer: Answer): void {
     this.keepForRun(answer);
-    try {
-      mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-      writeFileSync(this.#fileOf(answer), JSON.stringify(answer), { mode: 0o600 });
-    } catch (error) {
-      this.#warn?.(`That answer holds for this run only, as it could not be saved: ${messageOf(error)}`);
-    }
+    writeAnswer(this.#fileOf(answer), JSON.stringify(answer), this.#warn);
   }
 
   /** Forgets the answers about a subject, so that the user is asked again. False if there were none. */
@@ -71,5 +65,14 @@ export class Answers {
   /** Each answer has its own file, so that agents side by side never overwrite each other's. */
   #fileOf({ kind, subject }: Answer): string {
     return join(this.#folder, `${kind}-${sha256(subject).slice(0, 32)}.json`);
+  }
+}
+
+export function writeAnswer(path: string, text: string, warn?: (text: string) => void): void {
+  try {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    writeFileSync(path, text, { mode: 0o600 });
+  } catch (error) {
+    warn?.(`That answer holds for this run only, as it could not be saved: ${messageOf(error)}`);
   }
 }

@@ -1,5 +1,4 @@
 // Restrictions from Claude Code's files that no permission rule can express. They hold whatever the flags say.
-import { UserError } from "../base/errors.js";
 import { matchesWildcard } from "./rules.js";
 import type { PermissionMode } from "./types.js";
 
@@ -31,11 +30,6 @@ export interface ServerTarget {
   command?: string;
   args?: unknown[];
   url?: string;
-}
-
-export function checkMode(mode: PermissionMode, limits: PolicyLimits = {}): void {
-  const file = limits.forbiddenModes?.[mode];
-  if (file) throw new UserError(`${file} forbids ${mode} mode. Choose another.`);
 }
 
 export function matchesServer(rules: ServerRule[], name: string, { command, args = [], url }: ServerTarget): boolean {

@@ -1,6 +1,6 @@
 // One agent's mode, rules and folders, and the questions that the rest of the program asks about them.
 import { dirname } from "node:path";
-import { messageOf } from "../base/errors.js";
+import { messageOf, UserError } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
 import { isInsideAny } from "../files/paths.js";
 import type { Env, Places } from "../files/places.js";
@@ -9,7 +9,7 @@ import { coversCommand } from "./commands.js";
 import { DeniedPaths } from "./denied-paths.js";
 import { EVERY_HOST, type HostList, type HostVerdict, judgeHost, type Target } from "./hosts.js";
 import { denyOrAsk, isExcluded, judge, judgePath, type PolicyState, rulesFor } from "./judge.js";
-import { checkMode, matchesServer, type PolicyLimits, type ServerTarget } from "./limits.js";
+import { matchesServer, type PolicyLimits, type ServerTarget } from "./limits.js";
 import { governs, isPathRule, isWriteRule, patternsOf } from "./path-rules.js";
 import { Roots } from "./roots.js";
 import {
@@ -40,7 +40,7 @@ export interface PolicyOptions extends Pick<PolicyState, "places" | "mode" | "co
 }
 
 export class Policy implements PolicyState {
-  mode: PermissionMode;
+  mode: PermissionMode = "manual";
   rules: readonly Rule[];
   excludedCommands: readonly string[];
   /** Commands cannot change these, since undo cannot hold them. The file tools can. */
@@ -60,8 +60,8 @@ export class Policy implements PolicyState {
     this.#options = options;
     this.places = places;
     this.names = options.names ?? FLAG_NAMES;
-    this.mode = options.mode;
     this.limits = options.limits ?? {};
+    this.setMode(options.mode);
     this.hosts = options.hosts;
     this.confinement = options.confinement;
     this.rules = (["deny", "ask", "allow"] as const).flatMap((behavior) =>
@@ -110,7 +110,8 @@ export class Policy implements PolicyState {
 
   /** Throws a `UserError` if the settings forbid that mode. */
   setMode(mode: PermissionMode): void {
-    checkMode(mode, this.limits);
+    const file = this.limits.forbiddenModes?.[mode];
+    if (file) throw new UserError(`${file} forbids ${mode} mode. Choose another.`);
     this.mode = mode;
   }
 

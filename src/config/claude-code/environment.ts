@@ -9,7 +9,7 @@ import {
   variablesInHeaders,
 } from "../../model/endpoint.js";
 import { ANTHROPIC_URL, isAnthropicRoute, PROVIDERS, presetFor } from "../../model/providers.js";
-import type { SettingsLayer } from "../merge.js";
+import type { SettingsLayer } from "../layers.js";
 import { isProjectFile, type LoadContext } from "../options.js";
 import { type ClaudeFile, managedFiles } from "./schema.js";
 
@@ -22,11 +22,13 @@ const NOT_READ_BY_US =
   /^(CLAUDE_|ANTHROPIC_|DISABLE_|ENABLE_|OTEL_|MAX_|BASH_(MAX|DEFAULT)_|API_TIMEOUT|NODE_EXTRA_CA)/;
 const STEERS_REQUESTS = /^(ANTHROPIC_\w+|OPENAI_\w+|(HTTPS?|ALL|NO)_PROXY)$/i;
 
-interface ClaudeEnvironment {
-  /** The process's variables with those of the user's and the managed files. A project's are added on merging. */
+export interface ClaudeEnvironment {
+  /** The process's variables, to which each file's `variables` are added on merging. */
   env: Env;
+  variables: Map<ClaudeFile, Env>;
   /** The files' API key. It is kept out of `env`, so that no other endpoint and no child process gets it. */
   key?: ClaudeCodeKey;
+  /** Every API key that was seen, used or not, so that all can be masked. */
   allKeys: string[];
   /** False when the run uses another endpoint than Claude Code's, where the files' names for models may mean nothing. */
   sharesEndpoint: boolean;
@@ -37,7 +39,6 @@ interface ClaudeEnvironment {
 export function readEnvironment(files: ClaudeFile[], own: SettingsLayer[], context: LoadContext): ClaudeEnvironment {
   const { options, ignored } = context;
   const shell = options.env ?? process.env;
-  const env = { ...shell };
   const usable = files.filter(({ source }) => !isProjectFile(source));
   const managed = managedFiles(files);
   const requiredUrl = urlIn(variablesOf(managed));
@@ -49,47 +50,68 @@ export function readEnvironment(files: ClaudeFile[], own: SettingsLayer[], conte
   const conflict = requiredUrl ? undefined : findConflict(variablesOf(chosen), credential, own, context);
 
   // When an administrator's endpoint replaces the environment's, the environment's keys and headers are not meant for it.
-  const isDisplaced = requiredUrl && (urlIn(shell) ?? requiredUrl) !== requiredUrl;
-  const withheld = isDisplaced ? [...KEY_VARIABLES, "ANTHROPIC_CUSTOM_HEADERS"] : [];
-  for (const name of withheld) delete env[name];
+  const env = { ...shell };
+  if (requiredUrl && (urlIn(shell) ?? requiredUrl) !== requiredUrl) {
+    for (const name of [...KEY_VARIABLES, "ANTHROPIC_CUSTOM_HEADERS"]) delete env[name];
+  }
   // An endpoint that only the files name gets the files' key, even if the environment has one.
   const isOnlyInFiles = url !== (urlIn(shell) ?? ANTHROPIC_URL) && !options.baseUrl;
   const outranksVariables = isOnlyInFiles || findCredential(managed) !== undefined;
+  const key = credential && !conflict ? { ...credential, address: url, outranksVariables } : undefined;
+  const shellKey = KEY_VARIABLES.find((name) => env[name]?.trim() && env[name]?.trim() !== key?.key);
+  if (key && shellKey && outranksVariables) ignored(shellKey, `not sent to ${url}, which gets ${key.source}`);
+  else if (key && shellKey) ignored(key.source, `not used, as the environment has ${shellKey}`);
 
-  for (const file of usable) {
-    const { source, data } = file;
-    const reason = chosen.includes(file) ? conflict : "stronger settings name another endpoint";
-    if (reason && data.apiKeyHelper) ignored(source.name, `apiKeyHelper, as ${reason}`);
-    for (const [name, value] of Object.entries(data.env ?? {})) {
-      const skip = (why: string): void => ignored(source.name, `env.${name}, as ${why}`);
-      const losesToShell = source.scope !== "managed" && Boolean(shell[name]) && shell[name] !== value;
-      if (TOO_LATE.test(name)) skip("only the environment can set it");
-      else if (reason && OF_THE_ENDPOINT.test(name)) skip(reason);
-      else if (KEY_VARIABLES.includes(name)) continue;
-      else if (losesToShell && !withheld.includes(name)) skip("the environment sets it too");
-      // ANTHROPIC_MODEL would win over minicoder's own settings, so it is read as the file's `model`.
-      else if (name !== "ANTHROPIC_MODEL") env[name] = value;
-      if (NOT_READ_BY_US.test(name) && !OF_THE_ENDPOINT.test(name) && !TOO_LATE.test(name)) {
-        skip("minicoder only passes it on to commands");
-      }
-    }
+  function whyNoEndpoint(file: ClaudeFile): string | undefined {
+    if (isProjectFile(file.source)) return "a project cannot set an endpoint or a key";
+    return chosen.includes(file) ? conflict : "stronger settings name another endpoint";
   }
 
-  const shellKey = KEY_VARIABLES.find((name) => env[name]?.trim() && env[name]?.trim() !== credential?.key);
-  if (credential && !conflict && shellKey) {
-    if (outranksVariables) ignored(shellKey, `not sent to ${url}, which gets ${credential.source}`);
-    else ignored(credential.source, `not used, as the environment has ${shellKey}`);
+  function whyRefused(file: ClaudeFile, name: string): string | undefined {
+    if (TOO_LATE.test(name)) return "only the environment can set it";
+    const isProject = isProjectFile(file.source);
+    const isOfEndpoint = isProject ? steersRequests(name, own) : OF_THE_ENDPOINT.test(name);
+    if (isOfEndpoint && whyNoEndpoint(file)) return whyNoEndpoint(file);
+    if (managed.includes(file) || KEY_VARIABLES.includes(name)) return undefined;
+    if (isProject && Object.hasOwn(variablesOf(managed), name)) return "managed settings set it too";
+    return env[name] ? "the environment sets it too" : undefined;
+  }
+
+  function acceptedVariables(file: ClaudeFile): Env {
+    const { source, data } = file;
+    if (data.apiKeyHelper && whyNoEndpoint(file)) ignored(source.name, `apiKeyHelper, as ${whyNoEndpoint(file)}`);
+    const accepted = Object.entries(data.env ?? {}).filter(([name, value]) => {
+      const refusal = value === undefined ? "its value is not text" : whyRefused(file, name);
+      const isSetAlready = value !== undefined && env[name] === value;
+      const isPassedOn = NOT_READ_BY_US.test(name) && !OF_THE_ENDPOINT.test(name);
+      if (refusal && !isSetAlready) ignored(source.name, `env.${name}, as ${refusal}`);
+      else if (isPassedOn) ignored(source.name, `env.${name}, as minicoder only passes it on to commands`);
+      // ANTHROPIC_MODEL would win over minicoder's own settings, so it is read as the file's `model`.
+      return !refusal && !KEY_VARIABLES.includes(name) && name !== "ANTHROPIC_MODEL";
+    });
+    return Object.fromEntries(accepted);
   }
 
   return {
     env,
-    key: credential && !conflict ? { ...credential, address: url, outranksVariables } : undefined,
+    variables: new Map(files.map((file) => [file, acceptedVariables(file)])),
+    key,
     requiredUrl,
     sharesEndpoint: !conflict && isAnthropicRoute(options) && (!options.baseUrl || tidyUrl(options.baseUrl) === url),
     allKeys: [...usable.map(({ data }) => data.env), shell].flatMap((each) =>
       KEY_VARIABLES.flatMap((name) => each?.[name] ?? []),
     ),
   };
+}
+
+/** Whether the variable could say where requests go, or with which key. */
+function steersRequests(name: string, own: SettingsLayer[]): boolean {
+  const models = own.flatMap(({ file }) => Object.values(file.models ?? {}));
+  const reserved = [
+    ...Object.values(PROVIDERS).flatMap((each) => [each.keyVariable, each.urlVariable, each.headersVariable]),
+    ...models.flatMap(({ apiKeyEnv, headers }) => [apiKeyEnv, ...variablesInHeaders(headers)]),
+  ];
+  return name !== "ANTHROPIC_MODEL" && (STEERS_REQUESTS.test(name) || reserved.includes(name));
 }
 
 function variablesOf(files: ClaudeFile[]): Env {
@@ -142,34 +164,4 @@ function findConflict(
 
 export function usesCloud(env: Env = {}): boolean {
   return Object.entries(env).some(([name, value]) => CLOUD_VARIABLE.test(name) && /^(1|true)$/i.test(value ?? ""));
-}
-
-/** A project's variables need trust, and none of them can say where requests go or with which key. */
-export function projectVariables(
-  { source, data }: ClaudeFile,
-  files: ClaudeFile[],
-  own: SettingsLayer[],
-  env: Env,
-  { options, ignored }: LoadContext,
-): Record<string, string> {
-  const shell = options.env ?? process.env;
-  const models = own.flatMap(({ file }) => Object.values(file.models ?? {}));
-  const reserved = [
-    ...Object.values(PROVIDERS).flatMap((each) => [each.keyVariable, each.urlVariable, each.headersVariable]),
-    ...models.flatMap(({ apiKeyEnv, headers }) => [apiKeyEnv, ...variablesInHeaders(headers)]),
-  ];
-  function whyRefused(name: string): string | undefined {
-    if (STEERS_REQUESTS.test(name) || reserved.includes(name)) return "a project cannot set an endpoint or a key";
-    if (TOO_LATE.test(name)) return "only the environment can set it";
-    if (Object.hasOwn(variablesOf(managedFiles(files)), name)) return "managed settings set it too";
-    return shell[name] ? "the environment sets it too" : undefined;
-  }
-  if (data.apiKeyHelper) ignored(source.name, "apiKeyHelper, as a project cannot supply a key");
-  const accepted = Object.entries(data.env ?? {}).filter(([name, value]) => {
-    const refusal = whyRefused(name);
-    const note = refusal ?? (NOT_READ_BY_US.test(name) && "minicoder only passes it on to commands");
-    if (note && name !== "ANTHROPIC_MODEL" && env[name] !== value) ignored(source.name, `env.${name}, as ${note}`);
-    return !refusal;
-  });
-  return Object.fromEntries(accepted);
 }

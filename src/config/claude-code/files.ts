@@ -1,11 +1,12 @@
 // Where Claude Code's settings are. When there are none, no other module of this folder is loaded.
 import { basename, dirname, join } from "node:path";
 import { entriesOf, isFile, isPresent } from "../../files/disk.js";
-import { type Env, type Places, projectFolders } from "../../files/places.js";
+import type { Env, Places } from "../../files/places.js";
 import { gitDirOf, gitPaths } from "../../git/paths.js";
-import { type LoadContext, readsScope, type SettingsSource } from "../options.js";
-import { existingSources, projectSources } from "../settings-file.js";
+import { findSettingsFiles } from "../layers.js";
+import type { LoadContext, SettingsSource } from "../options.js";
 
+const PROJECT_FILES = [".claude/settings.json", ".claude/settings.local.json"];
 const MANAGED_FOLDER = process.platform === "darwin" ? "/Library/Application Support/ClaudeCode" : "/etc/claude-code";
 
 /** Where an administrator puts files for Claude Code. */
@@ -26,13 +27,7 @@ export function findClaudeFiles(context: LoadContext, wanted: boolean): ClaudePa
   const { places, options } = context;
   const { env = process.env } = options;
   const { claudeHome, userHome, projectRoot } = places;
-  const own: SettingsSource[] = [
-    { scope: "user", name: join(claudeHome, "settings.json"), base: projectRoot },
-    ...projectFolders(places).flatMap((base): SettingsSource[] => [
-      ...projectSources("project", ".claude/settings.json", base, context),
-      ...projectSources("local", ".claude/settings.local.json", base, context),
-    ]),
-  ];
+  const own = wanted ? findSettingsFiles(claudeHome, PROJECT_FILES, context) : [];
   const state = join(env.CLAUDE_CONFIG_DIR ? claudeHome : userHome, ".claude.json");
 
   const folder = managedFolder(env);
@@ -42,9 +37,8 @@ export function findClaudeFiles(context: LoadContext, wanted: boolean): ClaudePa
   const managed = ["managed-settings.json", ...dropIns.sort()].map(
     (name): SettingsSource => ({ scope: "managed", name: join(folder, name), base: projectRoot }),
   );
-  const chosen = wanted ? existingSources(own).filter(({ scope }) => readsScope(options, scope)) : [];
   return {
-    settings: [...chosen, ...existingSources(managed)].map((source) => ({ ...source, claude: true })),
+    settings: [...own, ...managed.filter(({ name }) => isPresent(name))].map((source) => ({ ...source, claude: true })),
     state: wanted && isFile(state) ? state : undefined,
     managedServers: [join(folder, "managed-mcp.json")].find(isPresent),
   };

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { messageOf } from "../../base/errors.js";
 import { readJsonFile } from "../../files/config-file.js";
 import { isPresent, real } from "../../files/disk.js";
-import type { PluginSwitch } from "../merge.js";
+import type { PluginSwitch } from "../layers.js";
 import type { LoadContext } from "../options.js";
 import { projectKeys } from "./files.js";
 import type { ClaudeFile } from "./schema.js";

@@ -1,70 +1,57 @@
 // The one reader of Claude Code's settings. It turns them into plain data, and never writes them.
 import { parseJson } from "../../files/config-file.js";
-import type { Env } from "../../files/places.js";
-import type { ClaudeCodeKey } from "../../model/endpoint.js";
-import type { SettingsLayer } from "../merge.js";
+import { looksLikeLimit, readSource, type SettingsLayer, warnOfUnknown } from "../layers.js";
 import { isProjectFile, type LoadContext } from "../options.js";
-import type { Restrictions } from "../restrictions.js";
-import type { ClaudeServers } from "../servers.js";
 import { unknownKeys } from "../setting-kinds.js";
-import { looksLikeLimit, type OwnLayer, readSource, warnOfUnknown } from "../settings-file.js";
-import { projectVariables, readEnvironment } from "./environment.js";
+import type { ClaudeServers } from "../sources.js";
+import { type ClaudeEnvironment, readEnvironment } from "./environment.js";
 import type { ClaudePaths } from "./files.js";
 import { pluginSwitches, readInstalledPlugins } from "./plugins.js";
-import { dropLockedKeys, readRestrictions, refuseUncheckable } from "./restrictions.js";
+import { dropLockedKeys, type Restrictions, refuseUncheckable } from "./restrictions.js";
 import { type ClaudeFile, claudeSettingsSchema, managedFiles } from "./schema.js";
 import { readServers } from "./servers.js";
 import { translateSettings } from "./translate.js";
 
 const MANAGED_ONLY = /^(allowManaged|managedMcpServers|strictPluginOnlyCustomization|disableSideloadFlags)/;
 
-export interface ClaudeCode {
-  /** All settings files, minicoder's own among them, the weakest first. */
-  layers: SettingsLayer[];
-  env: Env;
-  key?: ClaudeCodeKey;
-  /** Every API key that was seen, used or not, so that all can be masked. */
-  allKeys: string[];
+export interface ClaudeCode extends ClaudeEnvironment, Restrictions {
   servers: ClaudeServers;
-  restrictions: Restrictions;
 }
 
-export async function readClaudeCode(paths: ClaudePaths, own: OwnLayer[], context: LoadContext): Promise<ClaudeCode> {
+export async function readClaudeCode(
+  paths: ClaudePaths,
+  own: SettingsLayer[],
+  context: LoadContext,
+): Promise<ClaudeCode> {
   const files = await readFiles(paths, own, context);
   refuseUncheckable(files);
-  const { env, key, allKeys, requiredUrl, sharesEndpoint } = readEnvironment(files, own, context);
+  const environment = readEnvironment(files, own, context);
   const installed = await readInstalledPlugins(files, context);
 
   let mode = context.options.fallbackMode ?? "auto";
   const layers = files.map((each): SettingsLayer => {
     const { source, data } = each;
-    const file = translateSettings(each, source.scope === "managed" ? "auto" : mode, context);
+    const file = translateSettings(each, mode, context);
     // A file's permission mode counts only if it is as strict as `mode`. A project's file may not be trusted, so it
     // does not set that bar for the files after it.
     if (!isProjectFile(source)) mode = file.permissions?.defaultMode ?? mode;
     return {
       source,
-      file: sharesEndpoint ? file : { ...file, model: undefined },
-      variables: isProjectFile(source) ? projectVariables(each, files, own, env, context) : undefined,
+      file: environment.sharesEndpoint ? file : { ...file, model: undefined },
+      variables: environment.variables.get(each),
       pluginSwitches: pluginSwitches(each, installed, context),
       withheld: data.sandbox?.credentials?.envVars?.map(({ name }) => name),
     };
   });
   const managed = layers.filter(({ source }) => source.scope === "managed");
   const others = [...layers.filter((layer) => !managed.includes(layer)), ...own];
-  const restrictions = { ...readRestrictions(files), managed, requiredUrl };
-  for (const layer of others) dropLockedKeys(layer, files, restrictions.locks, context);
-  const servers = await readServers(paths, files, restrictions.locks, context);
-  return { layers: [...others, ...managed.map(withoutMode)], env, key, allKeys, servers, restrictions };
-}
-
-/** An administrator's mode is a ceiling, which `applyRestrictions` keeps. Merging it could loosen the user's mode. */
-function withoutMode({ file, ...layer }: SettingsLayer): SettingsLayer {
-  return { ...layer, file: { ...file, permissions: { ...file.permissions, defaultMode: undefined } } };
+  for (const layer of others) dropLockedKeys(layer, files, context);
+  const servers = await readServers(paths.state, files, context);
+  return { ...environment, layers: [...others, ...managed], files, servers, serversFile: paths.managedServers };
 }
 
 /** Programs written for Claude Code pass its keys after --settings, so keys unknown to minicoder there count as a file. */
-async function readFiles(paths: ClaudePaths, own: OwnLayer[], context: LoadContext): Promise<ClaudeFile[]> {
+async function readFiles(paths: ClaudePaths, own: SettingsLayer[], context: LoadContext): Promise<ClaudeFile[]> {
   const files: ClaudeFile[] = [];
   for (const source of paths.settings) files.push({ source, data: await readSource(source, claudeSettingsSchema) });
   for (const { source, foreign } of own) {
@@ -74,7 +61,7 @@ async function readFiles(paths: ClaudePaths, own: OwnLayer[], context: LoadConte
   }
 
   for (const { source, data } of files) {
-    const unused = unknownKeys(data, claudeSettingsSchema).map(({ name }) => name);
+    const unused = unknownKeys(data, claudeSettingsSchema);
     const mistakes = unused.filter((key) => source.scope === "flag" || looksLikeLimit(key));
     warnOfUnknown(source, mistakes, context);
     const onlyManaged = source.scope === "managed" ? [] : Object.keys(data).filter((key) => MANAGED_ONLY.test(key));

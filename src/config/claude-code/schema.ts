@@ -69,12 +69,12 @@ const sandbox = z.looseObject({
   credentials: credentials.optional(),
 });
 
-const knownKeys = z.looseObject({
+export const claudeSettingsSchema = z.looseObject({
   hooks: hooksSchema.optional(),
   disableAllHooks: flag,
   model: lenient(text),
   effortLevel: lenient(effort),
-  env: lenient(z.record(z.string(), variable)),
+  env: lenient(z.record(z.string(), lenient(variable))),
   apiKeyHelper: lenient(text),
   autoCompactEnabled: lenient(z.boolean()),
   autoMemoryEnabled: lenient(z.boolean()),
@@ -102,20 +102,6 @@ const knownKeys = z.looseObject({
   disableSideloadFlags: flag,
 });
 
-/** A variable with a bad value becomes the unknown key `env.NAME`, so that it is named and the others are kept. */
-function setAsideBadVariables(file: unknown): unknown {
-  const { data } = z.looseObject({ env: z.record(z.string(), z.unknown()) }).safeParse(file);
-  if (!data) return file;
-  for (const [name, value] of Object.entries(data.env)) {
-    if (variable.safeParse(value).success) continue;
-    delete data.env[name];
-    data[`env.${name}`] = value;
-  }
-  return data;
-}
-
-export const claudeSettingsSchema = z.preprocess(setAsideBadVariables, knownKeys);
-
 export type ClaudeSettings = z.infer<typeof claudeSettingsSchema>;
 
 export interface ClaudeFile {
@@ -126,6 +112,18 @@ export interface ClaudeFile {
 /** The path of the first file that passes the test. */
 export function fileWith(files: ClaudeFile[], test: (data: ClaudeSettings) => unknown): string | undefined {
   return files.find(({ data }) => test(data))?.source.name;
+}
+
+/** Whether an administrator's file sets the key. */
+export function isLocked(files: ClaudeFile[], key: string): boolean {
+  return managedFiles(files).some(({ data }) => data[key]);
+}
+
+/** Whether only plugins and managed settings may bring things of this kind. */
+export function isPluginOnly(files: ClaudeFile[], kind: "skills" | "agents" | "hooks" | "mcp"): boolean {
+  return managedFiles(files).some(({ data: { strictPluginOnlyCustomization: kinds } }) =>
+    Array.isArray(kinds) ? kinds.includes(kind) : kinds,
+  );
 }
 
 export function managedFiles(files: ClaudeFile[]): ClaudeFile[] {

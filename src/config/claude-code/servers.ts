@@ -1,15 +1,16 @@
-// Reads Claude Code's MCP servers, and its lists of those that must not start.
+// Claude Code's MCP servers, and its lists of those that must not start.
 import { readFileSync, statSync } from "node:fs";
 import * as z from "zod";
 import { attempt, messageOf, UserError } from "../../base/errors.js";
 import { describeIssues, readJsonFile } from "../../files/config-file.js";
-import { listServers, mcpConfigSchema, mcpServersSchema } from "../mcp.js";
+import { matchesServer, type ServerRule } from "../../policy/limits.js";
+import type { Config } from "../config.js";
+import { readSource } from "../layers.js";
+import { type ConfiguredServer, listServers, mcpConfigSchema, mcpServersSchema } from "../mcp.js";
 import type { LoadContext } from "../options.js";
-import type { Locks } from "../restrictions.js";
-import type { ClaudeServers } from "../servers.js";
-import { readSource } from "../settings-file.js";
-import { type ClaudePaths, projectKeys } from "./files.js";
-import { type ClaudeFile, managedFiles, strongestFiles } from "./schema.js";
+import type { ClaudeServers } from "../sources.js";
+import { projectKeys } from "./files.js";
+import { type ClaudeFile, isLocked, isPluginOnly, managedFiles, strongestFiles } from "./schema.js";
 
 const MAX_STATE_BYTES = 256 * 1024 * 1024;
 
@@ -27,37 +28,19 @@ const stateSchema = z.object({
 });
 
 export async function readServers(
-  paths: ClaudePaths,
+  statePath: string | undefined,
   files: ClaudeFile[],
-  locks: Locks,
   context: LoadContext,
 ): Promise<ClaudeServers> {
-  const state = await readState(paths.state, context).catch((error: unknown): ClaudeServers => {
-    context.warn(
-      `No MCP server of Claude Code, .mcp.json or a plugin starts, as the file that turns them off cannot be read: ${messageOf(error)}`,
-    );
+  try {
+    const state = await readState(statePath, context);
+    const bySettings = files.flatMap(({ data }) => data.disabledMcpjsonServers ?? []);
+    return { ...state, disabledInMcpJson: [...(state.disabledInMcpJson ?? []), ...bySettings] };
+  } catch (error) {
+    const cause = `the file that turns them off cannot be read: ${messageOf(error)}`;
+    context.warn(`No MCP server of Claude Code, .mcp.json or a plugin starts, as ${cause}`);
     return { disabled: "all" };
-  });
-  const managed = managedFiles(files);
-  const exclusiveFile = paths.managedServers;
-  const exclusive = exclusiveFile ? await readSource({ name: exclusiveFile }, mcpConfigSchema) : undefined;
-  const onlyManagedList = managed.some(({ data }) => data.allowManagedMcpServersOnly);
-  const withAllowList = strongestFiles(onlyManagedList ? managed : files, "allowedMcpServers");
-  const disabledBySettings = files.flatMap(({ data }) => data.disabledMcpjsonServers ?? []);
-  const forbidsFiles = locks.pluginOnly.includes("mcp");
-  return {
-    ...state,
-    managed: [
-      ...managed.flatMap(({ data }) => listServers(data.managedMcpServers)),
-      ...listServers(exclusive?.mcpServers),
-    ],
-    disabledInMcpJson: [...(state.disabledInMcpJson ?? []), ...disabledBySettings],
-    allowed: withAllowList.length > 0 ? withAllowList.flatMap(({ data }) => data.allowedMcpServers ?? []) : undefined,
-    denied: files.flatMap(({ data }) => data.deniedMcpServers ?? []),
-    exclusiveFile,
-    forbidsFiles,
-    forbidsFlags: forbidsFiles || locks.noSideloads,
-  };
+  }
 }
 
 /** Reads ~/.claude.json. That file also keeps Claude Code's history, and can grow to tens of megabytes. */
@@ -80,4 +63,43 @@ async function readState(path: string | undefined, { places, ignored }: LoadCont
     disabled: data.projects.flatMap((project) => project.disabledMcpServers),
     disabledInMcpJson: data.projects.flatMap((project) => project.disabledMcpjsonServers),
   };
+}
+
+/** Adds the administrator's servers, and drops those that are ruled out. `exclusiveFile` is managed-mcp.json. */
+export async function restrictServers(config: Config, files: ClaudeFile[], exclusiveFile?: string): Promise<void> {
+  const managed = managedFiles(files);
+  const lists = strongestFiles(isLocked(files, "allowManagedMcpServersOnly") ? managed : files, "allowedMcpServers");
+  const allowed = lists.flatMap(({ data }) => data.allowedMcpServers ?? []);
+  const denied = files.flatMap(({ data }) => data.deniedMcpServers ?? []);
+
+  function whyForbidden(server: ConfiguredServer): string | undefined {
+    if (exclusiveFile) return `${exclusiveFile} allows only its own`;
+    const isSideloaded = server.isFromFlag && isLocked(files, "disableSideloadFlags");
+    const needsPlugin = !server.pluginRoot && isPluginOnly(files, "mcp");
+    if (isSideloaded || needsPlugin) return "managed settings allow none from there";
+    if (matchesServer(denied, server.name, server.config)) return "deniedMcpServers names it";
+    return lists.length > 0 && !isAllowed(allowed, server) ? "allowedMcpServers does not name it" : undefined;
+  }
+
+  function isPermitted(server: ConfiguredServer): boolean {
+    const reason = whyForbidden(server);
+    if (reason) config.ignored(`MCP server ${server.name}`, `not started, as ${reason}`);
+    return !reason;
+  }
+
+  const exclusive = exclusiveFile ? await readSource({ name: exclusiveFile }, mcpConfigSchema) : undefined;
+  const administrators = [...managed.map(({ data }) => data.managedMcpServers), exclusive?.mcpServers]
+    .flatMap((servers) => listServers(servers))
+    .filter((server) => !matchesServer(denied, server.name, server.config));
+  const { mcpServers, admitsPluginServer } = config.sources;
+  config.sources.mcpServers = [...mcpServers.filter(isPermitted), ...administrators];
+  config.sources.admitsPluginServer = (server) => admitsPluginServer(server) && isPermitted(server);
+}
+
+/** Where the allow-list names commands or URLs, a name alone admits nothing: anyone can give a server that name. */
+function isAllowed(rules: ServerRule[], { name, config }: ConfiguredServer): boolean {
+  // With both a URL and a command, one could pass the list while the other is what starts.
+  if (config.url && config.command) return false;
+  const exact = rules.filter((rule) => (config.url ? rule.serverUrl : rule.serverCommand));
+  return matchesServer(exact.length > 0 ? exact : rules, name, config);
 }

@@ -4,13 +4,12 @@ import { oneLine } from "../../base/text.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { absolutePath, isInside } from "../../files/paths.js";
 import { parseHostEntry } from "../../policy/hosts.js";
-import { findMode } from "../../policy/modes.js";
+import { findMode, isWithinMode } from "../../policy/modes.js";
 import type { PermissionMode } from "../../policy/types.js";
+import { usableRules } from "../layers.js";
 import { type WrittenNetwork, warnOfBadHosts } from "../network.js";
 import { isProjectFile, type LoadContext } from "../options.js";
-import { isAtLeastAsStrict } from "../restrictions.js";
 import type { SettingsFile } from "../settings.js";
-import { usableRules } from "../settings-file.js";
 import type { ClaudeFile } from "./schema.js";
 
 /** Model names that Claude Code resolves by the user's subscription, which minicoder does not know. */
@@ -42,7 +41,8 @@ export function translateSettings(file: ClaudeFile, mode: PermissionMode, contex
       // The sandbox cannot keep a command from reading outside the work dir, so a person has to look at each.
       ask: [...ask, ...(permissions?.blockReadsOutsideWorkingDirectories ? ["Bash"] : [])],
       deny: [...deny, ...paths.deny, ...hiddenSkills.map(([name]) => `Skill(${name})`)],
-      defaultMode: stricterMode(file, mode, context),
+      // An administrator's mode is a ceiling, which `applyRestrictions` keeps. Merging it could loosen the user's mode.
+      defaultMode: source.scope === "managed" ? undefined : stricterMode(file, mode, context),
       additionalDirectories: permissions?.additionalDirectories,
     },
     sandbox: {
@@ -55,10 +55,16 @@ export function translateSettings(file: ClaudeFile, mode: PermissionMode, contex
   };
 }
 
-function stricterMode(
+/** Whoever names plan mode wants no edits, so it counts as the strictest. */
+export function isAtLeastAsStrict(mode: PermissionMode, other: PermissionMode): boolean {
+  return mode === "plan" || (other !== "plan" && isWithinMode(mode, other));
+}
+
+/** The mode that the file starts a run in, unless that is looser than `current`. */
+export function stricterMode(
   { source, data }: ClaudeFile,
   current: PermissionMode,
-  { ignored, warn }: LoadContext,
+  { ignored, warn }: Pick<LoadContext, "ignored" | "warn">,
 ): PermissionMode | undefined {
   const named = data.permissions?.defaultMode;
   if (named && !findMode(named))

@@ -8,7 +8,6 @@ import { messageOf, UserError } from "../../base/errors.js";
 import { isObject } from "../../base/json.js";
 import { describeHooks, type HookSource, hooksSchema } from "../../config/hooks.js";
 import { type ConfiguredServer, describeServer, mcpServersSchema } from "../../config/mcp.js";
-import { admitsPluginServer } from "../../config/servers.js";
 import type { PluginSource } from "../../config/settings.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { parseJson, readJsonFile } from "../../files/config-file.js";
@@ -143,10 +142,7 @@ export async function createPlugins(sources: Sources, workspace: Workspace): Pro
     sources[kind].unshift(...plugins.flatMap((plugin) => plugin[kind]));
   }
   sources.hooks.push(...plugins.flatMap(({ by, hooks }) => (sources.runsHooks || by === "managed" ? hooks : [])));
-  const servers = sources.strictMcpConfig ? [] : plugins.flatMap((plugin) => plugin.servers);
-  sources.mcpServers.unshift(
-    ...servers.filter((server) => admitsPluginServer(server, sources.claudeServers, workspace.ignored)),
-  );
+  sources.mcpServers.unshift(...plugins.flatMap(({ servers }) => servers.filter(sources.admitsPluginServer)));
   const table = [
     ["plugin", "version", "folder"],
     ...plugins.map(({ name, version = "", path }) => [name, version, path]),
