@@ -1,6 +1,6 @@
 // From a run's options to its configuration: reads the settings files, merges them, and applies the restrictions.
-import { findClaudeFiles } from "../config/claude-code/files.js";
-import type { ClaudeCode } from "../config/claude-code/read.js";
+import { type ClaudeCode, readClaudeCode } from "../config/claude-code/read.js";
+import { applyRestrictions } from "../config/claude-code/restrictions.js";
 import { buildConfig, type Config } from "../config/config.js";
 import { IgnoredList } from "../config/ignored.js";
 import { type MergedSettings, mergeLayers, readOwnSettings } from "../config/layers.js";
@@ -19,21 +19,13 @@ export async function resolveConfig(
   const ignoredList = new IgnoredList(places, warn);
   const context = { options, places, trust, warn, ignored: ignoredList.add };
   const { settings, claude } = await loadSettings(context);
-  const config = await buildConfig(settings, claude ?? {}, { ...context, ignoredList });
-  if (!claude) return config;
-  const { applyRestrictions } = await import("../config/claude-code/restrictions.js");
+  const config = await buildConfig(settings, claude, { ...context, ignoredList });
   await applyRestrictions(config, claude, options);
   return config;
 }
 
 /** All files are read before any is merged, so that a broken file is reported before any question of trust. */
-export async function loadSettings(context: LoadContext): Promise<{ settings: MergedSettings; claude?: ClaudeCode }> {
-  const own = await readOwnSettings(context);
-  const readsClaudeCode = own.flatMap(({ file }) => file.claudeCode ?? []).at(-1) ?? true;
-  const paths = findClaudeFiles(context, readsClaudeCode);
-  const hasAny = paths.settings.length > 0 || paths.state || paths.managedServers || own.some((each) => each.foreign);
-  const reader = hasAny ? await import("../config/claude-code/read.js") : undefined;
-  const claude = await reader?.readClaudeCode(paths, own, context);
-  const env = claude?.env ?? context.options.env ?? process.env;
-  return { settings: await mergeLayers(claude?.layers ?? own, env, context), claude };
+export async function loadSettings(context: LoadContext): Promise<{ settings: MergedSettings; claude: ClaudeCode }> {
+  const claude = await readClaudeCode(await readOwnSettings(context), context);
+  return { settings: await mergeLayers(claude.layers, claude.env, context), claude };
 }

@@ -37,18 +37,20 @@ export interface Config extends Omit<Settings, Reshaped>, Omit<Workspace, "polic
   credentials: Credential[];
   sources: Sources;
   ignoredList: IgnoredList;
+  /** What Claude Code's files hold. /new compares it, since some restrictions show in no other field. */
+  claudeFiles: unknown;
 }
 
 export async function buildConfig(
   settings: MergedSettings,
-  claude: { key?: ClaudeCodeKey; allKeys?: string[]; servers?: ClaudeServers },
+  claude: { key?: ClaudeCodeKey; allKeys: string[]; servers: ClaudeServers; files: unknown },
   context: LoadContext & Pick<Config, "ignoredList">,
 ): Promise<Config> {
   const { options, ...workspace } = context;
   const { env, permissions, sandbox } = settings;
   const secrets = new Secrets(env);
   const storedKeys = await readStoredKeys(context.places);
-  for (const key of [options.apiKey, ...(claude.allKeys ?? []), ...Object.values(storedKeys)]) secrets.add(key);
+  for (const key of [options.apiKey, ...claude.allKeys, ...Object.values(storedKeys)]) secrets.add(key);
   for (const name of settings.withheld) secrets.addVariable(name);
 
   const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: context.places.cwd }));
@@ -107,6 +109,7 @@ export async function buildConfig(
       Object.values(settings.models).map(({ extraBody }) => extraBody),
       settings.mcpServers,
     ]),
-    sources: await findSources(settings, claude.servers ?? {}, context),
+    sources: await findSources(settings, claude.servers, context),
+    claudeFiles: [claude.files, claude.servers],
   };
 }

@@ -19,19 +19,12 @@ export interface SettingsLayer {
   source: SettingsSource;
   file: SettingsFile;
   variables?: Env;
-  pluginSwitches?: PluginSwitch[];
+  /** By id. Undefined turns the plugin off. */
+  pluginSwitches?: Map<string, PluginSource | undefined>;
   /** Variables that commands and hooks must not get. */
   withheld?: string[];
   /** The keys after --settings that minicoder does not have. They may be Claude Code's. */
   foreign?: JsonObject;
-}
-
-/** An entry of `enabledPlugins`. `plugin` is absent if it is to be off, or is not installed. */
-export interface PluginSwitch {
-  id: string;
-  isOn: boolean;
-  plugin?: PluginSource;
-  isForThisProject?: boolean;
 }
 
 export type MergedSettings = Settings & { env: Env; withheld: string[] };
@@ -178,12 +171,12 @@ function mergeLayer(current: MergedSettings, layer: SettingsLayer, context: Merg
     const line = `set the variable ${name}=${isCredential(name) ? "(hidden)" : value}`;
     if (current.env[name] !== value && isTrusted(line)) merged.env[name] = value;
   }
-  for (const { id, isOn, plugin, isForThisProject } of pluginSwitches) {
+  for (const [id, plugin] of pluginSwitches) {
     const others = merged.plugins.filter(({ installed }) => installed?.id !== id);
     const wasOn = others.length < merged.plugins.length;
     // A plugin may hold the user's guard hooks, so a project needs trust to turn one off too.
-    const needsTrust = plugin ? !wasOn && !isForThisProject : wasOn;
-    if (needsTrust && !isTrusted(`turn the plugin ${id} ${isOn ? "on" : "off"}`)) continue;
+    const needsTrust = plugin ? !wasOn && !plugin.installed?.isForThisProject : wasOn;
+    if (needsTrust && !isTrusted(`turn the plugin ${id} ${plugin ? "on" : "off"}`)) continue;
     merged.plugins = plugin ? [...others, plugin] : others;
   }
   // Without HOME or PATH the user's guard hooks would fail, so a project needs trust to withhold all but credentials.

@@ -23,7 +23,12 @@ export interface PluginSource {
   /** Who named the plugin. */
   by: "user" | "project" | "flag" | "managed";
   /** Set for a plugin that Claude Code installed. `declared` is its entry in the marketplace. */
-  installed?: { id: string; name?: string; declared: Record<string, unknown> };
+  installed?: {
+    id: string;
+    name?: string;
+    declared: Record<string, unknown>;
+    isForThisProject: boolean;
+  };
 }
 
 export const text = z.string().trim().min(1);

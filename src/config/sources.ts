@@ -46,11 +46,11 @@ export interface Sources {
 
 /** The MCP servers in Claude Code's files, and the names of those that the user turned off there. */
 export interface ClaudeServers {
-  user?: ConfiguredServer[];
-  local?: ConfiguredServer[];
+  user: ConfiguredServer[];
+  local: ConfiguredServer[];
   /** "all" when the file that lists them cannot be read. */
-  disabled?: string[] | "all";
-  disabledInMcpJson?: string[];
+  disabled: string[] | "all";
+  disabledInMcpJson: string[];
 }
 
 export async function findSources(settings: Settings, claude: ClaudeServers, context: LoadContext): Promise<Sources> {
@@ -121,7 +121,7 @@ async function findServers(
 ): Promise<ConfiguredServer[]> {
   const reads = (scope: string): boolean => readsScope(options, scope) && !options.strictMcpConfig;
   const fromClaudeCode = (scope: "user" | "local"): ConfiguredServer[] =>
-    (claude[scope] ?? []).filter((server) => reads(scope) && isOn(server, claude));
+    claude[scope].filter((server) => reads(scope) && isOn(server, claude));
 
   async function readServers(source: FileOrText, sandboxed: boolean): Promise<ConfiguredServer[]> {
     const { mcpServers, ...others } = await readSource(source, mcpConfigSchema.loose());
@@ -137,7 +137,7 @@ async function findServers(
     if (!isPresent(file) || flags.some(({ name }) => name === file)) continue;
     try {
       const listed = await readServers({ name: file }, true);
-      const servers = listed.filter((each) => isOn(each, claude) && !claude.disabledInMcpJson?.includes(each.name));
+      const servers = listed.filter((each) => isOn(each, claude) && !claude.disabledInMcpJson.includes(each.name));
       const question = servers.map(({ name, config }) => describeServer(name, config));
       if (await trust(file, question)) found.push(...servers);
     } catch (error) {
@@ -149,6 +149,6 @@ async function findServers(
   return [...found, ...local, ...fromFlags.flat().map((server) => ({ ...server, isFromFlag: true }))];
 }
 
-function isOn({ name }: ConfiguredServer, { disabled = [] }: ClaudeServers): boolean {
+function isOn({ name }: ConfiguredServer, { disabled }: ClaudeServers): boolean {
   return disabled !== "all" && !disabled.includes(name);
 }

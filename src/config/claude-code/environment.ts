@@ -11,7 +11,7 @@ import {
 import { ANTHROPIC_URL, isAnthropicRoute, PROVIDERS, presetFor } from "../../model/providers.js";
 import type { SettingsLayer } from "../layers.js";
 import { isProjectFile, type LoadContext } from "../options.js";
-import { type ClaudeFile, managedFiles } from "./schema.js";
+import { type ClaudeFile, managedFiles } from "./files.js";
 
 const CLOUD_VARIABLE = /^CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)$/;
 /** These variables describe the endpoint, so they are taken together with it or not at all. */

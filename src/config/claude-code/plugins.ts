@@ -4,10 +4,9 @@ import * as z from "zod";
 import { messageOf } from "../../base/errors.js";
 import { readJsonFile } from "../../files/config-file.js";
 import { isPresent, real } from "../../files/disk.js";
-import type { PluginSwitch } from "../layers.js";
 import type { LoadContext } from "../options.js";
-import { projectKeys } from "./files.js";
-import type { ClaudeFile } from "./schema.js";
+import type { PluginSource } from "../settings.js";
+import { type ClaudeFile, projectKeys } from "./files.js";
 
 const installSchema = z.object({
   installPath: z.string(),
@@ -28,14 +27,12 @@ const marketplacesSchema = z.record(
   z.object({ source: z.object({ source: z.string() }).optional(), installLocation: z.string().optional() }),
 );
 
-type InstalledPlugins = Map<string, Required<Pick<PluginSwitch, "plugin" | "isForThisProject">>>;
-
 /** By id, such as "name@marketplace". */
 export async function readInstalledPlugins(
   files: ClaudeFile[],
   { places, warn }: LoadContext,
-): Promise<InstalledPlugins> {
-  const found: InstalledPlugins = new Map();
+): Promise<Map<string, PluginSource>> {
+  const found = new Map<string, PluginSource>();
   if (!files.some(({ data }) => data.enabledPlugins)) return found;
   const read = <T>(name: string, schema: z.ZodType<T>): Promise<T | undefined> =>
     readJsonFile(join(places.claudeHome, "plugins", name), schema).catch((error: unknown) => {
@@ -57,20 +54,22 @@ export async function readInstalledPlugins(
     const live = source?.source === "directory" && installLocation && relativeSource;
     const liveFolder = live ? resolve(installLocation, relativeSource) : undefined;
     const path = liveFolder && isPresent(liveFolder) ? liveFolder : install.installPath;
-    found.set(id, { plugin: { path, by: "user", installed: { id, name, declared } }, isForThisProject: Boolean(here) });
+    found.set(id, { path, by: "user", installed: { id, name, declared, isForThisProject: Boolean(here) } });
   }
   return found;
 }
 
 export function pluginSwitches(
   { source, data }: ClaudeFile,
-  installed: InstalledPlugins,
+  installed: Map<string, PluginSource>,
   context: LoadContext,
-): PluginSwitch[] {
+): Map<string, PluginSource | undefined> {
   const by = source.scope === "managed" ? "managed" : "user";
-  return Object.entries(data.enabledPlugins ?? {}).map(([id, isOn]) => {
-    const found = isOn ? installed.get(id) : undefined;
-    if (isOn && !found) context.ignored(source.name, `the plugin ${id}, which is not installed`);
-    return { id, isOn, plugin: found && { ...found.plugin, by }, isForThisProject: found?.isForThisProject };
-  });
+  const switches = new Map<string, PluginSource | undefined>();
+  for (const [id, isOn] of Object.entries(data.enabledPlugins ?? {})) {
+    const plugin = isOn ? installed.get(id) : undefined;
+    if (isOn && !plugin) context.ignored(source.name, `the plugin ${id}, which is not installed`);
+    switches.set(id, plugin && { ...plugin, by });
+  }
+  return switches;
 }

@@ -7,7 +7,7 @@ import type { SettingsLayer } from "../layers.js";
 import { parseHosts } from "../network.js";
 import type { LoadContext, RunOptions } from "../options.js";
 import { usesCloud } from "./environment.js";
-import { type ClaudeFile, fileWith, isLocked, isPluginOnly, managedFiles, strongestFiles } from "./schema.js";
+import { type ClaudeFile, fileWith, isLocked, isPluginOnly, managedFiles, strongestFiles } from "./files.js";
 import { restrictServers } from "./servers.js";
 import { isAtLeastAsStrict, stricterMode } from "./translate.js";
 

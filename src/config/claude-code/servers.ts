@@ -1,16 +1,18 @@
 // Claude Code's MCP servers, and its lists of those that must not start.
 import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
 import * as z from "zod";
 import { attempt, messageOf, UserError } from "../../base/errors.js";
 import { describeIssues, readJsonFile } from "../../files/config-file.js";
+import { isFile } from "../../files/disk.js";
+import type { Places } from "../../files/places.js";
 import { matchesServer, type ServerRule } from "../../policy/limits.js";
 import type { Config } from "../config.js";
 import { readSource } from "../layers.js";
 import { type ConfiguredServer, listServers, mcpConfigSchema, mcpServersSchema } from "../mcp.js";
 import type { LoadContext } from "../options.js";
 import type { ClaudeServers } from "../sources.js";
-import { projectKeys } from "./files.js";
-import { type ClaudeFile, isLocked, isPluginOnly, managedFiles, strongestFiles } from "./schema.js";
+import { type ClaudeFile, isLocked, isPluginOnly, managedFiles, projectKeys, strongestFiles } from "./files.js";
 
 const MAX_STATE_BYTES = 256 * 1024 * 1024;
 
@@ -27,25 +29,39 @@ const stateSchema = z.object({
   projects: z.array(projectSchema.prefault({})),
 });
 
+/** From ~/.claude.json, unless `isWanted` is false, and from the settings. */
 export async function readServers(
-  statePath: string | undefined,
   files: ClaudeFile[],
+  isWanted: boolean,
   context: LoadContext,
 ): Promise<ClaudeServers> {
+  const { places, options, ignored, warn } = context;
+  const { env = process.env } = options;
+  const path = join(env.CLAUDE_CONFIG_DIR ? places.claudeHome : places.userHome, ".claude.json");
+  const disabledInMcpJson = files.flatMap(({ data }) => data.disabledMcpjsonServers ?? []);
+  const none = { user: [], local: [], disabled: [], disabledInMcpJson };
+  if (!isWanted || !isFile(path)) return none;
   try {
-    const state = await readState(statePath, context);
-    const bySettings = files.flatMap(({ data }) => data.disabledMcpjsonServers ?? []);
-    return { ...state, disabledInMcpJson: [...(state.disabledInMcpJson ?? []), ...bySettings] };
+    const { mcpServers, env, projects } = await readState(path, places);
+    if (Object.keys(env).length > 0) ignored(path, "env; move it to settings.json");
+    if (projects.some(({ allowedTools }) => allowedTools.length > 0)) {
+      ignored(path, "allowedTools; move them to permissions.allow in settings");
+    }
+    return {
+      user: listServers(mcpServers),
+      local: projects.flatMap((project) => listServers(project.mcpServers)),
+      disabled: projects.flatMap((project) => project.disabledMcpServers),
+      disabledInMcpJson: [...disabledInMcpJson, ...projects.flatMap((project) => project.disabledMcpjsonServers)],
+    };
   } catch (error) {
     const cause = `the file that turns them off cannot be read: ${messageOf(error)}`;
-    context.warn(`No MCP server of Claude Code, .mcp.json or a plugin starts, as ${cause}`);
-    return { disabled: "all" };
+    warn(`No MCP server of Claude Code, .mcp.json or a plugin starts, as ${cause}`);
+    return { ...none, disabled: "all" };
   }
 }
 
-/** Reads ~/.claude.json. That file also keeps Claude Code's history, and can grow to tens of megabytes. */
-async function readState(path: string | undefined, { places, ignored }: LoadContext): Promise<ClaudeServers> {
-  if (!path) return {};
+/** ~/.claude.json also keeps Claude Code's history, and can grow to tens of megabytes. */
+async function readState(path: string, places: Places): Promise<z.infer<typeof stateSchema>> {
   if (statSync(path).size > MAX_STATE_BYTES) throw new UserError(`${path} is larger than 256 MiB`);
   // The second reader takes comments and names the line of a fault, but is only for small files.
   const parsed: unknown = attempt(() => JSON.parse(new TextDecoder().decode(readFileSync(path))));
@@ -53,16 +69,7 @@ async function readState(path: string | undefined, { places, ignored }: LoadCont
   const projects = projectKeys(places).map((folder): unknown => whole.projects?.[folder]);
   const { data, error } = stateSchema.safeParse({ ...whole, projects });
   if (error) throw new UserError(`${path}: ${describeIssues(error)}`);
-  if (Object.keys(data.env).length > 0) ignored(path, "env; move it to settings.json");
-  if (data.projects.some(({ allowedTools }) => allowedTools.length > 0)) {
-    ignored(path, "allowedTools; move them to permissions.allow in settings");
-  }
-  return {
-    user: listServers(data.mcpServers),
-    local: data.projects.flatMap((project) => listServers(project.mcpServers)),
-    disabled: data.projects.flatMap((project) => project.disabledMcpServers),
-    disabledInMcpJson: data.projects.flatMap((project) => project.disabledMcpjsonServers),
-  };
+  return data;
 }
 
 /** Adds the administrator's servers, and drops those that are ruled out. `exclusiveFile` is managed-mcp.json. */

@@ -10,7 +10,7 @@ import { usableRules } from "../layers.js";
 import { type WrittenNetwork, warnOfBadHosts } from "../network.js";
 import { isProjectFile, type LoadContext } from "../options.js";
 import type { SettingsFile } from "../settings.js";
-import type { ClaudeFile } from "./schema.js";
+import type { ClaudeFile } from "./files.js";
 
 /** Model names that Claude Code resolves by the user's subscription, which minicoder does not know. */
 const PLAN_MODELS = /^(default|best|opusplan)(\[1m\])?$/;
