@@ -395,3 +395,17 @@ test("a wrong type is named and costs no neighbour, unless its key restricts", a
   for (const key of ["autoMemoryEnabled", "enabledPlugins", "env.A"]) expect(found.ignored).toContain(key);
   await expect(resolve({ [USER]: { deniedMcpServers: "all" } })).rejects.toThrow(/deniedMcpServers/);
 });
+
+test("the variables after --settings win over a project's", async () => {
+  const { env } = await resolve(
+    { [PROJECT]: { env: { A: "project" } } },
+    { trust: true, settings: { env: { A: "flag" } } },
+  );
+  expect(env.A).toBe("flag");
+});
+
+test("a ban on reads outside the work dir also holds for searches and listings", async () => {
+  const permissions = { blockReadsOutsideWorkingDirectories: true, allow: ["Read(~/notes/**)"] };
+  const { policy, root } = await resolve({ [USER]: { permissions } });
+  expect(["home/notes/a", "repo/a"].map((path) => policy.canRead(join(root, path)))).toEqual([false, true]);
+});
