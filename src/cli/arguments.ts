@@ -91,8 +91,9 @@ function readWords(kind: Invocation["kind"], words: string[], print: Flags["prin
 function dirAndPrompt(words: string[], print: Flags["print"]): Words {
   const all = typeof print === "string" ? [...words, print] : words;
   const [first, second] = all;
-  if (all.length > 2)
+  if (all.length > 2) {
     throw new UserError('Too many arguments. Put the prompt in quotes: minicoder [dir] -p "the task".');
+  }
   if (first === undefined) return {};
   if (second === undefined) return words.length > 0 && isFolder(first) ? { dir: first } : { text: first };
   // In `minicoder -p ./project "the task"`, the folder has been read as the value of -p.
@@ -146,7 +147,8 @@ function runOptions(cwd: string, flags: Flags): PrintOptions {
 function readPromptFile(path: string | undefined): string | undefined {
   if (path === undefined) return undefined;
   const text = readConfigText(path);
-  if (text === undefined)
+  if (text === undefined) {
     throw new UserError(`There is no file ${path} to take the system prompt from. Check the path.`);
+  }
   return text;
 }

@@ -36,8 +36,9 @@ function report(error: unknown): void {
 }
 
 async function main(): Promise<number> {
-  if (process.platform === "win32")
+  if (process.platform === "win32") {
     throw new UserError("minicoder does not run on native Windows. Run it inside WSL2.");
+  }
   const run = readArguments(process.argv.slice(2));
   if (run.worktree === undefined) return start(run);
   const { inWorktree } = await import("./worktree.js");

@@ -55,6 +55,7 @@ export async function inWorktree(
   const { cwd, home } = findPlaces(dir, process.env);
   const worktree = await locateWorktree(cwd, asked === true ? randomBytes(3).toString("hex") : asked);
   const { name, path, subfolder, checkout } = worktree;
+
   const lock = tryLock(home, `worktree-${folderKey(path)}`);
   if (!lock) throw new UserError(`The worktree ${name} is open in another minicoder. Give another name.`);
   try {
@@ -82,6 +83,7 @@ async function locateWorktree(cwd: string, name: string): Promise<Worktree> {
     throw new UserError(`"${name}" cannot name a worktree. ${rule}, and put a folder before --worktree.`);
   }
   if (!existsSync(cwd)) throw new UserError(`There is no folder ${cwd}. --worktree needs a git repository.`);
+
   const query = ["rev-parse", "--git-common-dir", "--show-toplevel", "--show-prefix"];
   const where = await git(cwd, query).catch((error) => {
     throw new UserError(`--worktree needs a working git repository, but ${messageOf(error)}`);

@@ -18,7 +18,10 @@ const block = z.discriminatedUnion("type", [
   }),
 ]);
 const content = z.union([z.string(), z.array(block)], "must be text, or a list of text and base64 image blocks");
-const userLine = z.object({ message: z.object({ content }), origin: lenient(z.looseObject({})) });
+const userLine = z.object({
+  message: z.object({ content }),
+  origin: lenient(z.looseObject({})),
+});
 const requestLine = z.object({ request_id: z.string(), request: z.unknown() });
 const responseLine = z.object({
   response: z.object({

@@ -25,6 +25,7 @@ export async function runPrint(flags: PrintOptions, argument: string, shutdown: 
   process.stdout.on("error", () => readerGone.abort());
   const deadline = startDeadline(flags.timeout, AbortSignal.any([shutdown, readerGone.signal]));
   const { signal } = deadline;
+
   const { outputFormat = "text", inputFormat = "text" } = flags;
   const output = outputFormat === "text" ? textOutput() : (await import("./json-output.js")).jsonOutput(flags);
   const connect = inputFormat === "text" ? connectStdin : (await import("./host.js")).connectHost;

@@ -25,8 +25,9 @@ export const TASK_DEFAULTS = {
 };
 const SUMMARY_CHARACTERS = 2000;
 
+const QUOTED_NAMES = Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``]);
 const OPTION_NAMES: OptionNames = {
-  ...(Object.fromEntries(Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``])) as OptionNames),
+  ...(Object.fromEntries(QUOTED_NAMES) as OptionNames),
   network: '`network: "open"`',
   sandbox: "`sandbox: false`",
   trust: "`trust: true`",
@@ -49,6 +50,7 @@ export async function createAgent(options: AgentOptions): Promise<Agent> {
     approve: approve && (async (request, signal) => approve(request, signal)),
     extensions: ({ workspace }) => all.map((extension) => adoptExtension(extension, workspace.warn)),
   });
+
   let isClosed = false;
   return {
     sessionId: agent.session.id,
@@ -110,6 +112,7 @@ export async function runTask(
   const { timeoutSeconds = TASK_DEFAULTS.timeoutSeconds } = caller;
   const maxTurns = options.maxTurns ?? TASK_DEFAULTS.maxTurns;
   const deadline = startDeadline(timeoutSeconds, caller.signal);
+
   let result: InvokeResult;
   try {
     const agent = await openAgent({ ...options, maxTurns }, unattendedHost(caller), deadline.signal);

@@ -183,7 +183,8 @@ function withAbsolutePaths(rules: string[] | undefined, behavior: Behavior, base
     if (!isPathRule(rule) || /^(\/\/|~)/.test(glob)) return text;
     const root = base.replace(/[*?[\]{}\\]/g, "\\$&");
     const anyDepth = !/\/./.test(glob) && !/^\.\.?\/?$/.test(glob);
-    const absolute = `${ruleTool(text)}(/${resolve(root, anyDepth ? "**" : ".", `./${glob}`)})`;
+    const pattern = resolve(root, anyDepth ? "**" : ".", `./${glob}`);
+    const absolute = `${ruleTool(text)}(/${pattern})`;
     return behavior === "allow" ? absolute : [text, absolute];
   });
 }
