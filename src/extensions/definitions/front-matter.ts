@@ -1,5 +1,5 @@
 // Front matter as people write it, which is often not valid YAML: `description: Use when: tests fail`.
-// Each field is read alone, so that one odd value costs no other. Plain text never loads the YAML parser.
+// Each field is read alone, so that one odd value costs no other.
 import { UserError } from "../../base/errors.js";
 
 export interface FrontMatter {
@@ -9,20 +9,16 @@ export interface FrontMatter {
 }
 
 const KEY = /^(["']?)([A-Za-z_][\w-]*)\1[ \t]*:(?!\/\/)[ \t]*/;
-const BLOCK = /^([|>])[+\d-]{0,2}\s*(#.*)?$/;
-const WORDS = new Map<string, unknown>([
-  ["true", true],
-  ["false", false],
-  ["null", null],
-  ["~", null],
-  ["", null],
-]);
 /** These are prose, even when they look like a list or a map: `argument-hint: [file]`. */
 const ALWAYS_TEXT = /^(name|description|argument-hint|when_to_use)$/i;
+const QUOTE_OR_BLOCK = /^["'|>]/;
+/** A list, a map, a comment, or a word that YAML gives a meaning. */
+const YAML_DATA = /^[[{#]|\s#|^(true|false|null|~)$/i;
+const BLOCK_HEADER = /^[|>][+\d-]{0,2}(\s+|$)/;
 const DESCRIPTIVE = /^(name|version|license|author|tags|category|compatibility|metadata)$/i;
 
-/** `text` has "\n" line ends. With `only`, the values of other keys are not read, and are null. `path` is for the message of a `UserError`. */
-export async function parseFrontMatter(text: string, path: string, only?: RegExp): Promise<FrontMatter> {
+/** `text` has "\n" line ends. `path` is for the message of a `UserError`. */
+export async function parseFrontMatter(text: string, path: string): Promise<FrontMatter> {
   const opening = /^\s*---[ \t]*\n/.exec(text)?.[0];
   if (!opening) return { fields: {}, body: text };
   const rest = text.slice(opening.length);
@@ -32,10 +28,7 @@ export async function parseFrontMatter(text: string, path: string, only?: RegExp
     throw new UserError(`${path}:${line}: the front matter is never closed. End it with a line of ---.`);
   }
   const fields: [string, unknown][] = [];
-  for (const [key, lines] of splitFields(rest.slice(0, closing.index))) {
-    const value = only?.test(key) === false ? null : plainValue(key, lines);
-    fields.push([key, value === undefined ? await yamlValue(key, lines) : value]);
-  }
+  for (const [key, lines] of splitFields(rest.slice(0, closing.index))) fields.push([key, await readValue(key, lines)]);
   return { fields: Object.fromEntries(fields), body: rest.slice(closing.index + closing[0].length) };
 }
 
@@ -60,37 +53,23 @@ function splitFields(header: string): Map<string, string[]> {
   return fields;
 }
 
-/** Undefined when it takes a YAML parser. */
-function plainValue(key: string, [first = "", ...more]: string[]): unknown {
-  const block = BLOCK.exec(first)?.[1];
-  if (block === ">") return fold(more);
-  if (block) {
-    const margin = more.find((line) => line.trim())?.search(/\S/) ?? 0;
-    return more
-      .map((line) => line.slice(Math.min(margin, line.search(/\S|$/))))
-      .join("\n")
-      .trim();
-  }
-  const text = fold([first, ...more]);
-  const quoted = /^"([^"\\]*)"$|^'([^']*)'$/.exec(text);
-  if (quoted) return quoted[1] ?? quoted[2];
-  if (/^["']/.test(text)) return undefined;
-  if (ALWAYS_TEXT.test(key)) return text || null;
-  if (/^[[{#]|\s#/.test(text) || (text && !first)) return undefined;
-  return WORDS.has(text.toLowerCase()) ? WORDS.get(text.toLowerCase()) : text;
-}
+async function readValue(key: string, lines: string[]): Promise<unknown> {
+  const text = fold(lines);
+  if (!text) return null;
+  const isProse = ALWAYS_TEXT.test(key);
+  const isData = !isProse && (YAML_DATA.test(text) || !lines[0]);
+  if (!isData && !QUOTE_OR_BLOCK.test(text)) return text;
 
-async function yamlValue(key: string, lines: string[]): Promise<unknown> {
   const { parse } = await import("yaml");
+  const field = `value: ${lines.join("\n").replace(/^\t+/gm, "  ")}`;
   try {
-    const { value }: { value: unknown } = parse(`value: ${lines.join("\n").replace(/^\t+/gm, "  ")}`, {
-      logLevel: "error",
-    });
-    if (typeof value === "string" || !ALWAYS_TEXT.test(key)) return value;
+    const { value }: { value: unknown } = parse(field, { logLevel: "error" });
+    if (typeof value === "string") return value.trim();
+    if (!isProse) return value;
   } catch {
     // Not YAML, so it means what it says.
   }
-  return fold(lines);
+  return text.replace(BLOCK_HEADER, "");
 }
 
 /** Wrapped lines become one, and a blank line is a line break. */

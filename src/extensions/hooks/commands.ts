@@ -22,7 +22,7 @@ import {
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { describeIssues } from "../../files/config-file.js";
 import type { ExecResult } from "../../shell/types.js";
-import { fillVariables, variablesOf, withPluginData } from "../definitions/variables.js";
+import { fillVariables, isAgentWritable, variablesOf, withPluginData } from "../definitions/definitions.js";
 import { type Hook, MAX_TEXT_CHARACTERS, MAX_TIMEOUT_SECONDS, restricts, TIMEOUT_SECONDS } from "./dispatch.js";
 import { createHooks } from "./hooks.js";
 import { createTranscript, type UpdateTranscript } from "./transcript.js";
@@ -41,22 +41,50 @@ export function createCommandHooks(sources: HookSource[], agent: Agent): Extensi
   for (const source of sources) {
     for (const handler of handlersOf(source.hooks)) {
       const fault = faultOf(handler);
-      table.push([
-        handler.event,
-        handler.matcher ?? "",
-        fault ? `skipped: ${fault}` : oneLine(commandOf(handler), 60),
-        source.file,
-      ]);
-      reportUnusedParts(handler, source.file, agent.workspace);
+      const command = fault ? `skipped: ${fault}` : oneLine(commandOf(handler), 60);
+      table.push([handler.event, handler.matcher ?? "", command, source.file]);
+      const hook = hookOf(handler, source, agent, isFromClaudeCode(source, agent.workspace) ? transcript : undefined);
       // The same hook in two files runs once.
       const key = JSON.stringify([handler, source.pluginRoot]);
-      const copy = isFromClaudeCode(source, agent.workspace) ? transcript : undefined;
-      const hook = hooks.get(key) ?? hookOf(handler, source, agent, copy);
-      if (hook) hooks.set(key, hook);
+      if (hook && !hooks.has(key)) hooks.set(key, hook);
     }
   }
   const commands = [{ name: "hooks", description: "list the hooks", atOnce: true, run: () => ({ table }) }];
   return { ...createHooks([...hooks.values()], agent), commands };
+}
+
+/**
+ * Asks for trust in a skill's or an agent's file, unless it is the user's own, and makes the hooks in its front matter.
+ * `risks` says what else it would do. Hooks may be guards, so it throws if they are malformed or not trusted.
+ */
+export async function trustDefinition(
+  file: SourceFolder,
+  declared: { hooks: unknown; risks?: string[]; subagent?: string },
+  sources: Sources,
+  agent: Agent,
+): Promise<{ isTrusted: boolean; hooks: Hook[] }> {
+  const { workspace } = agent;
+  const { risks = [], subagent } = declared;
+  const runsHooks = sources.runsHooks && !(sources.onlyPluginHooks && !file.pluginRoot);
+  const why = sources.runsHooks ? "managed settings allow only those of plugins" : "all hooks are turned off";
+  if (declared.hooks && !runsHooks) workspace.ignored(file.path, `hooks, since ${why}`);
+  const { data: config, error } = hooksSchema.safeParse((runsHooks && declared.hooks) || {});
+  if (error) throw new UserError(`${file.path} is not used, as its hooks are malformed: ${describeIssues(error)}.`);
+
+  const sandboxed = isAgentWritable(file, workspace);
+  const commands = describeHooks(config);
+  const isTrusted = !sandboxed || (await workspace.trust(file.path, [...risks, ...commands]));
+  if (commands.length > 0 && !isTrusted)
+    throw new UserError(`${file.path} is not used, as the user has not trusted the hooks that guard it.`);
+
+  const source = { ...file, file: file.path, hooks: config, sandboxed };
+  const transcript = createTranscript(agent);
+  const hooks = handlersOf(config).flatMap((handler) => {
+    const event = subagent && findEvent(handler.event) === "Stop" ? "SubagentStop" : handler.event;
+    const hook = hookOf({ ...handler, event }, source, agent, transcript);
+    return hook ? { ...hook, subagent } : [];
+  });
+  return { isTrusted, hooks };
 }
 
 /** Such a hook gets a transcript in Claude Code's shape. One in minicoder's own settings gets the session's log. */
@@ -66,30 +94,26 @@ function isFromClaudeCode({ file, pluginRoot }: HookSource, { places }: Workspac
   return Boolean(pluginRoot) || folder === places.claudeHome || basename(folder) === ".claude" || isManaged;
 }
 
-function reportUnusedParts(handler: Handler, file: string, { warn, ignored }: Workspace): void {
-  const { event } = handler;
+/** It names what has no effect. Without `transcript`, the hook is given the session's own log. */
+function hookOf(handler: Handler, source: HookSource, agent: Agent, transcript?: UpdateTranscript): Hook | undefined {
+  const { warn, ignored } = agent.workspace;
+  const { event, type, matcher } = handler;
+  const { file } = source;
   const fault = faultOf(handler);
+  if (!fault) {
+    if (idleKeys(handler).length > 0) ignored(file, `${idleKeys(handler).join(", ")} in a ${event} hook`);
+    return commandHook(handler, source, agent, transcript);
+  }
+  const isGuard = findEvent(event) === "PreToolUse" && type !== "command";
   // Claude Code has many more events. A warning at each start for those would only nag.
   if (!findEvent(event)) ignored(file, `hooks on ${event}, an event that minicoder does not have`);
-  else if (fault)
-    warn(`${file}: skipped a ${event} hook: ${fault}.${isUnrunnableGuard(handler) ? " Its calls ask instead." : ""}`);
-  else if (idleKeys(handler).length > 0) ignored(file, `${idleKeys(handler).join(", ")} in a ${event} hook`);
-}
+  else warn(`${file}: skipped a ${event} hook: ${fault}.${isGuard ? " Its calls ask instead." : ""}`);
+  if (!isGuard) return undefined;
 
-function isUnrunnableGuard({ event, type }: Handler): boolean {
-  return findEvent(event) === "PreToolUse" && type !== "command";
-}
-
-/** Undefined for a hook that is skipped. Without `transcript`, the hook is given the session's own log. */
-function hookOf(handler: Handler, source: HookSource, agent: Agent, transcript?: UpdateTranscript): Hook | undefined {
-  if (!isUnrunnableGuard(handler))
-    return faultOf(handler) ? undefined : commandHook(handler, source, agent, transcript);
-  // A PreToolUse hook that minicoder cannot run might have denied the call, so the user is asked instead.
-  const permissionDecisionReason = `A hook of the type "${handler.type}" in ${source.file} guards this call, and minicoder cannot run it`;
-  const run = async (): Promise<unknown> => ({
-    hookSpecificOutput: { permissionDecision: "ask", permissionDecisionReason },
-  });
-  return { event: handler.event, matcher: handler.matcher, rule: handler.if, run };
+  // It might have denied the call, so the user is asked instead.
+  const reason = `A hook of the type "${type}" in ${file} guards this call, and minicoder cannot run it`;
+  const answer = { hookSpecificOutput: { permissionDecision: "ask", permissionDecisionReason: reason } };
+  return { event, matcher, rule: handler.if, run: async () => answer };
 }
 
 function faultOf({ event, type, matcher = "*" }: Handler): string | undefined {
@@ -174,9 +198,10 @@ function commandHook(handler: Handler, source: HookSource, agent: Agent, transcr
         // Such a hook can be too late to start, when the agent is closing.
         return void execInBackground(input, context).catch(handler.asyncRewake ? warn : () => {});
       }
-      const result = await (input.hook_event_name === "SessionStart" ? execWithEnvFile : exec)(input, signal);
+      const isStart = findEvent(event) === "SessionStart";
+      const result = await (isStart ? execWithEnvFile : exec)(input, signal);
       if (result.timedOut) throw new Error(`it timed out after ${timeout} s`);
-      return outputOf(result, input.hook_event_name === "SessionStart" || input.hook_event_name === "UserPromptSubmit");
+      return outputOf(result, isStart || findEvent(event) === "UserPromptSubmit");
     },
   };
 }
@@ -193,39 +218,4 @@ function outputOf({ exitCode, stdout, stderr, overflowed }: ExecResult, textIsCo
   if (textIsContext) return { hookSpecificOutput: { additionalContext: text } };
   // It may have been meant to deny the call.
   if (text.startsWith("{")) throw new Error("its output is not valid JSON");
-}
-
-/** The hooks in a skill's or an agent's front matter. If they cannot run, the skill or agent is not used either. */
-interface DeclaredHooks {
-  /** The commands that they would run, to show when the user is asked for trust. */
-  risks: string[];
-  /** Throws unless they are trusted. With `subagent`, they run only within subagents of that type. */
-  start(isTrusted: boolean, subagent?: string): Hook[];
-}
-
-/** `file.inProject` says whether commands could have written them. It throws if they are malformed. */
-export function readDeclaredHooks(field: unknown, file: SourceFolder, sources: Sources, agent: Agent): DeclaredHooks {
-  const { workspace } = agent;
-  const runsHooks = sources.runsHooks && !(sources.onlyPluginHooks && !file.pluginRoot);
-  const why = sources.runsHooks ? "managed settings allow only those of plugins" : "all hooks are turned off";
-  if (field && !runsHooks) workspace.ignored(file.path, `hooks, since ${why}`);
-  const { data: hooks, error } = hooksSchema.safeParse((runsHooks && field) || {});
-  if (error) throw new UserError(`${file.path} is not used, as its hooks are malformed: ${describeIssues(error)}.`);
-  const source = { ...file, file: file.path, hooks, sandboxed: file.inProject };
-  const risks = describeHooks(hooks);
-  return {
-    risks,
-    start(isTrusted, subagent) {
-      if (risks.length > 0 && !isTrusted) {
-        throw new UserError(`${file.path} is not used, as the user has not trusted the hooks that guard it.`);
-      }
-      const transcript = createTranscript(agent);
-      return handlersOf(hooks).flatMap((handler) => {
-        reportUnusedParts(handler, file.path, workspace);
-        const event = subagent && findEvent(handler.event) === "Stop" ? "SubagentStop" : handler.event;
-        const hook = hookOf({ ...handler, event }, source, agent, transcript);
-        return hook ? { ...hook, subagent } : [];
-      });
-    },
-  };
 }

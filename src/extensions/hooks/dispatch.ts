@@ -66,7 +66,7 @@ const outputSchema = z.object({
 type Output = z.infer<typeof outputSchema>;
 
 export interface Answer extends NonNullable<Output["hookSpecificOutput"]> {
-  hook: Hook;
+  sandboxed?: boolean;
   /** The reason, when it blocks. */
   block?: string;
   /** The reason, when it ends the turn. */
@@ -110,13 +110,14 @@ export async function dispatch(
         if (data.hookSpecificOutput?.decision?.updatedPermissions?.length) {
           workspace.ignored(`a ${event} hook`, "updatedPermissions in its answer");
         }
-        return [readOutput(hook, data)];
+        return [{ ...readOutput(data, event), sandboxed: hook.sandboxed }];
       } catch (error) {
         // At a session's end the signal is a deadline, not the user's stop.
         if (context.signal.aborted && event !== "SessionEnd") return [];
-        const failure = `The ${event} hook ${hook.label ? `\`${oneLine(hook.label, 60)}\`` : "of the host"} failed: ${messageOf(error)}`;
+        const name = hook.label ? `\`${oneLine(hook.label, 60)}\`` : "of the host";
+        const failure = `The ${event} hook ${name} failed: ${messageOf(error)}`;
         context.notify(failure, "warning");
-        return hook.blocksOnFailure ? [{ hook, block: failure }] : [];
+        return hook.blocksOnFailure ? [{ block: failure }] : [];
       }
     });
   return (await Promise.all(answers)).flat();
@@ -152,29 +153,23 @@ async function runInTime(hook: Hook, input: JsonObject, context: Context): Promi
 /** Whether a hook's JSON holds the agent back. Such an answer counts even from a hook that failed. */
 export function restricts(json: unknown): boolean {
   const { data } = outputSchema.safeParse(json);
-  return data !== undefined && (blocks(data) || data.continue === false || permissionOf(data) === "ask");
+  const { block, stop, permissionDecision } = readOutput(data ?? {}, "");
+  return Boolean(block || stop) || permissionDecision === "ask";
 }
 
-/** A hook's permission decision, which each event puts in a different field. */
-function permissionOf({ decision, hookSpecificOutput: specific }: Output): Answer["permissionDecision"] {
-  const approves = decision === "approve" || decision === "allow";
-  return specific?.permissionDecision ?? specific?.decision?.behavior ?? (approves ? "allow" : undefined);
-}
-
-function blocks(output: Output): boolean {
-  return output.decision === "block" || output.decision === "deny" || permissionOf(output) === "deny";
-}
-
-function readOutput(hook: Hook, output: Output): Answer {
-  const { hookSpecificOutput: specific } = output;
-  const reason = specific?.permissionDecisionReason || specific?.decision?.message || output.reason;
-  const stops = output.continue === false || (blocks(output) && specific?.decision?.interrupt);
+/** Each event puts a decision and its reason in different fields. */
+function readOutput(output: Output, event: string): Answer {
+  const specific = output.hookSpecificOutput ?? {};
+  const approves = output.decision === "approve" || output.decision === "allow";
+  const permission = specific.permissionDecision ?? specific.decision?.behavior ?? (approves ? "allow" : undefined);
+  const blocks = output.decision === "block" || output.decision === "deny" || permission === "deny";
+  const stops = output.continue === false || (blocks && specific.decision?.interrupt);
+  const reason = specific.permissionDecisionReason || specific.decision?.message || output.reason;
   return {
     ...specific,
-    hook,
-    permissionDecision: permissionOf(output),
-    updatedInput: specific?.updatedInput ?? specific?.decision?.updatedInput,
-    block: blocks(output) ? reason || `A ${hook.event} hook objected, without a reason.` : undefined,
-    stop: stops ? output.stopReason || `A ${hook.event} hook stopped the turn.` : undefined,
+    permissionDecision: permission,
+    updatedInput: specific.updatedInput ?? specific.decision?.updatedInput,
+    block: blocks ? reason?.trim() || `A ${event} hook objected, without a reason.` : undefined,
+    stop: stops ? output.stopReason?.trim() || `A ${event} hook stopped the turn.` : undefined,
   };
 }

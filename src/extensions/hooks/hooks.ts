@@ -35,15 +35,10 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
   function toolEvent(event: HookEvent, call: CheckedCall, more: JsonObject = {}): FiredEvent {
     const { cwd, userHome } = workspace.places;
     // Hooks expect an absolute `file_path`. In an MCP tool's input it need not be a local path, so it is left alone.
-    const tool_input = call.access.some((each) => "path" in each)
-      ? withAbsolutePath(call.input, cwd, userHome)
-      : call.input;
-    return {
-      event,
-      call,
-      subject: call.name,
-      fields: { tool_name: call.name, tool_input, tool_use_id: call.id, ...more },
-    };
+    const hasPath = call.access.some((each) => "path" in each);
+    const tool_input = hasPath ? withAbsolutePath(call.input, cwd, userHome) : call.input;
+    const fields = { tool_name: call.name, tool_input, tool_use_id: call.id, ...more };
+    return { event, call, subject: call.name, fields };
   }
 
   /** Nothing waits for these hooks, and their answers change nothing. */
@@ -66,14 +61,11 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
       for (const { block } of answers) if (block) context.notify(block, "warning");
       const stop = joinAnswers(answers, "stop");
       if (stop) agent.turn?.stop(stop);
-      const news = answers.filter(
-        ({ additionalContext }) => !isInOpening(agent.session, additionalContext?.trim() ?? ""),
-      );
+      const news = answers.filter((answer) => !isInOpening(agent.session, answer.additionalContext?.trim() ?? ""));
       const text = joinAnswers(news, "additionalContext");
       // After a resume or a summary the text becomes a note, which the agent wraps in this tag itself.
-      return text && (source === "startup" || source === "clear")
-        ? `<system-reminder>\n${text}\n</system-reminder>`
-        : text;
+      const isNewSession = source === "startup" || source === "clear";
+      return text && isNewSession ? `<system-reminder>\n${text}\n</system-reminder>` : text;
     },
 
     async onPrompt(prompt, context) {
@@ -110,13 +102,8 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
       if (objection) context.note(`A ${fired.event} hook says of your ${call.name} call:\n${objection}`);
       const output = answers.findLast((answer) => answer.updatedToolOutput != null)?.updatedToolOutput;
       if (output === undefined) return;
-      const details = { ...result.details, response: undefined };
-      return {
-        ...result,
-        details,
-        images: undefined,
-        text: typeof output === "string" ? output : JSON.stringify(output),
-      };
+      const text = typeof output === "string" ? output : JSON.stringify(output);
+      return { ...result, text, images: undefined, details: { ...result.details, response: undefined } };
     },
 
     async onSubagentStart(context) {
@@ -164,9 +151,5 @@ function strictestDecision(answers: Answer[]): ToolDecision {
   if (asking) return { decision: "ask", reason: asking.permissionDecisionReason ?? undefined, input };
   const allowing = answers.filter((answer) => answer.permissionDecision === "allow");
   if (allowing.length === 0) return { input };
-  return {
-    decision: "allow",
-    input,
-    confined: rewrite?.hook.sandboxed || allowing.every(({ hook }) => hook.sandboxed),
-  };
+  return { decision: "allow", input, confined: rewrite?.sandboxed || allowing.every(({ sandboxed }) => sandboxed) };
 }

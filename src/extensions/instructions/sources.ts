@@ -93,7 +93,7 @@ async function rulesIn(folder: string, base: string, { places }: Workspace): Pro
 
 async function globsOf(path: string): Promise<string[]> {
   const text = readText(real(path), MIB) ?? "";
-  const { fields } = await parseFrontMatter(text, path, /^paths$/);
+  const { fields } = await parseFrontMatter(text, path);
   // A list whose globs start with a star is not YAML, and arrives as one line: "- *.ts - *.js".
   const listed = [fields.paths ?? []].flat().flatMap((each) => String(each).split(/(?:^|\s)- /));
   const globs = listed.flatMap((each) => each.split(BETWEEN_GLOBS));

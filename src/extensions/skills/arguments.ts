@@ -1,7 +1,7 @@
 // Puts a skill's arguments and variables into its text.
 import type { SyntaxNode } from "unbash";
 import { shellQuote } from "../../policy/rules.js";
-import type { Variables } from "../definitions/variables.js";
+import type { Variables } from "../definitions/definitions.js";
 
 const PLACEHOLDER = /\\?\$(?:ARGUMENTS\[(\d+)\]|(\d+)(?!\w|[.,]\d)|\{(CLAUDE_\w+)\}|([A-Za-z_]\w*))/g;
 /** A call of awk, up to the end of its quoted program. A `$1` there is a field of awk's input. */
@@ -24,7 +24,7 @@ interface Placeholder {
   variable: string;
 }
 
-export interface FilledCommand {
+interface FilledCommand {
   /** What runs. It names variables and holds none of their values, so no argument can become code. */
   script: string;
   env: Variables;

@@ -11,11 +11,11 @@ import type { SandboxPaths } from "../../policy/types.js";
 /** What is read from a project's .claude folder. */
 const CLAUDE_CONFIG = "settings.json settings.local.json CLAUDE.md skills commands agents rules hooks".split(" ");
 
-/** A bind mount cannot protect a missing path or a symbolic link, so `close` restores those once the script has ended. */
-export function openLocalFiles({ places, policy, warn }: Workspace): {
-  adjust(paths: SandboxPaths): SandboxPaths;
-  close(): void;
-} {
+type Adjust = (paths: SandboxPaths) => SandboxPaths;
+
+/** A bind mount cannot protect a missing path or a symbolic link, so those are restored once the script has ended. */
+export async function withLocalFiles<T>(workspace: Workspace, run: (open: Adjust) => Promise<T>): Promise<T> {
+  const { places, policy, warn } = workspace;
   const folder = join(places.cwd, ".claude");
   const names = new Set([...CLAUDE_CONFIG, ...entriesOf(folder).map(({ name }) => name)]);
   const kept = [...names].filter((name) => !name.endsWith(".local.md")).map((name) => join(folder, name));
@@ -33,27 +33,23 @@ export function openLocalFiles({ places, policy, warn }: Workspace): {
     }
     if (link) symlinkSync(link, path);
   }
-  const isRelinked = (path: string): boolean => linkAt(path) !== links.get(path);
 
-  return {
-    adjust(paths) {
-      const hasDenyRule = policy.rules.some(
-        ({ behavior, specifier }) => behavior === "deny" && specifier?.includes(".claude"),
-      );
-      if (hasDenyRule || links.get(folder) || !paths.protected.includes(folder)) return paths;
-      isOpen = true;
-      const others = paths.protected.filter((path) => path !== folder);
-      return { ...paths, protected: [...new Set([...others, ...kept, ...kept.map(real)])] };
-    },
-    close() {
-      if (!isOpen) return;
-      // If .claude has become a link, its target is outside the project and must not be touched.
-      if (isRelinked(folder)) return putBack(folder);
-      // The script may have taken our rights to the folder away.
-      attempt(() => chmodSync(folder, statSync(folder).mode | 0o700));
-      for (const path of kept) if (isRelinked(path) || missing.includes(path)) putBack(path);
-    },
-  };
+  function open(paths: SandboxPaths): SandboxPaths {
+    const isDenied = policy.rules.some((rule) => rule.behavior === "deny" && rule.specifier?.includes(".claude"));
+    if (isDenied || links.get(folder) || !paths.protected.includes(folder)) return paths;
+    isOpen = true;
+    const others = paths.protected.filter((path) => path !== folder);
+    return { ...paths, protected: [...new Set([...others, ...kept, ...kept.map(real)])] };
+  }
+
+  return run(open).finally(() => {
+    if (!isOpen) return;
+    // If .claude has become a link, its target is outside the project and must not be touched.
+    if (linkAt(folder)) return putBack(folder);
+    // The script may have taken our rights to the folder away.
+    attempt(() => chmodSync(folder, statSync(folder).mode | 0o700));
+    for (const path of kept) if (linkAt(path) !== links.get(path) || missing.includes(path)) putBack(path);
+  });
 }
 
 function linkAt(path: string): string | undefined {

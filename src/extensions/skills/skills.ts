@@ -13,68 +13,57 @@ import type { Sources } from "../../config/sources.js";
 import { ruleTool } from "../../policy/rules.js";
 import type { Access } from "../../policy/types.js";
 import { isInOpening } from "../../session/session.js";
-import { modelNamedIn } from "../definitions/trust.js";
+import { modelNamedIn } from "../definitions/definitions.js";
 import type { Hook } from "../hooks/dispatch.js";
 import { createHooks } from "../hooks/hooks.js";
 import { findSkills, type Skill } from "./find.js";
-import { fillSkill, type OpenedSkill, openSkill } from "./load.js";
+import { type OpenedSkill, openSkill } from "./load.js";
 
 const MAX_LIST_CHARACTERS = 60_000;
 const MAX_BODY_CHARACTERS = 100_000;
-/** The room for the two columns of /skills in a terminal of 80 columns. */
-const TABLE_COLUMNS = 75;
-const MIN_DESCRIPTION_COLUMNS = 30;
+
+const loadRecord = z.object({ name: z.string(), text: z.string() });
 
 export async function createSkills(sources: Sources, agent: Agent): Promise<LoadedExtension[]> {
-  const { skills, commands, onlySkills: only } = sources;
-  const { workspace } = agent;
-  const offered = agent.catalogue.mayOffer("Skill");
-  const all = await findSkills(skills, commands, workspace);
+  const { workspace, catalogue } = agent;
+  const all = await findSkills(sources, workspace);
+  const forUser = all.filter((skill) => skill.forUser);
   const listed: Skill[] = [];
-  const hasRules = workspace.policy.rules.some(({ tool }) => tool === "skill");
-  for (const skill of all) {
-    if (!offered || !skill.forModel || only?.some((name) => isNamed(skill, name)) === false) continue;
-    if (!hasRules || (await workspace.policy.judge("Skill", accessTo(skill))).decision !== "deny") listed.push(skill);
+  for (const skill of catalogue.mayOffer("Skill") ? all : []) {
+    const isWanted = skill.forModel && (sources.onlySkills?.some((name) => isNamed(skill, name)) ?? true);
+    if (isWanted && (await workspace.policy.judge("Skill", accessTo(skill))).decision !== "deny") listed.push(skill);
   }
   const find = (name: string): Skill | undefined =>
     listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));
 
   // A skill's hooks, and the optional tools that it names, last from its first use to the end of the session.
-  const inUse = new Set<string>();
+  const inUse = new Set<Skill>();
   const hooks: Hook[] = [];
   const optionalTools: Tool[] = [];
 
-  async function startForSession({ name }: Skill, opened: OpenedSkill): Promise<void> {
-    if (inUse.has(name)) return;
-    inUse.add(name);
+  async function startForSession(skill: Skill): Promise<OpenedSkill> {
+    const opened = await openSkill(skill, sources, agent);
+    if (inUse.has(skill)) return opened;
+    inUse.add(skill);
     hooks.push(...opened.hooks);
-    const { catalogue } = agent;
     const wanted = opened.allowed.map(ruleTool).filter((tool) => isAmong(catalogue.namesOff(), tool));
     const loaded = await catalogue.loadOptional(wanted);
     optionalTools.push(...loaded);
     if (loaded.length > 0) agent.reloadTools();
+    return opened;
   }
 
-  async function use(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
-    const opened = await openSkill(skill, sources, agent);
-    await startForSession(skill, opened);
+  async function use(skill: Skill, args: string, by: "user" | "model", context: Context): Promise<string> {
+    const opened = await startForSession(skill);
     await startForTurn(skill, opened, context, agent);
-    return cutMiddle(await fillSkill(opened, call, context, agent), MAX_BODY_CHARACTERS);
+    return cutMiddle(await opened.fill(args.trim(), by, context), MAX_BODY_CHARACTERS);
   }
-  async function load(skill: Skill, call: { args: string; typed: boolean }, context: Context): Promise<string> {
-    const text = await use(skill, call, context);
+
+  /** Also records the text, for a summary and a resume. */
+  async function load(skill: Skill, args: string, by: "user" | "model", context: Context): Promise<string> {
+    const text = await use(skill, args, by, context);
     context.record("skill", { name: skill.name, text });
     return text;
-  }
-  /** A resumed conversation still holds the skills' words, so it needs their hooks and tools too. */
-  async function restoreEffects(context: Context): Promise<void> {
-    const names = new Set(recordedLoads(context).map(({ name }) => name));
-    for (const skill of all.filter(({ name }) => names.has(name))) {
-      await openSkill(skill, sources, agent).then(
-        (opened) => startForSession(skill, opened),
-        (error: unknown) => workspace.warn(messageOf(error)),
-      );
-    }
   }
 
   const tool = defineTool({
@@ -90,10 +79,9 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
     },
     run({ skill: name, args = "" }, context) {
       const skill = find(name);
-      if (skill) return load(skill, { args, typed: false }, context);
-      throw new ToolError(
-        `There is no skill "${name}" for you. The skills are: ${listed.map((each) => each.name).join(", ")}.`,
-      );
+      if (skill) return load(skill, args, "model", context);
+      const names = listed.map((each) => each.name).join(", ");
+      throw new ToolError(`There is no skill "${name}" for you. The skills are: ${names}.`);
     },
   });
 
@@ -103,34 +91,33 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
     description: oneLine(skill.description, 100),
     argumentHint: skill.argumentHint,
     async run(args, context) {
-      const body = await load(skill, { args, typed: true }, context);
-      return { prompt: `Follow the skill ${skill.name}.\n\n${body}` };
+      return { prompt: `Follow the skill ${skill.name}.\n\n${await load(skill, args, "user", context)}` };
     },
   });
-  const room = Math.max(MIN_DESCRIPTION_COLUMNS, TABLE_COLUMNS - Math.max(...all.map(({ name }) => name.length)));
-  const row = ({ name, description }: Skill): string[] => [name, oneLine(description, room)];
-  const list: LoadedCommand = {
-    name: "skills",
-    description: "list the skills",
-    atOnce: true,
-    run: () => (all.length > 0 ? { table: [["skill", "description"], ...all.map(row)] } : "No skills were found."),
-  };
+  const rows = all.map(({ name, description }) => [name, oneLine(description, 100)]);
+  const list = all.length > 0 ? { table: [["skill", "description"], ...rows] } : "No skills were found.";
 
-  const skillTools = listed.length > 0 ? [tool] : [];
   const extension: LoadedExtension = {
     name: "skills",
-    tools: async () => [...skillTools, ...optionalTools],
-    commands: [list, ...all.filter((skill) => skill.forUser).map(toCommand)],
+    tools: async () => (listed.length > 0 ? [tool, ...optionalTools] : [...optionalTools]),
+    commands: [
+      { name: "skills", description: "list the skills", atOnce: true, run: () => list },
+      ...forUser.map(toCommand),
+    ],
     async onSessionStart(source, context) {
-      if (source === "resume" || source === "fork") await restoreEffects(context);
+      // A resumed conversation still holds the skills' words, so it needs their hooks and tools too.
+      const earlier = source === "resume" || source === "fork" ? loadedTexts(context) : undefined;
+      for (const skill of all.filter(({ name }) => earlier?.has(name))) {
+        await startForSession(skill).catch((error: unknown) => workspace.warn(messageOf(error)));
+      }
       const text = listed.length > 0 && listing(listed, agent);
       if (text && !isInOpening(agent.session, text)) return text;
     },
     onCompact: (_, context) => loadedSkills(context, agent),
-    inventory: () => ({ skills: all.filter((skill) => skill.forUser).map(({ name }) => name) }),
+    inventory: () => ({ skills: forUser.map(({ name }) => name) }),
     async skillText(name, context) {
       const skill = find(name);
-      return skill && use(skill, { args: "", typed: false }, context);
+      return skill && use(skill, "", "model", context);
     },
     onClose() {
       inUse.clear();
@@ -166,18 +153,18 @@ async function startForTurn(skill: Skill, opened: OpenedSkill, context: Context,
   });
 }
 
-function recordedLoads(context: Context): { name: string; text: string }[] {
-  const schema = z.object({ name: z.string(), text: z.string() });
-  return context.records("skill").flatMap((data) => schema.safeParse(data).data ?? []);
+/** The latest text of each skill that was loaded, by its name, and the latest skill first. */
+function loadedTexts(context: Context): Map<string, string> {
+  const texts = new Map<string, string>();
+  const loads = context.records("skill").flatMap((data) => loadRecord.safeParse(data).data ?? []);
+  for (const { name, text } of loads.reverse()) if (!texts.has(name)) texts.set(name, text);
+  return texts;
 }
 
-/** The skills that were loaded, word for word and the latest first, as far as they leave the window room. */
+/** The skills that were loaded, word for word, as far as they leave the window room. */
 function loadedSkills(context: Context, { model }: Agent): string {
-  const loads = recordedLoads(context);
-  const latest = new Map(loads.map(({ name, text }) => [name, text]));
   let room = Math.min(MAX_BODY_CHARACTERS, model.contextWindow / 2);
-  const parts = [...new Set(loads.map(({ name }) => name).reverse())].map((name) => {
-    const text = latest.get(name) ?? "";
+  const parts = [...loadedTexts(context)].map(([name, text]) => {
     if (text.length > room) return `The skill ${name} was in use. Load it again if it still applies.`;
     room -= text.length;
     return `The skill ${name}, as it was loaded:\n${text}`;
@@ -187,10 +174,8 @@ function loadedSkills(context: Context, { model }: Agent): string {
 
 /** A rule may name a plugin's skill with or without the plugin's name. */
 function accessTo({ name, namespace }: Skill): Access[] {
-  return [name, ...(namespace ? [name.slice(namespace.length + 1)] : [])].map((each) => ({
-    kind: "named",
-    name: each,
-  }));
+  const names = namespace ? [name, name.slice(namespace.length + 1)] : [name];
+  return names.map((each) => ({ kind: "named", name: each }));
 }
 
 /** A plugin's skill also answers to its bare name. */
@@ -205,12 +190,9 @@ function listing(skills: Skill[], { model, workspace: { warn } }: Agent): string
   let lines = skills.map(({ name, description }) => `- ${name}: ${description}`);
   if (lines.join("\n").length > cap) {
     const share = Math.floor(cap / skills.length);
-    lines = skills.map(({ name, description }) =>
-      oneLine(`- ${name}: ${description}`, Math.max(share - 1, name.length + 4)),
-    );
-    warn(
-      `The list of ${count(skills.length, "skill")} is over ${withCommas(cap)} characters, so their descriptions were shortened. Remove some.`,
-    );
+    lines = lines.map((line) => oneLine(line, Math.max(share - 1, line.indexOf(": ") + 2)));
+    const size = `The list of ${count(skills.length, "skill")} is over ${withCommas(cap)} characters`;
+    warn(`${size}, so their descriptions were shortened. Remove some.`);
   }
   return `Skills that the Skill tool can load:\n${cutMiddle(lines.join("\n"), cap)}`;
 }

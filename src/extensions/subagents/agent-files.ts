@@ -10,8 +10,8 @@ import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../f
 import { realPath } from "../../files/paths.js";
 import { findMode, isWithinMode } from "../../policy/modes.js";
 import { splitRules } from "../../policy/rules.js";
+import { markdownFiles } from "../definitions/definitions.js";
 import { parseFrontMatter, unusedFields } from "../definitions/front-matter.js";
-import { markdownFiles } from "../definitions/walk.js";
 
 export const ALIASES = ["sonnet", "opus", "haiku"] as const;
 

@@ -10,9 +10,8 @@ import { count, cutMiddle, oneLine } from "../../base/text.js";
 import type { Sources } from "../../config/sources.js";
 import { findMode } from "../../policy/modes.js";
 import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
-import { isAgentWritable, modelNamedIn } from "../definitions/trust.js";
-import { fillVariables, variablesOf } from "../definitions/variables.js";
-import { readDeclaredHooks } from "../hooks/commands.js";
+import { fillVariables, modelNamedIn, variablesOf } from "../definitions/definitions.js";
+import { trustDefinition } from "../hooks/commands.js";
 import type { Hook } from "../hooks/dispatch.js";
 import { createHooks } from "../hooks/hooks.js";
 import { ALIASES, type Definition, loadDefinitions } from "./agent-files.js";
@@ -32,10 +31,7 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
 
   /** Adds the hooks of a type, when it is first used. */
   async function addHooks(type: string, { file, hooks: field }: Definition): Promise<void> {
-    if (!field) return;
-    const inProject = isAgentWritable(file, workspace);
-    const declared = readDeclaredHooks(field, { ...file, inProject }, sources, agent);
-    hooks.push(...declared.start(!inProject || (await workspace.trust(file.path, declared.risks)), type));
+    hooks.push(...(await trustDefinition(file, { hooks: field, subagent: type }, sources, agent)).hooks);
   }
 
   /** The skills that a type starts with come before its task. */
