@@ -85,11 +85,7 @@ export async function loadExtensions(agent: Agent, config: Config, additions: Ad
     ],
     commands: [...usageCommands(agent), ...permissionCommands(agent), ...projectCommands(agent)],
   });
-  extensions.push(createStallDetector(), createJobs(agent), createEnvironment(agent));
-  if (config.untrackedInCheckout) {
-    const { createWorktreeNote } = await import("../extensions/environment/worktree.js");
-    extensions.push(createWorktreeNote(workspace, config.untrackedInCheckout));
-  }
+  extensions.push(createStallDetector(), createJobs(agent), createEnvironment(agent, config.untrackedInCheckout));
   extensions.push(await createInstructions(agent, { ...sources.scopes, memory: config.memory }));
   if (config.memory) extensions.push(createMemory(agent));
 

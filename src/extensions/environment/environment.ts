@@ -11,7 +11,7 @@ import { fingerprint } from "../../base/hash.js";
 import { resolvePackage } from "../../base/import-module.js";
 import { firstOf, oneLine, withCommas } from "../../base/text.js";
 import { monotonicMs } from "../../base/time.js";
-import { entriesOf, stampOf, statsOf } from "../../files/disk.js";
+import { entriesOf, isPresent, stampOf, statsOf } from "../../files/disk.js";
 import { readBytes } from "../../files/files.js";
 import { displayPath, findRepoRoot, isInsideAny } from "../../files/paths.js";
 import { DETACHED, headBranch, headCommit } from "../../git/head.js";
@@ -39,7 +39,8 @@ const UNFINISHED = {
   CHERRY_PICK_HEAD: "cherry-pick",
 };
 
-export function createEnvironment(agent: Agent): LoadedExtension {
+/** `untracked` is given in a worktree: the paths of the user's checkout that git does not bring along. */
+export function createEnvironment(agent: Agent, untracked?: string[]): LoadedExtension {
   const { workspace, host } = agent;
   const manual = openManual(workspace);
   const askGit = (): Promise<string[]> => gitFacts(workspace).catch(() => []);
@@ -64,6 +65,7 @@ export function createEnvironment(agent: Agent): LoadedExtension {
         `minicoder's settings: settings.json in ${workspace.places.home} or ./.minicoder`,
         `Git: ${gitState(context.cwd)}`,
         ...(await fromGit),
+        ...(untracked ? worktreeFacts(untracked, workspace) : []),
       ];
       // Claude looks around by itself. A small model guesses names, unless it is shown some.
       if (isOtherVendors(agent.model)) facts.push(`Files: ${topLevelFiles(context.cwd, workspace)}`);
@@ -88,11 +90,8 @@ export function createEnvironment(agent: Agent): LoadedExtension {
     onTurnEnd({ stop }, context) {
       // The notes of a refused prompt are dropped, so the next one must find the same changes.
       if (stop === "blocked") return;
-      const logs = workspace.shell.jobs.map(({ logPath }) => logPath);
-      const paths = lastSeen(context).map(([path]) => path);
-      stampsAtTurnEnd = new Map(
-        paths.filter((path) => !logs.includes(path)).map((path) => [path, stampOf(statsOf(path))]),
-      );
+      stampsAtTurnEnd = new Map(lastSeen(context).map(([path]) => [path, stampOf(statsOf(path))]));
+      for (const { logPath } of workspace.shell.jobs) stampsAtTurnEnd.delete(logPath);
     },
   };
 }
@@ -114,6 +113,18 @@ function topLevelFiles(cwd: string, { policy }: Workspace): string {
     .map((entry) => oneLine(entry.name, 60) + (entry.isDirectory() ? "/" : ""));
   const more = visible.length > names.length ? ` and ${visible.length - names.length} more` : "";
   return (names.join(", ") || "none") + more;
+}
+
+function worktreeFacts(untracked: string[], { places: { cwd, projectRoot }, policy }: Workspace): string[] {
+  const missing = untracked
+    .map((name) => join(projectRoot, name))
+    .filter((path) => !isPresent(path) && policy.canRead(path))
+    .map((path) => oneLine(relative(cwd, path), 80) + (path.endsWith("/") ? "/" : ""));
+  const names = firstOf(missing, MAX_LISTED_FILES).join(", ");
+  const facts = ["This is a separate git worktree, without the uncommitted changes of the user's checkout."];
+  if (names) facts.push(`Untracked or ignored there, and missing here: ${names}`);
+  if (isPresent(join(projectRoot, ".gitmodules"))) facts.push("A new worktree's submodules are empty.");
+  return facts;
 }
 
 function today(): string {

@@ -33,7 +33,7 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
     if (sources.length === 0) return "";
     const sent = new Map(sentFiles(context).map(({ path, hash }) => [path, hash]));
     const files = (await loadInstructions(sources, workspace)).filter((file) => sent.get(file.path) !== hashOf(file));
-    for (const file of files) recordSent(context, { path: file.path, hash: hashOf(file), late });
+    for (const file of files) context.record("instructions", { path: file.path, hash: hashOf(file), late });
     return renderInstructions(files, late ? budget() / 2 : budget(), workspace);
   }
 
@@ -52,7 +52,7 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
     const known = new Set([...paths, ...sentFiles(context).map(({ path }) => path)]);
     const fresh = sources.filter(({ path }) => !known.has(realPath(path)));
     // Calls may overlap, so the files are claimed before they are read.
-    for (const { path } of fresh) recordSent(context, { path: realPath(path), hash: "", late: true });
+    for (const { path } of fresh) context.record("instructions", { path: realPath(path), hash: "", late: true });
     const text = await unsent(fresh, true, context);
     if (text) context.note(`Follow these instructions too, for files in their folders or paths.\n${text}`);
   }
@@ -71,7 +71,8 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
       atStart = await startSources(use, workspace);
       const text = await unsent(unconditional(), late, context);
       if (!text) return;
-      return `${late ? "These instructions are new or have changed." : "Follow these instructions; later ones win."}\n${text}`;
+      const intro = late ? "These instructions are new or have changed." : "Follow these instructions; later ones win.";
+      return `${intro}\n${text}`;
     },
 
     // A file that is attached to the prompt has been read too.
@@ -86,21 +87,14 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
     },
 
     async onCompact(_event, context) {
-      const late = sentFiles(context).filter((sent) => sent.late && sent.hash);
+      const late = sentFiles(context).flatMap((sent) => (sent.late && sent.hash ? sent.path : []));
       if (late.length === 0) return;
       // What may be loaded is decided again, since the log and the files can both have changed.
-      const usersOwn = await loadInstructions(
-        atStart.filter(({ isUsers }) => isUsers),
-        workspace,
-      );
-      const sources = late.map(({ path }) => ({ path, isUsers: usersOwn.some((file) => file.path === path) }));
-      return renderInstructions(await loadInstructions(sources, workspace), budget() / 2, workspace) || undefined;
+      const sources = [...atStart.filter(({ isUsers }) => isUsers), ...late.map((path) => ({ path, isUsers: false }))];
+      const files = (await loadInstructions(sources, workspace)).filter(({ path }) => late.includes(path));
+      return renderInstructions(files, budget() / 2, workspace);
     },
   };
-}
-
-function recordSent(context: Context, sent: Sent): void {
-  context.record("instructions", sent);
 }
 
 function sentFiles(context: Context): Sent[] {

@@ -1,4 +1,5 @@
-import { closeSync, readSync } from "node:fs";
+import { createReadStream } from "node:fs";
+import { StringDecoder } from "node:string_decoder";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { Extension } from "../../agent/extension.js";
@@ -15,11 +16,17 @@ import { findJob } from "../../tools/task-stop.js";
 const DEFAULT_WAIT_MS = 30_000;
 const MAX_WAIT_MS = 600_000;
 const POLL_MS = 100;
-const CHUNK_BYTES = 1024 * 1024;
 const KEPT_CHARACTERS = 64 * 1024;
 
+/** How far a job's log has been read, and the end of the text that the model has not been given yet. */
+interface Reading {
+  position: number;
+  decoder: StringDecoder;
+  fresh: string;
+}
+
 export function createTaskOutput({ shell }: Workspace): Extension {
-  const logs = new WeakMap<Job, LogReader>();
+  const readings = new WeakMap<Job, Reading>();
   const tool = defineTool({
     name: "TaskOutput",
     description: "Wait for a background job to end, and get what it has printed since you last asked.",
@@ -32,19 +39,23 @@ export function createTaskOutput({ shell }: Workspace): Extension {
     label: ({ task_id, until }) => (until ? `${task_id} until ${until}` : task_id),
     async run({ task_id, until, block, timeout }, { signal, maxCharacters }) {
       const job = findJob(shell, task_id);
-      const log = logs.get(job) ?? new LogReader(job.logPath);
-      logs.set(job, log);
+      const reading = readings.get(job) ?? { position: 0, decoder: new StringDecoder(), fresh: "" };
+      readings.set(job, reading);
 
       const waitedMs = startStopwatch();
-      let found = log.catchUp(until);
-      while (!found && !job.ending && block && waitedMs() < timeout) {
+      // Taken before each read, so that an ending never comes without the last output.
+      let { ending } = job;
+      let found = await catchUp(job, reading, until);
+      while (!found && !ending && block && waitedMs() < timeout) {
         await sleep(POLL_MS, undefined, { signal });
-        found = log.catchUp(until);
+        ending = job.ending;
+        found = await catchUp(job, reading, until);
       }
       const waited = block && !found ? ` after a wait of ${timeout / 1000} s` : "";
-      const summary = job.ending ? describeEnding(job.ending) : `still running${waited}`;
+      const summary = ending ? describeEnding(ending) : `still running${waited}`;
       const awaited = until ? `, ${found ? "printed" : "has not printed"} ${JSON.stringify(until)}` : "";
-      const { output, spillPath } = shell.cap(log.take(), maxCharacters);
+      const { output, spillPath } = shell.cap(plainText(reading.fresh).trimEnd(), maxCharacters);
+      reading.fresh = "";
       const whole = spillPath ? `\n[Those lines are in ${spillPath} and the whole output is in ${job.logPath}]` : "";
       const text = `(${summary}${awaited})\n${output || "No new output."}${whole}`;
       return { text, details: { summary } };
@@ -53,40 +64,17 @@ export function createTaskOutput({ shell }: Workspace): Extension {
   return { name: "task-output", tools: [tool] };
 }
 
-/** Follows a growing file in flat memory, keeping only the end of what has not been taken. */
-class LogReader {
-  readonly #decoder = new TextDecoder();
-  readonly #path: string;
-  #position = 0;
-  #fresh = "";
-
-  constructor(path: string) {
-    this.#path = path;
+/** Reads what the log has gained, in flat memory, and says whether the fresh text came to hold `wanted`. */
+async function catchUp({ logPath }: Job, reading: Reading, wanted?: string): Promise<boolean> {
+  const file = openFile(logPath);
+  if (!file) throw new ToolError(`The job's log ${logPath} is gone.`);
+  const holds = (text: string): boolean => !!wanted && (text.includes(wanted) || plainText(text).includes(wanted));
+  let found = holds(reading.fresh);
+  for await (const chunk of createReadStream(logPath, { fd: file.descriptor, start: reading.position })) {
+    const text = reading.fresh + reading.decoder.write(chunk);
+    found ||= holds(text);
+    reading.position += chunk.length;
+    reading.fresh = text.slice(-KEPT_CHARACTERS);
   }
-
-  /** Reads what was added, and says whether the output that has not been taken holds `wanted`. */
-  catchUp(wanted?: string): boolean {
-    const file = openFile(this.#path);
-    if (!file) throw new ToolError(`The job's log ${this.#path} is gone.`);
-    try {
-      let found = false;
-      do {
-        const chunk = Buffer.alloc(Math.max(0, Math.min(CHUNK_BYTES, file.size - this.#position)));
-        readSync(file.descriptor, chunk, 0, chunk.length, this.#position);
-        this.#position += chunk.length;
-        const text = this.#fresh + this.#decoder.decode(chunk, { stream: true });
-        found ||= wanted !== undefined && (text.includes(wanted) || plainText(text).includes(wanted));
-        this.#fresh = text.slice(-KEPT_CHARACTERS);
-      } while (this.#position < file.size);
-      return found;
-    } finally {
-      closeSync(file.descriptor);
-    }
-  }
-
-  take(): string {
-    const text = plainText(this.#fresh).trimEnd();
-    this.#fresh = "";
-    return text;
-  }
+  return found;
 }

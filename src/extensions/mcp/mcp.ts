@@ -10,6 +10,7 @@ import { unlessAborted, withDeadline } from "../../base/time.js";
 import { type McpServer, unknownFields } from "../../config/mcp.js";
 import { denyOrAsk, rulesFor } from "../../policy/judge.js";
 import { isInOpening } from "../../session/session.js";
+import { login } from "./account.js";
 import { deferTools, SEARCH_TOOL, shouldDefer } from "./deferred.js";
 import { latePromptCommand, promptCommands } from "./prompts.js";
 import { Server } from "./server.js";
@@ -104,7 +105,7 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     if (!account)
       throw new UserError(`${server.name} has no sign-in. That needs a "url", and no Authorization under "headers".`);
     if (action === "login") {
-      await (await import("./login.js")).login(account, agent, signal);
+      await login(account, agent, signal);
       return `Signed in to ${server.name}.`;
     }
     const wasSignedIn = account.read() !== undefined;

@@ -6,24 +6,21 @@ import type { LoadedExtension } from "../../agent/extension.js";
 import type { Workspace } from "../../agent/workspace.js";
 import { messageOf, UserError } from "../../base/errors.js";
 import { isObject } from "../../base/json.js";
-import { describeHooks, type HookSource, hooksSchema } from "../../config/hooks.js";
-import { type ConfiguredServer, describeServer, mcpServersSchema } from "../../config/mcp.js";
+import { describeHooks, hooksSchema } from "../../config/hooks.js";
+import { describeServer, listServers, mcpServersSchema } from "../../config/mcp.js";
 import type { PluginSource } from "../../config/settings.js";
 import type { SourceFolder, Sources } from "../../config/sources.js";
 import { parseJson, readJsonFile } from "../../files/config-file.js";
 import { isFolder, isPresent, real } from "../../files/disk.js";
 import { isInside } from "../../files/paths.js";
 
-interface Plugin {
+const FOLDERS = ["skills", "commands", "agents"] as const;
+const PARTS = [...FOLDERS, "hooks", "mcpServers"] as const;
+
+interface Plugin extends Pick<Sources, (typeof PARTS)[number]> {
   name: string;
   path: string;
-  by: PluginSource["by"];
   version?: string;
-  skills: SourceFolder[];
-  commands: SourceFolder[];
-  agents: SourceFolder[];
-  hooks: HookSource[];
-  servers: ConfiguredServer[];
 }
 
 /** A plugin's file may hold `{"hooks": X}` or just X. */
@@ -47,25 +44,35 @@ const manifestSchema = z.looseObject({
 });
 type Manifest = z.infer<typeof manifestSchema>;
 const MANIFEST = ".claude-plugin/plugin.json";
-const PARTS = ["skills", "commands", "agents", "hooks", "mcpServers"] as const;
 /** These keys only describe a plugin. */
 const ABOUT = /^(\$schema|description|displayName|author|homepage|repository|license|keywords|category|tags|strict)$/;
 /** What Claude Code takes from a plugin's folder, and we do not. */
 const UNUSED_FILES = [".lsp.json", "output-styles", "themes", "monitors", "workflows", "bin", "settings.json"];
 
-/** Of two with one name, the later wins. One that a flag names must load; any other broken one is skipped. */
-async function loadPlugins(sources: PluginSource[], workspace: Workspace): Promise<Plugin[]> {
-  const plugins = new Map<string, Plugin>();
-  for (const source of sources) {
+/** Loads the plugins, and adds what they hold to `sources`, where the user's own things win over theirs. */
+export async function createPlugins(sources: Sources, workspace: Workspace): Promise<LoadedExtension> {
+  // Of two with one name, the later wins.
+  const byName = new Map<string, Plugin>();
+  for (const source of sources.plugins) {
     try {
-      const plugin = await loadPlugin(source, workspace);
-      plugins.set(plugin.name, plugin);
+      const plugin = await loadPlugin(source, sources, workspace);
+      byName.set(plugin.name, plugin);
     } catch (error) {
       if (source.by === "flag") throw error;
       workspace.warn(`Skipped a plugin: ${messageOf(error)}`);
     }
   }
-  return [...plugins.values()];
+  const plugins = [...byName.values()];
+  for (const kind of FOLDERS) sources[kind].unshift(...plugins.flatMap((plugin) => plugin[kind]));
+  sources.hooks.push(...plugins.flatMap(({ hooks }) => hooks));
+  sources.mcpServers.unshift(...plugins.flatMap(({ mcpServers }) => mcpServers.filter(sources.admitsPluginServer)));
+  const table = [["plugin", "version", "folder"], ...plugins.map((each) => [each.name, each.version ?? "", each.path])];
+  const list = { name: "plugins", description: "list the plugins", atOnce: true, run: () => ({ table }) };
+  return {
+    name: "plugins",
+    commands: plugins.length > 0 ? [list] : [],
+    inventory: () => ({ plugins: plugins.map(({ name, path }) => ({ name, path })) }),
+  };
 }
 
 /** The plugin's own manifest, and the parts that its marketplace declares for it. */
@@ -81,7 +88,8 @@ async function readManifest(root: string, declared: object, { ignored }: Workspa
   return manifest;
 }
 
-async function loadPlugin({ path, by, installed }: PluginSource, workspace: Workspace): Promise<Plugin> {
+async function loadPlugin(source: PluginSource, sources: Sources, workspace: Workspace): Promise<Plugin> {
+  const { path, by, installed } = source;
   const { places, policy, trust } = workspace;
   const root = real(path);
   if (!isFolder(root)) throw new UserError(`There is no plugin folder ${root}. Check the path.`);
@@ -105,7 +113,7 @@ async function loadPlugin({ path, by, installed }: PluginSource, workspace: Work
     );
     return [...new Set(all)].filter(isPresent);
   };
-  const folders = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
+  const folders = (kind: (typeof FOLDERS)[number]): SourceFolder[] =>
     paths(kind, manifest[kind]).map((path) => ({ path, namespace: name, pluginRoot: root, inProject: sandboxed }));
   async function configs<T>(usual: string, more: (string | T)[], schema: z.ZodType<T>): Promise<T[]> {
     const files = await Promise.all(paths(usual, more).map((path) => readJsonFile(path, schema)));
@@ -113,46 +121,21 @@ async function loadPlugin({ path, by, installed }: PluginSource, workspace: Work
   }
 
   const hooks = await configs("hooks/hooks.json", manifest.hooks, hooksFile);
-  const servers = (await configs(".mcp.json", manifest.mcpServers, serversFile)).flatMap((each) =>
-    Object.entries(each),
-  );
-  const risks = [...hooks.flatMap(describeHooks), ...servers.map(([server, config]) => describeServer(server, config))];
+  const servers = (await configs(".mcp.json", manifest.mcpServers, serversFile)).flatMap((each) => listServers(each));
+  const risks = [...hooks.flatMap(describeHooks), ...servers.map((each) => describeServer(each.name, each.config))];
   const runs = !sandboxed || by === "flag" || (await trust(root, risks));
+  const runsHooks = runs && (sources.runsHooks || by === "managed");
   if (!sandboxed || !policy.roots.secretAround(root)) policy.addRoot("read", root);
   if (!sandboxed) policy.protect(root);
+  const origin = { sandboxed, pluginRoot: root };
   return {
     name,
     path: root,
-    by,
     version: manifest.version,
     skills: folders("skills"),
     commands: folders("commands"),
     agents: folders("agents"),
-    hooks: runs ? hooks.map((each) => ({ file: root, hooks: each, sandboxed, pluginRoot: root, namespace: name })) : [],
-    servers: runs
-      ? servers.map(([server, config]) => ({ name: `plugin:${name}:${server}`, config, sandboxed, pluginRoot: root }))
-      : [],
-  };
-}
-
-/** Loads the plugins, and adds what they hold to `sources`, where the user's own things win over theirs. */
-export async function createPlugins(sources: Sources, workspace: Workspace): Promise<LoadedExtension> {
-  const plugins = await loadPlugins(sources.plugins, workspace);
-  for (const kind of ["skills", "commands", "agents"] as const) {
-    sources[kind].unshift(...plugins.flatMap((plugin) => plugin[kind]));
-  }
-  sources.hooks.push(...plugins.flatMap(({ by, hooks }) => (sources.runsHooks || by === "managed" ? hooks : [])));
-  sources.mcpServers.unshift(...plugins.flatMap(({ servers }) => servers.filter(sources.admitsPluginServer)));
-  const table = [
-    ["plugin", "version", "folder"],
-    ...plugins.map(({ name, version = "", path }) => [name, version, path]),
-  ];
-  return {
-    name: "plugins",
-    commands:
-      plugins.length > 0
-        ? [{ name: "plugins", description: "list the plugins", atOnce: true, run: () => ({ table }) }]
-        : [],
-    inventory: () => ({ plugins: plugins.map(({ name, path }) => ({ name, path })) }),
+    hooks: runsHooks ? hooks.map((each) => ({ ...origin, file: root, hooks: each, namespace: name })) : [],
+    mcpServers: runs ? servers.map((each) => ({ ...each, ...origin, name: `plugin:${name}:${each.name}` })) : [],
   };
 }

@@ -1,3 +1,6 @@
+// The Agent tool, and its types: built in, from agent files and from --agents, in Claude Code's shapes.
+
+import { basename, resolve } from "node:path";
 import * as z from "zod";
 import type { Agent } from "../../agent/agent.js";
 import { isAmong } from "../../agent/catalogue.js";
@@ -5,16 +8,50 @@ import type { Context } from "../../agent/context.js";
 import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
 import { defineTool } from "../../agent/tool.js";
 import type { Workspace } from "../../agent/workspace.js";
-import { ToolError } from "../../base/errors.js";
+import { messageOf, ToolError, UserError } from "../../base/errors.js";
+import type { JsonObject } from "../../base/json.js";
 import { count, cutMiddle, oneLine } from "../../base/text.js";
-import type { Sources } from "../../config/sources.js";
-import { findMode } from "../../policy/modes.js";
-import { matchesWildcard, ruleTool, sameTool } from "../../policy/rules.js";
-import { fillVariables, modelNamedIn, variablesOf } from "../definitions/definitions.js";
+import type { SourceFolder, Sources } from "../../config/sources.js";
+import { describeIssues, parseJson, readConfigText, readJsonFile } from "../../files/config-file.js";
+import { realPath } from "../../files/paths.js";
+import { findMode, isWithinMode } from "../../policy/modes.js";
+import { matchesWildcard, ruleTool, sameTool, splitRules } from "../../policy/rules.js";
+import { fillVariables, markdownFiles, modelNamedIn, variablesOf } from "../definitions/definitions.js";
+import { parseFrontMatter, unusedFields } from "../definitions/front-matter.js";
 import { trustDefinition } from "../hooks/commands.js";
 import type { Hook } from "../hooks/dispatch.js";
 import { createHooks } from "../hooks/hooks.js";
-import { ALIASES, type Definition, loadDefinitions } from "./agent-files.js";
+
+const nameList = z.union([z.string().transform(splitRules), z.array(z.string())]).nullish();
+const fieldsSchema = z.looseObject({
+  description: z.string().min(1),
+  prompt: z.string().optional(),
+  tools: nameList,
+  disallowedTools: nameList,
+  skills: nameList,
+  hooks: z.unknown().optional(),
+  model: z.string().nullish(),
+  permissionMode: z.string().nullish(),
+  maxTurns: z.coerce.number().int().positive().nullish(),
+});
+type Fields = z.infer<typeof fieldsSchema>;
+type Definition = Fields & { file: SourceFolder };
+
+const READER = { tools: ["Read", "Glob", "Grep"] };
+/** Skills and plugins that were written for Claude Code ask for these by name. */
+const BUILT_IN: Record<string, Fields> = {
+  "general-purpose": { description: "Researches a question or carries out a task, with your tools." },
+  Explore: {
+    ...READER,
+    description: "Finds things in the code. It only reads.",
+    prompt: "You search a codebase to answer a question. Report what you found, with paths and line numbers.",
+  },
+  Plan: {
+    ...READER,
+    description: "Works out how to make a change. It only reads.",
+    prompt: "You plan a change to a codebase. Read what it touches, then report the steps, the files and the risks.",
+  },
+};
 
 /** The tools of a subagent whose file asks for plan mode. All agents share one mode, so its tools are limited instead. */
 const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];
@@ -30,8 +67,9 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
   const hooksAdded = new Map<string, Promise<void>>();
 
   /** Adds the hooks of a type, when it is first used. */
-  async function addHooks(type: string, { file, hooks: field }: Definition): Promise<void> {
-    hooks.push(...(await trustDefinition(file, { hooks: field, subagent: type }, sources, agent)).hooks);
+  async function addHooks(subagent: string, definition: Definition): Promise<void> {
+    const trusted = await trustDefinition(definition.file, { hooks: definition.hooks, subagent }, sources, agent);
+    hooks.push(...trusted.hooks);
   }
 
   /** The skills that a type starts with come before its task. */
@@ -57,7 +95,7 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
       description: z.string().default("").describe("The task in a few words"),
       prompt: z.string().trim().min(1),
       subagent_type: z.string().default("general-purpose"),
-      model: z.enum(ALIASES).optional(),
+      model: z.enum(["sonnet", "opus", "haiku"]).optional(),
     }),
     concurrent: true,
     mainAgentOnly: true,
@@ -146,4 +184,59 @@ async function restrictCall(
   // Where the policy is as strict, it is left to answer, since it can also offer "always".
   if (own.decision === "allow" || own.decision === shared.decision || shared.decision === "deny") return undefined;
   return { decision: own.decision, reason: `${file.path} sets ${mode} mode, where ${own.reason}` };
+}
+
+async function loadDefinitions(
+  { agents: dirs, inlineAgents: inline }: Sources,
+  workspace: Workspace,
+): Promise<Map<string, Definition>> {
+  const found = new Map<string, Definition>();
+  function add(name: string, fields: Fields, file: SourceFolder): void {
+    const unused = unusedParts(fields, workspace);
+    if (unused.length > 0) workspace.ignored(file.path, unused.join(", "));
+    found.set(name, { ...fields, file });
+  }
+  for (const [name, fields] of Object.entries(BUILT_IN)) add(name, fields, { path: name, inProject: false });
+
+  for (const dir of dirs) {
+    for (const path of markdownFiles(dir.path, workspace)) {
+      try {
+        if (dir.inProject && !workspace.policy.canRead(realPath(path))) {
+          throw new Error("it leads to a place that the agent may not read");
+        }
+        const { fields, body } = await parseFrontMatter(readConfigText(path) ?? "", path);
+        const { data, error } = fieldsSchema.safeParse({ ...fields, prompt: body.trim() });
+        if (error) throw new Error(describeIssues(error));
+        const name = String(fields.name || basename(path).slice(0, -".md".length));
+        add(dir.namespace ? `${dir.namespace}:${name}` : name, data, { ...dir, path });
+      } catch (error) {
+        workspace.warn(error instanceof UserError ? error.message : `Skipped the agent ${path}: ${messageOf(error)}.`);
+      }
+    }
+  }
+  for (const [name, each] of Object.entries(await readInline(inline ?? {}, workspace.places.cwd))) {
+    add(name, each, { path: `--agents ${name}`, inProject: false });
+  }
+  return found;
+}
+
+function unusedParts(fields: Fields, { policy }: Workspace): string[] {
+  const { permissionMode } = fields;
+  // The SDKs send the fields that are not set as null or false.
+  const unused = unusedFields(fields, Object.keys(fieldsSchema.shape)).filter((key) => fields[key]);
+  if (!permissionMode) return unused;
+  const mode = findMode(permissionMode);
+  if (!mode) return [...unused, `permissionMode ${permissionMode}, which is unknown and counts as manual`];
+  const isLooser = mode !== "plan" && mode !== policy.mode && isWithinMode(policy.mode, mode);
+  return isLooser ? [...unused, `permissionMode ${permissionMode}, as it is looser than ${policy.mode}`] : unused;
+}
+
+async function readInline(inline: string | JsonObject, cwd: string): Promise<Record<string, Fields>> {
+  const schema = z.record(z.string(), fieldsSchema);
+  const text = typeof inline === "string" ? inline : JSON.stringify(inline);
+  if (text.trimStart().startsWith("{")) return parseJson(text, schema, "--agents");
+  const definitions = await readJsonFile(resolve(cwd, text), schema);
+  if (!definitions)
+    throw new UserError(`--agents takes a JSON object or a file that holds one, and ${text} is neither.`);
+  return definitions;
 }

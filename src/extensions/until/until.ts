@@ -17,9 +17,8 @@ const USAGE = "/until COMMAND sets a check; /until off removes it.";
 export function createUntil(agent: Agent, firstCommand?: string): LoadedExtension {
   let command = firstCommand;
   let runs = 0;
-  /** For the receipt. Undefined if the check has not run since the model last did something. */
-  let verdict: string | undefined;
-  let hasPassed = false;
+  /** Undefined if the check has not run since the model last did something. */
+  let latest: { passed: boolean; verdict: string } | undefined;
   /** This turn's last failure without its figures, since timings differ from run to run, and the session's head then. */
   let lastFailure: { gist: string; head: number } | undefined;
   /** An unattended turn has ended as done without a pass, as when a tool that fails ends it. */
@@ -40,7 +39,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     const name = oneLine(command, 60);
     context.notify(`checking: ${name}`);
     runs++;
-    hasPassed = false;
+    latest = undefined;
     const { settings, model, workspace } = agent;
     const maxCharacters = Math.min(settings.maxOutputCharacters, Math.floor(model.contextWindow / 2));
     const options = { timeoutMs: settings.maxCommandTimeoutMs, signal: context.signal, maxCharacters };
@@ -50,15 +49,15 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     if (!result || result.interrupted) return undefined;
     // The check is the judge. What the sandbox blocked on the way may not matter to it, and the model cannot mend that.
     if (result.exitCode === 0 && !result.failedStage) {
-      hasPassed = true;
+      const when = runs > 1 ? ` on run ${runs}` : "";
+      const remark = result.blocked ? `, though the sandbox blocked ${result.blocked}` : "";
+      latest = { passed: true, verdict: `passed${when}${remark}` };
       lastFailure = undefined;
-      verdict = runs > 1 ? `passed on run ${runs}` : "passed";
-      if (result.blocked) verdict += `, though the sandbox blocked ${result.blocked}`;
       return undefined;
     }
 
     const ending = result.blocked === undefined ? describeEnding(result) : "blocked by the sandbox";
-    verdict = `FAILED (${ending})`;
+    latest = { passed: false, verdict: `FAILED (${ending})` };
     const report = `The user's check \`${command}\` failed: ${describeRun(result)}`;
     context.record(FAILED_RUN, loggedRun("until", command, result));
     lastFailure = { gist: ending + result.output.replace(/\d+/g, ""), head: agent.session.head };
@@ -94,8 +93,7 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     ],
     onPrompt(_prompt, { records, record, note }) {
       runs = 0;
-      verdict = undefined;
-      hasPassed = false;
+      latest = undefined;
       lastFailure = undefined;
       if ((records("until").at(-1) ?? undefined) === command) return;
       record("until", command);
@@ -107,20 +105,19 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
       return resume ? { resume } : undefined;
     },
     async afterTool(_call, result, context) {
-      verdict = undefined;
-      hasPassed = false;
+      latest = undefined;
       // A call that ends the turn, such as the answer for --json-schema, is a stop too.
       const text = result.endsTurn && !result.isError ? await check(context) : undefined;
       return text ? { text, isError: true } : undefined;
     },
     reportTurn() {
       if (!command) return {};
-      const until = { command, passed: hasPassed, runs };
+      const until = { command, passed: latest?.passed ?? false, runs };
       return isUnproven ? { until, stop: "error", error: "A tool ended the turn before the check passed." } : { until };
     },
     onTurnEnd({ stop, steps }) {
-      isUnproven = stop === "done" && !hasPassed && !agent.host.attended;
-      return command && steps > 0 ? [`until: ${oneLine(command, 60)}, ${verdict ?? "not checked"}`] : [];
+      isUnproven = stop === "done" && !latest?.passed && !agent.host.attended;
+      return command && steps > 0 ? [`until: ${oneLine(command, 60)}, ${latest?.verdict ?? "not checked"}`] : [];
     },
   };
 }
