@@ -28,7 +28,8 @@ export async function parseFrontMatter(text: string, path: string): Promise<Fron
     throw new UserError(`${path}:${line}: the front matter is never closed. End it with a line of ---.`);
   }
   const fields: [string, unknown][] = [];
-  for (const [key, lines] of splitFields(rest.slice(0, closing.index))) fields.push([key, await readValue(key, lines)]);
+  const header = rest.slice(0, closing.index);
+  for (const [key, lines] of splitFields(header)) fields.push([key, await readValue(key, lines)]);
   return { fields: Object.fromEntries(fields), body: rest.slice(closing.index + closing[0].length) };
 }
 

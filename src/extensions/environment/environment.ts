@@ -129,7 +129,8 @@ function worktreeFacts(untracked: string[], { places: { cwd, projectRoot }, poli
 
 function today(): string {
   const now = new Date();
-  return [now.getFullYear(), now.getMonth() + 1, now.getDate()].map((part) => String(part).padStart(2, "0")).join("-");
+  const parts = [now.getFullYear(), now.getMonth() + 1, now.getDate()];
+  return parts.map((part) => String(part).padStart(2, "0")).join("-");
 }
 
 function gitState(cwd: string): string {
@@ -169,7 +170,8 @@ function currentHash(path: string): string | undefined {
 /** The uncommitted files and the latest commits. */
 async function gitFacts({ places, shell, policy }: Workspace): Promise<string[]> {
   const root = findRepoRoot(places.cwd);
-  const run = root && (await confinedGit(shell, policy, { timeoutMs: GIT_TIMEOUT_MS, maxBytes: MAX_STATUS_BYTES }));
+  if (!root) return [];
+  const run = await confinedGit(shell, policy, { timeoutMs: GIT_TIMEOUT_MS, maxBytes: MAX_STATUS_BYTES });
   if (!run) return [];
 
   const git = async (...args: string[]): Promise<string[] | undefined> => {
@@ -186,7 +188,8 @@ async function gitFacts({ places, shell, policy }: Workspace): Promise<string[]>
   const named: string[] = [];
   for (const entry of files.slice(0, MAX_UNCOMMITTED)) {
     const path = relative(places.cwd, join(root, entry.slice(3))) || ".";
-    const item = oneLine(`${entry.slice(0, 3)}${path}${entry.endsWith("/") ? "/" : ""}`, MAX_STATUS_CHARACTERS);
+    const slash = entry.endsWith("/") ? "/" : "";
+    const item = oneLine(entry.slice(0, 3) + path + slash, MAX_STATUS_CHARACTERS);
     if (named.join(", ").length + item.length > MAX_STATUS_CHARACTERS) break;
     named.push(item);
   }

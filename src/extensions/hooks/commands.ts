@@ -39,11 +39,12 @@ export function createCommandHooks(sources: HookSource[], agent: Agent): Extensi
   const transcript = createTranscript(agent);
   const table = [["event", "matcher", "command", "from"]];
   for (const source of sources) {
+    const copy = isFromClaudeCode(source, agent.workspace) ? transcript : undefined;
     for (const handler of handlersOf(source.hooks)) {
       const fault = faultOf(handler);
       const command = fault ? `skipped: ${fault}` : oneLine(commandOf(handler), 60);
       table.push([handler.event, handler.matcher ?? "", command, source.file]);
-      const hook = hookOf(handler, source, agent, isFromClaudeCode(source, agent.workspace) ? transcript : undefined);
+      const hook = hookOf(handler, source, agent, copy);
       // The same hook in two files runs once.
       const key = JSON.stringify([handler, source.pluginRoot]);
       if (hook && !hooks.has(key)) hooks.set(key, hook);

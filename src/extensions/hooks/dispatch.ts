@@ -99,11 +99,15 @@ export async function dispatch(
     ...fields,
   };
   const answers = hooks
-    .filter((hook) => findEvent(hook.event) === event && (subject === undefined || matches(hook.matcher, subject)))
+    .filter((hook) => findEvent(hook.event) === event)
+    .filter((hook) => subject === undefined || matches(hook.matcher, subject))
     .filter((hook) => hook.subagent === undefined || hook.subagent === context.subagent)
     .map(async (hook): Promise<Answer[]> => {
       try {
-        if (hook.rule && !(call && (await workspace.policy.mayMatch(hook.rule, call.name, call.access)))) return [];
+        if (hook.rule) {
+          const applies = call && (await workspace.policy.mayMatch(hook.rule, call.name, call.access));
+          if (!applies) return [];
+        }
         const { data, error } = outputSchema.safeParse((await runInTime(hook, input, context)) ?? {});
         if (error) throw new Error(`its output is not valid (${describeIssues(error)})`);
         if (data.systemMessage) context.notify(data.systemMessage, "warning");

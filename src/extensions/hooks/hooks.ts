@@ -126,7 +126,8 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
     },
 
     async onCompact({ trigger, focus }, context) {
-      await fire({ event: "PreCompact", subject: trigger, fields: { trigger, custom_instructions: focus } }, context);
+      const fields = { trigger, custom_instructions: focus };
+      await fire({ event: "PreCompact", subject: trigger, fields }, context);
     },
 
     async onClose(why, context) {
@@ -151,5 +152,6 @@ function strictestDecision(answers: Answer[]): ToolDecision {
   if (asking) return { decision: "ask", reason: asking.permissionDecisionReason ?? undefined, input };
   const allowing = answers.filter((answer) => answer.permissionDecision === "allow");
   if (allowing.length === 0) return { input };
-  return { decision: "allow", input, confined: rewrite?.sandboxed || allowing.every(({ sandboxed }) => sandboxed) };
+  const confined = rewrite?.sandboxed || allowing.every(({ sandboxed }) => sandboxed);
+  return { decision: "allow", input, confined };
 }

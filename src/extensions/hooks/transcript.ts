@@ -31,9 +31,16 @@ export function createTranscript(agent: Agent): UpdateTranscript {
     for (const record of chain.slice(start)) {
       const entry = entryOf(record);
       if (!entry) continue;
-      const position = { parentUuid: parent ? uuidOf(parent) : null, uuid: uuidOf(record), isSidechain: false };
-      const timestamp = new Date(record.time).toISOString();
-      text += `${JSON.stringify({ ...position, ...entry, timestamp, sessionId: session.id, cwd: places.cwd })}\n`;
+      const line = {
+        parentUuid: parent ? uuidOf(parent) : null,
+        uuid: uuidOf(record),
+        isSidechain: false,
+        ...entry,
+        timestamp: new Date(record.time).toISOString(),
+        sessionId: session.id,
+        cwd: places.cwd,
+      };
+      text += `${JSON.stringify(line)}\n`;
       parent = record;
     }
     writeFileSync(path, text, { mode: 0o600, flag: start === 0 ? "w" : "a" });
@@ -53,7 +60,14 @@ function entryOf(record: LogRecord): JsonObject | undefined {
     return { type: "user", message: { role: "user", content: [result] } };
   }
   if (record.type !== "reply" || record.aside) return undefined;
-  const { id, model, content, stopReason } = record;
-  const message = { id: `msg_${id}`, type: "message", role: "assistant", model, content, stop_reason: stopReason };
-  return { type: "assistant", message: { ...message, usage: apiUsage(record.usage) } };
+  const message = {
+    id: `msg_${record.id}`,
+    type: "message",
+    role: "assistant",
+    model: record.model,
+    content: record.content,
+    stop_reason: record.stopReason,
+    usage: apiUsage(record.usage),
+  };
+  return { type: "assistant", message };
 }

@@ -123,7 +123,8 @@ function renderGroup(files: InstructionFile[], share: number, workspace: Workspa
     const name = nameOf(path);
     const remark = text.length > share ? "\n[This file was cut to fit. Read it for the rest.]" : "";
     const preamble = path === realPath(claudeMemory(workspace.places)) ? MEMORY_PREAMBLE : "";
-    return `<instructions file=${JSON.stringify(name)}>\n${preamble}${cutMiddle(text, share)}${remark}\n</instructions>`;
+    const content = preamble + cutMiddle(text, share) + remark;
+    return `<instructions file=${JSON.stringify(name)}>\n${content}\n</instructions>`;
   };
   return files.map(render).join("\n");
 }

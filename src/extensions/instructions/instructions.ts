@@ -32,7 +32,8 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
   async function unsent(sources: Source[], late: boolean, context: Context): Promise<string> {
     if (sources.length === 0) return "";
     const sent = new Map(sentFiles(context).map(({ path, hash }) => [path, hash]));
-    const files = (await loadInstructions(sources, workspace)).filter((file) => sent.get(file.path) !== hashOf(file));
+    const loaded = await loadInstructions(sources, workspace);
+    const files = loaded.filter((file) => sent.get(file.path) !== hashOf(file));
     for (const file of files) context.record("instructions", { path: file.path, hash: hashOf(file), late });
     return renderInstructions(files, late ? budget() / 2 : budget(), workspace);
   }
@@ -41,7 +42,8 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
   async function noteFolders(paths: string[], context: Context): Promise<void> {
     const { projectRoot, cwd } = places;
     const folders = paths
-      .filter((path) => use.project && isInside(projectRoot, dirname(path)) && !path.includes("/node_modules/"))
+      .filter((path) => use.project && isInside(projectRoot, dirname(path)))
+      .filter((path) => !path.includes("/node_modules/"))
       .flatMap((path) => projectFolders({ cwd: dirname(path), projectRoot }));
     const subfolders = [...new Set(folders)].filter((folder) => !isInside(folder, cwd));
     const below = await Promise.all(subfolders.map((folder) => sourcesIn(folder, use, workspace)));
@@ -62,7 +64,8 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
 
     inventory() {
       const allowed = unconditional().filter(({ path, isUsers }) => isUsers || policy.canRead(realPath(path)));
-      return { instructionFiles: [...new Set(allowed.map(({ path }) => displayPath(places.cwd, realPath(path))))] };
+      const names = allowed.map(({ path }) => displayPath(places.cwd, realPath(path)));
+      return { instructionFiles: [...new Set(names)] };
     },
 
     async onSessionStart(source, context) {
@@ -90,7 +93,8 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
       const late = sentFiles(context).flatMap((sent) => (sent.late && sent.hash ? sent.path : []));
       if (late.length === 0) return;
       // What may be loaded is decided again, since the log and the files can both have changed.
-      const sources = [...atStart.filter(({ isUsers }) => isUsers), ...late.map((path) => ({ path, isUsers: false }))];
+      const usersOwn = atStart.filter(({ isUsers }) => isUsers);
+      const sources = [...usersOwn, ...late.map((path) => ({ path, isUsers: false }))];
       const files = (await loadInstructions(sources, workspace)).filter(({ path }) => late.includes(path));
       return renderInstructions(files, budget() / 2, workspace);
     },

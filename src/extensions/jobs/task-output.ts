@@ -68,7 +68,8 @@ export function createTaskOutput({ shell }: Workspace): Extension {
 async function catchUp({ logPath }: Job, reading: Reading, wanted?: string): Promise<boolean> {
   const file = openFile(logPath);
   if (!file) throw new ToolError(`The job's log ${logPath} is gone.`);
-  const holds = (text: string): boolean => !!wanted && (text.includes(wanted) || plainText(text).includes(wanted));
+  const holds = (text: string): boolean =>
+    wanted !== undefined && (text.includes(wanted) || plainText(text).includes(wanted));
   let found = holds(reading.fresh);
   for await (const chunk of createReadStream(logPath, { fd: file.descriptor, start: reading.position })) {
     const text = reading.fresh + reading.decoder.write(chunk);

@@ -268,7 +268,9 @@ async function awaitRedirect(
     });
     async function acceptPaste(): Promise<void> {
       const text = "Waiting for the browser. If it is on another machine, paste the address at which it ends up.";
-      for (let pasted = await context.ask({ text }); pasted !== undefined; pasted = await context.ask({ text })) {
+      for (;;) {
+        const pasted = await context.ask({ text });
+        if (pasted === undefined) break;
         if (accept(pasted)) return;
         context.notify("That is not this sign-in's address, which holds /callback?code=", "warning");
       }
@@ -286,5 +288,11 @@ async function openBrowser(page: URL, { workspace }: Agent): Promise<void> {
   const { execa } = await import("execa");
   const program = workspace.env.BROWSER || (process.platform === "darwin" ? "open" : "xdg-open");
   const env = workspace.secrets.safeEnv;
-  execa(program, [page.href], { env, extendEnv: false, stdio: "ignore", detached: true, reject: false }).unref();
+  execa(program, [page.href], {
+    env,
+    extendEnv: false,
+    stdio: "ignore",
+    detached: true,
+    reject: false,
+  }).unref();
 }

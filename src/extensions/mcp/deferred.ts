@@ -66,11 +66,14 @@ function searchTool(tools: Tool[]): Tool {
       const names = query.replace(/^select:/, "");
       const words = names.split(/[\s,]+/).filter(Boolean);
       const exact = words.flatMap((word) => named(tools, word) ?? []);
-      const matches = exact.length === words.length ? exact : [...new Set([...exact, ...ranked(tools, query)])];
+      const similar = exact.length === words.length ? [] : ranked(tools, query);
+      const matches = [...new Set([...exact, ...similar])];
       if (matches.length === 0) return "No MCP tool matches. Try other words, or a tool's name.";
       const shown = matches.slice(0, Math.max(MAX_MATCHES, exact.length));
-      const rest = matches.length > shown.length ? [`[${matches.length - shown.length} more match less well.]`] : [];
-      return [...shown.map((tool) => JSON.stringify(toolSchema(tool))), ...rest].join("\n");
+      const lines = shown.map((tool) => JSON.stringify(toolSchema(tool)));
+      const rest = matches.length - shown.length;
+      if (rest > 0) lines.push(`[${rest} more match less well.]`);
+      return lines.join("\n");
     },
   });
 }

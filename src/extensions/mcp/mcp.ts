@@ -146,7 +146,8 @@ export function createMcp(entries: McpServer[], agent: Agent): LoadedExtension {
     name: "mcp",
     tools,
     get commands() {
-      return [...(servers.some(({ entry }) => "config" in entry) ? [command] : []), ...servers.flatMap(promptCommands)];
+      const prompts = servers.flatMap(promptCommands);
+      return servers.some(({ entry }) => "config" in entry) ? [command, ...prompts] : prompts;
     },
     inventory: () => ({ mcpServers: servers.map(({ name, status }) => ({ name, status })) }),
     onSessionStart: (source, context) => newServerNotes(context, source === "compact"),
@@ -201,7 +202,9 @@ function adaptTool(name: string, listed: ListedTool, server: Server, { shell }: 
     label: (input) => (Object.keys(input).length > 0 ? JSON.stringify(input) : ""),
     access: () => [{ kind: "external" }],
     async run(input, { signal, progress, maxCharacters }) {
-      const onprogress = ({ message }: { message?: string }): void => void (message && progress(`${message}\n`));
+      function onprogress({ message }: { message?: string }): void {
+        if (message) progress(`${message}\n`);
+      }
       const result = await server.request(signal, (client, options) =>
         client.callTool({ name: listed.name, arguments: input }, { ...options, onprogress }),
       );

@@ -74,14 +74,16 @@ function isTooDeep(value: unknown, depth = 1): boolean {
 /** The usable tools in the order of their names. `skip` hears of the others. */
 export function usableTools(listed: unknown[], skip: (why: string) => void): ListedTool[] {
   const byName = new Map<string, ListedTool>();
-  let skipped = 0;
+  const skipped: string[] = [];
   for (const tool of listed) {
     const { data, error } = listedTool.safeParse(tool);
     const name = z.object({ name: z.string() }).safeParse(tool).data?.name ?? "without a name";
     if (data) byName.set(name, data);
-    else if (++skipped <= MAX_SKIP_WARNINGS) skip(oneLine(`skipped the tool ${name} (${describeIssues(error)})`, 300));
+    else skipped.push(`the tool ${name} (${describeIssues(error)})`);
   }
-  if (skipped > MAX_SKIP_WARNINGS) skip(`skipped ${count(skipped - MAX_SKIP_WARNINGS, "more tool")}`);
+  const unnamed = skipped.splice(MAX_SKIP_WARNINGS);
+  if (unnamed.length > 0) skipped.push(count(unnamed.length, "more tool"));
+  for (const what of skipped) skip(oneLine(`skipped ${what}`, 300));
   return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 

@@ -65,7 +65,10 @@ export async function openLink(entry: McpServer, workspace: Workspace, onEnd: On
   const headers = expandAll(config.headers);
   const hasOwnToken = Object.keys(headers).some((key) => key.toLowerCase() === "authorization");
   const { clientId, clientSecret, ...oauth } = hasOwnToken ? {} : (config.oauth ?? {});
-  const client = { clientId: clientId && expand(clientId), clientSecret: clientSecret && expand(clientSecret) };
+  const client = {
+    clientId: clientId && expand(clientId),
+    clientSecret: clientSecret && expand(clientSecret),
+  };
   const account = hasOwnToken ? undefined : new Account(name, url, { ...oauth, ...client }, workspace);
   const fetch = withMessageCap(createFetch(workspace.env), onEnd);
   const options = { requestInit: { headers }, fetch: account?.authorized(fetch) ?? fetch };
@@ -184,7 +187,8 @@ function withMessageCap(fetch: FetchLike, onEnd: OnEnd): FetchLike {
         bytes += chunk.length;
         lines += text.match(/\r\n?|\n/g)?.length ?? 0;
         if (bytes <= MAX_MESSAGE_BYTES && lines <= MAX_EVENT_LINES) return controller.enqueue(chunk);
-        onEnd(`it sent a message of over ${lines > MAX_EVENT_LINES ? count(MAX_EVENT_LINES, "line") : "32 MiB"}`);
+        const limit = lines > MAX_EVENT_LINES ? count(MAX_EVENT_LINES, "line") : "32 MiB";
+        onEnd(`it sent a message of over ${limit}`);
         controller.terminate();
       },
     });

@@ -17,7 +17,8 @@ const MAX_CHARACTERS = 20_000;
 const MAX_FILE_BYTES = 8 * MIB;
 /** Worded as a condition, because a small model takes a bare "save facts here" for a part of every task. */
 const WORTH_SAVING =
-  "most tasks need none. If the user states a lasting preference, or you learn a hard-won fact that the project's files do not tell, add a line to";
+  "most tasks need none. If the user states a lasting preference, or you learn a hard-won fact that the " +
+  "project's files do not tell, add a line to";
 const PREAMBLE = "Your own notes from earlier sessions. They may be out of date, and the user's words outrank them.";
 
 export function createMemory(agent: Agent): LoadedExtension {

@@ -65,8 +65,10 @@ export async function createPlugins(sources: Sources, workspace: Workspace): Pro
   const plugins = [...byName.values()];
   for (const kind of FOLDERS) sources[kind].unshift(...plugins.flatMap((plugin) => plugin[kind]));
   sources.hooks.push(...plugins.flatMap(({ hooks }) => hooks));
-  sources.mcpServers.unshift(...plugins.flatMap(({ mcpServers }) => mcpServers.filter(sources.admitsPluginServer)));
-  const table = [["plugin", "version", "folder"], ...plugins.map((each) => [each.name, each.version ?? "", each.path])];
+  const servers = plugins.flatMap(({ mcpServers }) => mcpServers);
+  sources.mcpServers.unshift(...servers.filter(sources.admitsPluginServer));
+  const rows = plugins.map(({ name, version = "", path }) => [name, version, path]);
+  const table = [["plugin", "version", "folder"], ...rows];
   const list = { name: "plugins", description: "list the plugins", atOnce: true, run: () => ({ table }) };
   return {
     name: "plugins",
@@ -121,7 +123,8 @@ async function loadPlugin(source: PluginSource, sources: Sources, workspace: Wor
   }
 
   const hooks = await configs("hooks/hooks.json", manifest.hooks, hooksFile);
-  const servers = (await configs(".mcp.json", manifest.mcpServers, serversFile)).flatMap((each) => listServers(each));
+  const serverLists = await configs(".mcp.json", manifest.mcpServers, serversFile);
+  const servers = serverLists.flatMap((each) => listServers(each));
   const risks = [...hooks.flatMap(describeHooks), ...servers.map((each) => describeServer(each.name, each.config))];
   const runs = !sandboxed || by === "flag" || (await trust(root, risks));
   const runsHooks = runs && (sources.runsHooks || by === "managed");

@@ -15,7 +15,9 @@ const question = z.object({
   multiSelect: z.boolean().default(false),
 });
 const asked = z.object({ questions: z.array(question).min(1).max(4) });
-const answered = asked.extend({ answers: z.record(z.string(), z.union([z.string(), z.array(z.string())])).optional() });
+const answered = asked.extend({
+  answers: z.record(z.string(), z.union([z.string(), z.array(z.string())])).optional(),
+});
 
 /** An Agent SDK host answers by approving the call with `answers` added. Any other is asked directly. */
 export function createQuestions({ answersInApproval }: { answersInApproval?: boolean }): Extension {
@@ -42,9 +44,8 @@ export function createQuestions({ answersInApproval }: { answersInApproval?: boo
       for (const each of questions) {
         context.signal.throwIfAborted();
         const answer = answersInApproval ? [given.get(each.question)].flat().join(", ") : await ask(each, context);
-        lines.push(
-          `${each.question}\n${answer ? `The user answered: ${answer}` : "No answer. Use your own judgement."}`,
-        );
+        const outcome = answer ? `The user answered: ${answer}` : "No answer. Use your own judgement.";
+        lines.push(`${each.question}\n${outcome}`);
       }
       return lines.join("\n\n");
     },

@@ -35,13 +35,18 @@ function globTool(workspace: Workspace): Tool {
     if (!pattern.includes("/")) return { folder: path, glob: pattern };
     const { base, glob } = picomatch.scan(plainBrackets(pattern), { unescape: true });
     const [start, rest] = glob ? [base, glob] : [dirname(base), basename(base)];
-    return { folder: isAbsolute(start) || start.startsWith("~") ? start : join(path, start), glob: `./${rest}` };
+    const isRooted = isAbsolute(start) || start.startsWith("~");
+    return { folder: isRooted ? start : join(path, start), glob: `./${rest}` };
   };
   return defineTool({
     name: "Glob",
     description:
       "List files by a glob such as src/**/*.ts. One without a slash matches at any depth. Skips ignored files.",
-    input: z.object({ pattern: z.string().min(1), path: z.string().optional().describe("Folder"), offset: amount }),
+    input: z.object({
+      pattern: z.string().min(1),
+      path: z.string().optional().describe("Folder"),
+      offset: amount,
+    }),
     concurrent: true,
     maxCharacters: MAX_CHARACTERS,
     label: ({ pattern, path }) => (path ? `${pattern} in ${path}` : pattern),
@@ -99,7 +104,8 @@ function grepTool(workspace: Workspace): Tool {
       const prefix = dir === context.cwd ? "" : join(displayPath(context.cwd, dir), "/");
       let lines: string[] = [];
       for (let at = 0; at < files.length && lines.length <= range.offset + range.limit; at += FILES_PER_RUN) {
-        lines = lines.concat(await searcher.lines(query, grepFlags(input), files.slice(at, at + FILES_PER_RUN)));
+        const batch = files.slice(at, at + FILES_PER_RUN);
+        lines = lines.concat(await searcher.lines(query, grepFlags(input), batch));
       }
       const shown = lines.map((line) => (line === "--" ? line : prefix + cutLine(line)));
       return page(shown, input.output_mode === "content" ? "line" : "file", range, context);
@@ -171,5 +177,6 @@ function page(lines: string[], noun: string, range: Range, context: ToolContext)
   const next = range.offset + shown.length;
   const more = next < lines.length ? `\n[There is more. Narrow the search, or continue with offset ${next}.]` : "";
   const none = lines.length > 0 ? `The results end at offset ${lines.length}.` : "No matches.";
-  return { text: shown.join("\n") + more || none, details: { summary: count(shown.length, noun) + (more && ", cut") } };
+  const summary = count(shown.length, noun) + (more && ", cut");
+  return { text: shown.join("\n") + more || none, details: { summary } };
 }

@@ -88,9 +88,10 @@ function gitGrep(run: Run, inRepo: boolean): Searcher {
     if (multiline || type) throw new ToolError("`type` and `multiline` need ripgrep (rg). Search without them.");
     return ["-I", "-P", ...(ignoreCase ? ["-i"] : []), "-e", pattern];
   };
+  // Outside a repository git lists files only as those without a match, hence a pattern that never matches.
+  const list = inRepo ? ["ls-files", "-zco", "--exclude-standard"] : [...walk, "-La", "-Pe", "(?!)"];
   return {
-    // Outside a repository git lists files only as those without a match, hence a pattern that never matches.
-    allFiles: () => run(inRepo ? ["ls-files", "-zco", "--exclude-standard"] : [...walk, "-La", "-Pe", "(?!)"], "\0"),
+    allFiles: () => run(list, "\0"),
     matchingFiles: (query) => run([...walk, "-l", ...matching(query)], "\0"),
     lines: (query, flags, files) => run(["grep", "--no-index", ...flags, ...matching(query), "--", ...files], "\n"),
   };

@@ -60,7 +60,8 @@ export class Filler {
         const quoting = quotingAt(at);
         // Other text in single quotes may be a program, as for `sh -c`, in which an argument would be code.
         const isAlone = template.startsWith(`'${text}'`, at - 1);
-        if (quoting === "none" || (quoting === "single" && !isAlone && !(variable in this.#values))) return undefined;
+        if (quoting === "single" && !isAlone && !(variable in this.#values)) return undefined;
+        if (quoting === "none") return undefined;
         if (quoting !== "words" || variable !== "ARGUMENTS") return write(variable, value, quoting);
         return this.#words.map((word, place) => write(`ARGUMENT_${place}`, word, quoting)).join(" ");
       });
@@ -89,8 +90,8 @@ export class Filler {
           ? { variable: ours, value: this.#values[ours] }
           : this.#argument(index, short, name);
         if (text.startsWith("\\") && (short || value !== undefined)) return text.slice(1);
-        const filled =
-          value === undefined || (short && isInAwkProgram(at)) ? undefined : encode({ text, at, value, variable });
+        if (value === undefined || (short && isInAwkProgram(at))) return text;
+        const filled = encode({ text, at, value, variable });
         this.used ||= !ours && filled !== undefined;
         return filled ?? text;
       },
@@ -101,7 +102,8 @@ export class Filler {
   #argument(index?: string, short?: string, name = ""): { variable: string; value?: string } {
     if (name === "ARGUMENTS") return { variable: name, value: this.#args };
     const place = Number(short ?? index ?? this.#names.indexOf(name));
-    return { variable: `ARGUMENT_${place}`, value: this.#words[place] ?? (short || place === -1 ? undefined : "") };
+    const ifMissing = short || place === -1 ? undefined : "";
+    return { variable: `ARGUMENT_${place}`, value: this.#words[place] ?? ifMissing };
   }
 }
 

@@ -75,7 +75,8 @@ export async function readSkill({ path, inProject }: SourceFolder, { policy }: W
     // A project may link to a skill that lies elsewhere, but not pass off any other file as one.
     const mayOpen = !inProject || (isSkillFile && !policy.roots.secretAround(target));
     const folder = dirname(target);
-    if (mayOpen) policy.addRoot("read", isSkillFile && !isInside(folder, policy.roots.work[0] ?? "") ? folder : target);
+    const opensFolder = isSkillFile && !isInside(folder, policy.roots.work[0] ?? "");
+    if (mayOpen) policy.addRoot("read", opensFolder ? folder : target);
     if (inProject && !policy.canRead(target))
       throw new UserError(`${path} leads to ${target}, which may not be read without asking.`);
   }
@@ -83,5 +84,6 @@ export async function readSkill({ path, inProject }: SourceFolder, { policy }: W
   if (text === undefined) throw new UserError(`${path} is missing, or is a link to nothing.`);
   if (!text.trim()) throw new UserError(`${path} is empty.`);
   const { fields, body } = await parseFrontMatter(text, path);
-  return { fields: Object.fromEntries(Object.entries(fields).map(([key, value]) => [key.toLowerCase(), value])), body };
+  const inLowerCase = Object.entries(fields).map(([key, value]) => [key.toLowerCase(), value]);
+  return { fields: Object.fromEntries(inLowerCase), body };
 }

@@ -136,7 +136,8 @@ function attachMentions(text: string, context: Context, agent: Agent): Promise<s
 
 function render(command: string, { output, exitCode, timedOut }: RunResult): string {
   if (exitCode === 0) return output.trimEnd();
-  return `${output.trimEnd()}\n[\`${command}\` ${timedOut ? "timed out" : `failed with exit code ${exitCode}`}]`;
+  const ending = timedOut ? "timed out" : `failed with exit code ${exitCode}`;
+  return `${output.trimEnd()}\n[\`${command}\` ${ending}]`;
 }
 
 function notRun(command: string, reason: string): string {

@@ -31,7 +31,8 @@ export async function createSkills(sources: Sources, agent: Agent): Promise<Load
   const listed: Skill[] = [];
   for (const skill of catalogue.mayOffer("Skill") ? all : []) {
     const isWanted = skill.forModel && (sources.onlySkills?.some((name) => isNamed(skill, name)) ?? true);
-    if (isWanted && (await workspace.policy.judge("Skill", accessTo(skill))).decision !== "deny") listed.push(skill);
+    const { decision } = await workspace.policy.judge("Skill", accessTo(skill));
+    if (isWanted && decision !== "deny") listed.push(skill);
   }
   const find = (name: string): Skill | undefined =>
     listed.find((skill) => skill.name === name) ?? listed.find((skill) => isNamed(skill, name));

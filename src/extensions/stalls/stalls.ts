@@ -106,10 +106,9 @@ function watchTurn(context: Context): StepWatcher {
 
 /** "attempt" when the reply ends with the call, as if waiting for its result; "mention" when prose follows it. */
 export function findTextCall(text: string, tools: Tool[]): "attempt" | "mention" | undefined {
-  const namesTool = Array.from(text.matchAll(NAMED_TOOL), (match) => match[1] ?? match[2] ?? match[3] ?? "").some(
-    (name) => tools.some((tool) => sameTool(tool.name, name)),
-  );
-  if (!namesTool) return undefined;
+  const names = Array.from(text.matchAll(NAMED_TOOL), (match) => match[1] ?? match[2] ?? match[3] ?? "");
+  const isTool = (name: string): boolean => tools.some((tool) => sameTool(tool.name, name));
+  if (!names.some(isTool)) return undefined;
   return ENDS_IN_CALL.test(text.trimEnd().slice(-100)) ? "attempt" : "mention";
 }
 

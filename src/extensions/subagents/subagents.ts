@@ -58,7 +58,10 @@ const READ_ONLY = ["Read", "Glob", "Grep", "Skill", "WebFetch", "WebSearch"];
 
 export async function createSubagents(sources: Sources, agent: Agent): Promise<LoadedExtension> {
   const definitions = await loadDefinitions(sources, agent.workspace);
-  const agents = [...definitions].map(([name, { description }]) => ({ name, description: oneLine(description, 1000) }));
+  const agents = [...definitions].map(([name, { description }]) => ({
+    name,
+    description: oneLine(description, 1000),
+  }));
 
   const { workspace } = agent;
   // An extension file, which loads later, may bring any tool, so with one no name can be called missing.
@@ -126,7 +129,8 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
       return { text: `The subagent did not finish. ${why ?? ""}\n${report}`.trimEnd(), isError: true, details };
     },
   });
-  const table = [["agent", "description"], ...agents.map(({ name, description }) => [name, oneLine(description, 100)])];
+  const rows = agents.map(({ name, description }) => [name, oneLine(description, 100)]);
+  const table = [["agent", "description"], ...rows];
   const declaredHooks = createHooks(hooks, agent);
   return {
     ...declaredHooks,

@@ -65,8 +65,10 @@ export function createTasks(): LoadedExtension {
     description: "Add a task to the to-do list, which the user sees. Use it for work with several steps.",
     input: z.object({ subject: z.string().min(1), description: z.string().default("") }),
     label: ({ subject }) => subject,
-    run: (input, context) =>
-      save({ id: String(loadTasks(context).size + 1), ...input, status: "pending", blockedBy: [] }, "Created", context),
+    run(input, context) {
+      const id = String(loadTasks(context).size + 1);
+      return save({ id, ...input, status: "pending", blockedBy: [] }, "Created", context);
+    },
   });
   const update = defineTool({
     name: "TaskUpdate",
@@ -113,7 +115,11 @@ export function createTasks(): LoadedExtension {
   });
   return {
     name: "tasks",
-    tools: [create, get, list, update].map((tool) => ({ ...tool, mainAgentOnly: true, keepOutput: tool === create })),
+    tools: [create, get, list, update].map((tool) => ({
+      ...tool,
+      mainAgentOnly: true,
+      keepOutput: tool === create,
+    })),
     commands: [
       {
         name: "tasks",
@@ -123,6 +129,8 @@ export function createTasks(): LoadedExtension {
         run: (_, context) => formatList(context),
       },
     ],
-    onCompact: (_, context) => (liveTasks(context).length > 0 ? `The to-do list:\n${formatList(context)}` : undefined),
+    onCompact(_, context) {
+      if (liveTasks(context).length > 0) return `The to-do list:\n${formatList(context)}`;
+    },
   };
 }

@@ -70,7 +70,8 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     const lines = tellingLines(result.output.trimEnd().split("\n"), SHOWN_LINES);
     const why = isStuck ? ", in the same way and with no file changed" : "";
     const failure = `The check \`${name}\` still fails after ${count(runs, "run")} (${ending})${why}.`;
-    agent.turn?.stop([failure, ...lines.map((line) => oneLine(line, 200))].filter(Boolean).join("\n"), "error");
+    const shown = lines.map((line) => oneLine(line, 200)).filter(Boolean);
+    agent.turn?.stop([failure, ...shown].join("\n"), "error");
     return undefined;
   }
 
@@ -113,11 +114,13 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     reportTurn() {
       if (!command) return {};
       const until = { command, passed: latest?.passed ?? false, runs };
-      return isUnproven ? { until, stop: "error", error: "A tool ended the turn before the check passed." } : { until };
+      if (!isUnproven) return { until };
+      return { until, stop: "error", error: "A tool ended the turn before the check passed." };
     },
     onTurnEnd({ stop, steps }) {
       isUnproven = stop === "done" && !latest?.passed && !agent.host.attended;
-      return command && steps > 0 ? [`until: ${oneLine(command, 60)}, ${latest?.verdict ?? "not checked"}`] : [];
+      if (!command || steps === 0) return [];
+      return [`until: ${oneLine(command, 60)}, ${latest?.verdict ?? "not checked"}`];
     },
   };
 }

@@ -75,6 +75,7 @@ test("PreToolUse: exit codes, decisions, failures and timeouts", async () => {
   const cases = [
     ["exit2", "echo not on Fridays >&2; exit 2", "not on Fridays"],
     ["denies", specific({ permissionDecision: "deny", permissionDecisionReason: "policy 7" }), "policy 7"],
+    ["blank", specific({ permissionDecision: "deny", permissionDecisionReason: " " }), "without a reason"],
     ["legacy", prints({ decision: "block", reason: "old style" }), "old style"],
     ["asks", specific({ permissionDecision: "ask", permissionDecisionReason: "check it" }), "check it"],
     ["ruled", allow, "the rule Bash(touch ruled) denies it"],
