@@ -1,6 +1,7 @@
 // Makes each image fit what every API takes, as it enters the conversation.
 import { messageOf } from "../base/errors.js";
 import { count, withCommas } from "../base/text.js";
+import { MIB } from "../files/files.js";
 import { decode } from "./decode.js";
 import {
   type ImageBlock,
@@ -15,7 +16,6 @@ import {
 
 type Block = ImageBlock | { type: "text"; text: string };
 
-const MIB = 1024 * 1024;
 /** For one request. The size is in base64, and leaves room for a full window of text within the API's 32 MB. */
 export const MAX_IMAGES = 100;
 export const MAX_TOTAL_BYTES = 20 * MIB;

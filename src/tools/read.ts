@@ -11,7 +11,7 @@ import { fileError, MIB, type OpenFile, openFile } from "../files/files.js";
 import { displayPath } from "../files/paths.js";
 import { withPlainEndings } from "../files/splice.js";
 import { type ImageInfo, imageBlock, sniffImage, startsAsImage } from "../images/image.js";
-import type { Document } from "./document.js";
+import { type Document, openPdf } from "./document.js";
 import { createFileTarget, filePathSchema, missingFile } from "./file-target.js";
 import { isNotebook, openNotebook } from "./notebook.js";
 import { type PageRequest, Pager } from "./pager.js";
@@ -87,7 +87,6 @@ export async function readPage(
     if (kind === "text" && file.size > MAX_WHOLE_BYTES) return await readLarge(file, path, request, context);
     const bytes = readFileSync(file.descriptor);
     if (kind !== "PDF") return readWhole(bytes, path, request, context);
-    const { openPdf } = await import("./pdf.js");
     return documentPage(await openPdf(bytes, request.pages, context.signal), request, path).result;
   } catch (error) {
     throw fileError(error, "read", path);
