@@ -8,19 +8,10 @@ import * as z from "zod";
 const SANDBOX_SCRIPTS = readdirSync("src/sandbox/scripts").filter((name) => !name.endsWith(".ts"));
 
 /** Large and rarely needed, so they stay in node_modules. Source must load them with `await import()`. */
-const LOADED_ON_DEMAND = [
-  "@agentclientprotocol/sdk",
-  "jsonrepair",
-  "@modelcontextprotocol/",
-  "https-proxy-agent",
-  "@mdream/js",
-];
+const LOADED_ON_DEMAND = ["@agentclientprotocol/sdk", "@modelcontextprotocol/", "https-proxy-agent", "@mdream/js"];
 /** Large, and not needed to show the prompt. Each gets a bundle of its own, with the names that the source imports. */
 const LIBRARIES: Record<string, Record<string, string>> = {
-  sdk: {
-    "@anthropic-ai/sdk/client": "{ BaseAnthropic }",
-    "@anthropic-ai/sdk/core/error": "{ APIConnectionTimeoutError, APIError }",
-  },
+  sdk: { "@anthropic-ai/sdk/client": "{ BaseAnthropic }" },
   zod: { zod: `{ ${zodNamesInUse().join(", ")} }` },
   execa: { execa: "{ execa }" },
   unbash: { unbash: "*" },

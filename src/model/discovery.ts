@@ -2,9 +2,10 @@
 import * as z from "zod";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
 import { lenient } from "../base/json.js";
+import { firstOf } from "../base/text.js";
 import { startDeadline } from "../base/time.js";
 import type { Env } from "../files/places.js";
-import { sendRequest } from "../net/http.js";
+import { readText, sendRequest } from "../net/http.js";
 import type { Model, Prices } from "./types.js";
 
 const TIMEOUT_SECONDS = 5;
@@ -90,14 +91,8 @@ function describe(listed: z.infer<typeof listedModel>, { provider }: Model): Off
   };
 }
 
-/** What the endpoint's list says of this model. */
-export function listedFacts(model: Model, offered: OfferedModel[]): Omit<OfferedModel, "id"> {
-  // A server with one model answers to any name.
-  return offered.find(({ id }) => isSameModel(id, model.id)) ?? (offered.length === 1 ? offered[0] : undefined) ?? {};
-}
-
 /** Ollama adds a tag to a name that has none. */
-function isSameModel(listed: string, id: string): boolean {
+export function isSameModel(listed: string, id: string): boolean {
   return listed === id || listed === `${id}:latest`;
 }
 
@@ -121,11 +116,12 @@ export async function findServed(
     read("ollama", "/api/ps", ollamaRunning),
     read("lmstudio", "/api/v1/models", lmStudioModels),
   ]);
+  const running = ollama?.models.find(({ name }) => isSameModel(name, model.id));
+  const instances = lmStudio?.models.flatMap((each) => each.loaded_instances);
   const windows = {
     "llama-server": llama?.default_generation_settings.n_ctx,
-    ollama: ollama?.models.find(({ name }) => isSameModel(name, model.id))?.context_length,
-    lmstudio: lmStudio?.models.flatMap((each) => each.loaded_instances).find(({ id }) => id === model.id)?.config
-      .context_length,
+    ollama: running?.context_length,
+    lmstudio: instances?.find(({ id }) => id === model.id)?.config.context_length,
   };
   for (const [server, window] of Object.entries(windows)) if (window) return { server, window };
   if (!ollama || model.wasLoaded) return undefined;
@@ -155,13 +151,10 @@ async function getPage(
   };
   const deadline = startDeadline(posted ? LOAD_SECONDS : TIMEOUT_SECONDS, signal);
   try {
-    const post = posted && { method: "POST", body: Buffer.from(JSON.stringify(posted)) };
+    const post = posted && { method: "POST", body: JSON.stringify(posted) };
     const answer = await sendRequest(new URL(url), { env, headers, ...post, signal: deadline.signal });
-    let text = "";
-    for await (const piece of answer.setEncoding("utf8")) {
-      text += piece;
-      if (text.length > MAX_PAGE_BYTES) return { problem: "its answer is too long" };
-    }
+    const text = await readText(answer, MAX_PAGE_BYTES);
+    if (text.length > MAX_PAGE_BYTES) return { problem: "its answer is too long" };
     const status = answer.statusCode;
     if (status === 401) return { status, problem: `it ${key ? "refused the" : "wants a"} key` };
     if (status !== 200) return { status, problem: `it answered with status ${status}` };
@@ -176,6 +169,6 @@ async function getPage(
 
 /** Some of the names, on one line. */
 export function someNames(offered: OfferedModel[], most: number): string {
-  const names = offered.slice(0, most).map(({ id }) => id);
-  return names.join(", ") + (offered.length > most ? `, and ${offered.length - most} more` : "");
+  const names = offered.map(({ id }) => id);
+  return firstOf(names, most).join(", ");
 }

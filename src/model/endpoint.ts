@@ -65,6 +65,7 @@ export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, 
   // Without a key, the variable that should hold one is named in the advice.
   const expected = keys.find(({ source }) => source === (entry.apiKeyEnv ?? preset.keyVariable));
   const chosen = keys.find(({ key, keyCommand }) => key || keyCommand) ?? expected;
+  const hasHeaders = choice.env[preset.headersVariable ?? ""]?.trim();
   const endpoint: Endpoint = {
     ...address,
     provider: address.provider ?? providerAt(address.baseUrl),
@@ -74,11 +75,12 @@ export function resolveEndpoint(choice: EndpointChoice, entry: NamedModel = {}, 
     keySource: chosen?.source ?? "",
     needsKey: Boolean(chosen?.needsKey) && !headers.authorization && !headers["x-api-key"],
     headers,
-    withheldHeaders: !atHome && choice.env[preset.headersVariable ?? ""]?.trim() ? preset.headersVariable : undefined,
+    withheldHeaders: hasHeaders && !atHome ? preset.headersVariable : undefined,
   };
   // Today's key may be another service's, so an address that only a session names gets no key that is new to it.
   const isNewKey = choice.resumed && choice.resumed.keyPrint !== hashKey(endpoint.keyCommand ?? endpoint.key);
-  if (!isNewKey || endpoint.needsKey || hasOwnEndpoint(entry) || entry.apiKeyEnv || entry.apiKeyHelper) return endpoint;
+  const isInSettings = hasOwnEndpoint(entry) || entry.apiKeyEnv || entry.apiKeyHelper;
+  if (!isNewKey || endpoint.needsKey || isInSettings) return endpoint;
   const keySource = "the base URL again (a session's own address gets only the key that it had before)";
   return { ...endpoint, key: undefined, keyCommand: undefined, keySource };
 }
@@ -197,11 +199,11 @@ export function variablesInHeaders(headers: Record<string, string> = {}): string
 /** Names become lower case. A message never quotes a header, which may hold a key. */
 function checkedHeaders(pairs: [string, string][], source: string): Record<string, string> {
   const tidy = pairs.map(([name, value]): [string, string] => [name.trim().toLowerCase(), value.trim()]);
-  const bad = tidy.findIndex(([name, value]) => !/^[\w!#$%&'*+.^`|~-]+$/.test(name) || /[^\t\x20-\x7e]/.test(value));
+  const isBadName = (name: string): boolean => !/^[\w!#$%&'*+.^`|~-]+$/.test(name);
+  const bad = tidy.findIndex(([name, value]) => isBadName(name) || /[^\t\x20-\x7e]/.test(value));
   if (bad < 0) return Object.fromEntries(tidy);
-  throw new UserError(
-    `Header ${bad + 1} in ${source} holds a character that HTTP forbids, such as a space in its name or a curly quote. Type it again.`,
-  );
+  const fault = "holds a character that HTTP forbids, such as a space in its name or a curly quote";
+  throw new UserError(`Header ${bad + 1} in ${source} ${fault}. Type it again.`);
 }
 
 /** The values of those headers whose names suggest a credential. */

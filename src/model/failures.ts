@@ -1,12 +1,14 @@
 // Decides what a failed attempt means: whether to try again, and what to tell the user.
-import { UserError } from "../base/errors.js";
+import type { IncomingMessage } from "node:http";
+import { attempt, UserError } from "../base/errors.js";
+import { isObject, objectOf, stringOf } from "../base/json.js";
 import type { OptionNames } from "../base/option-names.js";
 import { hideQuotedKey } from "../base/secrets.js";
 import { oneLine } from "../base/text.js";
 import type { Env } from "../files/places.js";
 import { proxyFor } from "../net/http.js";
 import { replyCap } from "./limits.js";
-import { isLocalProvider } from "./providers.js";
+import { isLocalProvider, presetFor } from "./providers.js";
 import type { Api, Model } from "./types.js";
 
 export interface Failure {
@@ -16,9 +18,35 @@ export interface Failure {
   text: string;
   status?: number;
   code?: string;
-  headers?: Record<string, string | undefined>;
-  /** The wait that the error's body asks for. */
-  waitSeconds?: number;
+  headers?: IncomingMessage["headers"];
+  /** How long the endpoint asks us to wait. */
+  waitMs?: number;
+}
+
+export class FailedAttempt extends Error {
+  constructor(readonly failure: Failure) {
+    super(failure.text);
+  }
+}
+
+/** A request that failed for good, after any retries. The message is written for the user. */
+export class ModelError extends UserError {
+  constructor(
+    message: string,
+    /** A changed request may pass after the first two. With "refused", the cause is unknown. */
+    readonly fault: "overflow" | "refused" | "auth" | "other" = "other",
+    readonly status?: number,
+    /** The numbers in the endpoint's words that may be counts of tokens, largest first. */
+    readonly numbers: number[] = [],
+    /** The one that is the window, if the request's size was the cause. */
+    readonly contextWindow?: number,
+  ) {
+    super(message);
+  }
+}
+
+export function isRefusal(error: unknown): error is ModelError {
+  return error instanceof ModelError && (error.fault === "overflow" || error.fault === "refused");
 }
 
 /** A failure that is worth another attempt. `advice` is shown if the last attempt fails too. */
@@ -39,12 +67,19 @@ interface Setting {
   idleTimeoutMs: number;
 }
 
-const OVERFLOW =
-  /prompt (is )?too long|maximum context length|context (size|length|window|limit).{0,40}exceed|(exceed\w*|greater than|longer than).{0,40}(context (size|length|window|limit)|token limit)|context_length_exceeded/i;
+const OVERFLOW_WORDINGS = [
+  /prompt (is )?too long/i,
+  /maximum context length/i,
+  /context_length_exceeded/i,
+  /context (size|length|window|limit).{0,40}exceed/i,
+  /(exceed\w*|greater than|longer than).{0,40}(context (size|length|window|limit)|token limit)/i,
+];
 /** A number that is no part of a name or an id, no error code, and no excess, as in "too long by 5000". */
 const SIZE = /(?<![\w-]|code\W{1,3}|by )\d+(,\d{3})*(?![\w-])/gi;
 /** Smaller numbers in a refusal are statuses, positions and the like. */
 const MIN_NAMED_LIMIT = 1000;
+/** Gemini sends no `retry-after`. It names the wait in a `retryDelay` field, and in its message. */
+const WAIT_IN_BODY = /(?:retryDelay\W+|(?:retry|try again) in )([\d.]+) ?s/i;
 const UNKNOWN_MODEL = /^model: |model.{0,80}(not (found|exist)|does not exist)|(unknown|invalid|valid|no such) model/i;
 const UNREACHABLE = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|EADDRNOTAVAIL|ETIMEDOUT)$/;
 const FORMATS: Record<Api, { name: string; path: string }> = {
@@ -54,6 +89,35 @@ const FORMATS: Record<Api, { name: string; path: string }> = {
 };
 const WEB_PAGE = "a web page";
 const TRY_LATER = "Try again later; the conversation is kept.";
+
+/** Reads an error's body, or with no `response` the data of an error event. Each vendor nests it in its own way. */
+export function readRefusal(text: string, response?: IncomingMessage): Failure {
+  const json: unknown = attempt(() => JSON.parse(text));
+  // Gemini wraps it in a list.
+  const body = objectOf(Array.isArray(json) ? json[0] : json);
+  const inner = body.error ?? objectOf(body.response).error;
+  const error = isObject(inner) ? inner : body;
+  const words = stringOf(inner) || stringOf(error.message) || stringOf(error.detail) || text.trim();
+  // OpenRouter keeps the provider's own words apart.
+  const quoted = stringOf(objectOf(error.metadata).raw);
+  // In a stream, some servers give the status that they would have sent as the code.
+  const statusInStream = /^[45]\d\d$/.test(String(error.code)) ? Number(error.code) : undefined;
+  const code = statusInStream ? "" : stringOf(error.code);
+  return {
+    kind: "refused",
+    text: [words || "an error with no message", quoted].filter(Boolean).join(": "),
+    status: response?.statusCode ?? statusInStream,
+    code: stringOf(objectOf(error.details).error_code) || code || stringOf(error.type),
+    headers: response?.headers,
+    waitMs: askedWaitMs(text, response?.headers),
+  };
+}
+
+function askedWaitMs(text: string, headers: Failure["headers"] = {}): number | undefined {
+  const after = headers["retry-after"] ?? "";
+  const readings = [Number(headers["retry-after-ms"]), Number(after) * 1000, Date.parse(after) - Date.now()];
+  return [...readings, Number(WAIT_IN_BODY.exec(text)?.[1]) * 1000].find((ms) => ms > 0);
+}
 
 /** A `ModelError` when trying again cannot help. */
 export function diagnose(failure: Failure, setting: Setting): ModelError | RetryableFailure {
@@ -73,29 +137,29 @@ export function diagnose(failure: Failure, setting: Setting): ModelError | Retry
     case "ended":
       return { reason: "the reply ended early", advice: TRY_LATER };
     case "foreign":
-      if (text === WEB_PAGE) return wrongAddress(model, text);
+      if (text === WEB_PAGE) return new ModelError(wrongAddress(model, text));
       // Some gateways send their errors with status 200.
-      if (OVERFLOW.test(text)) return diagnoseRefusal({ ...failure, text }, setting);
-      return wrongAddress(model, `data in another format (${oneLine(text, 150)})`);
+      if (namesOverflow(text)) return diagnoseRefusal({ ...failure, text }, setting);
+      return new ModelError(wrongAddress(model, `data in another format (${oneLine(text, 150)})`));
   }
 }
 
-function wrongAddress(model: Model, answer: string, status?: number): ModelError {
-  const url = model.baseUrl + FORMATS[model.api].path;
-  return new ModelError(`${url} answered with ${answer}. ${addressAdvice(model)}`, "other", status);
+function namesOverflow(text: string): boolean {
+  return OVERFLOW_WORDINGS.some((wording) => wording.test(text));
 }
 
-function addressAdvice({ baseUrl, api }: Model): string {
+function wrongAddress({ baseUrl, api }: Model, answer: string): string {
   const { name, path } = FORMATS[api];
-  const check = `Check that the base URL is that of a server with ${name}, or name its format with --api.`;
+  const fault = `${baseUrl}${path} answered with ${answer}.`;
   const pasted = baseUrl.replace(/\/(messages|chat\/completions|responses)$/, "");
   const root = api === "messages" ? pasted.replace(/\/v1$/, "") : pasted;
   if (root !== baseUrl) {
     const forChat = api === "messages" ? " If the server speaks only OpenAI's format, use --api chat." : "";
-    return `minicoder adds ${path} itself, so set the base URL to ${root}.${forChat}`;
+    return `${fault} minicoder adds ${path} itself, so set the base URL to ${root}.${forChat}`;
   }
   const lacksVersion = api !== "messages" && new URL(baseUrl).pathname === "/";
-  return lacksVersion ? `The base URL usually ends in the version, so try ${baseUrl}/v1.` : check;
+  if (lacksVersion) return `${fault} The base URL usually ends in the version, so try ${baseUrl}/v1.`;
+  return `${fault} Check that the base URL is that of a server with ${name}, or name its format with --api.`;
 }
 
 function diagnoseNetwork(
@@ -104,20 +168,22 @@ function diagnoseNetwork(
 ): ModelError | RetryableFailure {
   if (/CERT|SIGNATURE|SELF_SIGNED/.test(code)) {
     const advice = "If your network has its own certificate authority, name its file in NODE_EXTRA_CA_CERTS.";
-    return new ModelError(`The certificate of ${baseUrl} is not trusted (${text}). ${advice}`, "other");
+    return new ModelError(`The certificate of ${baseUrl} is not trusted (${text}). ${advice}`);
   }
   if (/^(EPROTO|ERR_SSL_WRONG_VERSION|ERR_SSL_PACKET|HPE_INVALID_CONSTANT)/.test(code)) {
-    return new ModelError(`${baseUrl} does not speak that protocol. Check its port, and http against https.`, "other");
+    return new ModelError(`${baseUrl} does not speak that protocol. Check its port, and http against https.`);
   }
   // When each of a host's addresses fails, Node gives a code and no text.
   const words = text || code;
   if (!UNREACHABLE.test(code)) return { reason: `the connection broke (${words})`, advice: TRY_LATER };
   const proxy = proxyFor(new URL(baseUrl), env);
+  const route = proxy ? `${baseUrl} through the proxy ${proxy.host}` : baseUrl;
+  const source = `${names.baseUrl} or ${presetFor(undefined, api).urlVariable}`;
   return {
-    reason: `cannot reach ${baseUrl}${proxy ? ` through the proxy ${proxy.host}` : ""} (${code === "ETIMEDOUT" ? words : code})`,
+    reason: `cannot reach ${route} (${code === "ETIMEDOUT" ? words : code})`,
     advice: proxy
       ? "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-      : `Check the network, the base URL (${names.baseUrl} or ${api === "messages" ? "ANTHROPIC" : "OPENAI"}_BASE_URL), and that the server is running.`,
+      : `Check the network, the base URL (${source}), and that the server is running.`,
     unreachable: true,
   };
 }
@@ -126,18 +192,18 @@ function diagnoseRefusal(
   { text, status, code = "", headers = {} }: Failure,
   { model, names }: Setting,
 ): ModelError | RetryableFailure {
-  const { baseUrl, id } = model;
+  const { baseUrl, id, keySource } = model;
   const said = status ? `${status}: ${text}` : text;
-  const fail = (message: string, fault: ModelFault = "other"): ModelError => new ModelError(message, fault, status);
+  const { numbers, window } = sizesIn(text, model);
+  const fail = (message: string, fault?: ModelError["fault"]): ModelError =>
+    new ModelError(message, fault, status, numbers, window);
 
   // Gemini and xAI answer a bad key with 400.
-  if (status === 401 || code === "authentication_error" || /API key (not valid|provided)|valid API key/i.test(text)) {
-    if (model.key)
-      return fail(`${baseUrl} refused the key in ${model.keySource} (${said}). Set a valid key there.`, "auth");
-    const step = model.keySource
-      ? `Set ${model.keySource}`
-      : `Add "apiKeyEnv" to the model "${model.name}" in settings`;
-    return fail(`${baseUrl} wants a key (${said}). ${step}.`, "auth");
+  const blamesKey = /API key (not valid|provided)|valid API key/i.test(text);
+  if (status === 401 || code === "authentication_error" || blamesKey) {
+    const refused = `${baseUrl} refused the key in ${keySource} (${said}). Set a valid key there.`;
+    const step = keySource ? `Set ${keySource}` : `Add "apiKeyEnv" to the model "${model.name}" in settings`;
+    return fail(model.key ? refused : `${baseUrl} wants a key (${said}). ${step}.`, "auth");
   }
   if (/anthropic-workspace-id/i.test(text)) {
     const fix =
@@ -150,26 +216,21 @@ function diagnoseRefusal(
   }
   if (status === 403) return fail(`${baseUrl} denied access (${said}). Check the key's rights, and any proxy.`, "auth");
   if (status && status < 400) {
-    return wrongAddress(
-      model,
-      `a redirect to ${oneLine(headers.location ?? "nowhere", 200)}, where no key is sent`,
-      status,
-    );
+    const target = oneLine(headers.location ?? "nowhere", 200);
+    return fail(wrongAddress(model, `a redirect to ${target}, where no key is sent`));
   }
-  const refuse = (message: string, fault: ModelFault = "refused"): ModelError =>
-    new ModelError(message, fault, status, limitsIn(text, model));
   // The loop adds the next step, which depends on what compaction has tried.
-  if (status !== 429 && OVERFLOW.test(`${code} ${text}`)) {
-    return refuse(`The conversation is too long for ${id} (${said}).`, "overflow");
+  if (status !== 429 && namesOverflow(`${code} ${text}`)) {
+    return fail(`The conversation is too long for ${id} (${said}).`, "overflow");
   }
   if (UNKNOWN_MODEL.test(text)) {
     const examples = model.official ? ", such as sonnet, opus or haiku" : " that it serves";
     return fail(`${baseUrl} does not know the model "${id}" (${said}). Use ${names.model} to name one${examples}.`);
   }
   // OpenRouter answers 404 when none of a model's hosts takes the request, for instance because of an image.
-  if (status === 404 || status === 405) return refuse(wrongAddress(model, `status ${said}`).message);
+  if (status === 404 || status === 405) return fail(wrongAddress(model, `status ${said}`), "refused");
 
-  const refusal = refuse(`${id} refused the request (${said}). \`minicoder inspect\` shows what was sent.`);
+  const refusal = fail(`${id} refused the request (${said}). \`minicoder inspect\` shows what was sent.`, "refused");
   const isTemporary = status ? [408, 409, 429].includes(status) || status >= 500 : !/invalid/.test(code);
   // OpenAI answers 429 to a request that is larger than a whole minute's allowance. No wait mends that.
   const shouldRetry = headers["x-should-retry"] ?? String(isTemporary && !/^request too large/i.test(text));
@@ -186,49 +247,11 @@ function diagnoseRefusal(
 }
 
 /** Of two sizes in a refusal, whatever its words, the larger is the request's and the next is the limit. */
-function limitsIn(text: string, model: Model): NamedLimits {
+function sizesIn(text: string, model: Model): { numbers: number[]; window?: number } {
   const digits = text.match(SIZE) ?? [];
   const numbers = [...new Set(digits.map((each) => Number(each.replaceAll(",", ""))))]
     .filter((number) => number >= MIN_NAMED_LIMIT)
     .sort((a, b) => b - a);
   const [largest, next] = numbers.filter((number) => number !== replyCap(model));
-  return { numbers, contextWindow: next ?? largest };
-}
-
-/** How long the endpoint asked us to wait, if it did. */
-export function askedWaitMs({ headers = {}, waitSeconds = 0 }: Failure): number | undefined {
-  const after = headers["retry-after"] ?? "";
-  const readings = [Number(headers["retry-after-ms"]), Number(after) * 1000, Date.parse(after) - Date.now()];
-  return [...readings, waitSeconds * 1000].find((ms) => ms > 0);
-}
-
-/** A changed request may pass after the first two. With "refused", the cause is unknown. */
-export type ModelFault = "overflow" | "refused" | "auth" | "other";
-
-interface NamedLimits {
-  numbers: number[];
-  contextWindow?: number;
-}
-
-/** A request that failed for good, after any retries. The message is written for the user. */
-export class ModelError extends UserError {
-  /** The numbers in the endpoint's words that may be counts of tokens, largest first. */
-  readonly numbers: number[];
-  /** The one that is the window, if the request's size was the cause. */
-  readonly contextWindow?: number;
-
-  constructor(
-    message: string,
-    readonly fault: ModelFault,
-    readonly status?: number,
-    limits: NamedLimits = { numbers: [] },
-  ) {
-    super(message);
-    this.numbers = limits.numbers;
-    this.contextWindow = limits.contextWindow;
-  }
-}
-
-export function isRefusal(error: unknown): error is ModelError {
-  return error instanceof ModelError && (error.fault === "overflow" || error.fault === "refused");
+  return { numbers, window: next ?? largest };
 }

@@ -43,7 +43,8 @@ export function replyCap({ maxTokens, adjustments }: Model): number {
 }
 
 export function describeCap(model: Model): string {
-  return `A reply is capped at ${withCommas(replyCap(model))} tokens, thinking included; "maxTokens" under "models" in settings sets that.`;
+  const cap = `A reply is capped at ${withCommas(replyCap(model))} tokens, thinking included`;
+  return `${cap}; "maxTokens" under "models" in settings sets that.`;
 }
 
 /** The caps to try after a refusal, highest first: a number that it names, and then a quarter each time. */

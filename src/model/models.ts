@@ -1,10 +1,10 @@
 // What minicoder knows about models, and how a name, the settings and the environment pick one.
-import { UserError } from "../base/errors.js";
 import type { Env } from "../files/places.js";
 import { type EndpointChoice, hasOwnEndpoint, resolveEndpoint } from "./endpoint.js";
+import { ModelError } from "./failures.js";
 import { defaultCap } from "./limits.js";
 import { isAnthropicRoute, mayServeClaude, PROVIDERS, presetFor } from "./providers.js";
-import type { Effort, Model, NamedModel, Prices, Reply, Usage } from "./types.js";
+import { type Effort, type Model, type NamedModel, type Prices, type Reply, USAGE_KINDS, type Usage } from "./types.js";
 
 const DEFAULT_ALIAS = "sonnet";
 const ALIASES = new Map([
@@ -128,18 +128,20 @@ function pricesOf([input, output, cacheRead]: Facts["usd"]): Prices {
 }
 
 /** Throws unless the model has the key that it needs, in a form that can be sent. */
-export function requireKey({ key, keySource, needsKey, name, nameAssumed, provider }: Model, env: Env = {}): void {
-  if (key && /[^\x20-\x7e]/.test(key)) {
-    throw new UserError(
-      `The key in ${keySource} holds a character that no key has, such as a line break or a curly quote. Copy it again.`,
-    );
-  }
-  if (key || !needsKey) return;
+export function requireKey(model: Model, env: Env = {}): void {
+  const { key, keySource, needsKey } = model;
+  if (!key && needsKey) throw new ModelError(describeMissingKey(model, env), "auth");
+  if (!key || !/[^\x20-\x7e]/.test(key)) return;
+  const fault = "holds a character that no key has, such as a line break or a curly quote";
+  throw new ModelError(`The key in ${keySource} ${fault}. Copy it again.`, "auth");
+}
+
+function describeMissingKey({ keySource, name, nameAssumed, provider }: Model, env: Env): string {
   if (keySource !== "ANTHROPIC_API_KEY") {
     const subject = nameAssumed ? `The provider ${provider}` : `The model "${name}"`;
     const canStore = provider && keySource === PROVIDERS[provider]?.keyVariable;
     const advice = canStore ? `Set it, or run: minicoder login --provider ${provider}` : "Set it and try again.";
-    throw new UserError(`${subject} takes its key from ${keySource}, which is not set. ${advice}`);
+    return `${subject} takes its key from ${keySource}, which is not set. ${advice}`;
   }
   const others = Object.entries(PROVIDERS)
     .filter(([, { keyVariable }]) => keyVariable && env[keyVariable]?.trim())
@@ -147,16 +149,14 @@ export function requireKey({ key, keySource, needsKey, name, nameAssumed, provid
       `${keyVariable} is set. To use it, run this, or leave --model out to see the names:`,
       `  minicoder --provider ${other} --model NAME`,
     ]);
-  throw new UserError(
-    [
-      ...(others.length > 0 ? ["No API key for Anthropic.", ...others] : []),
-      `${others.length > 0 ? "For Claude, get" : "No API key. Get"} one at https://platform.claude.com/settings/keys, then:`,
-      "  minicoder login   (or export ANTHROPIC_API_KEY=sk-ant-...)",
-      "Two ways need no key:",
-      "  a local model    minicoder --provider ollama   (or lmstudio, llama-server, or --base-url URL)",
-      "  a scripted demo  npm run demo   (in a clone of minicoder)",
-    ].join("\n"),
-  );
+  return [
+    ...(others.length > 0 ? ["No API key for Anthropic.", ...others] : []),
+    `${others.length > 0 ? "For Claude, get" : "No API key. Get"} one at https://platform.claude.com/settings/keys, then:`,
+    "  minicoder login   (or export ANTHROPIC_API_KEY=sk-ant-...)",
+    "Two ways need no key:",
+    "  a local model    minicoder --provider ollama   (or lmstudio, llama-server, or --base-url URL)",
+    "  a scripted demo  npm run demo   (in a clone of minicoder)",
+  ].join("\n");
 }
 
 /**
@@ -180,8 +180,7 @@ export function costOf(model: Model, usage: Usage): number | undefined {
   const facts = factsOf(model.id);
   const long = usage.input + usage.cacheRead + usage.cacheWrite > 100_000 && !model.pricesGiven;
   const prices = long && facts?.longUsd ? pricesOf(facts.longUsd) : model.prices;
-  const kinds = ["input", "output", "cacheRead", "cacheWrite"] as const;
-  return kinds.reduce((sum, kind) => sum + usage[kind] * prices[kind], 0) / 1e6;
+  return USAGE_KINDS.reduce((sum, kind) => sum + usage[kind] * prices[kind], 0) / 1e6;
 }
 
 export function aliasNames(): string[] {

@@ -6,10 +6,10 @@ import type { Secrets } from "../base/secrets.js";
 import { oneLine } from "../base/text.js";
 import { startDeadline } from "../base/time.js";
 import type { Env, Places } from "../files/places.js";
-import { findServed, listedFacts, listModels, type OfferedModel, someNames } from "./discovery.js";
+import { findServed, isSameModel, listModels, type OfferedModel, someNames } from "./discovery.js";
 import { ModelError } from "./failures.js";
 import { adoptLimits, lowerWindow } from "./limits.js";
-import { requireKey } from "./models.js";
+import { isClaude, requireKey } from "./models.js";
 import { isLocalProvider } from "./providers.js";
 import type { ChooseModel, Model } from "./types.js";
 
@@ -41,21 +41,29 @@ export async function prepareModel(
 
   const { offered, problem } = await listModels(model, env, signal);
   signal?.throwIfAborted();
+  const names = someNames(offered, NAMES_IN_A_MESSAGE);
+  const flag = setting.names.model;
   // A gateway that is named by its address alone, and has no list, may well serve the default.
   if (model.nameAssumed && (model.provider || offered.length > 0)) {
-    const names = someNames(offered, NAMES_IN_A_MESSAGE);
-    const flag = setting.names.model;
-    if (problem) {
+    const [only, another] = offered;
+    if (!only) {
       const check = isLocalProvider(model.provider)
         ? "that the server runs and has a model"
         : "the address and the key";
       throw new UserError(`${model.baseUrl} named no model: ${problem}. Check ${check}, or name one with ${flag}.`);
     }
-    if (offered.length > 1) throw new UserError(`Name a model with ${flag}. ${model.baseUrl} offers ${names}.`);
-    const { id } = offered[0] as OfferedModel;
-    Object.assign(model, chooseModel({ name: id }, model), { key: model.key });
+    if (another) throw new UserError(`Name a model with ${flag}. ${model.baseUrl} offers ${names}.`);
+    Object.assign(model, chooseModel({ name: only.id }, model), { key: model.key });
   }
-  const facts = listedFacts(model, offered);
+  const listed = offered.find(({ id }) => isSameModel(id, model.id));
+  // Over Messages, other vendors map Claude's names to models of their own.
+  const lacksClaude = isClaude(model.id) && !model.claude && model.api !== "messages";
+  if (lacksClaude && offered.length > 0 && !listed) {
+    const advice = "For Claude, name the provider anthropic too.";
+    throw new UserError(`${model.baseUrl} has no ${model.id}, only ${names}. ${advice}`);
+  }
+  // A server with one model answers to any name.
+  const facts: Partial<OfferedModel> = listed ?? (offered.length === 1 ? offered[0] : undefined) ?? {};
   const mayBeLocal = !model.provider && offered.length > 0 && !facts.contextWindow;
   if (isLocal || mayBeLocal) model.served = await findServed(model, env, signal, onLoad);
   const contextWindow = model.served?.window ?? facts.contextWindow;

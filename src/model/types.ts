@@ -99,13 +99,9 @@ export interface ModelRequest {
   isConversation?: boolean;
 }
 
+export const USAGE_KINDS = ["input", "output", "cacheRead", "cacheWrite"] as const;
 /** Tokens by kind. The prompt's size is `input + cacheRead + cacheWrite`. */
-export interface Usage {
-  input: number;
-  output: number;
-  cacheRead: number;
-  cacheWrite: number;
-}
+export type Usage = Record<(typeof USAGE_KINDS)[number], number>;
 
 export interface Reply {
   id: string;

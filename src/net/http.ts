@@ -134,3 +134,13 @@ export function createFetch(env: Env): (input: string | URL, init?: RequestInit)
     return response;
   };
 }
+
+/** Stops reading once the text is longer than `maxCharacters`. */
+export async function readText(answer: IncomingMessage, maxCharacters: number): Promise<string> {
+  let text = "";
+  for await (const piece of answer.setEncoding("utf8")) {
+    text += piece;
+    if (text.length > maxCharacters) break;
+  }
+  return text;
+}

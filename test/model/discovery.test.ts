@@ -102,6 +102,15 @@ test("with no model named, a server's only one is taken; else the message lists 
   );
 });
 
+test("a Claude's name is refused at a local server, unless it lists that name or speaks Messages", async () => {
+  const options = { provider: "ollama", model: "sonnet", pages: list({ id: "qwen3" }) };
+  await expect(prepare(options)).rejects.toThrow(/has no claude-sonnet-5-6, only qwen3.*provider anthropic/);
+  for (const more of [{ pages: list({ id: "claude-sonnet-5-6:latest" }) }, { api: "messages" }]) {
+    const pages = { "/v1/v1/models": options.pages["/v1/models"] };
+    expect((await prepare({ ...options, pages, ...more })).model.id).toBe("claude-sonnet-5-6");
+  }
+});
+
 test.for([
   ["echo Not signed in >&2; exit 3", /failed with status 3 \(Not signed in\)/],
   ["true", /printed nothing/],

@@ -61,5 +61,5 @@ test("with nothing configured, no other format's code is loaded", async () => {
     .join();
   expect(world.api.requests).toHaveLength(1);
   expect(loaded).toContain("wire/messages/stream.ts");
-  expect(loaded.match(/wire\/(chat|responses|openai|message-events)|jsonrepair/g)).toBeNull();
+  expect(loaded.match(/wire\/(chat|responses|openai|message-events)/g)).toBeNull();
 });

@@ -1,18 +1,15 @@
 // One attempt at a request, in any format: sends it, and reads the stream or the refusal.
 import { createParser } from "eventsource-parser";
-import { attempt, codeOf, messageOf, UserError } from "../../base/errors.js";
-import type { JsonObject } from "../../base/json.js";
-import { isObject, objectOf, stringOf } from "../../base/json.js";
+import { attempt, codeOf, isBug, messageOf, UserError } from "../../base/errors.js";
+import { type JsonObject, objectOf } from "../../base/json.js";
 import { startTimer, type Timer } from "../../base/time.js";
-import type { Failure } from "../failures.js";
+import { FailedAttempt, type Failure, readRefusal } from "../failures.js";
 import type { Connection, Wire } from "../wire/wire.js";
 
 /** Reading a stream to its end keeps the connection for the next request, but is not worth a long wait. */
 const END_OF_STREAM_MS = 100;
 const MAX_STREAM_BYTES = 128 * 1024 * 1024;
 const START_CHARACTERS = 500;
-/** Gemini sends no `retry-after`. It names the wait in a `retryDelay` field, and in its message. */
-const WAIT_IN_BODY = /(?:retryDelay\W+|(?:retry|try again) in )([\d.]+) ?s/i;
 
 export interface Attempt extends Connection {
   idleTimeoutMs: number;
@@ -29,8 +26,6 @@ export async function streamEvents(
   const signal = AbortSignal.any([request.signal, closer.signal]);
   let timer: Timer | undefined;
   let isComplete = false;
-  let isDelivering = false;
-  let failure: Failure | undefined;
   /** Unknown until the first event with data. */
   let isInFormat: boolean | undefined;
 
@@ -41,14 +36,8 @@ export async function streamEvents(
   function expectMore(): void {
     if (!isComplete) closeAfter(request.idleTimeoutMs);
   }
-  function fail(found: Failure): void {
-    failure = found;
-    closer.abort();
-  }
   function deliver(event: JsonObject): void {
-    isDelivering = true;
     onEvent(event);
-    isDelivering = false;
     if (event.type !== "message_stop") return;
     isComplete = true;
     closeAfter(END_OF_STREAM_MS);
@@ -59,26 +48,23 @@ export async function streamEvents(
     // Other data, such as a gateway's "keep-alive", means nothing.
     const isJson = text.trimStart().startsWith("{");
     const data: JsonObject | undefined = isJson ? attempt(() => JSON.parse(text)) : undefined;
-    if (name === "error" || (data && isError(data))) fail(refusalOf(text));
-    else if (isJson && !data) fail({ kind: "broken", text: "the stream held data that is not JSON" });
-    else if (data && data.type !== "ping") isInFormat = reader.read(data) || Boolean(isInFormat);
+    if (name === "error" || (data && isError(data))) throw new FailedAttempt(readRefusal(text));
+    if (isJson && !data) throw new FailedAttempt({ kind: "broken", text: "the stream held data that is not JSON" });
+    if (data && data.type !== "ping") isInFormat = reader.read(data) || Boolean(isInFormat);
     else if (text.trim() === "[DONE]") reader.end?.(true);
   }
 
   try {
     expectMore();
-    const response = await wire.send(body, { ...request, signal });
-    if (!response.ok) return refusalOf(await response.text(), response);
-    const start = response.body
-      ? await readEventStream(response.body, { onEvent: readEvent, onBytes: expectMore })
-      : "";
+    const stream = await wire.send(body, { ...request, signal });
+    const start = await readEventStream(stream, { onEvent: readEvent, onBytes: expectMore });
     if (!isComplete && !signal.aborted) reader.end?.(false);
-    if (isComplete || failure) return failure;
+    if (isComplete) return undefined;
     const isForeign = isInFormat === false || (isInFormat === undefined && /^\s*[<{[]/.test(start));
     return { kind: isForeign ? "foreign" : "ended", text: start };
   } catch (error) {
-    if (isDelivering) throw error;
-    if (isComplete || failure) return failure;
+    if (isComplete) return undefined;
+    if (error instanceof FailedAttempt) return error.failure;
     return closer.signal.aborted ? { kind: "silent", text: "" } : networkFailure(error);
   } finally {
     timer?.cancel();
@@ -87,7 +73,7 @@ export async function streamEvents(
   }
 }
 
-export interface StreamListener {
+interface StreamListener {
   /** What it throws ends the reading. The name or the data may be empty. */
   onEvent(name: string, data: string): void;
   onBytes?(): void;
@@ -120,32 +106,9 @@ function isError({ type, error, object, response }: JsonObject): boolean {
   return hasFailed || type === "error" || object === "error" || Boolean(error);
 }
 
-/** Reads an error's body, or with no `response` the data of an error event. Each vendor nests it in its own way. */
-function refusalOf(text: string, response?: Response): Failure {
-  const json: unknown = attempt(() => JSON.parse(text));
-  // Gemini wraps it in a list.
-  const body = objectOf(Array.isArray(json) ? json[0] : json);
-  const inner = body.error ?? objectOf(body.response).error;
-  const error = isObject(inner) ? inner : body;
-  const words = stringOf(inner) || stringOf(error.message) || stringOf(error.detail) || text.trim();
-  // OpenRouter keeps the provider's own words apart.
-  const quoted = stringOf(objectOf(error.metadata).raw);
-  // In a stream, some servers give the status that they would have sent as the code.
-  const statusInStream = /^[45]\d\d$/.test(String(error.code)) ? Number(error.code) : undefined;
-  const code = statusInStream ? "" : stringOf(error.code);
-  return {
-    kind: "refused",
-    text: [words || "an error with no message", quoted].filter(Boolean).join(": "),
-    status: response?.status ?? statusInStream,
-    code: stringOf(objectOf(error.details).error_code) || code || stringOf(error.type),
-    headers: Object.fromEntries(response?.headers ?? []),
-    waitSeconds: Number(WAIT_IN_BODY.exec(text)?.[1]) || undefined,
-  };
-}
-
 function networkFailure(error: unknown): Failure {
   let cause = error;
   while (cause instanceof Error && cause.cause && !codeOf(cause)) cause = cause.cause;
-  if (cause instanceof UserError) throw cause;
+  if (cause instanceof UserError || isBug(cause)) throw cause;
   return { kind: "broken", text: messageOf(cause), code: codeOf(cause) };
 }

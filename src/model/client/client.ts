@@ -5,7 +5,7 @@ import { FLAG_NAMES, type OptionNames } from "../../base/option-names.js";
 import { count } from "../../base/text.js";
 import { monotonicMs, sleep, startDeadline } from "../../base/time.js";
 import type { Env } from "../../files/places.js";
-import { askedWaitMs, diagnose, isRefusal, ModelError, type RetryableFailure } from "../failures.js";
+import { diagnose, isRefusal, ModelError, type RetryableFailure } from "../failures.js";
 import { isOtherVendors, requireKey } from "../models.js";
 import { dialectOf } from "../params.js";
 import { isLocalProvider } from "../providers.js";
@@ -49,11 +49,7 @@ export interface ReplyRequest extends Attempt, ModelRequest {
 /** Rejects with a `ModelError`. When the signal fires it resolves, with the text so far. */
 export async function requestReply(request: ReplyRequest): Promise<Reply> {
   const { model, prompt, signal, onEvent, names = FLAG_NAMES } = request;
-  try {
-    requireKey(model);
-  } catch (error) {
-    throw new ModelError(messageOf(error), "auth");
-  }
+  requireKey(model);
   const wire = await loadWire(model.api);
   const body = wire.encode(request);
   for (let attempt = 1; ; attempt++) {
@@ -70,7 +66,7 @@ export async function requestReply(request: ReplyRequest): Promise<Reply> {
     const { status } = failure;
     const maxAttempts = request.maxRetries ?? retriesFor(diagnosis, request);
     const backoffMs = Math.min(FIRST_WAIT_MS * 2 ** (attempt - 1), MAX_OWN_WAIT_MS) * (1 - Math.random() / 4);
-    const delayMs = Math.round(askedWaitMs(failure) ?? backoffMs);
+    const delayMs = Math.round(failure.waitMs ?? backoffMs);
     if (delayMs > MAX_ASKED_WAIT_MINUTES * 60_000) {
       const wait = `${Math.ceil(delayMs / 60_000)} minutes, over the limit of ${MAX_ASKED_WAIT_MINUTES}`;
       throw new ModelError(`Stopped because ${reason}, and asks for a wait of ${wait}. ${advice}`, "other", status);
@@ -118,16 +114,20 @@ export async function checkConnection(model: Model, env: Env, names?: OptionName
       maxRetries: 0,
       onEvent() {},
     });
-  const askAgain = (first: unknown): Promise<Reply> =>
-    model.api === "chat" && isRefusal(first) ? ask(true).catch(() => Promise.reject(first)) : Promise.reject(first);
-  const error = await ask()
-    .catch(askAgain)
-    .then(() => {
-      const silence = `${model.baseUrl} gave no reply in ${CHECK_SECONDS} seconds. Check that the model is loaded.`;
-      return deadline.expired ? silence : undefined;
-    }, messageOf);
+  let error: string | undefined;
+  try {
+    await ask();
+  } catch (failure) {
+    const mayBeCapName = model.api === "chat" && isRefusal(failure);
+    const retried = mayBeCapName && (await ask(true).catch(() => undefined));
+    if (!retried) error = messageOf(failure);
+  }
   deadline.cancel();
-  return { ok: !error, model: model.id, latencyMs: Math.round(monotonicMs() - startedAt), ...(error && { error }) };
+  if (deadline.expired) {
+    error ??= `${model.baseUrl} gave no reply in ${CHECK_SECONDS} seconds. Check that the model is loaded.`;
+  }
+  const latencyMs = Math.round(monotonicMs() - startedAt);
+  return { ok: !error, model: model.id, latencyMs, ...(error && { error }) };
 }
 
 /** Loads a format's code ahead of the first request, for instance while the user types. */

@@ -1,8 +1,7 @@
 // Puts a reply together from the events of a stream. Endpoints differ, so no field is taken on trust.
 
-import { messageOf } from "../../base/errors.js";
-import type { JsonObject } from "../../base/json.js";
-import { countOf, isObject, objectOf, stringOf, wellFormed } from "../../base/json.js";
+import { attempt, messageOf } from "../../base/errors.js";
+import { countOf, isObject, type JsonObject, objectOf, stringOf, wellFormed } from "../../base/json.js";
 import type { Message, ModelEvent, Reply, ReplyBlock, Usage } from "../types.js";
 
 /** After these stop reasons the last block is incomplete, even when its JSON happens to parse. */
@@ -15,10 +14,13 @@ const USAGE_FIELDS = [
   ["cacheRead", "cache_read_input_tokens"],
   ["cacheWrite", "cache_creation_input_tokens"],
 ] as const;
-/** On some faults jsonrepair takes more than linear time. */
-const MAX_REPAIR_CHARACTERS = 256 * 1024;
-/** A string, a field's bare name, a bare value, or any other character but a comma. */
-const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|(\w+)(?=\s*:)|[\w.+-]+|[^\s,]/gs;
+/** A string, the bare name of a field, or a gap between two tokens. */
+const JSON_PART = /"[^"\\]*(?:\\.[^"\\]*)*"?|\b(\w+)(?=\s*:)|[\s,]+/gs;
+
+/** False for a request that was interrupted before the model wrote anything, which proves nothing. */
+export function wasAnswered({ stopReason, content }: Reply): boolean {
+  return stopReason !== "interrupted" || content.length > 0;
+}
 
 interface Draft {
   start: JsonObject;
@@ -89,7 +91,7 @@ export class ReplyBuilder {
     else if (text && (type === "text" || type === "thinking")) this.#onEvent({ type, text });
   }
 
-  async finish(interrupted: boolean): Promise<Reply> {
+  finish(interrupted: boolean): Reply {
     const hasCalls = this.#drafts.some(({ start }) => start.type === "tool_use");
     const stopReason = interrupted
       ? "interrupted"
@@ -100,20 +102,20 @@ export class ReplyBuilder {
     if (VOID_STOPS.includes(stopReason)) return reply;
 
     for (const draft of this.#drafts) {
-      const incomplete = interrupted || (CUT_STOPS.includes(stopReason) && draft === this.#drafts.at(-1));
-      const block =
-        proseOf(draft, this.#keepUnsigned) ?? (incomplete ? undefined : await this.#toolBlockOf(draft, reply));
+      const isCut = CUT_STOPS.includes(stopReason) && draft === this.#drafts.at(-1);
+      let block = proseOf(draft, this.#keepUnsigned);
+      if (!interrupted && !isCut) block ??= this.#toolBlockOf(draft, reply);
       if (block) reply.content.push(draft.native ? Object.assign(block, { native: draft.native }) : block);
     }
     while (reply.content.at(-1)?.type.endsWith("thinking")) reply.content.pop();
     return reply;
   }
 
-  async #toolBlockOf({ start, text }: Draft, reply: Reply): Promise<ReplyBlock | undefined> {
+  #toolBlockOf({ start, text }: Draft, reply: Reply): ReplyBlock | undefined {
     const { type } = start;
     if (type === "web_search_tool_result") return { ...start, type };
     if (type !== "tool_use" && type !== "server_tool_use") return undefined;
-    const { input, fault } = await parseInput(text, start.input);
+    const { input, fault } = parseInput(text, start.input);
     if (type === "server_tool_use") return { ...start, type, input };
     const id = this.#freshId(stringOf(start.id), reply);
     if (fault) reply.invalidCalls = { ...reply.invalidCalls, [id]: fault };
@@ -143,32 +145,29 @@ function proseOf({ start, text, signature, native }: Draft, keepUnsigned: boolea
 }
 
 /** A call's input. Some servers put the `whole` of it into the start event, and stream no JSON. */
-export async function parseInput(json: string, whole: unknown): Promise<{ input: JsonObject; fault?: string }> {
+export function parseInput(json: string, whole: unknown): { input: JsonObject; fault?: string } {
   let input: unknown;
   try {
     input = json.trim() ? JSON.parse(json) : (whole ?? {});
   } catch (error) {
-    input = await repair(json);
+    input = attempt(() => JSON.parse(repairJson(json)));
     if (input === undefined) return { input: {}, fault: messageOf(error).toWellFormed() };
   }
   return isObject(input) ? { input: wellFormed(input) } : { input: {}, fault: "it is not a JSON object" };
 }
 
-/** jsonrepair would also close a cut string, guess at quotes and drop backslashes, so its result is checked. */
-async function repair(json: string): Promise<unknown> {
-  if (json.length > MAX_REPAIR_CHARACTERS) return undefined;
-  const { jsonrepair } = await import("jsonrepair");
-  try {
-    const mended = jsonrepair(json);
-    return meaningOf(mended) === meaningOf(json) ? JSON.parse(mended) : undefined;
-  } catch {
-    // Not `attempt`: JSON that is nested deeply enough overflows jsonrepair's stack, which is no bug of ours.
-    return undefined;
-  }
-}
-
-/** JSON without what a repair may change: commas, quotes around names, and how tabs and line breaks are written. */
-function meaningOf(json: string): string {
-  const escaped = (token: string): string => token.replace(/[\t\n\r\f]/g, (raw) => JSON.stringify(raw).slice(1, -1));
-  return Array.from(json.matchAll(TOKEN), ([token, name]) => (name ? `"${name}"` : escaped(token))).join(" ");
+/**
+ * Mends only what has one reading: raw tabs and line breaks, names without quotes, and missing or extra commas.
+ * Libraries for this would also close a cut string, guess at quotes and drop backslashes.
+ */
+function repairJson(json: string): string {
+  const escapeRaw = (found: string): string => (found.length > 1 ? found : JSON.stringify(found).slice(1, -1));
+  return json.replace(JSON_PART, (part, name: string | undefined, at: number) => {
+    if (part.startsWith('"')) return part.replace(/\\.|[\t\n\r\f]/gs, escapeRaw);
+    if (name) return `"${name}"`;
+    const before = json[at - 1] ?? "{";
+    const after = json[at + part.length] ?? "}";
+    if (before === ":" || after === ":") return part;
+    return "{[".includes(before) || "]}".includes(after) ? "" : ",";
+  });
 }

@@ -1,30 +1,19 @@
 // What the encoders of OpenAI's two formats share.
 
-import type { JsonObject } from "../../base/json.js";
-import { objectOf, stringOf } from "../../base/json.js";
+import { type JsonObject, objectOf, stringOf } from "../../base/json.js";
 import { textOf } from "../content.js";
 import type { Block, ImageBlock, InputBlock, ModelRequest, ToolResultBlock } from "../types.js";
 import { schemaFor } from "./vendors.js";
 
-interface FunctionSchema {
-  name: string;
-  description: string;
-  parameters: JsonObject;
-}
-
 /** Anthropic's server tools have no schema, and no counterpart here. */
-export function functionsOf(request: ModelRequest): FunctionSchema[] {
-  return (request.prompt.tools ?? [])
-    .filter((tool) => tool.input_schema)
-    .map(({ name, description, input_schema }) => {
-      const schema = schemaFor(request, input_schema);
-      // OpenAI refuses an object's schema without `properties`.
-      return {
-        name,
-        description: stringOf(description),
-        parameters: { ...schema, properties: schema.properties ?? {} },
-      };
-    });
+export function functionsOf(request: ModelRequest): { name: string; description: string; parameters: JsonObject }[] {
+  const tools = request.prompt.tools?.filter((tool) => tool.input_schema) ?? [];
+  return tools.map(({ name, description, input_schema }) => {
+    const schema = schemaFor(request, input_schema);
+    // OpenAI refuses an object's schema without `properties`.
+    const parameters = { ...schema, properties: schema.properties ?? {} };
+    return { name, description: stringOf(description), parameters };
+  });
 }
 
 export function effortOf({ params }: ModelRequest): string | undefined {
@@ -32,11 +21,7 @@ export function effortOf({ params }: ModelRequest): string | undefined {
 }
 
 export function isInput(block: Block): block is InputBlock {
-  return block.type === "text" || isAttachment(block);
-}
-
-export function isAttachment(block: Block): block is ImageBlock {
-  return block.type === "image";
+  return block.type === "text" || block.type === "image";
 }
 
 export function dataUrl({ source }: ImageBlock): string {
@@ -49,13 +34,15 @@ export function resultText({ content, is_error }: ToolResultBlock): string {
   return is_error ? `Error: ${text}` : text;
 }
 
-export function resultAttachments({ content }: ToolResultBlock): InputBlock[] {
-  return typeof content === "string" ? [] : content.filter(isAttachment);
+export function resultImages({ content }: ToolResultBlock): ImageBlock[] {
+  return typeof content === "string" ? [] : content.filter((block) => block.type === "image");
 }
 
 /** Nine letters or digits, always the same for one id, so that each request extends the one before. */
 export function shortId(id: string): string {
   let hash = 0xcbf29ce484222325n;
-  for (let at = 0; at < id.length; at++) hash = BigInt.asUintN(64, (hash ^ BigInt(id.charCodeAt(at))) * 0x100000001b3n);
+  for (let at = 0; at < id.length; at++) {
+    hash = BigInt.asUintN(64, (hash ^ BigInt(id.charCodeAt(at))) * 0x100000001b3n);
+  }
   return hash.toString(36).padStart(9, "0").slice(-9);
 }

@@ -87,6 +87,9 @@ describe.concurrent.for(FORMATS)("%s", (format) => {
   test.for([
     ['{"content":"a\tb\nc"}', { content: "a\tb\nc" }],
     ['{content: "a", "n": [1, 2,],}', { content: "a", n: [1, 2] }],
+    ['{"content": "a" "n": [1 2]}', { content: "a", n: [1, 2] }],
+    ['{"content":,"a"}', undefined],
+    ['{"content":"a\\\nb"}', undefined],
     ['{"content":"a\tb', undefined],
     ['{"content":"a\tb"', undefined],
     ['{"content":"\\d+\t"}', undefined],

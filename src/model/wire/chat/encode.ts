@@ -5,20 +5,10 @@ import type {
   ChatCompletionContentPart as ContentPart,
   ChatCompletionFunctionTool as FunctionTool,
 } from "openai/resources/chat/completions";
-import type { JsonObject } from "../../../base/json.js";
-import { mergePatch, stringOf } from "../../../base/json.js";
+import { type JsonObject, mergePatch, stringOf } from "../../../base/json.js";
 import { textOf } from "../../content.js";
 import type { Block, InputBlock, ModelRequest, ToolUseBlock } from "../../types.js";
-import {
-  dataUrl,
-  effortOf,
-  functionsOf,
-  isAttachment,
-  isInput,
-  resultAttachments,
-  resultText,
-  shortId,
-} from "../openai.js";
+import { dataUrl, effortOf, functionsOf, isInput, resultImages, resultText, shortId } from "../openai.js";
 import { thinkingStandIn, vendorOf } from "../vendors.js";
 
 const MAX_ID_CHARACTERS = 40;
@@ -79,15 +69,16 @@ function chatMessages(request: ModelRequest): ChatMessage[] {
       sent.push({ role: "tool", tool_call_id: ids.get(result.tool_use_id) ?? "", content: resultText(result) });
     }
     // A tool's message can hold only text, so what else it returned follows as the user's.
-    const attached = results.flatMap(resultAttachments);
-    const heading: InputBlock[] = attached.length > 0 ? [{ type: "text", text: "Attached to the results above:" }] : [];
-    const said = [...heading, ...attached, ...content.filter(isInput)];
+    const attached: InputBlock[] = results.flatMap(resultImages);
+    if (attached.length > 0) attached.unshift({ type: "text", text: "Attached to the results above:" });
+    const said = [...attached, ...content.filter(isInput)];
     if (said.length === 0) continue;
     // Mistral's API and chat templates refuse a user's message right after a tool's.
     const alternates = isMistral || request.dialect.alternateRoles;
     if (alternates && results.length > 0)
       sent.push(assistantMessage(request, [{ type: "text", text: "I have the results." }], ids));
-    sent.push({ role: "user", content: said.some(isAttachment) ? said.map(contentPart) : textOf(said) });
+    const hasImages = said.some(({ type }) => type === "image");
+    sent.push({ role: "user", content: hasImages ? said.map(contentPart) : textOf(said) });
   }
   return sent;
 }

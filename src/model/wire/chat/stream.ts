@@ -1,8 +1,6 @@
 // Reads a Chat Completions stream. Servers differ most in how they number calls and where they put reasoning.
 import { attempt } from "../../../base/errors.js";
-import type { JsonObject } from "../../../base/json.js";
-import { countOf, isObject, mergePatch, objectOf, objectsOf, stringOf } from "../../../base/json.js";
-import type { Usage } from "../../types.js";
+import { isObject, type JsonObject, mergePatch, objectOf, objectsOf, stringOf } from "../../../base/json.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
 import { postWithBearer, type StreamReader, type Wire } from "../wire.js";
 import { encodeChat, IN_PARTS, IN_TAGS } from "./encode.js";
@@ -13,11 +11,6 @@ const FINISHED = ["stop", "tool_calls", "function_call", "eos", "end", "end_turn
 /** The server gave up, so the stream counts as broken. */
 const FAILED = /^(error|network_error|insufficient_system_resource|abort)$|malformed_function_call/i;
 const [THINK_START, THINK_END] = ["<think>", "</think>"];
-const STOP_REASONS = new Map([
-  ["length", "max_tokens"],
-  ["model_length", "model_context_window_exceeded"],
-  ["content_filter", "refusal"],
-]);
 
 interface Call {
   id: string;
@@ -48,7 +41,6 @@ class ChatReader implements StreamReader {
   /** Content that may be the start of a tag. */
   #held = "";
   readonly #calls: Call[] = [];
-  #refusal = "";
   #finishReason = "";
   #usage: JsonObject = {};
 
@@ -64,9 +56,10 @@ class ChatReader implements StreamReader {
     this.#readReasoning(delta);
     this.#readContent(delta.content);
     for (const piece of objectsOf(delta.tool_calls)) this.#readCall(piece);
-    this.#refusal += stringOf(delta.refusal);
+    this.#events.refusal += stringOf(delta.refusal);
     // OpenRouter may call a failed reply finished, and keep the vendor's own reason apart.
-    const reason = FAILED.test(stringOf(choice.native_finish_reason)) ? "error" : stringOf(choice.finish_reason);
+    const hasFailed = FAILED.test(stringOf(choice.native_finish_reason));
+    const reason = hasFailed ? "error" : stringOf(choice.finish_reason);
     this.#finishReason = reason || this.#finishReason;
     // Moonshot puts the usage inside the choice.
     this.#usage = { ...this.#usage, ...objectOf(chunk.usage ?? choice.usage) };
@@ -86,12 +79,8 @@ class ChatReader implements StreamReader {
     if (Object.keys(records).length > 0) this.#openThinking().keep(records);
     else if (this.#reasoningField) this.#openThinking().keep({ field: this.#reasoningField });
     for (const call of this.#calls) this.#closeCall(call);
-
-    const finished = this.#calls.length > 0 ? "tool_use" : "end_turn";
-    const reason = this.#refusal ? "content_filter" : this.#finishReason;
-    const stopReason = FINISHED.includes(reason.toLowerCase()) ? finished : (STOP_REASONS.get(reason) ?? reason);
-    const usage = usageOf(this.#usage);
-    this.#events.finish({ stopReason, explanation: this.#refusal, usage, bill: this.#usage });
+    const isFinished = FINISHED.includes(this.#finishReason.toLowerCase());
+    this.#events.finish(this.#usage, isFinished ? undefined : this.#finishReason);
   }
 
   #openThinking(): OpenBlock {
@@ -102,7 +91,7 @@ class ChatReader implements StreamReader {
   #readReasoning(delta: JsonObject): void {
     const field = REASONING_FIELDS.find((name) => stringOf(delta[name]));
     this.#reasoningField ??= field;
-    if (field) this.#openThinking().append(stringOf(delta[field]));
+    if (field) this.#appendThinking(stringOf(delta[field]));
     for (const piece of objectsOf(delta.reasoning_details)) {
       if (!field) this.#appendThinking(stringOf(piece.text ?? piece.summary));
       addDetail(this.#details, piece);
@@ -217,16 +206,4 @@ function addDetail(details: JsonObject[], piece: JsonObject): void {
   const joined = stringOf(last[field]) + stringOf(piece[field]);
   for (const [name, value] of Object.entries(piece)) if (value) last[name] = value;
   last[field] = joined;
-}
-
-function usageOf(usage: JsonObject): Usage {
-  const details = objectOf(usage.prompt_tokens_details);
-  const input = countOf(usage.prompt_tokens);
-  return {
-    input,
-    // Gemini and xAI leave reasoning out of `completion_tokens`, but not out of the total.
-    output: Math.max(countOf(usage.completion_tokens), countOf(usage.total_tokens) - input),
-    cacheRead: countOf(details.cached_tokens) || countOf(usage.prompt_cache_hit_tokens) || countOf(usage.cached_tokens),
-    cacheWrite: countOf(details.cache_write_tokens) || countOf(usage.cache_creation_input_tokens),
-  };
 }

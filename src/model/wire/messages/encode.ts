@@ -1,7 +1,6 @@
 // A request in Anthropic's Messages format. The log has that shape already, so little is added.
 
-import type { JsonObject } from "../../../base/json.js";
-import { mergePatch } from "../../../base/json.js";
+import { type JsonObject, mergePatch } from "../../../base/json.js";
 import type { Block, Message, ModelRequest, Prompt, ToolSchema } from "../../types.js";
 import { schemaFor, thinkingStandIn } from "../vendors.js";
 

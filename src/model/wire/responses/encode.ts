@@ -1,10 +1,9 @@
 // A request in OpenAI's Responses format. The server stores nothing, so each request carries the whole conversation.
 import type { FunctionTool, ResponseInputContent, ResponseInputItem } from "openai/resources/responses/responses";
-import type { JsonObject } from "../../../base/json.js";
-import { mergePatch } from "../../../base/json.js";
+import { type JsonObject, mergePatch } from "../../../base/json.js";
 import { textOf } from "../../content.js";
 import type { Block, InputBlock, ModelRequest } from "../../types.js";
-import { dataUrl, effortOf, functionsOf, isInput, resultAttachments, resultText, shortId } from "../openai.js";
+import { dataUrl, effortOf, functionsOf, isInput, resultImages, resultText, shortId } from "../openai.js";
 
 const MIN_OUTPUT_TOKENS = 16;
 const MAX_ID_CHARACTERS = 64;
@@ -38,7 +37,7 @@ function userItems(content: Block[]): ResponseInputItem[] {
     .filter((block) => block.type === "tool_result")
     .map((result): ResponseInputItem => {
       const text = resultText(result);
-      const attached = resultAttachments(result).map(inputContent);
+      const attached = resultImages(result).map(inputContent);
       return {
         type: "function_call_output",
         call_id: idToSend(result.tool_use_id),

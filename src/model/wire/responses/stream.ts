@@ -1,7 +1,6 @@
 // Reads a Responses stream. The deltas serve the display; what is sent back comes from each finished item.
 
-import type { JsonObject } from "../../../base/json.js";
-import { countOf, objectOf, objectsOf, stringOf } from "../../../base/json.js";
+import { countOf, type JsonObject, objectOf, objectsOf, stringOf } from "../../../base/json.js";
 import { MessageEvents, type OpenBlock } from "../message-events.js";
 import { postWithBearer, type StreamReader, type Wire } from "../wire.js";
 import { encodeResponses } from "./encode.js";
@@ -12,10 +11,6 @@ const DELTAS = new Map([
   ["response.reasoning_summary_text.delta", "reasoning"],
   ["response.reasoning_text.delta", "reasoning"],
   ["response.function_call_arguments.delta", "function_call"],
-]);
-const STOP_REASONS = new Map([
-  ["max_output_tokens", "max_tokens"],
-  ["content_filter", "refusal"],
 ]);
 
 interface Item {
@@ -38,7 +33,6 @@ class ResponsesReader implements StreamReader {
   readonly #events: MessageEvents;
   readonly #maxOutputTokens: number;
   readonly #items: Item[] = [];
-  #refusal = "";
   #hasCutItem = false;
 
   constructor(events: MessageEvents, maxOutputTokens: number) {
@@ -51,32 +45,30 @@ class ResponsesReader implements StreamReader {
     if (!type.startsWith("response.")) return false;
     const response = objectOf(event.response);
     const item = objectOf(event.item);
+    const { item_id: id, output_index: index } = event;
     this.#events.start(response.id, response.model);
-    if (type === "response.output_item.added") this.#open(item, event.output_index);
-    else if (type === "response.output_item.done")
-      this.#close(this.#find(item.type, item.id, event.output_index) ?? this.#open(item, event.output_index), item);
-    else if (type === "response.completed" || type === "response.incomplete") this.#finish(response, type);
-    else if (type === "response.reasoning_summary_part.added" && countOf(event.summary_index) > 0) {
-      this.#append(this.#find("reasoning", event.item_id, event.output_index), "\n\n");
-    } else if (DELTAS.has(type)) {
-      const kind = DELTAS.get(type);
-      const known = this.#find(kind, event.item_id, event.output_index);
+    if (type === "response.output_item.added") this.#open(item, index);
+    if (type === "response.output_item.done") {
+      this.#close(this.#find(item.type, item.id, index) ?? this.#open(item, index), item);
+    }
+    if (type === "response.reasoning_summary_part.added" && countOf(event.summary_index) > 0) {
+      this.#append(this.#find("reasoning", id, index), "\n\n");
+    }
+    const kind = DELTAS.get(type);
+    if (kind) {
+      let target = this.#find(kind, id, index);
       // A call cannot be opened without its name, so one that was not announced waits for its finished item.
-      const target =
-        known ??
-        (kind === "function_call" ? undefined : this.#open({ type: kind, id: event.item_id }, event.output_index));
+      if (kind !== "function_call") target ??= this.#open({ type: kind, id }, index);
       this.#append(target, stringOf(event.delta));
     }
+    if (type === "response.completed" || type === "response.incomplete") this.#finish(response, type);
     return true;
   }
 
   /** Some servers give no index, and some a new id in each event. */
   #find(type: unknown, id: unknown, index: unknown): Item | undefined {
-    const ofType = this.#items.filter((item) => item.type === type);
-    return (
-      ofType.findLast((item) => id && item.id === id && !item.isDone) ??
-      ofType.findLast((item) => item.index === index && !item.isDone)
-    );
+    const open = this.#items.filter((item) => item.type === type && !item.isDone);
+    return open.findLast((item) => id && item.id === id) ?? open.findLast((item) => item.index === index);
   }
 
   #open({ type, id, call_id, name }: JsonObject, index: unknown): Item | undefined {
@@ -102,7 +94,7 @@ class ResponsesReader implements StreamReader {
     item.id = whole.id;
     const text = textOfItem(whole);
     if (text.startsWith(item.text)) this.#append(item, text.slice(item.text.length));
-    for (const part of objectsOf(whole.content)) this.#refusal += stringOf(part.refusal);
+    for (const part of objectsOf(whole.content)) this.#events.refusal += stringOf(part.refusal);
     this.#hasCutItem ||= whole.type === "function_call" && whole.status === "incomplete";
     const { id, status, phase } = whole;
     item.block.keep(whole.type === "reasoning" ? whole : { id, status, phase });
@@ -122,29 +114,11 @@ class ResponsesReader implements StreamReader {
   #finish(response: JsonObject, type: string): void {
     this.#closeMissed(objectsOf(response.output));
     const usage = objectOf(response.usage);
-    const details = objectOf(usage.input_tokens_details);
-    this.#events.finish({
-      stopReason: this.#stopReason(response, type),
-      explanation: this.#refusal,
-      usage: {
-        input: countOf(usage.input_tokens),
-        output: countOf(usage.output_tokens),
-        cacheRead: countOf(details.cached_tokens),
-        cacheWrite: countOf(details.cache_write_tokens),
-      },
-      bill: usage,
-    });
-  }
-
-  #stopReason(response: JsonObject, type: string): string {
-    if (this.#refusal) return "refusal";
+    const isIncomplete = type === "response.incomplete" || response.status === "incomplete";
     // llama-server calls a reply "completed" even when the cap ended it.
-    const reachedCap = objectOf(response.usage).output_tokens === this.#maxOutputTokens;
-    if (type === "response.incomplete" || response.status === "incomplete" || this.#hasCutItem || reachedCap) {
-      const reason = stringOf(objectOf(response.incomplete_details).reason) || "max_output_tokens";
-      return STOP_REASONS.get(reason) ?? reason;
-    }
-    return this.#items.some((item) => item.type === "function_call") ? "tool_use" : "end_turn";
+    const isCut = isIncomplete || this.#hasCutItem || usage.output_tokens === this.#maxOutputTokens;
+    const reason = stringOf(objectOf(response.incomplete_details).reason) || "max_output_tokens";
+    this.#events.finish(usage, isCut ? reason : undefined);
   }
 }
 
