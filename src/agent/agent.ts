@@ -1,31 +1,22 @@
 // The running agent: one conversation with one model. Every front end drives it, and a subagent is another instance.
 import { setMaxListeners } from "node:events";
-import { messageOf, ToolError, UserError } from "../base/errors.js";
+import { messageOf, UserError } from "../base/errors.js";
 import { createQueue, startDeadline, unlessAborted } from "../base/time.js";
 import { type Lock, waitForLock } from "../files/lock.js";
 import { folderKey } from "../files/places.js";
-import { ModelError } from "../model/failures.js";
 import { requireKey } from "../model/models.js";
 import type { AskedModel, ChooseModel, Effort, HeldModel, InputBlock, Model } from "../model/types.js";
-import { changedPaths, heldModel, ofType, recordedData, SUBAGENT_CHANGE } from "../session/chain.js";
-import { type OpenedSession, type Store, subagentSession } from "../session/open.js";
+import { heldModel, lastOfType, recordedData } from "../session/chain.js";
+import type { OpenedSession, Store } from "../session/open.js";
 import type { Session } from "../session/session.js";
-import { isAmong, ToolCatalogue, type ToolSelection } from "./catalogue.js";
-import type { Context, SubagentOptions } from "./context.js";
-import { type AgentEvent, type Denial, emptyResult, type TurnResult, TurnStop } from "./events.js";
-import {
-  type Command,
-  type CommandOutput,
-  callEach,
-  type LoadedExtension,
-  type SessionSource,
-  WRAP_UP_MS,
-} from "./extension.js";
-import { currentSystemPrompt, subagentSystemPrompt } from "./system-prompt.js";
+import { ToolCatalogue, type ToolSelection } from "./catalogue.js";
+import type { Context } from "./context.js";
+import { type AgentEvent, type Denial, emptyResult, endingOf, type TurnResult, TurnStop } from "./events.js";
+import type { Command, CommandOutput, LoadedExtension, SessionSource } from "./extension.js";
+import { GRACE_MS, WRAP_UP_MS } from "./extension.js";
+import { SYSTEM_PROMPT } from "./system-prompt.js";
 import type { Tool } from "./tool.js";
 import type { Host, Workspace } from "./workspace.js";
-
-const SUBAGENT_MAX_STEPS = 100;
 
 export interface AgentSettings {
   chooseModel: ChooseModel;
@@ -55,7 +46,7 @@ export interface AgentSetup {
   /** `runTurn` of loop/turn.ts. It is passed in, because the loop imports this file. */
   runTurn(turn: Turn, prompt: string | InputBlock[]): Promise<TurnResult>;
   /** Set for a subagent. */
-  startedBy?: { parent: Agent; callId: string; options: SubagentOptions };
+  startedBy?: { parent: Agent; callId: string; type: string; model: Model; tools(): Promise<Tool[]> };
 }
 
 export class Agent {
@@ -63,6 +54,7 @@ export class Agent {
   readonly settings: AgentSettings;
   readonly host: Host;
   readonly store: Store;
+  readonly runTurn: AgentSetup["runTurn"];
   readonly startedBy: AgentSetup["startedBy"];
   /** Filled by whoever opens the agent. A subagent shares these two with its parent, and the budget too. */
   readonly extensions: LoadedExtension[];
@@ -77,7 +69,6 @@ export class Agent {
   /** The turn or slash command that is running. */
   turn: Turn | undefined;
 
-  readonly #runTurn: AgentSetup["runTurn"];
   readonly #startingModel: Model;
   readonly #oneAtATime = createQueue();
   readonly #closing = new AbortController();
@@ -90,27 +81,23 @@ export class Agent {
     this.settings = settings;
     this.host = host;
     this.store = store;
+    this.runTurn = runTurn;
     this.startedBy = startedBy;
-    this.extensions = startedBy?.parent.extensions ?? [];
-    this.catalogue = startedBy?.parent.catalogue ?? new ToolCatalogue(settings.tools, workspace, this.extensions);
-    this.#runTurn = runTurn;
-    this.budget = startedBy?.parent.budget ?? { limitUsd: settings.maxBudgetUsd, spentUsd: 0 };
+    const parent = startedBy?.parent;
+    this.extensions = parent?.extensions ?? [];
+    this.catalogue = parent?.catalogue ?? new ToolCatalogue(settings.tools, workspace, this.extensions);
+    this.budget = parent?.budget ?? { limitUsd: settings.maxBudgetUsd, spentUsd: 0 };
     this.session = opened.session;
-    if (startedBy) {
-      const { parent, options } = startedBy;
-      this.model = options.model ? settings.chooseModel({ name: options.model }, parent.model) : parent.model;
-    } else {
-      this.model = this.findModel(undefined, heldModel(opened.session.records));
-      this.#beginSession(opened);
-    }
+    this.model = startedBy?.model ?? this.findModel(undefined, heldModel(opened.session.records));
     this.#startingModel = this.model;
+    if (!startedBy) this.#beginSession(opened);
   }
 
   /** Runs one turn, after any that is running. It never rejects. */
   send(prompt: string | InputBlock[], signal?: AbortSignal): Promise<TurnResult> {
     return this.#runExclusively(
       signal,
-      (turn) => this.#runTurn(turn, prompt),
+      (turn) => this.runTurn(turn, prompt),
       (turn, error) => turn.result(error),
     );
   }
@@ -130,7 +117,7 @@ export class Agent {
       const output = typeof answer === "string" ? { text: answer } : (answer ?? {});
       secrets.refresh();
       show(secrets.hide(output));
-      return output.prompt ? this.#runTurn(turn, output.prompt) : undefined;
+      return output.prompt ? this.runTurn(turn, output.prompt) : undefined;
     };
     return this.#runExclusively(signal, run, (turn, error) => {
       throw new UserError(turn.signal.aborted ? "Interrupted." : messageOf(error));
@@ -163,44 +150,10 @@ export class Agent {
     });
   }
 
-  /** Runs a subagent to its end. It shares this agent's policy and picks from its tools, so it can never do more. */
-  async spawn(parentTurn: Turn, callId: string, options: SubagentOptions): Promise<TurnResult> {
-    if (this.startedBy) throw new ToolError("A subagent cannot start another one.");
-    const { workspace, host, store } = this;
-    const session = subagentSession(store, this.session, { type: options.type, callId });
-    try {
-      for (const { kind, content } of ofType(this.session.chain(), "user")) {
-        if (kind === "context") session.append({ type: "user", kind, content });
-      }
-      const settings = { ...this.settings, maxSteps: options.maxTurns ?? SUBAGENT_MAX_STEPS };
-      const opened: OpenedSession = { session, source: "startup" };
-      const startedBy = { parent: this, callId, options };
-      const subagent = new Agent({ workspace, settings, host, store, opened, runTurn: this.#runTurn, startedBy });
-      const turn = new Turn(subagent, parentTurn.signal);
-      await callEach(this.extensions, turn.context, (extension) => extension.onSubagentStart?.(turn.context));
-      const result = await this.#runTurn(turn, options.prompt);
-      parentTurn.denials.push(...result.denials);
-      for (const path of changedPaths(session.chain())) parentTurn.context.record(SUBAGENT_CHANGE, path);
-      return result;
-    } finally {
-      session.close();
-    }
-  }
-
   /** The same list every time, until `reloadTools`. */
   tools(): Promise<Tool[]> {
-    this.#tools ??= this.startedBy
-      ? this.startedBy.parent.#toolsForSubagent(this.startedBy.options)
-      : this.catalogue.offered();
+    this.#tools ??= this.startedBy?.tools() ?? this.catalogue.offered();
     return this.#tools;
-  }
-
-  async #toolsForSubagent({ allowsTool, extraTools = [] }: SubagentOptions): Promise<Tool[]> {
-    const own = await this.tools();
-    const ownNames = own.map(({ name }) => name);
-    const optional = await this.catalogue.loadOptional(extraTools.filter((name) => !isAmong(ownNames, name)));
-    const all = [...own, ...optional.filter(({ name }) => this.catalogue.mayOffer(name))];
-    return all.filter((tool) => !tool.mainAgentOnly && (allowsTool?.(tool.name) ?? true));
   }
 
   /** Has every extension's tools read again before the next request. */
@@ -208,9 +161,9 @@ export class Agent {
     this.#tools = undefined;
   }
 
+  /** A resumed session keeps the prompt that it was started with, unless the options give one. */
   get systemPrompt(): string {
-    if (!this.startedBy) return currentSystemPrompt(this.settings.systemPrompt, this.session);
-    return subagentSystemPrompt(this.startedBy.options.systemPrompt ?? this.startedBy.parent.systemPrompt);
+    return this.settings.systemPrompt ?? lastOfType(this.session.chain(), "prefix")?.system ?? SYSTEM_PROMPT;
   }
 
   /** The extensions that hear of the session and its turns. Those of a subagent hear only of its calls and its stop. */
@@ -233,7 +186,7 @@ export class Agent {
       get mode() {
         return policy.mode;
       },
-      subagent: this.startedBy?.options.type,
+      subagent: this.startedBy?.type,
       signal,
       notify: (text, level = "info") => this.emit({ type: "notice", level, text: secrets.hide(text) }),
       ask: async (question) => this.host.ask?.(question, signal),
@@ -287,18 +240,16 @@ export class Agent {
     const seconds = WRAP_UP_MS / 1000;
     const deadline = startDeadline(seconds);
     const context = this.context(deadline.signal);
-    const unclosed = new Set(this.extensions.filter(({ onClose }) => onClose));
-    await callEach([...unclosed], context, async (extension) => {
+    for (const extension of this.extensions) {
       try {
-        await extension.onClose?.(reason, context);
-      } finally {
-        unclosed.delete(extension);
+        await unlessAborted(extension.onClose?.(reason, context), deadline.signal, GRACE_MS);
+      } catch (error) {
+        const late = `did not close in time. Extensions get ${seconds} s in all.`;
+        const fault = deadline.expired ? late : `failed: ${messageOf(error)}`;
+        context.notify(`The ${extension.name} extension ${fault}`, "warning");
       }
-    });
-    deadline.cancel();
-    for (const { name } of unclosed) {
-      this.workspace.warn(`The ${name} extension did not close in time. Extensions get ${seconds} s in all.`);
     }
+    deadline.cancel();
     this.session.close();
   }
 
@@ -350,17 +301,6 @@ export class Turn {
   /** The turn's result, once it has ended with `failure` or without one. */
   result(failure: unknown): TurnResult {
     const { text, steps, apiDurationMs, denials, signal } = this;
-    const ended = (ending: Pick<TurnResult, "stop" | "error" | "apiFailure">): TurnResult =>
-      emptyResult({ ...ending, text, steps, apiDurationMs, denials });
-    const cause: unknown = signal.aborted ? signal.reason : failure;
-    if (cause instanceof TurnStop) return ended({ stop: cause.stop, error: cause.message });
-    if (signal.aborted) return ended({ stop: "interrupted", error: "Interrupted." });
-    if (cause === undefined) return ended({ stop: "done" });
-    if (cause instanceof ModelError) {
-      return ended({ stop: "error", error: cause.message, apiFailure: { status: cause.status } });
-    }
-    const advice =
-      cause instanceof UserError ? "" : " (an unexpected error; the session is saved, so you can try again)";
-    return ended({ stop: "error", error: messageOf(cause) + advice });
+    return emptyResult({ ...endingOf(signal, failure), text, steps, apiDurationMs, denials });
   }
 }

@@ -65,9 +65,9 @@ export class ToolCatalogue {
     const loaded = this.#extensions.flatMap((each) =>
       Array.isArray(each.tools) ? each.tools : this.#latest.get(each),
     );
-    return [
-      ...new Set([...loaded.flatMap((tool) => tool?.name ?? []), ...this.optional.flatMap(({ names }) => names)]),
-    ];
+    const loadedNames = loaded.flatMap((tool) => tool?.name ?? []);
+    const optionalNames = this.optional.flatMap(({ names }) => names);
+    return [...new Set([...loadedNames, ...optionalNames])];
   }
 
   /** The optional tools that the user has not turned on. */

@@ -1,6 +1,8 @@
 // What a turn tells its front end, while it runs and when it ends. All of it is plain JSON.
 
+import { messageOf, ToolError, UserError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
+import { ModelError } from "../model/failures.js";
 import type { ImageBlock, ModelEvent, Reply, Usage } from "../model/types.js";
 import type { CallStatus, ToolDetails } from "../session/records.js";
 
@@ -105,6 +107,27 @@ export function emptyResult(fields: Pick<TurnResult, "stop"> & Partial<TurnResul
 export class TurnStop extends Error {
   constructor(
     readonly stop: StopReason,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function endingOf(signal: AbortSignal, failure: unknown): Pick<TurnResult, "stop" | "error" | "apiFailure"> {
+  const cause: unknown = signal.aborted ? signal.reason : failure;
+  if (cause instanceof TurnStop) return { stop: cause.stop, error: cause.message };
+  if (signal.aborted) return { stop: "interrupted", error: "Interrupted." };
+  if (cause === undefined) return { stop: "done" };
+  const error = messageOf(cause);
+  if (cause instanceof ModelError) return { stop: "error", error, apiFailure: { status: cause.status } };
+  if (cause instanceof UserError) return { stop: "error", error };
+  return { stop: "error", error: `${error} (an unexpected error; the session is saved, so you can try again)` };
+}
+
+/** Thrown for a call that does not run. The message becomes its result. */
+export class NotRun extends ToolError {
+  constructor(
+    readonly status: "invalid" | "denied" | "skipped",
     message: string,
   ) {
     super(message);

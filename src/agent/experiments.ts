@@ -1,23 +1,68 @@
 // The changed requests that are tried after a refusal. Trying costs nothing until one is accepted, and that reply is used.
 
-import { describeAdjustments } from "../model/adjustments.js";
-import type { ModelError } from "../model/failures.js";
+import { sha256 } from "../base/hash.js";
+import { describeAdjustments, keepAdjustments } from "../model/adjustments.js";
+import { loadWire } from "../model/client/client.js";
+import { wasAnswered } from "../model/client/reply.js";
+import { isRefusal, type ModelError } from "../model/failures.js";
 import { defaultCap, lowerCaps, replyCap } from "../model/limits.js";
-import type { Adjustments } from "../model/types.js";
+import type { Adjustments, Reply } from "../model/types.js";
 import { ofType } from "../session/chain.js";
 import { imagesOf } from "../session/images.js";
-import type { Cuts, LogRecord } from "../session/records.js";
+import type { Cuts, RequestEntry } from "../session/records.js";
+import { modelRequest } from "../session/request.js";
 import { contextTokens } from "../session/size.js";
-import type { Agent } from "./agent.js";
+import type { Agent, Turn } from "./agent.js";
 
 /** An adjustment holds for later requests to the model. A cut takes something out of this conversation. */
-export type Change = Adjustments & Cuts;
+export type Change = Adjustments & Omit<Cuts, "compactions">;
+
+/** The reply to the first set of changes that the endpoint accepts. Sets that give the same body are tried once. */
+export async function runExperiments(
+  turn: Turn,
+  refusal: ModelError,
+  draft: (change: Change) => RequestEntry,
+  send: (entry: RequestEntry) => Promise<Reply>,
+): Promise<Reply> {
+  const { model, session } = turn.agent;
+  const { encode } = await loadWire(model.api);
+  const chain = [...session.chain()];
+  const { purpose, own, cuts } = draft({});
+  const bodyWith = (changes: Change[]): string =>
+    sha256(JSON.stringify(encode(modelRequest(draft(merge(changes)), chain))));
+  // One refusal may be chance, and would then seem to be cured by the first change, so the first set is empty. But
+  // an overflow names its cause, and the client has already repeated a request that met a server's fault.
+  const isCertain = refusal.fault === "overflow" || (refusal.status ?? 400) >= 500;
+  const refused = new Set(isCertain ? [bodyWith([])] : []);
+
+  for (const changes of [[], ...listExperiments(turn.agent, refusal, purpose === "summary" || Boolean(cuts))]) {
+    const body = bodyWith(changes);
+    if (refused.has(body)) continue;
+    const bodyWithout = (change: Change): string => bodyWith(changes.filter((each) => each !== change));
+    const made = changes.filter((change) => bodyWithout(change) !== body);
+    // Only a change without which the request was refused is proven. If others are needed, the next request shows it.
+    const proven = made.filter((change) => refused.has(bodyWithout(change)));
+    try {
+      const reply = await send(draft(merge(changes)));
+      if (changes.length === 0 || !wasAnswered(reply)) return reply;
+      keepAdjustments(model, merge(proven));
+      const text = `${model.name} refused the request, and took it with ${describeChange(merge(made))}.`;
+      if (own) turn.context.notify(text);
+      else turn.afterReply.push(() => turn.context.notify(text));
+      return reply;
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      refused.add(body);
+    }
+  }
+  throw refusal;
+}
 
 /**
  * The sets of changes to try, in order: each change alone, then more and more of them together, for an endpoint that
  * has several objections. A `brief` list is for a request that is itself an attempt at a shorter history.
  */
-export function listExperiments(agent: Agent, refusal: ModelError, brief: boolean): Change[][] {
+function listExperiments(agent: Agent, refusal: ModelError, brief: boolean): Change[][] {
   const { model, session, settings } = agent;
   const { fault, numbers, contextWindow } = refusal;
   if (fault === "overflow") {
@@ -37,7 +82,7 @@ export function listExperiments(agent: Agent, refusal: ModelError, brief: boolea
     { noThinking: true },
     ...(brief ? caps.slice(0, 1) : caps),
   ];
-  const images: Change = takesImages(agent) ? { dropImages: true } : { noImages: true };
+  const images: Change = isTextOnly(agent) ? { noImages: true } : { dropImages: true };
   const thinking: Change = { dropThinking: true };
   // The other name of the cap can itself be refused, so each combination is tried without it and with it.
   const rename: Change = { otherCapName: !model.adjustments?.otherCapName };
@@ -49,21 +94,30 @@ export function listExperiments(agent: Agent, refusal: ModelError, brief: boolea
   return [...alone, ...together, ...together.map((changes) => [rename, ...changes])];
 }
 
-/** If it does, a refusal is about some of the images so far, and says nothing about later ones. */
-function takesImages({ model, session }: Agent): boolean {
+/** One image may be at fault by itself. So it takes a second, different one, and none that the model has accepted. */
+function isTextOnly({ model, session }: Agent): boolean {
   const chain = session.chain();
-  const firstImage = chain.find((record) => imagesOf(record).length > 0)?.id ?? Infinity;
+  const dropped = ofType(chain, "prefix").findLast(({ dropImages }) => dropImages);
+  if (model.claude || !dropped) return false;
+  const different = new Set(chain.flatMap(imagesOf).map(({ source }) => sha256(source.data)));
   const answered = new Set(ofType(chain, "reply").map(({ request }) => request));
-  const carriedImage = ({ id, own, params, dialect }: LogRecord<"request">): boolean =>
-    id > firstImage && answered.has(id) && !own && params.model === model.id && !dialect.noImages;
-  return model.claude !== undefined || ofType(chain, "request").some(carriedImage);
+  let holdsImage = false;
+  for (const record of chain) {
+    if (imagesOf(record).length > 0) holdsImage = true;
+    if (record.type === "prefix" && record.dropImages) holdsImage = false;
+    if (record.type !== "request" || !answered.has(record.id)) continue;
+    const { own, cuts, dialect, params } = record;
+    const sentImage = holdsImage && !own && !cuts?.dropImages && !dialect.noImages;
+    if (sentImage && params.model === model.id) return false;
+  }
+  return different.size > 1;
 }
 
-export function mergeChanges(changes: Change[]): Change {
+function merge(changes: Change[]): Change {
   return Object.assign({}, ...changes);
 }
 
-export function describeChange(change: Change): string {
+function describeChange(change: Change): string {
   const images = change.dropImages ? ["a note in place of each image so far"] : [];
   const thinking = change.dropThinking ? ["its earlier thinking left out"] : [];
   return [...describeAdjustments(change), ...images, ...thinking].join(", ");

@@ -34,6 +34,11 @@ export function isPrompt(record: LogRecord): record is LogRecord<"user"> {
   return record.type === "user" && record.kind === "prompt";
 }
 
+/** A reply that is part of the conversation, unlike a summary or a search. */
+export function isReply(record: LogRecord): record is LogRecord<"reply"> & { aside?: false } {
+  return record.type === "reply" && !record.aside;
+}
+
 /** The model and endpoint that a session goes back to. */
 export function heldModel(records: readonly LogRecord[]): HeldModel {
   const last = lastOfType(records, "status");

@@ -4,15 +4,15 @@ import { closeSync, openSync, readSync } from "node:fs";
 import { attempt } from "../base/errors.js";
 import { MAX_IMAGES, MAX_TOTAL_BYTES } from "../images/fit.js";
 import { imageBlock, sniffImage } from "../images/image.js";
-import type { Block, ImageBlock } from "../model/types.js";
-import { isPrompt } from "./chain.js";
+import type { ImageBlock } from "../model/types.js";
+import { isPrompt, isReply } from "./chain.js";
+import { type Sent, sentRecords } from "./omissions.js";
 import type { LogRecord } from "./records.js";
-import { buildPrompt } from "./request.js";
 
 /** Each clearing is a cache miss, so it goes down to this share of the limits. */
 const SHARE_AFTER_CLEARING = 0.5;
 
-export function imagesOf(record: LogRecord): ImageBlock[] {
+export function imagesOf(record: LogRecord | Sent): ImageBlock[] {
   if (record.type !== "user" && record.type !== "result") return [];
   return record.content.filter((block) => block.type === "image");
 }
@@ -56,49 +56,34 @@ function readPart(path: string, position: number, length: number): string {
 export function imagesToClear(chain: readonly LogRecord[], isOnDisk: boolean): number[] {
   const holders = chain.filter((record) => imagesOf(record).length > 0);
   if (holders.length === 0) return [];
-  const sent = new Set(buildPrompt(chain).messages.flatMap(({ content }) => content.flatMap(partsOf)));
+  const sent = new Set(sentRecords(chain).flatMap(imagesOf));
   const live = holders.filter((record) => imagesOf(record).some((image) => sent.has(image)));
   // With no log to read them back from, images that are no longer sent can only be let go.
   if (!isOnDisk) holders.filter((record) => !live.includes(record)).forEach(emptyImages);
 
-  const lastReply = chain.findLast((record) => record.type === "reply" && !record.aside)?.id ?? 0;
+  const lastReply = chain.findLast(isReply)?.id ?? 0;
   const unseen = live.filter(({ id }) => id > lastReply).reverse();
   // What the user last showed is often the goal of the work, and no tool can fetch it again.
   const mostNeeded = new Set([...unseen, ...live.filter(isPrompt).slice(-1)]);
-  const byNeed = [...new Set([...mostNeeded, ...live.toReversed()])].map(measure);
-  const readable = byNeed.filter(({ isLost }) => !isLost);
-  if (readable.length === live.length && fits(readable, 1)) return [];
-  const kept: Load[] = [];
-  for (const load of readable)
-    if (fits([...kept, load], mostNeeded.has(load.record) ? 1 : SHARE_AFTER_CLEARING)) kept.push(load);
-  return live.filter((record) => !kept.some((load) => load.record === record)).map(({ id }) => id);
+  const byNeed = new Set([...mostNeeded, ...live.toReversed()]);
+  const keptInFull = keepWithin(byNeed, () => 1);
+  if (keptInFull.size === live.length) return [];
+  const kept = keepWithin(byNeed, (record) => (mostNeeded.has(record) ? 1 : SHARE_AFTER_CLEARING));
+  return live.filter((record) => !kept.has(record)).map(({ id }) => id);
 }
 
-/** What the images of one record add to a request. */
-interface Load {
-  record: LogRecord;
-  images: number;
-  bytes: number;
-  /** The log no longer has one of them. */
-  isLost: boolean;
-}
-
-function measure(record: LogRecord): Load {
-  const texts = imagesOf(record).map(({ source }) => source.data);
-  return {
-    record,
-    images: texts.length,
-    bytes: texts.reduce((sum, data) => sum + data.length, 0),
-    isLost: texts.some((data) => !sniffImage(Buffer.from(data, "base64"))),
-  };
-}
-
-function fits(loads: Load[], share: number): boolean {
-  const images = loads.reduce((sum, load) => sum + load.images, 0);
-  const bytes = loads.reduce((sum, load) => sum + load.bytes, 0);
-  return images <= MAX_IMAGES * share && bytes <= MAX_TOTAL_BYTES * share;
-}
-
-function partsOf(block: Block): Block[] {
-  return block.type === "tool_result" && Array.isArray(block.content) ? block.content : [block];
+/** Takes each record in turn, if the log still has its images and all so far stay within its share of the limits. */
+function keepWithin(records: Set<LogRecord>, shareOf: (record: LogRecord) => number): Set<LogRecord> {
+  const kept = new Set<LogRecord>();
+  let total = { images: 0, bytes: 0 };
+  for (const record of records) {
+    const texts = imagesOf(record).map(({ source }) => source.data);
+    const images = total.images + texts.length;
+    const bytes = texts.reduce((sum, data) => sum + data.length, total.bytes);
+    if (images > MAX_IMAGES * shareOf(record) || bytes > MAX_TOTAL_BYTES * shareOf(record)) continue;
+    if (!texts.every((data) => sniffImage(Buffer.from(data, "base64")))) continue;
+    kept.add(record);
+    total = { images, bytes };
+  }
+  return kept;
 }

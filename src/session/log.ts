@@ -4,8 +4,7 @@ import { closeSync, fdatasyncSync, fstatSync, mkdirSync, openSync, readSync, sta
 import { dirname } from "node:path";
 import { attempt, messageOf, UserError } from "../base/errors.js";
 import { imagesOf, leaveImagesOnDisk } from "./images.js";
-import { FORMAT_VERSION, isRecord, type LogRecord } from "./records.js";
-import { upgradeRecord } from "./upgrade.js";
+import { FORMAT_VERSION, type LogRecord, parseRecord } from "./records.js";
 
 const NEWLINE = 0x0a;
 const CHUNK_BYTES = 1024 * 1024;
@@ -51,12 +50,6 @@ function* linesOf(path: string): Generator<Buffer> {
   } finally {
     if (fd !== undefined) closeSync(fd);
   }
-}
-
-export function parseRecord(line: string): LogRecord | undefined {
-  const value: unknown = attempt(() => JSON.parse(line.trimStart()));
-  upgradeRecord(value);
-  return isRecord(value) ? value : undefined;
 }
 
 /** What cannot be written waits in memory and goes out with the next record, so a full disk loses nothing if it clears. */

@@ -5,21 +5,16 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../base/errors.js";
 import { FLAG_NAMES, type OptionNames } from "../base/option-names.js";
-import type { Secrets } from "../base/secrets.js";
 import { count } from "../base/text.js";
 import type { Lock } from "../files/lock.js";
 import { readLog } from "./log.js";
-import { FORMAT_VERSION, type LogRecord } from "./records.js";
-import { Session } from "./session.js";
+import type { LogRecord } from "./records.js";
+import { Session, type SessionParts } from "./session.js";
 import { findSession, listSessions, lockSession, type SessionInfo, sessionPath, subagentFolder } from "./store.js";
 
-export interface Store {
+export interface Store extends Pick<SessionParts, "cwd" | "persist" | "secrets" | "warn"> {
   home: string;
-  cwd: string;
-  persist: boolean;
   names?: OptionNames;
-  secrets?: Secrets;
-  warn(text: string): void;
 }
 
 export interface SessionChoice {
@@ -47,26 +42,21 @@ function openChosen(store: Store, choice: SessionChoice): OpenedSession {
   const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
   const earlier = choice.resume ? findSession(store, choice.resume) : latest;
   if (!earlier) return { session: newSession(store, choice.sessionId), source: "startup" };
-  if (choice.forkSession)
-    return { session: forkSession(store, readRecords(store, earlier.path), choice.sessionId), source: "fork" };
-  return { session: resumeSession(store, earlier), source: "resume" };
+  if (!choice.forkSession) return { session: resumeSession(store, earlier), source: "resume" };
+  const records = readRecords(store, earlier.path);
+  return { session: forkSession(store, records, choice.sessionId), source: "fork" };
 }
 
 export function newSession(store: Store, id: string = randomUUID()): Session {
   const path = sessionPath(store.home, id);
   if (existsSync(path)) throw new UserError(`Session ${id} exists already. Continue it with --resume ${id}.`);
-  const lock = lockIfKept(store, id);
-  const session = new Session({ ...store, id, path, lock });
-  session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd });
-  return session;
+  return new Session({ ...store, id, path, lock: lockIfKept(store, id) });
 }
 
 export function resumeSession(store: Store, { id, path }: SessionInfo): Session {
   const lock = lockIfKept(store, id);
   try {
-    const session = new Session({ ...store, id, path, lock, records: readRecords(store, path) });
-    if (session.head === 0) session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd });
-    return session;
+    return new Session({ ...store, id, path, lock, records: readRecords(store, path) });
   } catch (error) {
     lock?.release();
     throw error;
@@ -84,11 +74,9 @@ export function forkSession(store: Store, records: readonly LogRecord[], id?: st
   return session;
 }
 
-export function subagentSession(store: Store, parent: Session, subagent: { type: string; callId: string }): Session {
+export function subagentSession(store: Store, parent: Session, subagent: SessionParts["subagent"]): Session {
   const id = randomUUID();
-  const session = new Session({ ...store, id, path: join(subagentFolder(parent.path), `${id}.jsonl`) });
-  session.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd: store.cwd, subagent });
-  return session;
+  return new Session({ ...store, id, path: join(subagentFolder(parent.path), `${id}.jsonl`), subagent });
 }
 
 function readRecords(store: Store, path: string): LogRecord[] {

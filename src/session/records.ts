@@ -1,16 +1,10 @@
 // The session format, version 1. docs/formats.md describes it; test/fixtures holds a sample that must always open.
 // The schema is the only definition: the types of the records are inferred from it.
 import * as z from "zod";
-import type { JsonObject } from "../base/json.js";
-import {
-  APIS,
-  type Dialect,
-  type InputBlock,
-  type Prompt,
-  type ReplyBlock,
-  type RequestParams,
-  type ToolSchema,
-} from "../model/types.js";
+import { attempt } from "../base/errors.js";
+import { type JsonObject, objectOf } from "../base/json.js";
+import type { Dialect, InputBlock, Prompt, ReplyBlock, RequestParams, ToolSchema } from "../model/types.js";
+import { APIS } from "../model/types.js";
 import type { LoggedRun } from "../shell/outcome.js";
 
 export const FORMAT_VERSION = 1;
@@ -70,17 +64,7 @@ const replyBlock: z.ZodType<ReplyBlock> = z.discriminatedUnion("type", [
 ]);
 const tools: z.ZodType<ToolSchema[]> = z.array(z.looseObject({ name: string }));
 const params: z.ZodType<RequestParams> = z.looseObject({ model: string, max_tokens: number });
-const dialect: z.ZodType<Dialect> = z.object({
-  api: z.enum(APIS),
-  provider: string.optional(),
-  official: flag,
-  otherVendor: flag,
-  cacheKey: string.optional(),
-  extraBody: json.optional(),
-  otherCapName: flag,
-  noImages: flag,
-  alternateRoles: flag,
-});
+const dialect: z.ZodType<Dialect> = z.looseObject({ api: z.enum(APIS), extraBody: json.optional() });
 const compaction = z.object({ keepFrom: number, summary: string.optional() });
 const cuts = z.object({ dropThinking: flag, dropImages: flag, compactions: z.array(compaction).optional() });
 const prompt: z.ZodType<Prompt> = z.object({
@@ -205,13 +189,19 @@ export type Entry = z.infer<typeof entry>;
 /** One line of the log. */
 export type LogRecord<Type extends Entry["type"] = Entry["type"]> = Extract<Entry, { type: Type }> &
   z.infer<typeof position>;
+export type RequestEntry = Extract<Entry, { type: "request" }>;
 export type Compaction = z.infer<typeof compaction>;
 export type Cuts = z.infer<typeof cuts>;
 /** What one request cost. */
 export type Spend = z.infer<typeof spend>;
 export type SessionStatus = z.infer<typeof status>;
 
-/** The caller goes on with the value itself, not zod's copy, so that what is sent again keeps its key order. */
-export function isRecord(value: unknown): value is LogRecord {
-  return position.safeParse(value).success && entry.safeParse(value).success;
+/** Undefined for a line that is no record. What the first release did not write is filled in; the file stays as it is. */
+export function parseRecord(line: string): LogRecord | undefined {
+  const value = objectOf(attempt(() => JSON.parse(line.trimStart())));
+  if (value.type === "result") value.status ??= value.isError ? "failed" : "ok";
+  // That release logged its requests as it sent them. With this dialect the encoder adds nothing to them.
+  if (value.type === "request") value.dialect ??= { api: "messages", provider: "anthropic" };
+  // The value itself is used, not zod's copy, so that what is sent again keeps its key order.
+  return position.safeParse(value).success && entry.safeParse(value).success ? (value as LogRecord) : undefined;
 }

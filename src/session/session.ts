@@ -3,11 +3,13 @@ import type { Lock } from "../files/lock.js";
 import { textOf } from "../model/content.js";
 import { chainTo, isPrompt, ofType, statusOf } from "./chain.js";
 import { LogWriter } from "./log.js";
-import type { Entry, LogRecord, SessionStatus } from "./records.js";
+import { type Entry, FORMAT_VERSION, type LogRecord, type SessionStatus } from "./records.js";
 
 export interface SessionParts {
   id: string;
   path: string;
+  cwd: string;
+  subagent?: LogRecord<"header">["subagent"];
   /** What the file holds already. */
   records?: LogRecord[];
   /** False keeps it in memory only. */
@@ -29,7 +31,7 @@ export class Session {
   #secrets: Secrets | undefined;
   #saved: boolean;
 
-  constructor({ id, path, records = [], persist, lock, secrets, warn }: SessionParts) {
+  constructor({ id, path, cwd, subagent, records = [], persist, lock, secrets, warn }: SessionParts) {
     this.id = id;
     this.path = path;
     this.persist = persist;
@@ -39,6 +41,7 @@ export class Session {
     this.#lock = lock;
     this.#secrets = secrets;
     this.#saved = persist && records.length > 0;
+    if (records.length === 0) this.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd, subagent });
   }
 
   /** Every record, also those of turns that were undone. */

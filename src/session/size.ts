@@ -1,5 +1,6 @@
 // How full the context window is. Reported usage is the measure; estimates only cover what came after it.
 import type { Block, Prompt } from "../model/types.js";
+import { isReply } from "./chain.js";
 import type { LogRecord } from "./records.js";
 import { buildPrompt } from "./request.js";
 import { promptTokens } from "./spend.js";
@@ -26,7 +27,7 @@ export function textTokens(text: string): number {
 }
 
 export function recordTokens(record: LogRecord): number {
-  const isSent = record.type === "user" || record.type === "result" || (record.type === "reply" && !record.aside);
+  const isSent = record.type === "user" || record.type === "result" || isReply(record);
   return isSent ? blockTokens(record.content) : 0;
 }
 
@@ -38,7 +39,7 @@ export function estimateTokens({ tools = [], system = [], messages }: Prompt): n
 /** The size of the next request. */
 export function contextTokens(chain: readonly LogRecord[]): number {
   const at = chain.findLastIndex(
-    (record) => record.type === "prefix" || record.type === "compaction" || (record.type === "reply" && !record.aside),
+    (record) => record.type === "prefix" || record.type === "compaction" || isReply(record),
   );
   const last = chain[at];
   if (last?.type !== "reply" || promptTokens(last.usage) === 0) return estimateTokens(buildPrompt(chain));

@@ -1,36 +1,27 @@
-import type { Usage } from "../model/types.js";
+import { USAGE_KINDS, type Usage } from "../model/types.js";
 import type { LogRecord, Spend } from "./records.js";
 
 export type Total = Omit<Spend, "model">;
 
 /** Everything that was paid for: undone turns, summaries and subagents too. */
 export function totalSpend(records: readonly LogRecord[]): Total {
-  return sum(spendsIn(records));
+  const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+  let costUsd = 0;
+  for (const spend of records.filter(isSpend)) {
+    for (const kind of USAGE_KINDS) usage[kind] += spend.usage[kind];
+    costUsd += spend.costUsd ?? Number.NaN;
+  }
+  return { usage, costUsd: Number.isNaN(costUsd) ? undefined : costUsd };
 }
 
 export function spendByModel(records: readonly LogRecord[]): Spend[] {
-  const spends = spendsIn(records);
+  const spends = records.filter(isSpend);
   const models = [...new Set(spends.map((spend) => spend.model))];
-  return models.map((model) => ({ model, ...sum(spends.filter((spend) => spend.model === model)) }));
+  return models.map((model) => ({ model, ...totalSpend(spends.filter((spend) => spend.model === model)) }));
 }
 
-function spendsIn(records: readonly LogRecord[]): Spend[] {
-  return records.filter((record) => record.type === "reply" || record.type === "spend");
-}
-
-function sum(spends: Spend[]): Total {
-  const add = (amountOf: (spend: Spend) => number): number => spends.reduce((all, one) => all + amountOf(one), 0);
-  const tokens = (kind: keyof Usage): number => add((spend) => spend.usage[kind]);
-  const costUsd = add((spend) => spend.costUsd ?? Number.NaN);
-  return {
-    usage: {
-      input: tokens("input"),
-      output: tokens("output"),
-      cacheRead: tokens("cacheRead"),
-      cacheWrite: tokens("cacheWrite"),
-    },
-    costUsd: Number.isNaN(costUsd) ? undefined : costUsd,
-  };
+function isSpend(record: LogRecord): record is LogRecord<"reply" | "spend"> {
+  return record.type === "reply" || record.type === "spend";
 }
 
 export function promptTokens(usage: Usage): number {

@@ -9,8 +9,8 @@ import { isLocked, type Lock, tryLock } from "../files/lock.js";
 import type { Places } from "../files/places.js";
 import { textOf } from "../model/content.js";
 import { statusOf } from "./chain.js";
-import { parseRecord, readLog } from "./log.js";
-import type { SessionStatus } from "./records.js";
+import { readLog } from "./log.js";
+import { parseRecord, type SessionStatus } from "./records.js";
 
 export interface SessionInfo extends SessionStatus {
   id: string;
@@ -55,10 +55,7 @@ function readInfo(path: string): SessionInfo | undefined {
   const stats = fstatSync(fd);
   const status = attempt(() => lastStatus(fd, stats.size) ?? statusOf(readLog(path).records));
   closeSync(fd);
-  if (!status) return undefined;
-  const { cwd, title, name, model, turns, costUsd, unfinished, untilPassed } = status;
-  const id = basename(path, SUFFIX);
-  return { id, path, updatedAt: stats.mtimeMs, cwd, title, name, model, turns, costUsd, unfinished, untilPassed };
+  return status && { ...status, id: basename(path, SUFFIX), path, updatedAt: stats.mtimeMs };
 }
 
 /** Finds the last status record by reading backwards, in growing pieces that overlap by a record's length. */

@@ -1,20 +1,9 @@
 // Mends a model's arguments where the tool's JSON Schema allows only one reading, as "5" for 5 or `path` for `file_path`.
 import { attempt } from "../../base/errors.js";
-import type { JsonObject } from "../../base/json.js";
-import { isObject } from "../../base/json.js";
+import { isObject, type JsonObject } from "../../base/json.js";
 
-/** The parts of JSON Schema that tell what shape a value should have. A server may write anything, so trust none. */
-interface Schema {
-  type?: unknown;
-  enum?: unknown;
-  properties?: unknown;
-  additionalProperties?: unknown;
-  required?: unknown;
-  items?: unknown;
-  anyOf?: unknown;
-  oneOf?: unknown;
-  $ref?: unknown;
-}
+/** A JSON Schema. A server may write anything, so no field is taken on trust. */
+type Schema = JsonObject;
 
 /** What other agents call our arguments. Both sides are in `plain` spelling. */
 const OTHER_NAMES: Record<string, string[]> = {
@@ -46,10 +35,12 @@ export function droppedArguments(given: unknown, parsed: unknown, schema: unknow
   if (typeof given !== "object" || typeof parsed !== "object" || !given || !parsed) return [];
   const choices = choicesOf(schema, root);
   return Object.entries(given).flatMap(([name, value]) => {
-    const own = choices.map((choice) => (Array.isArray(given) ? choice.items : fieldOf(choice, name))).filter(Boolean);
+    const fields = choices.map((choice) => (Array.isArray(given) ? choice.items : fieldOf(choice, name)));
+    const own = fields.filter(Boolean);
     const isUnknown = own.length === 0 && choices.some(({ properties }) => properties);
     if (isUnknown) return value === null || value === undefined || Object.hasOwn(parsed, name) ? [] : [[name]];
-    return droppedArguments(value, Reflect.get(parsed, name), { anyOf: own }, root).map((path) => [name, ...path]);
+    const inner = droppedArguments(value, Reflect.get(parsed, name), { anyOf: own }, root);
+    return inner.map((path) => [name, ...path]);
   });
 }
 
@@ -71,7 +62,7 @@ function mendObject(given: JsonObject, schema: Schema, root: JsonObject): JsonOb
 function meantName(key: string, schema: Schema): string | undefined {
   if (fieldOf(schema, key)) return undefined;
   const plain = (name: string): string => name.toLowerCase().replace(/(?<=.)[_-]/g, "");
-  const ourNames = Object.entries(OTHER_NAMES).flatMap(([ours, theirs]) => (theirs.includes(plain(key)) ? ours : []));
+  const ourNames = Object.keys(OTHER_NAMES).filter((ours) => OTHER_NAMES[ours]?.includes(plain(key)));
   const isMeant = (name: string): boolean => [plain(key), ...ourNames].includes(plain(name));
   const [name, another] = Object.keys(Object(schema.properties)).filter(isMeant);
   return name && !another && (!schema.additionalProperties || isRequired(schema, name)) ? name : undefined;
@@ -98,12 +89,15 @@ function otherReadings(value: unknown, choices: Schema[]): unknown[] {
 }
 
 function fits(value: unknown, choices: Schema[]): boolean {
-  const kind = value === null ? "null" : Array.isArray(value) ? "array" : typeof value;
-  const isOfType = (type: unknown): boolean => type === kind || (type === "integer" && Number.isInteger(value));
-  return choices.some(
-    (choice) =>
-      (!choice.type || [choice.type].flat().some(isOfType)) && (!choice.enum || listOf(choice.enum).includes(value)),
-  );
+  const kind = Array.isArray(value) ? "array" : typeof value;
+  function isOfType(type: unknown): boolean {
+    if (value === null) return type === "null";
+    return type === "integer" ? Number.isInteger(value) : type === kind;
+  }
+  return choices.some((choice) => {
+    if (choice.type && ![choice.type].flat().some(isOfType)) return false;
+    return !choice.enum || listOf(choice.enum).includes(value);
+  });
 }
 
 /** The plain schemas of which a value must fit one. What cannot be followed takes anything. */

@@ -11,8 +11,9 @@ import { sameTool } from "../../policy/rules.js";
 import type { CallStatus } from "../../session/records.js";
 import type { Turn } from "../agent.js";
 import type { Approval, ToolContext } from "../context.js";
-import type { Outcome, ToolCall, ToolResult } from "../events.js";
+import { NotRun, type Outcome, type ToolCall, type ToolResult } from "../events.js";
 import { type CheckedCall, callEach, GRACE_MS, type ToolDecision } from "../extension.js";
+import { runSubagent } from "../subagent.js";
 import type { Tool } from "../tool.js";
 import { labelOf, readInput } from "./tool-input.js";
 
@@ -32,16 +33,6 @@ interface PreparedCall {
   /** What the model must be told of its input. */
   remark?: string;
   context: ToolContext;
-}
-
-/** Thrown for a call that does not run. The message becomes its result. */
-class NotRun extends ToolError {
-  constructor(
-    readonly status: "invalid" | "denied" | "skipped",
-    message: string,
-  ) {
-    super(message);
-  }
 }
 
 export function callsOf(reply: Reply): ToolCall[] {
@@ -68,7 +59,8 @@ export async function answerCalls(turn: Turn, reply: Reply, skipReason?: string)
   const inSlot = createQueue(turn.context.subagent ? 1 : MAX_CONCURRENT_CALLS);
   const outcomes: Promise<Outcome>[] = [];
   for (const call of callsOf(reply)) {
-    const tool = tools.find(({ name }) => name === call.name) ?? tools.find(({ name }) => sameTool(name, call.name));
+    let tool = tools.find(({ name }) => name === call.name);
+    tool ??= tools.find(({ name }) => sameTool(name, call.name));
     const invalidJson = reply.invalidCalls?.[call.id];
     if (!tool?.concurrent) await Promise.all(outcomes);
     outcomes.push(inSlot(() => answerCall(turn, call, tool, { skipReason, invalidJson })));
@@ -142,15 +134,16 @@ async function prepareCall(turn: Turn, tool: Tool, asked: ToolCall, maxCharacter
     maxCharacters,
     resolvePath: (path) => realPath(absolutePath(shell.hostPath(path), places.cwd, places.userHome)),
     progress: (text) => agent.emit({ type: "tool_output", callId: asked.id, text: secrets.hide(text) }),
-    permit: async (access) =>
-      void (await permitCall(turn, { ...prepared, call: { ...prepared.call, access: [access] } })),
-    spawn: (options) => agent.spawn(turn, asked.id, options),
+    async permit(access) {
+      const call = { ...prepared.call, access: [access] };
+      await permitCall(turn, { ...prepared, call });
+    },
+    spawn: (options) => runSubagent(turn, asked.id, options),
   } satisfies Partial<ToolContext>);
 
   async function validate(given: JsonObject): Promise<PreparedCall> {
     const origin = { rewritten: given !== asked.input, isUsersTool: agent.catalogue.isUsersTool(tool) };
-    const { input, remark, fault } = await readInput(tool, given, origin);
-    if (!input) throw new NotRun("invalid", fault);
+    const { input, remark } = await readInput(tool, given, origin);
     const refusal = !tool.restoresSecrets && (await secrets.refusalOf(given, signal));
     if (refusal) throw new NotRun("invalid", refusal);
     const access = (await tool.access?.(input, context)) ?? [];

@@ -1,7 +1,8 @@
 // Reads the arguments of a call as a model really writes them.
 import type { JsonObject } from "../../base/json.js";
 import { describeIssues } from "../../files/config-file.js";
-import { CLEARED_INPUT } from "../../session/request.js";
+import { CLEARED_INPUT } from "../../session/omissions.js";
+import { NotRun } from "../events.js";
 import type { Tool } from "../tool.js";
 import { droppedArguments, mendInput } from "./loose-input.js";
 import { inputSchemaOf } from "./tool-schema.js";
@@ -11,25 +12,15 @@ const HARMLESS = `description explanation justification activeForm metadata anno
   planFilePath run_in_background`.split(/\s+/);
 const FOLDER_NAMES = /^(cwd|dir|directory|work(ing)?_?dir(ectory)?)$/i;
 
-interface InputOrigin {
-  /** A hook or the host wrote the input, and not the model. */
-  rewritten: boolean;
-  isUsersTool: boolean;
-}
-
-type Reading =
-  | { input: JsonObject /** For the model, under the result. */; remark?: string; fault?: undefined }
-  | { input?: undefined; remark?: undefined; fault: string };
-
 /**
- * The input as the tool takes it, or what the model must put right. An unknown argument may be what made the call safe,
- * so it stops a built-in tool. A user's own tool, and input that a hook or host has rewritten, run with a remark.
+ * The input as the tool takes it, with any remark for the model. An unknown argument may be what made the call safe, so
+ * it stops a built-in tool. A user's own tool, and input that a hook or host has rewritten, run with a remark.
  */
 export async function readInput(
   tool: Tool,
   given: JsonObject,
-  { rewritten, isUsersTool }: InputOrigin,
-): Promise<Reading> {
+  { rewritten, isUsersTool }: { rewritten: boolean; isUsersTool: boolean },
+): Promise<{ input: JsonObject; remark?: string }> {
   const meant = meantInput(tool, given);
   const parsed = await tool.input.safeParseAsync(meant);
   const schema = inputSchemaOf(tool);
@@ -37,11 +28,13 @@ export async function readInput(
   const known = names.length > 0 ? `Its arguments are: ${names.join(", ")}.` : "It takes none.";
   if (!parsed.success) {
     const hasOthers = names.length > 0 && Object.keys(meant).some((name) => !names.includes(name));
-    return { fault: `Invalid input for ${tool.name}: ${describeIssues(parsed.error)}${hasOthers ? `. ${known}` : ""}` };
+    const fault = `Invalid input for ${tool.name}: ${describeIssues(parsed.error)}`;
+    throw new NotRun("invalid", hasOthers ? `${fault}. ${known}` : fault);
   }
   // A file that is written back from an old call would lose all that compaction cleared.
   const cleared = Object.values(meant).find((value) => typeof value === "string" && CLEARED_INPUT.test(value));
-  if (cleared) return { fault: `Not run: ${cleared} only stands for text in an old call. Give the real text.` };
+  if (cleared)
+    throw new NotRun("invalid", `Not run: ${cleared} only stands for text in an old call. Give the real text.`);
 
   const unknown = droppedArguments(meant, parsed.data, schema)
     .filter((path) => isUsersTool || !HARMLESS.includes(path.at(-1) ?? ""))
@@ -53,7 +46,7 @@ export async function readInput(
   const next = wantsFolder
     ? "To run in another folder, start the command with cd FOLDER &&"
     : "Call it again with only those.";
-  return { fault: `Not run: ${complaint}. ${known} ${next}` };
+  throw new NotRun("invalid", `Not run: ${complaint}. ${known} ${next}`);
 }
 
 /** Input that the tool takes whole stays as it is, since its schema may read it in a way of its own. */

@@ -6,14 +6,13 @@ import { isOtherVendors } from "../../model/models.js";
 import type { Reply } from "../../model/types.js";
 import { lastOfType } from "../../session/chain.js";
 import { imagesToClear } from "../../session/images.js";
+import { entriesFor } from "../../session/omissions.js";
 import type { Agent, Turn } from "../agent.js";
 import { sentSchemas } from "../calls/tool-schema.js";
-import type { Context } from "../context.js";
+import { askWithShorterHistory, compactIfNearlyFull } from "../compaction.js";
 import { callModel } from "../model-call.js";
 import { deliverPending, noteMode } from "../notes.js";
 import { readyModel } from "../ready-model.js";
-import { askWithShorterHistory, compactIfNearlyFull } from "../window/compaction.js";
-import { watchForTruncation } from "../window/truncation.js";
 
 export async function nextReply(turn: Turn): Promise<Reply> {
   // A local server may know its window only now that a request has made it load the model.
@@ -21,9 +20,7 @@ export async function nextReply(turn: Turn): Promise<Reply> {
   await bringUpToDate(turn);
   if (await compactIfNearlyFull(turn)) await bringUpToDate(turn);
   try {
-    const reply = await callModel(turn, "turn");
-    watchForTruncation(turn.agent);
-    return reply;
+    return await callModel(turn, { purpose: "turn" });
   } catch (error) {
     if (!isRefusal(error)) throw error;
     return askWithShorterHistory(turn, error);
@@ -33,7 +30,12 @@ export async function nextReply(turn: Turn): Promise<Reply> {
 /** Appends all that the request must carry beyond the history: a new prefix, notes, and what the user typed meanwhile. */
 async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
   await unlessAborted(recordPrefix(agent), signal);
-  clearOldImages(agent, context);
+  const { session } = agent;
+  const clearedImages = imagesToClear(session.chain(), session.persist);
+  if (clearedImages.length > 0) {
+    for (const entry of entriesFor(session.chain(), { clearedImages })) session.append(entry);
+    context.notify("Older images were cleared from the conversation, to stay within the API's limits.");
+  }
   noteMode(context);
   deliverPending(agent);
 }
@@ -55,14 +57,4 @@ async function recordPrefix(agent: Agent): Promise<void> {
   else if (last.system !== system) reason = "the system prompt changed";
   else if (JSON.stringify(last.tools) !== JSON.stringify(tools)) reason = "the tools changed";
   if (reason) session.append({ type: "prefix", reason, system, tools, endpoint, api, otherModel });
-}
-
-/** Clearing images changes earlier messages, as a new prefix does, so it is recorded as one. */
-function clearOldImages({ session }: Agent, { notify }: Context): void {
-  const clearedImages = imagesToClear(session.chain(), session.persist);
-  const last = clearedImages.length > 0 && lastOfType(session.chain(), "prefix");
-  if (!last) return;
-  const { id, parent, time, dropImages, dropThinking, ...prefix } = last;
-  session.append({ ...prefix, reason: "old images were cleared", clearedImages });
-  notify("Older images were cleared from the conversation, to stay within the API's limits.");
 }

@@ -13,12 +13,13 @@ import { lastOfType, ofType } from "../../session/chain.js";
 import { totalSpend } from "../../session/spend.js";
 import type { Agent, Turn } from "../agent.js";
 import { answerCalls, callsOf, withRealCalls } from "../calls/tool-call.js";
+import { compactAfterCutReply } from "../compaction.js";
 import { type Outcome, type TurnResult, TurnStop } from "../events.js";
 import { callEach, type StepWatcher, WRAP_UP_MS } from "../extension.js";
 import { budgetStop } from "../model-call.js";
 import { appendOpening, appendUser, deliverNotes } from "../notes.js";
 import { readyModel } from "../ready-model.js";
-import { compactAfterCutReply } from "../window/compaction.js";
+import { watchForTruncation } from "../truncation.js";
 import { nextReply } from "./request.js";
 
 /** The stop reasons of a reply that the model ended by itself. */
@@ -136,6 +137,7 @@ async function takeSteps(turn: Turn): Promise<void> {
     turn.requiresCall = false;
     turn.text = (continuations > 0 ? turn.text : "") + textOf(reply.content);
     agent.emit({ type: "reply", model: agent.model.id, reply });
+    watchForTruncation(turn);
     for (const tell of turn.afterReply.splice(0)) await tell();
     // A reply that an interrupt cut holds the text so far and no calls. Those of a whole one are answered as skipped.
     if (signal.aborted) await answerCalls(turn, reply);
@@ -183,7 +185,8 @@ async function takeSteps(turn: Turn): Promise<void> {
 async function followAdvice(turn: Turn, watchers: StepWatcher[], outcomes: Outcome[]): Promise<boolean> {
   const { agent, text, steps } = turn;
   const { model, session, settings } = agent;
-  const step = { text, outcomes, isLast: steps >= settings.maxSteps, model, session, tools: await agent.tools() };
+  const isLast = steps >= settings.maxSteps;
+  const step = { text, outcomes, isLast, model, session, tools: await agent.tools() };
   const advice = watchers.map((watch) => watch(step)).find(Boolean);
   if (!advice) return false;
   if ("error" in advice) throw new TurnStop("error", advice.error);

@@ -2,8 +2,8 @@
 
 import type { Agent } from "../../agent/agent.js";
 import { sentSchemas } from "../../agent/calls/tool-schema.js";
+import { compactNow } from "../../agent/compaction.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
-import { compactNow } from "../../agent/window/compaction.js";
 import { UserError } from "../../base/errors.js";
 import { percent, withCommas } from "../../base/text.js";
 import { saveSettings } from "../../config/user-files.js";

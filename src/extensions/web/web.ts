@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { Agent } from "../../agent/agent.js";
+import { type Agent, Turn } from "../../agent/agent.js";
 import type { Extension } from "../../agent/extension.js";
-import { askAside } from "../../agent/model-call.js";
+import { callModel } from "../../agent/model-call.js";
 import { defineTool, type Tool } from "../../agent/tool.js";
 import { messageOf, ToolError } from "../../base/errors.js";
 import { count } from "../../base/text.js";
@@ -68,7 +68,8 @@ async function searchToTheEnd(agent: Agent, prompt: Prompt, signal: AbortSignal)
   let content: ReplyBlock[] = [];
   for (let pauses = 0; pauses <= MAX_PAUSES; pauses++) {
     const soFar: Message[] = content.length > 0 ? [{ role: "assistant", content }] : [];
-    const reply = await askAside(agent, { ...prompt, messages: [...prompt.messages, ...soFar] }, signal);
+    const own = { ...prompt, messages: [...prompt.messages, ...soFar] };
+    const reply = await callModel(new Turn(agent, signal), { purpose: "search", own });
     content = [...content, ...reply.content];
     if (reply.stopReason !== "pause_turn") return content;
   }

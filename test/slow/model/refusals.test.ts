@@ -1,4 +1,5 @@
 // Endpoints that refuse in their own words, and one that cuts in silence, through the library.
+
 import { readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
@@ -6,11 +7,12 @@ import { expect, onTestFinished, test } from "vitest";
 import { createAgent } from "../../../src/index.js";
 import { PNG } from "../../support/calls.js";
 import { call } from "../../support/fake-api.js";
+import { drawPng } from "../../support/media.js";
 import { isSummaryRequest, textIn } from "../../support/requests.js";
 import { createWorld, writeFiles } from "../../support/world.js";
 
 const filler = (lines) => "a line of filler\n".repeat(lines);
-const files = { "a.png": PNG, "small.txt": filler(100), "big.txt": filler(400) };
+const files = { "a.png": PNG, "b.png": drawPng(3, 3), "small.txt": filler(100), "big.txt": filler(400) };
 const read = (file_path) => call("Read", { file_path });
 const capOf = (sent) => sent.max_tokens ?? sent.max_completion_tokens;
 const tokensIn = (sent) => JSON.stringify(sent).length / 4;
@@ -50,7 +52,6 @@ async function endpoint(steps, api, options = {}) {
 const refusing = (rule, refusal) => ({ reject: (_, sent) => rule(sent) && refusal });
 
 test.for([
-  ["images", "content must be a string", "no images"],
   ["cap", "No.", "a cap of 4,000 tokens on a reply"],
   ["capName", "Use 'max_completion_tokens' instead.", "the cap's other name"],
   ["xhigh", "Unsupported value: 'xhigh'", "the effort high"],
@@ -97,6 +98,27 @@ test("what was learned holds for that model only, for a month, and leaves other 
   for (const name of readdirSync(folder)) utimesSync(join(folder, name), 1, 1);
   await (await world.open()).send("go");
   expect(world.said(/refused/)).toHaveLength(3);
+});
+
+test("a model is taken for text-only at the second different image that it refuses, and a later run knows", async () => {
+  const steps = [read("a.png"), read("a.png"), read("b.png"), { text: "done" }, read("b.png")];
+  const world = await endpoint(steps, refusing(RULES.images, "content must be a string"));
+  expect(await (await world.open()).send("go")).toMatchObject({ stop: "done" });
+  const changes = world.said(/refused/).map((text) => text.replace(/.* with /, ""));
+  expect(changes).toEqual([...Array(2).fill("a note in place of each image so far."), "no images."]);
+
+  world.api.rejections.length = 0;
+  expect(await (await world.open()).send("go")).toMatchObject({ stop: "done" });
+  expect([world.api.rejections, world.said(/^As before/).length]).toEqual([[], 1]);
+});
+
+test("one bad image does not keep later ones from the model", async () => {
+  const holdsBadImage = (sent) => JSON.stringify(sent).includes(PNG.toString("base64"));
+  const world = await endpoint([read("a.png"), read("b.png")], refusing(holdsBadImage, "No."));
+  expect(await (await world.open()).send("go")).toMatchObject({ stop: "done" });
+  expect([RULES.images(world.last()), world.said(/refused/).length]).toEqual([true, 1]);
+  await (await world.open()).send("go");
+  expect(world.said(/^As before/)).toEqual([]);
 });
 
 test("a model that has taken an image loses only those so far when it refuses one", async () => {
