@@ -136,7 +136,9 @@ export class Agent {
       const tellWaiting = (): void => turn.context.notify("Waiting for another run in this folder to finish.");
       let lock: Lock | undefined;
       try {
-        if (this.host.locksFolder) lock = await waitForLock(home, `folder-${folderKey(cwd)}`, turn.signal, tellWaiting);
+        if (this.host.locksFolder) {
+          lock = await waitForLock(home, `folder-${folderKey(cwd)}`, turn.signal, tellWaiting);
+        }
         turn.signal.throwIfAborted();
         this.turn = turn;
         return await work(turn);
@@ -233,7 +235,9 @@ export class Agent {
     this.sessionSource = source;
     const before = session.status().cwd;
     const { cwd } = this.workspace.places;
-    if (before !== cwd) this.workspace.warn(`This session was last used in ${before}; it now works in ${cwd}.`);
+    if (before !== cwd) {
+      this.workspace.warn(`This session was last used in ${before}; it now works in ${cwd}.`);
+    }
   }
 
   async #endSession(reason: "clear" | "exit"): Promise<void> {

@@ -91,7 +91,9 @@ export class ToolCatalogue {
     const unknown = this.#selection.listed.filter(
       (name) => !isAmong(known, name) && !name.startsWith("mcp__") && this.mayOffer(name),
     );
-    if (unknown.length > 0) this.#workspace.warn(`No tool is named ${unknown.join(" or ")}; docs/tools.md lists them.`);
+    if (unknown.length > 0) {
+      this.#workspace.warn(`No tool is named ${unknown.join(" or ")}; docs/tools.md lists them.`);
+    }
     this.warnOfIdleRules();
     return tools;
   }
@@ -120,7 +122,9 @@ export class ToolCatalogue {
       this.#checkedRules.add(rule);
       const advice = adviceForUnknownTool(rule, names);
       const subject = `The ${rule.behavior} rule ${oneLine(rule.rule, 80)}`;
-      if (advice) this.#workspace.warn(`${subject} names no tool, so it has no effect. ${advice}`);
+      if (advice) {
+        this.#workspace.warn(`${subject} names no tool, so it has no effect. ${advice}`);
+      }
     }
   }
 }

@@ -58,7 +58,9 @@ export function extensionFault(extension: unknown): string | undefined {
 /** Gives the agent only the members of `Extension`, each still called on the user's own object. */
 export function adoptExtension(extension: Extension, warn: (text: string) => void): LoadedExtension {
   const fault = extensionFault(extension) ?? misspeltMethod(extension);
-  if (fault) warn(`Part of the ${extension.name} extension has no effect: ${fault}. See docs/extensions.md.`);
+  if (fault) {
+    warn(`Part of the ${extension.name} extension has no effect: ${fault}. See docs/extensions.md.`);
+  }
 
   const forwarded = Object.keys(callbacks).map((name) => [
     name,

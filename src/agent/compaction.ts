@@ -60,7 +60,9 @@ export async function compactIfNearlyFull(turn: Turn): Promise<boolean> {
   const occasion = occasionOf(turn);
   const isNearlyFull = occasion.tokens >= model.contextWindow * COMPACT_ABOVE;
   if (!isNearlyFull) turn.futileSummaries = 0;
-  if (!isNearlyFull || !settings.autoCompact || turn.futileSummaries > MAX_FUTILE_SUMMARIES) return false;
+  if (!isNearlyFull || !settings.autoCompact || turn.futileSummaries > MAX_FUTILE_SUMMARIES) {
+    return false;
+  }
 
   const keepFrom = recentStart(session.chain(), model.contextWindow);
   if (keepFrom === undefined) return false;
@@ -109,7 +111,9 @@ export async function askWithShorterHistory(turn: Turn, refusal: ModelError): Pr
 export async function compactAfterCutReply(turn: Turn): Promise<void> {
   const occasion = occasionOf(turn);
   const { value: shortening } = await shorterHistories(occasion).next();
-  if (!shortening) throw withAdvice(turn, "The reply ran into the end of the context window.");
+  if (!shortening) {
+    throw withAdvice(turn, "The reply ran into the end of the context window.");
+  }
   await recordShortening(occasion, shortening);
 }
 
@@ -140,7 +144,9 @@ async function* shorterHistories(occasion: Occasion): AsyncGenerator<Shortening,
   const everything = { keepFrom: session.head + 1 };
 
   const clearing = keepFrom && [{ keepFrom }];
-  if (clearing && sizeAfter(occasion, clearing) < window * COMPACT_DOWN_TO) yield { compactions: clearing };
+  if (clearing && sizeAfter(occasion, clearing) < window * COMPACT_DOWN_TO) {
+    yield { compactions: clearing };
+  }
   const summary = keepFrom ? await writeSummary(occasion, keepFrom) : undefined;
   if (summary) yield summary;
 
@@ -183,7 +189,9 @@ async function recordShortening(occasion: Occasion, shortening: Shortening | und
   if (!shortening) return false;
   const { agent } = occasion.turn;
   const tokensAfter = sizeAfter(occasion, shortening.compactions);
-  for (const compaction of shortening.compactions) agent.session.append({ type: "compaction", ...compaction });
+  for (const compaction of shortening.compactions) {
+    agent.session.append({ type: "compaction", ...compaction });
+  }
   await announce(occasion, tokensAfter, shortening.summaryText);
   deliverNotes(agent);
   return true;
@@ -266,8 +274,12 @@ function transcript(chain: readonly LogRecord[], keepFrom: number): string {
 }
 
 function transcribe(record: LogRecord): string[] {
-  if (record.type === "user" && record.kind !== "context") return [`User: ${textOf(record.content)}`];
-  if (record.type === "result") return [`Result: ${cutMiddle(textOf(record.content), MAX_TOOL_CHARACTERS)}`];
+  if (record.type === "user" && record.kind !== "context") {
+    return [`User: ${textOf(record.content)}`];
+  }
+  if (record.type === "result") {
+    return [`Result: ${cutMiddle(textOf(record.content), MAX_TOOL_CHARACTERS)}`];
+  }
   return isReply(record) ? record.content.flatMap(transcribeBlock) : [];
 }
 

@@ -119,7 +119,9 @@ export function endingOf(signal: AbortSignal, failure: unknown): Pick<TurnResult
   if (signal.aborted) return { stop: "interrupted", error: "Interrupted." };
   if (cause === undefined) return { stop: "done" };
   const error = messageOf(cause);
-  if (cause instanceof ModelError) return { stop: "error", error, apiFailure: { status: cause.status } };
+  if (cause instanceof ModelError) {
+    return { stop: "error", error, apiFailure: { status: cause.status } };
+  }
   if (cause instanceof UserError) return { stop: "error", error };
   return { stop: "error", error: `${error} (an unexpected error; the session is saved, so you can try again)` };
 }

@@ -86,7 +86,9 @@ function listExperiments(agent: Agent, refusal: ModelError, brief: boolean): Cha
   const thinking: Change = { dropThinking: true };
   // The other name of the cap can itself be refused, so each combination is tried without it and with it.
   const rename: Change = { otherCapName: !model.adjustments?.otherCapName };
-  if (brief) return [[thinking], [rename], [...parameters, images], [rename, ...parameters, images]];
+  if (brief) {
+    return [[thinking], [rename], [...parameters, images], [rename, ...parameters, images]];
+  }
 
   // In Chat an image follows its result as a user's message, so a rule about roles could pass for one about images.
   const alone = [roles, thinking, images, ...parameters, rename].map((change) => [change]);

@@ -63,14 +63,18 @@ async function send(turn: Turn, entry: RequestEntry, isExperiment: boolean): Pro
     reply = await askEndpoint(turn, asked, isExperiment);
   } catch (error) {
     // An endpoint's error may quote a header that holds a secret.
-    if (error instanceof ModelError) error.message = agent.workspace.secrets.hide(error.message);
+    if (error instanceof ModelError) {
+      error.message = agent.workspace.secrets.hide(error.message);
+    }
     session.append({ type: "failure", request: request.id, message: messageOf(error) });
     throw error;
   } finally {
     turn.apiDurationMs += Math.round(monotonicMs() - startedAt);
   }
 
-  if (wasAnswered(reply)) for (const cut of entriesFor(session.chain(), request.cuts)) session.append(cut);
+  if (wasAnswered(reply)) {
+    for (const cut of entriesFor(session.chain(), request.cuts)) session.append(cut);
+  }
   const isVoid = VOID_STOPS.includes(reply.stopReason);
   const spend = spendOf(model, reply);
   const { content, stopReason } = reply;
@@ -92,7 +96,9 @@ function askEndpoint({ agent, signal }: Turn, asked: ModelRequest, isExperiment:
   };
   const request = { ...asked, model, env, names, signal, idleTimeoutMs, isExperiment, onEvent };
   return requestReply(request).catch(async (error: unknown) => {
-    if (!(error instanceof ModelError && error.status === 401 && model.keyCommand)) throw error;
+    if (!(error instanceof ModelError && error.status === 401 && model.keyCommand)) {
+      throw error;
+    }
     // A key from `apiKeyHelper` may have expired, so the helper is asked once more.
     await fetchKey(model, workspace, signal);
     return requestReply(request);

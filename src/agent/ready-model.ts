@@ -20,8 +20,9 @@ export async function readyModel(agent: Agent, signal: AbortSignal, model: Model
   if (!model.adjustmentsFile) {
     loadAdjustments(model, places.home);
     const known = describeAdjustments(model.adjustments).join(", ");
-    if (known)
+    if (known) {
       notify(`As before, ${model.name} is asked with ${known}. To try afresh, delete ${model.adjustmentsFile}`);
+    }
   }
 
   const { served } = model;

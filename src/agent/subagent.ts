@@ -38,7 +38,9 @@ export async function runSubagent(parentTurn: Turn, callId: string, options: Sub
     await callEach(parent.extensions, turn.context, (extension) => extension.onSubagentStart?.(turn.context));
     const result = await runTurn(turn, options.prompt);
     parentTurn.denials.push(...result.denials);
-    for (const path of changedPaths(session.chain())) parentTurn.context.record(SUBAGENT_CHANGE, path);
+    for (const path of changedPaths(session.chain())) {
+      parentTurn.context.record(SUBAGENT_CHANGE, path);
+    }
     return result;
   } finally {
     session.close();

@@ -60,7 +60,9 @@ export async function listModels(
   const path = model.api === "messages" ? `/v1/models${model.official ? "?limit=1000" : ""}` : "/models";
   const { json, problem, status } = await getPage(model.baseUrl + path, model, env, signal);
   const { data } = modelList.safeParse(json);
-  if (!data) return { offered: [], problem: problem ?? "its answer is not a list of models", status };
+  if (!data) {
+    return { offered: [], problem: problem ?? "its answer is not a list of models", status };
+  }
   const offered = data.flatMap((listed) => (listed ? describe(listed, model) : []));
   const forChat = offered.filter(({ id }) => id === model.id || !NOT_FOR_CHAT.test(id));
   return { offered: forChat, problem: forChat.length === 0 ? "its list is empty" : undefined };
@@ -123,7 +125,9 @@ export async function findServed(
     ollama: running?.context_length,
     lmstudio: instances?.find(({ id }) => id === model.id)?.config.context_length,
   };
-  for (const [server, window] of Object.entries(windows)) if (window) return { server, window };
+  for (const [server, window] of Object.entries(windows)) {
+    if (window) return { server, window };
+  }
   if (!ollama || model.wasLoaded) return undefined;
   onLoad?.();
   // A request with no prompt only loads the model.
@@ -156,7 +160,9 @@ async function getPage(
     const text = await readText(answer, MAX_PAGE_BYTES);
     if (text.length > MAX_PAGE_BYTES) return { problem: "its answer is too long" };
     const status = answer.statusCode;
-    if (status === 401) return { status, problem: `it ${key ? "refused the" : "wants a"} key` };
+    if (status === 401) {
+      return { status, problem: `it ${key ? "refused the" : "wants a"} key` };
+    }
     if (status !== 200) return { status, problem: `it answered with status ${status}` };
     return { json: attempt(() => JSON.parse(text)) };
   } catch (error) {

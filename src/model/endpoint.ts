@@ -161,7 +161,9 @@ export function parseBaseUrl(text: string, { keyVariable = "the variable that ap
   if (url?.username || url?.password || url?.search) {
     throw new UserError(`The base URL holds a password or a query. Remove it, and put the key in ${keyVariable}.`);
   }
-  if (url?.protocol === "http:" || url?.protocol === "https:") return url.origin + url.pathname.replace(/\/+$/, "");
+  if (url?.protocol === "http:" || url?.protocol === "https:") {
+    return url.origin + url.pathname.replace(/\/+$/, "");
+  }
   throw new UserError(`The base URL "${text}" is not an http or https address. Write it as http://localhost:11434.`);
 }
 
@@ -171,8 +173,9 @@ export function environmentHeaders({ headersVariable }: Provider, env: Env): Rec
   const lines = (env[headersVariable] ?? "").split(/\r?\n/).filter((line) => line.trim());
   const pairs = lines.map((line, index): [string, string] => {
     const colon = line.indexOf(":");
-    if (colon < 0)
+    if (colon < 0) {
       throw new UserError(`Line ${index + 1} of ${headersVariable} has no colon. Write it as Name: value.`);
+    }
     return [line.slice(0, colon), line.slice(colon + 1)];
   });
   return checkedHeaders(pairs, headersVariable);

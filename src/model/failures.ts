@@ -158,7 +158,9 @@ function wrongAddress({ baseUrl, api }: Model, answer: string): string {
     return `${fault} minicoder adds ${path} itself, so set the base URL to ${root}.${forChat}`;
   }
   const lacksVersion = api !== "messages" && new URL(baseUrl).pathname === "/";
-  if (lacksVersion) return `${fault} The base URL usually ends in the version, so try ${baseUrl}/v1.`;
+  if (lacksVersion) {
+    return `${fault} The base URL usually ends in the version, so try ${baseUrl}/v1.`;
+  }
   return `${fault} Check that the base URL is that of a server with ${name}, or name its format with --api.`;
 }
 
@@ -175,7 +177,9 @@ function diagnoseNetwork(
   }
   // When each of a host's addresses fails, Node gives a code and no text.
   const words = text || code;
-  if (!UNREACHABLE.test(code)) return { reason: `the connection broke (${words})`, advice: TRY_LATER };
+  if (!UNREACHABLE.test(code)) {
+    return { reason: `the connection broke (${words})`, advice: TRY_LATER };
+  }
   const proxy = proxyFor(new URL(baseUrl), env);
   const route = proxy ? `${baseUrl} through the proxy ${proxy.host}` : baseUrl;
   const source = `${names.baseUrl} or ${presetFor(undefined, api).urlVariable}`;
@@ -210,11 +214,15 @@ function diagnoseRefusal(
       'Name it: export ANTHROPIC_CUSTOM_HEADERS="anthropic-workspace-id: ID", or use "headers" in a named model.';
     return fail(`This key needs a workspace (${said}). ${fix}`, "auth");
   }
-  if (status === 407) return fail("The proxy wants a login. Write its address as http://USER:PASSWORD@HOST:PORT.");
+  if (status === 407) {
+    return fail("The proxy wants a login. Write its address as http://USER:PASSWORD@HOST:PORT.");
+  }
   if (status === 402 || /spend_limit|billing|insufficient_quota/.test(code) || /credit balance/i.test(text)) {
     return fail(`The account cannot pay for this request (${said}). Check its billing and spend limits.`);
   }
-  if (status === 403) return fail(`${baseUrl} denied access (${said}). Check the key's rights, and any proxy.`, "auth");
+  if (status === 403) {
+    return fail(`${baseUrl} denied access (${said}). Check the key's rights, and any proxy.`, "auth");
+  }
   if (status && status < 400) {
     const target = oneLine(headers.location ?? "nowhere", 200);
     return fail(wrongAddress(model, `a redirect to ${target}, where no key is sent`));
@@ -228,7 +236,9 @@ function diagnoseRefusal(
     return fail(`${baseUrl} does not know the model "${id}" (${said}). Use ${names.model} to name one${examples}.`);
   }
   // OpenRouter answers 404 when none of a model's hosts takes the request, for instance because of an image.
-  if (status === 404 || status === 405) return fail(wrongAddress(model, `status ${said}`), "refused");
+  if (status === 404 || status === 405) {
+    return fail(wrongAddress(model, `status ${said}`), "refused");
+  }
 
   const refusal = fail(`${id} refused the request (${said}). \`minicoder inspect\` shows what was sent.`, "refused");
   const isTemporary = status ? [408, 409, 429].includes(status) || status >= 500 : !/invalid/.test(code);

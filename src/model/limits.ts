@@ -34,7 +34,9 @@ export function lowerWindow(model: Model, window: number | undefined): void {
   if (!window || window >= model.contextWindow) return;
   model.contextWindow = window;
   model.windowAssumed = false;
-  if (!model.maxTokensLimit) model.maxTokens = Math.min(model.maxTokens, defaultCap(window, true));
+  if (!model.maxTokensLimit) {
+    model.maxTokens = Math.min(model.maxTokens, defaultCap(window, true));
+  }
 }
 
 /** The cap that a request carries. */

@@ -52,7 +52,9 @@ export async function prepareModel(
         : "the address and the key";
       throw new UserError(`${model.baseUrl} named no model: ${problem}. Check ${check}, or name one with ${flag}.`);
     }
-    if (another) throw new UserError(`Name a model with ${flag}. ${model.baseUrl} offers ${names}.`);
+    if (another) {
+      throw new UserError(`Name a model with ${flag}. ${model.baseUrl} offers ${names}.`);
+    }
     Object.assign(model, chooseModel({ name: only.id }, model), { key: model.key });
   }
   const listed = offered.find(({ id }) => isSameModel(id, model.id));
@@ -67,9 +69,15 @@ export async function prepareModel(
   const mayBeLocal = !model.provider && offered.length > 0 && !facts.contextWindow;
   if (isLocal || mayBeLocal) model.served = await findServed(model, env, signal, onLoad);
   const contextWindow = model.served?.window ?? facts.contextWindow;
-  if (model.windowAssumed && (contextWindow || facts.maxTokens)) adoptLimits(model, { ...facts, contextWindow });
-  if (facts.prices && !model.pricesGiven) Object.assign(model, { prices: facts.prices, pricesGiven: true });
-  if (isLocal && model.provider && contextWindow) model.served ??= { server: model.provider, window: contextWindow };
+  if (model.windowAssumed && (contextWindow || facts.maxTokens)) {
+    adoptLimits(model, { ...facts, contextWindow });
+  }
+  if (facts.prices && !model.pricesGiven) {
+    Object.assign(model, { prices: facts.prices, pricesGiven: true });
+  }
+  if (isLocal && model.provider && contextWindow) {
+    model.served ??= { server: model.provider, window: contextWindow };
+  }
   lowerWindow(model, model.served?.window);
   // LM Studio knows a model's window only once a request has made it load the model.
   model.wasLookedUp = !isLocal || contextWindow !== undefined;

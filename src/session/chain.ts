@@ -74,7 +74,9 @@ export function recordedData(chain: readonly LogRecord[], name: string): unknown
   let waiting: unknown[] = [];
   for (const record of chain) {
     if (record.type === "extension" && record.name === name) inForce.push(record.data);
-    if (record.type === "extension" && record.name === FOR_NEXT_PROMPT + name) waiting.push(record.data);
+    if (record.type === "extension" && record.name === FOR_NEXT_PROMPT + name) {
+      waiting.push(record.data);
+    }
     if (isPrompt(record)) inForce.push(...waiting.splice(0));
     if (record.type === "head") waiting = [];
   }

@@ -80,7 +80,9 @@ function keepWithin(records: Set<LogRecord>, shareOf: (record: LogRecord) => num
     const texts = imagesOf(record).map(({ source }) => source.data);
     const images = total.images + texts.length;
     const bytes = texts.reduce((sum, data) => sum + data.length, total.bytes);
-    if (images > MAX_IMAGES * shareOf(record) || bytes > MAX_TOTAL_BYTES * shareOf(record)) continue;
+    if (images > MAX_IMAGES * shareOf(record) || bytes > MAX_TOTAL_BYTES * shareOf(record)) {
+      continue;
+    }
     if (!texts.every((data) => sniffImage(Buffer.from(data, "base64")))) continue;
     kept.add(record);
     total = { images, bytes };

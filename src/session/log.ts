@@ -107,8 +107,9 @@ export class LogWriter {
     if (imagesOf(record).length === 0) return;
     const { ino, size } = fstatSync(fd);
     // A file that was deleted or moved while open could not give its images back.
-    if (attempt(() => statSync(this.#path).ino) === ino)
+    if (attempt(() => statSync(this.#path).ino) === ino) {
       leaveImagesOnDisk(record, line, this.#path, size - line.length);
+    }
   }
 
   #open(): number {

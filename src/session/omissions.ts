@@ -54,7 +54,9 @@ export function sentRecords(chain: readonly LogRecord[], noImages = false): Sent
   }
   for (const record of chain) {
     if (summary && record.id < summary.keepFrom) continue;
-    if (record.type === "user" && record.kind !== "context") sent.push({ type: "user", content: inputOf(record) });
+    if (record.type === "user" && record.kind !== "context") {
+      sent.push({ type: "user", content: inputOf(record) });
+    }
     if (isReply(record)) sent.push({ type: "reply", content: replyOf(record) });
     if (record.type === "result") sent.push(resultOf(record));
   }
@@ -78,7 +80,9 @@ function repliesWithThinking(chain: readonly LogRecord[]): Set<LogRecord> {
   let then: LogRecord<"prefix"> | undefined;
   for (const record of chain) {
     if (record.type === "prefix") then = record;
-    if (isBound && (record.type === "prefix" || record.type === "compaction")) replies.clear();
+    if (isBound && (record.type === "prefix" || record.type === "compaction")) {
+      replies.clear();
+    }
     if (record.type !== "reply") continue;
     const isSameEndpoint = then?.endpoint === now?.endpoint && then?.api === now?.api;
     // A prefix names no Claude, and in the first release no model at all. The reply's record always does.

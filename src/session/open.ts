@@ -42,14 +42,18 @@ function openChosen(store: Store, choice: SessionChoice): OpenedSession {
   const latest = choice.continue ? listSessions(store.home, store.cwd)[0] : undefined;
   const earlier = choice.resume ? findSession(store, choice.resume) : latest;
   if (!earlier) return { session: newSession(store, choice.sessionId), source: "startup" };
-  if (!choice.forkSession) return { session: resumeSession(store, earlier), source: "resume" };
+  if (!choice.forkSession) {
+    return { session: resumeSession(store, earlier), source: "resume" };
+  }
   const records = readRecords(store, earlier.path);
   return { session: forkSession(store, records, choice.sessionId), source: "fork" };
 }
 
 export function newSession(store: Store, id: string = randomUUID()): Session {
   const path = sessionPath(store.home, id);
-  if (existsSync(path)) throw new UserError(`Session ${id} exists already. Continue it with --resume ${id}.`);
+  if (existsSync(path)) {
+    throw new UserError(`Session ${id} exists already. Continue it with --resume ${id}.`);
+  }
   return new Session({ ...store, id, path, lock: lockIfKept(store, id) });
 }
 
@@ -81,6 +85,8 @@ export function subagentSession(store: Store, parent: Session, subagent: Session
 
 function readRecords(store: Store, path: string): LogRecord[] {
   const { records, damagedLines } = readLog(path);
-  if (damagedLines > 0) store.warn(`Skipped ${count(damagedLines, "damaged line")} in ${path}; the rest has loaded.`);
+  if (damagedLines > 0) {
+    store.warn(`Skipped ${count(damagedLines, "damaged line")} in ${path}; the rest has loaded.`);
+  }
   return records;
 }

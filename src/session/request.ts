@@ -38,7 +38,9 @@ function buildMessages(records: Sent[]): Message[] {
     if (record.type === "user") add("user", record.content);
     if (record.type === "reply") {
       // Only damage can leave a reply with no message before it.
-      if (messages.length === 0) add("user", [{ type: "text", text: "[The start of this conversation was lost.]" }]);
+      if (messages.length === 0) {
+        add("user", [{ type: "text", text: "[The start of this conversation was lost.]" }]);
+      }
       add("assistant", record.content);
       answers = record.content.flatMap((block) => (block.type === "tool_use" ? [unanswered(block.id)] : []));
       add("user", answers);

@@ -41,7 +41,9 @@ export class Session {
     this.#lock = lock;
     this.#secrets = secrets;
     this.#saved = persist && records.length > 0;
-    if (records.length === 0) this.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd, subagent });
+    if (records.length === 0) {
+      this.append({ type: "header", version: FORMAT_VERSION, sessionId: id, cwd, subagent });
+    }
   }
 
   /** Every record, also those of turns that were undone. */

@@ -42,7 +42,9 @@ export function contextTokens(chain: readonly LogRecord[]): number {
     (record) => record.type === "prefix" || record.type === "compaction" || isReply(record),
   );
   const last = chain[at];
-  if (last?.type !== "reply" || promptTokens(last.usage) === 0) return estimateTokens(buildPrompt(chain));
+  if (last?.type !== "reply" || promptTokens(last.usage) === 0) {
+    return estimateTokens(buildPrompt(chain));
+  }
   const since = chain.slice(at + 1).reduce((sum, record) => sum + recordTokens(record), 0);
   return Math.round(promptTokens(last.usage) + last.usage.output + since);
 }

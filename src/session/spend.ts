@@ -41,7 +41,9 @@ export function formatDollars(amount: number): string {
 
 export function formatTokens(tokens: number): string {
   if (tokens < 1000) return String(Math.round(tokens));
-  if (tokens < 999_500) return `${Number((tokens / 1000).toFixed(tokens < 10_000 ? 1 : 0))}k`;
+  if (tokens < 999_500) {
+    return `${Number((tokens / 1000).toFixed(tokens < 10_000 ? 1 : 0))}k`;
+  }
   return `${Number((tokens / 1e6).toFixed(1))}M`;
 }
 

@@ -88,7 +88,9 @@ async function mentions(path: string, word: string): Promise<boolean> {
   const escaped = JSON.stringify(word).slice(1, -1);
   try {
     for await (const line of createInterface({ input })) {
-      if (!/^\{"type":"(user|reply)"/.test(line) || !line.toLowerCase().includes(escaped)) continue;
+      if (!/^\{"type":"(user|reply)"/.test(line) || !line.toLowerCase().includes(escaped)) {
+        continue;
+      }
       const record = parseRecord(line);
       const spoken = record?.type === "reply" || (record?.type === "user" && /prompt|steer/.test(record.kind));
       if (spoken && textOf(record.content).toLowerCase().includes(word)) return true;
@@ -115,7 +117,9 @@ export function findSession({ home, cwd }: Pick<Places, "home" | "cwd">, referen
     all.filter(isNamed),
     all.filter((session) => mayBeId && session.id.startsWith(reference)),
   ].find((sessions) => sessions.length > 0);
-  if (!matches?.[0]) throw new UserError(`No session matches "${reference}". /list all shows the saved ones.`);
+  if (!matches?.[0]) {
+    throw new UserError(`No session matches "${reference}". /list all shows the saved ones.`);
+  }
   if (matches.length === 1) return matches[0];
   const ids = matches.slice(0, 5).map((session) => session.id.slice(0, 8));
   throw new UserError(`Several sessions match "${reference}". Give one of their ids: ${ids.join(", ")}.`);
@@ -123,7 +127,9 @@ export function findSession({ home, cwd }: Pick<Places, "home" | "cwd">, referen
 
 export function lockSession(home: string, id: string, advice: string): Lock {
   const lock = tryLock(home, lockKey(id));
-  if (!lock) throw new UserError(`Session ${id.slice(0, 8)} is open in another minicoder. ${advice}`);
+  if (!lock) {
+    throw new UserError(`Session ${id.slice(0, 8)} is open in another minicoder. ${advice}`);
+  }
   return lock;
 }
 

@@ -32,13 +32,17 @@ export function mendInput(given: JsonObject, root: JsonObject): JsonObject {
 
 /** The paths of the arguments in `given` that the schema does not know and that `parsed` lacks. */
 export function droppedArguments(given: unknown, parsed: unknown, schema: unknown, root = schema): string[][] {
-  if (typeof given !== "object" || typeof parsed !== "object" || !given || !parsed) return [];
+  if (typeof given !== "object" || typeof parsed !== "object" || !given || !parsed) {
+    return [];
+  }
   const choices = choicesOf(schema, root);
   return Object.entries(given).flatMap(([name, value]) => {
     const fields = choices.map((choice) => (Array.isArray(given) ? choice.items : fieldOf(choice, name)));
     const own = fields.filter(Boolean);
     const isUnknown = own.length === 0 && choices.some(({ properties }) => properties);
-    if (isUnknown) return value === null || value === undefined || Object.hasOwn(parsed, name) ? [] : [[name]];
+    if (isUnknown) {
+      return value === null || value === undefined || Object.hasOwn(parsed, name) ? [] : [[name]];
+    }
     const inner = droppedArguments(value, Reflect.get(parsed, name), { anyOf: own }, root);
     return inner.map((path) => [name, ...path]);
   });

@@ -93,7 +93,9 @@ async function answerCall(
   try {
     if (turn.signal.aborted) throw new NotRun("skipped", NOT_RUN);
     if (skipReason) throw new NotRun("skipped", skipReason);
-    if (invalidJson) throw new NotRun("invalid", `The input was not valid JSON: ${invalidJson}`);
+    if (invalidJson) {
+      throw new NotRun("invalid", `The input was not valid JSON: ${invalidJson}`);
+    }
     if (!tool) {
       const names = (await agent.tools()).map(({ name }) => name).join(", ");
       throw new NotRun("invalid", `There is no tool named ${call.name}. The tools are: ${names}.`);
@@ -180,16 +182,21 @@ async function permitCall(
   const { host, workspace } = turn.agent;
   const { policy } = workspace;
 
-  if (callbacks.decision === "deny") throw denial(turn, call, callbacks.reason || "A hook denied this call.");
+  if (callbacks.decision === "deny") {
+    throw denial(turn, call, callbacks.reason || "A hook denied this call.");
+  }
   const isConfinedAllow = callbacks.decision === "allow" && callbacks.confined;
   const verdict = await policy.judge(tool.name, call.access, isConfinedAllow ? "confined" : callbacks.decision);
   if (verdict.decision === "allow") return { allow: true };
-  if (verdict.decision === "deny") throw denial(turn, call, `Denied: ${sentence(verdict.reason)}`);
+  if (verdict.decision === "deny") {
+    throw denial(turn, call, `Denied: ${sentence(verdict.reason)}`);
+  }
 
   const callbacksReason = callbacks.decision === "ask" && callbacks.reason;
   const reason = callbacksReason ? `${sentence(callbacksReason)} (${verdict.reason})` : verdict.reason;
-  if (!host.approve)
+  if (!host.approve) {
     throw denial(turn, call, `Denied: ${sentence(reason)} There is nobody to ask. ${sentence(verdict.hint)}`);
+  }
 
   const preview = workspace.secrets.hide(await tool.preview?.(call.input, context));
   const always = verdict.always?.description;
@@ -198,7 +205,9 @@ async function permitCall(
   turn.signal.throwIfAborted();
   if (!approval.allow) {
     // At the prompt, "n" denies this call alone, and Esc ends the turn too.
-    if (approval.interrupt) turn.stop(approval.message || "The call was denied, and the turn stopped.");
+    if (approval.interrupt) {
+      turn.stop(approval.message || "The call was denied, and the turn stopped.");
+    }
     throw denial(turn, call, approval.message || "The user denied this call.");
   }
   if (approval.always && verdict.always) await policy.grant(verdict.always);
@@ -221,7 +230,9 @@ async function runPrepared(turn: Turn, { tool, call, context }: PreparedCall): P
     if (turn.signal.aborted) throw new ToolError(NOT_RUN);
     const output = await unlessAborted(tool.run(call.input, context), turn.signal, GRACE_MS);
     result = typeof output === "string" ? { text: output } : output;
-    if (typeof result?.text !== "string") throw new TypeError("it returned neither a string nor { text }");
+    if (typeof result?.text !== "string") {
+      throw new TypeError("it returned neither a string nor { text }");
+    }
   } catch (error) {
     result = errorResult(turn, call, error, "Interrupted: this call may be partly done.");
   }
@@ -241,8 +252,12 @@ async function withFittedImages(result: ToolResult, signal: AbortSignal): Promis
 }
 
 function errorResult({ context, signal }: Turn, call: ToolCall, error: unknown, ifInterrupted: string): ToolResult {
-  if (signal.aborted && !(error instanceof ToolError)) return { text: ifInterrupted, isError: true };
-  if (isBug(error)) context.notify(`The ${call.name} tool has a bug: ${messageOf(error)}`, "warning");
+  if (signal.aborted && !(error instanceof ToolError)) {
+    return { text: ifInterrupted, isError: true };
+  }
+  if (isBug(error)) {
+    context.notify(`The ${call.name} tool has a bug: ${messageOf(error)}`, "warning");
+  }
   return { text: messageOf(error), isError: true };
 }
 

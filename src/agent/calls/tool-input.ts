@@ -33,15 +33,18 @@ export async function readInput(
   }
   // A file that is written back from an old call would lose all that compaction cleared.
   const cleared = Object.values(meant).find((value) => typeof value === "string" && CLEARED_INPUT.test(value));
-  if (cleared)
+  if (cleared) {
     throw new NotRun("invalid", `Not run: ${cleared} only stands for text in an old call. Give the real text.`);
+  }
 
   const unknown = droppedArguments(meant, parsed.data, schema)
     .filter((path) => isUsersTool || !HARMLESS.includes(path.at(-1) ?? ""))
     .map((path) => path.join("."));
   if (unknown.length === 0) return { input: parsed.data };
   const complaint = `${tool.name} has no argument ${unknown.join(" or ")}`;
-  if (rewritten || isUsersTool) return { input: parsed.data, remark: `[${complaint}, so it was ignored.]` };
+  if (rewritten || isUsersTool) {
+    return { input: parsed.data, remark: `[${complaint}, so it was ignored.]` };
+  }
   const wantsFolder = names.includes("command") && unknown.some((name) => FOLDER_NAMES.test(name));
   const next = wantsFolder
     ? "To run in another folder, start the command with cd FOLDER &&"

@@ -24,7 +24,9 @@ function acceptable(schema: JsonObject): JsonObject {
   const branches = [oneOf, anyOf, allOf].flatMap((list) => (Array.isArray(list) ? list : []));
   const fields = [...branches, rest].flatMap((part) => Object.entries(Object(part?.properties)));
   const named = fields.filter(([name]) => /^[\w.-]{1,64}$/.test(name));
-  if (branches.length === 0 && named.length === fields.length) return { ...rest, type: "object" };
+  if (branches.length === 0 && named.length === fields.length) {
+    return { ...rest, type: "object" };
+  }
   const hasOddNames = named.length < fields.length;
   const description = `The input must also satisfy ${JSON.stringify(hasOddNames ? schema : { oneOf, anyOf, allOf })}`;
   return { ...(hasOddNames ? {} : rest), type: "object", properties: Object.fromEntries(named), description };

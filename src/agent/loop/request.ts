@@ -33,7 +33,9 @@ async function bringUpToDate({ agent, context, signal }: Turn): Promise<void> {
   const { session } = agent;
   const clearedImages = imagesToClear(session.chain(), session.persist);
   if (clearedImages.length > 0) {
-    for (const entry of entriesFor(session.chain(), { clearedImages })) session.append(entry);
+    for (const entry of entriesFor(session.chain(), { clearedImages })) {
+      session.append(entry);
+    }
     context.notify("Older images were cleared from the conversation, to stay within the API's limits.");
   }
   noteMode(context);
@@ -56,5 +58,7 @@ async function recordPrefix(agent: Agent): Promise<void> {
   else if (last.otherModel !== otherModel) reason = "the model changed";
   else if (last.system !== system) reason = "the system prompt changed";
   else if (JSON.stringify(last.tools) !== JSON.stringify(tools)) reason = "the tools changed";
-  if (reason) session.append({ type: "prefix", reason, system, tools, endpoint, api, otherModel });
+  if (reason) {
+    session.append({ type: "prefix", reason, system, tools, endpoint, api, otherModel });
+  }
 }

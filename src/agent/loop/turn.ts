@@ -56,7 +56,9 @@ export async function runTurn(turn: Turn, request: string | InputBlock[]): Promi
     await takeSteps(turn);
   } catch (error) {
     failure = error;
-    if (headBeforePrompt !== undefined && wouldFailEveryRequest(turn, error)) session.moveHead(headBeforePrompt);
+    if (headBeforePrompt !== undefined && wouldFailEveryRequest(turn, error)) {
+      session.moveHead(headBeforePrompt);
+    }
   }
 
   const result: TurnResult = {
@@ -104,7 +106,9 @@ async function startSession({ agent, context, signal }: Turn): Promise<void> {
 async function checkPrompt({ agent, context }: Turn, prompt: InputBlock[]): Promise<void> {
   const text = textOf(prompt);
   const isOnlyText = prompt.every((block) => block.type === "text");
-  if (isOnlyText && !text.trim()) throw new UserError("The prompt is empty. Say what to do.");
+  if (isOnlyText && !text.trim()) {
+    throw new UserError("The prompt is empty. Say what to do.");
+  }
   await requireSandbox(agent);
   deliverNotes(agent);
   const [refusal] = await callEach(agent.sessionExtensions, context, (each) => each.onPrompt?.(text, context));
@@ -117,7 +121,9 @@ async function checkPrompt({ agent, context }: Turn, prompt: InputBlock[]): Prom
 async function requireSandbox(agent: Agent): Promise<void> {
   const { policy, shell, names } = agent.workspace;
   if (agent.host.attended || agent.host.approve || !agent.catalogue.mayOffer("Bash")) return;
-  if (policy.mode !== "auto" || policy.allowsSomeCommand() || (await shell.sandbox()).tier !== "none") return;
+  if (policy.mode !== "auto" || policy.allowsSomeCommand() || (await shell.sandbox()).tier !== "none") {
+    return;
+  }
   throw new UserError(
     "No sandbox works here, so no command could run. Install bubblewrap (`minicoder doctor` has the fix), " +
       `or pass ${names.sandbox} to run commands unconfined.`,
@@ -220,6 +226,8 @@ async function prepareToContinue(turn: Turn, { stopReason, explanation }: Reply,
 
 /** A prompt that cannot fit, or that the model refuses outright, must leave the history. */
 function wouldFailEveryRequest({ agent, steps }: Turn, error: unknown): boolean {
-  if (steps === 0) return error instanceof ModelError && (error.fault === "overflow" || error.status === 413);
+  if (steps === 0) {
+    return error instanceof ModelError && (error.fault === "overflow" || error.status === 413);
+  }
   return steps === 1 && lastOfType(agent.session.chain(), "reply")?.stopReason === "refusal";
 }

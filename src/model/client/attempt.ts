@@ -48,8 +48,12 @@ export async function streamEvents(
     // Other data, such as a gateway's "keep-alive", means nothing.
     const isJson = text.trimStart().startsWith("{");
     const data: JsonObject | undefined = isJson ? attempt(() => JSON.parse(text)) : undefined;
-    if (name === "error" || (data && isError(data))) throw new FailedAttempt(readRefusal(text));
-    if (isJson && !data) throw new FailedAttempt({ kind: "broken", text: "the stream held data that is not JSON" });
+    if (name === "error" || (data && isError(data))) {
+      throw new FailedAttempt(readRefusal(text));
+    }
+    if (isJson && !data) {
+      throw new FailedAttempt({ kind: "broken", text: "the stream held data that is not JSON" });
+    }
     if (data && data.type !== "ping") isInFormat = reader.read(data) || Boolean(isInFormat);
     else if (text.trim() === "[DONE]") reader.end?.(true);
   }
@@ -89,7 +93,9 @@ export async function readEventStream(body: AsyncIterable<Uint8Array>, listener:
   for await (const bytes of body) {
     listener.onBytes?.();
     size += bytes.length;
-    if (size > MAX_STREAM_BYTES) throw new UserError("The reply passed 128 MiB and was dropped. Check the endpoint.");
+    if (size > MAX_STREAM_BYTES) {
+      throw new UserError("The reply passed 128 MiB and was dropped. Check the endpoint.");
+    }
     const text = decoder.decode(bytes, { stream: true });
     if (start.length < START_CHARACTERS) start += text.slice(0, START_CHARACTERS);
     // The parser would hold back a line that ends in CR until more comes, and drop an event that has no data. So

@@ -83,7 +83,9 @@ export class ReplyBuilder {
 
   #extend(draft: Draft, part: JsonObject): void {
     const { type, name } = draft.start;
-    if (part.type === "native_delta" && isObject(part.native)) draft.native = wellFormed(part.native);
+    if (part.type === "native_delta" && isObject(part.native)) {
+      draft.native = wellFormed(part.native);
+    }
     const text = stringOf(type === "text" || type === "thinking" ? part[type] : part.partial_json);
     draft.text += text;
     draft.signature += stringOf(part.signature);
@@ -98,14 +100,18 @@ export class ReplyBuilder {
       : stringOf(this.#stop.stop_reason) || (hasCalls ? "tool_use" : "end_turn");
     const reply: Reply = { id: this.#id, content: [], stopReason, usage: this.#usage, ...this.#facts };
     const { category, explanation } = objectOf(this.#stop.stop_details);
-    if (category || explanation) reply.explanation = [category, explanation].map(stringOf).filter(Boolean).join(": ");
+    if (category || explanation) {
+      reply.explanation = [category, explanation].map(stringOf).filter(Boolean).join(": ");
+    }
     if (VOID_STOPS.includes(stopReason)) return reply;
 
     for (const draft of this.#drafts) {
       const isCut = CUT_STOPS.includes(stopReason) && draft === this.#drafts.at(-1);
       let block = proseOf(draft, this.#keepUnsigned);
       if (!interrupted && !isCut) block ??= this.#toolBlockOf(draft, reply);
-      if (block) reply.content.push(draft.native ? Object.assign(block, { native: draft.native }) : block);
+      if (block) {
+        reply.content.push(draft.native ? Object.assign(block, { native: draft.native }) : block);
+      }
     }
     while (reply.content.at(-1)?.type.endsWith("thinking")) reply.content.pop();
     return reply;

@@ -82,7 +82,9 @@ export class MessageEvents {
   }
 
   #stopLast(): void {
-    if (this.#blocks > 0) this.#emit({ type: "content_block_stop", index: this.#blocks - 1 });
+    if (this.#blocks > 0) {
+      this.#emit({ type: "content_block_stop", index: this.#blocks - 1 });
+    }
   }
 }
 

@@ -47,7 +47,9 @@ function reasoningParams(request: ModelRequest): JsonObject {
   // These think unasked, and refuse to require a call while they do.
   if (hasSwitch && tool_choice) return { thinking: { type: "disabled" } };
   if (!thinking && !effort) return {};
-  if (hasSwitch) return { thinking: { type: "enabled" }, ...(effort && { reasoning_effort: effort }) };
+  if (hasSwitch) {
+    return { thinking: { type: "enabled" }, ...(effort && { reasoning_effort: effort }) };
+  }
   if (vendor === "openrouter") return { reasoning: effort ? { effort } : { enabled: true } };
   return { reasoning_effort: effort ?? "medium" };
 }
@@ -61,7 +63,9 @@ function chatMessages(request: ModelRequest): ChatMessage[] {
     if (role === "assistant") {
       const calls = content.filter((block) => block.type === "tool_use");
       ids = new Map(calls.map((call) => [call.id, idToSend(call, isMistral)]));
-      if (calls.length > 0 || textOf(content)) sent.push(assistantMessage(request, content, ids));
+      if (calls.length > 0 || textOf(content)) {
+        sent.push(assistantMessage(request, content, ids));
+      }
       continue;
     }
     const results = content.filter((block) => block.type === "tool_result");
@@ -70,13 +74,16 @@ function chatMessages(request: ModelRequest): ChatMessage[] {
     }
     // A tool's message can hold only text, so what else it returned follows as the user's.
     const attached: InputBlock[] = results.flatMap(resultImages);
-    if (attached.length > 0) attached.unshift({ type: "text", text: "Attached to the results above:" });
+    if (attached.length > 0) {
+      attached.unshift({ type: "text", text: "Attached to the results above:" });
+    }
     const said = [...attached, ...content.filter(isInput)];
     if (said.length === 0) continue;
     // Mistral's API and chat templates refuse a user's message right after a tool's.
     const alternates = isMistral || request.dialect.alternateRoles;
-    if (alternates && results.length > 0)
+    if (alternates && results.length > 0) {
       sent.push(assistantMessage(request, [{ type: "text", text: "I have the results." }], ids));
+    }
     const hasImages = said.some(({ type }) => type === "image");
     sent.push({ role: "user", content: hasImages ? said.map(contentPart) : textOf(said) });
   }

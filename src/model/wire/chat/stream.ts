@@ -165,7 +165,9 @@ class ChatReader implements StreamReader {
     }
     call.id ||= stringOf(piece.id);
     call.json += json;
-    if (isObject(piece.extra_content)) call.extra = mergePatch(call.extra ?? {}, piece.extra_content);
+    if (isObject(piece.extra_content)) {
+      call.extra = mergePatch(call.extra ?? {}, piece.extra_content);
+    }
     if (call.block) call.block.append(json);
     else if (stringOf(name)) this.#openCall(call, stringOf(name));
   }

@@ -12,7 +12,9 @@ export function messagesPrompt(request: ModelRequest): Prompt {
   const prompt = { ...request.prompt };
   if (prompt.tools) prompt.tools = prompt.tools.map((tool) => toolFor(request, tool));
   const standIn = thinkingStandIn(request);
-  if (standIn !== undefined) prompt.messages = prompt.messages.map((message) => withThinking(message, standIn));
+  if (standIn !== undefined) {
+    prompt.messages = prompt.messages.map((message) => withThinking(message, standIn));
+  }
   return request.isConversation ? withCacheMarkers(prompt) : prompt;
 }
 

@@ -61,7 +61,9 @@ class ResponsesReader implements StreamReader {
       if (kind !== "function_call") target ??= this.#open({ type: kind, id }, index);
       this.#append(target, stringOf(event.delta));
     }
-    if (type === "response.completed" || type === "response.incomplete") this.#finish(response, type);
+    if (type === "response.completed" || type === "response.incomplete") {
+      this.#finish(response, type);
+    }
     return true;
   }
 
@@ -72,7 +74,9 @@ class ResponsesReader implements StreamReader {
   }
 
   #open({ type, id, call_id, name }: JsonObject, index: unknown): Item | undefined {
-    if (type !== "function_call" && type !== "message" && type !== "reasoning") return undefined;
+    if (type !== "function_call" && type !== "message" && type !== "reasoning") {
+      return undefined;
+    }
     const block =
       type === "function_call"
         ? this.#events.openCall(stringOf(call_id), stringOf(name))
@@ -94,7 +98,9 @@ class ResponsesReader implements StreamReader {
     item.id = whole.id;
     const text = textOfItem(whole);
     if (text.startsWith(item.text)) this.#append(item, text.slice(item.text.length));
-    for (const part of objectsOf(whole.content)) this.#events.refusal += stringOf(part.refusal);
+    for (const part of objectsOf(whole.content)) {
+      this.#events.refusal += stringOf(part.refusal);
+    }
     this.#hasCutItem ||= whole.type === "function_call" && whole.status === "incomplete";
     const { id, status, phase } = whole;
     item.block.keep(whole.type === "reasoning" ? whole : { id, status, phase });
