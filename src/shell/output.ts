@@ -1,4 +1,4 @@
-// Takes any amount of a command's output in flat memory: the start, the end, its failures, and a capped file of the whole.
+// Takes any amount of a command's output in flat memory: the start, the end, and a capped file of the whole.
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { attempt, codeOf, messageOf } from "../base/errors.js";
@@ -6,13 +6,12 @@ import { type Secrets, StreamMask } from "../base/secrets.js";
 import { plainText } from "../base/terminal-text.js";
 import { count } from "../base/text.js";
 import { monotonicMs } from "../base/time.js";
-import { cutOutput } from "./cut.js";
-import { type Failure, FailureFinder } from "./failure-lines.js";
+import { cutFlood, cutText } from "./cut.js";
 import type { Excerpt } from "./results.js";
 
 const MAX_SPILL_BYTES = 64 * 1024 * 1024;
-/** Bytes kept of each end. Far more than is shown, because colours and progress bars shrink to almost nothing. */
-const KEPT_BYTES = 256 * 1024;
+/** Bytes kept of each end. An output that fits in the two is searched for failures; a longer one is a flood. */
+const KEPT_BYTES = 1024 * 1024;
 const FLOOD_INTERVAL_MS = 100;
 
 export interface CaptureOptions {
@@ -26,7 +25,6 @@ export class Capture {
   /** The first half keeps the start of the output. The second is a ring buffer that keeps its end. */
   readonly #kept = Buffer.allocUnsafe(2 * KEPT_BYTES);
   readonly #decoder = new StringDecoder();
-  readonly #finder = new FailureFinder();
   readonly #mask: StreamMask;
   #options: CaptureOptions;
   #total = 0;
@@ -68,7 +66,7 @@ export class Capture {
 
   finish(): Excerpt {
     this.#take(this.#mask.flush());
-    const { output, cut } = this.excerpt(this.#finder.finish());
+    const { output, cut } = this.excerpt();
     const spillPath = cut ? this.spill() : undefined;
     const { fd, fault, bytes = 0 } = this.#file ?? {};
     if (fd !== undefined) attempt(() => closeSync(fd));
@@ -87,7 +85,6 @@ export class Capture {
     const flood = this.#total + chunk.length > this.#kept.length;
     if (flood) this.spill();
     this.#append(chunk);
-    this.#finder.write(chunk);
     for (let done = 0; done < chunk.length; ) {
       const copied = chunk.copy(this.#kept, this.#position, done);
       done += copied;
@@ -115,18 +112,18 @@ export class Capture {
     }
   }
 
-  /** Without `failures`, only the start and the end of what has come so far. */
-  excerpt(failures: Failure[] = []): { output: string; cut: boolean } {
-    const [kept, total, position] = [this.#kept, this.#total, this.#position];
+  /** What has come so far, cut to size. */
+  excerpt(): { output: string; cut: boolean } {
     const { maxCharacters } = this.#options;
-    const { newlines } = this.#finder;
-    if (total <= kept.length) {
-      const whole = plainText(kept.toString("utf8", 0, total));
-      if (whole.length <= maxCharacters) return { output: whole, cut: false };
-      return { output: cutOutput({ start: whole, end: whole, newlines, failures }, maxCharacters), cut: true };
+    const kept = this.#kept;
+    if (this.#total <= kept.length) {
+      const whole = plainText(kept.toString("utf8", 0, this.#total));
+      const cut = whole.length > maxCharacters;
+      return { output: cut ? cutText(whole, maxCharacters) : whole, cut };
     }
+    const ring = [kept.subarray(this.#position), kept.subarray(KEPT_BYTES, this.#position)];
     const start = plainText(kept.toString("utf8", 0, KEPT_BYTES));
-    const end = plainText(Buffer.concat([kept.subarray(position), kept.subarray(KEPT_BYTES, position)]).toString());
-    return { output: cutOutput({ start, end, floodBytes: total, newlines, failures }, maxCharacters), cut: true };
+    const end = plainText(Buffer.concat(ring).toString());
+    return { output: cutFlood(start, end, this.#total, maxCharacters), cut: true };
   }
 }

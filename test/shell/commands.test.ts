@@ -125,7 +125,9 @@ test("a flood takes flat memory and a capped, private file, and old files go", a
   const agent = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
   await agent.done;
   const { text } = world.api.results()[0];
-  expect(text).toMatch(/^\(exit code 0\)\nfirst\n.*\[lines \d+-8571\d{4} left out\].*error: last\n.*first 64 MiB/s);
+  expect(text).toMatch(
+    /^\(exit code 0\)\nfirst\n.*\[599,97\d,\d{3} bytes left out, from line \d+\].*error: last\n.*first 64 MiB/s,
+  );
   const { size, mode } = statSync(spillPathIn(text));
   expect([size, mode & 0o777]).toEqual([64 * 1024 * 1024, 0o600]);
   expect(statSync(dirname(spillPathIn(text))).mode & 0o777).toBe(0o700);

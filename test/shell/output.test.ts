@@ -45,8 +45,8 @@ test("the end is right on both sides of each turn of the ring", () => {
   const dir = tempDir();
   const numbers = Array.from({ length: 130_000 }, (_, n) => n)
     .join(" ")
-    .repeat(2);
-  for (const length of [2, 3, 4].flatMap((turns) => [-1, 0, 1, 40].map((more) => turns * 256 * 1024 + more))) {
+    .repeat(6);
+  for (const length of [2, 3, 4].flatMap((turns) => [-1, 0, 1, 40].map((more) => turns * 1024 * 1024 + more))) {
     const text = numbers.slice(0, length);
     const { output, spillPath } = capture(Buffer.from(text), [65_536, 999], 250, join(dir, `${length}`));
     expect([output.slice(0, 100), output.slice(-100)]).toEqual([text.slice(0, 100), text.slice(-100)]);
@@ -109,9 +109,13 @@ test.each([
   if (!noise.startsWith("ERROR")) expect(output.match(/left out/g)).toHaveLength(2);
 });
 
-test("a verdict deep in a flood is kept, with its line number", () => {
-  const passing = many(600_000, () => "ok - a case");
-  expect(cut([...passing, "not ok - adds", ...passing])).toContain("\n600001→not ok - adds\n");
+test.each([
+  [0, /\n80001→not ok - adds\n/],
+  [1, /\nok - a case\n\[[\d,]+ bytes left out, from line 415\]\nok - a case\n/],
+])("an output of 2 MiB and %i bytes is cut to %s", (extra, shown) => {
+  const lines = [...many(80_000, () => "ok - a case"), "not ok - adds", ...many(94_760, () => "ok - a case")];
+  const size = lines.join("\n").length + "\n\n".length;
+  expect(cut([...lines, "x".repeat(2 * 1024 * 1024 - size + extra)])).toMatch(shown);
 });
 
 test("each of many failures gets a line before the later ones get context", () => {
