@@ -11,75 +11,65 @@ import type { SandboxPaths } from "../../policy/types.js";
 import { searchPath } from "../../process/environment.js";
 import { scriptText } from "../scripts/texts.js";
 
-/** For each variable: its folder in the private cache. */
-const PRIVATE = {
-  XDG_CACHE_HOME: "xdg",
-  npm_config_cache: "npm",
-  // Beside its store pnpm keeps the versions of itself that projects ask for in `packageManager`.
-  PNPM_HOME: "pnpm",
-  YARN_CACHE_FOLDER: "xdg/yarn",
-  YARN_GLOBAL_FOLDER: "yarn-global",
-  COREPACK_HOME: "xdg/node/corepack",
-  BUN_INSTALL_CACHE_DIR: "bun",
-  DENO_DIR: "deno",
-  PIP_CACHE_DIR: "pip",
-  UV_CACHE_DIR: "uv",
-  UV_TOOL_DIR: "uv-tools",
-  POETRY_CACHE_DIR: "xdg/pypoetry",
-  PRE_COMMIT_HOME: "xdg/pre-commit",
-  CARGO_HOME: "cargo",
-  GOPATH: "go",
-  GOMODCACHE: "go/pkg/mod",
-  GOCACHE: "go-build",
-  // An overlay would lead to the user's Gradle daemons, which run outside the sandbox.
-  GRADLE_USER_HOME: "gradle",
-  MINICODER_MAVEN_REPOSITORY: "maven",
-  MAVEN_USER_HOME: "maven-home",
-  // Chromium does not start unless it can write its profile and crash reports.
-  CHROME_CONFIG_HOME: "chrome",
-};
-/** These caches hold installed programs, which also work read-only. */
-const INSTALLED = ["PLAYWRIGHT_BROWSERS_PATH", "CYPRESS_CACHE_FOLDER"];
+interface Cache {
+  /** Its folder in the private cache. A cache without one holds installed programs, which also work read-only. */
+  own?: string;
+  /** Where the user's is, unless the variable is set. A cache without one is always private. */
+  usual?: string;
+}
 
-/** For each variable: where the user's cache is unless that variable is set. */
-function usualFolders(env: Env, userHome: string): Record<string, string> {
+/** The caches, by the variable that names each. Those that begin with MINICODER_ have no variable. */
+function knownCaches(env: Env, userHome: string): Record<string, Cache> {
   const isMac = process.platform === "darwin";
   const xdg = env.XDG_CACHE_HOME ?? join(userHome, ".cache");
   const caches = isMac ? join(userHome, "Library/Caches") : xdg;
   const data = env.XDG_DATA_HOME ?? join(userHome, isMac ? "Library" : ".local/share");
+  const yarn = env.XDG_DATA_HOME ? join(data, "yarn") : join(userHome, ".yarn");
+  const bun = env.BUN_INSTALL ?? join(env.XDG_CACHE_HOME ?? userHome, ".bun");
+  const go = env.GOPATH?.split(":")[0] || join(userHome, "go");
   return {
-    npm_config_cache: env.NPM_CONFIG_CACHE ?? join(userHome, ".npm"),
-    PNPM_HOME: join(data, "pnpm"),
-    YARN_CACHE_FOLDER: join(caches, "yarn"),
-    YARN_GLOBAL_FOLDER: env.XDG_DATA_HOME ? join(data, "yarn/berry") : join(userHome, ".yarn/berry"),
-    COREPACK_HOME: join(xdg, "node/corepack"),
-    BUN_INSTALL_CACHE_DIR: join(env.BUN_INSTALL ?? join(env.XDG_CACHE_HOME ?? userHome, ".bun"), "install/cache"),
-    DENO_DIR: join(caches, "deno"),
-    PIP_CACHE_DIR: join(caches, "pip"),
-    UV_CACHE_DIR: join(xdg, "uv"),
-    POETRY_CACHE_DIR: join(caches, "pypoetry"),
-    PRE_COMMIT_HOME: join(xdg, "pre-commit"),
-    CARGO_HOME: join(userHome, ".cargo"),
-    GOMODCACHE: join(env.GOPATH?.split(":")[0] || join(userHome, "go"), "pkg/mod"),
-    GOCACHE: join(caches, "go-build"),
-    MINICODER_MAVEN_REPOSITORY: join(userHome, ".m2/repository"),
-    PLAYWRIGHT_BROWSERS_PATH: join(caches, "ms-playwright"),
-    CYPRESS_CACHE_FOLDER: join(caches, "Cypress"),
+    XDG_CACHE_HOME: { own: "xdg" },
+    npm_config_cache: { own: "npm", usual: env.NPM_CONFIG_CACHE ?? join(userHome, ".npm") },
+    // Beside its store pnpm keeps the versions of itself that projects ask for in `packageManager`.
+    PNPM_HOME: { own: "pnpm", usual: join(data, "pnpm") },
+    YARN_CACHE_FOLDER: { own: "xdg/yarn", usual: join(caches, "yarn") },
+    YARN_GLOBAL_FOLDER: { own: "yarn-global", usual: join(yarn, "berry") },
+    COREPACK_HOME: { own: "xdg/node/corepack", usual: join(xdg, "node/corepack") },
+    BUN_INSTALL_CACHE_DIR: { own: "bun", usual: join(bun, "install/cache") },
+    DENO_DIR: { own: "deno", usual: join(caches, "deno") },
+    PIP_CACHE_DIR: { own: "pip", usual: join(caches, "pip") },
+    UV_CACHE_DIR: { own: "uv", usual: join(xdg, "uv") },
+    UV_TOOL_DIR: { own: "uv-tools" },
+    POETRY_CACHE_DIR: { own: "xdg/pypoetry", usual: join(caches, "pypoetry") },
+    PRE_COMMIT_HOME: { own: "xdg/pre-commit", usual: join(xdg, "pre-commit") },
+    CARGO_HOME: { own: "cargo", usual: join(userHome, ".cargo") },
+    GOPATH: { own: "go" },
+    GOMODCACHE: { own: "go/pkg/mod", usual: join(go, "pkg/mod") },
+    GOCACHE: { own: "go-build", usual: join(caches, "go-build") },
+    // An overlay would lead to the user's Gradle daemons, which run outside the sandbox.
+    GRADLE_USER_HOME: { own: "gradle" },
+    MINICODER_MAVEN_REPOSITORY: { own: "maven", usual: join(userHome, ".m2/repository") },
+    MAVEN_USER_HOME: { own: "maven-home" },
+    // Chromium does not start unless it can write its profile and crash reports.
+    CHROME_CONFIG_HOME: { own: "chrome" },
+    PLAYWRIGHT_BROWSERS_PATH: { usual: join(caches, "ms-playwright") },
+    CYPRESS_CACHE_FOLDER: { usual: join(caches, "Cypress") },
     // pyenv rewrites its shims after each `pip install`.
-    MINICODER_PYENV_SHIMS: join(env.PYENV_ROOT ?? join(userHome, ".pyenv"), "shims"),
+    MINICODER_PYENV_SHIMS: { usual: join(env.PYENV_ROOT ?? join(userHome, ".pyenv"), "shims") },
   };
 }
 
 /** The user's caches that exist, by variable. One that commands may write, or may not read, is left out. */
 export function findUserCaches(env: Env, { userHome, cwd }: Places, paths: SandboxPaths): Map<string, string> {
-  const isUsable = (path: string): boolean =>
-    ![userHome, cwd].some((folder) => isInside(path, folder)) &&
-    !isInsideAny([...paths.writable, ...paths.hidden], path);
-  const found = Object.entries(usualFolders(env, userHome))
-    .map(([name, usual]) => [name, env[name] ?? usual] as const)
-    .filter(([, path]) => isAbsolute(path) && existsSync(path))
-    .map(([name, path]) => [name, real(path)] as const);
-  return new Map(found.filter(([, path]) => isUsable(path)));
+  const found = new Map<string, string>();
+  for (const [name, { usual }] of Object.entries(knownCaches(env, userHome))) {
+    const named = usual && (env[name] ?? usual);
+    if (!named || !isAbsolute(named) || !existsSync(named)) continue;
+    const path = real(named);
+    const isTooWide = isInside(path, userHome) || isInside(path, cwd);
+    if (!isTooWide && !isInsideAny([...paths.writable, ...paths.hidden], path)) found.set(name, path);
+  }
+  return found;
 }
 
 /** Makes the private cache if need be. Cargo and Gradle keep their settings beside their downloads. */
@@ -104,19 +94,21 @@ export interface CacheFolders {
 
 /** The variables that lead each tool to its cache. */
 export function cacheVariables(folders: CacheFolders, env: Env, { userHome, projectRoot }: Places): Env {
-  const usable = [...folders.users].filter(([name, path]) => folders.overlays.has(path) || INSTALLED.includes(name));
-  const readOnly = (name: string): string | undefined =>
-    usable.some(([each]) => each === name) ? undefined : folders.users.get(name);
-  const { MINICODER_MAVEN_REPOSITORY, MINICODER_PYENV_SHIMS, ...variables } = Object.fromEntries([
-    ...Object.entries(PRIVATE).map(([name, path]) => [name, join(folders.private, path)] as const),
-    ...usable,
-  ]);
-  const mavenTail = readOnly("MINICODER_MAVEN_REPOSITORY");
+  const chosen: Record<string, string> = {};
+  const readOnly: Record<string, string | undefined> = {};
+  for (const [name, { own }] of Object.entries(knownCaches(env, userHome))) {
+    const users = folders.users.get(name);
+    const hasOverlay = users !== undefined && folders.overlays.has(users);
+    const folder = own && !hasOverlay ? join(folders.private, own) : users;
+    if (folder) chosen[name] = folder;
+    if (!hasOverlay) readOnly[name] = users;
+  }
+  const { MINICODER_MAVEN_REPOSITORY, MINICODER_PYENV_SHIMS, ...variables } = chosen;
+  const mavenTail = readOnly.MINICODER_MAVEN_REPOSITORY;
   const maven = [
     `-Dmaven.repo.local=${MINICODER_MAVEN_REPOSITORY}`,
     mavenTail && `-Dmaven.repo.local.tail=${mavenTail}`,
   ];
-  const goModules = readOnly("GOMODCACHE");
   const gradleCache = join(gradleHome(env, userHome), "caches");
   return {
     ...variables,
@@ -127,8 +119,8 @@ export function cacheVariables(folders: CacheFolders, env: Env, { userHome, proj
     // This variable is for Yarn 1. It would make a later Yarn ignore the project's .yarn/cache.
     ...(existsSync(join(projectRoot, ".yarnrc.yml")) && { YARN_CACHE_FOLDER: undefined }),
     ...(existsSync(join(gradleCache, "modules-2")) && { GRADLE_RO_DEP_CACHE: env.GRADLE_RO_DEP_CACHE ?? gradleCache }),
-    ...(goModules && { GOPROXY: goProxyWith(goModules, env, userHome) }),
-    ...(readOnly("MINICODER_PYENV_SHIMS") && { "BASH_FUNC_pyenv-rehash%%": "() { :; }" }),
+    ...(readOnly.GOMODCACHE && { GOPROXY: goProxyWith(readOnly.GOMODCACHE, env, userHome) }),
+    ...(readOnly.MINICODER_PYENV_SHIMS && { "BASH_FUNC_pyenv-rehash%%": "() { :; }" }),
   };
 }
 
@@ -150,6 +142,6 @@ export function pnpmFunction(argv: string[], { projectRoot, userHome }: Places, 
   if (!isUsed || !searchPath(env).some((dir) => existsSync(join(dir, "pnpm")))) return {};
   return {
     "BASH_FUNC_pnpm%%": `() { (\n${scriptText("pnpm.bash")}) }`,
-    MINICODER_USUAL_PNPM_HOME: env.PNPM_HOME ?? usualFolders(env, userHome).PNPM_HOME,
+    MINICODER_USUAL_PNPM_HOME: env.PNPM_HOME ?? knownCaches(env, userHome).PNPM_HOME?.usual,
   };
 }
