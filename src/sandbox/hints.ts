@@ -12,7 +12,7 @@ import type { AskGit } from "../git/query.js";
 import { watchConfigWrites, watchHeadMoves } from "../git/traces.js";
 import { runBriefly } from "../process/process-tree.js";
 import { canWrite, type Layout, rightsOf } from "./confinement/layout.js";
-import { networkMode, type SandboxHint, type SandboxOptions } from "./confinement/types.js";
+import type { SandboxHint, SandboxOptions } from "./confinement/types.js";
 import type { Confinement } from "./sandbox.js";
 import { tmpEntry } from "./tiers/bubblewrap.js";
 import { isClosedDevice } from "./tiers/devices.js";
@@ -32,10 +32,6 @@ const PATH_FORMS = [
   /: ([^:]+)(?=: [^:]+$)/g,
 ];
 const PROGRAM_NAME = /^\S+(?=: .*: )/;
-const NEEDS_LOGIN =
-  /\(publickey|Host key verification|could not read Username|failed to sign|gh auth login|Docker daemon|^sudo: /m;
-const OFFLINE =
-  /resolve host|name resolution|EAI_AGAIN|ENOTFOUND|is unreachable|connection refused|ECONNREFUSED|fetch failed/i;
 /** A folder that holds one of these files is opened whole, so that a dependency or a remote takes one question. */
 const PROJECT_MARKS = [".git", "Cargo.toml", "package.json", "go.mod", "pyproject.toml", "pom.xml"];
 const MAX_LINE_LENGTH = 1000;
@@ -111,23 +107,19 @@ function namedPaths(output: string, { cwd, userHome }: Places): NamedPath[] {
     .map(({ name, line }) => ({ path: real(absolutePath(name, cwd, userHome)), line }));
 }
 
-/**
- * For a command that failed: a path that it named and that the sandbox really closes, or else a fact that may help.
- * Complaints about `harmlessPaths` are passed over.
- */
+/** For a command that failed: a path that it named and that the sandbox really closes, unless `known` explains it. */
 export function explainFailure(
   command: string,
   output: string,
-  confinement: Confinement | undefined,
+  layout: Layout,
   options: SandboxOptions,
-  harmlessPaths: string[],
-): SandboxHint | undefined {
-  const named = confinement ? namedPaths(output, options.places) : [];
-  const relevant = named.filter(({ path }) => !harmlessPaths.includes(path));
-  const found = confinement ? relevant.flatMap(createPathJudge(command, confinement, options)) : [];
-  const hint = adviceFor(command, output, confinement, options);
-  const best = found.find(({ hiddenPath }) => hiddenPath) ?? found.find(({ blocked }) => blocked) ?? found[0];
-  return best ?? (hint ? { hint } : undefined);
+  known: SandboxHint[],
+): SandboxHint | [] {
+  if (known.some(({ blocked }) => blocked)) return [];
+  const harmless = known.flatMap(({ harmlessPaths }) => harmlessPaths ?? []);
+  const named = namedPaths(output, options.places).filter(({ path }) => !harmless.includes(path));
+  const found = named.flatMap(createPathJudge(command, layout, options));
+  return found.find(({ hiddenPath }) => hiddenPath) ?? found.find(({ blocked }) => blocked) ?? found[0] ?? [];
 }
 
 function createPathJudge(
@@ -216,25 +208,4 @@ function canUserWrite(path: string): boolean {
   // A path of which no part exists is likelier made up, as in a test's mock.
   if (nearest === "/" && dirname(path) !== "/") return false;
   return attempt(() => accessSync(nearest, constants.W_OK) ?? true) ?? false;
-}
-
-/** Advice that goes by words in the output. Words prove nothing, so it never makes a call BLOCKED. */
-function adviceFor(
-  command: string,
-  output: string,
-  confinement: Confinement | undefined,
-  options: SandboxOptions,
-): string | undefined {
-  if (/\b(nvm|conda) /.test(command) && /\b(nvm|conda): command not found|conda init/.test(output)) {
-    return `Commands do not read the user's shell start-up files. Begin with \`. "\${NVM_DIR:-$HOME/.nvm}/nvm.sh" &&\` for nvm, or \`eval "$("\${CONDA_EXE:-conda}" shell.bash hook)" &&\` for conda.`;
-  }
-  if (!confinement) return undefined;
-  if (NEEDS_LOGIN.test(output)) {
-    return `In the sandbox, the user's logins, SSH keys and the host's sockets are out of reach. If that is the cause, ${RUN_OUTSIDE} ${EXCLUDE}`;
-  }
-  if (confinement.tier === "bubblewrap" && mentionsGit(command, "mv") && /cross-device link/.test(output)) {
-    return "In the sandbox each folder that holds a protected or hidden path is a mount of its own. In place of `git mv`, use `mv` and `git add`.";
-  }
-  const isCut = networkMode(options) !== "open" && !confinement.proxy;
-  return isCut && OFFLINE.test(output) ? "In the sandbox the network is cut." : undefined;
 }

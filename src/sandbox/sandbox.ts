@@ -15,7 +15,7 @@ import { runBriefly } from "../process/process-tree.js";
 import { Audit } from "./audit/audit.js";
 import { cacheVariables, findUserCaches, makePrivateCache, pnpmFunction } from "./caches/caches.js";
 import { Overlays } from "./caches/overlays.js";
-import type { Folders } from "./confinement/folders.js";
+import { Folders } from "./confinement/folders.js";
 import { isFileOrFolder, type Layout, rightsOf, splitByEnforcement, toPathRules } from "./confinement/layout.js";
 import type { NetworkMode, ProcessOptions, SandboxOptions, SandboxStatus, Tier } from "./confinement/types.js";
 import { networkMode } from "./confinement/types.js";
@@ -60,8 +60,8 @@ interface WrapOptions extends Pick<Layout, "tier" | "paths" | "cwd" | "temp" | "
 export class Sandbox {
   readonly audit: Audit;
   readonly askGit: AskGit;
+  readonly folders: Folders;
   readonly #options: SandboxOptions;
-  readonly #folders: Folders;
   readonly #overlays: Overlays;
   /** The paths of which the user has heard that Landlock cannot hide them. */
   readonly #toldReadable = new Set<string>();
@@ -75,16 +75,16 @@ export class Sandbox {
   /** The perl that runs many-mounts.pl, once that has been tried. */
   #perlForMounts?: Promise<string | undefined>;
   #namespaces?: SharedNamespaces;
-  #gateway?: Promise<Gateway>;
+  #gateway?: Gateway;
   /** Why the tier cannot enforce a host allow-list: bubblewrap lacks nsenter, or Landlock's supervisor fails. */
   #listFault?: string;
 
-  constructor(options: SandboxOptions, folders: Folders) {
+  constructor(options: SandboxOptions) {
     this.#options = options;
-    this.#folders = folders;
+    this.folders = new Folders(options);
     this.#overlays = new Overlays(options.places);
     this.askGit = createAskGit(() => this.findProgram("git", SYSTEM_PATH), options.places.userHome);
-    this.audit = new Audit(options, this.askGit, folders);
+    this.audit = new Audit(options, this.askGit, this.folders);
   }
 
   status(): Promise<SandboxStatus> {
@@ -120,19 +120,20 @@ export class Sandbox {
     }
     const { paths: usual, perl } = await this.#fitDenyRules(tier, use);
     const paths = use.adjustSandboxPaths?.(usual) ?? usual;
-    const proxy = use.offline ? undefined : await this.#openProxy(tier, env, argv.join(" ").replace(/^-c /, ""));
-    const ownEnv = { ...env, ...pnpmFunction(argv, places, env), ...proxy?.env };
+    const program = use.command ?? argv.join(" ").replace(/^bash -c /, "");
+    const proxy = use.offline ? undefined : await this.#openProxy(tier, env, program, use.command !== undefined);
+    const ownEnv = { ...env, ...pnpmFunction([program], places, env), ...proxy?.env };
     const confinement = await this.#wrapWithCaches({ tier, paths, cwd, perl, env: ownEnv });
     if (!use.unaudited) this.#warnOfReadable(confinement);
     return { ...confinement, proxy };
   }
 
-  async #openProxy(tier: Tier, env: Env, program: string): Promise<ProxySession | undefined> {
+  async #openProxy(tier: Tier, env: Env, program = "", isAwaited = false): Promise<ProxySession | undefined> {
     if (networkMode(this.#options) !== "list" || this.#listFault) return undefined;
-    const enter = tier === "bubblewrap" ? await this.#namespaces?.enter(["--net"]) : [];
-    if (!enter) return undefined;
-    this.#gateway ??= import("./network/gateway.js").then(({ Gateway }) => new Gateway(this.#options, tier));
-    return (await this.#gateway).openSession(enter, env, program);
+    if (tier === "bubblewrap" && !(await this.#namespaces?.hold())) return undefined;
+    const { Gateway } = await import("./network/gateway.js");
+    this.#gateway ??= new Gateway(this.#options, tier, this.#namespaces);
+    return this.#gateway.openSession(env, program, isAwaited);
   }
 
   /** The paths for a process, with as many matches of deny rules as the tier can hold. */
@@ -150,7 +151,7 @@ export class Sandbox {
   /** What to protect of the user's other repositories. Those in minicoder's own folders, such as $TMPDIR, stay open. */
   #protectRepositories(tier: Tier, writable: string[], { unaudited, isJob }: ProcessOptions): string[] {
     const { places } = this.#options;
-    this.audit.roots = writable.filter((path) => !isInsideAny([this.#folders.scratch, places.projectData], path));
+    this.audit.roots = writable.filter((path) => !isInsideAny([this.folders.scratch, places.projectData], path));
     if (!unaudited) this.audit.run();
     const others = this.audit.repositories.usersOwn().map((projectRoot) => gitPaths({ ...places, projectRoot }));
     // A job gets git's whole folder read-only. That bind mount holds when the user's git replaces the config.
@@ -171,12 +172,12 @@ export class Sandbox {
 
   /** `#wrap`, with the temp folder and the package caches that commands get. */
   async #wrapWithCaches({ tier, paths, env, ...rest }: Omit<WrapOptions, "temp">): Promise<Confinement> {
-    const { cache, temp } = this.#folders;
+    const { cache, temp } = this.folders;
     const { places } = this.#options;
     makePrivateCache(cache, env, places.userHome);
     const users = findUserCaches(env, places, paths);
     const mount = users.size > 0 && this.findProgram("mount", SYSTEM_PATH);
-    const enter = mount && (await this.#namespaces?.enter(["--mount"]));
+    const enter = mount && (await this.#namespaces?.hold())?.enter(["--mount"]);
     const overlays = enter ? await this.#overlays.mountAll([...users.values()], [...enter, mount]) : new Map();
     const writable = [...paths.writable, cache, ...overlays.keys()];
     const toolchains = { ...paths.toolchains, paths: [...paths.toolchains.paths, ...users.values()] };
@@ -203,7 +204,7 @@ export class Sandbox {
     let prefix: string[];
     if (tier === "bubblewrap") {
       const namespaces = [...(network === "open" ? [] : ["--net"]), ...(overlays?.size ? ["--mount"] : [])];
-      const enter = namespaces.length > 0 ? await this.#namespaces?.enter(namespaces) : [];
+      const enter = namespaces.length > 0 ? (await this.#namespaces?.hold())?.enter(namespaces) : [];
       const start = enter ? [...enter, this.#program] : [this.#program, "--unshare-net"];
       prefix = [...start, ...bubblewrapArgs(layout, env, perl)];
     } else if (tier === "landlock") {
@@ -229,15 +230,16 @@ export class Sandbox {
     const entry = tmpEntry(normalize(path));
     const isPrivate = this.#tier === "bubblewrap" && !this.#writable.includes("/tmp");
     if (!entry || !isPrivate || this.#shown.includes(entry)) return path;
-    const own = (seen: string): string => join(this.#folders.temp, seen.slice("/tmp".length));
+    const own = (seen: string): string => join(this.folders.temp, seen.slice("/tmp".length));
     return existsSync(own(entry)) || !existsSync(entry) ? own(normalize(path)) : path;
   }
 
   async close(): Promise<void> {
     await this.#status;
-    (await this.#gateway)?.close();
+    await this.#gateway?.close();
     this.#namespaces?.close();
     this.#overlays.close();
+    this.folders.remove();
   }
 
   async #chooseTier(): Promise<SandboxStatus> {
@@ -289,7 +291,7 @@ export class Sandbox {
     const run = (): Promise<string | undefined> => this.#runTrial(DO_NOTHING, { tier: "bubblewrap", paths });
     const nsenter = this.findProgram("nsenter");
     this.#namespaces = nsenter ? new SharedNamespaces(this.#program, nsenter) : undefined;
-    const isShared = networkMode(this.#options) === "open" ? !!nsenter : await this.#namespaces?.enter([]);
+    const isShared = networkMode(this.#options) === "open" ? !!nsenter : await this.#namespaces?.hold();
     if (isShared && !(await run())) return undefined;
     this.#namespaces?.close();
     this.#namespaces = undefined;
@@ -327,19 +329,11 @@ export class Sandbox {
     const { secrets, places } = this.#options;
     const sharedTemp = seatbelt.findSharedTemp(this.findProgram("getconf", SYSTEM_PATH));
     this.#macOS = { sharedTemp, servicePorts: seatbelt.findServicePorts(this.findProgram("netstat", ["/usr/sbin"])) };
-    const proxy = (await this.#openProxy("seatbelt", {}, ""))?.env.http_proxy ?? "";
+    const proxy = (await this.#openProxy("seatbelt", {}))?.env.http_proxy ?? "";
     const trial = await this.#wrapWithCaches({ tier: "seatbelt", paths, cwd: "/", env: childEnv(secrets) });
     const hiddenHome = rightsOf(trial.rules)(places.userHome) === "none" ? places.userHome : "";
-    const probe = [
-      "/bin/bash",
-      "-c",
-      seatbelt.SEATBELT_PROBE,
-      process.execPath,
-      this.#folders.cache,
-      hiddenHome,
-      proxy,
-    ];
-    return (await runBriefly([...trial.prefix, ...probe], trial.env)).fault;
+    const probe = ["/bin/bash", "-c", seatbelt.SEATBELT_PROBE, process.execPath];
+    return (await runBriefly([...trial.prefix, ...probe, this.folders.cache, hiddenHome, proxy], trial.env)).fault;
   }
 }
 

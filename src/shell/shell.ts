@@ -3,9 +3,8 @@ import { rmSync, writeFileSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { attempt, ToolError } from "../base/errors.js";
 import { monotonicMs, withDeadline } from "../base/time.js";
-import { Folders } from "../sandbox/confinement/folders.js";
-import type { ProcessOptions, SandboxOptions, SandboxStatus } from "../sandbox/confinement/types.js";
-import { explainFailure } from "../sandbox/hints.js";
+import type { NetworkMode, ProcessOptions, SandboxOptions, SandboxStatus } from "../sandbox/confinement/types.js";
+import { networkMode } from "../sandbox/confinement/types.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { HardLinks } from "./hard-links.js";
 import { type Launched, Launcher } from "./launch.js";
@@ -23,8 +22,7 @@ const DEFAULT_MAX_BYTES = 16 * 1024 * 1024;
 const MAX_ARGUMENT_BYTES = 100_000;
 const LEFTOVERS = "The processes that it left running were killed. To keep one running, use run_in_background.";
 
-interface Started {
-  launched: Launched;
+interface Started extends Launched {
   result: Promise<RunResult>;
   startedAt: number;
 }
@@ -33,7 +31,6 @@ interface Started {
 export class Shell {
   readonly jobs: Job[] = [];
   readonly #options: SandboxOptions;
-  readonly #folders: Folders;
   readonly #sandbox: Sandbox;
   readonly #launcher: Launcher;
   readonly #hardLinks = new HardLinks();
@@ -43,14 +40,17 @@ export class Shell {
 
   constructor(options: SandboxOptions) {
     this.#options = options;
-    this.#folders = new Folders(options);
-    this.#sandbox = new Sandbox(options, this.#folders);
-    this.#launcher = new Launcher(options, this.#folders, this.#sandbox);
+    this.#sandbox = new Sandbox(options);
+    this.#launcher = new Launcher(options, this.#sandbox);
   }
 
   /** False if the user has turned the sandbox off. */
   get wantsSandbox(): boolean {
     return this.#options.sandbox;
+  }
+
+  get network(): NetworkMode {
+    return networkMode(this.#options);
   }
 
   /** Runs a bash command for the model or the user. */
@@ -62,13 +62,12 @@ export class Shell {
   async runMovable(command: string, options: RunOptions): Promise<RunResult | Job> {
     const capture = this.#capture(options);
     const started = await this.#start(command, options, capture);
-    const { liftLimits, confinement } = started.launched;
     const moved = new Promise<Job>((resolve) => {
       this.#moveForeground = () => {
         const logPath = this.runningJobs().length < MAX_RUNNING_JOBS && capture.spill();
-        if (!logPath || !liftLimits()) return false;
+        if (!logPath || !started.liftLimits()) return false;
         this.#moveForeground = undefined;
-        void confinement?.proxy?.traffic.toBackground();
+        void started.toBackground();
         resolve(this.#addJob(command, started, capture, logPath));
         return true;
       };
@@ -82,13 +81,14 @@ export class Shell {
   }
 
   /** Resolves when the job has printed something and gone quiet, has ended, or has had its short wait. */
-  async startJob(command: string, { signal, ...options }: ProcessOptions & { signal?: AbortSignal }): Promise<Job> {
+  async startJob(command: string, { signal, ...options }: ProcessOptions): Promise<Job> {
     if (this.runningJobs().length >= MAX_RUNNING_JOBS) {
       throw new ToolError(`${MAX_RUNNING_JOBS} background jobs are running, which is the limit. Stop one first.`);
     }
     const capture = this.#capture({ maxCharacters: JOB_EXCERPT_CHARACTERS });
     const logPath = capture.spill();
-    if (!logPath) throw new ToolError(`The job was not started: its log cannot be written in ${this.#folders.output}.`);
+    if (!logPath)
+      throw new ToolError(`The job was not started: its log cannot be written in ${this.#sandbox.folders.output}.`);
     const started = await this.#start(command, { ...options, isJob: true }, capture).catch((error: unknown) => {
       capture.finish();
       throw error;
@@ -99,9 +99,7 @@ export class Shell {
       await withDeadline(job.ended, JOB_START.waitMs).catch(() => {});
       if (bytesBefore > 0 && capture.bytes === bytesBefore) break;
     }
-    const { proxy } = started.launched.confinement ?? {};
-    await proxy?.traffic.toBackground(signal);
-    await proxy?.publishServers();
+    await started.toBackground(signal);
     return job;
   }
 
@@ -109,9 +107,8 @@ export class Shell {
     return this.jobs.filter(({ ending }) => !ending);
   }
 
-  #addJob(command: string, { launched, result, startedAt }: Started, capture: Capture, logPath: string): Job {
+  #addJob(command: string, { stop, result, startedAt }: Started, capture: Capture, logPath: string): Job {
     capture.detach(JOB_EXCERPT_CHARACTERS);
-    launched.toBackground();
     const job: Job = {
       id: `job${this.jobs.length + 1}`,
       command,
@@ -119,7 +116,7 @@ export class Shell {
       startedAt,
       ended: result.then((ending) => (job.ending = ending)),
       output: () => capture.excerpt().output,
-      stop: async () => void (await Promise.all([launched.stop(), job.ended])),
+      stop: async () => void (await Promise.all([stop(), job.ended])),
     };
     this.jobs.push(job);
     return job;
@@ -133,7 +130,7 @@ export class Shell {
   }
 
   #capture({ maxCharacters, onOutput }: Pick<RunOptions, "maxCharacters" | "onOutput">): Capture {
-    const newPath = (): string => this.#folders.newOutputPath();
+    const newPath = (): string => this.#sandbox.folders.newOutputPath();
     return new Capture({ secrets: this.#options.secrets, maxCharacters, onOutput, newPath });
   }
 
@@ -141,37 +138,27 @@ export class Shell {
     if (command.includes("\0")) throw new ToolError("A command cannot hold a NUL character. Use printf '\\0'.");
     await this.#hardLinks.replaceByCopies(this.#options, (argv, limits) => this.exec(argv, { ...options, ...limits }));
     const startedAt = monotonicMs();
-    const pipes = watchPipes(command, this.#folders);
+    const pipes = watchPipes(command, this.#sandbox.folders);
     // A long command goes into a file beside the spill files, where no other command can replace it.
-    const script = Buffer.byteLength(command) > MAX_ARGUMENT_BYTES ? this.#folders.newOutputPath() : undefined;
+    const script = Buffer.byteLength(command) > MAX_ARGUMENT_BYTES ? this.#sandbox.folders.newOutputPath() : undefined;
     if (script) writeFileSync(script, pipes.script, { flag: "wx", mode: 0o600 });
-    const launched = await this.#launcher.launch(["bash", ...(script ? [script] : ["-c", pipes.script])], {
-      ...options,
-      env: { ...this.#addedEnv, ...options.env, ...pipes.env },
-      onData: (chunk) => capture.write(chunk),
-    });
-    const traffic = launched.confinement?.proxy?.traffic;
-    if (traffic) traffic.awaitedCommand = command;
+    const argv = script ? ["bash", script] : ["bash", "-c", pipes.script];
+    const env = { ...this.#addedEnv, ...options.env, ...pipes.env };
+    const launched = await this.#launcher.launch(argv, { ...options, env, command }, (chunk) => capture.write(chunk));
     const result = launched.ended.then(async ({ leftovers, ...ending }): Promise<RunResult> => {
       if (script) attempt(() => rmSync(script));
       const { output: printed, spillPath, remarks } = capture.finish();
       const output = withoutPrefix(printed);
       const failedStage = await pipes.failedStage(output);
       // A pipe into `tail` must not hide the sandbox's part in a failure either.
-      const hasFailed = Boolean(ending.exitCode || failedStage);
-      const hints = [...launched.hints, ...(traffic?.hints(hasFailed) ?? [])];
-      const harmlessPaths = hints.flatMap((hint) => hint.harmlessPaths ?? []);
-      const isUnexplained = hasFailed && !hints.some(({ blocked }) => blocked);
-      const found =
-        isUnexplained && explainFailure(command, output, launched.confinement, this.#options, harmlessPaths);
-      if (found) hints.push(found);
+      const hints = launched.explain(output, Boolean(ending.exitCode || failedStage));
       remarks.push(...(leftovers ? [LEFTOVERS] : []), ...hints.map(({ hint }) => hint));
       const blocked = hints.find((hint) => hint.blocked)?.blocked;
+      const hiddenPath = hints.find((hint) => hint.hiddenPath)?.hiddenPath;
       const durationMs = Math.round(monotonicMs() - startedAt);
-      const hiddenPath = found ? found.hiddenPath : undefined;
       return { ...ending, failedStage, blocked, hiddenPath, output, spillPath, remarks, durationMs };
     });
-    return { launched, result, startedAt };
+    return { ...launched, result, startedAt };
   }
 
   /** Runs a program to its end and keeps its exact output: git, ripgrep, a hook as `["bash", "-c", text]`. */
@@ -225,7 +212,7 @@ export class Shell {
 
   /** The session's temp folder. Commands can write to it, at this same path. */
   tempDir(): string {
-    return this.#folders.temp;
+    return this.#sandbox.folders.temp;
   }
 
   /** Adds variables to every later command, as a SessionStart hook may. */
@@ -236,6 +223,5 @@ export class Shell {
   async close(): Promise<void> {
     await this.#launcher.close();
     await this.#sandbox.close();
-    this.#folders.remove();
   }
 }

@@ -4,7 +4,6 @@ import type { Ending, RunResult } from "./results.js";
 
 export interface RunOptions extends ProcessOptions {
   timeoutMs: number;
-  signal?: AbortSignal;
   /** How much of the output to keep. */
   maxCharacters: number;
   onOutput?: (text: string) => void;
@@ -12,7 +11,6 @@ export interface RunOptions extends ProcessOptions {
 
 export interface ExecOptions extends ProcessOptions {
   timeoutMs: number;
-  signal?: AbortSignal;
   input?: string | Buffer;
   /** Per stream; past it the program is ended and `overflowed` is set. Default 16 MiB. */
   maxBytes?: number;

@@ -11,17 +11,21 @@ import type { RunResult } from "../shell/results.js";
 import type { Shell } from "../shell/shell.js";
 import type { Job } from "../shell/types.js";
 
-const NETWORK_RULE =
-  "The network is closed but for package registries and its own servers; trying another host or local port asks the user. ";
+const NETWORK_RULES = {
+  open: "",
+  list: "The network is closed but for package registries and its own servers; trying another host or local port asks the user. ",
+  none: "There is no network. ",
+};
 /** GPT models are trained to edit with this command. Bash names it between colons when it is not installed. */
 const MISSING_APPLY_PATCH = /: (apply_?patch) ?:/;
 
-function sandboxRules(policy: Policy): string {
+function sandboxRules(shell: Shell): string {
+  if (!shell.wantsSandbox) return "";
   return (
-    "In the sandbox it can write only to the work dir and $TMPDIR, which is deleted when the agent exits. Its /tmp " +
-    `and \`ps\` may be its own, not the user's. The home folder is hidden but for tools. ` +
-    `${policy.limitsHosts() ? NETWORK_RULE : ""}If a result says that something is closed, tell the user; do not ` +
-    "work around it. "
+    "In the sandbox it can write only to the work dir and $TMPDIR, which is deleted at exit. Its /tmp " +
+    "and `ps` may be its own, not the user's. The home folder is hidden but for tools. Logins, SSH keys and " +
+    `Docker work only outside it. ${NETWORK_RULES[shell.network]}If a result says that something is closed, tell ` +
+    "the user; do not work around it. "
   );
 }
 
@@ -34,8 +38,9 @@ export function createBashTool(agent: Agent): Tool {
     name: "Bash",
     maxCharacters: agent.settings.maxOutputCharacters,
     description:
-      "Run a bash command. Each starts afresh in the work dir, with no stdin or terminal, and whatever it leaves " +
-      `running is killed: start servers with run_in_background. ${shell.wantsSandbox ? sandboxRules(policy) : ""}` +
+      "Run a bash command. Each starts afresh in the work dir, with no stdin, terminal or rc files, and " +
+      "whatever it leaves running is killed: start servers with run_in_background. " +
+      sandboxRules(shell) +
       (shell.findProgram("rg") ? "Search with rg. " : "") +
       "Long output is cut and saved whole, so it needs no head or tail.",
     input: z.object({

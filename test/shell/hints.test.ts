@@ -20,26 +20,16 @@ sandboxed("a hidden file and a piped exclusion are explained", async () => {
   expect(piped).toContain("`true *` runs outside the sandbox only on its own");
 });
 
-sandboxed("advice that goes by words follows only a failure, and makes no call blocked", async () => {
+test("the tool's description says what no output could prove: start-up files, logins and a cut network", async () => {
   const world = await createWorld();
-  const samples = {
-    "nvm.sh": ["nvm use 20", "nvm: command not found"],
-    "shell.bash hook": ["conda activate a", "Run 'conda init' first"],
-    "SSH keys": ["git push", "Permission denied (publickey)."],
-    "use `mv`": ["git mv a b", "Invalid cross-device link"],
-    "network is cut": ["curl", "Could not resolve host: example.test"],
+  const description = async (...flags) => {
+    await world.print("--no-checkpoints", ...flags);
+    return world.api.requests.at(-1).tools.find(({ name }) => name === "Bash").description;
   };
-  const commands = Object.entries(samples).flatMap(([advice, [command, words]]) => [
-    [advice, `: ${command} ; echo "${words}"; false`],
-    [`${advice} passes`, `: ${command} ; echo "${words}"`],
-    [`${advice} fails otherwise`, `: ${command} ; false`],
-  ]);
-  const results = await runCommands(world, Object.fromEntries(commands), ["--no-checkpoints", "--no-network"]);
-  for (const advice of Object.keys(samples)) {
-    expect(results[advice]).toContain(advice);
-    expect(results[`${advice} passes`] + results[`${advice} fails otherwise`]).not.toContain(advice);
-  }
-  expect(results.stderr).not.toContain("BLOCKED");
+  expect(await description()).toMatch(/rc files.*SSH keys.*closed but for package registries/);
+  const cut = await description("--no-network");
+  expect(cut).toContain("There is no network.");
+  expect(cut).not.toContain("registries");
 });
 
 test("Write does not make a work dir again that has moved", async () => {

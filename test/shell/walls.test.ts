@@ -176,7 +176,6 @@ for (const tier of SANDBOXES) {
     const cut = await runCommands(world, commands, [...flags, "--no-network", "--permission-mode", "plan"]);
     for (const name of Object.keys(commands)) expect(cut[name], name).toMatch(FAILED);
     expect(cut.write).toContain("in plan mode the work dir is read-only");
-    expect(cut.network).toContain("the network is cut");
     const usual = await runCommands(world, commands, [...flags, "--network", "open"]);
     for (const name of Object.keys(commands)) expect(usual[name], name).toMatch(SUCCEEDED);
   });

@@ -77,13 +77,14 @@ export class Audit {
     const audited = { layout, isJob, exposed: exposedPaths(layout, isJob), takenBack: new Set<string>() };
     for (const path of audited.exposed) this.#check(path, "ask");
     this.#running.add(audited);
+    if (isJob) this.watchJob(audited);
     return audited;
   }
 
   /** A job may run for hours, so it is audited on a timer too. */
   watchJob(audited: AuditedProcess): void {
     audited.isJob = true;
-    if (this.#running.has(audited)) audited.timer = setInterval(() => this.run(), JOB_AUDIT_MS).unref();
+    if (this.#running.has(audited)) audited.timer ??= setInterval(() => this.run(), JOB_AUDIT_MS).unref();
   }
 
   end(audited: AuditedProcess): void {

@@ -1,5 +1,5 @@
 // The folders that commands get from minicoder, each made on first use.
-import { accessSync, constants, mkdirSync, mkdtempSync, rmdirSync, rmSync, statSync } from "node:fs";
+import { accessSync, constants, mkdirSync, mkdtempSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { attempt, ToolError } from "../../base/errors.js";
 import { entriesOf } from "../../files/disk.js";
@@ -71,10 +71,7 @@ export class Folders {
 
   remove(): void {
     const scratch = this.#madeScratch;
-    if (!scratch) return;
-    // rmdir is tried first, because a recursive removal loads more of Node and so slows a run without commands.
-    const wasEmpty = attempt(() => rmdirSync(join(scratch, "tmp")) ?? rmdirSync(scratch) ?? true);
-    if (!wasEmpty) attempt(() => rmSync(scratch, { recursive: true, force: true }));
+    if (scratch) attempt(() => rmSync(scratch, { recursive: true, force: true }));
   }
 }
 

@@ -56,6 +56,10 @@ export interface ProcessOptions {
   isJob?: boolean;
   /** Default: the work dir. */
   cwd?: string;
+  /** The text of the bash command that the process runs, if it is one. */
+  command?: string;
+  timeoutMs?: number;
+  signal?: AbortSignal;
 }
 
 /** What the model and the user are told when the sandbox was in a command's way. */

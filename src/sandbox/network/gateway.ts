@@ -4,19 +4,20 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { messageOf, ToolError } from "../../base/errors.js";
 import { oncePerText } from "../../base/text.js";
-import { monotonicMs } from "../../base/time.js";
 import type { Env } from "../../files/places.js";
 import { checkedLookup } from "../../net/addresses.js";
 import { proxyFor } from "../../net/http.js";
 import { readSocketTable } from "../../net/socket-table.js";
 import type { Target } from "../../policy/hosts.js";
 import type { SandboxOptions, Tier } from "../confinement/types.js";
-import { createProxy, dial, type Gate, joinSockets, type ProxyOptions } from "./proxy.js";
-import { Relay } from "./relay.js";
+import type { SharedNamespaces } from "../tiers/namespaces.js";
+import { createProxy, dial, type Gate, joinSockets } from "./proxy.js";
+import { PROXY, Relay } from "./relay.js";
 import { serveSupervisor } from "./supervisor.js";
 import { type OpenQuestions, Traffic } from "./traffic.js";
 
-const SERVER_POLL_MS = 500;
+/** How often to look for new servers on both sides, while a command or a job runs. */
+const POLL_MS = 500;
 const MAX_CONNECTIONS = 512;
 const LOOPBACK_NAMES = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 /** npm's own settings beat the usual variables, and Yarn reads only its own. */
@@ -29,9 +30,9 @@ export interface ProxySession {
   /** The variables that lead the process's programs to the proxy. */
   env: Env;
   /** Serves the process from now until it has `ended`. Resolves when `traffic` is complete. */
-  serveUntil(ended: Promise<unknown>, isCommand: boolean): Promise<void>;
+  serveUntil(ended: Promise<unknown>): Promise<void>;
   /** Makes its servers reachable from the host now, and not at the next poll. */
-  publishServers(): Promise<void>;
+  publishServers(): Promise<void> | undefined;
 }
 
 interface Ports {
@@ -46,85 +47,71 @@ export class Gateway {
   readonly #questions: OpenQuestions = new Map();
   /** The running processes, oldest first, by their tag: the user name in their proxy address. */
   readonly #running = new Map<string, Traffic>();
-  /** The running commands and jobs. While there are any, a timer looks for new servers on both sides. */
-  readonly #commands = new Set<Traffic>();
-  #polling?: NodeJS.Timeout;
-  #mirroredAt = Number.NEGATIVE_INFINITY;
-  readonly #servers: Server[] = [];
+  readonly #closing = new AbortController();
   readonly #sockets = new Set<Socket>();
   readonly #lookup = checkedLookup();
-  #relay?: Relay;
-  #opened?: { namespace: string; ports: Promise<Ports> };
+  readonly #proxy: Server;
+  readonly #relay?: Relay;
+  #hostPorts?: Promise<Ports>;
 
-  constructor(options: SandboxOptions, tier: Tier) {
+  /** Without `namespaces`, commands share the host's network. */
+  constructor(options: SandboxOptions, tier: Tier, namespaces?: SharedNamespaces) {
     // A poll or a retrying client meets the same fault again and again.
     this.#options = { ...options, warn: oncePerText(options.warn) };
     this.#tier = tier;
+    this.#proxy = createProxy({
+      env: options.env,
+      lookup: this.#lookup,
+      gateFor: async (tag, client, target) => this.#running.get(tag) ?? this.#findUntagged(client, target),
+    });
+    const serve = (mirror: Server, port: number): void => this.#serve(mirror, (client) => this.#join(client, port));
+    this.#relay = namespaces && new Relay(namespaces, serve, this.#options.warn);
   }
 
-  /** `enter` starts a program in the commands' network namespace. It is empty where they share the host's. */
-  async openSession(enter: string[], env: Env, program: string): Promise<ProxySession> {
-    const namespace = enter.join(" ");
-    if (this.#opened?.namespace !== namespace || this.#relay?.hasEnded) {
-      this.close();
-      this.#opened = { namespace, ports: this.#open(enter) };
-    }
-    const ports = await this.#opened.ports.catch((error: unknown) => {
-      this.close();
+  /** `isAwaited` is true for a command and a new job, and false for a hook or an MCP server. */
+  async openSession(env: Env, program: string, isAwaited: boolean): Promise<ProxySession> {
+    const relay = this.#relay;
+    const ports = await this.#openPorts().catch((error: unknown) => {
       throw new ToolError(`Not run: the host allow-list could not be set up: ${messageOf(error)}.`);
     });
-    // Reading the socket table takes milliseconds, so a recent poll will do.
-    if (monotonicMs() - this.#mirroredAt > SERVER_POLL_MS) await this.#mirrorServices();
     const tag = randomUUID();
-    const traffic = new Traffic(this.#options, this.#questions, program);
-    const undelivered = this.#relay?.countUndelivered() ?? 0;
-    const publishServers = async (): Promise<void> => this.#relay?.publishServers();
-    const serveUntil = async (ended: Promise<unknown>, isCommand: boolean): Promise<void> => {
+    const traffic = new Traffic(this.#options, this.#questions, program, isAwaited);
+    const undelivered = relay?.countUndelivered() ?? 0;
+    const serveUntil = async (ended: Promise<unknown>): Promise<void> => {
       this.#running.set(tag, traffic);
-      if (isCommand) this.#commands.add(traffic);
-      this.#updatePolling();
+      const polling = relay && isAwaited ? setInterval(() => relay.update(POLL_MS / 2), POLL_MS).unref() : undefined;
       await ended;
       this.#running.delete(tag);
-      this.#commands.delete(traffic);
-      this.#updatePolling();
-      traffic.triedBypass ||= (this.#relay?.countUndelivered() ?? 0) > undelivered;
-      await Promise.all([traffic.end(), this.#relay?.isPublishing && publishServers()]);
+      clearInterval(polling);
+      traffic.triedBypass ||= (relay?.countUndelivered() ?? 0) > undelivered;
+      await Promise.all([traffic.end(), relay?.isPublishing && relay.update()]);
     };
     const supervisor = ports.supervisor ? { MINICODER_GATEWAY: `${ports.supervisor} ${traffic.secret}` } : {};
-    return { traffic, env: { ...proxyVariables(tag, ports.proxy, env), ...supervisor }, serveUntil, publishServers };
+    const variables = { ...proxyVariables(tag, ports.proxy, env), ...supervisor };
+    return { traffic, env: variables, serveUntil, publishServers: () => relay?.update() };
   }
 
-  #updatePolling(): void {
-    if (this.#commands.size > 0 && this.#relay) {
-      const poll = (): unknown => Promise.all([this.#relay?.publishServers(), this.#mirrorServices()]);
-      this.#polling ??= setInterval(poll, SERVER_POLL_MS).unref();
-    } else {
-      clearInterval(this.#polling);
-      this.#polling = undefined;
-    }
+  async #openPorts(): Promise<Ports> {
+    await this.#relay?.update(POLL_MS);
+    if (this.#relay?.proxyPort) return { proxy: this.#relay.proxyPort };
+    if (this.#tier === "bubblewrap") throw new Error("its relay did not start");
+    this.#hostPorts ??= this.#openOnHost();
+    return this.#hostPorts;
   }
 
-  async #open(enter: string[]): Promise<Ports> {
-    const { env, warn } = this.#options;
-    this.#relay = enter.length > 0 ? new Relay(enter, warn) : undefined;
-    const gateFor: ProxyOptions["gateFor"] = async (tag, client, target) =>
-      this.#running.get(tag) ?? this.#findUntagged(client, target);
-    const proxy = createProxy({ env, lookup: this.#lookup, gateFor });
-    const server = await (this.#relay?.listenForProxy() ?? listenOnHost());
-    const proxyPort = this.#serveUntilClosed(server, (client) => proxy.emit("connection", client));
-    if (this.#tier !== "landlock") return { proxy: proxyPort };
-    const supervised = { proxyPort, processes: () => [...this.#running.values()] };
-    const supervisor = this.#serveUntilClosed(await listenOnHost(), (client) => serveSupervisor(client, supervised));
-    return { proxy: proxyPort, supervisor };
+  async #openOnHost(): Promise<Ports> {
+    const proxy = await this.#listenOnHost((client) => this.#join(client, PROXY));
+    if (this.#tier !== "landlock") return { proxy };
+    const state = { proxyPort: proxy, processes: () => [...this.#running.values()] };
+    return { proxy, supervisor: await this.#listenOnHost((client) => serveSupervisor(client, state)) };
   }
 
   /** Finds the process behind a client that gave no tag, as Java never does. Without a namespace it may not be ours. */
   async #findUntagged({ localPort, remotePort }: Socket, target: Target): Promise<Gate | undefined> {
     if (this.#tier === "bubblewrap") return this.#likeliestCaller();
     if (this.#tier === "landlock") {
-      const rows = (await readSocketTable("self")).filter(
-        (row) => row.port === remotePort && row.remotePort === localPort,
-      );
+      const table = await readSocketTable("self");
+      const rows = table.filter((row) => row.port === remotePort && row.remotePort === localPort);
       return [...this.#running.values()].find(({ sockets }) => rows.some(({ inode }) => sockets.has(inode)));
     }
     // macOS cannot tell who the client is. So it gets only listed hosts, and never the use of the user's own proxy.
@@ -138,14 +125,12 @@ export class Gateway {
   /** Guesses which process made a connection. It decides only which command a question or a refusal names. */
   #likeliestCaller(): Traffic | undefined {
     const running = [...this.#running.values()];
-    return running.findLast(({ awaitedCommand }) => awaitedCommand) ?? [...this.#commands].at(-1) ?? running.at(-1);
+    return running.findLast(({ isAwaited }) => isAwaited) ?? running.at(-1);
   }
 
-  async #mirrorServices(): Promise<void> {
-    await this.#relay?.mirrorServices((mirror, port) => {
-      this.#serve(mirror, (client) => void this.#joinService(client, port).catch(() => client.resetAndDestroy()));
-    });
-    this.#mirroredAt = monotonicMs();
+  #join(client: Socket, port: number): void {
+    if (port === PROXY) this.#proxy.emit("connection", client);
+    else this.#joinService(client, port).catch(() => client.resetAndDestroy());
   }
 
   /** Connects a client to an allowed service of the host. It is plain TCP, so a database's client needs no proxy. */
@@ -158,9 +143,10 @@ export class Gateway {
   }
 
   /** Gives the server's port. */
-  #serveUntilClosed(server: Server, onClient: (client: Socket) => void): number {
-    this.#servers.push(server);
+  async #listenOnHost(onClient: (client: Socket) => void): Promise<number> {
+    const server = createServer().listen({ host: "127.0.0.1", port: 0, signal: this.#closing.signal });
     this.#serve(server, onClient);
+    await once(server, "listening");
     return (server.address() as AddressInfo).port;
   }
 
@@ -175,18 +161,11 @@ export class Gateway {
     });
   }
 
-  close(): void {
-    this.#relay?.close();
-    this.#mirroredAt = Number.NEGATIVE_INFINITY;
-    for (const server of this.#servers.splice(0)) server.close();
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#relay?.close();
     for (const socket of this.#sockets) socket.destroy();
   }
-}
-
-async function listenOnHost(): Promise<Server> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  return server;
 }
 
 function proxyVariables(tag: string, port: number, { JAVA_TOOL_OPTIONS = "" }: Env): Env {

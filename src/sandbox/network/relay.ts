@@ -1,70 +1,76 @@
 // Carries connections into and out of the commands' network namespace. A socket stays in the namespace where it was
-// made, so a small Node process in there makes them, and passes them to minicoder over its IPC channel.
+// made, so a Node process in there makes it, and sockets pass between the two over its IPC channel.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Server } from "node:net";
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { codeOf } from "../../base/errors.js";
-import { createQueue, withDeadline } from "../../base/time.js";
+import { createQueue, monotonicMs, withDeadline } from "../../base/time.js";
 import { listeningPorts } from "../../net/socket-table.js";
 import { readProc } from "../../process/process-tree.js";
+import type { Holder, SharedNamespaces } from "../tiers/namespaces.js";
 
 /** How long Node may take to start, on a busy machine. */
 const START_TIMEOUT_MS = 20_000;
 /** Each relayed port costs minicoder an open file. */
 const MAX_PUBLISHED_PORTS = 100;
 const MAX_MIRRORED_PORTS = 500;
+/** The proxy is mirrored like a service, at a port that the system picks. */
+export const PROXY = 0;
+/** Each Node process takes megabytes, and a program may run many agents at once. */
+const fewAtATime = createQueue(4);
 
-/** The relay process. A message either brings a client for a server inside, or asks for a socket that listens inside. */
-const SCRIPT = `
-const net = require("node:net");
+/** Sends minicoder a server for each port in its arguments, and exits. */
+const LISTEN_SCRIPT = `
+for (const port of process.argv.slice(1).map(Number)) {
+  const server = net.createServer((early) => early.destroy()).on("error", () => {});
+  server.listen(port, "127.0.0.1", () => process.send(port, server, () => server.close()));
+}`;
+
+/** Connects each client that minicoder sends to a command's server. */
+const FORWARD_SCRIPT = `
 const loopback = [{ address: "127.0.0.1", family: 4 }, { address: "::1", family: 6 }];
+const lookup = (name, options, done) => setImmediate(done, null, loopback);
+const options = { host: "localhost", lookup, autoSelectFamily: true, allowHalfOpen: true, noDelay: true };
 process.on("disconnect", () => process.exit());
-process.on("message", ({ port, isClient }, client) => {
-  if (!isClient) {
-    const server = net.createServer().on("error", (error) => process.send(error.code));
-    server.listen(port, "127.0.0.1", () => process.send("listening", server, () => server.close()));
-  } else if (client) {
-    const lookup = (name, options, done) => setImmediate(done, null, loopback);
-    const inner = net.connect({ host: "localhost", port, lookup, autoSelectFamily: true, allowHalfOpen: true, noDelay: true });
-    client.allowHalfOpen = true;
-    client.pipe(inner).pipe(client);
-    client.on("error", () => inner.destroy());
-    inner.on("error", () => client.destroy());
-  }
+process.on("message", (port, client) => {
+  if (!client) return;
+  const inner = net.connect({ ...options, port });
+  client.allowHalfOpen = true;
+  client.pipe(inner).pipe(client);
+  client.on("error", () => inner.destroy());
+  inner.on("error", () => client.destroy());
 });`;
 
 /** The kernel counts each packet that had no route, and each datagram for a closed port, as a local name server's is. */
 const UNDELIVERED = [/^Ip:(?: \d+){11} (\d+)/m, /^Udp: \d+ (\d+)/m, /^Ip6OutNoRoutes\s+(\d+)/m];
 
+/** Takes over a server that listens inside the namespace for that port of the host. */
+type Serve = (mirror: Server, port: number) => void;
+
 export class Relay {
-  readonly #child: ChildProcess;
-  readonly #ended = new AbortController();
-  /** The relay's answers do not name their request, and each poll of the ports must see the last one's changes. */
+  readonly #namespaces: SharedNamespaces;
+  readonly #serve: Serve;
+  readonly #warn: (text: string) => void;
   readonly #oneAtATime = createQueue();
   /** For each service of the host: the server that listens on its port inside the namespace. */
   readonly #mirrors = new Map<number, Server>();
-  #proxyPort?: number;
   /** For each server inside the namespace: the server that listens on its port on the host. */
   readonly #published = new Map<number, Server>();
-  readonly #warn: (text: string) => void;
+  /** The process that held the namespace at the latest update. */
+  #holder?: Holder;
+  #updatedAt = 0;
+  /** Started for the first client of a published server. */
+  #forwarder?: ChildProcess;
+  #isClosed = false;
 
-  /** `enter` is the words that start a program in the namespace. */
-  constructor([program = "", ...enter]: string[], warn: (text: string) => void) {
+  constructor(namespaces: SharedNamespaces, serve: Serve, warn: (text: string) => void) {
+    this.#namespaces = namespaces;
+    this.#serve = serve;
     this.#warn = warn;
-    this.#child = spawn(program, [...enter, process.execPath, "-e", SCRIPT], {
-      cwd: "/",
-      // In a program that embeds the library, `execPath` may be Electron.
-      env: { ELECTRON_RUN_AS_NODE: "1" },
-      stdio: ["ignore", "ignore", "ignore", "ipc"],
-      detached: true,
-    });
-    this.#child.on("error", () => this.close()).on("exit", () => this.close());
-    this.#child.unref();
-    this.#child.channel?.unref();
   }
 
-  get hasEnded(): boolean {
-    return this.#ended.signal.aborted;
+  get proxyPort(): number | undefined {
+    return (this.#mirrors.get(PROXY)?.address() as AddressInfo | undefined)?.port;
   }
 
   get isPublishing(): boolean {
@@ -73,56 +79,42 @@ export class Relay {
 
   /** Grows when a program in the namespace tries the network without the proxy. */
   countUndelivered(): number {
-    const text = ["snmp", "snmp6"].map((name) => readProc(`${this.#child.pid}/net/${name}`)).join("\n");
+    const text = ["snmp", "snmp6"].map((name) => readProc(`${this.#holder?.pid}/net/${name}`)).join("\n");
     return UNDELIVERED.reduce((sum, counter) => sum + Number(counter.exec(text)?.[1] ?? 0), 0);
   }
 
-  /** Listens on the namespace's loopback, at a port that the system picks. */
-  listenForProxy(): Promise<Server> {
-    return this.#oneAtATime(async () => {
-      const server = await this.#listen(0);
-      this.#proxyPort = (server.address() as AddressInfo).port;
-      return server;
-    });
-  }
-
-  async #listen(port: number): Promise<Server> {
-    const answered = once(this.#child, "message", { signal: this.#ended.signal });
-    this.#child.send({ port });
-    const [fault, server] = await withDeadline(answered, START_TIMEOUT_MS, "its relay did not start");
-    if (!server) throw new Error(`port ${port} could not be opened (${fault})`);
-    return server;
-  }
-
   /**
-   * Gives each service on the host's loopback a listener on the same port inside, so that a connection to it can be
-   * judged. That port is then taken for commands, as it would be without a sandbox.
+   * Gives each server on either side's loopback a listener on the same port of the other side. Reading the socket tables
+   * takes milliseconds, so an update that is younger than `maxAgeMs` will do.
    */
-  mirrorServices(serve: (mirror: Server, port: number) => void): Promise<void> {
+  update(maxAgeMs = 0): Promise<void> {
     return this.#oneAtATime(async () => {
-      const ports = await listeningPorts("self");
-      closeOthers(this.#mirrors, ports);
-      for (const port of ports) {
-        if (this.#published.has(port) || this.#mirrors.has(port) || this.#mirrors.size >= MAX_MIRRORED_PORTS) continue;
-        // A command's own server may have the port already.
-        const mirror = await this.#listen(port).catch(() => undefined);
-        if (!mirror) continue;
-        this.#mirrors.set(port, mirror);
-        serve(mirror, port);
-      }
+      const holder = this.#isClosed ? undefined : await this.#namespaces.hold();
+      if (holder !== this.#holder) this.#closeAll();
+      this.#holder = holder;
+      if (!holder || (this.proxyPort && monotonicMs() - this.#updatedAt < maxAgeMs)) return;
+      const [onHost, inside] = await Promise.all([listeningPorts("self"), listeningPorts(holder.pid)]);
+      const services = [...onHost, PROXY].filter((port) => !this.#published.has(port));
+      const servers = [...inside].filter((port) => !this.#mirrors.has(port) && port !== this.proxyPort);
+      closeOthers(this.#mirrors, services);
+      closeOthers(this.#published, servers);
+      for (const port of servers) if (!this.#published.has(port)) this.#publish(port);
+      // A command's own server may have the port already.
+      const missing = services.filter((port) => !this.#mirrors.has(port) && !inside.has(port));
+      const excess = Math.max(0, this.#mirrors.size + missing.length - MAX_MIRRORED_PORTS);
+      if (missing.length > excess) await fewAtATime(() => this.#mirror(missing.slice(excess))).catch(() => {});
+      this.#updatedAt = monotonicMs();
     });
   }
 
-  /** Gives each server inside the same port on the host's loopback, and takes back those of servers that are gone. */
-  publishServers(): Promise<void> {
-    return this.#oneAtATime(async () => {
-      const ports = await listeningPorts(this.#child.pid ?? 0);
-      if (this.hasEnded) return;
-      closeOthers(this.#published, ports);
-      for (const port of ports) {
-        if (port !== this.#proxyPort && !this.#mirrors.has(port) && !this.#published.has(port)) this.#publish(port);
-      }
+  async #mirror(ports: number[]): Promise<void> {
+    const child = this.#startInside(LISTEN_SCRIPT, ports);
+    child.on("message", (port: number, mirror?: Server) => {
+      if (!mirror) return;
+      this.#mirrors.set(port, mirror);
+      this.#serve(mirror, port);
     });
+    await withDeadline(once(child, "close"), START_TIMEOUT_MS).finally(() => child.kill());
   }
 
   #publish(port: number): void {
@@ -131,29 +123,52 @@ export class Relay {
       return;
     }
     const server = createServer({ pauseOnConnect: true, noDelay: true }, (client) => {
-      this.#child.send({ port, isClient: true }, client, (error) => error && client.destroy());
+      this.#forward(client, port).catch(() => client.destroy());
     });
     server.on("error", (error) => {
-      // The next poll tries again, in case the port has been freed.
+      // The next update tries again, in case the port has been freed.
       this.#published.delete(port);
-      this.#warn(
-        `A command's server on port ${port} cannot be reached from your browser: that port of this machine is taken or reserved (${codeOf(error)}). Use another.`,
-      );
+      const cause = `that port of this machine is taken or reserved (${codeOf(error)})`;
+      this.#warn(`A command's server on port ${port} cannot be reached from your browser: ${cause}. Use another.`);
     });
     this.#published.set(port, server.listen(port, "127.0.0.1").unref());
   }
 
-  close(): void {
-    this.#ended.abort();
-    this.#child.kill();
-    closeOthers(this.#published, new Set());
-    closeOthers(this.#mirrors, new Set());
+  async #forward(client: Socket, port: number): Promise<void> {
+    if (!this.#forwarder?.connected) this.#forwarder = this.#startInside(FORWARD_SCRIPT);
+    this.#forwarder.send(port, client, (error) => error && client.destroy());
+  }
+
+  #startInside(script: string, ports: number[] = []): ChildProcess {
+    const [program = "", ...enter] = this.#holder?.enter(["--net"]) ?? [];
+    const child = spawn(program, [...enter, process.execPath, "-e", script, ...ports.map(String)], {
+      cwd: "/",
+      // In a program that embeds the library, `execPath` may be Electron.
+      env: { ELECTRON_RUN_AS_NODE: "1" },
+      stdio: ["ignore", "ignore", "ignore", "ipc"],
+      detached: true,
+    });
+    child.on("error", () => {}).unref();
+    child.channel?.unref();
+    return child;
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#oneAtATime(async () => this.#closeAll());
+  }
+
+  #closeAll(): void {
+    this.#forwarder?.kill();
+    this.#forwarder = undefined;
+    closeOthers(this.#published, []);
+    closeOthers(this.#mirrors, []);
   }
 }
 
-function closeOthers(servers: Map<number, Server>, keptPorts: Set<number>): void {
+function closeOthers(servers: Map<number, Server>, keptPorts: number[]): void {
   for (const [port, server] of servers) {
-    if (keptPorts.has(port)) continue;
+    if (keptPorts.includes(port)) continue;
     server.close();
     servers.delete(port);
   }

@@ -36,9 +36,9 @@ export class Traffic implements Gate {
   readonly #ended = new AbortController();
   readonly #questions = new Set<Promise<unknown>>();
   /** The process's command line, for questions and warnings. */
-  #program: string;
-  /** The command, while the user waits for its result. A job, a hook or an MCP server has none. */
-  awaitedCommand?: string;
+  readonly #program: string;
+  /** The user waits for its result. That is not so for a job, a hook or an MCP server. */
+  isAwaited: boolean;
   /** The process tried a name server, or an address of another machine, without the proxy. */
   triedBypass = false;
   /** Under Landlock: the inodes of its servers' sockets, and of its connections to the proxy. */
@@ -46,10 +46,11 @@ export class Traffic implements Gate {
   /** Under Landlock: the password with which its supervisor reports to the gateway. */
   readonly secret = randomUUID();
 
-  constructor(options: SandboxOptions, allQuestions: OpenQuestions, program: string) {
+  constructor(options: SandboxOptions, allQuestions: OpenQuestions, program: string, isAwaited = false) {
     this.#options = options;
     this.#allQuestions = allQuestions;
-    this.#program = program;
+    this.#program = oneLine(program, MAX_COMMAND_CHARACTERS);
+    this.isAwaited = isAwaited;
   }
 
   async admits(target: Target, userAgent = ""): Promise<boolean> {
@@ -75,10 +76,9 @@ export class Traffic implements Gate {
     if (!ask || policy.mode === "dontAsk" || signal.aborted) return undefined;
     const subject = entryFor(target);
     const place = target.host === "localhost" ? "a service on this machine" : "which is not on the allow-list";
-    const command = oneLine(this.awaitedCommand ?? this.#program, MAX_COMMAND_CHARACTERS);
-    const detail = `${command}\nwants to connect to ${target.host}:${target.port}, ${place}.`;
+    const detail = `${this.#program}\nwants to connect to ${target.host}:${target.port}, ${place}.`;
     const wording = { text: `allow ${subject}?`, detail, always: "in this project" };
-    const asked = ask({ ...wording, confirm: true, skippable: !this.awaitedCommand }, signal);
+    const asked = ask({ ...wording, confirm: true, skippable: !this.isAwaited }, signal);
     const question = unlessAborted(asked, signal)
       .catch(() => undefined)
       .then((answer) => {
@@ -98,14 +98,14 @@ export class Traffic implements Gate {
     const name = entryFor(target);
     if (this.#refused.has(name) || this.#refused.size >= MAX_NOTED_HOSTS) return;
     this.#refused.set(name, refusal);
-    if (!this.awaitedCommand) this.#warnOf(name, refusal);
+    if (!this.isAwaited) this.#warnOf(name, refusal);
   }
 
   /** A job's result may be hours away, and a hook or a server has none, so the user hears of a refusal at once. */
   #warnOf(name: string, refusal: Refusal): void {
     if (refusal === "declined") return;
     const advice = refusal === "unlisted" ? this.#howToAllow(name) : "sandbox.network does not allow it.";
-    this.#options.warn(`\`${oneLine(this.#program, MAX_COMMAND_CHARACTERS)}\` could not reach ${name}. ${advice}`);
+    this.#options.warn(`\`${this.#program}\` could not reach ${name}. ${advice}`);
   }
 
   #howToAllow(name: string): string {
@@ -117,8 +117,7 @@ export class Traffic implements Gate {
   /** The command goes on as a job. Resolves once the questions that it has already put are answered or withdrawn. */
   async toBackground(signal: AbortSignal = this.#ended.signal): Promise<void> {
     await unlessAborted(Promise.all(this.#questions), signal).catch(() => this.end());
-    this.#program = this.awaitedCommand ?? this.#program;
-    this.awaitedCommand = undefined;
+    this.isAwaited = false;
     for (const [name, refusal] of this.#refused) this.#warnOf(name, refusal);
   }
 

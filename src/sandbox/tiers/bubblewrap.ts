@@ -19,13 +19,11 @@ const ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER"].flatMap((name) => 
 /** For many-mounts.pl, per architecture: the numbers of unshare, mount and capget. */
 const SYSTEM_CALLS: Record<string, string[]> = { x64: ["272", "165", "125"], arm64: ["97", "40", "90"] };
 
-let privileged: boolean | undefined;
-
 /** Whether minicoder is real root. Root gets no user namespace, where it could not write to another user's project. */
 export function isPrivileged(): boolean {
   if (process.getuid?.() !== 0) return false;
-  privileged ??= (BigInt(`0x${/CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? 0}`) & CAP_SYS_ADMIN) !== 0n;
-  return privileged;
+  const capabilities = /CapEff:\s*(\w+)/.exec(readProc("self/status"))?.[1] ?? "0";
+  return (BigInt(`0x${capabilities}`) & CAP_SYS_ADMIN) !== 0n;
 }
 
 /**

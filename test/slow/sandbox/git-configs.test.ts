@@ -114,13 +114,13 @@ ${steps}; mv ${dir}.cfg ${dir}/s/.git/config; git init -q ${dir}/s`,
   }
 });
 
-underBubblewrap("a rename that a deny rule's mounts stop gets a way round", async () => {
+underBubblewrap("a file moves into a folder where a deny rule hides another", async () => {
   const deny = { permissions: { deny: ["Read(**/.env)"] } };
   const { world } = await worldAfter("git init -q; mkdir api; touch a api/.env; git add a", deny);
-  const { move, read } = await runCommands(world, { move: "git mv a api/a", read: "cat api/.env" }, [
+  const { move, read } = await runCommands(world, { move: "mv a api/a && git add a api/a", read: "cat api/.env" }, [
     "--no-checkpoints",
   ]);
-  expect(move).toContain("In place of `git mv`");
+  expect(move).toBe("(exit code 0)");
   expect(read).toMatch(/deny rule of the user's hides api\/\.env\. Do not work around that/);
 });
 

@@ -1,7 +1,7 @@
 // The host allow-list on the built command. Names end in .test and go through a stub of the user's proxy, on loopback.
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -92,6 +92,36 @@ sandboxed("a dev server is reachable from the host while it runs, and a job's re
   expect((await running.done).code).toBe(0);
   // The job's refusal is not held against the command that ran meanwhile.
   expect(world.api.results(world.api.requests[1])[2].text).toBe("(exit code 0)");
+});
+
+sandboxed("no Node process stays beside the agent, and the network works again after its holder's death", async () => {
+  const { world, at } = await listedWorld({ allowedDomains: ["ok.test"] });
+  const get = () => ({ calls: [["Bash", { command: `curl -sS ${at("ok.test")}` }]] });
+  let children = [];
+  world.api.replies.push(get, async () => {
+    const { pid } = agent.child;
+    children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8")
+      .match(/\d+/g)
+      .map((id) => ({ id: Number(id), name: readFileSync(`/proc/${id}/comm`, "utf8").trim() }));
+    const holder = children.find(({ name }) => name === "bwrap").id;
+    process.kill(holder, "SIGKILL");
+    await until(() => !existsSync(`/proc/${holder}`));
+    return get();
+  });
+  const agent = world.start(["-p", "go", "--no-checkpoints"], { input: "" });
+  expect((await agent.done).code).toBe(0);
+  expect(children.map(({ name }) => name).sort()).toEqual(["bash", "bwrap"]);
+  expect(world.api.results()[0].text).toContain("site: GET");
+});
+
+sandboxed("a service that the user starts while a command runs is judged too", async () => {
+  const { world } = await listedWorld(undefined);
+  const command = "touch running; until [ -s port ] && { cat || :; } </dev/tcp/127.0.0.1/$(<port); do sleep 0.1; done";
+  const results = runCommands(world, { command }, ["--no-checkpoints"]);
+  await until(() => world.exists("running"));
+  const port = await listen(createServer((socket) => socket.end("the database\n")));
+  world.write({ port: String(port) });
+  expect((await results).command).toContain(`blocked the connection to localhost:${port}`);
 });
 
 sandboxed("at the prompt each new host asks once, and a question goes when its command ends", async () => {
