@@ -7,6 +7,7 @@ import { graphemes, style, visible, widthOf } from "./text.js";
 /** Enough UTF-16 code units to hold any one grapheme, such as a joined emoji. */
 const LOOK_AROUND = 64;
 const MAX_UNDO_STEPS = 100;
+const BLANKS: Record<string, string> = { "\n": "", "\t": "    " };
 
 export class Draft {
   text = "";
@@ -97,7 +98,7 @@ export class Draft {
       if (column + wordWidth >= width && margin.length + wordWidth < width / 2) breakRow();
       const ending = index === this.text.length;
       for (const character of ending ? [""] : graphemes(word)) {
-        const shown = character === "\n" ? "" : character === "\t" ? "    " : visible(character);
+        const shown = BLANKS[character] ?? visible(character);
         const cells = widthOf(shown);
         // The last column stays free for the cursor, though a space may hang there.
         if (column + Math.max(1, cells) > width - (character.trim() === "" ? 0 : 1)) breakRow();

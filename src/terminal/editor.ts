@@ -31,8 +31,8 @@ export class Editor {
     else if (key === "return" && !draft.before.endsWith("\\")) return true;
     else if (key === "return") draft.replace(draft.cursor - 1, draft.cursor, "\n");
     else if (key === "enter" || key === "alt-return" || key === "alt-enter") draft.insert("\n");
-    else if (key === "up" || key === "ctrl-p") draft.moveRow(-1, this.owner.prompt, width) || this.#stepHistory(1);
-    else if (key === "down" || key === "ctrl-n") draft.moveRow(1, this.owner.prompt, width) || this.#stepHistory(-1);
+    else if (key === "up" || key === "ctrl-p") this.#step(-1, width);
+    else if (key === "down" || key === "ctrl-n") this.#step(1, width);
     else if (key === "ctrl-r") this.#recall = { back: 0, typing: draft.message, query: "" };
     else if (key === "tab") this.#complete();
     else draft.edit(key);
@@ -61,10 +61,12 @@ export class Editor {
     return { rows: [...shown, ...menu], cursorRow: cursorRow - first, beforeCursor };
   }
 
-  #stepHistory(by: 1 | -1): void {
+  /** Up and Down move within the draft, and past its edge through the history. */
+  #step(rows: 1 | -1, width: number): void {
+    if (this.draft.moveRow(rows, this.owner.prompt, width)) return;
     const entries = this.owner.hooks?.history.entries() ?? [];
     this.#recall ??= { back: 0, typing: this.draft.message };
-    const back = this.#recall.back + by;
+    const back = this.#recall.back - rows;
     if (back < 0 || back > entries.length) return;
     if (this.#recall.back === 0) this.#recall.typing = this.draft.message;
     this.#recall.back = back;

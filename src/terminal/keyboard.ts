@@ -5,12 +5,10 @@ import { MAX_MESSAGE_SIZE } from "./message.js";
 
 const PASTE_START = "\x1b[200~";
 const PASTE_END = "\x1b[201~";
-/** How long a lone Esc waits for the rest of a sequence. */
-const ESCAPE_MS = 50;
+/** Input that follows this closely continues an escape sequence, or a paste that the terminal does not mark. */
+const GAP_MS = 50;
 /** A marked paste whose end is lost is taken as it is after this much silence. */
 const PASTE_SILENCE_MS = 3000;
-/** Where the terminal does not mark pastes, input that follows this closely is still part of one. */
-const BURST_GAP_MS = 50;
 const MAX_TYPED_AT_ONCE = 1000;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: text that holds other control keys was typed, not pasted
 const UNMARKED_PASTE = /^[^\0-\x08\x0b\x0c\x0e-\x1f\x7f]*$/;
@@ -60,7 +58,7 @@ export class Keyboard {
     let rest = this.#held + chunk;
     this.#held = "";
     while (rest !== "") rest = this.#paste ? this.#continuePaste(this.#paste, rest) : this.#readKeys(rest);
-    const wait = this.#paste ? (this.#paste.marked ? PASTE_SILENCE_MS : BURST_GAP_MS) : ESCAPE_MS;
+    const wait = this.#paste?.marked ? PASTE_SILENCE_MS : GAP_MS;
     // The timer's handler waits for setImmediate, so that input which arrived meanwhile is read first.
     if (this.#paste || this.#held) this.#timer = setTimeout(() => this.#afterSilence(this.#timer), wait).unref();
   }

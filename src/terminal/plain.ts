@@ -15,7 +15,6 @@ export class PlainTerminal extends Terminal {
   readonly attended = process.stdin.isTTY === true;
   readonly rich = false;
   readonly width = process.stdout.columns || Number.POSITIVE_INFINITY;
-  readonly height = Number.POSITIVE_INFINITY;
   readonly #lines = createInterface({ input: process.stdin, terminal: false, crlfDelay: Infinity });
   #midLine = false;
   /** The prompt that waits for a line. It is printed again after any other output. */

@@ -16,8 +16,6 @@ const MAX_LIVE_ROWS = 8;
 const GUARD_MS = { idle: 300, typing: 1200 };
 /** Ctrl-C this soon after a stop was meant for the stop, not to leave. */
 const STOP_GRACE_MS = 1000;
-/** Stands before a message that the user did not write. */
-const AUTOMATIC_PROMPT = "note> ";
 
 /** `editor` is set once the user has stopped typing, so that keys meant for the draft cannot answer. */
 type OpenQuestion = { editor?: Editor; answer(message?: Message): void };
@@ -68,10 +66,6 @@ export class RichTerminal extends Terminal {
     return this.#screen.width;
   }
 
-  get height(): number {
-    return process.stdout.rows || 24;
-  }
-
   print(text: string): void {
     this.write(`${text}\n`);
   }
@@ -110,8 +104,9 @@ export class RichTerminal extends Terminal {
     this.#reading = true;
     const message = await super.read();
     this.#reading = false;
-    if (message?.automatic) this.print(userRows(shortened(message.typed), this.width, style.dim(AUTOMATIC_PROMPT)));
-    else if (message) this.print(userRows(message.literal ? shortened(message.typed) : message.typed, this.width));
+    if (!message) return undefined;
+    const text = message.literal ? shortened(message.typed) : message.typed;
+    this.print(userRows(text, this.width, message.automatic ? style.dim("note> ") : undefined));
     return message;
   }
 

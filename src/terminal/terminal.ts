@@ -57,7 +57,6 @@ export abstract class Terminal {
   /** Whether it has a live area. Without one, text is passed through as it comes. */
   abstract readonly rich: boolean;
   abstract readonly width: number;
-  abstract readonly height: number;
   #ended = false;
   #left = false;
   /** The user's last key was a Ctrl-C that printed the warning about leaving, so the next one leaves. */
@@ -125,6 +124,10 @@ export abstract class Terminal {
   takeBack(): Message[] {
     const steering = this.activity?.steering.splice(0) ?? [];
     return [...steering.map((typed) => ({ typed, literal: true })), ...this.queue.splice(0)];
+  }
+
+  get height(): number {
+    return process.stdout.rows || 24;
   }
 
   /** The prompt, with the mode and the number of jobs ahead of it: "[plan · 2 jobs] you> ". */

@@ -66,7 +66,10 @@ function complete(before: string, tab: boolean, commands: Commands, places: Plac
   }
   if (!tab) return from(0, []);
   const [command = "", name] = /^\/(resume|delete|mode|effort) +/.exec(before) ?? [];
-  if (name) return from(command.length, CHOICES[name]?.map((value) => ({ value })) ?? commands.sessions.completions());
+  if (name) {
+    const choices = CHOICES[name]?.map((value) => ({ value }));
+    return from(command.length, choices ?? commands.sessions.completions());
+  }
   const [word = "", mark = ""] = /(@|^!!?)?(?:\\ |\S)*$/.exec(before.slice(-1000)) ?? [];
   const typed = word.slice(mark.length).replaceAll("\\ ", " ");
   const near = word === "" ? [] : pathsStartingWith(typed, places);

@@ -44,13 +44,13 @@ export function helpText(commands: Command[], { width, rich }: Terminal, showsAl
   const others = commands.filter((each) => !described.includes(each)).map(({ name }) => `/${oneLine(name, 40)}`);
   const names = others.length > 0 ? remark(others.join(" "), width).split("\n") : [];
   if (names.length > MAX_NAME_ROWS) names.splice(MAX_NAME_ROWS - 1, names.length, "  …");
-  const footer = `${showsAll ? "" : "/help all explains every command\n"}minicoder doctor lists the tools that are off`;
+  const more = showsAll ? "" : "/help all explains every command\n";
   return [
     ...entries.flatMap(rows),
     ...names.map((row) => style.cyan(row)),
     "",
     ...(rich ? [...PREFIXES, ...KEYS] : PREFIXES).flatMap(rows),
     "",
-    style.dim(remark(footer, width)),
+    style.dim(remark(`${more}minicoder doctor lists the tools that are off`, width)),
   ].join("\n");
 }

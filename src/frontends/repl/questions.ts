@@ -42,7 +42,7 @@ async function askToAllow(view: View, request: ApprovalRequest, signal: AbortSig
   view.print(`\n  ${style.bold.yellow(`allow ${visible(tool).toLowerCase()}?`)}\n${shown}`);
   view.remark(visible(reason), style.dim);
   // A command padded with blank lines or spaces could scroll its dangerous part off the screen, so warn of that.
-  if (heightOf(shown.split("\n"), width) > (process.stdout.rows || 24) - 6) {
+  if (heightOf(shown.split("\n"), width) > terminal.height - 6) {
     view.remark(`this is ${count(countLines(shown), "line")} long; scroll up to read all of it`, style.yellow);
   }
   const choices = ["y once", always && `a always: ${visible(always)}`, "n no", "or type what to do instead"];
@@ -71,7 +71,10 @@ async function askToAllow(view: View, request: ApprovalRequest, signal: AbortSig
 function describeRequest({ tool, label, input, preview }: ApprovalRequest, width: number): string {
   const indented = (rows: string[]): string => rows.map((row) => `    ${row}`).join("\n");
   if (preview && "diff" in preview) return indented([style.bold(visible(label)), ...diffRows(preview.diff)]);
-  if (preview) return remark(preview.text.includes(label) ? preview.text : `${label}\n${preview.text}`, width, "    ");
+  if (preview) {
+    const heading = preview.text.includes(label) ? "" : `${label}\n`;
+    return remark(heading + preview.text, width, "    ");
+  }
   const labelSaysAll = tool === "Bash" || Object.values(input).every((value) => value === label);
   return indented(visible(labelSaysAll ? label : JSON.stringify(input, undefined, 2)).split("\n"));
 }

@@ -65,7 +65,8 @@ function repeatChanges(before: Choices, after: Choices, next: Agent): void {
   const removed = without(before.rules, after.rules).map(({ behavior, rule }) => behavior + rule);
   const kept = policy.rules.filter(({ behavior, rule }) => !removed.includes(behavior + rule));
   policy.rules = [...kept, ...without(after.rules, before.rules)];
-  policy.excludedCommands = without(policy.excludedCommands, without(before.excludedCommands, after.excludedCommands));
+  const confined = without(before.excludedCommands, after.excludedCommands);
+  policy.excludedCommands = without(policy.excludedCommands, confined);
   for (const folder of without(after.folders, before.folders)) policy.addRoot("work", folder);
 }
 

@@ -56,7 +56,8 @@ export function createSessionCommands(agent: Agent, view: View, reloader?: Reloa
     else await switchTo({ session: newSession(agent.store), source: "clear" });
     view.calls = [];
     if (reloads) return `${done} · settings and skills were read again`;
-    return hasChanged ? `${done}\nchanged settings and skills are not read while a job runs; stop it, then /new` : done;
+    if (!hasChanged) return done;
+    return `${done}\nchanged settings and skills are not read while a job runs; stop it, then /new`;
   }
 
   async function fork(): Promise<string> {
@@ -66,7 +67,8 @@ export function createSessionCommands(agent: Agent, view: View, reloader?: Reloa
     await switchTo({ session: forkSession(store, session.records), source: "fork" });
     agent.session.save();
     pending.notes.push(...notes);
-    return `this is a copy now${session.saved ? ` · /resume ${session.id.slice(0, 8)} goes back to the original` : ""}`;
+    const back = ` · /resume ${session.id.slice(0, 8)} goes back to the original`;
+    return `this is a copy now${session.saved ? back : ""}`;
   }
 
   async function list(args: string): Promise<CommandOutput | string> {

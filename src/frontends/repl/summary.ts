@@ -20,13 +20,12 @@ export async function showStart({ workspace, extensions, model, session }: Agent
   const files = inventoryOf(extensions, "instructionFiles");
   const loaded = files.map((path) => homePath(path, places.userHome)).join(", ");
   const [last] = session.saved ? [] : listSessions(places.home, places.cwd);
-  const lines = [
-    [`minicoder ${VERSION}`, model.name, homePath(places.cwd, places.userHome), loaded && `${loaded} loaded`],
-    [`mode: ${policy.mode}`, `sandbox: ${sandbox.label}`, "/help"],
-    last ? [`last session: "${oneLine(last.name ?? last.title, 40)}"`, `${age(last.updatedAt)} (/resume 1)`] : [],
-  ].flatMap((items) => (items.length > 0 ? [items.filter(Boolean).join(" · ")] : []));
-  const [name, ...rest] = remark(lines.join("\n"), view.terminal.width, "").split(/(?<=^minicoder)/);
-  view.print(style.bold(name) + style.dim(rest.join("")));
+  const facts = [VERSION, model.name, homePath(places.cwd, places.userHome)];
+  if (loaded) facts.push(`${loaded} loaded`);
+  const lines = [`minicoder ${facts.join(" · ")}`, `mode: ${policy.mode} · sandbox: ${sandbox.label} · /help`];
+  if (last) lines.push(`last session: "${oneLine(last.name ?? last.title, 40)}" · ${age(last.updatedAt)} (/resume 1)`);
+  const text = remark(lines.join("\n"), view.terminal.width, "");
+  view.print(style.bold("minicoder") + style.dim(text.slice("minicoder".length)));
   if (sandbox.tier === "off") view.trouble("warning", "commands are not confined: the sandbox is off.");
   if (sandbox.tier === "none") {
     view.trouble("warning", "no sandbox works here, so commands are not confined and ask first.");
@@ -36,6 +35,7 @@ export async function showStart({ workspace, extensions, model, session }: Agent
 export async function describeStatus({ model, session, settings, workspace }: Agent): Promise<string> {
   const { places, policy, shell } = workspace;
   const { name, turns } = session.status();
+  const facts = [session.id.slice(0, 8), name && `"${name}"`, count(turns, "turn")];
   return [
     `model: ${model.name}`,
     `effort: ${settings.effort ?? "the model's default"}`,
@@ -43,7 +43,7 @@ export async function describeStatus({ model, session, settings, workspace }: Ag
     `mode: ${policy.mode}`,
     `sandbox: ${(await shell.sandbox()).label}`,
     `folder: ${homePath(places.cwd, places.userHome)}`,
-    `session: ${[session.id.slice(0, 8), name && `"${name}"`, count(turns, "turn")].filter(Boolean).join(" · ")}`,
+    `session: ${facts.filter(Boolean).join(" · ")}`,
   ].join("\n");
 }
 
@@ -62,10 +62,10 @@ export function showTurnEnd(result: TurnResult, agent: Agent, view: View): void 
   const share = `${Math.round((tokens / window) * 100) || "<1"}%`;
   const turn = formatCost(result);
   const session = formatCost(totalSpend(agent.session.records));
-  const isNarrow = terminal.width < NARROW;
-  const context = isNarrow ? `ctx ${share}` : `context ${formatTokens(tokens)}/${formatTokens(window)} (${share})`;
-  const costs = isNarrow ? `${session} total` : `${turn} turn · ${session} session`;
-  view.remark(`${duration(durationMs)} · ${costs} · ${context}`, style.dim);
+  const size = `${formatTokens(tokens)}/${formatTokens(window)}`;
+  const narrow = `${session} total · ctx ${share}`;
+  const wide = `${turn} turn · ${session} session · context ${size} (${share})`;
+  view.remark(`${duration(durationMs)} · ${terminal.width < NARROW ? narrow : wide}`, style.dim);
 }
 
 function highlight(text: string, highlights: Highlight[]): string {

@@ -51,7 +51,8 @@ export class View {
   /** The user stopped the turn, so its last line says only "stopped". */
   stoppedByUser = false;
   #speech: Speech | undefined;
-  #last: "text" | "thinking" | "call" | "other" = "other";
+  /** The last thing printed was the model's text or a tool call. */
+  #needsGap = false;
   #doing = "working";
   #retry: { text: string; at: number } | undefined;
 
@@ -63,12 +64,11 @@ export class View {
 
   print(text: string): void {
     this.terminal.print(text);
-    if (!this.#speech) this.#last = "other";
+    if (!this.#speech) this.#needsGap = false;
   }
 
-  /** Prints an empty line, if the last thing printed was the model's text or a tool call. */
   leaveGap(): void {
-    if (this.#last !== "other") this.print("");
+    if (this.#needsGap) this.print("");
   }
 
   remark(text: string, paint: (text: string) => string = String): void {
@@ -95,10 +95,10 @@ export class View {
     this.print(userRows(shortened(text), this.terminal.width));
   }
 
-  #showCall(call: FinishedCall, number: number, { withDiff = true, indent = "" } = {}): void {
+  #showCall(call: FinishedCall, number: number, withDiff = true, indent = ""): void {
     const rows = callRows(call, number, this.terminal.width - indent.length, withDiff);
     this.print(rows.map((row) => indent + row).join("\n"));
-    this.#last = "call";
+    this.#needsGap = true;
   }
 
   /** Shows the last turns of a saved conversation as they looked when they happened. */
@@ -159,7 +159,7 @@ export class View {
     if (this.#speech?.kind !== kind) {
       this.#endSpeech();
       this.leaveGap();
-      this.#last = kind;
+      this.#needsGap = true;
       const { terminal } = this;
       const print = (row: string): void => terminal.print(kind === "text" ? row : thought(row));
       const width = (): number => terminal.width - (kind === "text" ? 0 : 2);
@@ -208,7 +208,8 @@ export class View {
       const state = since(call.startedAt) + (call === last && (width >= NARROW || stopping) ? keys : "");
       return callLine(call.name, call.label, style.dim(state), width);
     });
-    const tail = inert(plainText(last.tail.toWellFormed())).trimEnd().split("\n").filter(Boolean).slice(-TAIL.rows);
+    const output = inert(plainText(last.tail.toWellFormed())).trimEnd();
+    const tail = output.split("\n").filter(Boolean).slice(-TAIL.rows);
     return [...lines, ...tail.map((line) => style.dim(clip(`      ${line}`, width)))];
   }
 
@@ -255,7 +256,7 @@ export class View {
     const input = { description: call.input.description ?? "" };
     const finished = { ...finishedCall(event), input, details, text: refused ? "" : result.text };
     this.#running.delete(call.id);
-    this.#showCall(finished, this.calls.push(finished), { withDiff: !previewed, indent: parentCallId ? "  " : "" });
+    this.#showCall(finished, this.calls.push(finished), !previewed, parentCallId ? "  " : "");
   }
 }
 

@@ -58,7 +58,8 @@ export function isOnlyImagePaths(text: string): boolean {
   const suffixes = text.match(new RegExp(IMAGE_SUFFIX, "gi")) ?? [];
   if (suffixes.length > MAX_DROPPED_IMAGES) return false;
   const lines = text.trim().split("\n");
-  return lines.every((line) => /^['"]?(~?\/|file:)/.test(line) && IMAGE_NAME.test(line.trimEnd().replace(/['"]$/, "")));
+  const paths = lines.map((line) => line.trimEnd().replace(/^['"]|['"]$/g, ""));
+  return paths.every((path) => /^(~?\/|file:)/.test(path) && IMAGE_NAME.test(path));
 }
 
 /** Reads the files, and tells the user of each. A dropped image that cannot be attached only ever gives a warning. */

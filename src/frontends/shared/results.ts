@@ -10,7 +10,11 @@ import { type CommandDetails, withoutAdvice } from "../../shell/outcome.js";
 
 /** How many of its last lines a command shows when it succeeds. */
 export const SUCCESS_TAIL_LINES = 2;
-const NO_RESULT = "The conversation ended before this call's result was saved.";
+const NO_RESULT = {
+  label: "",
+  text: "The conversation ended before this call's result was saved.",
+  status: "interrupted",
+} as const;
 
 export interface FinishedCall extends ToolCall, Pick<ToolResult, "text" | "details"> {
   label: string;
@@ -60,7 +64,7 @@ export function transcriptOf(records: readonly LogRecord[]): TranscriptEntry[] {
     }
   }
   for (const call of openCalls.values()) {
-    entries.push({ type: "unanswered call", call: { ...call, label: "", text: NO_RESULT, status: "interrupted" } });
+    entries.push({ type: "unanswered call", call: { ...call, ...NO_RESULT } });
   }
   return entries;
 }

@@ -43,7 +43,8 @@ export function callRows(call: FinishedCall, number: number, width: number, with
       const { description } = call.input;
       const purpose = typeof description === "string" ? visible(oneLine(description, 200)) : "";
       if (purpose && widthOf(`${row} · ${purpose}`) <= width) return [row + style.dim(` · ${purpose}`)];
-      const below = purpose ? [purpose] : filled.filter((text) => !UPDATE_NOTICE.test(text)).slice(-SUCCESS_TAIL_LINES);
+      const tail = filled.filter((text) => !UPDATE_NOTICE.test(text)).slice(-SUCCESS_TAIL_LINES);
+      const below = purpose ? [purpose] : tail;
       return [row, ...below.map((text) => style.dim(clip(`      ${text}`, width)))];
     }
     const telling = filled.filter((text) => !RUNTIME_FRAME.test(text));
@@ -52,10 +53,9 @@ export function callRows(call: FinishedCall, number: number, width: number, with
     const shown = Math.min(telling.length, MAX_TAIL_LINES);
     const isWhole = shown === filled.length && !spillPath && !rows.some((row) => row.endsWith("…"));
     const share = shown < filled.length && !spillPath ? `${shown} of ${count(lines.length, "line")}` : "cut";
-    const blocked = command.blocked
-      ? [style.yellow(remark(`the sandbox blocked: ${command.blocked}`, width, "      "))]
-      : [];
-    return [line(style.red(failure(command, width)) + time), ...rows, ...blocked, ...(isWhole ? [] : [more(share)])];
+    if (command.blocked) rows.push(style.yellow(remark(`the sandbox blocked: ${command.blocked}`, width, "      ")));
+    if (!isWhole) rows.push(more(share));
+    return [line(style.red(failure(command, width)) + time), ...rows];
   }
   if (call.status === "interrupted") return [line(style.yellow("stopped"))];
   if (call.status !== "ok") {

@@ -5,7 +5,8 @@ export function diffLine(line: string): string {
   // A line of the list of files that comes first in /diff.
   if (/^[ADMRT] /.test(line)) return line;
   if (line.startsWith("@@")) return style.cyan(line);
-  return line.startsWith("+") ? style.green(line) : line.startsWith("-") ? style.red(line) : style.dim(line);
+  if (line.startsWith("+")) return style.green(line);
+  return line.startsWith("-") ? style.red(line) : style.dim(line);
 }
 
 /** Every character of a unified diff. */

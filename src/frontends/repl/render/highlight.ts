@@ -18,7 +18,8 @@ export function highlighter(language: string): (line: string) => string {
   if (language === "diff" || language === "patch") return diffLine;
   if (NOT_CODE.test(language)) return (line) => line;
   const hashes = HASH_COMMENTS.test(language);
-  const comment = hashes ? "(?<!\\S)#" : DASH_COMMENTS.test(language) ? "--" : "(?<!:)//";
+  let comment = hashes ? "(?<!\\S)#" : "(?<!:)//";
+  if (DASH_COMMENTS.test(language)) comment = "--";
   const opener = hashes ? `"""|'''` : "/\\*|`";
   const token = new RegExp(
     `(${comment}.*)|(${opener})|("(?:\\\\.|[^"\\\\])*"|(?<![&<\\w])'(?:\\\\.|[^'\\\\])*')|(?<![\\w.$/-])\\w+`,
@@ -47,7 +48,8 @@ export function highlighter(language: string): (line: string) => string {
         closer = opened === "/*" ? "*/" : opened;
         takeBlock(opened.length);
       } else if (isComment || isString) take(word.length, isComment ? style.dim : style.green);
-      else take(word.length, KEYWORDS.has(word) ? style.magenta : /^\d/.test(word) ? style.yellow : String);
+      else if (KEYWORDS.has(word)) take(word.length, style.magenta);
+      else take(word.length, /^\d/.test(word) ? style.yellow : String);
     }
     return shown + rest;
   };

@@ -7,8 +7,8 @@ export function remark(text: string, width: number, indent = "  "): string {
   const rows = inert(text)
     .split("\n")
     .flatMap((line) => {
-      const hang =
-        indent + " ".repeat(/^ *(- |\d+\. )?/.exec(line)?.[0].length ?? 0) + (line.includes(" · ") ? "  " : "");
+      const marker = /^ *(- |\d+\. )?/.exec(line)?.[0] ?? "";
+      const hang = indent + " ".repeat(marker.length) + (line.includes(" · ") ? "  " : "");
       const packed: string[] = [];
       for (const item of line.split(" · ")) {
         const joined = `${packed.at(-1)} · ${item}`;
@@ -31,7 +31,8 @@ export function age(time: number): string {
   const minutes = Math.floor((Date.now() - time) / 60_000);
   if (minutes < 1) return "now";
   if (minutes < 60) return `${minutes}m ago`;
-  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)}h ago` : `${Math.floor(minutes / (24 * 60))}d ago`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 24 ? `${hours}h ago` : `${Math.floor(hours / 24)}d ago`;
 }
 
 export function homePath(path: string, userHome: string): string {

@@ -102,7 +102,10 @@ function prose(line: string, width: number): string[] {
   const text = line.slice(start.length).trimEnd().replaceAll("\t", "    ");
   // An indented line may be code, in which a star or a line break would matter.
   if (!marker && margin.length >= 4) return [line];
-  if (marker.startsWith("#")) return wrap(style.level ? styleWords(inline(text), style.bold) : marker + text, width);
+  if (marker.startsWith("#")) {
+    const heading = style.level ? styleWords(inline(text), style.bold) : marker + text;
+    return wrap(heading, width);
+  }
   const lead = margin + (marker.startsWith(">") ? `${style.dim("│")} ` : marker.replace(/^[-*+]/, "•"));
   const hang = marker.startsWith(">") ? lead : " ".repeat(widthOf(lead));
   return wrap(inline(text), Math.max(10, width - widthOf(lead)), "").map((row, at) => (at ? hang : lead) + row);

@@ -1,4 +1,4 @@
-import { padded, style, widthOf, wrap } from "../../../terminal/text.js";
+import { style, widthOf, wrap } from "../../../terminal/text.js";
 
 const GAP = "  ";
 /** A column of sentences is not squeezed below this. */
@@ -16,10 +16,10 @@ export function tableRows(cells: string[][], width: number, alignRight: boolean[
   if (!widths) return wrap(heading.join(GAP), width);
   const layOut = (row: string[]): string[] => {
     const parts = widths.map((columnWidth, at) => wrap(row[at] ?? "", columnWidth, ""));
-    const place = (part: string, at: number): string =>
-      alignRight[at]
-        ? " ".repeat(Math.max(0, (widths[at] ?? 0) - widthOf(part))) + part
-        : padded(part, widths[at] ?? 0);
+    const place = (part: string, at: number): string => {
+      const fill = " ".repeat(Math.max(0, (widths[at] ?? 0) - widthOf(part)));
+      return alignRight[at] ? fill + part : part + fill;
+    };
     return Array.from({ length: Math.max(...parts.map(({ length }) => length)) }, (_, line) =>
       parts
         .map((part, at) => place(part[line] ?? "", at))
@@ -34,7 +34,8 @@ export function tableRows(cells: string[][], width: number, alignRight: boolean[
 /** The width of each column. The widest is narrowed until the table fits; undefined if it cannot. */
 function fit(cells: string[][], width: number): number[] | undefined {
   const widest = (texts: string[]): number => texts.reduce((most, text) => Math.max(most, widthOf(text)), 0);
-  const columns = Array.from({ length: cells.reduce((most, { length }) => Math.max(most, length), 0) }, (_, at) => {
+  const length = cells.reduce((most, row) => Math.max(most, row.length), 0);
+  const columns = Array.from({ length }, (_, at) => {
     const texts = cells.map((row) => row[at] ?? "");
     const least = Math.max(MIN_WRAPPED_WIDTH, widest(texts.flatMap((text) => wrap(text, 1, ""))));
     return { width: Math.min(width, widest(texts)), least };
