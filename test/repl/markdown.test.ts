@@ -103,17 +103,15 @@ test.each(["snake_case_name and __init__.py", "2 * 3 * 4 and 2**8 or 3**2", "src
   (line) => expect(render([line], 80)).toEqual([line]),
 );
 
-test("a paragraph is previewed while it streams, and printed when it ends", () => {
+test("a long paragraph is printed while it streams", () => {
   const rows = [];
   const markdown = new Markdown(
     (row) => rows.push(row),
     () => 20,
   );
   markdown.push("one two three four five six seven eight nine ten el");
-  const start = ["one two three four", "five six seven eight"];
-  expect([markdown.preview(), rows]).toEqual([[...start, "nine ten el"], []]);
-  markdown.push("even\n");
-  expect([markdown.preview(), rows]).toEqual([[], [...start, "nine ten eleven"]]);
+  expect(markdown.preview()).toEqual(["nine ten el"]);
+  expect(rows).toEqual(["one two three four", "five six seven eight"]);
 });
 
 test("a diff keeps every space", () => {

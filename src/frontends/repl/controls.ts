@@ -61,7 +61,10 @@ function complete(before: string, tab: boolean, commands: Commands, places: Plac
     return { start, items: items.filter(({ value }) => value.toLowerCase().startsWith(typed)) };
   };
   if (/^\/[^\s/]*$/.test(before)) {
-    const items = commands.all.map(({ name, description }) => ({ value: `/${name}`, note: oneLine(description, 200) }));
+    const items = commands.all.map(({ name, description }) => ({
+      value: `/${name}`,
+      note: oneLine(description, 200),
+    }));
     return from(0, items);
   }
   if (!tab) return from(0, []);

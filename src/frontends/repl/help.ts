@@ -39,7 +39,9 @@ export function helpText(commands: Command[], { width, rich }: Terminal, showsAl
   const described = commands.filter(({ name }) => showsAll || EVERYDAY.includes(name));
   const entries = described.map(({ name, argumentHint = "", description }): Entry => {
     const hint = showsAll || `/${name} ${argumentHint}  `.length <= column ? argumentHint : "";
-    return [visible(oneLine(`/${name} ${hint}`, 80)), visible(oneLine(description, 120))];
+    const fits = showsAll || description.length <= width - column - 2;
+    const meaning = fits ? description : description.replace(/[,;] .*/s, "");
+    return [visible(oneLine(`/${name} ${hint}`, 80)), visible(oneLine(meaning, 120))];
   });
   const others = commands.filter((each) => !described.includes(each)).map(({ name }) => `/${oneLine(name, 40)}`);
   const names = others.length > 0 ? remark(others.join(" "), width).split("\n") : [];

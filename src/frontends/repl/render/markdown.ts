@@ -1,4 +1,4 @@
-// Turns streamed Markdown into rows. Each line is printed once, when it has ended, and is previewed until then.
+// Turns streamed Markdown into rows. A row is printed once, as soon as nothing that follows can change it.
 import { style, widthOf, wrap } from "../../../terminal/text.js";
 import { highlighter } from "./highlight.js";
 import { tableRows } from "./table.js";
@@ -14,6 +14,8 @@ const MAX_PREVIEWED_CHARACTERS = 8000;
 
 export class Markdown {
   #partial = "";
+  /** How many rows of the unfinished line are printed already, and the width that they were wrapped to. */
+  #printed = { rows: 0, width: 0 };
   #fence: { mark: string; indent: number; highlight(line: string): string } | undefined;
   #table: string[] = [];
   #gap: "at the start" | "none" | "due" = "at the start";
@@ -41,14 +43,17 @@ export class Markdown {
     this.#endTable();
   }
 
-  /** The rows of the unfinished line or table. */
+  /** Prints the rows of the unfinished line that can no longer change, and returns the others. */
   preview(): string[] {
     const partial = this.#partial;
     if (partial.length > MAX_PREVIEWED_CHARACTERS) return wrap(partial.slice(-500).toWellFormed(), this.#width());
     if (this.#fence || /^\s*(```|~~~)/.test(partial)) return partial ? [partial] : [];
     if (/^\s*(\||$)/.test(partial)) return this.#table.length > 2 ? this.#tableAsRows(PREVIEWED_TABLE_ROWS) : [];
     this.#endTable();
-    return [...(this.#gap === "due" ? [""] : []), ...prose(partial, this.#width())];
+    const settled = settledPart(partial);
+    if (this.#printed.rows === 0) this.#printed.width = this.#width();
+    if (/[a-z\u0080-\uffff]/i.test(settled)) this.#printNewRows(prose(settled, this.#printed.width).slice(0, -1));
+    return [...(this.#gap === "due" ? [""] : []), ...prose(partial, this.#printed.width).slice(this.#printed.rows)];
   }
 
   #finishLine(line: string): void {
@@ -67,7 +72,12 @@ export class Markdown {
     } else if (inTable) this.#table.push(line);
     else if (line.trim() === "") this.#gap = this.#gap === "at the start" ? this.#gap : "due";
     else if (RULE.test(line)) this.#printRow(style.dim("─".repeat(Math.min(40, this.#width()))));
-    else for (const row of prose(line, this.#width())) this.#printRow(row);
+    else this.#printNewRows(prose(line, this.#printed.rows > 0 ? this.#printed.width : this.#width()));
+    this.#printed.rows = 0;
+  }
+
+  #printNewRows(rows: string[]): void {
+    for (; this.#printed.rows < rows.length; this.#printed.rows++) this.#printRow(rows[this.#printed.rows] ?? "");
   }
 
   #printRow(row: string): void {
@@ -126,6 +136,7 @@ const SPAN = new RegExp(
     .join("|"),
   "g",
 );
+const OPENER = /[*`~[\\]|(?<![^\W_])_/;
 
 /** Styles each word by itself, so that no style is left open where the line is wrapped. */
 function styleWords(text: string, paint: (text: string) => string): string {
@@ -154,4 +165,19 @@ function span(groups: Record<string, string | undefined>): string {
   if (struck) return styleWords(inline(struck), style.strikethrough);
   // A link's address is always shown, since its title could hide where it leads.
   return title === address ? style.underline(address) : `${inline(title)} (${style.underline(address)})`;
+}
+
+/** The start of an unfinished line that will look the same whatever follows. */
+function settledPart(text: string): string {
+  let settled = 0;
+  let end = 0;
+  for (const { 0: whole, index } of [...text.matchAll(SPAN), { 0: "", index: text.length }]) {
+    const between = text.slice(end, index);
+    const opener = between.search(OPENER);
+    const space = between.lastIndexOf(" ", opener < 0 ? undefined : opener);
+    if (space >= 0) settled = end + space;
+    if (opener >= 0) break;
+    end = index + whole.length;
+  }
+  return text.slice(0, settled);
 }
