@@ -43,7 +43,8 @@ export function modelNamedIn(file: SourceFolder, name: string | null | undefined
   if (!name || name === "inherit") return undefined;
   // Work that is done with a local model must not go to Anthropic because a file says "haiku". Any other name could be
   // one of the user's own models, and a project never chooses the endpoint.
-  if (isClaude(name) ? knowsClaudeName(agent.model, name, agent.workspace.env) : !file.inProject) return name;
+  const isAllowed = isClaude(name) ? knowsClaudeName(agent.model, name, agent.workspace.env) : !file.inProject;
+  if (isAllowed) return name;
   const why = isClaude(name) ? "the work is not with a Claude model" : "a project may name only Claude models";
   agent.workspace.ignored(file.path, `model ${name}, since ${why}`);
   return undefined;

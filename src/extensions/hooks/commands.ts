@@ -70,7 +70,9 @@ export async function trustDefinition(
   const why = sources.runsHooks ? "managed settings allow only those of plugins" : "all hooks are turned off";
   if (declared.hooks && !runsHooks) workspace.ignored(file.path, `hooks, since ${why}`);
   const { data: config, error } = hooksSchema.safeParse((runsHooks && declared.hooks) || {});
-  if (error) throw new UserError(`${file.path} is not used, as its hooks are malformed: ${describeIssues(error)}.`);
+  if (error) {
+    throw new UserError(`${file.path} is not used, as its hooks are malformed: ${describeIssues(error)}.`);
+  }
 
   const sandboxed = isAgentWritable(file, workspace);
   const commands = describeHooks(config);
@@ -152,7 +154,9 @@ function commandHook(handler: Handler, source: HookSource, agent: Agent, transcr
     if (!handler.asyncRewake) return;
     wakes = exitCode === 2 ? wakes + 1 : 0;
     if (wakes === 0) return;
-    if (wakes > MAX_WAKES) throw new Error(`it has woken the agent ${MAX_WAKES} times in a row, which is the limit`);
+    if (wakes > MAX_WAKES) {
+      throw new Error(`it has woken the agent ${MAX_WAKES} times in a row, which is the limit`);
+    }
     const report = cutMiddle(stderr.trim() || stdout.toString().trim(), MAX_TEXT_CHARACTERS);
     context.send(`A ${event} hook that ran in the background reports:\n${report}`);
   }

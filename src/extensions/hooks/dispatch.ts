@@ -130,7 +130,9 @@ export async function dispatch(
 /** Plain names match whole; anything else is a regular expression that may match anywhere. */
 export function matches(matcher: string | undefined, subject: string): boolean {
   if (!matcher?.trim() || matcher.trim() === "*") return true;
-  if (/^[\w\s|,-]+$/.test(matcher)) return matcher.split(/[|,]/).some((name) => sameTool(name.trim(), subject));
+  if (/^[\w\s|,-]+$/.test(matcher)) {
+    return matcher.split(/[|,]/).some((name) => sameTool(name.trim(), subject));
+  }
   return attempt(() => new RegExp(matcher).test(subject)) ?? false;
 }
 

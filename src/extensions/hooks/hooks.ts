@@ -26,7 +26,9 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
   /** Does what every event of a running turn shares: added context becomes a note, and any hook can end the turn. */
   async function runHooks(fired: FiredEvent, context: Context): Promise<Answer[]> {
     const answers = await fire(fired, context);
-    for (const { additionalContext } of answers) if (additionalContext?.trim()) context.note(additionalContext);
+    for (const { additionalContext } of answers) {
+      if (additionalContext?.trim()) context.note(additionalContext);
+    }
     const stop = joinAnswers(answers, "stop");
     if (stop) agent.turn?.stop(stop);
     return answers;

@@ -18,7 +18,9 @@ export function createTranscript(agent: Agent): UpdateTranscript {
   return (forSandbox) => {
     const { session } = agent;
     // Beside the commands' temp folder and not in it, where a command could swap the file for a link.
-    if (!folder || !existsSync(folder)) folder = mkdtempSync(join(dirname(shell.tempDir()), "transcripts-"));
+    if (!folder || !existsSync(folder)) {
+      folder = mkdtempSync(join(dirname(shell.tempDir()), "transcripts-"));
+    }
     if (forSandbox) policy.addRoot("read", folder);
     const path = join(folder, `${session.id}.jsonl`);
 

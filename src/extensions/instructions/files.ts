@@ -57,8 +57,10 @@ export async function loadInstructions(sources: Source[], workspace: Workspace):
     const imports = importsOf(text, dirname(path), places.userHome);
     const isImport = (word: string): boolean =>
       word.startsWith("@") && imports.includes(absolutePath(word.slice(1), dirname(path), places.userHome));
-    const onlyImports = imports.length > 0 && text.split(/\s+/).every(isImport);
-    if (text && !onlyImports && !files.some((file) => file.text === text)) files.push({ path, text, group });
+    const onlyImports = text.split(/\s+/).every(isImport);
+    if (text && !onlyImports && !files.some((file) => file.text === text)) {
+      files.push({ path, text, group });
+    }
     for (const imported of imports) {
       const isUsers = source.isUsers && !isAgentWritable(path) && !isAgentWritable(imported);
       await tryLoad({ path: imported, isUsers }, group, depth + 1);

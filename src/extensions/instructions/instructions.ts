@@ -54,7 +54,9 @@ export async function createInstructions(agent: Agent, use: Scopes): Promise<Loa
     const known = new Set([...paths, ...sentFiles(context).map(({ path }) => path)]);
     const fresh = sources.filter(({ path }) => !known.has(realPath(path)));
     // Calls may overlap, so the files are claimed before they are read.
-    for (const { path } of fresh) context.record("instructions", { path: realPath(path), hash: "", late: true });
+    for (const { path } of fresh) {
+      context.record("instructions", { path: realPath(path), hash: "", late: true });
+    }
     const text = await unsent(fresh, true, context);
     if (text) context.note(`Follow these instructions too, for files in their folders or paths.\n${text}`);
   }

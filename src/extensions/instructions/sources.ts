@@ -8,6 +8,7 @@ import { entriesOf, foldersAbove, isFile, real, statsOf } from "../../files/disk
 import { MIB, readText } from "../../files/files.js";
 import { type Places, projectFolders } from "../../files/places.js";
 import { type PathPattern, patternsOf } from "../../policy/path-rules.js";
+import type { Rule } from "../../policy/rules.js";
 import { parseFrontMatter } from "../definitions/front-matter.js";
 
 export interface Source {
@@ -34,7 +35,9 @@ export async function startSources(use: Scopes, workspace: Workspace): Promise<S
   const outside = use.claudeCode && use.project ? filesAbove(workspace) : [];
   const memory = use.claudeCode && use.user && use.memory ? [claudeMemory(places)].filter(isFile) : [];
   // These are opened one by one, so deny rules still hold for them, and the policy for what they import.
-  for (const path of [...outside, ...memory.map((file) => join(file, ".."))]) workspace.policy.addRoot("read", path);
+  for (const path of [...outside, ...memory.map((file) => join(file, ".."))]) {
+    workspace.policy.addRoot("read", path);
+  }
   const projects = use.project ? projectFolders(places) : [];
   return [
     ...managed.map((path) => ({ path, isUsers: true })),
@@ -83,9 +86,16 @@ async function rulesIn(folder: string, base: string, { places }: Workspace): Pro
   for (const path of markdownUnder(folder, new Set())) {
     // A rule whose `paths` cannot be read applies everywhere. Loading it reports what is wrong with the file.
     const globs = await globsOf(path).catch(() => []);
-    const patterns = globs.flatMap((specifier) =>
-      patternsOf({ rule: specifier, specifier, base, behavior: "allow", tool: "read" }, { ...places, cwd: base }),
-    );
+    const patterns = globs.flatMap((specifier) => {
+      const rule: Rule = {
+        rule: specifier,
+        specifier,
+        base,
+        behavior: "allow",
+        tool: "read",
+      };
+      return patternsOf(rule, { ...places, cwd: base });
+    });
     rules.push({ path, isUsers: false, group: folder, patterns: patterns.length > 0 ? patterns : undefined });
   }
   return rules;

@@ -99,7 +99,9 @@ export class Account {
     return async (url, init) => {
       const send = (token: string | undefined): Promise<Response> => {
         const headers = new Headers(init?.headers);
-        if (token && new URL(url).origin === this.url.origin) headers.set("authorization", `Bearer ${token}`);
+        if (token && new URL(url).origin === this.url.origin) {
+          headers.set("authorization", `Bearer ${token}`);
+        }
         return fetch(url, { ...init, headers });
       };
       const token = this.read()?.tokens.access_token;

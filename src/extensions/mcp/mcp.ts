@@ -181,7 +181,9 @@ function notesAbout({ name, instructions }: Server, deferred: Tool[] = []): stri
   if (deferred.length === 0) return notes;
   const prefix = fullName(name);
   const names = deferred.slice(0, MAX_NAMED_TOOLS).map((tool) => tool.name.slice(prefix.length));
-  if (deferred.length > names.length) names.push(`and ${deferred.length - names.length} more that it finds by words`);
+  if (deferred.length > names.length) {
+    names.push(`and ${deferred.length - names.length} more that it finds by words`);
+  }
   const intro = `The MCP server ${name} has these tools, each named ${prefix}NAME.`;
   return [...notes, `${intro} ${SEARCH_TOOL} describes them: ${names.join(", ")}.`];
 }

@@ -50,7 +50,9 @@ function promptArguments(prompt: ListedPrompt, args: string): Record<string, str
   // Text for a lone argument keeps its line ends and quotes.
   if (wanted.length === 1 && words.length > 1) values[0] = args;
   const missing = wanted.find(({ required }, at) => required && !values[at]);
-  if (missing) throw new UserError(`This prompt needs ${missing.name}. Its arguments are: ${argumentHint(prompt)}`);
+  if (missing) {
+    throw new UserError(`This prompt needs ${missing.name}. Its arguments are: ${argumentHint(prompt)}`);
+  }
   return Object.fromEntries(wanted.flatMap(({ name }, at) => (values[at] ? [[name, values[at]]] : [])));
 }
 

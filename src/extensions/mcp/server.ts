@@ -112,7 +112,9 @@ export class Server {
   }
 
   async #connect(signal: AbortSignal): Promise<void> {
-    if (this.name.length > MAX_NAME_LENGTH) throw new Error(`its name is over ${MAX_NAME_LENGTH} characters`);
+    if (this.name.length > MAX_NAME_LENGTH) {
+      throw new Error(`its name is over ${MAX_NAME_LENGTH} characters`);
+    }
     // Some older servers exit on the probe for the newer protocol, so only one that refuses the older is probed.
     const client = await this.#shakeHands("legacy", signal).catch((error: unknown) => {
       if (signal.aborted || !refusesHandshake(error)) throw error;
@@ -154,7 +156,9 @@ export class Server {
       followed.add(cursor);
       const page = await client.request({ method: `${kind}/list`, params: { cursor } }, listPage);
       entries = entries.concat(page[kind]);
-      if (entries.length > MAX_LIST_ENTRIES) throw new Error(`it lists over ${withCommas(MAX_LIST_ENTRIES)} ${kind}`);
+      if (entries.length > MAX_LIST_ENTRIES) {
+        throw new Error(`it lists over ${withCommas(MAX_LIST_ENTRIES)} ${kind}`);
+      }
       if (!page.nextCursor) return entries;
       cursor = page.nextCursor;
     }
@@ -171,7 +175,9 @@ export class Server {
     try {
       this.prompts = z.array(listedPrompt).parse(await this.#list(client, "prompts"));
     } catch (error) {
-      if (!this.isOver && !this.#needsSignIn(error)) this.#warn(`its prompts are left out (${this.#causeOf(error)})`);
+      if (!this.isOver && !this.#needsSignIn(error)) {
+        this.#warn(`its prompts are left out (${this.#causeOf(error)})`);
+      }
     }
   }
 

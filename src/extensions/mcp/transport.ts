@@ -57,7 +57,9 @@ export async function openLink(entry: McpServer, workspace: Workspace, onEnd: On
     const child = await workspace.shell.spawn([target.command, ...target.args], { sandboxed, env, cwd });
     return { transport: await stdioTransport(child, onEnd) };
   }
-  if (target.url === undefined) throw new Error('its entry needs a "command", or a "url" of type http or sse');
+  if (target.url === undefined) {
+    throw new Error('its entry needs a "command", or a "url" of type http or sse');
+  }
   if (!/^https?:/i.test(target.url) || !URL.canParse(target.url))
     throw new Error(`${config.url} is not an HTTP address`);
 

@@ -74,7 +74,9 @@ export function createMemory(agent: Agent): LoadedExtension {
         argumentHint: "TEXT",
         async run(args, context) {
           const fact = args.trim().replace(/\s*\n\s*/g, " ");
-          if (!fact) throw new UserError("Say what to remember, as in: /remember tests run with make check");
+          if (!fact) {
+            throw new UserError("Say what to remember, as in: /remember tests run with make check");
+          }
           const notes = load();
           const text = `${notes}${notes === "" || notes.endsWith("\n") ? "" : "\n"}- ${fact}\n`;
           mkdirSync(folder, { recursive: true, mode: 0o700 });

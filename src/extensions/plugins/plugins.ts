@@ -116,7 +116,12 @@ async function loadPlugin(source: PluginSource, sources: Sources, workspace: Wor
     return [...new Set(all)].filter(isPresent);
   };
   const folders = (kind: (typeof FOLDERS)[number]): SourceFolder[] =>
-    paths(kind, manifest[kind]).map((path) => ({ path, namespace: name, pluginRoot: root, inProject: sandboxed }));
+    paths(kind, manifest[kind]).map((path) => ({
+      path,
+      namespace: name,
+      pluginRoot: root,
+      inProject: sandboxed,
+    }));
   async function configs<T>(usual: string, more: (string | T)[], schema: z.ZodType<T>): Promise<T[]> {
     const files = await Promise.all(paths(usual, more).map((path) => readJsonFile(path, schema)));
     return [...files, ...more].filter((each): each is T => typeof each === "object");

@@ -95,7 +95,12 @@ function grepTool(workspace: Workspace): Tool {
       const root = context.resolvePath(input.path ?? ".");
       const dir = isFolder(root) ? root : dirname(root);
       const searcher = await findSearcher(workspace, dir, context.signal);
-      const query = { pattern: input.pattern, ignoreCase: input["-i"], multiline: input.multiline, type: input.type };
+      const query = {
+        pattern: input.pattern,
+        ignoreCase: input["-i"],
+        multiline: input.multiline,
+        type: input.type,
+      };
       const limit = input.head_limit === 0 ? Infinity : (input.head_limit ?? PAGE_SIZE);
       const range = { offset: input.offset ?? 0, limit };
       const found = dir === root ? matching(await searcher.matchingFiles(query), grepGlob(input)) : [basename(root)];
@@ -135,7 +140,9 @@ function cutLine(line: string): string {
 function isFolder(path: string): boolean {
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats) throw new ToolError(`${path} does not exist. Check the path.`);
-  if (!stats.isDirectory() && !stats.isFile()) throw new ToolError(`${path} is neither a file nor a folder.`);
+  if (!stats.isDirectory() && !stats.isFile()) {
+    throw new ToolError(`${path} is neither a file nor a folder.`);
+  }
   return stats.isDirectory();
 }
 

@@ -41,8 +41,12 @@ export async function findSearcher({ shell, policy }: Workspace, dir: string, si
       const result = await shell.exec([...command, ...args], options).finally(timer.cancel);
       leftMs = timer.leftMs();
       signal.throwIfAborted();
-      if (result.timedOut) throw new ToolError(`The search took over ${TIMEOUT_SECONDS} s. Give a narrower path.`);
-      if (result.overflowed) throw new ToolError("The search gave over 64 MiB. Give a narrower path or pattern.");
+      if (result.timedOut) {
+        throw new ToolError(`The search took over ${TIMEOUT_SECONDS} s. Give a narrower path.`);
+      }
+      if (result.overflowed) {
+        throw new ToolError("The search gave over 64 MiB. Give a narrower path or pattern.");
+      }
       // An unreadable file is no reason to lose the other results.
       if ((result.exitCode ?? 0) > 1 && result.stdout.length === 0 && result.stderr.trim()) {
         throw new ToolError(`The search failed: ${oneLine(result.stderr, 500)}`);
@@ -52,7 +56,9 @@ export async function findSearcher({ shell, policy }: Workspace, dir: string, si
   const rg = shell.findProgram("rg");
   if (rg) return ripgrep(runner([rg, "--no-config", "--no-messages", "--no-require-git", "--hidden"]));
   const git = shell.findProgram("git");
-  if (!git) throw new ToolError("Glob and Grep need ripgrep (rg) or git, and neither is installed. Use Bash instead.");
+  if (!git) {
+    throw new ToolError("Glob and Grep need ripgrep (rg) or git, and neither is installed. Use Bash instead.");
+  }
   const settings = [
     "core.fsmonitor",
     "core.quotePath",
@@ -85,7 +91,9 @@ function ripgrep(run: Run): Searcher {
 function gitGrep(run: Run, inRepo: boolean): Searcher {
   const walk = ["grep", "-z", "--exclude-standard", inRepo ? "--untracked" : "--no-index"];
   const matching = ({ pattern, ignoreCase, multiline, type }: Query): string[] => {
-    if (multiline || type) throw new ToolError("`type` and `multiline` need ripgrep (rg). Search without them.");
+    if (multiline || type) {
+      throw new ToolError("`type` and `multiline` need ripgrep (rg). Search without them.");
+    }
     return ["-I", "-P", ...(ignoreCase ? ["-i"] : []), "-e", pattern];
   };
   // Outside a repository git lists files only as those without a match, hence a pattern that never matches.

@@ -124,7 +124,9 @@ export async function createSubagents(sources: Sources, agent: Agent): Promise<L
       });
       const details = { summary: count(result.steps, "step") };
       const report = cutMiddle(result.text, context.maxCharacters);
-      if (result.stop === "done") return { text: report || "The subagent finished without a report.", details };
+      if (result.stop === "done") {
+        return { text: report || "The subagent finished without a report.", details };
+      }
       const why = result.stop === "max_turns" ? `It used all of its ${count(result.steps, "step")}.` : result.error;
       return { text: `The subagent did not finish. ${why ?? ""}\n${report}`.trimEnd(), isError: true, details };
     },
@@ -152,7 +154,9 @@ function nameMissingTools(definitions: Definition[], { catalogue, workspace }: A
   for (const { file, tools } of definitions) {
     const names = (tools ?? []).map(ruleTool).filter((name) => !/^mcp__|\*/.test(name));
     const missing = names.filter((name) => !isAmong(known, name));
-    if (missing.length > 0) workspace.ignored(file.path, `tools that a subagent cannot have: ${missing.join(", ")}`);
+    if (missing.length > 0) {
+      workspace.ignored(file.path, `tools that a subagent cannot have: ${missing.join(", ")}`);
+    }
   }
 }
 
@@ -186,7 +190,9 @@ async function restrictCall(
   const own = await policy.judgeInMode(mode, name, access);
   const shared = await policy.judge(name, access);
   // Where the policy is as strict, it is left to answer, since it can also offer "always".
-  if (own.decision === "allow" || own.decision === shared.decision || shared.decision === "deny") return undefined;
+  if (own.decision === "allow" || own.decision === shared.decision || shared.decision === "deny") {
+    return undefined;
+  }
   return { decision: own.decision, reason: `${file.path} sets ${mode} mode, where ${own.reason}` };
 }
 
@@ -200,7 +206,9 @@ async function loadDefinitions(
     if (unused.length > 0) workspace.ignored(file.path, unused.join(", "));
     found.set(name, { ...fields, file });
   }
-  for (const [name, fields] of Object.entries(BUILT_IN)) add(name, fields, { path: name, inProject: false });
+  for (const [name, fields] of Object.entries(BUILT_IN)) {
+    add(name, fields, { path: name, inProject: false });
+  }
 
   for (const dir of dirs) {
     for (const path of markdownFiles(dir.path, workspace)) {

@@ -51,13 +51,16 @@ function webSearchTool(agent: Agent): Tool {
         block.type === "web_search_tool_result" ? [searchResults.safeParse(block.content).data ?? []] : [],
       );
       // Otherwise the model's own memory would pass for something that it found.
-      if (results.length === 0) throw new ToolError("No search was run. This endpoint may not offer web search.");
+      if (results.length === 0) {
+        throw new ToolError("No search was run. This endpoint may not offer web search.");
+      }
       const found = results.flat();
       const sources = new Set(found.flatMap((each) => ("url" in each ? `- [${each.title}](${each.url})` : [])));
       const failure = found.find((each) => "error_code" in each);
       if (sources.size === 0 && failure) throw new ToolError(`The search failed: ${failure.error_code}.`);
       const answer = content.map((block) => (block.type === "text" ? block.text : "")).join("");
-      const text = sources.size > 0 ? [answer, "", "Sources:", ...sources].join("\n").trim() : "Nothing was found.";
+      const report = [answer, "", "Sources:", ...sources].join("\n").trim();
+      const text = sources.size > 0 ? report : "Nothing was found.";
       return { text, details: { summary: count(sources.size, "source") } };
     },
   });
