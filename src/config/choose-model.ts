@@ -32,7 +32,8 @@ export function modelChooser(setup: Setup): ChooseModel {
   const flags = normaliseModel({ ...options, name: options.model });
   for (const entry of Object.values(settings.models)) maskKeysOf(entry, secrets);
   // Anthropic's headers are secrets wherever requests go, as its keys are. A fault in them is reported when they are used.
-  for (const value of credentialsIn(attempt(() => environmentHeaders(presetFor("anthropic"), env)))) secrets.add(value);
+  const anthropicHeaders = attempt(() => environmentHeaders(presetFor("anthropic"), env));
+  for (const value of credentialsIn(anthropicHeaders)) secrets.add(value);
   const toldOfHeaders = new Set<string>();
 
   return (request, held = {}) => {
@@ -41,6 +42,7 @@ export function modelChooser(setup: Setup): ChooseModel {
     const given = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
     const route = providerInUse(asked.name, given, held, setup) ?? given;
     const name = asked.name || defaultName(asked, route, held, setup);
+
     // The apiKey option is for the provider that the options name, or for a session that was started with that key.
     const isFlagsPreset = presetFor(route.provider, route.api) === presetFor(flags.provider, flags.api);
     const wasGivenApiKey = kept?.keyPrint !== undefined && kept.keyPrint === hashKey(options.apiKey?.trim());
@@ -57,9 +59,12 @@ export function modelChooser(setup: Setup): ChooseModel {
       resumed: isOnlyInSession ? kept : undefined,
       contextWindow: options.contextWindow,
     });
+
     if (hasOwnEndpoint(settings.models[model.name])) {
-      if ((["provider", "api", "baseUrl"] as const).some((part) => asked[part] && asked[part] !== model[part]))
+      const parts = ["provider", "api", "baseUrl"] as const;
+      if (parts.some((part) => asked[part] && asked[part] !== model[part])) {
         setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);
+      }
       model.origin = { named: true };
     } else {
       model.origin = newOrigin(model, route, kept, env);

@@ -50,7 +50,8 @@ export async function buildConfig(
   const { env, permissions, sandbox } = settings;
   const secrets = new Secrets(env);
   const storedKeys = await readStoredKeys(context.places);
-  for (const key of [options.apiKey, ...claude.allKeys, ...Object.values(storedKeys)]) secrets.add(key);
+  const keys = [options.apiKey, ...claude.allKeys, ...Object.values(storedKeys)];
+  for (const key of keys) secrets.add(key);
   for (const name of settings.withheld) secrets.addVariable(name);
 
   const fromFlags = (rules: string[] = []): RuleSource[] => rules.map((rule) => ({ rule, base: context.places.cwd }));

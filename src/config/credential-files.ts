@@ -46,7 +46,8 @@ export function createCredentialFinder(
   ];
   const listings = new Map<string, Listing>();
   const texts = new Map<string, string>();
-  let unreported = [...Object.entries(env).flatMap(([name, value = ""]) => credentialsOf(name, value)), ...given];
+  const inVariables = Object.entries(env).flatMap(([name, value = ""]) => credentialsOf(name, value));
+  let unreported = [...inVariables, ...given];
 
   function listFolder(folder: string): Listing {
     const changedAt = attempt(() => statSync(folder).ctimeMs) ?? 0;

@@ -31,10 +31,12 @@ const handler = z
   })
   .refine(({ type, command }) => type !== "command" || command?.trim(), "expected a command");
 
-export const hooksSchema = z.record(
-  z.string(),
-  z.array(z.object({ matcher: z.string().nullish().describe("Which tools or sources"), hooks: z.array(handler) })),
-);
+const group = z.object({
+  matcher: z.string().nullish().describe("Which tools or sources"),
+  hooks: z.array(handler),
+});
+
+export const hooksSchema = z.record(z.string(), z.array(group));
 
 export type HookConfig = z.infer<typeof hooksSchema>;
 export type Handler = z.infer<typeof handler> & { event: string; matcher?: string };
@@ -65,7 +67,8 @@ export function handlersOf(config: HookConfig): Handler[] {
 /** The keys of a hook that have no effect. */
 export function idleKeys({ event, matcher, ...given }: Handler): string[] {
   // Every hook is run by bash, so asking for it is honoured.
-  return Object.keys(given).filter((key) => !(key in handler.shape) && !(key === "shell" && given.shell === "bash"));
+  if (given.shell === "bash") delete given.shell;
+  return Object.keys(given).filter((key) => !(key in handler.shape));
 }
 
 export function commandOf({ command = "", args = [] }: Handler): string {
@@ -76,5 +79,8 @@ export function commandOf({ command = "", args = [] }: Handler): string {
 export function describeHooks(config: HookConfig): string[] {
   return handlersOf(config)
     .filter(({ type, event }) => type === "command" && findEvent(event))
-    .map((each) => `run on ${each.event}${each.matcher ? ` (${each.matcher})` : ""}: ${commandOf(each)}`);
+    .map((each) => {
+      const matcher = each.matcher ? ` (${each.matcher})` : "";
+      return `run on ${each.event}${matcher}: ${commandOf(each)}`;
+    });
 }

@@ -1,4 +1,4 @@
-// Reads each settings file as a layer, and merges the layers. A project's needs trust to run code or loosen something.
+// Reads each settings file as a layer, and merges the layers.
 import { join, relative, resolve } from "node:path";
 import type * as z from "zod";
 import { attempt, UserError } from "../base/errors.js";
@@ -43,13 +43,12 @@ export function readOwnSettings(context: LoadContext): Promise<SettingsLayer[]> 
 export function findSettingsFiles(home: string, names: string[], context: LoadContext): SettingsSource[] {
   const { options, places } = context;
   const users: SettingsSource = { scope: "user", name: join(home, "settings.json"), base: places.projectRoot };
-  const projects = projectFolders(places).flatMap((base) => names.flatMap((name) => inCheckouts(name, base, context)));
-  return (
-    [users, ...projects]
-      .filter(({ name, scope }) => isPresent(name) && readsScope(options, scope))
-      // In the home folder the user's file is also at a project's path, and counts only as the user's.
-      .filter((source) => source === users || real(source.name) !== real(users.name))
-  );
+  const projects = projectFolders(places)
+    .flatMap((base) => names.flatMap((name) => inCheckouts(name, base, context)))
+    // In the home folder the user's file is also at a project's path, and counts only as the user's.
+    .filter(({ name }) => isPresent(name) && real(name) !== real(users.name));
+  const found = isPresent(users.name) ? [users, ...projects] : projects;
+  return found.filter(({ scope }) => readsScope(options, scope));
 }
 
 /**
@@ -64,8 +63,9 @@ function inCheckouts(file: string, base: string, { places, options }: LoadContex
     return { scope, name: join(folder, file), base, checkoutBase: folder === base ? undefined : folder };
   });
   if (sources.length === 1) return sources;
-  const byText = sources.map((source) => [attempt(() => readConfigText(source.name)) ?? source.name, source] as const);
-  return [...new Map(byText).values()];
+  const textOf = ({ name }: SettingsSource): string => attempt(() => readConfigText(name)) ?? name;
+  const byText = new Map(sources.map((source) => [textOf(source), source]));
+  return [...byText.values()];
 }
 
 export type FileOrText = Pick<SettingsSource, "name" | "inline">;
@@ -105,9 +105,10 @@ async function readLayer(source: SettingsSource, context: LoadContext): Promise<
 
 /** Not even a trusted project may say where requests go, or with which key. */
 function dropUserOnlyKeys(file: SettingsFile, { name }: SettingsSource, { warn, ignored }: LoadContext): void {
-  if (file.models) warn(`${name}: ignored models. A project cannot set an endpoint; move them to your own settings.`);
-  if (file.apiKeyHelper)
-    warn(`${name}: ignored apiKeyHelper. A project cannot supply a key; move it to your own settings.`);
+  const advice = "A project cannot set an endpoint or a key; use your own settings.";
+  for (const key of ["models", "apiKeyHelper"] as const) {
+    if (file[key]) warn(`${name}: ignored ${key}. ${advice}`);
+  }
   if (file.claudeCode !== undefined) ignored(name, "claudeCode, as it would lift your own limits");
   for (const key of ["models", "apiKeyHelper", "claudeCode"] as const) delete file[key];
 }
@@ -138,7 +139,7 @@ export function usableRules(allow: string[], source: SettingsSource, { warn }: L
   return allow.filter(isRule);
 }
 
-/** The weakest layer comes first. */
+/** The weakest layer comes first. A project's layer needs trust to run code or loosen something. */
 export async function mergeLayers(layers: SettingsLayer[], env: Env, context: LoadContext): Promise<MergedSettings> {
   // Whether a project's `model` needs trust depends on the named models of all files, later ones included.
   const models: Settings["models"] = Object.assign({}, ...layers.map(({ file }) => file.models));
@@ -153,11 +154,15 @@ export async function mergeLayers(layers: SettingsLayer[], env: Env, context: Lo
       question.push(...lines);
       return lines.length === 0;
     });
-    const isTrusted = !isProjectFile(source) || question.length === 0 || (await context.trust(source.name, question));
+    const needsTrust = isProjectFile(source) && question.length > 0;
+    const isTrusted = !needsTrust || (await context.trust(source.name, question));
     settings = isTrusted ? merge(() => true) : untrusted;
   }
+
+  // A maximum that a file names caps the usual timeout. The default maximum gives way to it.
+  const hasMaximum = layers.some(({ file }) => file.maxCommandTimeoutSeconds);
   const { commandTimeoutSeconds: usual, maxCommandTimeoutSeconds: most } = settings;
-  if (layers.some(({ file }) => file.maxCommandTimeoutSeconds)) settings.commandTimeoutSeconds = Math.min(usual, most);
+  if (hasMaximum) settings.commandTimeoutSeconds = Math.min(usual, most);
   else settings.maxCommandTimeoutSeconds = Math.max(usual, most);
   return settings;
 }
@@ -171,6 +176,7 @@ function mergeLayer(current: MergedSettings, layer: SettingsLayer, context: Merg
     const line = `set the variable ${name}=${isCredential(name) ? "(hidden)" : value}`;
     if (current.env[name] !== value && isTrusted(line)) merged.env[name] = value;
   }
+
   for (const [id, plugin] of pluginSwitches) {
     const others = merged.plugins.filter(({ installed }) => installed?.id !== id);
     const wasOn = others.length < merged.plugins.length;
@@ -179,6 +185,7 @@ function mergeLayer(current: MergedSettings, layer: SettingsLayer, context: Merg
     if (needsTrust && !isTrusted(`turn the plugin ${id} ${plugin ? "on" : "off"}`)) continue;
     merged.plugins = plugin ? [...others, plugin] : others;
   }
+
   // Without HOME or PATH the user's guard hooks would fail, so a project needs trust to withhold all but credentials.
   const mayWithhold = (name: string): boolean =>
     isCredential(name) || isTrusted(`keep the variable ${name} from commands and hooks`);

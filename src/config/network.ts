@@ -53,7 +53,9 @@ export const network: Setting<WrittenNetwork, Network> = {
     merged.hasRegistries ||= written === "ask" && isTrusted("allow connections to the package registries");
     const { allowedDomains = [], deniedDomains = [] } = typeof written === "object" ? written : {};
     const trustedHosts = allowedDomains.filter((host) => isTrusted(`allow connections to ${host}`));
-    return { ...merged, allowed: [...current.allowed, ...trustedHosts], denied: [...current.denied, ...deniedDomains] };
+    merged.allowed = [...current.allowed, ...trustedHosts];
+    merged.denied = [...current.denied, ...deniedDomains];
+    return merged;
   },
 };
 

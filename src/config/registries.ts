@@ -12,9 +12,11 @@ export const REGISTRIES = `registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.
   index.rubygems.org`.split(/\s+/);
 /** Package managers' settings, relative to the home folder. A project's are not read, since commands can change them. */
 const MIRROR_FILES = [
-  ...[".npmrc", ".yarnrc.yml", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".cargo/config.toml"],
-  ...[".config/go/env", "Library/Application Support/go/env", "Library/Application Support/pip/pip.conf"],
-  ...[".yarnrc", ".bunfig.toml", ".cargo/config", ".m2/settings.xml", "/etc/pip.conf", "/etc/uv/uv.toml"],
+  ...[".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml"],
+  ...[".config/pip/pip.conf", ".pip/pip.conf", "Library/Application Support/pip/pip.conf", "/etc/pip.conf"],
+  ...[".config/uv/uv.toml", "/etc/uv/uv.toml"],
+  ...[".config/go/env", "Library/Application Support/go/env"],
+  ...[".cargo/config.toml", ".cargo/config", ".m2/settings.xml"],
 ];
 const MIRROR_VARIABLE =
   /^((npm_config|yarn|corepack_npm)_registry|(pip|uv)_(extra_)?index_url|uv_(default_)?index|goproxy)$/i;

@@ -67,8 +67,9 @@ export function group<R extends Rows>(description: string, rows: R): Setting<Wri
   function mapRows<T>(mapRow: (row: Rows[string], key: string) => T): Record<string, T> {
     return Object.fromEntries(Object.entries(rows).map(([key, row]) => [key, mapRow(row, key)]));
   }
+  const shape = mapRows(({ schema }) => schema.optional());
   return {
-    schema: z.looseObject(mapRows(({ schema }) => schema.optional())).describe(description) as z.ZodType<WrittenIn<R>>,
+    schema: z.looseObject(shape).describe(description) as z.ZodType<WrittenIn<R>>,
     initial: mapRows(({ initial }) => initial) as ValuesOf<R>,
     merge: (current, written, context) =>
       mapRows((row, key) =>

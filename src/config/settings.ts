@@ -191,7 +191,8 @@ function toRules(rules: string[], { source }: MergeContext): RuleSource[] {
 /** In a worktree, Read rules also cover the checkout, where untracked files such as .env have stayed. */
 function toDenyRules(rules: string[], context: MergeContext): RuleSource[] {
   const base = context.source.checkoutBase;
-  const inCheckout = base ? rules.filter((rule) => rule.startsWith("Read(")).map((rule) => ({ rule, base })) : [];
+  const reads = rules.filter((rule) => rule.startsWith("Read("));
+  const inCheckout = base ? reads.map((rule) => ({ rule, base })) : [];
   return [...toRules(rules, context), ...inCheckout];
 }
 
@@ -202,7 +203,8 @@ function toCodePaths(paths: string[], { source, places }: MergeContext): string[
 }
 
 function toPlugins(paths: string[], context: MergeContext): PluginSource[] {
-  return toCodePaths(paths, context).map((path) => ({ path, by: isProjectFile(context.source) ? "project" : "user" }));
+  const by = isProjectFile(context.source) ? "project" : "user";
+  return toCodePaths(paths, context).map((path) => ({ path, by }));
 }
 
 /** An extension runs outside the sandbox, so its line holds a hash: trust ends when the code changes. */

@@ -57,7 +57,7 @@ export async function findSources(settings: Settings, claude: ClaudeServers, con
   const { options, places } = context;
   const homes = configFolders(options, places, settings.claudeCode);
   const foldersOf = (kind: "skills" | "commands" | "agents"): SourceFolder[] =>
-    homes.map(({ path, inProject }) => ({ path: join(path, kind), inProject })).filter(({ path }) => isPresent(path));
+    homes.map((home) => ({ ...home, path: join(home.path, kind) })).filter(({ path }) => isPresent(path));
   const mcpFlags = (options.mcpConfigs ?? []).map((config) => flagSource("--mcp-config", config, places));
   const settingsFlags = options.settings ? [flagSource("--settings", options.settings, places)] : [];
   const flagFiles = [...settingsFlags, ...mcpFlags].flatMap(({ name, inline }) => (inline ? [] : name));
@@ -92,8 +92,9 @@ export async function findSources(settings: Settings, claude: ClaudeServers, con
 /** The folders that may hold skills, commands and agents. */
 function configFolders(options: RunOptions, places: Places, withClaude: boolean): SourceFolder[] {
   const users = [...(withClaude ? [places.claudeHome] : []), join(places.userHome, ".agents"), places.home];
+  const names = [...(withClaude ? [".claude"] : []), ".agents", ".minicoder"];
   const projects = projectFolders(places)
-    .flatMap((dir) => [...(withClaude ? [".claude"] : []), ".agents", ".minicoder"].map((name) => join(dir, name)))
+    .flatMap((dir) => names.map((name) => join(dir, name)))
     .filter((path) => !users.includes(path));
   return [
     ...(readsScope(options, "user") ? users : []).map((path) => ({ path, inProject: false })),
@@ -137,7 +138,8 @@ async function findServers(
     if (!isPresent(file) || flags.some(({ name }) => name === file)) continue;
     try {
       const listed = await readServers({ name: file }, true);
-      const servers = listed.filter((each) => isOn(each, claude) && !claude.disabledInMcpJson.includes(each.name));
+      const wanted = listed.filter(({ name }) => !claude.disabledInMcpJson.includes(name));
+      const servers = wanted.filter((server) => isOn(server, claude));
       const question = servers.map(({ name, config }) => describeServer(name, config));
       if (await trust(file, question)) found.push(...servers);
     } catch (error) {

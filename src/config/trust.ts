@@ -27,7 +27,8 @@ export function createTrust({ places, trustAll, names = FLAG_NAMES, ask, warn }:
     const name = displayPath(places.cwd, file);
     const saved = attempt(() => readFileSync(record, "utf8").split("\n")[0]);
     // Line breaks are escaped, so that a project cannot forge lines of the question.
-    const detail = [`${name} wants to:`, ...lines.map((line) => `- ${line.replaceAll("\n", "\\n")}`)].join("\n");
+    const items = lines.map((line) => `- ${line.replaceAll("\n", "\\n")}`);
+    const detail = [`${name} wants to:`, ...items].join("\n");
     const answer = saved || (await ask?.({ text: `trust ${name}?`, detail, confirm: true }));
     const isAnswer = answer === "y" || answer === "n";
     if (isAnswer && !saved) writeAnswer(record, `${answer}\n${file}\n${detail}\n`, warn);

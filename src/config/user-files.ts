@@ -41,9 +41,10 @@ export async function saveSettings(places: Places, changes: (saved: SettingsFile
 }
 
 export function saveExcludedCommands(places: Places, patterns: string[]): Promise<void> {
-  return saveSettings(places, ({ sandbox }) => [
-    [["sandbox", "excludedCommands"], [...new Set([...(sandbox?.excludedCommands ?? []), ...patterns])]],
-  ]);
+  return saveSettings(places, ({ sandbox }) => {
+    const all = new Set([...(sandbox?.excludedCommands ?? []), ...patterns]);
+    return [[["sandbox", "excludedCommands"], [...all]]];
+  });
 }
 
 /** A model that is not at the default endpoint becomes a named model, which says where it is. */

@@ -42,6 +42,7 @@ const WRAPPERS = new Set(
 );
 const SHELL = /^((ba|da|k|z|a)?sh|fish|su)$/;
 const QUOTED_HERE_DOCUMENT = /^\$\(cat ?<< ?(['"])(\w+)\1\n(.*)\n\2\n\s*\)$/s;
+const NEEDS_LOGIN = /^(git (push|pull|fetch|clone|ls-remote|remote|branch)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/;
 const ALONE: Position = { isPiped: false, feedsAnother: false };
 
 /** The first call loads the shell parser, so call it only where a rule needs it. */
@@ -69,13 +70,15 @@ export async function readCommandLine(source: string, places: Places): Promise<C
     const spellings = spellingsOf(written, places);
     if (nesting === 0) line.parts?.push({ spellings, isHarmless: isHarmless({ written, ...position }, places) });
     line.candidates.push(...spellings);
+
     const input = command.redirects.map((redirect) => {
       if (redirect.type === "HereDoc") return redirect.body.text;
       return redirect.type === "HereString" ? redirect.target?.value : undefined;
     });
     const values = words.map((word) => (word.type === "Word" ? word.value : word.text));
     const [name = "", ...args] = values;
-    const wrapped = WRAPPERS.has(foldCase(basename(name))) ? args.find((arg) => !/^(-|\d|\w+=)/.test(arg)) : undefined;
+    const isWrapper = WRAPPERS.has(foldCase(basename(name)));
+    const wrapped = isWrapper ? args.find((arg) => !/^(-|\d|\w+=)/.test(arg)) : undefined;
     if ([name, wrapped ?? ""].some((word) => /[$`*?{]|.\[/.test(basename(word)))) line.unknown = true;
     addCandidates(values, input.findLast(Boolean), nesting);
   }
@@ -95,6 +98,7 @@ export async function readCommandLine(source: string, places: Places): Promise<C
       [path, ...args].join(" "),
       [name, ...(name === "git" ? withoutGlobalOptions(args) : args)].join(" "),
     );
+
     if (name === "eval") readScript(args.join(" "), nesting);
     else if (name === "trap") readScript(args[0] ?? "", nesting);
     else if (SHELL.test(name)) {
@@ -103,13 +107,15 @@ export async function readCommandLine(source: string, places: Places): Promise<C
       if (script !== undefined) readScript(script, nesting);
       else if (args.every((arg) => /^-(?!-\w)/.test(arg))) line.unknown = true;
     }
+
     // Which words are a wrapper's own options differs for each, so any of them may start the command.
     for (const [at, arg] of args.entries()) {
       const followsExec = name === "find" && /^-(exec|ok)(dir)?$/.test(args[at - 1] ?? "");
       const followsWrapper = !wrapped && WRAPPERS.has(name) && at < MAX_WRAPPER_WORDS;
       if (followsExec || followsWrapper) addCandidates(args.slice(at), input, nesting, followsWrapper);
-      if (followsWrapper && /^(watch|env|flock|parallel)$/.test(name) && /^[\w/.-]+ /.test(arg))
+      if (followsWrapper && /^(watch|env|flock|parallel)$/.test(name) && /^[\w/.-]+ /.test(arg)) {
         readScript(arg, nesting);
+      }
     }
   }
 
@@ -143,7 +149,8 @@ function positionIn(parent: SyntaxNode, child: SyntaxNode, { feedsAnother }: Pos
 
 /** `$(cat <<'EOF' … EOF)`, which is how models write a commit message, stands for its own text and does nothing else. */
 function isOnlyText(node: SyntaxNode): boolean {
-  const [, , delimiter = "", body] = (node.type === "CommandExpansion" && QUOTED_HERE_DOCUMENT.exec(node.text)) || [];
+  if (node.type !== "CommandExpansion") return false;
+  const [, , delimiter = "", body] = QUOTED_HERE_DOCUMENT.exec(node.text) ?? [];
   // Bash also ends the document at a line such as `EOF)`, and runs what follows.
   if (body === undefined || body.split("\n").some((text) => text.startsWith(delimiter))) return false;
   // Bash 3, which macOS has, looks for the closing parenthesis as if the document were code.
@@ -178,8 +185,7 @@ export async function suggestPattern(source: string, places: Places): Promise<st
   const [name = "", subcommand = ""] = others.length === 0 ? only.split(" ") : [];
   if (/^(gh|glab|docker|podman|kubectl|helm|aws|gcloud|az)$/.test(name)) return `${name} *`;
   const prefix = `${name} ${subcommand}`;
-  if (/^(git (push|pull|fetch|clone|ls-remote|remote|branch)|(npm|pnpm|yarn|cargo) (login|whoami|view))$/.test(prefix))
-    return `${prefix} *`;
+  if (NEEDS_LOGIN.test(prefix)) return `${prefix} *`;
   const command = source.trim();
   return command.length <= 200 && !/[\n*]/.test(command) ? command : undefined;
 }

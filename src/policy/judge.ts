@@ -44,7 +44,8 @@ export async function judge(given: PolicyState, tool: string, access: Access[], 
   const denial = findings.find(({ decision }) => decision === "deny");
   if (denial) return denial;
   const approved = hook === "allow" || state.mode === "bypassPermissions";
-  const questions = findings.flatMap((each) => (each.decision === "ask" && (each.needsUser || !approved) ? each : []));
+  const asks = findings.filter((each) => each.decision === "ask");
+  const questions = asks.filter(({ needsUser }) => needsUser || !approved);
   const first = questions.find((each) => each.needsUser) ?? questions[0];
   if (!first) return ALLOW;
 
@@ -108,6 +109,7 @@ export function judgePath(state: PolicyState, tool: string, writes: boolean, pat
   const rule = `${writes ? "Edit" : "Read"}(/${path})`;
   const reading = isFolder(path) ? "reading all in" : "reading";
   const always = forThisRun(`${writes ? "edits to" : reading} ${shown}`, rule);
+
   // In plan mode not even a hook may allow an edit outside the work dir.
   const question = editsInPlanMode ? askUser : ask;
   if (!isOpen && roots.secretAround(path)) return question(`${shown} may hold secrets`, allowHint(state, rule));
@@ -119,7 +121,8 @@ export function judgePath(state: PolicyState, tool: string, writes: boolean, pat
     const hint = `Allow it with ${names.addDirs} ${shellQuote(isFolder(path) ? path : dirname(path))}`;
     return question(`${shown} is outside the work dir`, hint, editsInPlanMode ? undefined : always);
   }
-  if (named.length > 0 || allowsWholeTool(state, tool) || /^(auto|acceptEdits|plan)$/.test(mode)) return ALLOW;
+  if (named.length > 0 || allowsWholeTool(state, tool)) return ALLOW;
+  if (["auto", "acceptEdits", "plan"].includes(mode)) return ALLOW;
   const hint = `Allow it with ${names.permissionMode} acceptEdits or ${names.allowedTools} ${tool}`;
   return ask("no rule allows this edit", hint, always);
 }
@@ -127,7 +130,8 @@ export function judgePath(state: PolicyState, tool: string, writes: boolean, pat
 async function judgeCommand(state: PolicyState, tool: string, command: string, unsandboxed: boolean): Promise<Finding> {
   const { names, places, mode } = state;
   const rules = rulesFor(state, tool).filter((rule) => !coversWholeTool(rule));
-  const patterns = rules.flatMap((rule) => (rule.behavior === "allow" && !rule.exact ? (rule.specifier ?? []) : []));
+  const allowing = rules.filter(({ behavior, exact }) => behavior === "allow" && !exact);
+  const patterns = allowing.flatMap(({ specifier }) => specifier ?? []);
   const guards = rules.filter(({ behavior }) => behavior !== "allow");
   const isGranted = rules.some(({ exact, specifier }) => exact && specifier === command);
   const always = forThisRun("this exact command", `${tool}(${command})`);
@@ -165,7 +169,9 @@ async function judgeCommand(state: PolicyState, tool: string, command: string, u
   if (isGranted || allowsWholeTool(state, tool)) return ALLOW;
   if (mode === "auto" && (confinement !== "none" || excluded)) return ALLOW;
   if (await coversCommand(patterns, command, places)) return ALLOW;
-  const hint = allowHint(state, command.length > 80 || /[\n*]/.test(command) ? tool : `${tool}(${command})`);
+
+  const fitsNoRule = command.length > 80 || /[\n*]/.test(command);
+  const hint = allowHint(state, fitsNoRule ? tool : `${tool}(${command})`);
   if (confinement === "none") {
     return ask("no sandbox works here", mode === "auto" ? `${hint} or ${names.sandbox}` : hint, always);
   }
@@ -182,9 +188,10 @@ async function askToLeaveSandbox(state: PolicyState, command: string, exactComma
   const description = `\`${pattern}\` outside the sandbox, from now on`;
   const always = pattern ? { ...exactCommand, description, excludedCommands: [pattern] } : undefined;
   const usualHint = `Allow it with sandbox.excludedCommands in settings, or ${state.names.sandbox}`;
+  const hint = (await partlyExcluded(state, command)) ?? usualHint;
   // Under the user's own allow-list even bypassPermissions asks, or the model could get around the list.
   const question = state.hosts && !state.hosts.isDefault ? askUser : ask;
-  return question("it would run outside the sandbox", (await partlyExcluded(state, command)) ?? usualHint, always);
+  return question("it would run outside the sandbox", hint, always);
 }
 
 /** Whether `sandbox.excludedCommands` covers every part of the command. Plan mode suspends that list. */

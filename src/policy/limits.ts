@@ -37,6 +37,7 @@ export function matchesServer(rules: ServerRule[], name: string, { command, args
     if (serverCommand) return serverCommand.join("\0") === [command, ...args].join("\0");
     if (!serverUrl) return serverName === name;
     if (!url || !URL.canParse(url)) return false;
+
     // The host is matched by itself, so that a wildcard in it cannot reach into the path.
     const { origin, pathname } = new URL(url);
     const [, wantedOrigin = "", wantedPath = ""] = /^((?:[^/]*\/\/)?[^/]*)([^?]*)/.exec(serverUrl) ?? [];

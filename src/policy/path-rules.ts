@@ -82,7 +82,8 @@ function toRegExp(glob: string): string {
 }
 
 function hasValidRanges(set: string): boolean {
-  return [...set.matchAll(/(?=(.)-([^\]]))/g)].every(([, from = "", to = ""]) => from <= to && !"[!".includes(from));
+  const ranges = [...set.matchAll(/(?=(.)-([^\]]))/g)];
+  return ranges.every(([, from = "", to = ""]) => from <= to && !"[!".includes(from));
 }
 
 function literal(text: string): string {

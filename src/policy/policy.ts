@@ -118,7 +118,8 @@ export class Policy implements PolicyState {
   /** Whether a real path can be read without a question. */
   canRead(path: string): boolean {
     const { decision, needsUser } = judgePath(this, "Read", false, path);
-    const isOpen = decision === "allow" || (decision === "ask" && !needsUser && this.mode === "bypassPermissions");
+    const isWaived = decision === "ask" && !needsUser && this.mode === "bypassPermissions";
+    const isOpen = decision === "allow" || isWaived;
     return isOpen && this.#deniedByLink(false, path).length === 0;
   }
 
@@ -153,7 +154,8 @@ export class Policy implements PolicyState {
   }
 
   allowsSomeCommand(): boolean {
-    return this.excludedCommands.length > 0 || rulesFor(this, "Bash").some(({ behavior }) => behavior === "allow");
+    const hasRule = rulesFor(this, "Bash").some(({ behavior }) => behavior === "allow");
+    return hasRule || this.excludedCommands.length > 0;
   }
 
   /** `capacity` is how many paths the sandbox can hold for deny rules. With 0, as for a probe, none is looked for. */
@@ -168,24 +170,26 @@ export class Policy implements PolicyState {
       .filter((rule) => rule.behavior === "allow" && isPathRule(rule) && !rule.exact)
       .flatMap((rule) => patternsOf(rule, places))
       .filter(({ rest }) => !rest);
-    const named = allowed.flatMap(({ rule, root }) =>
-      isWriteRule(rule) && !roots.opens(roots.work, root) ? root : [],
-    );
+    const named = allowed
+      .filter(({ rule, root }) => isWriteRule(rule) && !roots.opens(roots.work, root))
+      .map(({ root }) => root);
     const scratch = roots.scratch.filter((path) => !roots.secretAround(path));
     const writable = this.mode === "plan" ? scratch : [...roots.work, ...named, ...scratch];
     const readable = [...roots.readable, ...this.answers.allowed("read"), ...allowed.map(({ root }) => root)];
     const open = new Set([...roots.work, ...roots.scratch, ...readable]);
     const closed = roots.closedFolders([...open]);
+
     // Whether the sandbox would hide the path. That includes /tmp, of which it has its own.
     const isCovered = (path: string): boolean =>
       path.startsWith("/tmp/") || isInsideAny(closed, path) || roots.secretAround(dirname(path)) !== undefined;
     const guarded = [...roots.protectedPaths(), ...frozen].filter((path) => isInsideAny(writable, path));
     const unwritable = [...unreadable, ...frozen];
+    const secrets = [...roots.secrets].filter((path) => !open.has(path));
     return {
       writable: writable.filter((path) => !isInsideAny(unwritable, path) && !readOnlyPaths.includes(path)),
       closed,
       toolchains: roots.toolchains,
-      hidden: [...new Set([...[...roots.secrets].filter((path) => !open.has(path)), ...unreadable])],
+      hidden: [...new Set([...secrets, ...unreadable])],
       readable: [...open].filter((path) => isCovered(path) && !isInsideAny(unreadable, path)),
       protected: [...new Set([...guarded, ...readOnlyPaths])],
     };

@@ -38,9 +38,11 @@ export class Roots {
   constructor(places: Places, writable: string[], readable: string[], env: Env = {}) {
     this.#places = places;
     this.#env = env;
-    this.#personal = [places.userHome, dirname(mainCheckout(places))].filter((path) => !SYSTEM_FOLDER.test(path));
+    const personal = [places.userHome, dirname(mainCheckout(places))];
+    this.#personal = personal.filter((path) => !SYSTEM_FOLDER.test(path));
     this.work = [places.cwd, ...writable.map((path) => this.locate(path))];
     this.readable = [places.projectRoot, ...readable.map((path) => this.locate(path))];
+
     const holdsHome = (path: string): boolean => isInside(this.locate(path), places.userHome);
     const entries =
       holdsHome(places.cwd) && ![...writable, ...readable].some(holdsHome) ? entriesOf(places.userHome) : [];
@@ -106,7 +108,8 @@ export class Roots {
     const folders = foldersAbove(path).filter((dir) => isInside(root, dir));
     const bare = bareRepositoryAround(path, folders);
     if (bare) return bare;
-    const checkouts = new Set([this.#places.projectRoot, ...folders.filter((dir) => isPresent(join(dir, ".git")))]);
+    const nested = folders.filter((dir) => isPresent(join(dir, ".git")));
+    const checkouts = new Set([this.#places.projectRoot, ...nested]);
     const ofGit = [...checkouts].flatMap((projectRoot) => gitPaths({ ...this.#places, projectRoot }).protected);
     const guarded = [...this.protectedPaths(), ...ofGit];
     return innermost(guarded, path) ?? guarded.find((each) => isInside(foldCase(each), foldCase(path)));

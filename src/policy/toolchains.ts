@@ -53,8 +53,9 @@ export function findToolchains(places: Places, env: Env, hidden: string[]): Tool
   const isUsers = (path: string): boolean => isInside(projectRoot, userHome) || !isInside(projectRoot, path);
   const listedIn = (name: string): string[] => env[name]?.split(":").filter(isAbsolute) ?? [];
 
+  const programFolders = [...listedIn("PATH"), dirname(process.execPath)];
   const named = [
-    ...[...listedIn("PATH"), dirname(process.execPath)].map((folder) => resolve(folder)).flatMap(installation),
+    ...programFolders.map((folder) => resolve(folder)).flatMap(installation),
     ...VARIABLES.flatMap(listedIn),
     ...TOOLS.map((name) => movedByVariable(name, env) ?? join(userHome, name)),
     ...foldersAbove(projectRoot).flatMap((folder) => INHERITED.map((name) => join(folder, name))),
@@ -65,7 +66,8 @@ export function findToolchains(places: Places, env: Env, hidden: string[]): Tool
     .flatMap(linksIn)
     .map(targetOf)
     .flatMap((target) => (PROGRAM_FOLDER.test(basename(dirname(target))) ? installation(dirname(target)) : target));
-  const all = [...named, ...linked, ...linkedDependencies(places)].filter((path) => existsSync(path) && isNarrow(path));
+  const wanted = [...named, ...linked, ...linkedDependencies(places)];
+  const all = wanted.filter((path) => existsSync(path) && isNarrow(path));
   const links = [...hidden.flatMap(linksIn), ...all.flatMap(linksOnTheWay)];
   return { paths: [...new Set(all.map(real))], links: [...new Set(links)] };
 }

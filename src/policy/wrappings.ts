@@ -16,27 +16,53 @@ export interface PositionedCommand {
 const DISPLAY_VARIABLES =
   `CI NO_COLOR FORCE_COLOR CLICOLOR CARGO_TERM_COLOR TERM COLUMNS LANG LC_ALL TZ RUST_BACKTRACE RUST_LOG
   PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONIOENCODING NODE_NO_WARNINGS GIT_TERMINAL_PROMPT`.split(/\s+/);
-const VARIABLE = String.raw`(?:(?:${DISPLAY_VARIABLES.join("|")})=(?:[\w.-]*|"[\w.-]*"|'[\w.-]*')|(?:GIT_|GH_)?PAGER=(?:cat)?|NODE_ENV=test)`;
-const DURATION = String.raw`\d[\d.]*[smh]?`;
-const WRAPPER = new RegExp(
-  String.raw`^(?:${VARIABLE}|env|command|nohup|nice(?: -n \d+)?|stdbuf(?: -[oe][L0])+|g?timeout(?: -k ${DURATION}| -s \w+| --foreground)* ${DURATION}) (?!-)`,
+const VARIABLE = oneOf(
+  String.raw`${oneOf(...DISPLAY_VARIABLES)}=(?:[\w.-]*|"[\w.-]*"|'[\w.-]*')`,
+  "(?:GIT_|GH_)?PAGER=(?:cat)?",
+  "NODE_ENV=test",
 );
+const DURATION = String.raw`\d[\d.]*[smh]?`;
+const WRAPPING = oneOf(
+  VARIABLE,
+  "env|command|nohup",
+  String.raw`nice(?: -n \d+)?`,
+  "stdbuf(?: -[oe][L0])+",
+  String.raw`g?timeout(?: -k ${DURATION}| -s \w+| --foreground)* ${DURATION}`,
+);
+const WRAPPER = new RegExp(`^${WRAPPING} (?!-)`);
 const MAX_WRAPPERS = 16;
 
 /** One word in which the shell expands nothing. */
 const LITERAL = String.raw`(?:[\w.,:/@%+=-]+|'[^']*'|"(?:[^"$\x60\\]|\\[^\n])*")`;
 /** Filters such as `tail -5`, in the forms that name no file. */
-const FILTER = new RegExp(
-  String.raw`^(?:cat|(?:head|tail)(?: -\d+| -[nc] ?[+-]?\d+)?|wc(?: -[lwc]+)?|sort(?: -[rnuh]+)*|uniq(?: -c)?|grep(?: -[EFivcnwoa]+| -[ABCm] ?\d+| --line-buffered)* (?!['"]?-)${LITERAL}(?: -[ABC] ?\d+)?)$`,
+const FILTER = wholeCommand(
+  "cat",
+  String.raw`(?:head|tail)(?: -\d+| -[nc] ?[+-]?\d+)?`,
+  "wc(?: -[lwc]+)?",
+  "sort(?: -[rnuh]+)*",
+  "uniq(?: -c)?",
+  String.raw`grep(?: -[EFivcnwoa]+| -[ABCm] ?\d+| --line-buffered)* (?!['"]?-)${LITERAL}(?: -[ABC] ?\d+)?`,
 );
-const NO_EFFECT = new RegExp(
-  `^(?:true|:|pwd|set(?: -[eu]+| -[eu]*o pipefail)+|export(?: ${VARIABLE})+|echo(?: ${LITERAL})*)$`,
+const NO_EFFECT = wholeCommand(
+  "true|:|pwd",
+  "set(?: -[eu]+| -[eu]*o pipefail)+",
+  `export(?: ${VARIABLE})+`,
+  `echo(?: ${LITERAL})*`,
 );
+const EXIT_CODE = /(?<!\\)\$(\?|\{PIPESTATUS\[[\d@]\]\})/g;
 const CHANGE_DIR = /^cd (.+)$/s;
 const IN_DIR = new RegExp(`^(git|make) -C (~?${LITERAL}) `);
 const ONE_PATH = new RegExp(`^~?${LITERAL}$`);
 /** Quotes around a program's plain path change nothing, and rules are written without them. */
 const QUOTED_PROGRAM = /^(["'])([\w.@+-]*\/[\w/.@+-]+)\1(?= |$)/;
+
+function oneOf(...patterns: string[]): string {
+  return `(?:${patterns.join("|")})`;
+}
+
+function wholeCommand(...patterns: string[]): RegExp {
+  return new RegExp(`^${oneOf(...patterns)}$`);
+}
 
 /** The command as written, and then with one harmless wrapper after another taken off. */
 export function spellingsOf(written: string, places: Places): string[] {
@@ -62,7 +88,7 @@ export function isHarmless({ written, isPiped, feedsAnother }: PositionedCommand
   if (isPiped && FILTER.test(written)) return true;
   if (feedsAnother) return false;
   // Exit codes are all that an `echo` may expand.
-  const plain = written.startsWith("echo ") ? written.replace(/(?<!\\)\$(\?|\{PIPESTATUS\[[\d@]\]\})/g, "0") : written;
+  const plain = written.startsWith("echo ") ? written.replace(EXIT_CODE, "0") : written;
   return NO_EFFECT.test(plain) || isWorkDir(CHANGE_DIR.exec(written)?.[1] ?? "", places);
 }
 

@@ -13,7 +13,7 @@ import type { SettingsLayer } from "../layers.js";
 import { isProjectFile, type LoadContext } from "../options.js";
 import { type ClaudeFile, managedFiles } from "./files.js";
 
-const CLOUD_VARIABLE = /^CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)$/;
+const CLOUDS = ["BEDROCK", "VERTEX", "FOUNDRY"];
 /** These variables describe the endpoint, so they are taken together with it or not at all. */
 const OF_THE_ENDPOINT = /^ANTHROPIC_(BASE_URL|API_KEY|AUTH_TOKEN|CUSTOM_HEADERS|MODEL|DEFAULT_[A-Z]+_MODEL)$/;
 /** These variables say where the settings are, so a settings file comes too late to set them. */
@@ -54,10 +54,12 @@ export function readEnvironment(files: ClaudeFile[], own: SettingsLayer[], conte
   if (requiredUrl && (urlIn(shell) ?? requiredUrl) !== requiredUrl) {
     for (const name of [...KEY_VARIABLES, "ANTHROPIC_CUSTOM_HEADERS"]) delete env[name];
   }
+
   // An endpoint that only the files name gets the files' key, even if the environment has one.
   const isOnlyInFiles = url !== (urlIn(shell) ?? ANTHROPIC_URL) && !options.baseUrl;
   const outranksVariables = isOnlyInFiles || findCredential(managed) !== undefined;
   const key = credential && !conflict ? { ...credential, address: url, outranksVariables } : undefined;
+
   const shellKey = KEY_VARIABLES.find((name) => env[name]?.trim() && env[name]?.trim() !== key?.key);
   if (key && shellKey && outranksVariables) ignored(shellKey, `not sent to ${url}, which gets ${key.source}`);
   else if (key && shellKey) ignored(key.source, `not used, as the environment has ${shellKey}`);
@@ -79,7 +81,8 @@ export function readEnvironment(files: ClaudeFile[], own: SettingsLayer[], conte
 
   function acceptedVariables(file: ClaudeFile): Env {
     const { source, data } = file;
-    if (data.apiKeyHelper && whyNoEndpoint(file)) ignored(source.name, `apiKeyHelper, as ${whyNoEndpoint(file)}`);
+    const whyNoHelper = data.apiKeyHelper && whyNoEndpoint(file);
+    if (whyNoHelper) ignored(source.name, `apiKeyHelper, as ${whyNoHelper}`);
     const accepted = Object.entries(data.env ?? {}).filter(([name, value]) => {
       const refusal = value === undefined ? "its value is not text" : whyRefused(file, name);
       const isSetAlready = value !== undefined && env[name] === value;
@@ -92,12 +95,13 @@ export function readEnvironment(files: ClaudeFile[], own: SettingsLayer[], conte
     return Object.fromEntries(accepted);
   }
 
+  const isSameAddress = !options.baseUrl || tidyUrl(options.baseUrl) === url;
   return {
     env,
     variables: new Map(files.map((file) => [file, acceptedVariables(file)])),
     key,
     requiredUrl,
-    sharesEndpoint: !conflict && isAnthropicRoute(options) && (!options.baseUrl || tidyUrl(options.baseUrl) === url),
+    sharesEndpoint: !conflict && isAnthropicRoute(options) && isSameAddress,
     allKeys: [...usable.map(({ data }) => data.env), shell].flatMap((each) =>
       KEY_VARIABLES.flatMap((name) => each?.[name] ?? []),
     ),
@@ -163,5 +167,5 @@ function findConflict(
 }
 
 export function usesCloud(env: Env = {}): boolean {
-  return Object.entries(env).some(([name, value]) => CLOUD_VARIABLE.test(name) && /^(1|true)$/i.test(value ?? ""));
+  return CLOUDS.some((cloud) => /^(1|true)$/i.test(env[`CLAUDE_CODE_USE_${cloud}`] ?? ""));
 }

@@ -84,9 +84,11 @@ async function readFiles(sources: SettingsSource[], own: SettingsLayer[], contex
     const unused = unknownKeys(data, claudeSettingsSchema);
     const mistakes = unused.filter((key) => source.scope === "flag" || looksLikeLimit(key));
     warnOfUnknown(source, mistakes, context);
-    const onlyManaged = source.scope === "managed" ? [] : Object.keys(data).filter((key) => MANAGED_ONLY.test(key));
     for (const key of unused) if (!mistakes.includes(key)) context.ignored(source.name, key);
-    for (const key of onlyManaged) context.ignored(source.name, `${key}, which counts only in managed settings`);
+    if (source.scope === "managed") continue;
+    for (const key of Object.keys(data)) {
+      if (MANAGED_ONLY.test(key)) context.ignored(source.name, `${key}, which counts only in managed settings`);
+    }
   }
   return files;
 }

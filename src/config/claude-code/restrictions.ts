@@ -122,11 +122,13 @@ function restrictPolicy(config: Config, files: ClaudeFile[]): void {
   if (permissions.hosts && hasOnlyManagedHosts) {
     permissions.hosts.allowed = parseHosts(networks.flatMap((network) => network?.allowedDomains ?? []));
   }
+
   const fixedAllowRules = isLocked(files, "allowManagedPermissionRulesOnly");
   const managedRules = managed.flatMap(({ data }) => data.permissions?.allow ?? []);
   permissions.allow = permissions.allow.filter(
     ({ rule }) => !fixedAllowRules || managedRules.includes(rule) || forbid(config, `the allow rule ${rule}`),
   );
+
   permissions.limits = {
     forbiddenModes: {
       bypassPermissions: fileWith(files, ({ permissions }) => permissions?.disableBypassPermissionsMode),
@@ -151,14 +153,17 @@ function restrictSources(config: Config, files: ClaudeFile[]): void {
   sources.runsSkillCommands = !files.some(({ data }) => data.disableSkillShellExecution);
   sources.runsHooks &&= !onlyManagedHooks;
   sources.onlyPluginHooks = isPluginOnly(files, "hooks");
-  sources.plugins = sources.plugins.filter(({ path, by, installed }) =>
-    (onlyManagedPlugins && by !== "managed") || (noSideloads && !installed) ? forbid(config, path) : true,
-  );
+
+  sources.plugins = sources.plugins.filter(({ path, by, installed }) => {
+    const isForbidden = (onlyManagedPlugins && by !== "managed") || (noSideloads && !installed);
+    return !isForbidden || forbid(config, path);
+  });
   if (isLocked(files, "disableAllHooks")) {
     sources.hooks = [];
     // The hooks of a plugin that is marked as managed would run whatever `runsHooks` says.
     for (const plugin of sources.plugins) if (plugin.by === "managed") plugin.by = "user";
   }
+
   // An extension can do all that a hook can.
   if (noSideloads || onlyManagedHooks || sources.onlyPluginHooks) {
     for (const path of sources.extensionFiles.splice(0)) forbid(config, path);

@@ -47,11 +47,12 @@ export async function readServers(
     if (projects.some(({ allowedTools }) => allowedTools.length > 0)) {
       ignored(path, "allowedTools; move them to permissions.allow in settings");
     }
+    const offInMcpJson = projects.flatMap((project) => project.disabledMcpjsonServers);
     return {
       user: listServers(mcpServers),
       local: projects.flatMap((project) => listServers(project.mcpServers)),
       disabled: projects.flatMap((project) => project.disabledMcpServers),
-      disabledInMcpJson: [...disabledInMcpJson, ...projects.flatMap((project) => project.disabledMcpjsonServers)],
+      disabledInMcpJson: [...disabledInMcpJson, ...offInMcpJson],
     };
   } catch (error) {
     const cause = `the file that turns them off cannot be read: ${messageOf(error)}`;
@@ -75,7 +76,8 @@ async function readState(path: string, places: Places): Promise<z.infer<typeof s
 /** Adds the administrator's servers, and drops those that are ruled out. `exclusiveFile` is managed-mcp.json. */
 export async function restrictServers(config: Config, files: ClaudeFile[], exclusiveFile?: string): Promise<void> {
   const managed = managedFiles(files);
-  const lists = strongestFiles(isLocked(files, "allowManagedMcpServersOnly") ? managed : files, "allowedMcpServers");
+  const mayAllow = isLocked(files, "allowManagedMcpServersOnly") ? managed : files;
+  const lists = strongestFiles(mayAllow, "allowedMcpServers");
   const allowed = lists.flatMap(({ data }) => data.allowedMcpServers ?? []);
   const denied = files.flatMap(({ data }) => data.deniedMcpServers ?? []);
 

@@ -28,7 +28,9 @@ export function translateSettings(file: ClaudeFile, mode: PermissionMode, contex
 
   const { allow = [], ask = [], deny = [] } = permissions ?? {};
   const paths = pathRules(file, context);
-  const hiddenSkills = Object.entries(data.skillOverrides ?? {}).filter(([, state]) => !/^(on|name-only)$/.test(state));
+  const skillRules = Object.entries(data.skillOverrides ?? {})
+    .filter(([, state]) => state !== "on" && state !== "name-only")
+    .map(([name]) => `Skill(${name})`);
   return {
     model: isOfPlan ? undefined : model,
     effort: data.lockedEffortLevel ?? data.effortLevel,
@@ -40,7 +42,7 @@ export function translateSettings(file: ClaudeFile, mode: PermissionMode, contex
       allow: usableRules(allow, source, context),
       // The sandbox cannot keep a command from reading outside the work dir, so a person has to look at each.
       ask: [...ask, ...(permissions?.blockReadsOutsideWorkingDirectories ? ["Bash"] : [])],
-      deny: [...deny, ...paths.deny, ...hiddenSkills.map(([name]) => `Skill(${name})`)],
+      deny: [...deny, ...paths.deny, ...skillRules],
       // An administrator's mode is a ceiling, which `applyRestrictions` keeps. Merging it could loosen the user's mode.
       defaultMode: source.scope === "managed" ? undefined : stricterMode(file, mode, context),
       additionalDirectories: permissions?.additionalDirectories,
@@ -67,8 +69,9 @@ export function stricterMode(
   { ignored, warn }: Pick<LoadContext, "ignored" | "warn">,
 ): PermissionMode | undefined {
   const named = data.permissions?.defaultMode;
-  if (named && !findMode(named))
+  if (named && !findMode(named)) {
     warn(`${source.name}: there is no permission mode "${named}", so it counts as manual.`);
+  }
   let mode = named ? (findMode(named) ?? "manual") : undefined;
   if (mode && !isAtLeastAsStrict(mode, current)) {
     ignored(source.name, `permissions.defaultMode ${named}, as it is looser than ${current}`);
@@ -84,7 +87,8 @@ export function stricterMode(
 function networkOf({ source, data }: ClaudeFile, context: LoadContext): WrittenNetwork | undefined {
   const { enabled, network } = data.sandbox ?? {};
   const { allowedDomains, deniedDomains = [], deny = [], ask = [], strictAllowlist } = network ?? {};
-  const denied = [...deniedDomains, ...deny, ...ask].flatMap((rule) => (typeof rule === "string" ? rule : rule.domain));
+  const bans = [...deniedDomains, ...deny, ...ask];
+  const denied = bans.flatMap((rule) => (typeof rule === "string" ? rule : rule.domain));
   if (!(enabled || allowedDomains || denied.length > 0 || strictAllowlist || network?.allowManagedDomainsOnly)) {
     return undefined;
   }
@@ -104,7 +108,10 @@ function pathRules(
 ): Record<"deny" | "allowRead" | "allowWrite", string[]> {
   const { filesystem, credentials } = data.sandbox ?? {};
   const base = isProjectFile(source) || source.scope === "flag" ? source.base : dirname(source.name);
-  const locate = (path: string): string => real(absolutePath(path.replace(/\/\*\*$/, ""), base, places.userHome));
+  function locate(path: string): string {
+    const folder = path.replace(/\/\*\*$/, "");
+    return real(absolutePath(folder, base, places.userHome));
+  }
   const opened = (paths: string[] = []): string[] =>
     paths.map(locate).filter((path) => {
       if (path.includes("*")) ignored(source.name, `the sandbox's path ${path}, as only whole folders can be opened`);
@@ -139,14 +146,19 @@ function pathsExcept(path: string, exceptions: string[]): string[] {
   const entries = entriesOf(path).map(({ name }) => join(path, name));
   // A deny rule follows symlinks, so a rule on a link to an exception would close that too.
   const leadsToException = (entry: string): boolean =>
-    exceptions.some(
-      (exception) => exception === entry || (real(entry) !== entry && sharesFiles(real(entry), exception)),
-    );
+    exceptions.some((exception) => {
+      const target = real(entry);
+      return exception === entry || (target !== entry && sharesFiles(target, exception));
+    });
   return entries
     .filter((entry) => !leadsToException(entry))
-    .flatMap((entry) => (hasException(entry) ? pathsExcept(entry, exceptions) : entry.replace(/[*?[\]{}\\]/g, "\\$&")));
+    .flatMap((entry) => (hasException(entry) ? pathsExcept(entry, exceptions) : escapeGlob(entry)));
 }
 
 function sharesFiles(a: string, b: string): boolean {
   return isInside(a, b) || isInside(b, a);
+}
+
+function escapeGlob(path: string): string {
+  return path.replace(/[*?[\]{}\\]/g, "\\$&");
 }
