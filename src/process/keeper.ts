@@ -118,7 +118,8 @@ export class Keeper {
 
   async close(): Promise<void> {
     const child = this.#child;
-    if (child?.kill("SIGKILL"))
+    if (child?.kill("SIGKILL")) {
       await withDeadline(new Promise((resolve) => child.once("exit", resolve)), PIPE_WAIT_MS).catch(() => {});
+    }
   }
 }

@@ -40,6 +40,8 @@ const MAX_CHECKED_PATHS = 500;
 const RUN_OUTSIDE = "ask the user to approve one run outside it by calling Bash again with dangerouslyDisableSandbox.";
 const EXCLUDE = "The user's setting sandbox.excludedCommands runs chosen commands outside it.";
 const IF_NEEDED = `If the command is needed, ${RUN_OUTSIDE}`;
+const ALLOW_READ = "The user's setting sandbox.allowRead shows it";
+const REST_STANDS = "Whatever else the command did stands.";
 const NEEDLESS_WRITE = "Git could not rewrite its config, but had nothing to change there. Nothing is missing.";
 
 interface NamedPath {
@@ -74,25 +76,29 @@ export function watchGit(
 }
 
 function configBlocked(names: string): SandboxHint {
-  return {
-    hint: `The sandbox kept git from writing ${names}. Whatever else the command did stands. If the setting is needed (\`git -c NAME=VALUE\` works without it), take only the step that is missing (after a switch or a rename, \`git branch -u\`), and ${RUN_OUTSIDE} ${EXCLUDE}`,
-    blocked: `a change to ${names}`,
-  };
+  const hint =
+    `The sandbox kept git from writing ${names}. ${REST_STANDS} If the setting is needed (\`git -c NAME=VALUE\` ` +
+    "works without it), take only the step that is missing (after a switch or a rename, `git branch -u`), " +
+    `and ${RUN_OUTSIDE} ${EXCLUDE}`;
+  return { hint, blocked: `a change to ${names}` };
 }
 
 function filesLeftBehind(names: string): SandboxHint {
-  return {
-    hint: `The work tree is only half switched: the sandbox kept git from updating ${names}. Do not commit them as they are. To finish, use \`git restore --source=HEAD --staged --worktree -- FILES\` (\`rm\` for one that HEAD lacks), and ${RUN_OUTSIDE}`,
-    blocked: `git's update of ${names}`,
-  };
+  const hint =
+    `The work tree is only half switched: the sandbox kept git from updating ${names}. Do not commit them as they ` +
+    "are. To finish, use `git restore --source=HEAD --staged --worktree -- FILES` (`rm` for one that HEAD lacks), " +
+    `and ${RUN_OUTSIDE}`;
+  return { hint, blocked: `git's update of ${names}` };
 }
 
 export function changesTakenBack(labels: string[]): SandboxHint {
   const names = nameSome(labels);
-  return {
-    hint: `The sandbox took back the change to ${names}: git's config and hooks and agent settings are protected. Whatever else the command did stands. If a switch or a merge wrote them, they now differ from HEAD: do not commit them so. \`git -c NAME=VALUE\` works, and so does any key or hook in a repository under $TMPDIR. If it is needed here, ${RUN_OUTSIDE}`,
-    blocked: `a change to ${names}`,
-  };
+  const hint =
+    `The sandbox took back the change to ${names}: git's config and hooks and agent settings are protected. ` +
+    `${REST_STANDS} If a switch or a merge wrote them, they now differ from HEAD: do not commit them so. ` +
+    "`git -c NAME=VALUE` works, and so does any key or hook in a repository under $TMPDIR. " +
+    `If it is needed here, ${RUN_OUTSIDE}`;
+  return { hint, blocked: `a change to ${names}` };
 }
 
 /** What may be paths in a command's output, the last first. */
@@ -118,78 +124,94 @@ export function explainFailure(
   if (known.some(({ blocked }) => blocked)) return [];
   const harmless = known.flatMap(({ harmlessPaths }) => harmlessPaths ?? []);
   const named = namedPaths(output, options.places).filter(({ path }) => !harmless.includes(path));
-  const found = named.flatMap(createPathJudge(command, layout, options));
+  const rightAt = rightsOf(layout.rules);
+  const isPush = mentionsGit(command, "push");
+  const found = named.flatMap(({ path, line }) => {
+    const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
+    // A push must write to its remote, so asking the user to open the remote for reading would not help.
+    const isHidden = rightAt(path) === "none" && !isRemote;
+    const unseen = explainUnseen({ path, line }, isHidden, layout, options.places);
+    return unseen ?? explainReadOnly({ path, line }, isRemote, layout, options);
+  });
   return found.find(({ hiddenPath }) => hiddenPath) ?? found.find(({ blocked }) => blocked) ?? found[0] ?? [];
 }
 
-function createPathJudge(
-  command: string,
+/** For a path that commands do not see: a hidden one, a device, or one in the host's /tmp. Undefined for any other. */
+function explainUnseen(
+  { path, line }: NamedPath,
+  isHidden: boolean,
   layout: Layout,
-  options: SandboxOptions,
-): (named: NamedPath) => SandboxHint | [] {
-  const { places, policy } = options;
-  const { tier, rules, paths, temp, shown } = layout;
-  const rightAt = rightsOf(rules);
-  const isPush = mentionsGit(command, "push");
+  places: Places,
+): SandboxHint | [] | undefined {
+  const { tier, paths, temp, shown } = layout;
+  const name = displayPath(places.cwd, path);
+  const isUnseen = ERRNO.denied.test(line) || ERRNO.missing.test(line);
+  const blocked = isUnseen ? `reading ${name}` : undefined;
+  if (isHidden && existsSync(path)) {
+    const hiddenPath = pathToOpen(path, layout);
+    if (hiddenPath) {
+      const hint = `${hiddenPath} exists, but the sandbox hides it. ${ALLOW_READ}. Do not look for another way to it.`;
+      return { hint, hiddenPath, blocked };
+    }
+    // A hidden folder exists for commands if something in it is shown, so its name alone proves nothing.
+    if (!isUnseen && !isInsideAny(paths.hidden, path)) return [];
+    // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
+    if (isInside(places.projectRoot, path) && !isInside(places.projectRoot, places.userHome)) {
+      const advice = "Do not work around that. Git cannot add it, so stage other files by name.";
+      return { hint: `A Read deny rule of the user's hides ${name}. ${advice}`, blocked };
+    }
+    const hint = `The sandbox hides ${name}. ${ALLOW_READ}, unless a Read deny rule covers it. ${IF_NEEDED}`;
+    return { hint, blocked };
+  }
+  // A read of a missing file fails with the same words as a write of a new one, so this is no proof of a block.
+  const isUnmade = tier === "bubblewrap" && isUnseen && isHidden;
+  if (isUnmade && existsSync(dirname(path)) && pathToOpen(dirname(path), layout)) {
+    const advice = "To write there, the user's setting sandbox.allowWrite must add it.";
+    return { hint: `${name} is missing, and the sandbox hides its folder. ${advice}` };
+  }
+  if (isInside("/dev", path)) {
+    if (!isUnseen || !isClosedDevice(path, paths.writable)) return [];
+    const advice = `The user's setting sandbox.allowWrite opens a device. ${IF_NEEDED}`;
+    return { hint: `The sandbox keeps ${path} from commands. ${advice}`, blocked: path };
+  }
+  const entry = tier === "bubblewrap" && !paths.writable.includes("/tmp") && tmpEntry(path);
+  if (!entry || shown.includes(entry)) return undefined;
+  if (!existsSync(path) || existsSync(join(temp, path.slice("/tmp".length)))) return [];
+  return { hint: `Commands have a /tmp of their own, without ${path}. ${ALLOW_READ}.`, blocked };
+}
 
-  return ({ path, line }) => {
-    const name = displayPath(places.cwd, path);
-    const isUnseen = ERRNO.denied.test(line) || ERRNO.missing.test(line);
-    const reading = isUnseen ? `reading ${name}` : undefined;
-    const isRemote = isPush && ["objects", ".git"].some((dir) => existsSync(join(path, dir)));
-    // A push must write to its remote, so asking the user to open the remote for reading would not help.
-    if (rightAt(path) === "none" && existsSync(path) && !isRemote) {
-      const hiddenPath = pathToOpen(path, layout);
-      if (hiddenPath) {
-        const hint = `${hiddenPath} exists, but the sandbox hides it. The user's setting sandbox.allowRead shows it. Do not look for another way to it.`;
-        return { hint, hiddenPath, blocked: reading };
-      }
-      // A hidden folder exists for commands if something in it is shown, so its name alone proves nothing.
-      if (!isUnseen && !isInsideAny(paths.hidden, path)) return [];
-      // Only a deny rule hides a file of the project, and a run outside the sandbox would expose it.
-      const hint =
-        isInside(places.projectRoot, path) && !isInside(places.projectRoot, places.userHome)
-          ? `A Read deny rule of the user's hides ${name}. Do not work around that. Git cannot add it, so stage other files by name.`
-          : `The sandbox hides ${name}. The user's setting sandbox.allowRead shows a path, unless a Read deny rule covers it. ${IF_NEEDED}`;
-      return { hint, blocked: reading };
-    }
-    // A read of a missing file fails with the same words as a write of a new one, so this is no proof of a block.
-    const isUnmade = tier === "bubblewrap" && isUnseen && !isRemote && rightAt(path) === "none";
-    if (isUnmade && existsSync(dirname(path)) && pathToOpen(dirname(path), layout)) {
-      return {
-        hint: `${name} is missing, and the sandbox hides its folder. To write there, the user's setting sandbox.allowWrite must add it.`,
-      };
-    }
-    if (isInside("/dev", path)) {
-      const hint = `The sandbox keeps ${path} from commands. The user's setting sandbox.allowWrite opens a device. ${IF_NEEDED}`;
-      return isUnseen && isClosedDevice(path, paths.writable) ? { hint, blocked: path } : [];
-    }
-    const entry = tier === "bubblewrap" && !paths.writable.includes("/tmp") && tmpEntry(path);
-    if (entry && !shown.includes(entry)) {
-      const hint = `Commands have a /tmp of their own, without ${path}. The user's setting sandbox.allowRead shows it.`;
-      return existsSync(path) && !existsSync(join(temp, path.slice("/tmp".length))) ? { hint, blocked: reading } : [];
-    }
-
-    const isRefused = tier === "bubblewrap" ? ERRNO.readOnly.test(line) : ERRNO.denied.test(line);
-    const isMount =
-      tier === "bubblewrap" &&
-      ERRNO.busy.test(line) &&
-      rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
-    if (!isMount && !((isRefused || isRemote) && !canWrite(layout, path) && canUserWrite(path))) return [];
-    // A run outside the sandbox would make the very change that could not be undone.
-    if (policy.readOnlyPaths.some((unheld) => isInside(unheld, path) || (isMount && isInside(path, unheld)))) {
-      const hint = `Undo cannot hold ${name}, so commands can only read there. Do not work around that; tell the user, whose setting sandbox.allowWrite opens it. Whatever else the command did stands.`;
-      return { hint, blocked: `a change to ${name}, which undo cannot hold` };
-    }
-    if (isMount || isInsideAny(paths.writable, path)) {
-      const hint = `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover and the folders that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the foreground. Whatever else the command did stands. ${EXCLUDE} ${IF_NEEDED}`;
-      return { hint, blocked: `a change to ${name}` };
-    }
-    const cause = paths.writable.includes(places.cwd)
-      ? "commands can write only to the work dir and $TMPDIR. The user's setting sandbox.allowWrite adds a folder"
-      : "in plan mode the work dir is read-only, and only $TMPDIR can be written";
-    return { hint: `The sandbox keeps ${name} read-only: ${cause}. ${IF_NEEDED}`, blocked: `a write to ${name}` };
-  };
+/** For a path that the command could not change, though the user can. */
+function explainReadOnly(
+  { path, line }: NamedPath,
+  isRemote: boolean,
+  layout: Layout,
+  { places, policy }: SandboxOptions,
+): SandboxHint | [] {
+  const { tier, rules, paths } = layout;
+  const name = displayPath(places.cwd, path);
+  const isRefused = isRemote || (tier === "bubblewrap" ? ERRNO.readOnly : ERRNO.denied).test(line);
+  const isBusy = tier === "bubblewrap" && ERRNO.busy.test(line);
+  const isMount = isBusy && rules.some((rule) => isInside(path, rule.path) && rule.right !== "write");
+  const isBlocked = isMount || (isRefused && !canWrite(layout, path) && canUserWrite(path));
+  if (!isBlocked) return [];
+  // A run outside the sandbox would make the very change that could not be undone.
+  if (policy.readOnlyPaths.some((unheld) => isInside(unheld, path) || (isMount && isInside(path, unheld)))) {
+    const hint =
+      `Undo cannot hold ${name}, so commands can only read there. Do not work around that; tell the user, ` +
+      `whose setting sandbox.allowWrite opens it. ${REST_STANDS}`;
+    return { hint, blocked: `a change to ${name}, which undo cannot hold` };
+  }
+  if (isMount || isInsideAny(paths.writable, path)) {
+    const hint =
+      `The sandbox protects ${name}: git's config and hooks, agent settings, what deny rules cover and the folders ` +
+      "that hold them cannot be changed or moved. A background job cannot write in .git at all, so commit in the " +
+      `foreground. ${REST_STANDS} ${EXCLUDE} ${IF_NEEDED}`;
+    return { hint, blocked: `a change to ${name}` };
+  }
+  const cause = paths.writable.includes(places.cwd)
+    ? "commands can write only to the work dir and $TMPDIR. The user's setting sandbox.allowWrite adds a folder"
+    : "in plan mode the work dir is read-only, and only $TMPDIR can be written";
+  return { hint: `The sandbox keeps ${name} read-only: ${cause}. ${IF_NEEDED}`, blocked: `a write to ${name}` };
 }
 
 /** The hidden path or the project that holds it. Undefined for a secret, a denied path, and a folder that is partly shown. */

@@ -32,7 +32,8 @@ const TIERS: Record<Tier, { name: string; program: string; missing: string }> = 
 };
 
 const LANDLOCK_GAP =
-  "It cannot protect a path inside the work dir, such as git's hooks or what a deny rule covers, and commands see your other processes.";
+  "It cannot protect a path inside the work dir, such as git's hooks or what a deny rule covers, " +
+  "and commands see your other processes.";
 
 /** How many paths deny rules may add. The smaller is for a macOS profile, and for bubblewrap without many-mounts.pl. */
 const CAPACITY = { usual: 2500, small: 400 };
@@ -95,12 +96,15 @@ export class Sandbox {
       const fix = `${policy.names.network} gives them all of it.`;
       const hasList = networkMode(this.#options) === "list";
       if (problem) warn(`Sandbox: ${label}, because ${problem}.${gap} \`minicoder doctor\` prints the fix.`);
-      if (hasList && this.#tier && this.#listFault)
+      if (hasList && this.#tier && this.#listFault) {
         warn(`Commands get no network at all, in place of the host allow-list: ${this.#listFault}. ${fix}`);
-      if (hasList && !this.#tier && !policy.hosts?.isDefault)
+      }
+      if (hasList && !this.#tier && !policy.hosts?.isDefault) {
         warn("The host allow-list needs a sandbox, and there is none, so commands will not run.");
-      if (isInside(places.cwd, places.userHome))
+      }
+      if (isInside(places.cwd, places.userHome)) {
         warn(`The work dir ${places.cwd} holds all your files. Start in a project folder.`);
+      }
       return status;
     });
     return this.#status;
@@ -122,7 +126,11 @@ export class Sandbox {
     const paths = use.adjustSandboxPaths?.(usual) ?? usual;
     const program = use.command ?? argv.join(" ").replace(/^bash -c /, "");
     const proxy = use.offline ? undefined : await this.#openProxy(tier, env, program, use.command !== undefined);
-    const ownEnv = { ...env, ...pnpmFunction([program], places, env), ...proxy?.env };
+    const ownEnv = {
+      ...env,
+      ...pnpmFunction([program], places, env),
+      ...proxy?.env,
+    };
     const confinement = await this.#wrapWithCaches({ tier, paths, cwd, perl, env: ownEnv });
     if (!use.unaudited) this.#warnOfReadable(confinement);
     return { ...confinement, proxy };
@@ -166,8 +174,9 @@ export class Sandbox {
       .map(({ path }) => displayPath(places.cwd, path))
       .filter((name) => !this.#toldReadable.has(name));
     for (const name of names) this.#toldReadable.add(name);
-    if (names.length > 0)
+    if (names.length > 0) {
       warn(`Commands can read ${nameSome(names)}: Landlock cannot hide anything in a folder that they write to.`);
+    }
   }
 
   /** `#wrap`, with the temp folder and the package caches that commands get. */
@@ -183,8 +192,9 @@ export class Sandbox {
     const toolchains = { ...paths.toolchains, paths: [...paths.toolchains.paths, ...users.values()] };
     const ownEnv = { ...env, ...cacheVariables({ private: cache, users, overlays }, env, places) };
     // Chromium's own sandbox cannot start under Landlock, nor as root. Chromium still runs inside ours.
-    if (tier === "landlock" || process.getuid?.() === 0)
+    if (tier === "landlock" || process.getuid?.() === 0) {
       ownEnv.CHROME_EXTRA_FLAGS = `--no-sandbox ${env.CHROME_EXTRA_FLAGS ?? ""}`.trim();
+    }
     return this.#wrap({ ...rest, tier, paths: { ...paths, writable, toolchains }, temp, overlays, env: ownEnv });
   }
 
@@ -248,7 +258,11 @@ export class Sandbox {
     const paths = await this.#options.policy.sandboxPaths(0);
     // Known before the search for programs, so that none is taken from an added folder either.
     this.#writable = paths.writable;
-    const trials = { bubblewrap: this.#tryBubblewrap, landlock: this.#tryLandlock, seatbelt: this.#trySeatbelt };
+    const trials = {
+      bubblewrap: this.#tryBubblewrap,
+      landlock: this.#tryLandlock,
+      seatbelt: this.#trySeatbelt,
+    };
     const tiers: Tier[] = process.platform === "darwin" ? ["seatbelt"] : ["bubblewrap", "landlock"];
     const faults: string[] = [];
     for (const tier of tiers) {
@@ -269,8 +283,9 @@ export class Sandbox {
     const name = tier === "landlock" ? "Landlock (partial)" : TIERS[tier].name;
     const network = networkMode(this.#options);
     if (network === "open") return `${name}, open network`;
-    if (network === "list" && !this.#listFault)
+    if (network === "list" && !this.#listFault) {
       return this.#options.policy.hosts?.isDefault ? name : `${name}, listed hosts only`;
+    }
     if (tier === "landlock") return `${name}, no network or loopback`;
     return `${name}, no network${this.#listFault ? " or shared loopback" : ""}`;
   }

@@ -59,11 +59,11 @@ export class Launcher {
     const pipe = onData && (await keeper.openPipe());
     // Without a named pipe, stderr is merged into stdout by the shell, which keeps their order.
     const merge = onData && !pipe ? "exec 2>&1; " : "";
-    const wrapper = hasNamespace ? [merge + INIT_SCRIPT, "bash", leftoverNote] : [merge + MARK_SCRIPT, "bash", mark];
+    const [script, argument] = hasNamespace ? [INIT_SCRIPT, leftoverNote] : [MARK_SCRIPT, mark];
     // sh starts sooner than bash, but may drop variables with odd names. -p keeps bash from reading BASH_ENV.
     const shWillDo = hasNamespace && Object.keys(confinement.env).every((name) => /^[a-z_]\w*$/i.test(name));
     const shell = shWillDo ? ["/bin/sh", "-c"] : [keeper.bash, "--norc", "-pc"];
-    const [file = "", ...words] = [...(confinement?.prefix ?? []), ...shell, ...wrapper];
+    const [file = "", ...words] = [...(confinement?.prefix ?? []), ...shell, merge + script, "bash", argument];
     words.push(...(argv[0] === "bash" ? argv.with(0, keeper.bash) : argv));
 
     const watch = confinement ? this.#watchConfined(confinement, options) : this.#watchUnconfined(options);
@@ -73,7 +73,12 @@ export class Launcher {
       if (this.#closed) throw new Error("the agent is closing");
       const output = pipe?.fd ?? "pipe";
       const stdio: StdioOptions = [onData ? "ignore" : "pipe", output, output, "pipe"];
-      child = spawn(file, words, { cwd, env: confinement?.env ?? env, detached: true, stdio }) as typeof child;
+      child = spawn(file, words, {
+        cwd,
+        env: confinement?.env ?? env,
+        detached: true,
+        stdio,
+      }) as typeof child;
       // Node reports some failures to start only by an event, which makes `once` throw.
       if (child.pid === undefined) await once(child, "spawn");
     } catch (error) {

@@ -87,8 +87,9 @@ export class Shell {
     }
     const capture = this.#capture({ maxCharacters: JOB_EXCERPT_CHARACTERS });
     const logPath = capture.spill();
-    if (!logPath)
+    if (!logPath) {
       throw new ToolError(`The job was not started: its log cannot be written in ${this.#sandbox.folders.output}.`);
+    }
     const started = await this.#start(command, { ...options, isJob: true }, capture).catch((error: unknown) => {
       capture.finish();
       throw error;

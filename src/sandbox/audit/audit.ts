@@ -168,7 +168,8 @@ export class Audit {
     if (labels.length === 0) return;
     const open = new AbortController();
     this.#questions.set(now.path, { before, jobs, open });
-    const detail = `${nameSome(labels)} changed while a background job ran.\nThat ${DANGER}, so it is set aside unless it is yours.`;
+    const risk = `That ${DANGER}, so it is set aside unless it is yours.`;
+    const detail = `${nameSome(labels)} changed while a background job ran.\n${risk}`;
     void this.#options
       .ask?.({ text: "did you make this change?", detail, confirm: true, skippable: true }, open.signal)
       .catch(() => undefined)

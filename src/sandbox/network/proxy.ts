@@ -85,8 +85,9 @@ async function ifAdmitted<T>(
   const login = headers["proxy-authorization"]?.replace(/^basic /i, "") ?? "";
   const gate = await gateFor(Buffer.from(login, "base64").toString().split(":")[0] ?? "", socket, target);
   if (!gate) throw new Refusal(407, "this proxy is for sandboxed commands only.");
-  if (!(await gate.admits(target, headers["user-agent"])))
+  if (!(await gate.admits(target, headers["user-agent"]))) {
     throw new Refusal(403, `${entryFor(target)} is not on the allow-list.`);
+  }
   return reach().catch((error: unknown) => {
     gate.failed(target, error);
     throw error;

@@ -22,7 +22,8 @@ const ADVICE: Record<Exclude<Refusal, "unlisted">, string> = {
   denied: "The setting sandbox.network.deniedDomains, or a WebFetch deny rule, forbids it. Do not work around that.",
   declined: "The user said no. Do not work around that.",
   local:
-    "It is, or leads to, an address of this machine or its cloud. Only an exact entry such as localhost:PORT in the user's setting sandbox.network.allowedDomains opens one.",
+    "It is, or leads to, an address of this machine or its cloud. Only an exact entry such as localhost:PORT " +
+    "in the user's setting sandbox.network.allowedDomains opens one.",
 };
 
 /** The open question about each host. All processes of an agent share them, so that none is asked twice. */
@@ -151,7 +152,9 @@ export class Traffic implements Gate {
       ask && policy.hosts?.isDefault
         ? "`/network open` opens the whole network for this project."
         : `${policy.names.network} opens the whole network.`;
-    const text = `A program tried the network without using $HTTPS_PROXY, as ssh, database clients and fetch before Node 24 do, so the sandbox let it reach nothing. ${remedy}`;
+    const text =
+      "A program tried the network without using $HTTPS_PROXY, as ssh, database clients and fetch before Node 24 do, " +
+      `so the sandbox let it reach nothing. ${remedy}`;
     warn(text);
     return `${text} Only the user can do that.`;
   }
