@@ -28,6 +28,7 @@ import type { SandboxPaths } from "../policy/types.js";
 import { rightsOf, toPathRules } from "../sandbox/confinement/layout.js";
 import { openSession } from "../session/open.js";
 import { describeRun } from "../shell/outcome.js";
+import type { Shell } from "../shell/shell.js";
 
 const COMMAND_TIMEOUT_MS = 10_000;
 const COLOURS = { ok: chalk.green, warn: chalk.yellow, FAIL: chalk.red };
@@ -36,9 +37,16 @@ const HELPERS = [
   { program: "rg", name: "ripgrep", without: "Glob and Grep need git, which is slower" },
 ];
 /** AppArmor keeps bubblewrap from making user namespaces on Ubuntu 24.04 and later. */
-const APPARMOR_FIX = `To let AppArmor run bubblewrap, paste this:
-  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap &&
-  sudo apparmor_parser -r /etc/apparmor.d/bwrap`;
+const APPARMOR_STEPS = [
+  "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap",
+  "sudo apparmor_parser -r /etc/apparmor.d/bwrap",
+];
+const INSTALL_COMMANDS = {
+  apt: "sudo apt install",
+  dnf: "sudo dnf install",
+  pacman: "sudo pacman -S",
+  apk: "sudo apk add",
+};
 const NAMESPACE_FIX = `bubblewrap needs user namespaces. To allow them:
   sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1
 Most containers forbid them. If the container isolates enough, pass --no-sandbox.`;
@@ -152,7 +160,7 @@ async function checkModel(model: Model, config: Config): Promise<void> {
 async function checkSandbox({ shell }: Workspace): Promise<void> {
   const { tier, label, problem } = await shell.sandbox();
   if (problem) {
-    const fix = sandboxFix(problem, shell.findProgram("bwrap") !== undefined);
+    const fix = sandboxFix(problem, shell);
     report(tier === "none" ? "FAIL" : "warn", "sandbox", `${label}: ${problem}\n${fix}`);
   } else if (tier === "off") {
     report("warn", "sandbox", "off (--no-sandbox or sandbox.enabled): commands are not confined");
@@ -212,10 +220,14 @@ function describeHosts({ allowed, denied }: HostList): string {
   ].join("\n");
 }
 
-function sandboxFix(problem: string, hasBubblewrap: boolean): string {
+function sandboxFix(problem: string, shell: Shell): string {
   if (process.platform === "darwin") return "Approve each command, or pass --no-sandbox to run them unconfined.";
   const isRestricted = smallText("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").trim() === "1";
-  const steps = hasBubblewrap ? [] : ["Install bubblewrap with your package manager."];
-  if (isRestricted || /uid map: Permission denied|RTM_NEWADDR/.test(problem)) steps.push(APPARMOR_FIX);
-  return steps.join("\n") || NAMESPACE_FIX;
+  const steps = isRestricted || /uid map: Permission denied|RTM_NEWADDR/.test(problem) ? [...APPARMOR_STEPS] : [];
+  if (!shell.findProgram("bwrap")) {
+    const install = Object.entries(INSTALL_COMMANDS).find(([manager]) => shell.findProgram(manager))?.[1];
+    if (!install) return "Install bubblewrap with your package manager.";
+    steps.unshift(`${install} bubblewrap`);
+  }
+  return steps.length > 0 ? `For the full sandbox, paste this:\n  ${steps.join(" &&\n  ")}` : NAMESPACE_FIX;
 }

@@ -1,4 +1,3 @@
-// Reads the blocks of a message.
 import type { Block } from "./types.js";
 
 export function textOf(content: readonly Block[] = []): string {

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { FAILING_BWRAP, stubPrograms, testUnder } from "../support/sandbox.js";
 import { createWorld, KEY, testWith, UNCONFINED } from "../support/world.js";
@@ -41,6 +42,13 @@ test.runIf(process.platform === "linux" && !UNCONFINED)("doctor names what to se
   expect(stdout).toMatch(/^FAIL +key .*export ANTHROPIC_API_KEY/ms);
   expect(stdout).toMatch(/^FAIL +sandbox .*Install bubblewrap.*Install git.*Install ripgrep/ms);
   expect(code).toBe(1);
+});
+
+test.runIf(process.platform === "linux" && !UNCONFINED)("doctor gives bubblewrap's install to paste", async () => {
+  const world = await createWorld();
+  writeFileSync(`${world.outside}/dnf`, "", { mode: 0o755 });
+  const { stdout } = await world.run(["doctor"], { env: { PATH: world.outside } });
+  expect(stdout).toMatch(/paste this:\n +sudo dnf install bubblewrap/);
 });
 
 test("doctor reports an unknown model, an endpoint that is down and broken settings", async () => {
