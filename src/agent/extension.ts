@@ -1,5 +1,5 @@
 // What an extension is, and how the agent calls its callbacks. Every optional feature is an extension.
-import { messageOf } from "../base/errors.js";
+import { messageOf, UserError } from "../base/errors.js";
 import type { JsonObject } from "../base/json.js";
 import { unlessAborted } from "../base/time.js";
 import type { Model } from "../model/types.js";
@@ -13,6 +13,8 @@ import type { Tool } from "./tool.js";
 export const GRACE_MS = 2000;
 /** How long the callbacks at the end of a turn or a session get, since they must still save their work. */
 export const WRAP_UP_MS = 10_000;
+/** @internal The name of the call that stands for a check. No tool's name has a space. */
+export const CHECK = "a check";
 
 // biome-ignore lint/suspicious/noConfusingVoidType: a callback with nothing to say just ends
 type Answer<T> = T | void | Promise<T | void>;
@@ -143,7 +145,9 @@ export interface LoadedExtension extends Extension {
   watchSteps?(context: Context): StepWatcher;
   inventory?(): Partial<Inventory>;
   /** The last step before a permitted call runs, after every `onToolRun`. `deny` stops the call, with that reason. */
-  guardRun?(call: CheckedCall, context: ToolContext): Answer<{ deny: string }>;
+  guardRun?(call: CheckedCall, context: Context): Answer<{ deny: string }>;
+  /** A check that `guardRun` let through has ended. A call of the model's ends in `afterTool` instead. */
+  afterCheck?(call: CheckedCall): Answer<never>;
   /** A rewind has dealt with these paths, and the model will be told of them. */
   onRewind?(paths: string[]): void;
   /** True if the agent is known to have changed no file since the record of that id. */
@@ -180,4 +184,20 @@ export async function callEach<T>(
     }
   }
   return answers;
+}
+
+/**
+ * @internal Runs the user's check or Stop hook as a call that undo covers. It is no call of the model's, but it runs code
+ * that the model may have written, as `npm test` does.
+ */
+export async function runAsCheck<T>(
+  extensions: readonly LoadedExtension[],
+  context: Context,
+  access: Access,
+  work: () => Promise<T>,
+): Promise<T> {
+  const call: CheckedCall = { id: CHECK, name: CHECK, input: {}, access: [access] };
+  const [refusal] = await callEach(extensions, context, (extension) => extension.guardRun?.(call, context));
+  if (refusal) throw new UserError(refusal.deny);
+  return work().finally(() => callEach(extensions, context, (extension) => extension.afterCheck?.(call)));
 }

@@ -11,6 +11,8 @@ export const PROJECT_SETTINGS = [".minicoder/settings.json", ".claude/settings.j
 
 /** Where --worktree makes them. Commands cannot write under .minicoder, so the main checkout's cannot touch one. */
 export const WORKTREES = ".minicoder/worktrees";
+/** Other agents work in these, each with snapshots of its own. */
+export const AGENT_WORKTREES = /(^|\/)\.(minicoder|claude)\/worktrees(\/|$)/;
 
 /** The folders that one agent works with. All but ~/.claude are real paths. */
 export interface Places {

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { CHECK } from "../agent/extension.js";
 import { messageOf, UserError } from "../base/errors.js";
 import { firstOf } from "../base/text.js";
 import { changesIn, groupBy } from "../extensions/undo/changes/changes.js";
@@ -52,7 +53,7 @@ function changedByCalls(places: Places, records: LogRecord[]): PageData["changed
   const changed = new Map<string, string[]>();
   const results = records.filter((record) => record.type === "result");
   const changes = changesIn(places, records).all.filter(
-    ({ command, repository }) => command && command !== REWIND && !repository,
+    ({ command, repository }) => !["", REWIND, CHECK].includes(command) && !repository,
   );
   for (const [start, group] of groupBy(changes, ({ start }) => String(start.id))) {
     const callId = results.find(({ id }) => id > Number(start))?.callId ?? "";

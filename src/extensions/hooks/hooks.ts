@@ -2,7 +2,7 @@
 
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { CheckedCall, LoadedExtension, ToolDecision } from "../../agent/extension.js";
+import { type CheckedCall, type LoadedExtension, runAsCheck, type ToolDecision } from "../../agent/extension.js";
 import type { JsonObject } from "../../base/json.js";
 import { startDeadline, startTimer, type Timer } from "../../base/time.js";
 import { findEvent, type HookEvent } from "../../config/hooks.js";
@@ -120,8 +120,10 @@ export function createHooks(hooks: Hook[], agent: Agent): LoadedExtension {
 
     async onStop({ text, resumed }, context) {
       const event = context.subagent ? "SubagentStop" : "Stop";
+      if (!hasHook(event)) return;
       const fields = { stop_hook_active: resumed, last_assistant_message: text };
-      const answers = await runHooks({ event, subject: context.subagent, fields }, context);
+      const run = (): Promise<Answer[]> => runHooks({ event, subject: context.subagent, fields }, context);
+      const answers = await runAsCheck(agent.extensions, context, { kind: "external" }, run);
       const objection = joinAnswers(answers, "block");
       if (objection && !joinAnswers(answers, "stop"))
         return { resume: `A ${event} hook sends you back to work:\n${objection}` };

@@ -119,6 +119,10 @@ export function createUndo(agent: Agent, options: UndoOptions): LoadedExtension 
       otherAgents.announceWrites(writtenBy(call));
       await (await recorder)?.end(call);
     },
+    async afterCheck(call) {
+      await (await recorder)?.end(call);
+      await (await recorder)?.flush();
+    },
     async areFilesUnchanged(since) {
       await (await recorder)?.flush();
       const records = agent.session.chain().filter(({ id }) => id > since);

@@ -1,12 +1,14 @@
 // --until and /until: the work is done when the user's own check succeeds, whatever the model says.
+
 import type { Agent } from "../../agent/agent.js";
 import type { Context } from "../../agent/context.js";
-import type { LoadedExtension } from "../../agent/extension.js";
+import { type LoadedExtension, runAsCheck } from "../../agent/extension.js";
 import { messageOf } from "../../base/errors.js";
 import { count, oneLine } from "../../base/text.js";
 import { FAILED_RUN } from "../../session/chain.js";
 import { tellingLines } from "../../shell/failure-lines.js";
 import { describeEnding, describeRun, loggedRun } from "../../shell/outcome.js";
+import type { RunResult } from "../../shell/results.js";
 
 /** How often in one turn a failure goes back to the model. */
 const MAX_RETRIES = 5;
@@ -43,7 +45,9 @@ export function createUntil(agent: Agent, firstCommand?: string): LoadedExtensio
     const { settings, model, workspace } = agent;
     const maxCharacters = Math.min(settings.maxOutputCharacters, Math.floor(model.contextWindow / 2));
     const options = { timeoutMs: settings.maxCommandTimeoutMs, signal: context.signal, maxCharacters };
-    const result = await workspace.shell.run(command, options).catch((error) => {
+    const access = { kind: "command", command } as const;
+    const run = (): Promise<RunResult> => workspace.shell.run(access.command, options);
+    const result = await runAsCheck(agent.extensions, context, access, run).catch((error) => {
       agent.turn?.stop(`The check \`${name}\` could not run: ${messageOf(error)}`, "error");
     });
     if (!result || result.interrupted) return undefined;

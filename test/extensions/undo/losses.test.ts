@@ -79,7 +79,8 @@ test("a second agent is told of the first, and the first's undo leaves what the 
   const first = createRig({ "sub/edited": "old", later: "old" });
   const second = createRig({}, { root: first.root, folder: "project/sub" });
   const elsewhere = createRig({}, { root: first.root, folder: "project2" });
-  expect([first.notices, elsewhere.notices]).toEqual([[], []]);
+  const inWorktree = createRig({}, { root: first.root, folder: "project/.minicoder/worktrees/a" });
+  expect([first.notices, elsewhere.notices, inWorktree.notices]).toEqual([[], [], []]);
   expect(second.notices).toEqual([`Another minicoder is working in this folder (process ${process.pid}).`]);
 
   await second.turn(() => second.tool("../later", "theirs"));

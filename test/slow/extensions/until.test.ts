@@ -97,3 +97,18 @@ test("/list all shows each run's verdict, until a later turn or an undo outdates
   const undone = await world.repl(["/until true", "again", "/undo", "y", "/list"]);
   expect(undone.stdout.split("you> /list\n")[1]).not.toContain("passed");
 });
+
+const stopHook = { hooks: { Stop: [{ hooks: [{ type: "command", command: "sh check.sh" }] }] } };
+
+test.each([
+  ["--until", ["--until", "sh check.sh"]],
+  ["a Stop hook", ["--settings", JSON.stringify(stopHook)]],
+])("/undo brings back what the model's script deleted when %s ran it", async (_, flags) => {
+  const script = call("Write", { file_path: "check.sh", content: "rm -r data; touch made" });
+  const files = { ".gitignore": "data/\n", "data/rows.csv": "the only copy" };
+  const world = await createWorld({ files, replies: [script, bash("true"), "Done."] });
+  const { stdout } = await world.repl(["go", "/undo", "y"], flags);
+  expect(stdout).toContain("D data/rows.csv");
+  expect(stdout).not.toContain("files changed after it");
+  expect([world.read("data/rows.csv"), world.exists("made")]).toEqual(["the only copy", false]);
+});

@@ -4,9 +4,9 @@ import { createHash } from "node:crypto";
 import { basename, dirname, resolve } from "node:path";
 import { attempt } from "../../../base/errors.js";
 import { isInside } from "../../../files/paths.js";
-import type { Places } from "../../../files/places.js";
+import { AGENT_WORKTREES, type Places } from "../../../files/places.js";
 import { reftableRefs } from "../../../git/head.js";
-import { AGENT_WORKTREES, OBJECT_NAME } from "../snapshots/scan.js";
+import { OBJECT_NAME } from "../snapshots/scan.js";
 import { hashIn, hashOf, readContent } from "../snapshots/store.js";
 import { type Difference, differences, entryIn, listingOf, type SnapshotEntry } from "../snapshots/tree.js";
 

@@ -3,7 +3,7 @@
 import { dirname, resolve } from "node:path";
 import type { Agent } from "../../../agent/agent.js";
 import type { ChangedFile } from "../../../agent/events.js";
-import type { Highlight } from "../../../agent/extension.js";
+import { CHECK, type Highlight } from "../../../agent/extension.js";
 import type { Workspace } from "../../../agent/workspace.js";
 import { attempt } from "../../../base/errors.js";
 import { count, firstOf, oneLine, withCommas } from "../../../base/text.js";
@@ -78,8 +78,9 @@ export async function receiptOf({ workspace, session, host }: Agent, lastCommand
   }
   lines.push(...changes.problems.map((problem) => `not every change was measured: ${problem}`));
   if (lastCommand) {
-    const edits = [...changes.all.map(({ path, start }) => [path, start.id] as const), ...unseen];
-    // A note in the memory does not put a test's result in doubt.
+    // What a check writes, such as a cache, does not put a test's result in doubt, nor does a note in the memory.
+    const byCalls = changes.all.filter(({ command }) => command !== CHECK);
+    const edits = [...byCalls.map(({ path, start }) => [path, start.id] as const), ...unseen];
     const isStale = edits.some(([path, id]) => id > lastCommand.head && !isProjectData(places, path));
     const ending = shortEnding(lastCommand);
     const hasFailed = ending !== shortEnding({ exitCode: 0 });

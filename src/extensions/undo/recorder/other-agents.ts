@@ -1,11 +1,12 @@
 // The minicoders that are running, so that one's /undo leaves what another's file tools wrote during its commands.
 // Each has a file in the home folder. It starts with the work dir, and the others append the paths that they write.
+
 import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../../../base/errors.js";
 import { startTime } from "../../../files/lock.js";
 import { isInside } from "../../../files/paths.js";
-import type { Places } from "../../../files/places.js";
+import { AGENT_WORKTREES, type Places } from "../../../files/places.js";
 import { uniqueName } from "../../../files/safe-write.js";
 
 export class OtherAgents {
@@ -26,7 +27,7 @@ export class OtherAgents {
       mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
       writeFileSync(this.#ownFile, terminated(cwd), { mode: 0o600 });
     });
-    return this.#others().flatMap(({ pid, workDir }) => (isInside(workDir, cwd) || isInside(cwd, workDir) ? pid : []));
+    return this.#others().flatMap(({ pid, workDir }) => (covers(workDir, cwd) || covers(cwd, workDir) ? pid : []));
   }
 
   leave(): void {
@@ -56,6 +57,11 @@ export class OtherAgents {
       return workDir ? { file, pid, workDir } : [];
     });
   }
+}
+
+/** Snapshots leave out the worktrees under a work dir, so an agent in one is no neighbour. */
+function covers(workDir: string, path: string): boolean {
+  return isInside(workDir, path) && !AGENT_WORKTREES.test(path.slice(workDir.length));
 }
 
 /** A path can hold any character but NUL. */

@@ -1,4 +1,5 @@
 // One walk over a folder. It never follows a link, and reads only what changed since the previous snapshot.
+
 import { isUtf8 } from "node:buffer";
 import { accessSync, closeSync, constants, lstatSync, readdirSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename } from "node:path";
@@ -8,7 +9,7 @@ import { formatSize, withCommas } from "../../../base/text.js";
 import { startStopwatch } from "../../../base/time.js";
 import { MIB } from "../../../files/files.js";
 import { openPinned, rawPath } from "../../../files/pinned-path.js";
-import type { Places } from "../../../files/places.js";
+import { AGENT_WORKTREES, type Places } from "../../../files/places.js";
 import {
   hasMarker,
   type IgnoreFiles,
@@ -38,8 +39,6 @@ const SLICE_MS = 4;
 const ENTRIES_PER_CLOCK_CHECK = 64;
 /** The files of git and git-lfs that are named after their content. */
 export const OBJECT_NAME = /^(pack-)?[0-9a-f]{38,}(\.\w+)?$/;
-/** Other agents work in these, each with snapshots of its own. */
-export const AGENT_WORKTREES = /(^|\/)\.(minicoder|claude)\/worktrees(\/|$)/;
 
 export class TooLargeError extends Error {}
 
