@@ -9,7 +9,7 @@ import { defaultCap, lowerCaps, replyCap } from "../model/limits.js";
 import type { Adjustments, Reply } from "../model/types.js";
 import { ofType } from "../session/chain.js";
 import { imagesOf } from "../session/images.js";
-import type { Cuts, RequestEntry } from "../session/records.js";
+import type { Cuts, LogRecord, RequestEntry } from "../session/records.js";
 import { modelRequest } from "../session/request.js";
 import { contextTokens } from "../session/size.js";
 import type { Agent, Turn } from "./agent.js";
@@ -101,7 +101,11 @@ function isTextOnly({ model, session }: Agent): boolean {
   const chain = session.chain();
   const dropped = ofType(chain, "prefix").findLast(({ dropImages }) => dropImages);
   if (model.claude || !dropped) return false;
-  const different = new Set(chain.flatMap(imagesOf).map(({ source }) => sha256(source.data)));
+  const dataIn = (records: readonly LogRecord[]): string[] =>
+    records.flatMap(imagesOf).map(({ source }) => source.data);
+  const earlier = new Set(dataIn(chain.filter(({ id }) => id < dropped.id)));
+  // A session that is not saved empties the images that it drops, so there none can be told from an earlier one.
+  if (earlier.has("") || dataIn(chain).every((data) => earlier.has(data))) return false;
   const answered = new Set(ofType(chain, "reply").map(({ request }) => request));
   let holdsImage = false;
   for (const record of chain) {
@@ -112,7 +116,7 @@ function isTextOnly({ model, session }: Agent): boolean {
     const sentImage = holdsImage && !own && !cuts?.dropImages && !dialect.noImages;
     if (sentImage && params.model === model.id) return false;
   }
-  return different.size > 1;
+  return true;
 }
 
 function merge(changes: Change[]): Change {

@@ -12,7 +12,17 @@ const JUDGED_CHARACTERS = 2048;
 /** The indexes of the lines that report a failure. Verdicts come first, since a passing test may log errors too. */
 export function findFailures(lines: string[]): number[] {
   const indexes = [...lines.keys()];
-  return [VERDICT, DIAGNOSIS].flatMap((failure) => indexes.filter((index) => reports(failure, lines[index] ?? "")));
+  const found = [VERDICT, DIAGNOSIS].flatMap((failure) => indexes.filter((at) => reports(failure, lines[at] ?? "")));
+  // A line that repeats an earlier one but for its numbers goes last, so that a retry loop crowds out no other.
+  const shapes = new Set<string>();
+  const first: number[] = [];
+  const repeated: number[] = [];
+  for (const index of new Set(found)) {
+    const shape = lines[index]?.replace(/\d+/g, "") ?? "";
+    (shapes.has(shape) ? repeated : first).push(index);
+    shapes.add(shape);
+  }
+  return [...first, ...repeated];
 }
 
 /**

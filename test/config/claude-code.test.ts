@@ -268,6 +268,7 @@ test("managed settings win over our settings, the environment and flags", async 
         allowedMcpServers: [{ serverCommand: ["good"] }, { serverName: "b" }],
       },
       "etc/managed-settings.d/10-rules.json": { allowManagedPermissionRulesOnly: true },
+      "etc/managed-settings.d/20-null.json": { env: { ANTHROPIC_BASE_URL: null } },
       [OWN]: {
         disableAllHooks: true,
         hooks: hooks("mine"),

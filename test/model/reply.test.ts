@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ReplyBuilder } from "../../src/model/client/reply.js";
+import { parseInput, ReplyBuilder } from "../../src/model/client/reply.js";
 import { checkRequest } from "../support/fake-api-rules.js";
 import { ask, user } from "./ask.js";
 
@@ -116,4 +116,9 @@ test("whatever events arrive, the reply can be sent back to the strict API", asy
   );
   await fc.assert(property, { seed: 1, numRuns: 500 });
   expect(checked).toBeGreaterThan(50);
+});
+
+test.each([300_000, 4_000_000])("a call of %i escapes and a raw line break is mended or invalid", (escapes) => {
+  const { input, fault } = parseInput(`{"c":"${"a\\n".repeat(escapes)}\n"}`, undefined);
+  expect([input.c?.length, fault !== undefined]).toEqual(escapes < 1e6 ? [2 * escapes + 1, false] : [undefined, true]);
 });

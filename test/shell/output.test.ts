@@ -102,6 +102,7 @@ test.each([
   ["src/error.ts", "a.ts(1,14): error TS2322: Type 'string' is wrong."],
   ["cc -Werror=format -c error.c", "a.c:3:9: error: 'x' undeclared"],
   ["ERROR the database is away, attempt 7", "not ok 2 - adds"],
+  ["ERROR the database is away, attempt 7", "a.c:3:9: error: 'x' undeclared"],
 ])("among thousands of %j, the cut keeps %j with its context", (noise, failure) => {
   const around = many(6000, () => noise);
   const output = cut([...around, "before", failure, "  expected: 2", ...around]);

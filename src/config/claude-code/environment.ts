@@ -118,8 +118,10 @@ function steersRequests(name: string, own: SettingsLayer[]): boolean {
   return name !== "ANTHROPIC_MODEL" && (STEERS_REQUESTS.test(name) || reserved.includes(name));
 }
 
+/** A value that is not text is undefined by now, and must not erase another file's. */
 function variablesOf(files: ClaudeFile[]): Env {
-  return Object.assign({}, ...files.map(({ data }) => data.env));
+  const entries = files.flatMap(({ data }) => Object.entries(data.env ?? {}));
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
 function urlIn(env: Env = {}): string | undefined {

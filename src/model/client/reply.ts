@@ -15,7 +15,9 @@ const USAGE_FIELDS = [
   ["cacheWrite", "cache_creation_input_tokens"],
 ] as const;
 /** A string, the bare name of a field, or a gap between two tokens. */
-const JSON_PART = /"[^"\\]*(?:\\.[^"\\]*)*"?|\b(\w+)(?=\s*:)|[\s,]+/gs;
+const JSON_PART = /"[^"\\]*(?:\\.[^"\\]*)*"?|\b(\w+)(?=\s*:)|[\s,]+|(?<=\})(?=\{)/gs;
+/** On a much longer string, that pattern would overflow the stack. */
+const MAX_REPAIR_CHARACTERS = 1024 * 1024;
 
 /** False for a request that was interrupted before the model wrote anything, which proves nothing. */
 export function wasAnswered({ stopReason, content }: Reply): boolean {
@@ -156,7 +158,7 @@ export function parseInput(json: string, whole: unknown): { input: JsonObject; f
   try {
     input = json.trim() ? JSON.parse(json) : (whole ?? {});
   } catch (error) {
-    input = attempt(() => JSON.parse(repairJson(json)));
+    if (json.length <= MAX_REPAIR_CHARACTERS) input = attempt(() => JSON.parse(repairJson(json)));
     if (input === undefined) return { input: {}, fault: messageOf(error).toWellFormed() };
   }
   return isObject(input) ? { input: wellFormed(input) } : { input: {}, fault: "it is not a JSON object" };

@@ -125,7 +125,8 @@ export class Gateway {
   /** Guesses which process made a connection. It decides only which command a question or a refusal names. */
   #likeliestCaller(): Traffic | undefined {
     const running = [...this.#running.values()];
-    return running.findLast(({ isAwaited }) => isAwaited) ?? running.at(-1);
+    const commands = running.filter(({ isCommand }) => isCommand);
+    return running.findLast(({ isAwaited }) => isAwaited) ?? commands.at(-1) ?? running.at(-1);
   }
 
   #join(client: Socket, port: number): void {

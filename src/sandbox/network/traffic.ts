@@ -38,6 +38,8 @@ export class Traffic implements Gate {
   readonly #questions = new Set<Promise<unknown>>();
   /** The process's command line, for questions and warnings. */
   readonly #program: string;
+  /** It is a command or a job, and not a hook or an MCP server. */
+  readonly isCommand: boolean;
   /** The user waits for its result. That is not so for a job, a hook or an MCP server. */
   isAwaited: boolean;
   /** The process tried a name server, or an address of another machine, without the proxy. */
@@ -47,11 +49,12 @@ export class Traffic implements Gate {
   /** Under Landlock: the password with which its supervisor reports to the gateway. */
   readonly secret = randomUUID();
 
-  constructor(options: SandboxOptions, allQuestions: OpenQuestions, program: string, isAwaited = false) {
+  constructor(options: SandboxOptions, allQuestions: OpenQuestions, program: string, isCommand = false) {
     this.#options = options;
     this.#allQuestions = allQuestions;
     this.#program = oneLine(program, MAX_COMMAND_CHARACTERS);
-    this.isAwaited = isAwaited;
+    this.isCommand = isCommand;
+    this.isAwaited = isCommand;
   }
 
   async admits(target: Target, userAgent = ""): Promise<boolean> {

@@ -121,6 +121,16 @@ test("one bad image does not keep later ones from the model", async () => {
   expect(world.said(/^As before/)).toEqual([]);
 });
 
+test.for([[[]], [["--no-session-persistence"]]])("nor does one that is read again, with flags %j", async ([flags]) => {
+  const holdsBadImage = (sent) => JSON.stringify(sent).includes(PNG.toString("base64"));
+  const both = { calls: [...read("a.png").calls, ...read("b.png").calls] };
+  const world = await endpoint([both, read("a.png"), read("b.png")], refusing(holdsBadImage, "No."));
+  const chat = ["--api", "chat", "--base-url", `${world.api.url}/v1`, "--model", "m"];
+  const { code, stderr } = await world.print(...chat, ...flags);
+  expect([code, RULES.images(world.last())]).toEqual([0, true]);
+  expect(stderr).not.toContain("with no images");
+});
+
 test("a model that has taken an image loses only those so far when it refuses one", async () => {
   const hasTwo = (sent) => JSON.stringify(sent).split("data:image").length > 2;
   const world = await endpoint([read("a.png"), read("a.png"), read("a.png")], refusing(hasTwo, "No."));

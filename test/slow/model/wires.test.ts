@@ -88,6 +88,7 @@ describe.concurrent.for(FORMATS)("%s", (format) => {
     ['{"content":"a\tb\nc"}', { content: "a\tb\nc" }],
     ['{content: "a", "n": [1, 2,],}', { content: "a", n: [1, 2] }],
     ['{"content": "a" "n": [1 2]}', { content: "a", n: [1, 2] }],
+    ['{"content":"a","n":[{"b":1}{"b":2}]}', { content: "a", n: [{ b: 1 }, { b: 2 }] }],
     ['{"content":,"a"}', undefined],
     ['{"content":"a\\\nb"}', undefined],
     ['{"content":"a\tb', undefined],
