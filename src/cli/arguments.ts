@@ -52,7 +52,7 @@ export function readArguments(argv: string[]): Invocation {
     throw new UserError(`${flag} works only with -p. Leave it out, or run: minicoder -p "the task" ${flag} ...`);
   }
 
-  const { dir = ".", text } = readWords(kind, words, print);
+  const { dir = takeDirFromResume(kind, flags), text } = readWords(kind, words, print);
   const options = runOptions(dir, flags);
   const speaksJson = inputFormat === "stream-json" || outputFormat === "stream-json";
   if (isHeadless && (speaksJson || flags.allowedTools)) options.fallbackMode = "manual";
@@ -115,6 +115,14 @@ function dirAndRequest(words: string[]): Words {
   const areLooseWords = !/\s/.test(second) && !looksLikePath(first) && !existsSync(first);
   if (words.length === 2 && !isRequest && !areLooseWords) return { dir: first, text: second };
   throw new UserError('Put the request in one pair of quotes, after the folder if any: minicoder [dir] "a request".');
+}
+
+/** In `minicoder -r ./project`, the folder has been read as the session to resume. */
+function takeDirFromResume(kind: Invocation["kind"], flags: Flags): string {
+  const { resume } = flags;
+  if (kind !== "repl" || typeof resume !== "string" || !looksLikePath(resume) || !isFolder(resume)) return ".";
+  flags.resume = true;
+  return resume;
 }
 
 function looksLikePath(text: string): boolean {

@@ -1,8 +1,9 @@
 // A pipe, or a terminal that cannot move its cursor: whole lines in, no escape sequences out.
+
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fullText, MAX_MESSAGE_SIZE, type Message } from "./message.js";
-import { Terminal } from "./terminal.js";
+import { type Asking, Terminal } from "./terminal.js";
 import { visible } from "./text.js";
 
 /** Lines that reach a terminal this close together were pasted. */
@@ -53,7 +54,7 @@ export class PlainTerminal extends Terminal {
     return this.#prompted(this.prompt, () => super.read());
   }
 
-  async ask(prompt: string, signal: AbortSignal, hint?: string): Promise<Message | undefined> {
+  async ask(prompt: string, signal: AbortSignal, { hint }: Asking): Promise<Message | undefined> {
     // A background job can ask while the main prompt waits. A line could be meant for either, so give no answer.
     if (this.#openPrompt) return undefined;
     const earlier = this.attended ? await this.#setAsideTyping() : [];

@@ -7,7 +7,7 @@ import { Editor } from "./editor.js";
 import { Keyboard } from "./keyboard.js";
 import { fullText, joined, type Message, shortened } from "./message.js";
 import { EMPTY_FRAME, type Frame, Screen } from "./screen.js";
-import { Terminal } from "./terminal.js";
+import { type Asking, Terminal } from "./terminal.js";
 import { clip, NARROW, style, visible } from "./text.js";
 
 const FRAME_MS = 25;
@@ -110,7 +110,7 @@ export class RichTerminal extends Terminal {
     return message;
   }
 
-  async ask(prompt: string, signal: AbortSignal, hint?: string): Promise<Message | undefined> {
+  async ask(prompt: string, signal: AbortSignal, { hint, isRequest }: Asking): Promise<Message | undefined> {
     if (signal.aborted) return undefined;
     const askedAt = monotonicMs();
     const label = style.bold.yellow(prompt);
@@ -122,7 +122,8 @@ export class RichTerminal extends Terminal {
       // Two quiet ticks are needed: after a busy spell, the timer fires before pending keys are read.
       if (quietTicks < 2 || !this.#question) return;
       clearInterval(guard);
-      this.#question.editor = new Editor({ prompt: label, hooks: this.hooks });
+      // Only a request may come from the history, which could also hold a "yes".
+      this.#question.editor = new Editor({ prompt: label, hooks: isRequest && this.hooks });
       if (hint) this.print(hint);
       this.refresh();
     }, FRAME_MS);
@@ -132,7 +133,9 @@ export class RichTerminal extends Terminal {
       const answer = (message?: Message): void => {
         clearInterval(guard);
         signal.removeEventListener("abort", dismiss);
-        if (this.#question?.editor) this.print(userRows(this.#question.editor.draft.text, this.width, label));
+        const typed = this.#question?.editor?.draft.text;
+        // A request is shown at the prompt, when it is read.
+        if (typed !== undefined) this.print(userRows(isRequest?.(typed) ? "" : typed, this.width, label));
         this.#question = undefined;
         resolve(message);
       };

@@ -42,6 +42,13 @@ export interface EditorHooks {
   leavingWarning(): string | undefined;
 }
 
+export interface Asking {
+  /** Shown above the prompt. */
+  hint?: string;
+  /** Given where the user may pass the question over: whether the text is their next request, and no answer. */
+  isRequest?(text: string): boolean;
+}
+
 /** Where the REPL reads and writes. Callers must remove control characters (`inert`) from what they print. */
 export abstract class Terminal {
   /** The messages that were entered and have not been read yet. */
@@ -67,8 +74,8 @@ export abstract class Terminal {
   abstract print(text: string): void;
   /** Prints text that may stop in the middle of a line. */
   abstract write(text: string): void;
-  /** An answer that was typed after the question appeared; undefined when stopped. `hint` goes above it. */
-  abstract ask(prompt: string, signal: AbortSignal, hint?: string): Promise<Message | undefined>;
+  /** An answer that was typed after the question appeared; undefined when stopped. */
+  abstract ask(prompt: string, signal: AbortSignal, asking: Asking): Promise<Message | undefined>;
   /** Hands a message back for editing, ahead of what the draft holds. */
   abstract restore(message: Message): void;
   abstract close(): void;

@@ -86,3 +86,10 @@ test("the system prompt can be added to, replaced and emptied", async () => {
     undefined,
   ]);
 });
+
+test("a folder after -r is the work dir, whose sessions are listed", async () => {
+  const world = await createWorld({ files: { "sub/a": "" } });
+  await world.run(["./sub", "-p", "the earlier task"]);
+  const { code, stdout } = await world.repl([], ["-r", "./sub"]);
+  expect([code, stdout]).toEqual([0, expect.stringContaining("the earlier task")]);
+});

@@ -16,6 +16,9 @@ test.each([
   ["escapes", 'description: "Say \\"hi\\"\n  twice" # note', 'Say "hi" twice'],
   ["a quote that only starts it", 'description: "Fix" means: mend', '"Fix" means: mend'],
   ["signs", "description: [beta] for C# and #ops, @all *now*", "[beta] for C# and #ops, @all *now*"],
+  ["quoted, with no indent", 'description: "One\ntwo"', "One two"],
+  ["folded, with a comment and no indent", "description: >- # why\nOne\ntwo", "One two"],
+  ["a sign that only starts it", "description: > 5 files changed", "> 5 files changed"],
   ["no space after the colon", "description:Tight", "Tight"],
 ])("a description loads whole: %s", async (_, header, description) => {
   expect(await fieldsOf(`name: a\n${header}\nmodel: b`)).toEqual({ name: "a", description, model: "b" });
@@ -23,7 +26,7 @@ test.each([
 
 test("lists, maps, flags and hints", async () => {
   const header =
-    "a: [Read, Bash(ls *)]\nb:\n- x\n- y\n# c: no\nd:\n  e: 1\nf: True # why\ng:\nargument-hint: [a] [b]\nh: [open";
+    "a: [Read,\nBash(ls *)]\nb:\n- x\n- y\n# c: no\nd:\n  e: 1\nf: True # why\ng:\nargument-hint: [a] [b]\nh: [open";
   expect(await fieldsOf(header)).toEqual({
     a: ["Read", "Bash(ls *)"],
     b: ["x", "y"],

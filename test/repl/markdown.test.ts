@@ -2,6 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import fc from "fast-check";
 import { beforeAll, beforeEach, expect, test } from "vitest";
 import { createInertFilter } from "../../src/base/terminal-text.js";
+import { callLine } from "../../src/frontends/repl/render/call.js";
 import { closeUp, diffRows } from "../../src/frontends/repl/render/diff.js";
 import { highlighter } from "../../src/frontends/repl/render/highlight.js";
 import { Markdown } from "../../src/frontends/repl/render/markdown.js";
@@ -125,4 +126,9 @@ test("a long table is one table, with the same columns in every row", () => {
   const rows = render([`| n | name |\n|--:|---|\n${body}`, "| 12345 | last |\n"]).map(stripVTControlCharacters);
   expect(rows).toHaveLength(1203);
   expect([rows[2], rows[511], rows.at(-1)]).toEqual(["    0  name", "  509  name", "12345  last"]);
+});
+
+test("a call's line keeps the file's name of a long path", () => {
+  const path = `${"folder/".repeat(20)}VeryLongComponentName.stories.test.tsx`;
+  expect(callLine("Read", path, "", 60)).toContain("/VeryLongComponentName.stories.test.tsx");
 });

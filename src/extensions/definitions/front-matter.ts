@@ -14,7 +14,6 @@ const ALWAYS_TEXT = /^(name|description|argument-hint|when_to_use)$/i;
 const QUOTE_OR_BLOCK = /^["'|>]/;
 /** A list, a map, a comment, or a word that YAML gives a meaning. */
 const YAML_DATA = /^[[{#]|\s#|^(true|false|null|~)$/i;
-const BLOCK_HEADER = /^[|>][+\d-]{0,2}(\s+|$)/;
 const DESCRIPTIVE = /^(name|version|license|author|tags|category|compatibility|metadata)$/i;
 
 /** `text` has "\n" line ends. `path` is for the message of a `UserError`. */
@@ -62,7 +61,8 @@ async function readValue(key: string, lines: string[]): Promise<unknown> {
   if (!isData && !QUOTE_OR_BLOCK.test(text)) return text;
 
   const { parse } = await import("yaml");
-  const field = `value: ${lines.join("\n").replace(/^\t+/gm, "  ")}`;
+  // YAML needs a value's further lines to be indented with spaces. People use tabs, or nothing.
+  const field = `value: ${lines.map((line) => line.replace(/^\t+/, "  ")).join("\n  ")}`;
   try {
     const { value }: { value: unknown } = parse(field, { logLevel: "error" });
     if (typeof value === "string") return value.trim();
@@ -70,7 +70,7 @@ async function readValue(key: string, lines: string[]): Promise<unknown> {
   } catch {
     // Not YAML, so it means what it says.
   }
-  return text.replace(BLOCK_HEADER, "");
+  return text;
 }
 
 /** Wrapped lines become one, and a blank line is a line break. */

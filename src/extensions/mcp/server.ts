@@ -45,6 +45,7 @@ export class Server {
   #client?: Client;
   /** The links that are open, the current one last. */
   #links: Promise<Link>[] = [];
+  #openRequests = 0;
   #starting = new AbortController();
   /** The server has worked, and a call may connect it again. A host program's own transport opens only once. */
   #reconnects = false;
@@ -72,6 +73,7 @@ export class Server {
       if (this.isOver && this.#reconnects) this.ready = this.#start();
       await unlessAborted(this.ready, signal);
       const client = this.#client;
+      this.#openRequests++;
       try {
         if (!client) throw new Error("it is not connected");
         return await send(client, { signal, timeout });
@@ -82,6 +84,9 @@ export class Server {
         if (isLost && client === this.#client) this.#end("failed", this.#causeOf(error));
         if (isLost && tries === 1) continue;
         throw new ToolError(`The call to the MCP server ${this.name} failed: ${this.#explain(error, timeout)}.`);
+      } finally {
+        this.#openRequests--;
+        if (this.#openRequests === 0) void this.#closeLinks(this.#links.length - 1);
       }
     }
   }
@@ -188,9 +193,9 @@ export class Server {
     this.#starting.abort();
   }
 
-  /** A link may never have opened, or be gone already, so errors are dropped. */
-  async #closeLinks(): Promise<void> {
-    await Promise.allSettled(this.#links.splice(0).map(async (link) => (await link).transport.close()));
+  /** Closes the oldest links. One may never have opened, or be gone already, so errors are dropped. */
+  async #closeLinks(amount = this.#links.length): Promise<void> {
+    await Promise.allSettled(this.#links.splice(0, amount).map(async (link) => (await link).transport.close()));
   }
 
   #fail(cause: unknown): void {

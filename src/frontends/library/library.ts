@@ -1,8 +1,8 @@
 // What the library's functions do. The MCP server runs its tasks and its connection test through this too.
 
 import { resolve } from "node:path";
-import type * as z from "zod";
-import { adoptExtension } from "../../agent/check-extension.js";
+import * as z from "zod";
+import { adoptExtension, callback, extensionSchema, toolList } from "../../agent/check-extension.js";
 import { type AgentEvent, emptyResult, type TurnResult } from "../../agent/events.js";
 import { type FrontEnd, openAgent } from "../../app/open-agent.js";
 import { resolveConfig } from "../../app/resolve-config.js";
@@ -13,10 +13,10 @@ import type { RunOptions } from "../../config/options.js";
 import { describeIssues } from "../../files/config-file.js";
 import { checkConnection } from "../../model/client/client.js";
 import { prepareModel } from "../../model/prepare.js";
+import { APIS } from "../../model/types.js";
 import { parseMode } from "../../policy/modes.js";
 import { ruleTool, splitRules } from "../../policy/rules.js";
 import type { Agent, AgentOptions, ConnectionOptions, ConnectionResult, InvokeOptions, InvokeResult } from "./types.js";
-import { agentOptions, invokeOptions } from "./types.js";
 
 export const TASK_DEFAULTS = {
   tools: ["Bash", "Read", "Write", "Edit", "Glob", "Grep"],
@@ -24,6 +24,43 @@ export const TASK_DEFAULTS = {
   timeoutSeconds: 300,
 };
 const SUMMARY_CHARACTERS = 2000;
+
+// The schemas check the options of callers that have no types.
+const name = z.string().min(1);
+const commonOptions = z.strictObject({
+  cwd: name,
+  model: name,
+  apiKey: z.string(),
+  provider: name,
+  api: z.enum(APIS),
+  baseUrl: name,
+  env: z.object({}).catchall(z.string().optional()),
+  until: z.string().trim().min(1),
+  maxTurns: z.int().positive(),
+  maxBudgetUsd: z.number().positive(),
+  contextWindow: z.int().min(1000),
+  idleTimeoutSeconds: z.number().positive(),
+  permissionMode: z.string(),
+  allowedTools: z.union([z.string(), z.array(z.string())], "expected a list or a comma-separated string"),
+  systemPrompt: z.string(),
+  resume: name,
+  forkSession: z.boolean(),
+  addDirs: z.array(name),
+  trust: z.boolean(),
+  checkpoints: z.boolean(),
+  sandbox: z.boolean(),
+  network: z.union([z.enum(["ask", "open"]), z.literal(false)], 'expected "ask", "open" or false'),
+  onEvent: callback,
+});
+const invokeOptions = commonOptions.extend({
+  timeoutSeconds: z.number().positive(),
+  signal: z.instanceof(AbortSignal),
+});
+const agentOptions = commonOptions.extend({
+  tools: toolList,
+  extensions: z.array(extensionSchema),
+  approve: callback,
+});
 
 const QUOTED_NAMES = Object.keys(FLAG_NAMES).map((option) => [option, `\`${option}\``]);
 const OPTION_NAMES: OptionNames = {

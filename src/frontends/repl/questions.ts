@@ -51,7 +51,7 @@ async function askToAllow(view: View, request: ApprovalRequest, signal: AbortSig
   );
   terminal.bell();
   for (;;) {
-    const message = await terminal.ask("allow> ", signal, keys);
+    const message = await terminal.ask("allow> ", signal, { hint: keys });
     view.stoppedByUser ||= !message;
     if (!message) return STOPPED;
     const answer = fullText(message).trim();
@@ -86,16 +86,18 @@ async function ask(view: View, question: Question, signal: AbortSignal): Promise
   const how = howToAnswer(question);
   const hint = how && style.dim(remark(how, terminal.width));
   if (view.inTurn) terminal.bell();
+  const letters = always ? [YES, NO, ALWAYS] : [YES, NO];
+  const isLetter = (text: string): boolean => letters.some((pattern) => pattern.test(text.trim()));
+  const isRequest = confirm && skippable ? (text: string): boolean => !isLetter(text) : undefined;
   for (;;) {
-    const message = await terminal.ask(prompt, signal, hint);
+    const message = await terminal.ask(prompt, signal, { hint, isRequest });
     if (!message) return undefined;
     const answer = fullText(message).trim();
-    const isLetter = YES.test(answer) || NO.test(answer) || (always && ALWAYS.test(answer));
-    if (confirm && isLetter) return answer.charAt(0).toLowerCase();
-    const isNextRequest = terminal.attended ? confirm && skippable : confirm || /^[/!]/.test(answer);
-    if (isNextRequest) {
+    if (confirm && isLetter(answer)) return answer.charAt(0).toLowerCase();
+    if (!terminal.attended && (confirm || /^[/!]/.test(answer))) return void terminal.enqueueFirst(message);
+    if (isRequest) {
       if (terminal.rich) terminal.hooks?.history.add(message);
-      return void terminal.enqueueFirst(message);
+      return void terminal.enqueue(message);
     }
     if (confirm || answer === "") continue;
     if (choices.length === 0 || !/^\d[\d\s,]*$/.test(answer)) return answer;

@@ -36,6 +36,14 @@ function applyFilter(): void {
   select(isFiltered() ? listed[0] : selected);
 }
 
+function clearFilter(log: number): void {
+  input.value = "";
+  scope = allSteps;
+  const allRadio = filter.querySelector<HTMLInputElement>("[type=radio]");
+  if (allRadio) allRadio.checked = true;
+  renderList(log);
+}
+
 function renderScope([name, steps]: [string, Step[]]): HTMLElement {
   const radio = Object.assign(el("input"), { type: "radio", name: "scope", checked: steps === scope });
   radio.oninput = () => {
@@ -105,6 +113,7 @@ function onKey(event: KeyboardEvent): void {
   } else {
     const step = event.shiftKey ? undefined : stepForKey(key, nav.contains(document.activeElement), selected);
     if (!step) return;
+    if (isFiltered() && !listed.includes(step)) clearFilter(step.log);
     select(step);
     currentRow()?.focus();
     const goal = key === "f" ? "pre.failed, .results .part:has(.tag.failed)" : "h2";

@@ -51,6 +51,10 @@ async function remote({ locked = false } = {}) {
     if (url.includes("well-known"))
       return send(response, 200, { resource: server.url, authorization_servers: [authority.url] });
     if (locked && headers.authorization !== `Bearer ${state.access}`) return send(response, 401, {});
+    if (request.method === "GET" && state.streams) {
+      state.streams.add(response.on("close", () => state.streams.delete(response)));
+      return response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
+    }
     if (request.method !== "POST") return response.writeHead(405).end();
     const { id, method, params } = JSON.parse(await readBody(request));
     if (method === "initialize") state.session++;
@@ -103,6 +107,17 @@ test("a forgotten session gets one new handshake, and each waiting call runs onc
   expect(state).toMatchObject({ session: 3, calls: 3 });
   expect(stderr).not.toContain("MCP server");
   for (const { headers } of server.seen) expect(headers["user-agent"]).toMatch(/^minicoder\/\d/);
+});
+
+test("the event streams of forgotten sessions are closed", async () => {
+  const { state, flags } = await remote();
+  state.streams = new Set();
+  const world = await createWorld();
+  const forget = () => ++state.session && { calls: [WHO] };
+  const onlyOneIsOpen = until(() => state.calls === 3 && state.streams.size === 1);
+  world.api.replies.push(forget, forget, forget, { text: "done", wait: onlyOneIsOpen });
+  const [{ code }] = await Promise.all([world.run(["-p", "go", ...flags], patient), onlyOneIsOpen]);
+  expect(code).toBe(0);
 });
 
 test("a sign-in is asked for, made in the browser, kept private, and ended by /mcp logout", async () => {

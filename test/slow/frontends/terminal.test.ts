@@ -172,7 +172,8 @@ test("nothing typed earlier answers an approval, nor does Enter; a sentence says
   reply.open();
   await terminal.sees(/touch one[\s\S]*draft is kept: y\n[\s\S]*allow>$/);
   // Without a control key between them, these could arrive together and pass for a paste.
-  terminal.press("Enter", "C-e", "x", "Enter");
+  // Up brings nothing, since the history could hold a "yes".
+  terminal.press("Enter", "Up", "C-e", "x", "Enter");
   await terminal.sees(/allow> x\n[\s\S]*allow>$/);
   terminal.enter("yes, but keep the notes");
   await terminal.sees(/\+shown first[\s\S]*allow>$/);

@@ -229,6 +229,11 @@ pageTest("the filter finds calls, results and answers of every agent", async () 
   await page.keyboard.press("Escape");
   expect(await text(".found")).toBe("");
   expect(await page.locator("nav .row[aria-current]").count()).toBe(1);
+
+  await find("plain english");
+  await page.keyboard.press("Enter");
+  await page.keyboard.press("f");
+  expect([await text(".found"), await page.locator("nav .row[aria-current]").count()]).toEqual(["", 1]);
 });
 
 pageTest("a row names each call, and a long path keeps the file's name", async () => {

@@ -23,7 +23,10 @@ export function callLine(name: string, label: string, outcome: string, width: nu
   const room = Math.max(12, Math.min(200, width - widthOf(start + end)));
   const ends = label.length > 1000 ? `${label.slice(0, 500)}…${label.slice(-500)}`.toWellFormed() : label;
   const text = visible(oneLine(ends.trim().replaceAll("\n", " ⏎ "), 4000));
-  return (start + clipMiddle(text, room) + end).trimEnd();
+  // A path keeps its end, which has the file's name.
+  const isLongPath = /^[!-~]*\/[!-~]*$/.test(text) && text.length > room;
+  const shown = isLongPath ? `…${text.slice(1 - room)}` : clipMiddle(text, room);
+  return (start + shown + end).trimEnd();
 }
 
 /** All rows of a finished call. `number` is what the user gives to /out to see its whole output. */
