@@ -61,10 +61,13 @@ export function modelChooser(setup: Setup): ChooseModel {
     });
 
     if (hasOwnEndpoint(settings.models[model.name])) {
-      const parts = ["provider", "api", "baseUrl"] as const;
-      if (parts.some((part) => asked[part] && asked[part] !== model[part])) {
-        setup.warn(`"${model.name}" stays at its own endpoint, ${model.baseUrl}, as your settings say.`);
+      const differs = (part: keyof Route): boolean => Boolean(asked[part]) && asked[part] !== model[part];
+      // The user may have named a local server so that nothing leaves the machine.
+      if (differs("provider") || differs("baseUrl")) {
+        const advice = `To use that name at another endpoint, remove it from "models" there.`;
+        throw new UserError(`Your settings put "${model.name}" at ${model.baseUrl}. ${advice}`);
       }
+      if (differs("api")) setup.warn(`"${model.name}" keeps its own format, ${model.api}, as your settings say.`);
       model.origin = { named: true };
     } else {
       model.origin = newOrigin(model, route, kept, env);
@@ -144,10 +147,11 @@ function defaultName(asked: Route, route: ModelOrigin, held: HeldModel, { settin
   const isHeldElsewhere = hasOwnEndpoint(settings.models[heldName ?? ""]) || (route.baseUrl && !asked.baseUrl);
   if (heldName && isHeldElsewhere) return heldName;
 
-  // The `model` setting gives way to --provider or --api if it has its own endpoint, or would ask another vendor for Claude.
+  // The `model` setting gives way to flags if it has another endpoint, or would ask another vendor for Claude.
   const configured = settings.model;
-  const undoesFlags = hasOwnEndpoint(settings.models[configured ?? ""])
-    ? route.provider || route.api
+  const entry = settings.models[configured ?? ""];
+  const undoesFlags = hasOwnEndpoint(entry)
+    ? route.provider || route.api || (asked.baseUrl && asked.baseUrl !== entry?.baseUrl)
     : !isAnthropicRoute(route) && isClaude(configured ?? "");
   const fromVariable = isAnthropicRoute(route) ? env.ANTHROPIC_MODEL?.trim() : undefined;
   return fromVariable || heldName || (undoesFlags ? undefined : configured);

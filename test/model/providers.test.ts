@@ -110,15 +110,21 @@ test("the top-level helper stands in for Anthropic's key only", () => {
   ]);
 });
 
-test("a standing model never undoes --provider, and a named model that does is pointed out", () => {
+test("a standing model never undoes --provider or --base-url, and a named model that would is refused", () => {
   const models = { own: { baseUrl: GATEWAY } };
   for (const model of ["own", "opus"]) {
     expect(choose({ provider: "ollama" }, { model, models })).toMatchObject({ provider: "ollama", nameAssumed: true });
   }
   expect(choose({ provider: "ollama" }, { model: "qwen3" }).id).toBe("qwen3");
-  const run = start({ provider: "ollama", model: "own" }, { models });
-  expect(run.choose().baseUrl).toBe(GATEWAY);
-  expect(run.warnings).toEqual([expect.stringContaining('"own" stays at its own endpoint')]);
+  const local = "http://localhost:1";
+  expect(choose({ baseUrl: local }, { model: "own", models }).baseUrl).toBe(local);
+  expect(choose({ baseUrl: GATEWAY }, { model: "own", models }).name).toBe("own");
+  for (const flags of [{ provider: "ollama" }, { baseUrl: local }]) {
+    expect(() => choose({ ...flags, model: "own" }, { models })).toThrow(`Your settings put "own" at ${GATEWAY}`);
+  }
+  const run = start({ api: "chat", model: "own" }, { models });
+  expect(run.choose().baseUrl).toContain(GATEWAY);
+  expect(run.warnings).toEqual([expect.stringContaining('"own" keeps its own format')]);
 });
 
 test("with only another provider's key, the message gives the command to run", () => {

@@ -19,7 +19,7 @@ export function modelCommand(agent: Agent): LoadedCommand {
     aliases: ["models"],
     atOnce: "without arguments",
     argumentHint: "[NAME]",
-    description: "list the models, or switch; takes --provider, --api and --save too",
+    description: "list the models, or switch; also --provider, --base-url, --api, --save",
     async run(args, { signal }) {
       if (!args.trim()) return describeChoices(agent, signal);
       const { save, ...request } = parseRequest(args);
