@@ -41,8 +41,12 @@ export function watchConfigWrites(
       return isRefused ? [{ path, isNeedless: lockEvents <= 2 * countNeedless() }] : [];
     };
   });
-  // The last events may arrive in the same round of the event loop as the command's end.
-  return () => new Promise(setImmediate).then(() => checks.flatMap((check) => check()));
+  return async () => {
+    // Node can learn of the command's end before it has read the events. A whole poll for them lies between two immediates.
+    await new Promise(setImmediate);
+    await new Promise(setImmediate);
+    return checks.flatMap((check) => check());
+  };
 }
 
 /**
