@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { basename } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { ok, read, refused, runCalls, write } from "../support/calls.js";
@@ -42,4 +42,15 @@ testUnder("bubblewrap")("commands find a scratch file that is written where the 
   world.api.replies.push({ calls: [write(path, "from Write")] }, retry);
   await world.print("--no-checkpoints");
   expect(world.api.results()).toEqual([ok("Created"), ok("from Write")]);
+});
+
+testUnder("bubblewrap")("a PATH entry behind a link in /tmp neither weakens the sandbox nor shows more", async () => {
+  const world = await createWorld({ homeFiles: { "bin/tool": "", "notes.txt": "made-up-private" } });
+  const link = reportPath(world);
+  symlinkSync(world.home, link);
+  onTestFinished(() => rmSync(link));
+  world.env.PATH = `${link}/bin:${world.env.PATH}`;
+  expect((await world.run(["doctor"])).stdout).toMatch(/^ok +sandbox +bubblewrap/m);
+  const [{ text }] = await runCalls(world, [run(`cat ${link}/notes.txt`)]);
+  expect(text).toContain("No such file");
 });

@@ -105,7 +105,9 @@ export function shownPaths(paths: SandboxPaths, cwd: string, env: Env, userHome:
   const programs = searchPath(env).map((dir) => (basename(dir) === "bin" ? dirname(dir) : dir));
   const resolver = attempt(() => realpathSync.native("/etc/resolv.conf")) ?? "/";
   const needed = [cwd, userHome, resolver, ...programs, ...paths.writable, ...paths.readable];
-  return [...new Set(needed.filter(isReplaced).map((path) => tmpEntry(path) ?? path))].sort();
+  const entries = new Set(needed.filter(isReplaced).map((path) => tmpEntry(path) ?? path));
+  // A mount of a link in /tmp would show its target there, without the rules that hide parts of it.
+  return [...entries].filter((path) => !tmpEntry(path) || !statsOf(path)?.isSymbolicLink()).sort();
 }
 
 /** The sockets that listen on the host, and those that the environment names. */
