@@ -38,7 +38,7 @@ export function modelChooser(setup: Setup): ChooseModel {
 
   return (request, held = {}) => {
     const asked = request ? normaliseModel(request) : flags;
-    const kept = keptOrigin(asked, originOf(held, settings), env);
+    const kept = keptOrigin(asked, originOf(held, settings) ?? gatewayInUse(asked, held, settings), env);
     const given = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
     const route = providerInUse(asked.name, given, held, setup) ?? given;
     const name = asked.name || defaultName(asked, route, held, setup);
@@ -63,12 +63,12 @@ export function modelChooser(setup: Setup): ChooseModel {
     if (hasOwnEndpoint(settings.models[model.name])) {
       const differs = (part: keyof Route): boolean => Boolean(asked[part]) && asked[part] !== model[part];
       // The user may have named a local server so that nothing leaves the machine.
-      if (differs("provider") || differs("baseUrl")) {
+      if (differs(asked.baseUrl ? "baseUrl" : "provider")) {
         const advice = `To use that name at another endpoint, remove it from "models" there.`;
         throw new UserError(`Your settings put "${model.name}" at ${model.baseUrl}. ${advice}`);
       }
       if (differs("api")) setup.warn(`"${model.name}" keeps its own format, ${model.api}, as your settings say.`);
-      model.origin = { named: true };
+      model.origin = { named: true, keyPrint: hashKey(model.keyCommand ?? model.key) };
     } else {
       model.origin = newOrigin(model, route, kept, env);
       if (model.withheldHeaders && !toldOfHeaders.has(model.baseUrl)) {
@@ -109,6 +109,16 @@ function originOf({ name = "", origin, endpoint }: HeldModel, settings: Settings
   if (origin) return origin.named ? undefined : origin;
   if (!endpoint || endpoint === ANTHROPIC_URL || hasOwnEndpoint(settings.models[name])) return undefined;
   return { baseUrl: endpoint, fromVariable: true };
+}
+
+/**
+ * The address of the named model in use, for another name that it could serve: a Claude's only if that model is one.
+ * It gets no key but the one that it had.
+ */
+function gatewayInUse({ name }: AskedModel, held: HeldModel, { models }: Settings): ModelOrigin | undefined {
+  const { provider, api, baseUrl, model = held.name ?? "" } = models[held.name ?? ""] ?? {};
+  if (!name || !baseUrl || models[name] || (isClaude(name) && !isClaude(model))) return undefined;
+  return { ...normaliseModel({ provider, api, baseUrl }), keyPrint: held.origin?.keyPrint };
 }
 
 /** The endpoint that the conversation has used so far, unless the user now names another. */

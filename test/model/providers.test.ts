@@ -280,3 +280,23 @@ test.for([
   const { numbers } = diagnose({ kind: "refused", status: 400, text }, { model });
   expect(lowerCaps(model, numbers, 1500)).toEqual(caps);
 });
+
+test("another name stays at the address of the named model in use, which gets only the key that it had", () => {
+  const models = {
+    sonnet: { baseUrl: GATEWAY },
+    keyed: { model: "opus", baseUrl: GATEWAY, apiKeyEnv: "ANTHROPIC_API_KEY" },
+    qwen: { api: "chat", baseUrl: GATEWAY },
+  };
+  const after = (model, asked) => {
+    const { choose } = start({ model }, { models });
+    const { baseUrl, key } = choose(asked, choose());
+    return [baseUrl, key];
+  };
+  const anthropic = ["https://api.anthropic.com", KEYS.ANTHROPIC_API_KEY];
+  expect(after("sonnet", { name: "haiku" })).toEqual([GATEWAY, undefined]);
+  expect(after("keyed", { name: "haiku" })).toEqual([GATEWAY, KEYS.ANTHROPIC_API_KEY]);
+  expect(after("qwen", { name: "llama" })).toEqual([GATEWAY, undefined]);
+  expect(after("qwen", { name: "haiku" })).toEqual(anthropic);
+  expect(after("sonnet", { name: "haiku", provider: "anthropic" })).toEqual(anthropic);
+  expect(after("qwen", { name: "sonnet", provider: "anthropic", baseUrl: GATEWAY })).toEqual([GATEWAY, undefined]);
+});

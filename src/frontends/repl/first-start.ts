@@ -71,6 +71,7 @@ async function askForProvider({ agent, env }: Config, ask: AskLine): Promise<str
     }),
   );
   tell("minicoder needs a model. Choose a provider; a local server is listed if it runs.");
+  tell("For a gateway, leave with Ctrl-C and start with --base-url URL.");
   return choose("provider> ", names.flat(), ask, notes);
 }
 
