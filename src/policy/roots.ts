@@ -73,7 +73,7 @@ export class Roots {
     return [...personal, ...[...this.#programData].filter((path) => !open.includes(path))];
   }
 
-  /** The innermost secret that holds the path. */
+  /** The nearest hidden file or folder, such as ~/.ssh, that is or holds the path. */
   secretAround(path: string): string | undefined {
     return [path, ...foldersAbove(path)].find((each) => this.secrets.has(each) || this.#programData.has(each));
   }

@@ -137,7 +137,7 @@ export abstract class Terminal {
     return process.stdout.rows || 24;
   }
 
-  /** The prompt, with the mode and the number of jobs ahead of it: "[plan · 2 jobs] you> ". */
+  /** The prompt, prefixed by the mode and the number of jobs: "[plan · 2 jobs] you> ". */
   get prompt(): string {
     const label = this.attended ? this.hooks?.label() : undefined;
     return (label ? `${style.yellow(`[${label}]`)} ` : "") + style.bold.cyan(PROMPT);

@@ -20,7 +20,7 @@ export interface Query {
 interface Searcher {
   allFiles(): Promise<string[]>;
   matchingFiles(query: Query): Promise<string[]>;
-  /** The output for `files`, each line after its file's name. `flags` are those that both programs share. */
+  /** The matches in `files`. Each line starts with its file's name. `flags` must suit both ripgrep and git grep. */
   lines(query: Query, flags: string[], files: string[]): Promise<string[]>;
 }
 

@@ -42,7 +42,7 @@ export class Folders {
     return ensure(join(this.scratch, "tmp"));
   }
 
-  /** The private package caches, which a repository's subfolders and worktrees share. */
+  /** The package caches that commands write in place of the user's. A repository's subfolders and worktrees share them. */
   get cache(): string {
     const { places } = this.#options;
     return join(this.#data === places.projectData ? repositoryData(places) : this.#data, "cache");

@@ -78,7 +78,7 @@ export async function receiptOf({ workspace, session, host }: Agent, lastCommand
   }
   lines.push(...changes.problems.map((problem) => `not every change was measured: ${problem}`));
   if (lastCommand) {
-    // What a check writes, such as a cache, does not put a test's result in doubt, nor does a note in the memory.
+    // A later edit outdates the command's result. What --until or a Stop hook wrote does not, nor the agent's memory file.
     const byCalls = changes.all.filter(({ command }) => command !== CHECK);
     const edits = [...byCalls.map(({ path, start }) => [path, start.id] as const), ...unseen];
     const isStale = edits.some(([path, id]) => id > lastCommand.head && !isProjectData(places, path));
