@@ -36,9 +36,20 @@ export function modelChooser(setup: Setup): ChooseModel {
   for (const value of credentialsIn(anthropicHeaders)) secrets.add(value);
   const toldOfHeaders = new Set<string>();
 
+  /** Before a conversation has a model, the default stands for it, if that is at an address of its own. */
+  function savedDefault(): HeldModel {
+    const name = settings.model ?? "";
+    if (!settings.models[name]?.baseUrl || env.ANTHROPIC_BASE_URL?.trim()) return {};
+    const { apiKeyHelper, models: named } = settings;
+    // A fault in the default is reported when that is chosen.
+    const { keyCommand, key } = attempt(() => resolveModel({ ...setup, name, named, apiKeyHelper })) ?? {};
+    return { name, origin: { named: true, keyPrint: hashKey(keyCommand ?? key) } };
+  }
+
   return (request, held = {}) => {
     const asked = request ? normaliseModel(request) : flags;
-    const kept = keptOrigin(asked, originOf(held, settings) ?? gatewayInUse(asked, held, settings), env);
+    const inUse = held.name || !asked.name || asked.api ? held : savedDefault();
+    const kept = keptOrigin(asked, originOf(held, settings) ?? gatewayInUse(asked, inUse, settings), env);
     const given = kept ?? (asked.provider || asked.baseUrl ? asked : { ...flags, api: asked.api ?? flags.api });
     const route = providerInUse(asked.name, given, held, setup) ?? given;
     const name = asked.name || defaultName(asked, route, held, setup);

@@ -206,7 +206,9 @@ function diagnoseRefusal(
   const blamesKey = /API key (not valid|provided)|valid API key/i.test(text);
   if (status === 401 || code === "authentication_error" || blamesKey) {
     const refused = `${baseUrl} refused the key in ${keySource} (${said}). Set a valid key there.`;
-    const step = keySource ? `Set ${keySource}` : `Add "apiKeyEnv" to the model "${model.name}" in settings`;
+    const step = keySource
+      ? `Set ${keySource}, or use minicoder login`
+      : `Add "apiKeyEnv" to the model "${model.name}" in settings`;
     return fail(model.key ? refused : `${baseUrl} wants a key (${said}). ${step}.`, "auth");
   }
   if (/anthropic-workspace-id/i.test(text)) {

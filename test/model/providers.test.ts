@@ -292,6 +292,20 @@ test("another name stays at the address of the named model in use, which gets on
     const { baseUrl, key } = choose(asked, choose());
     return [baseUrl, key];
   };
+  const storedKeys = { [GATEWAY]: "made-up-stored-key" };
+  const settings = { model: "sonnet", models };
+  const byFlag = modelChooser({
+    options: { model: "opus" },
+    settings,
+    env: {},
+    secrets: new Secrets({}),
+    storedKeys,
+  })();
+  expect([byFlag.baseUrl, byFlag.key]).toEqual([GATEWAY, storedKeys[GATEWAY]]);
+  expect(choose({ model: "opus" }, settings)).toMatchObject({ baseUrl: GATEWAY, key: undefined });
+  expect(choose({ model: "gpt", api: "responses" }, settings).baseUrl).toBe("https://api.openai.com/v1");
+  const broken = { model: "a", models: { a: { baseUrl: GATEWAY, headers: { team: "$" + "{UNSET}" } } } };
+  expect(choose({ model: "qwen3", provider: "ollama" }, broken).provider).toBe("ollama");
   const anthropic = ["https://api.anthropic.com", KEYS.ANTHROPIC_API_KEY];
   expect(after("sonnet", { name: "haiku" })).toEqual([GATEWAY, undefined]);
   expect(after("keyed", { name: "haiku" })).toEqual([GATEWAY, KEYS.ANTHROPIC_API_KEY]);
