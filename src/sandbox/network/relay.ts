@@ -2,7 +2,7 @@
 // made, so a Node process in there makes it, and sockets pass between the two over its IPC channel.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { type AddressInfo, createServer, type Server, Socket } from "node:net";
 import { codeOf } from "../../base/errors.js";
 import { createQueue, monotonicMs, withDeadline } from "../../base/time.js";
 import { listeningPorts } from "../../net/socket-table.js";
@@ -19,11 +19,16 @@ export const PROXY = 0;
 /** Each Node process takes megabytes, and a program may run many agents at once. */
 const fewAtATime = createQueue(4);
 
-/** Sends minicoder a server for each port in its arguments, and exits. */
+/** Sends minicoder a server for each port in its arguments, then any client that came in the meantime, and exits. */
 const LISTEN_SCRIPT = `
 for (const port of process.argv.slice(1).map(Number)) {
-  const server = net.createServer((early) => early.destroy()).on("error", () => {});
-  server.listen(port, "127.0.0.1", () => process.send(port, server, () => server.close()));
+  let unsent = 0;
+  const send = (handle) => {
+    unsent++;
+    process.send(port, handle, () => --unsent === 0 && server.close());
+  };
+  const server = net.createServer({ pauseOnConnect: true }, send).on("error", () => {});
+  server.listen(port, "127.0.0.1", () => send(server));
 }`;
 
 /** Connects each client that minicoder sends to a command's server. */
@@ -109,10 +114,12 @@ export class Relay {
 
   async #mirror(ports: number[]): Promise<void> {
     const child = this.#startInside(LISTEN_SCRIPT, ports);
-    child.on("message", (port: number, mirror?: Server) => {
-      if (!mirror) return;
-      this.#mirrors.set(port, mirror);
-      this.#serve(mirror, port);
+    child.on("message", (port: number, handle?: Server | Socket) => {
+      if (handle instanceof Socket) this.#mirrors.get(port)?.emit("connection", handle);
+      else if (handle) {
+        this.#mirrors.set(port, handle);
+        this.#serve(handle, port);
+      }
     });
     await withDeadline(once(child, "close"), START_TIMEOUT_MS).finally(() => child.kill());
   }

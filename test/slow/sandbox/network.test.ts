@@ -1,4 +1,6 @@
 // The host allow-list on the built command. Names end in .test and go through a stub of the user's proxy, on loopback.
+
+import { spawnSync } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
@@ -100,9 +102,12 @@ sandboxed("no Node process stays beside the agent, and the network works again a
   let children = [];
   world.api.replies.push(get, async () => {
     const { pid } = agent.child;
-    children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8")
-      .match(/\d+/g)
-      .map((id) => ({ id: Number(id), name: readFileSync(`/proc/${id}/comm`, "utf8").trim() }));
+    const listChildren = () =>
+      spawnSync("ps", ["--ppid", `${pid}`, "-o", "pid=,comm="], { encoding: "utf8" })
+        .stdout.match(/\d+ .*/g)
+        .map((line) => ({ id: Number.parseInt(line, 10), name: line.split(" ")[1] }));
+    // A relay for another test's new server may still be on its way out.
+    children = await until(() => [listChildren()].find((all) => all.length === 2));
     const holder = children.find(({ name }) => name === "bwrap").id;
     process.kill(holder, "SIGKILL");
     await until(() => !existsSync(`/proc/${holder}`));
@@ -317,3 +322,17 @@ test.runIf(process.platform === "linux")(
     }
   },
 );
+
+sandboxed("a client that waits for an allowed service is served from its first connection", async () => {
+  const servers = Array.from({ length: 8 }, () => createServer((socket) => socket.end("served\n")));
+  for (const server of servers) onTestFinished(() => void server.close());
+  // Below the range from which the system hands ports to other tests.
+  const ports = servers.map((_, at) => 21_000 + (process.pid % 1000) * 8 + at);
+  const { world } = await listedWorld({ allowedDomains: ports.map((port) => `localhost:${port}`) });
+  const wait = (port) => `until { cat || :; } </dev/tcp/127.0.0.1/${port}; do :; done 2>/dev/null &`;
+  const command = `${ports.map(wait).join(" ")} touch running; wait`;
+  const results = runCommands(world, { command }, ["--no-checkpoints"]);
+  await until(() => world.exists("running"));
+  for (const [at, server] of servers.entries()) server.listen(ports[at], "127.0.0.1");
+  expect((await results).command.match(/served/g)).toHaveLength(8);
+});
