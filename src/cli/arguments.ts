@@ -84,7 +84,7 @@ function readWords(kind: Invocation["kind"], words: string[], print: Flags["prin
   }
   if (kind === "acp") throw new UserError("minicoder acp takes no folder; the editor names one.");
   if (extra !== undefined) throw new UserError(`minicoder ${kind} takes one argument at most. See minicoder --help.`);
-  const isSession = kind === "inspect" && !(looksLikePath(argument) && isFolder(argument));
+  const isSession = kind === "inspect" && !isPathOfFolder(argument);
   return isSession ? { text: argument } : { dir: argument };
 }
 
@@ -120,13 +120,17 @@ function dirAndRequest(words: string[]): Words {
 /** In `minicoder -r ./project`, the folder has been read as the session to resume. */
 function takeDirFromResume(kind: Invocation["kind"], flags: Flags): string {
   const { resume } = flags;
-  if (kind !== "repl" || typeof resume !== "string" || !looksLikePath(resume) || !isFolder(resume)) return ".";
+  if (kind !== "repl" || typeof resume !== "string" || !isPathOfFolder(resume)) return ".";
   flags.resume = true;
   return resume;
 }
 
 function looksLikePath(text: string): boolean {
   return /^(\.{0,2}\/|\.\.?$|[^\s/]+\/)/.test(text);
+}
+
+function isPathOfFolder(text: string): boolean {
+  return looksLikePath(text) && isFolder(text);
 }
 
 function runOptions(cwd: string, flags: Flags): PrintOptions {

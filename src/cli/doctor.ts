@@ -18,7 +18,7 @@ import type { RunOptions } from "../config/options.js";
 import { REGISTRIES } from "../config/registries.js";
 import { isFolder, smallText } from "../files/disk.js";
 import { describeHome } from "../files/home-folder.js";
-import { isInside } from "../files/paths.js";
+import { homePath } from "../files/paths.js";
 import { checkConnection } from "../model/client/client.js";
 import { requireKey } from "../model/models.js";
 import { prepareModel } from "../model/prepare.js";
@@ -198,7 +198,7 @@ function describeFiles(paths: SandboxPaths, userHome: string): string {
   const shown = rules.filter(
     ({ path, stats, right }) => stats && right !== "none" && rightAt(dirname(path)) === "none",
   );
-  const shorten = (path: string): string => (isInside(userHome, path) ? `~${path.slice(userHome.length)}` : path);
+  const shorten = (path: string): string => homePath(path, userHome);
   const names = (list: string[]): string => list.map(shorten).sort().join(", ");
   if (closed.length === 0) return "commands read all but the usual secrets";
   const exceptions = shown.length > 0 ? `\nstill readable: ${names(shown.map(({ path }) => path))}` : "";

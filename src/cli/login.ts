@@ -1,4 +1,5 @@
 // `minicoder login` and `minicoder logout`.
+
 import { resolveConfig } from "../app/resolve-config.js";
 import type { Config } from "../config/config.js";
 import type { RunOptions } from "../config/options.js";
@@ -7,6 +8,7 @@ import { askForKey, checkAndStore } from "../frontends/shared/login.js";
 import { tell } from "../frontends/shared/stderr.js";
 import { STORED_SOURCE, storedAddress } from "../model/endpoint.js";
 import type { Model } from "../model/types.js";
+import { readText } from "../net/http.js";
 import { askLine } from "../terminal/ask-line.js";
 
 const MAX_INPUT_CHARACTERS = 64 * 1024;
@@ -15,7 +17,7 @@ export async function runLogin(options: RunOptions): Promise<number> {
   const { model, config } = await findEndpoint(options);
   const isStored = process.stdin.isTTY
     ? await askForKey(model, config, askLine)
-    : await checkAndStore(await readInput(), model, config);
+    : await checkAndStore((await readText(process.stdin, MAX_INPUT_CHARACTERS)).trim(), model, config);
   if (isStored) tellOfOtherKey(model);
   return isStored ? 0 : 1;
 }
@@ -43,13 +45,4 @@ async function findEndpoint(options: RunOptions): Promise<{ model: Model; config
 
 function tellOfOtherKey({ key, keyCommand, keySource }: Model): void {
   if ((key || keyCommand) && keySource !== STORED_SOURCE) tell(`The key in ${keySource} is used as long as it is set.`);
-}
-
-async function readInput(): Promise<string> {
-  let text = "";
-  for await (const piece of process.stdin.setEncoding("utf8")) {
-    text += piece;
-    if (text.length > MAX_INPUT_CHARACTERS) break;
-  }
-  return text.trim();
 }

@@ -49,3 +49,7 @@ export function withAbsolutePath(input: Record<string, unknown>, cwd: string, us
   const { file_path } = input;
   return typeof file_path === "string" ? { ...input, file_path: absolutePath(file_path, cwd, userHome) } : input;
 }
+
+export function homePath(path: string, userHome: string): string {
+  return `${path}/`.startsWith(`${userHome}/`) ? `~${path.slice(userHome.length)}` : path;
+}

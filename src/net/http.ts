@@ -1,6 +1,8 @@
 // HTTP over node:http. The global fetch costs a third of the start-up time on Node 20, and it ignores proxy variables.
+
 import type { Agent, ClientRequest, IncomingMessage } from "node:http";
 import type { LookupFunction } from "node:net";
+import type { Readable } from "node:stream";
 import { codeOf, UserError } from "../base/errors.js";
 import { startTimer, type Timer } from "../base/time.js";
 import { VERSION } from "../base/version.js";
@@ -136,9 +138,9 @@ export function createFetch(env: Env): (input: string | URL, init?: RequestInit)
 }
 
 /** Stops reading once the text is longer than `maxCharacters`. */
-export async function readText(answer: IncomingMessage, maxCharacters: number): Promise<string> {
+export async function readText(stream: Readable, maxCharacters: number): Promise<string> {
   let text = "";
-  for await (const piece of answer.setEncoding("utf8")) {
+  for await (const piece of stream.setEncoding("utf8")) {
     text += piece;
     if (text.length > maxCharacters) break;
   }

@@ -95,3 +95,7 @@ export function covers({ root, rest }: PathPattern, path: string): boolean {
   const file = foldCase(path);
   return isInside(folder, file) && (!rest || rest.test(relative(folder, file)));
 }
+
+export function escapeGlob(path: string): string {
+  return path.replace(/[*?[\]{}\\]/g, "\\$&");
+}

@@ -17,8 +17,14 @@ import { cacheVariables, findUserCaches, makePrivateCache, pnpmFunction } from "
 import { Overlays } from "./caches/overlays.js";
 import { Folders } from "./confinement/folders.js";
 import { isFileOrFolder, type Layout, rightsOf, splitByEnforcement, toPathRules } from "./confinement/layout.js";
-import type { NetworkMode, ProcessOptions, SandboxOptions, SandboxStatus, Tier } from "./confinement/types.js";
-import { networkMode } from "./confinement/types.js";
+import {
+  type NetworkMode,
+  networkMode,
+  type ProcessOptions,
+  type SandboxOptions,
+  type SandboxStatus,
+  type Tier,
+} from "./confinement/types.js";
 import type { Gateway, ProxySession } from "./network/gateway.js";
 import { bubblewrapArgs, shownPaths, tmpEntry } from "./tiers/bubblewrap.js";
 import { CONNECT_TRIAL, javaTempVariable, landlockArgs, WRITE_TRIAL } from "./tiers/landlock.js";
@@ -136,12 +142,12 @@ export class Sandbox {
     return { ...confinement, proxy };
   }
 
-  async #openProxy(tier: Tier, env: Env, program = "", isAwaited = false): Promise<ProxySession | undefined> {
+  async #openProxy(tier: Tier, env: Env, program = "", isCommand = false): Promise<ProxySession | undefined> {
     if (networkMode(this.#options) !== "list" || this.#listFault) return undefined;
     if (tier === "bubblewrap" && !(await this.#namespaces?.hold())) return undefined;
     const { Gateway } = await import("./network/gateway.js");
     this.#gateway ??= new Gateway(this.#options, tier, this.#namespaces);
-    return this.#gateway.openSession(env, program, isAwaited);
+    return this.#gateway.openSession(env, program, isCommand);
   }
 
   /** The paths for a process, with as many matches of deny rules as the tier can hold. */

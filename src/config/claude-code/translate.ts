@@ -1,10 +1,12 @@
 // Turns one of Claude Code's settings files into one of ours.
+
 import { dirname, join } from "node:path";
 import { oneLine } from "../../base/text.js";
 import { entriesOf, real } from "../../files/disk.js";
 import { absolutePath, isInside } from "../../files/paths.js";
 import { parseHostEntry } from "../../policy/hosts.js";
 import { findMode, isWithinMode } from "../../policy/modes.js";
+import { escapeGlob } from "../../policy/path-rules.js";
 import type { PermissionMode } from "../../policy/types.js";
 import { usableRules } from "../layers.js";
 import { type WrittenNetwork, warnOfBadHosts } from "../network.js";
@@ -157,8 +159,4 @@ function pathsExcept(path: string, exceptions: string[]): string[] {
 
 function sharesFiles(a: string, b: string): boolean {
   return isInside(a, b) || isInside(b, a);
-}
-
-function escapeGlob(path: string): string {
-  return path.replace(/[*?[\]{}\\]/g, "\\$&");
 }

@@ -4,6 +4,7 @@ import type { Context } from "../../agent/context.js";
 import type { CommandOutput, LoadedCommand } from "../../agent/extension.js";
 import { UserError } from "../../base/errors.js";
 import { count, oneLine, withCommas } from "../../base/text.js";
+import { homePath } from "../../files/paths.js";
 import { forkSession, newSession, type OpenedSession, resumeSession } from "../../session/open.js";
 import { formatDollars } from "../../session/spend.js";
 import {
@@ -17,7 +18,7 @@ import {
 import type { Completions } from "../../terminal/terminal.js";
 import { clip, NARROW, widthOf } from "../../terminal/text.js";
 import type { Reloader } from "./reload.js";
-import { age, homePath } from "./render/lines.js";
+import { age } from "./render/lines.js";
 import { View } from "./view.js";
 
 const PAGE_ROWS = 15;

@@ -6,12 +6,13 @@ import type { TurnResult } from "../../agent/events.js";
 import { type Highlight, inventoryOf } from "../../agent/extension.js";
 import { count, oneLine } from "../../base/text.js";
 import { VERSION } from "../../base/version.js";
+import { homePath } from "../../files/paths.js";
 import { shellQuote } from "../../policy/rules.js";
 import { contextTokens } from "../../session/size.js";
 import { formatCost, formatTokens, totalSpend } from "../../session/spend.js";
 import { listSessions } from "../../session/store.js";
 import { NARROW, style, visible } from "../../terminal/text.js";
-import { age, duration, homePath, remark } from "./render/lines.js";
+import { age, duration, remark } from "./render/lines.js";
 import type { View } from "./view.js";
 
 export async function showStart({ workspace, extensions, model, session }: Agent, view: View): Promise<void> {

@@ -68,18 +68,18 @@ export class Gateway {
     this.#relay = namespaces && new Relay(namespaces, serve, this.#options.warn);
   }
 
-  /** `isAwaited` is true for a command and a new job, and false for a hook or an MCP server. */
-  async openSession(env: Env, program: string, isAwaited: boolean): Promise<ProxySession> {
+  /** `isCommand` is true for a command and a job, and false for a hook or an MCP server. */
+  async openSession(env: Env, program: string, isCommand: boolean): Promise<ProxySession> {
     const relay = this.#relay;
     const ports = await this.#openPorts().catch((error: unknown) => {
       throw new ToolError(`Not run: the host allow-list could not be set up: ${messageOf(error)}.`);
     });
     const tag = randomUUID();
-    const traffic = new Traffic(this.#options, this.#questions, program, isAwaited);
+    const traffic = new Traffic(this.#options, this.#questions, program, isCommand);
     const undelivered = relay?.countUndelivered() ?? 0;
     const serveUntil = async (ended: Promise<unknown>): Promise<void> => {
       this.#running.set(tag, traffic);
-      const polling = relay && isAwaited ? setInterval(() => relay.update(POLL_MS / 2), POLL_MS).unref() : undefined;
+      const polling = relay && isCommand ? setInterval(() => relay.update(POLL_MS / 2), POLL_MS).unref() : undefined;
       await ended;
       this.#running.delete(tag);
       clearInterval(polling);

@@ -30,7 +30,7 @@ import { restore } from "./restore.js";
 
 const MAX_REMARKS = 200;
 
-export interface RewindRequest extends PlanOptions {
+interface RewindRequest extends PlanOptions {
   /** As the user typed it. */
   command: string;
   /** The stretch of the session whose changes are reversed. */
@@ -49,17 +49,17 @@ export interface RewindRequest extends PlanOptions {
 }
 
 /** All that has happened in the session, in the order in which it did. */
-export function recordsOf({ workspace, session }: Agent): readonly LogRecord[] {
+function recordsOf({ workspace, session }: Agent): readonly LogRecord[] {
   return upgradeUndoRecords(workspace.places, session.records);
 }
 
-export async function previewRewind(rewinder: Rewinder, changes: Changes, options: PlanOptions): Promise<Plan> {
+async function previewRewind(rewinder: Rewinder, changes: Changes, options: PlanOptions): Promise<Plan> {
   const present = await rewinder.recorder.look(pathsOf(changes), rewinder.context);
   return planRewind(rewinder, changes, present, options);
 }
 
 /** Gives the lines that the user has not seen yet, or undefined if they said no. */
-export async function runRewind(rewinder: Rewinder, request: RewindRequest): Promise<string[] | undefined> {
+async function runRewind(rewinder: Rewinder, request: RewindRequest): Promise<string[] | undefined> {
   const { agent, recorder, context } = rewinder;
   const { session, workspace, extensions } = agent;
   const { places, shell } = workspace;
